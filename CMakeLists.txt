@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(gpunode VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Names the root cause when NVIDIA GPUs do not work in containers")
+
+option(GPUNODE_TESTS "Build the simulator and the tests" ON)
+option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+add_subdirectory(src)
+include(cmake/Packaging.cmake OPTIONAL)
+
+if(GPUNODE_TESTS)
+  enable_testing()
+  if(EXISTS ${PROJECT_SOURCE_DIR}/sim/CMakeLists.txt)
+    add_subdirectory(sim)
+  endif()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_SKIP_RPATH ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD AND CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_link_options(-fuse-ld=mold)
+endif()
+
+# Designated initialisers leave fields at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+# What the product and its unit tests are built with. The simulated driver does without.
+add_library(gpunode_options INTERFACE)
+target_include_directories(gpunode_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(gpunode_options INTERFACE _GLIBCXX_ASSERTIONS $<$<CONFIG:Release>:_FORTIFY_SOURCE=2>)
+target_compile_options(gpunode_options INTERFACE -fstack-protector-strong -ffunction-sections -fdata-sections)
+target_link_options(gpunode_options INTERFACE LINKER:--gc-sections,-z,relro,-z,now)
+if(GPUNODE_SANITIZE)
+  target_compile_options(gpunode_options INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(gpunode_options INTERFACE -fsanitize=address,undefined)
+else()
+  target_link_options(gpunode_options INTERFACE -static-libstdc++ -static-libgcc)
+endif()

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+#include <tuple>
+
+// Lists the fields of a struct that base/codec.h reads and writes. Their names are the JSON keys, so
+// renaming one changes the snapshot format.
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage): C++20 has no other way to name fields
+#define GPUNODE_FIELDS(...)                                     \
+  static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
+  auto fields() { return std::tie(__VA_ARGS__); }               \
+  [[nodiscard]] auto fields() const { return std::tie(__VA_ARGS__); }

@@ -1,0 +1,250 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <ctime>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+constexpr auto kNowhere = std::string_view::npos;
+
+template <class Number>
+std::optional<Number> to_number(std::string_view text, int base) {
+  text = trim(text);
+  if (base == 16 && (text.starts_with("0x") || text.starts_with("0X"))) text.remove_prefix(2);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
+
+struct Character {
+  uint32_t code = 0;
+  size_t length = 0;  // 0: not UTF-8
+};
+
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return {.code = lead, .length = 1};
+  if (lead < 0xc2 || lead > 0xf4) return {};
+  const size_t length = 2U + (lead >= 0xe0 ? 1U : 0U) + (lead >= 0xf0 ? 1U : 0U);
+  if (text.size() < length) return {};
+  uint32_t code = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    const auto byte = static_cast<unsigned char>(next);
+    if ((byte & 0xc0U) != 0x80) return {};
+    code = code << 6U | (byte & 0x3fU);
+  }
+  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
+  if (overlong || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return {};
+  return {.code = code, .length = length};
+}
+
+bool steers_terminal(uint32_t code) {
+  const bool control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
+  const bool direction = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return control || direction;
+}
+
+void append_utf8(std::string& out, uint32_t code) {
+  if (code < 0x80) {
+    out += static_cast<char>(code);
+    return;
+  }
+  const unsigned tail = 1U + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
+  out += static_cast<char>((0xff80U >> tail) | code >> (6 * tail));
+  for (unsigned left = tail; left > 0; --left)
+    out += static_cast<char>(0x80U | (code >> (6 * (left - 1)) & 0x3fU));
+}
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit = [&](size_t at) -> uint32_t {
+    const uint32_t first = static_cast<unsigned char>(bytes[at]);
+    const uint32_t second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? first << 8U | second : second << 8U | first;
+  };
+  std::string out;
+  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    uint32_t code = unit(at);
+    if ((code & 0xfc00U) == 0xd800 && at + 3 < bytes.size() && (unit(at + 2) & 0xfc00U) == 0xdc00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3ffU) << 10U | (unit(at) & 0x3ffU));
+    }
+    append_utf8(out, code);
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text, std::string_view blanks) {
+  const size_t first = text.find_first_not_of(blanks);
+  if (first == kNowhere) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::string lower(std::string_view text) {
+  std::string out(text);
+  for (char& c : out) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return out;
+}
+
+std::string replace_all(std::string_view text, std::string_view old_part, std::string_view new_part) {
+  std::string out;
+  for (size_t at = text.find(old_part); at != kNowhere && !old_part.empty(); at = text.find(old_part)) {
+    out.append(text.substr(0, at)).append(new_part);
+    text.remove_prefix(at + old_part.size());
+  }
+  return out.append(text);
+}
+
+Views split(std::string_view text, char separator) {
+  Views parts;
+  for (size_t at = text.find(separator); at != kNowhere; at = text.find(separator)) {
+    parts.push_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+Views words(std::string_view text, std::string_view separators) {
+  std::array<bool, 256> separates{};
+  for (const char c : separators) separates.at(static_cast<unsigned char>(c)) = true;
+  Views parts;
+  size_t start = 0;
+  for (size_t at = 0; at <= text.size(); ++at) {
+    if (at < text.size() && !separates.at(static_cast<unsigned char>(text[at]))) continue;
+    if (at > start) parts.push_back(text.substr(start, at - start));
+    start = at + 1;
+  }
+  return parts;
+}
+
+std::pair<std::string_view, std::string_view> cut(std::string_view text, std::string_view separator) {
+  const size_t at = text.find(separator);
+  if (at == kNowhere) return {text, {}};
+  return {text.substr(0, at), text.substr(at + separator.size())};
+}
+
+std::optional<std::string_view> value_of(std::string_view text, std::string_view key, char separator) {
+  while (!text.empty()) {
+    const auto [line, rest] = cut(text, "\n");
+    const size_t at = line.find(separator);
+    if (at != kNowhere && trim(line.substr(0, at)) == key) return trim(line.substr(at + 1));
+    text = rest;
+  }
+  return std::nullopt;
+}
+
+Strings owned(const Views& views) { return {views.begin(), views.end()}; }
+
+std::string join(const Strings& parts, std::string_view separator) {
+  std::string out;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) out += separator;
+    out += part;
+  }
+  return out;
+}
+
+std::string join_some(const Strings& parts, size_t most) {
+  if (parts.size() <= most) return join(parts);
+  return fmt::format("{} and {} more", join({parts.begin(), parts.begin() + static_cast<ptrdiff_t>(most)}),
+                     parts.size() - most);
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+  const std::string_view plural = noun.ends_with("s") || noun.ends_with("ch") ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
+}
+
+bool has(const Strings& list, std::string_view item) {
+  return std::find(list.begin(), list.end(), item) != list.end();
+}
+
+void add_once(Strings& list, std::string item) {
+  if (!has(list, item)) list.push_back(std::move(item));
+}
+
+std::optional<int64_t> to_integer(std::string_view text, int base) { return to_number<int64_t>(text, base); }
+std::optional<uint64_t> to_unsigned(std::string_view text, int base) {
+  return to_number<uint64_t>(text, base);
+}
+
+std::string normalize_text(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    return replace_all(from_utf16(bytes.substr(2), bytes.front() == '\xfe'), "\r\n", "\n");
+  }
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  return replace_all(bytes, "\r\n", "\n");
+}
+
+std::string printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const Character next = first_character(text);
+    const std::string_view bytes = text.substr(0, std::max<size_t>(next.length, 1));
+    if (next.length > 0 && !steers_terminal(next.code)) {
+      out += bytes;
+    } else {
+      for (const char byte : bytes) out += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    }
+    text.remove_prefix(bytes.size());
+  }
+  return out;
+}
+
+std::string valid_utf8(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const size_t length = first_character(text).length;
+    out += length > 0 ? text.substr(0, length) : "\xef\xbf\xbd";
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return out;
+}
+
+std::string shorten(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  while (limit > 0 && (static_cast<unsigned char>(text[limit]) & 0xc0U) == 0x80) --limit;
+  return std::string(text.substr(0, limit)) + "…";
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+  if (!text.empty() && text.find_first_not_of(kPlain) == kNowhere) return std::string(text);
+  return "'" + replace_all(printable(text), "'", "'\\''") + "'";
+}
+
+std::string format_bytes(uint64_t bytes) {
+  constexpr uint64_t kKib = 1024;
+  if (bytes > 0 && bytes < kKib * kKib) return fmt::format("{} KiB", bytes / kKib);
+  if (bytes < kKib * kKib * kKib) return fmt::format("{} MiB", bytes / (kKib * kKib));
+  return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / (kKib * kKib * kKib));
+}
+
+std::string format_duration(int64_t seconds) {
+  constexpr int64_t kHour = 3600;
+  if (seconds < 120) return fmt::format("{} s", std::max<int64_t>(seconds, 0));
+  if (seconds < 2 * kHour) return fmt::format("{} min", seconds / 60);
+  if (seconds < 48 * kHour) return fmt::format("{} h", seconds / kHour);
+  return fmt::format("{} days", seconds / (24 * kHour));
+}
+
+std::string format_time(int64_t unix_seconds) {
+  const time_t time = unix_seconds;
+  tm parts{};
+  if (::gmtime_r(&time, &parts) == nullptr) return "an unknown time";
+  std::array<char, 48> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S UTC", &parts)};
+}
+
+}  // namespace gpunode

@@ -1,0 +1,111 @@
+#include "cli/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <tuple>
+
+#include "base/documents.h"
+#include "base/file.h"
+#include "base/format.h"
+#include "cli/options.h"
+
+namespace gpunode {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the command has one thread
+  return value != nullptr ? value : "";
+}
+
+// East Asian characters and emoji take two columns. Their first UTF-8 byte tells them well enough.
+size_t columns_of(unsigned char byte) {
+  if ((byte & 0xc0U) == 0x80) return 0;
+  return (byte >= 0xe3 && byte <= 0xed) || byte >= 0xf0 ? 2 : 1;
+}
+
+}  // namespace
+
+Terminal Terminal::detect() {
+  Terminal terminal;
+  if (::isatty(STDOUT_FILENO) == 0) return terminal;
+  terminal.colour = variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  winsize size{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+    terminal.width = std::clamp<size_t>(size.ws_col, 40, 120);
+  }
+  return terminal;
+}
+
+std::string Terminal::paint(Tone tone, std::string_view text) const {
+  constexpr std::array<std::string_view, 7> kCodes = {"", "1", "2", "1;31", "1;33", "32", "36"};
+  if (!colour || tone == Tone::plain) return std::string(text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes.at(static_cast<size_t>(tone)), text);
+}
+
+std::string Terminal::wrap(std::string_view text, size_t indent) const {
+  std::string out;
+  size_t column = indent;
+  for (const std::string_view raw : words(text, " ")) {
+    const std::string word = printable(raw);
+    const size_t columns = display_width(word);
+    if (column > indent) {
+      const bool fits = column + 1 + columns <= width;
+      out += fits ? " " : "\n" + std::string(indent, ' ');
+      column = fits ? column + 1 : indent;
+    }
+    out += word;
+    column += columns;
+  }
+  return out;
+}
+
+size_t display_width(std::string_view text) {
+  size_t width = 0;
+  bool in_code = false;
+  for (const char c : text) {
+    if (in_code || c == '\x1b') {
+      in_code = c != 'm';
+    } else {
+      width += columns_of(static_cast<unsigned char>(c));
+    }
+  }
+  return width;
+}
+
+std::string pad(std::string_view text, size_t width) {
+  return std::string(text).append(width - std::min(width, display_width(text)), ' ');
+}
+
+std::string format_table(const std::vector<Strings>& rows) {
+  std::vector<size_t> widths;
+  for (const Strings& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], display_width(row[at]));
+  }
+  std::string out;
+  for (const Strings& row : rows) {
+    std::string line;
+    for (size_t at = 0; at < row.size(); ++at) line += pad(row[at], widths[at] + 2);
+    out.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
+  }
+  return out;
+}
+
+int print(std::string_view text, int code) {
+  const Result<void> written = write_all(STDOUT_FILENO, "standard output", text);
+  if (written || written.error().code == EPIPE) return code;
+  return print_error(written.error().message, kExitUnknown);
+}
+
+int print_json(const Tree& document, int code) { return print(to_json(document) + "\n", code); }
+
+int print_error(std::string_view message, int code) {
+  std::ignore = write_all(STDERR_FILENO, "standard error", "gpunode: " + printable(message) + "\n");
+  return code;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.h"
+#include "base/tree.h"
+
+namespace gpunode {
+
+enum class Tone : uint8_t { plain, bold, dim, red, yellow, green, cyan };
+
+// How standard output wants its text.
+struct Terminal {
+  bool colour = false;
+  size_t width = 100;
+
+  // Colour on a terminal only, and never under NO_COLOR.
+  static Terminal detect();
+
+  // `text` must already be printable().
+  [[nodiscard]] std::string paint(Tone tone, std::string_view text) const;
+  // Printable `text`, broken at blanks, for a cursor that stands at column `indent`. No final newline.
+  [[nodiscard]] std::string wrap(std::string_view text, size_t indent) const;
+};
+
+// Columns that printable text takes; colour codes take none.
+size_t display_width(std::string_view text);
+std::string pad(std::string_view text, size_t width);
+// Rows of printable cells, aligned in columns.
+std::string format_table(const std::vector<Strings>& rows);
+
+// These return `code`, or kExitUnknown when standard output cannot be written.
+[[nodiscard]] int print(std::string_view text, int code);
+[[nodiscard]] int print_json(const Tree& document, int code);
+// Writes "gpunode: message" to standard error and returns `code`.
+[[nodiscard]] int print_error(std::string_view message, int code);
+
+}  // namespace gpunode

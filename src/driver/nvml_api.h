@@ -1,0 +1,193 @@
+#pragma once
+
+#include <array>
+
+// The part of NVML's interface that gpunode uses. tests/abi checks all of it against NVIDIA's nvml.h.
+// NVML's enums travel as unsigned.
+namespace gpunode::nvml {
+
+using Status = unsigned;
+using Wide = unsigned long long;
+using Device = struct OpaqueDevice*;
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage): the lists drive the declarations and the ABI test
+
+// X(our name, value, the name in nvml.h)
+#define GPUNODE_NVML_CONSTANTS(X)                                            \
+  X(kSuccess, 0, NVML_SUCCESS)                                               \
+  X(kInvalidArgument, 2, NVML_ERROR_INVALID_ARGUMENT)                        \
+  X(kNotSupported, 3, NVML_ERROR_NOT_SUPPORTED)                              \
+  X(kNoPermission, 4, NVML_ERROR_NO_PERMISSION)                              \
+  X(kNotFound, 6, NVML_ERROR_NOT_FOUND)                                      \
+  X(kInsufficientSize, 7, NVML_ERROR_INSUFFICIENT_SIZE)                      \
+  X(kInsufficientPower, 8, NVML_ERROR_INSUFFICIENT_POWER)                    \
+  X(kDriverNotLoaded, 9, NVML_ERROR_DRIVER_NOT_LOADED)                       \
+  X(kTimeout, 10, NVML_ERROR_TIMEOUT)                                        \
+  X(kFunctionNotFound, 13, NVML_ERROR_FUNCTION_NOT_FOUND)                    \
+  X(kGpuIsLost, 15, NVML_ERROR_GPU_IS_LOST)                                  \
+  X(kResetRequired, 16, NVML_ERROR_RESET_REQUIRED)                           \
+  X(kOperatingSystem, 17, NVML_ERROR_OPERATING_SYSTEM)                       \
+  X(kVersionMismatch, 18, NVML_ERROR_LIB_RM_VERSION_MISMATCH)                \
+  X(kArgumentVersionMismatch, 25, NVML_ERROR_ARGUMENT_VERSION_MISMATCH)      \
+  X(kUnknownError, 999, NVML_ERROR_UNKNOWN)                                  \
+  X(kInitNoGpus, 1, NVML_INIT_FLAG_NO_GPUS)                                  \
+  X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE)                          \
+  X(kMaxNvLinks, 18, NVML_NVLINK_MAX_LINKS)                                  \
+  X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU)                                \
+  X(kThresholdSlowdown, 1, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)              \
+  X(kCorrected, 0, NVML_MEMORY_ERROR_TYPE_CORRECTED)                         \
+  X(kUncorrected, 1, NVML_MEMORY_ERROR_TYPE_UNCORRECTED)                     \
+  X(kVolatile, 0, NVML_VOLATILE_ECC)                                         \
+  X(kAggregate, 1, NVML_AGGREGATE_ECC)                                       \
+  X(kReasonSoftwareThermal, 0x20, nvmlClocksEventReasonSwThermalSlowdown)    \
+  X(kReasonHardwareThermal, 0x40, nvmlClocksThrottleReasonHwThermalSlowdown) \
+  X(kReasonPowerBrake, 0x80, nvmlClocksThrottleReasonHwPowerBrakeSlowdown)   \
+  X(kComputeProhibited, 2, NVML_COMPUTEMODE_PROHIBITED)                      \
+  X(kComputeExclusiveProcess, 3, NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)         \
+  X(kBrandGeForce, 5, NVML_BRAND_GEFORCE)                                    \
+  X(kBrandTitan, 6, NVML_BRAND_TITAN)                                        \
+  X(kVirtualizationPassthrough, 1, NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH) \
+  X(kVirtualizationGuest, 2, NVML_GPU_VIRTUALIZATION_MODE_VGPU)              \
+  X(kVirtualizationHost, 3, NVML_GPU_VIRTUALIZATION_MODE_HOST_VGPU)          \
+  X(kFabricNotSupported, 0, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED)             \
+  X(kFabricInProgress, 2, NVML_GPU_FABRIC_STATE_IN_PROGRESS)                 \
+  X(kFabricCompleted, 3, NVML_GPU_FABRIC_STATE_COMPLETED)                    \
+  X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)          \
+  X(kRecoveryReset, 1, NVML_GPU_RECOVERY_ACTION_GPU_RESET)                   \
+  X(kRecoveryReboot, 2, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT)                \
+  X(kMemoryVersion2, 0x02000028, nvmlMemory_v2)
+
+#define GPUNODE_DECLARE(name, value, original) constexpr unsigned name = value;
+GPUNODE_NVML_CONSTANTS(GPUNODE_DECLARE)
+#undef GPUNODE_DECLARE
+
+// nvmlPciInfo_t
+struct PciInfo {
+  std::array<char, 16> legacy_bus_id;
+  unsigned domain, bus, device, device_id, subsystem_id;
+  std::array<char, 32> bus_id;
+};
+
+// nvmlMemory_t: `used` includes what the driver reserves.
+struct Memory {
+  Wide total, free, used;
+};
+
+// nvmlMemory_v2_t
+struct Memory2 {
+  unsigned version;
+  Wide total, reserved, free, used;
+};
+
+// nvmlUtilization_t
+struct Utilization {
+  unsigned gpu, memory;
+};
+
+// nvmlProcessInfo_v2_t
+struct ProcessInfo {
+  unsigned pid;
+  Wide used_bytes;
+  unsigned gpu_instance, compute_instance;
+};
+
+// nvmlProcessUtilizationSample_t
+struct ProcessSample {
+  unsigned pid;
+  Wide timestamp;
+  unsigned sm, memory, encoder, decoder;
+};
+
+// nvmlFieldValue_t; `value` stands for a union whose members all start at its first byte.
+struct FieldValue {
+  unsigned id, scope;
+  long long timestamp, latency;
+  unsigned type;
+  Status status;
+  Wide value;
+};
+
+// nvmlGpuFabricInfo_t
+struct FabricInfo {
+  std::array<unsigned char, 16> cluster;
+  Status status;
+  unsigned clique;
+  unsigned char state;
+};
+
+// nvmlGridLicenseExpiry_t
+struct LicenseExpiry {
+  unsigned year;
+  unsigned short month, day, hour, minute, second;
+  unsigned char status;
+};
+
+// nvmlGridLicensableFeature_t
+struct LicensableFeature {
+  unsigned code, licensed;
+  std::array<char, 128> license, product;
+  unsigned enabled;
+  LicenseExpiry expiry;
+};
+
+// nvmlGridLicensableFeatures_t
+struct LicensableFeatures {
+  int supported;
+  unsigned count;
+  std::array<LicensableFeature, 3> features;
+};
+
+// X(symbol, parameters...). All return a Status.
+#define GPUNODE_NVML_FUNCTIONS(X)                                                  \
+  X(nvmlInit_v2, void)                                                             \
+  X(nvmlInitWithFlags, unsigned)                                                   \
+  X(nvmlShutdown, void)                                                            \
+  X(nvmlSystemGetDriverVersion, char*, unsigned)                                   \
+  X(nvmlSystemGetCudaDriverVersion_v2, int*)                                       \
+  X(nvmlDeviceGetCount_v2, unsigned*)                                              \
+  X(nvmlDeviceGetHandleByIndex_v2, unsigned, Device*)                              \
+  X(nvmlDeviceGetPciInfo_v3, Device, PciInfo*)                                     \
+  X(nvmlDeviceGetName, Device, char*, unsigned)                                    \
+  X(nvmlDeviceGetUUID, Device, char*, unsigned)                                    \
+  X(nvmlDeviceGetMinorNumber, Device, unsigned*)                                   \
+  X(nvmlDeviceGetBrand, Device, unsigned*)                                         \
+  X(nvmlDeviceGetCudaComputeCapability, Device, int*, int*)                        \
+  X(nvmlDeviceGetMemoryInfo, Device, Memory*)                                      \
+  X(nvmlDeviceGetMemoryInfo_v2, Device, Memory2*)                                  \
+  X(nvmlDeviceGetUtilizationRates, Device, Utilization*)                           \
+  X(nvmlDeviceGetTemperature, Device, unsigned, unsigned*)                         \
+  X(nvmlDeviceGetTemperatureThreshold, Device, unsigned, unsigned*)                \
+  X(nvmlDeviceGetPowerUsage, Device, unsigned*)                                    \
+  X(nvmlDeviceGetEnforcedPowerLimit, Device, unsigned*)                            \
+  X(nvmlDeviceGetCurrentClocksEventReasons, Device, Wide*)                         \
+  X(nvmlDeviceGetCurrentClocksThrottleReasons, Device, Wide*)                      \
+  X(nvmlDeviceGetCurrPcieLinkWidth, Device, unsigned*)                             \
+  X(nvmlDeviceGetMaxPcieLinkWidth, Device, unsigned*)                              \
+  X(nvmlDeviceGetCurrPcieLinkGeneration, Device, unsigned*)                        \
+  X(nvmlDeviceGetMaxPcieLinkGeneration, Device, unsigned*)                         \
+  X(nvmlDeviceGetTotalEccErrors, Device, unsigned, unsigned, Wide*)                \
+  X(nvmlDeviceGetRemappedRows, Device, unsigned*, unsigned*, unsigned*, unsigned*) \
+  X(nvmlDeviceGetRetiredPagesPendingStatus, Device, unsigned*)                     \
+  X(nvmlDeviceGetNvLinkState, Device, unsigned, unsigned*)                         \
+  X(nvmlDeviceGetGpuFabricInfo, Device, FabricInfo*)                               \
+  X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                            \
+  X(nvmlDeviceGetComputeMode, Device, unsigned*)                                   \
+  X(nvmlDeviceGetPersistenceMode, Device, unsigned*)                               \
+  X(nvmlDeviceGetVirtualizationMode, Device, unsigned*)                            \
+  X(nvmlDeviceGetGridLicensableFeatures_v4, Device, LicensableFeatures*)           \
+  X(nvmlDeviceGetMigMode, Device, unsigned*, unsigned*)                            \
+  X(nvmlDeviceGetMaxMigDeviceCount, Device, unsigned*)                             \
+  X(nvmlDeviceGetMigDeviceHandleByIndex, Device, unsigned, Device*)                \
+  X(nvmlDeviceGetGpuInstanceId, Device, unsigned*)                                 \
+  X(nvmlDeviceGetComputeInstanceId, Device, unsigned*)                             \
+  X(nvmlDeviceGetComputeRunningProcesses_v2, Device, unsigned*, ProcessInfo*)      \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v2, Device, unsigned*, ProcessInfo*)     \
+  X(nvmlDeviceGetMPSComputeRunningProcesses_v2, Device, unsigned*, ProcessInfo*)   \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)      \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v3, Device, unsigned*, ProcessInfo*)     \
+  X(nvmlDeviceGetMPSComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)   \
+  X(nvmlDeviceGetProcessUtilization, Device, ProcessSample*, unsigned*, Wide)
+
+// NOLINTEND(cppcoreguidelines-macro-usage)
+
+}  // namespace gpunode::nvml

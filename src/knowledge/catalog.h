@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpunode {
+
+// In the order in which a GPU reaches a program.
+enum class Layer : uint8_t { hardware, kernel, driver, runtime, container, workload };
+// The gravest first.
+enum class Severity : uint8_t { error, warning, info };
+
+std::string_view name_of(Layer layer);
+std::string_view name_of(Severity severity);
+
+struct FixStep {
+  std::string text;
+  std::string command;  // may be empty; blanks to fill in are written <like-this>
+  bool operator==(const FixStep&) const = default;
+};
+
+// One finding id, from data/findings.yaml.
+struct CatalogEntry {
+  std::string id;
+  Layer layer = Layer::hardware;
+  Severity severity = Severity::error;
+  std::string title;    // one line that stands alone
+  std::string cause;    // what happens, and why
+  std::string confirm;  // how to tell it from its look-alikes
+  std::string avoid;    // common advice that does harm; may be empty
+  std::vector<FixStep> fix;  // holds on any node: names no package manager
+};
+
+// Within a layer, likelier root causes come first.
+const std::vector<CatalogEntry>& catalog();
+const CatalogEntry* find_entry(std::string_view id);
+
+}  // namespace gpunode

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+
+namespace gpunode {
+
+enum class XidClass : uint8_t {
+  application,  // a program's own fault, or the follow-on of another Xid: no alarm
+  notice,       // worth a warning; the GPU goes on working
+  hardware,     // the GPU, its link or its firmware failed
+  verdict,      // Xid 154: the driver's own recovery action
+};
+
+// One row of data/xids.tsv.
+struct Xid {
+  int number = 0;
+  XidClass kind = XidClass::notice;
+  std::string meaning, action;
+  Strings causes;  // finding ids, the likeliest first
+};
+
+const std::vector<Xid>& all_xids();
+const Xid* find_xid(int number);
+
+}  // namespace gpunode

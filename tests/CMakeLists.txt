@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+
+# tests/unit/FOLDER becomes FOLDER_test, linked with src/FOLDER.
+file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)
+  if(sources AND TARGET gpunode_${folder})
+    add_executable(${folder}_test ${sources})
+    target_include_directories(${folder}_test PRIVATE unit)
+    target_link_libraries(${folder}_test PRIVATE gpunode_${folder} GTest::gmock GTest::gtest_main)
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  endif()
+endforeach()
