@@ -8,7 +8,7 @@ option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSaniti
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
-include(cmake/Packaging.cmake OPTIONAL)
+include(cmake/Packaging.cmake)
 
 if(GPUNODE_TESTS)
   enable_testing()

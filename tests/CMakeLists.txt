@@ -11,3 +11,5 @@ foreach(folder IN LISTS folders)
     add_test(NAME ${folder} COMMAND ${folder}_test)
   endif()
 endforeach()
+
+add_subdirectory(abi)
