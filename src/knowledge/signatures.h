@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/text.h"
+#include "knowledge/phrase_finder.h"
 
 namespace gpunode {
 
@@ -17,5 +19,26 @@ struct SignatureMatch {
 
 // Each signature of data/signatures.tsv that `log` holds, once.
 std::vector<SignatureMatch> match_signatures(std::string_view log);
+
+// How much a message says about its causes. The strongest first.
+enum class Strength : uint8_t {
+  decisive,    // it settles the first cause
+  likely,      // one of the causes is probably right
+  weak,        // it often only follows from some other fault
+  incidental,  // it is no alarm
+};
+
+// One row of data/signatures.tsv.
+struct Signature {
+  std::string phrase;  // as PhraseFinder reads it
+  Strength strength = Strength::weak;
+  Strings causes;
+  std::string source;
+};
+
+const std::vector<Signature>& all_signatures();
+// Every match in text from a LogCleaner, except a general message that is part of a more specific one.
+// PhraseMatch::phrase is an index into all_signatures().
+std::vector<PhraseMatch> locate_signatures(std::string_view clean_text);
 
 }  // namespace gpunode
