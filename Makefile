@@ -37,7 +37,7 @@ format:
 
 bench:
 	@scripts/setup build bench
-	$(call build,release,gpunode sim/all)
+	$(call build,release,gpunode sim)
 	bench/run --gpunode build/release/gpunode --libraries build/release/sim
 
 install: all

@@ -1,0 +1,1 @@
+"""Real container engines on a throwaway machine whose GPU is simulated."""

@@ -1,0 +1,76 @@
+#!/bin/bash
+# Usage: boot.sh STATE-FOLDER [CONTROLLERS...]
+# Turns fresh namespaces into a throwaway machine, prints "ready", and lives until its input closes.
+# It mounts a cgroup v1 hierarchy for each CONTROLLERS, or cgroup v2 if there are none.
+set -euo pipefail
+state=$1
+shift
+[[ $PPID == 1 && $(cat /proc/1/comm) == init && -d $state ]] || {
+  echo "boot.sh changes mounts: only node.py may start it" >&2
+  exit 2
+}
+
+mount_private_files() {
+  local folder
+  mount -t tmpfs tmpfs "$state/layers"
+  for folder in etc usr opt; do
+    mkdir -p "$state/layers/$folder"/{upper,work}
+    mount -t overlay overlay "/$folder" \
+      -o "lowerdir=/$folder,upperdir=$state/layers/$folder/upper,workdir=$state/layers/$folder/work"
+  done
+  for folder in /run /var/lib /var/cache; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
+  mount --bind "$state/log" /var/log
+}
+
+mount_devices() {
+  local device name major minor
+  mount -t tmpfs -o mode=755 tmpfs /dev
+  for device in null:1:3 zero:1:5 full:1:7 random:1:8 urandom:1:9 tty:5:0; do
+    IFS=: read -r name major minor <<<"$device"
+    mknod -m 666 "/dev/$name" c "$major" "$minor"
+  done
+  touch /dev/kmsg
+  mkdir /dev/pts /dev/shm
+  mount -t devpts -o newinstance,ptmxmode=666 devpts /dev/pts
+  mount -t tmpfs tmpfs /dev/shm
+  ln -s pts/ptmx /dev/ptmx
+  ln -s /proc/self/fd /dev/fd
+}
+
+mount_kernel_files() {
+  local folder controllers
+  # These settings belong to the real machine, so no daemon may change them.
+  for folder in vm kernel fs; do mount --bind -o ro "/proc/sys/$folder" "/proc/sys/$folder"; done
+  umount --lazy /sys
+  mount -t sysfs -o ro sysfs /sys
+  if (($# == 0)); then
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    return
+  fi
+  mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
+  for controllers; do
+    folder=/sys/fs/cgroup/${controllers#name=}
+    mkdir "$folder"
+    mount -t cgroup -o "$controllers" cgroup "$folder"
+  done
+}
+
+# A real driver, toolkit or engine on this machine must not show through.
+hide_the_real_machine() {
+  rm -rf /etc/{cdi,cni,containerd,crio,docker,kubernetes,nvidia-container-runtime,slurm}
+  rm -f /etc/{hosts,resolv.conf,machine-id} /usr/lib/*-linux-gnu/lib{cuda,nvidia-*}.so* /usr/bin/nvidia-*
+  hostname e2e-node
+  echo '127.0.0.1 localhost e2e-node' >/etc/hosts
+  echo 'nameserver 127.0.0.1' >/etc/resolv.conf
+  tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
+}
+
+mount_private_files
+mount_devices
+mount_kernel_files "$@"
+hide_the_real_machine
+# Engines want shared mounts. unshare has already cut these off from the real machine's.
+mount --make-rshared /
+ip link set lo up
+echo ready
+exec cat >/dev/null

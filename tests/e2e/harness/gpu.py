@@ -1,0 +1,58 @@
+"""Puts the simulator's GPU, kernel module and driver files into a node. Processes and cgroups stay real."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from . import needs
+
+LIBRARY_FOLDER = f"/usr/lib/{subprocess.check_output(['g++', '-print-multiarch'], text=True).strip()}"
+SIMULATED_LIBRARY_FOLDER = "usr/lib/x86_64-linux-gnu"
+KERNEL_FILES = "/run/simulated-kernel"
+DEVICES = ["/dev/nvidia0", "/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"]
+
+# The rest of /sys/devices has to stay real, so the PCI devices are linked from elsewhere.
+COPY_KERNEL_FILES = f"""
+    mkdir {KERNEL_FILES}
+    cp -a "$1/sys" "$1/proc/driver" "$1/proc/devices" "$1/proc/modules" {KERNEL_FILES}
+    for link in {KERNEL_FILES}/sys/bus/pci/devices/*; do ln -sfn "$(realpath "$link")" "$link"; done
+    cp -a "$1"/dev/nvidia* "$1/dev/kmsg" /dev
+"""
+SHOW_KERNEL_FILES = f"""
+    for name in bus/pci module; do mount --bind {KERNEL_FILES}/sys/$name /sys/$name; done
+    for name in driver devices modules; do
+        if [ -e /proc/$name ]; then mount --bind {KERNEL_FILES}/$name /proc/$name; fi
+    done
+"""
+
+
+class SimulatedGpu:
+    def __init__(self, node, driver="550.127.05"):
+        self.node, self.driver = node, driver
+        self.tree = self._build({})
+        node.shell(COPY_KERNEL_FILES + SHOW_KERNEL_FILES, self.tree)
+
+    def install_driver(self):
+        """Returns the files that a runtime mounts into a container."""
+        files = sorted((self.tree / SIMULATED_LIBRARY_FOLDER).glob(f"*.so.{self.driver}"))
+        self.node.run("cp", *files, LIBRARY_FOLDER)
+        self.node.run("cp", self.tree / "usr/bin/nvidia-smi", "/usr/bin")
+        self.node.run("ldconfig")
+        return [*(f"{LIBRARY_FOLDER}/{file.name}" for file in files), "/usr/bin/nvidia-smi"]
+
+    def library(self, name):
+        return f"{LIBRARY_FOLDER}/{name}.so.{self.driver}"
+
+    def answer_as(self, description):
+        """NVML answers as on this simulated node from now on, in the running containers too."""
+        answers = self._build(description) / SIMULATED_LIBRARY_FOLDER / f"libnvidia-ml.so.{self.driver}"
+        self.node.shell('cat "$1" >"$2"', answers, self.library("libnvidia-ml"))
+
+    def _build(self, description):
+        folder = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))
+        described = folder / "node.yaml"
+        described.write_text(json.dumps({"gpus": 1, "driver": {"version": self.driver}} | description))
+        builder = [sys.executable, needs.PROJECT / "sim/build-node", "--libraries", needs.SIMULATOR]
+        return Path(subprocess.check_output([*builder, described, folder / "root"], text=True).strip())
