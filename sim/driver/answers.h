@@ -1,0 +1,37 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+// The table that a simulated library answers from. It lives inside the library's own file, one line
+// for each question: "DEVICE CALL[ ARGUMENT...]=WORD WORD...". sim/gpusim/answers.py writes it.
+namespace sim {
+
+// 0 is the driver as a whole, N + 1 is GPU N, and a MIG instance adds a multiple of 100 to its GPU.
+using Handle = unsigned long;
+constexpr Handle kDriver = 0;
+constexpr Handle gpu_of(Handle device) { return device % 100; }
+
+// The words of one line, read from left to right.
+class Answer {
+ public:
+  Answer(Handle device, const char* call, std::initializer_list<unsigned> arguments = {});
+
+  [[nodiscard]] bool exists() const { return next_ != nullptr; }
+  [[nodiscard]] bool has_more() const { return exists() && *next_ != '\n'; }
+
+  unsigned long long number();
+
+  // Copies the rest of the line; false if it does not fit.
+  bool text(std::span<char> out);
+
+  template <class... Numbers>
+  void read(Numbers&... out) {
+    ((out = static_cast<Numbers>(number())), ...);
+  }
+
+ private:
+  const char* next_ = nullptr;
+};
+
+}  // namespace sim

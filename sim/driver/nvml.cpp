@@ -1,0 +1,206 @@
+// libnvidia-ml.so.1: each function copies its line of the answer table into NVML's structures.
+#include <cstdio>
+
+#include "answers.h"
+#include "driver/nvml_api.h"
+#include "faults.h"
+
+using namespace gpunode::nvml;
+
+namespace {
+
+using sim::Answer;
+using sim::Handle;
+
+// NOLINTBEGIN(cppcoreguidelines-pro-type-reinterpret-cast,performance-no-int-to-ptr): handles are numbers
+Handle handle_of(Device device) { return reinterpret_cast<Handle>(device); }
+Device device_of(Handle handle) { return reinterpret_cast<Device>(handle); }
+// NOLINTEND(cppcoreguidelines-pro-type-reinterpret-cast,performance-no-int-to-ptr)
+
+// One call's line. Its first word is the status; a call without a line is not supported.
+class Call {
+ public:
+  Call(const char* name, Device device = nullptr, std::initializer_list<unsigned> arguments = {})
+      : answer_(handle_of(device), name, arguments), status_(sim::suffer_faults(handle_of(device), name)) {
+    if (status_ == kSuccess)
+      status_ = answer_.exists() ? static_cast<Status>(answer_.number()) : kNotSupported;
+  }
+
+  template <class... Numbers>
+  Status numbers(Numbers&... out) {
+    if (status_ == kSuccess) answer_.read(out...);
+    return status_;
+  }
+
+  Status text(std::span<char> out) {
+    if (status_ != kSuccess) return status_;
+    return answer_.text(out) ? kSuccess : kInsufficientSize;
+  }
+
+  // As in NVML, `count` comes in as the room in `out` and goes back as the number of entries.
+  template <class Entry, class Read>
+  Status list(unsigned& count, Entry* out, Read read) {
+    if (status_ != kSuccess) return status_;
+    const unsigned room = out == nullptr ? 0 : count;
+    for (count = 0; answer_.has_more(); ++count) {
+      Entry entry{};
+      read(answer_, entry);
+      if (count < room) out[count] = entry;
+    }
+    return count > room ? kInsufficientSize : kSuccess;
+  }
+
+ private:
+  Answer answer_;
+  Status status_;
+};
+
+Status list_processes(const char* call, Device device, unsigned* count, ProcessInfo* out) {
+  return Call(call, device).list(*count, out, [](Answer& answer, ProcessInfo& process) {
+    answer.read(process.pid, process.used_bytes, process.gpu_instance, process.compute_instance);
+  });
+}
+
+}  // namespace
+
+// NOLINTBEGIN(cppcoreguidelines-macro-usage,readability-identifier-naming): the names are NVIDIA's
+#pragma GCC visibility push(default)
+extern "C" {
+
+// With these declarations, a definition that differs from the product's does not compile.
+#define DECLARE(name, ...) Status name(__VA_ARGS__);
+GPUNODE_NVML_FUNCTIONS(DECLARE)
+
+#define ONE_NUMBER(name, Number) \
+  Status name(Device device, Number* out) { return Call(#name, device).numbers(*out); }
+#define TWO_NUMBERS(name, Number)                             \
+  Status name(Device device, Number* first, Number* second) { \
+    return Call(#name, device).numbers(*first, *second);      \
+  }
+#define NUMBER_BY_KIND(name)                                 \
+  Status name(Device device, unsigned kind, unsigned* out) { \
+    return Call(#name, device, {kind}).numbers(*out);        \
+  }
+#define TEXT(name) \
+  Status name(Device device, char* out, unsigned size) { return Call(#name, device).text({out, size}); }
+#define PROCESSES(name)                                           \
+  Status name(Device device, unsigned* count, ProcessInfo* out) { \
+    return list_processes(#name, device, count, out);             \
+  }
+
+// clang-format off
+ONE_NUMBER(nvmlDeviceGetMinorNumber, unsigned)
+ONE_NUMBER(nvmlDeviceGetBrand, unsigned)
+ONE_NUMBER(nvmlDeviceGetPowerUsage, unsigned)
+ONE_NUMBER(nvmlDeviceGetEnforcedPowerLimit, unsigned)
+ONE_NUMBER(nvmlDeviceGetCurrentClocksEventReasons, Wide)
+ONE_NUMBER(nvmlDeviceGetCurrentClocksThrottleReasons, Wide)
+ONE_NUMBER(nvmlDeviceGetCurrPcieLinkWidth, unsigned)
+ONE_NUMBER(nvmlDeviceGetMaxPcieLinkWidth, unsigned)
+ONE_NUMBER(nvmlDeviceGetCurrPcieLinkGeneration, unsigned)
+ONE_NUMBER(nvmlDeviceGetMaxPcieLinkGeneration, unsigned)
+ONE_NUMBER(nvmlDeviceGetRetiredPagesPendingStatus, unsigned)
+ONE_NUMBER(nvmlDeviceGetComputeMode, unsigned)
+ONE_NUMBER(nvmlDeviceGetPersistenceMode, unsigned)
+ONE_NUMBER(nvmlDeviceGetVirtualizationMode, unsigned)
+ONE_NUMBER(nvmlDeviceGetMaxMigDeviceCount, unsigned)
+ONE_NUMBER(nvmlDeviceGetGpuInstanceId, unsigned)
+ONE_NUMBER(nvmlDeviceGetComputeInstanceId, unsigned)
+TWO_NUMBERS(nvmlDeviceGetCudaComputeCapability, int)
+TWO_NUMBERS(nvmlDeviceGetMigMode, unsigned)
+NUMBER_BY_KIND(nvmlDeviceGetTemperature)
+NUMBER_BY_KIND(nvmlDeviceGetTemperatureThreshold)
+NUMBER_BY_KIND(nvmlDeviceGetNvLinkState)
+TEXT(nvmlDeviceGetName)
+TEXT(nvmlDeviceGetUUID)
+PROCESSES(nvmlDeviceGetComputeRunningProcesses_v2)
+PROCESSES(nvmlDeviceGetComputeRunningProcesses_v3)
+PROCESSES(nvmlDeviceGetGraphicsRunningProcesses_v2)
+PROCESSES(nvmlDeviceGetGraphicsRunningProcesses_v3)
+PROCESSES(nvmlDeviceGetMPSComputeRunningProcesses_v2)
+PROCESSES(nvmlDeviceGetMPSComputeRunningProcesses_v3)
+
+Status nvmlInit_v2() { return Call(__func__).numbers(); }
+// clang-format on
+Status nvmlInitWithFlags(unsigned /*flags*/) { return Call(__func__).numbers(); }
+Status nvmlShutdown() { return Call(__func__).numbers(); }
+Status nvmlSystemGetDriverVersion(char* out, unsigned size) { return Call(__func__).text({out, size}); }
+Status nvmlSystemGetCudaDriverVersion_v2(int* out) { return Call(__func__).numbers(*out); }
+Status nvmlDeviceGetCount_v2(unsigned* out) { return Call(__func__).numbers(*out); }
+
+Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
+  if (!Answer(index + 1UL, __func__).exists()) return kInvalidArgument;
+  *out = device_of(index + 1UL);
+  return Call(__func__, *out).numbers();
+}
+
+Status nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned index, Device* out) {
+  Handle instance = 0;
+  const Status status = Call(__func__, device, {index}).numbers(instance);
+  *out = device_of(instance);
+  return status;
+}
+
+Status nvmlDeviceGetPciInfo_v3(Device device, PciInfo* out) {
+  *out = {};
+  const Status status =
+      Call(__func__, device).numbers(out->domain, out->bus, out->device, out->device_id, out->subsystem_id);
+  std::snprintf(out->legacy_bus_id.data(), out->legacy_bus_id.size(), "%04X:%02X:%02X.0",
+                out->domain & 0xffffU, out->bus & 0xffU, out->device & 0xffU);
+  std::snprintf(out->bus_id.data(), out->bus_id.size(), "%08X:%02X:%02X.0", out->domain, out->bus,
+                out->device);
+  return status;
+}
+
+Status nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
+  return Call(__func__, device).numbers(out->total, out->free, out->used);
+}
+
+Status nvmlDeviceGetMemoryInfo_v2(Device device, Memory2* out) {
+  if (out->version != kMemoryVersion2) return kArgumentVersionMismatch;
+  return Call(__func__, device).numbers(out->total, out->reserved, out->free, out->used);
+}
+
+Status nvmlDeviceGetUtilizationRates(Device device, Utilization* out) {
+  return Call(__func__, device).numbers(out->gpu, out->memory);
+}
+
+Status nvmlDeviceGetTotalEccErrors(Device device, unsigned kind, unsigned period, Wide* out) {
+  return Call(__func__, device, {kind, period}).numbers(*out);
+}
+
+Status nvmlDeviceGetRemappedRows(Device device, unsigned* corrected, unsigned* uncorrected, unsigned* pending,
+                                 unsigned* failed) {
+  return Call(__func__, device).numbers(*corrected, *uncorrected, *pending, *failed);
+}
+
+Status nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* out) {
+  *out = {};
+  return Call(__func__, device).numbers(out->state, out->status);
+}
+
+Status nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
+  if (const Status status = sim::suffer_faults(handle_of(device), __func__)) return status;
+  for (FieldValue& field : std::span(fields, static_cast<size_t>(count))) {
+    field.status = Call(__func__, device, {field.id}).numbers(field.type, field.value);
+  }
+  return kSuccess;
+}
+
+Status nvmlDeviceGetGridLicensableFeatures_v4(Device device, LicensableFeatures* out) {
+  *out = {};
+  LicensableFeature& feature = out->features[0];
+  Call call(__func__, device);
+  call.numbers(out->supported, out->count, feature.code, feature.licensed, feature.enabled);
+  return call.text(feature.product);
+}
+
+Status nvmlDeviceGetProcessUtilization(Device device, ProcessSample* out, unsigned* count, Wide /*since*/) {
+  return Call(__func__, device).list(*count, out, [](Answer& answer, ProcessSample& sample) {
+    answer.read(sample.pid, sample.timestamp, sample.sm, sample.memory);
+  });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+// NOLINTEND(cppcoreguidelines-macro-usage,readability-identifier-naming)

@@ -1,0 +1,246 @@
+"""What the simulated NVML and CUDA libraries answer. sim/driver/answers.h has the table's format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .description import UPTIME, Fault
+from .models import branch, cuda_level, numeric
+from .node import MIB, Client, Gpu, Node
+
+Table = dict[str, object]  # a call with its arguments: a value, a tuple of values, or an Error
+RESERVED_MIB = 320
+NO_INSTANCE, NOT_AVAILABLE = 2**32 - 1, 2**64 - 1
+FAULT_KINDS = ["hang", "stubborn-hang", "crash", "delay", "error"]
+CLOCK_REASONS = {
+    "idle": 0x1,
+    "power-cap": 0x4,
+    "hw-slowdown": 0x8,
+    "sw-thermal": 0x20,
+    "hw-thermal": 0x40,
+    "power-brake": 0x80,
+}
+PROCESS_LISTS = {"compute": "Compute", "graphics": "Graphics", "mps": "MPSCompute"}
+
+
+@dataclass(frozen=True)
+class Error:
+    code: int
+
+
+NOT_FOUND = Error(6)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Where the library is loaded: on the host, or in a container with a PID namespace of its own."""
+
+    gpus: list[Gpu]
+    container: str | None = None
+    devices_allowed: bool = True
+
+
+def nvml_answers(node: Node, caller: Caller) -> str:
+    lines = [*_lines(0, _system(node, caller)), *_fault(0, node.driver.fault)]
+    for handle, gpu in enumerate(caller.gpus, 1):
+        table = _identity(node, gpu) | _health(node, gpu) | _links(node, gpu) | _load(node, gpu, caller)
+        table |= _mig_slots(node, gpu, handle)
+        lines += [*_lines(handle, table, "nvmlDeviceGet"), *_fault(handle, gpu.state.fault)]
+        for slot in range(len(gpu.state.mig or [])):
+            lines += _lines(_mig_handle(handle, slot), _instance(node, gpu, slot, caller), "nvmlDeviceGet")
+    return "".join(lines)
+
+
+def cuda_answers(node: Node, caller: Caller) -> str:
+    status = _cuda_status(node, caller)
+    table: Table = {
+        "cuInit": Error(status),
+        "cuDriverGetVersion": cuda_level(node.library_version or node.driver.version),
+        "cuDeviceGetCount": Error(3) if status else len(caller.gpus),
+    }
+    # An error fault's code is NVML's; `cuda_init` sets CUDA's.
+    fault = node.driver.fault
+    return "".join([*_lines(0, table), *_fault(0, fault if fault and fault.kind != "error" else None)])
+
+
+def _cuda_status(node: Node, caller: Caller) -> int:
+    if node.driver.cuda_init is not None:
+        return node.driver.cuda_init
+    causes = [
+        (not caller.gpus or not caller.devices_allowed, 100),
+        (node.library_version != node.driver.version, 803),
+        (not node.driver.uvm, 999),
+        (node.has_fabric and not node.fabric_ready, 802),
+        (all(gpu.state.mig == [] for gpu in caller.gpus), 100),
+    ]
+    return next((code for applies, code in causes if applies), 0)
+
+
+def _lines(handle: int, table: Table, prefix: str = "") -> Iterator[str]:
+    for call, value in table.items():
+        values = value if isinstance(value, tuple) else (value,)
+        words = [value.code] if isinstance(value, Error) else [0, *values]
+        text = " ".join(word if isinstance(word, str) else str(int(word)) for word in words)
+        yield f"{handle} {prefix}{call}={text}\n"
+
+
+def _fault(handle: int, fault: Fault | None) -> Iterator[str]:
+    if fault:
+        amount = fault.milliseconds if fault.kind == "delay" else fault.code
+        extent = 2 if fault.only_call else 1 if fault.from_call else 0
+        call = fault.only_call or fault.from_call or "-"
+        yield f"{handle} fault={FAULT_KINDS.index(fault.kind)} {amount} {extent} {call}\n"
+
+
+def _system(node: Node, caller: Caller) -> Table:
+    causes = [
+        (not node.driver.loaded, 9),
+        (node.library_version != node.driver.version, 18),
+        (not caller.devices_allowed, 999),
+    ]
+    start = Error(next((code for applies, code in causes if applies), 0))
+    return {
+        "nvmlInit_v2": start,
+        "nvmlInitWithFlags": start,
+        "nvmlShutdown": (),
+        "nvmlSystemGetDriverVersion": node.driver.version,
+        "nvmlSystemGetCudaDriverVersion_v2": cuda_level(node.driver.version),
+        "nvmlDeviceGetCount_v2": len(caller.gpus),
+    }
+
+
+def _identity(node: Node, gpu: Gpu) -> Table:
+    model, vgpu = node.model, gpu.state.vgpu
+    domain, bus, device = (int(part, 16) for part in gpu.address[:-2].split(":"))
+    licence = (1, 1, 4, vgpu == "licensed", 1, "NVIDIA Virtual Compute Server") if vgpu else (0, 0, 0, 0, 0)
+    table: Table = {
+        "HandleByIndex_v2": (),
+        "Name": model.name,
+        "UUID": gpu.uuid,
+        "PciInfo_v3": (domain, bus, device, model.pci_id << 16 | 0x10DE, 0x145F10DE),
+        "Brand": 5 if model.geforce else 2,
+        "CudaComputeCapability": model.capability,
+        "PersistenceMode": 1,
+        "ComputeMode": {"default": 0, "prohibited": 2, "exclusive": 3}[gpu.state.compute_mode],
+        "VirtualizationMode": 2 if vgpu else int(node.described.virtual_machine),
+        "GridLicensableFeatures_v4": licence,
+        "EnforcedPowerLimit": model.watts * 1000,
+    }
+    return table if node.wsl else table | {"MinorNumber": gpu.minor}
+
+
+def _health(node: Node, gpu: Gpu) -> Table:
+    state = gpu.state
+    reasons = state.clock_reasons if state.clock_reasons is not None else [] if gpu.clients else ["idle"]
+    mask = sum(CLOCK_REASONS[reason] for reason in reasons)
+    table: Table = {
+        "Temperature 0": state.celsius,
+        "TemperatureThreshold 0": 95,
+        "TemperatureThreshold 1": 92,
+        "CurrentClocksEventReasons": mask,
+        "CurrentClocksThrottleReasons": mask,
+    }
+    if branch(node.driver.version) >= 565:
+        table["FieldValues 230"] = (1, ["none", "reset", "reboot"].index(state.recovery_action))
+    if node.model.geforce:
+        return table
+    table |= {
+        "TotalEccErrors 0 0": state.ecc_corrected,
+        "TotalEccErrors 0 1": state.ecc_corrected,
+        "TotalEccErrors 1 0": state.ecc_uncorrected,
+        "TotalEccErrors 1 1": state.ecc_uncorrected + state.ecc_uncorrected_lifetime,
+    }
+    if node.model.capability < (8, 0):
+        table["RetiredPagesPendingStatus"] = state.retirement_pending
+    elif not state.mig:
+        table["RemappedRows"] = (0, state.remapped_rows, state.remap_pending, state.remap_failed)
+    return table
+
+
+def _links(node: Node, gpu: Gpu) -> Table:
+    model, state = node.model, gpu.state
+    # A PCIe card has no bridge fitted, a lone SXM module no peer, and MIG turns the links off.
+    wired = model.switch_id is not None and len(node.gpus) > 1 and state.mig is None
+    table: Table = {
+        "CurrPcieLinkWidth": min(state.pcie_width, state.slot_width),
+        "MaxPcieLinkWidth": 16,
+        "CurrPcieLinkGeneration": state.pcie_generation or model.pcie_generation,
+        "MaxPcieLinkGeneration": model.pcie_generation,
+    }
+    table |= {
+        f"NvLinkState {link}": wired and link not in state.nvlinks_down for link in range(model.nvlinks)
+    }
+    if model.capability >= (9, 0):
+        table["GpuFabricInfo"] = (0 if not node.has_fabric else 3 if node.fabric_ready else 2, 0)
+    return table
+
+
+def _load(node: Node, gpu: Gpu, caller: Caller) -> Table:
+    busy = min(100, sum(client.use.utilization for client in gpu.clients))
+    table = _memory(node.model.mib, RESERVED_MIB, gpu.state.unlisted_mib + _used_mib(gpu.clients))
+    table |= _process_lists(node, gpu.clients, caller)
+    table["PowerUsage"] = node.model.watts * (150 + 8 * busy)
+    if gpu.state.mig is None:
+        now = (node.boot_time + UPTIME) * 10**6
+        active = [(pid, use) for pid, use in _visible(node, gpu.clients, caller) if use.use.utilization]
+        samples = [(pid, now, client.use.utilization, client.use.utilization // 2) for pid, client in active]
+        table["UtilizationRates"] = (busy, busy // 2)
+        table["ProcessUtilization"] = sum(samples, ()) or NOT_FOUND
+    return table
+
+
+def _used_mib(clients: list[Client]) -> int:
+    return sum(client.use.mib or 0 for client in clients)
+
+
+def _memory(total_mib: int, reserved_mib: int, used_mib: int) -> Table:
+    total, reserved, used = total_mib * MIB, reserved_mib * MIB, used_mib * MIB
+    free = max(0, total - reserved - used)
+    return {"MemoryInfo": (total, free, used + reserved), "MemoryInfo_v2": (total, reserved, free, used)}
+
+
+def _visible(node: Node, clients: list[Client], caller: Caller) -> list[tuple[int, Client]]:
+    """Older drivers give every caller the host's PIDs. Newer ones translate them and drop outsiders."""
+    if caller.container is None or numeric(node.driver.version) < (535, 113):
+        return [(client.pid, client) for client in clients]
+    return [(client.inner_pid or 0, client) for client in clients if client.container == caller.container]
+
+
+def _process_lists(node: Node, clients: list[Client], caller: Caller) -> Table:
+    table: Table = {}
+    for kind, word in PROCESS_LISTS.items():
+        entries: list[int] = []
+        for pid, client in _visible(node, clients, caller):
+            use = client.use
+            if use.kind == kind:
+                instance = (NO_INSTANCE, NO_INSTANCE) if use.mig is None else (use.mig + 1, 0)
+                entries += [pid, NOT_AVAILABLE if use.mib is None else use.mib * MIB, *instance]
+        table |= {f"{word}RunningProcesses_v{version}": tuple(entries) for version in (2, 3)}
+    return table
+
+
+def _mig_handle(parent: int, slot: int) -> int:
+    return parent + 100 * (slot + 1)
+
+
+def _mig_slots(node: Node, gpu: Gpu, handle: int) -> Table:
+    slots, profiles = node.model.mig_slots, gpu.state.mig
+    table: Table = {"MaxMigDeviceCount": slots}
+    if slots:
+        table["MigMode"] = (profiles is not None, profiles is not None)
+    for slot in range(slots):
+        filled = slot < len(profiles or [])
+        table[f"MigDeviceHandleByIndex {slot}"] = _mig_handle(handle, slot) if filled else NOT_FOUND
+    return table
+
+
+def _instance(node: Node, gpu: Gpu, slot: int, caller: Caller) -> Table:
+    profile = (gpu.state.mig or [])[slot]
+    clients = [client for client in gpu.clients if client.use.mig == slot]
+    table: Table = {
+        "Name": f"{node.model.name} MIG {profile}",
+        "UUID": gpu.mig_uuid(slot),
+        "GpuInstanceId": slot + 1,
+        "ComputeInstanceId": 0,
+    }
+    gigabytes = int(profile.partition(".")[2].removesuffix("gb"))
+    return table | _memory(gigabytes * 1000, 0, _used_mib(clients)) | _process_lists(node, clients, caller)

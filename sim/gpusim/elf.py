@@ -1,0 +1,29 @@
+"""The smallest x86-64 shared object that carries a SONAME."""
+
+import functools
+import struct
+
+_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
+_SEGMENT = struct.Struct("<IIQQQQQQ")
+_ENTRY = struct.Struct("<QQ")
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_DT_STRTAB, _DT_STRSZ, _DT_SONAME = 5, 10, 14
+_ET_DYN, _EM_X86_64, _READ_WRITE = 3, 62, 6
+
+
+@functools.cache
+def shared_object(soname: str) -> bytes:
+    strings = b"\0" + soname.encode() + b"\0"
+    dynamic_at = _HEADER.size + 2 * _SEGMENT.size
+    strings_at = dynamic_at + 4 * _ENTRY.size
+    size = strings_at + len(strings)
+    entries = [(_DT_SONAME, 1), (_DT_STRTAB, strings_at), (_DT_STRSZ, len(strings)), (0, 0)]
+    dynamic = b"".join(_ENTRY.pack(*entry) for entry in entries)
+    identity = (b"\x7fELF\x02\x01\x01", _ET_DYN, _EM_X86_64, 1)
+    return (
+        _HEADER.pack(*identity, 0, _HEADER.size, 0, 0, _HEADER.size, _SEGMENT.size, 2, 64, 0, 0)
+        + _SEGMENT.pack(_PT_LOAD, _READ_WRITE, 0, 0, 0, size, size, 4096)
+        + _SEGMENT.pack(_PT_DYNAMIC, _READ_WRITE, *[dynamic_at] * 3, len(dynamic), len(dynamic), 8)
+        + dynamic
+        + strings
+    )

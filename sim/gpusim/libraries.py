@@ -1,0 +1,138 @@
+"""The driver's user-space files, as each layout installs them."""
+
+import functools
+import posixpath
+from pathlib import Path
+
+from . import elf
+from .answers import Caller, cuda_answers, nvml_answers
+from .layouts import MULTIARCH, NIX_DRIVER, WSL_STORE
+from .loader import write_loader_files
+from .models import branch
+from .node import Node
+from .schema import DescriptionError
+from .system import write_distribution
+from .tree import Tree
+
+NVML, CUDA = "libnvidia-ml.so.1", "libcuda.so.1"
+TABLE_MARK, TABLE_SIZE = b"gpusim answer table, 131072 bytes", 131072
+# SONAME: the NVIDIA_DRIVER_CAPABILITIES word that brings it into a container.
+CAPABILITIES = {
+    NVML: "utility",
+    "libnvidia-cfg.so.1": "utility",
+    CUDA: "compute",
+    "libnvidia-ptxjitcompiler.so.1": "compute",
+    "libnvidia-nvvm.so.4": "compute",
+    "libnvidia-encode.so.1": "video",
+    "libnvcuvid.so.1": "video",
+    "libEGL_nvidia.so.0": "graphics",
+    "libGLX_nvidia.so.0": "graphics",
+}
+FIRST_BRANCH_WITH = {
+    "nvmlDeviceGetGridLicensableFeatures_v4": 495,
+    "nvmlDeviceGetMemoryInfo_v2": 510,
+    "nvmlDeviceGetComputeRunningProcesses_v3": 510,
+    "nvmlDeviceGetGraphicsRunningProcesses_v3": 510,
+    "nvmlDeviceGetMPSComputeRunningProcesses_v3": 510,
+    "nvmlDeviceGetGpuFabricInfo": 525,
+    "nvmlDeviceGetCurrentClocksEventReasons": 535,
+}
+
+
+def file_name(soname: str, version: str) -> str:
+    return f"{soname.partition('.so')[0]}.so.{version}"
+
+
+def installed_path(node: Node, soname: str, version: str | None = None) -> str:
+    """Where the library's file is, under the driver root. WSL has no version suffixes."""
+    name = soname if node.wsl else file_name(soname, version or node.library_version or node.driver.version)
+    return f"{node.layout.libraries}/{name}"
+
+
+def library_content(node: Node, soname: str, caller: Caller) -> bytes:
+    if soname not in (NVML, CUDA):
+        return elf.shared_object(soname)
+    answers = (nvml_answers if soname == NVML else cuda_answers)(node, caller)
+    library = _with_answers(_template(node.libraries / soname), answers)
+    too_new = [name for name, first in FIRST_BRANCH_WITH.items() if branch(node.driver.version) < first]
+    for symbol in too_new + node.driver.missing_symbols:
+        library = _without_symbol(library, symbol)
+    return library
+
+
+def install_driver(node: Node) -> None:
+    layout, version = node.layout, node.library_version
+    _check_function_names(node)
+    if version:
+        _install_files(node, node.tree.under(layout.root), version)
+        _add_layout_extras(node, version)
+    folders = {"x86_64-linux-gnu.conf": [MULTIARCH, "/usr/lib64", "/usr/lib"]}
+    if node.wsl:
+        folders["ld.wsl.conf"] = [layout.libraries]
+    if layout.os_id not in ("nixos", "talos"):
+        write_loader_files(node.tree, folders)
+
+
+def _install_files(node: Node, root: Tree, version: str) -> None:
+    layout = node.layout
+    for soname in CAPABILITIES:
+        path = installed_path(node, soname)
+        root.write(path, library_content(node, soname, Caller(node.listed_gpus)), 0o755)
+        if not node.wsl:
+            root.link(f"{layout.libraries}/{soname}", posixpath.basename(path))
+    root.link(f"{layout.libraries}/libcuda.so", CUDA)
+    root.program(f"{layout.programs}/nvidia-smi")
+    if not node.wsl:
+        for family in ("tu10x", "ga10x"):
+            root.write(f"{layout.firmware}/nvidia/{version}/gsp_{family}.bin", "firmware")
+    if layout.packaged:
+        package = "libcuda1" if layout.os_id == "debian" else f"libnvidia-compute-{branch(version)}"
+        node.packages[package] = f"{version}-1"
+
+
+def _add_layout_extras(node: Node, version: str) -> None:
+    tree, layout, name = node.tree, node.layout, node.described.layout
+    if name == "debian":
+        for soname in CAPABILITIES:
+            alternative = f"/etc/alternatives/nvidia--{soname}-x86_64-linux-gnu"
+            tree.link(f"{MULTIARCH}/{soname}", alternative)
+            tree.link(alternative, f"{layout.libraries}/{soname}")
+    elif name == "runfile":
+        tree.program("/usr/bin/nvidia-uninstall")
+        tree.write("/var/log/nvidia-installer.log", f"installer version: {version}\n")
+    elif name == "operator":
+        write_distribution(tree.under(layout.root), layout)
+        write_loader_files(tree.under(layout.root), {"x86_64-linux-gnu.conf": [MULTIARCH]})
+        tree.write("/run/nvidia/validations/.driver-ctr-ready")
+    elif name == "nixos":
+        tree.link("/run/opengl-driver", NIX_DRIVER)
+    elif name == "wsl2":
+        tree.write(f"{layout.libraries}/libdxcore.so", elf.shared_object("libdxcore.so"), 0o755)
+        tree.bind(f"{WSL_STORE}/libcuda.so.1.1", tree.path(installed_path(node, CUDA)))
+        tree.bind(f"{WSL_STORE}/{NVML}", tree.path(installed_path(node, NVML)))
+
+
+def _check_function_names(node: Node) -> None:
+    faults = [fault for fault in [node.driver.fault, *(gpu.state.fault for gpu in node.gpus)] if fault]
+    calls = [fault.only_call or fault.from_call for fault in faults]
+    for name in filter(None, [*calls, *node.driver.missing_symbols]):
+        if not any(f"\0{name}\0".encode() in _template(node.libraries / each) for each in (NVML, CUDA)):
+            raise DescriptionError(f"node: the simulated driver has no function '{name}'")
+
+
+@functools.cache
+def _template(path: Path) -> bytes:
+    return path.read_bytes()
+
+
+def _with_answers(template: bytes, answers: str) -> bytes:
+    table = f"\n{answers}\0".encode()
+    if len(table) > TABLE_SIZE:
+        raise DescriptionError(f"node: the driver's state takes {len(table)} bytes; {TABLE_SIZE} fit")
+    at = template.index(TABLE_MARK)
+    return template[:at] + table + template[at + len(table) :]
+
+
+def _without_symbol(library: bytes, symbol: str) -> bytes:
+    """Misspells the name in the dynamic string table, which comes first in the file, so dlsym misses it."""
+    return library.replace(f"\0{symbol}\0".encode(), f"\0_{symbol[1:]}\0".encode(), 1)
