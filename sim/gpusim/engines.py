@@ -59,7 +59,8 @@ PRODUCTS = {
         },
     ),
     "crio": Product(
-        "1.31.3", "cri-o", "/etc/crio/crio.conf.d/99-nvidia.toml", STORAGE, {"/usr/bin/crio": "crio"} | KUBELET
+        "1.31.3", "cri-o", "/etc/crio/crio.conf.d/99-nvidia.toml", STORAGE,
+        {"/usr/bin/crio": "crio"} | KUBELET,
     ),
     "docker": Product(
         "27.3.1", "docker-ce", "/etc/docker/daemon.json", f"/run/containerd/{TASKS}/moby",

@@ -1,0 +1,106 @@
+"""Holds gpunode to its budgets of time and memory. docs/benchmarks.md gives the method."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from busy_node import GPU_PROCESSES, busy_node
+from gpusim import build_node
+from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str
+    budget: float | None = None
+
+    @property
+    def missed(self) -> bool:
+        return self.budget is not None and self.value > self.budget
+
+    def __str__(self) -> str:
+        line = f"{self.name:<52}{self.value:>9.2f} {self.unit:<2}"
+        if self.budget is None:
+            return line
+        return f"{line}   budget {self.budget:>6.2f} {self.unit:<2}   {'MISSED' if self.missed else 'met'}"
+
+
+@dataclass(frozen=True)
+class Bench:
+    gpunode: str
+    libraries: Path
+    scratch: Path
+    runs: int
+
+    def on_node(self, command: str, containers: int, processes: int) -> Command:
+        root = self.scratch / f"{containers}-{processes}"
+        build_node(busy_node(containers, processes), root, self.libraries)
+        return [self.gpunode, command, "--root", str(root)]
+
+
+def start_up(bench: Bench) -> list[Figure]:
+    floor, version = median_milliseconds([["/bin/true"], [bench.gpunode, "--version"]], 20 * bench.runs)
+    return [Figure("/bin/true", floor, "ms"), Figure("gpunode --version", version, "ms", 2 * floor + 1)]
+
+
+def doctor(bench: Bench) -> list[Figure]:
+    usual, tenfold = bench.on_node("doctor", 100, 2_000), bench.on_node("doctor", 1_000, 20_000)
+    usual_time, tenfold_time = median_milliseconds([usual, tenfold], bench.runs)
+    return [
+        Figure("doctor, 100 containers, 2,000 processes", usual_time, "ms", 100),
+        Figure("  peak memory of the largest process", peak_megabytes(usual), "MB", 20),
+        Figure("doctor, 1,000 containers, 20,000 processes", tenfold_time, "ms"),
+        Figure("  peak memory of the largest process", peak_megabytes(tenfold), "MB"),
+        Figure("  time against the smaller node", tenfold_time / usual_time, "x", 12),
+    ]
+
+
+def ps(bench: Bench) -> list[Figure]:
+    quiet, crowded = bench.on_node("ps", GPU_PROCESSES, 1_000), bench.on_node("ps", GPU_PROCESSES, 10_000)
+    quiet_time, crowded_time = median_milliseconds([quiet, crowded], bench.runs)
+    return [
+        Figure("ps, 64 GPU processes among 10,000", crowded_time, "ms", 20),
+        Figure("  peak memory of the largest process", peak_megabytes(crowded), "MB"),
+        Figure("  time against the same among 1,000", crowded_time / quiet_time, "x", 1.5),
+    ]
+
+
+BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {"start-up": start_up, "doctor": doctor, "ps": ps}
+
+
+def has_command(gpunode: str, command: str) -> bool:
+    usage = subprocess.run([gpunode, "--help"], capture_output=True, text=True, check=True).stdout
+    return any(line.split()[:1] == [command] for line in usage.splitlines())
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--gpunode", type=Path, required=True, metavar="BINARY")
+    parser.add_argument("--libraries", type=Path, required=True, metavar="DIR", help="the build's sim folder")
+    parser.add_argument("--runs", type=int, default=21, help="timed runs of each command (default 21)")
+    parser.add_argument("--only", choices=BENCHMARKS, action="append")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    gpunode, missed = str(arguments.gpunode.absolute()), False
+    for name in arguments.only or BENCHMARKS:
+        if name != "start-up" and not has_command(gpunode, name):
+            print(f"{name}: skipped, {arguments.gpunode} has no such command")
+            continue
+        with tempfile.TemporaryDirectory(prefix="gpunode-bench-") as scratch:
+            try:
+                figures = BENCHMARKS[name](Bench(gpunode, arguments.libraries, Path(scratch), arguments.runs))
+            except CommandFailed as error:
+                print(f"bench/run: {error}", file=sys.stderr)
+                return 2
+        print(*figures, sep="\n", flush=True)
+        missed |= any(figure.missed for figure in figures)
+    return int(missed)
