@@ -8,11 +8,6 @@
 namespace gpunode {
 namespace {
 
-Strength strength_named(std::string_view name) {
-  if (name == "decisive") return Strength::decisive;
-  return name == "likely" ? Strength::likely : Strength::weak;
-}
-
 std::vector<Signature> read_signatures() {
   std::vector<Signature> signatures;
   for (const Views& row : read_table("signatures.tsv")) {
@@ -36,6 +31,11 @@ bool is_as_strong(const PhraseMatch& outer, const PhraseMatch& inner) {
 }
 
 }  // namespace
+
+Strength strength_named(std::string_view name) {
+  if (name == "decisive") return Strength::decisive;
+  return name == "likely" ? Strength::likely : Strength::weak;
+}
 
 const std::vector<Signature>& all_signatures() {
   static const std::vector<Signature> signatures = read_signatures();

@@ -28,6 +28,8 @@ enum class Strength : uint8_t {
   incidental,  // it is no alarm
 };
 
+Strength strength_named(std::string_view name);
+
 // One row of data/signatures.tsv.
 struct Signature {
   std::string phrase;  // as PhraseFinder reads it

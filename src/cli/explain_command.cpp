@@ -1,0 +1,178 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/result.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "knowledge/explain.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kConfirmCommand = "gpunode doctor";
+constexpr size_t kTextColumn = 9;
+
+Result<void> feed_standard_input(ClueCollector& collector) {
+  std::string chunk(size_t{64} << 10U, '\0');
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(STDIN_FILENO, chunk.data(), chunk.size()));
+    if (count < 0) return fail_errno("standard input");
+    if (count == 0) return {};
+    collector.feed(std::string_view(chunk).substr(0, static_cast<size_t>(count)));
+  }
+}
+
+Tree cause_to_json(const Cause& cause) {
+  const CatalogEntry& entry = *cause.entry;
+  Tree fix = Tree::List();
+  for (const FixStep& step : entry.fix) {
+    fix.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
+  }
+  return Tree::object({{"id", entry.id},
+                       {"severity", name_of(entry.severity)},
+                       {"layer", name_of(entry.layer)},
+                       {"summary", entry.title},
+                       {"matched", cause.matched},
+                       {"decisive", cause.decisive},
+                       {"why", entry.cause},
+                       {"check", entry.confirm},
+                       {"confirm", kConfirmCommand},
+                       {"fix", fix},
+                       {"avoid", Tree::text_or_null(entry.avoid)}});
+}
+
+Tree code_to_json(const CodeNote& code) {
+  return Tree::object({{"kind", lower(cut(code.kind, " ").first)},
+                       {"number", code.number},
+                       {"names", code.names},
+                       {"message", Tree::text_or_null(code.message)},
+                       {"meaning", code.meaning},
+                       {"action", Tree::text_or_null(code.action)}});
+}
+
+Tree explanation_to_json(const Explanation& explanation, const std::string& suggestion) {
+  Tree causes = Tree::List();
+  for (const Cause& cause : explanation.causes) causes.push(cause_to_json(cause));
+  Tree codes = Tree::List();
+  for (const CodeNote& code : explanation.codes) codes.push(code_to_json(code));
+  return Tree::object({{"schema", "gpunode.explain/1"},
+                       {"causes", causes},
+                       {"codes", codes},
+                       {"suggestion", Tree::text_or_null(suggestion)}});
+}
+
+std::string row(const Terminal& terminal, std::string_view label, std::string_view text) {
+  if (text.empty()) return "";
+  return terminal.paint(Tone::dim, pad(fmt::format("  {}", label), kTextColumn)) +
+         terminal.wrap(text, kTextColumn) + "\n";
+}
+
+// Commands are never wrapped, so that they can be pasted.
+std::string fix_rows(const Terminal& terminal, const std::vector<FixStep>& steps) {
+  std::string out;
+  for (size_t at = 0; at < steps.size(); ++at) {
+    const std::string number = steps.size() > 1 ? fmt::format("{}. ", at + 1) : "";
+    const size_t indent = kTextColumn + number.size();
+    out += terminal.paint(Tone::dim, pad(at == 0 ? "  fix" : "", kTextColumn));
+    out += number + terminal.wrap(steps[at].text, indent) + "\n";
+    if (steps[at].command.empty()) continue;
+    out += std::string(indent + 2, ' ') + terminal.paint(Tone::cyan, steps[at].command) + "\n";
+  }
+  return out;
+}
+
+std::string render_code(const Terminal& terminal, const CodeNote& code) {
+  const std::string heading = fmt::format("{} {}", code.kind, code.number);
+  return terminal.paint(Tone::bold, heading) + (code.message.empty() ? "" : ": " + code.message) + "\n" +
+         row(terminal, "name", join(code.names)) + row(terminal, "means", code.meaning) +
+         row(terminal, "do", code.action);
+}
+
+Tone tone_of(Severity severity) {
+  if (severity == Severity::error) return Tone::red;
+  return severity == Severity::warning ? Tone::yellow : Tone::cyan;
+}
+
+// A cause that is neither the first nor settled gets only the check that tells it from the others.
+std::string render_cause(const Terminal& terminal, const Cause& cause, const Cause* previous) {
+  const CatalogEntry& entry = *cause.entry;
+  const bool in_full = previous == nullptr || cause.decisive;
+  const bool is_new_clue =
+      cause.matched != entry.id && (previous == nullptr || previous->matched != cause.matched);
+  std::string out =
+      terminal.paint(tone_of(entry.severity), fmt::format("{}[{}]", name_of(entry.severity), entry.id));
+  out += ": " + terminal.paint(Tone::bold, entry.title) + "\n";
+  if (is_new_clue) out += row(terminal, "seen", cause.matched);
+  if (in_full) out += row(terminal, "why", entry.cause);
+  out += row(terminal, "check", entry.confirm);
+  if (in_full) out += fix_rows(terminal, entry.fix) + row(terminal, "avoid", entry.avoid);
+  return out;
+}
+
+std::string render(const Terminal& terminal, const Explanation& explanation) {
+  const std::vector<Cause>& causes = explanation.causes;
+  const auto paragraph = [&](const std::string& text) { return terminal.wrap(text, 0) + "\n"; };
+  Strings blocks;
+  for (const CodeNote& code : explanation.codes) blocks.push_back(render_code(terminal, code));
+  if (causes.size() > 1 && !causes.front().decisive) {
+    blocks.push_back(
+        paragraph(fmt::format("{} fit, the likeliest first. Each check tells one from the others.",
+                              count_of(causes.size(), "cause"))));
+  }
+  const Cause* previous = nullptr;
+  for (const Cause& cause : causes) {
+    if (previous != nullptr && previous->decisive && !cause.decisive)
+      blocks.push_back(paragraph("Also possible:"));
+    blocks.push_back(render_cause(terminal, cause, previous));
+    previous = &cause;
+  }
+  if (!std::ranges::all_of(causes, &Cause::decisive)) {
+    blocks.push_back(paragraph(fmt::format(
+        "To decide, run `{}` on the node, or in the container that failed. `gpunode explain <id>` shows any "
+        "cause with its fix.",
+        kConfirmCommand)));
+  }
+  return join(blocks, "\n");
+}
+
+std::string render_nothing(const Terminal& terminal, const Options& options, const std::string& suggestion) {
+  const std::string& first = options.words.front();
+  std::string advice = fmt::format("Run `{}` on the node, or pass more of the log.", kConfirmCommand);
+  if (!suggestion.empty()) {
+    advice = fmt::format("The nearest finding id is {}.", suggestion);
+  } else if (options.words.size() == 1 && to_unsigned(first)) {
+    advice = fmt::format("Say what the number is: `xid {0}`, `cuda {0}` or `nvml {0}`.", first);
+  } else if (options.words.size() == 1 && first != "-" && ::access(first.c_str(), R_OK) == 0) {
+    advice = fmt::format("To read that file, run `gpunode explain - < {}`.", shell_word(first));
+  }
+  return terminal.wrap("No known GPU error, code or finding id is in this text. " + advice, 0) + "\n";
+}
+
+}  // namespace
+
+int run_explain(const Options& options) {
+  if (options.words.empty()) {
+    return print_error(
+        "explain needs a finding id, a code such as `xid 79`, an error message, or - for standard input",
+        kExitUsage);
+  }
+  const std::string text = join(options.words, " ");
+  ClueCollector collector;
+  if (text != "-") {
+    collector.feed(text);
+  } else if (const Result<void> read = feed_standard_input(collector); !read) {
+    return print_error(read.error().message, kExitUsage);
+  }
+
+  const Explanation explanation = explain_clues(collector.finish());
+  const bool found = !explanation.causes.empty() || !explanation.codes.empty();
+  const std::string suggestion = found ? "" : nearest_id(text);
+  const int code = found ? kExitFine : kExitUnknown;
+  if (options.json) return print_json(explanation_to_json(explanation, suggestion), code);
+  const Terminal terminal = Terminal::detect();
+  return print(found ? render(terminal, explanation) : render_nothing(terminal, options, suggestion), code);
+}
+
+}  // namespace gpunode

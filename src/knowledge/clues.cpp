@@ -1,0 +1,135 @@
+#include "knowledge/clues.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "knowledge/catalog.h"
+#include "knowledge/error_codes.h"
+#include "knowledge/xids.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kWindowSize = size_t{256} << 10U;
+// Kept on both sides of a cut, so that no match is lost or misread there.
+constexpr size_t kMargin = PhraseFinder::kLongestMatch;
+// A log can make up any number of undocumented Xids.
+constexpr size_t kMostCodes = 512;
+
+Strength strength_of(XidClass kind) {
+  if (kind == XidClass::application) return Strength::incidental;
+  return kind == XidClass::hardware ? Strength::decisive : Strength::weak;
+}
+
+Clue xid_clue(const Code& code) {
+  const Xid unlisted{.meaning = "NVIDIA does not document this number",
+                     .action = "Treat it as a warning, and see whether the GPU still works.",
+                     .causes = {"gpu-xid-fault"}};
+  const Xid* listed = find_xid(code.number);
+  const Xid& xid = listed != nullptr ? *listed : unlisted;
+  const bool has_recovered = code.is_benign && xid.kind == XidClass::verdict;
+  return {.strength = code.is_benign ? Strength::incidental : strength_of(xid.kind),
+          .causes = has_recovered ? Strings() : xid.causes,
+          .note = CodeNote{
+              .kind = "Xid", .number = code.number, .meaning = xid.meaning + ".", .action = xid.action}};
+}
+
+Clue sxid_clue(const Code& code) {
+  return {.strength = code.is_benign ? Strength::incidental : Strength::decisive,
+          .causes = {"nvlink-down"},
+          .note = CodeNote{.kind = "SXid",
+                           .number = code.number,
+                           .meaning = "An NVSwitch reported an error.",
+                           .action =
+                               "If the line says Fatal, drain the node and reset all its GPUs and switches. "
+                               "If it says Non-fatal, watch the link."}};
+}
+
+Clue error_clue(const ErrorCode& error) {
+  return {.strength = error.strength,
+          .causes = error.causes,
+          .note = CodeNote{.kind = error.api == Api::cuda ? "CUDA error" : "NVML error",
+                           .number = error.number,
+                           .names = error.names,
+                           .message = error.message,
+                           .meaning = error.meaning}};
+}
+
+Clue clue_for(const Code& code) {
+  if (code.kind == CodeKind::xid) return xid_clue(code);
+  if (code.kind == CodeKind::sxid) return sxid_clue(code);
+  return error_clue(*find_error_code(code.kind == CodeKind::cuda ? Api::cuda : Api::nvml, code.number));
+}
+
+// Empty unless every word is an id, or the "error[id]:" of a report.
+std::vector<Clue> id_clues(std::string_view text) {
+  std::vector<Clue> clues;
+  for (const std::string_view word : words(text, " \n,")) {
+    const std::string_view bare = trim(contains(word, "[") ? cut(word, "[").second : word, "]:\"'`");
+    const std::string id = replace_all(lower(bare), "_", "-");
+    if (find_entry(id) == nullptr) return {};
+    clues.push_back({.text = id, .strength = Strength::decisive, .causes = {id}});
+  }
+  return clues;
+}
+
+// `matches` are in the order of their starts.
+bool lies_in_any(const Span& span, const std::vector<PhraseMatch>& matches) {
+  auto match = std::ranges::lower_bound(matches, span.begin - std::min(span.begin, kMargin), {},
+                                        [](const PhraseMatch& each) { return each.span.begin; });
+  for (; match != matches.end() && match->span.begin < span.end; ++match) {
+    if (match->span.overlaps(span) && all_signatures()[match->phrase].strength != Strength::weak) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void ClueCollector::feed(std::string_view bytes) {
+  for (size_t at = 0; at < bytes.size(); at += kWindowSize) {
+    cleaner_.feed(bytes.substr(at, kWindowSize), window_);
+    if (window_.size() < kWindowSize) continue;
+    search(window_.size() - kMargin);
+    window_.erase(0, window_.size() - 2 * kMargin);
+    searched_ = kMargin;
+  }
+}
+
+std::vector<Clue> ClueCollector::finish() {
+  cleaner_.finish(window_);
+  if (searched_ == 0 && window_.size() < kMargin) {
+    if (std::vector<Clue> ids = id_clues(window_); !ids.empty()) return ids;
+    if (const std::optional<Code> code = parse_code_query(window_)) add_code(*code, false);
+  }
+  search(window_.size());
+  messages_.insert(messages_.end(), codes_.begin(), codes_.end());
+  return std::move(messages_);
+}
+
+void ClueCollector::search(size_t limit) {
+  const auto is_new = [&](const Span& span) { return span.begin >= searched_ && span.begin < limit; };
+  const std::vector<PhraseMatch> matches = locate_signatures(window_);
+  for (const PhraseMatch& match : matches) {
+    if (!is_new(match.span) || !seen_signatures_.insert(match.phrase).second) continue;
+    const Signature& signature = all_signatures()[match.phrase];
+    messages_.push_back({.text = match.text, .strength = signature.strength, .causes = signature.causes});
+  }
+  for (const auto& [code, span] : find_code_mentions(window_)) {
+    if (!is_new(span) || seen_codes_.contains(code)) continue;
+    const bool is_error_code = code.kind == CodeKind::cuda || code.kind == CodeKind::nvml;
+    add_code(code, is_error_code && lies_in_any(span, matches));
+  }
+}
+
+void ClueCollector::add_code(const Code& code, bool is_in_message) {
+  const bool is_undocumented =
+      code.kind == CodeKind::sxid || (code.kind == CodeKind::xid && find_xid(code.number) == nullptr);
+  if (is_undocumented && seen_codes_.size() >= kMostCodes) return;
+  seen_codes_.insert(code);
+  Clue& clue = codes_.emplace_back(clue_for(code));
+  clue.text = fmt::format("{} {}", clue.note->kind, code.number);
+  // The message around the code knows its causes better.
+  if (is_in_message) clue.causes.clear();
+}
+
+}  // namespace gpunode

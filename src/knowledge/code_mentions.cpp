@@ -1,0 +1,154 @@
+#include "knowledge/code_mentions.h"
+
+#include <algorithm>
+
+#include "base/pattern.h"
+#include "knowledge/error_codes.h"
+#include "knowledge/xids.h"
+
+namespace gpunode {
+namespace {
+
+using Mentions = std::vector<CodeMention>;
+
+int number_in(std::string_view digits) { return static_cast<int>(to_integer(digits).value_or(0)); }
+CodeKind kind_of(Api api) { return api == Api::cuda ? CodeKind::cuda : CodeKind::nvml; }
+
+// Calls `visit(groups, span, rest of the line)` for each match that does not run on into a version, a time
+// or a date. Every pattern ends in its number.
+template <class Visit>
+void for_each_number(const Pattern& pattern, std::string_view text, Visit visit) {
+  constexpr size_t kLongestRest = 200;
+  for (size_t from = 0; const std::optional<Views> groups = pattern.find(text.substr(from));) {
+    const auto begin = static_cast<size_t>(groups->front().data() - text.data());
+    from = begin + groups->front().size();
+    const std::string_view rest = cut(text.substr(from, kLongestRest), "\n").first;
+    const bool runs_on =
+        rest.size() > 1 && contains(".:-/", rest.substr(0, 1)) && rest[1] >= '0' && rest[1] <= '9';
+    if (!runs_on) visit(*groups, Span{begin, from}, rest);
+  }
+}
+
+bool reads_as_benign(std::string_view rest) {
+  return contains(rest, "Nonfatal") || contains(rest, "Non-fatal") || contains(rest, "to 0x0 (None)");
+}
+
+void find_kernel_xids(std::string_view text, Mentions& mentions) {
+  static const Pattern pattern(R"((?i)\b(s?)xid ?\((?:PCI:)?[0-9a-f]+:[^()\n]{1,48}\):?\s*(\d{1,5})\b)");
+  for_each_number(pattern, text, [&](const Views& groups, Span span, std::string_view rest) {
+    const CodeKind kind = groups[1].empty() ? CodeKind::xid : CodeKind::sxid;
+    // An SXid's further lines repeat its number without saying whether it was fatal.
+    const bool is_benign = reads_as_benign(rest) || (kind == CodeKind::sxid && !contains(rest, "Fatal"));
+    mentions.push_back({{kind, number_in(groups[2]), is_benign}, span});
+  });
+}
+
+// Databases and DHCP have xids too, so outside the kernel's form only NVIDIA's numbers count.
+void find_quoted_xids(std::string_view text, Mentions& mentions) {
+  static const Pattern pattern(
+      R"((?i)(?:\b|_)xids?(?:[ _]?(?:errors?|codes?|events?))?(?:\{[^{}\n]{0,900}\})?[ :=#_"-]{0,4})"
+      R"((\d{1,3}(?:(?:, ?| and )\d{1,3}){0,15})\b)");
+  for_each_number(pattern, text, [&](const Views& groups, Span span, std::string_view rest) {
+    for (const std::string_view digits : words(groups[1], ", andAND")) {
+      const int number = number_in(digits);
+      if (find_xid(number) != nullptr)
+        mentions.push_back({{CodeKind::xid, number, reads_as_benign(rest)}, span});
+    }
+  });
+}
+
+void find_numbered(Api api, const Pattern& pattern, std::string_view text, Mentions& mentions) {
+  for_each_number(pattern, text, [&](const Views& groups, Span span, std::string_view /*rest*/) {
+    const int number = number_in(groups[1]);
+    if (find_error_code(api, number) != nullptr) mentions.push_back({{kind_of(api), number}, span});
+  });
+}
+
+void find_numbered_errors(std::string_view text, Mentions& mentions) {
+  // "cuda error 802", "CUDA failure: 35", "cuInit returned 999", "cudaGetDeviceCount(). Error 802"
+  static const Pattern cuda(
+      R"(\b(?:(?i:cuda(?: runtime| driver)?[ _]?(?:error|err|failure|status|result)(?:_t)?|curesult|cuinit err))"
+      R"(|(?:cu|cuda)[A-Z]\w+(?:\(\w*\))?[.:,]? )"
+      R"((?i:returned|returns|failed|error|->)(?: with)?(?i: error| status| result)?))"
+      R"((?i:[ _]?code)?[ :=#(\[']{1,4}(\d{1,3})\b)");
+  static const Pattern nvml(
+      R"((?i)\bnvml(?:[ _]?(?:error|err|return|status)(?:_t)?|\w*(?:\(\))?:? (?:returned|failed)(?: with)?(?: error)?))"
+      R"((?:[ _]?code)?[ :=#(\[']{1,4}(\d{1,3})\b)");
+  find_numbered(Api::cuda, cuda, text, mentions);
+  find_numbered(Api::nvml, nvml, text, mentions);
+}
+
+// A message is a phrase by itself only where it is too long to be another program's.
+Strings phrases_of(const ErrorCode& code) {
+  constexpr size_t kWordsOfDistinctMessage = 7;
+  Strings phrases = code.names;
+  const std::string& message = code.message;
+  if (message.empty()) return phrases;
+  if (code.api == Api::nvml) {
+    // NVIDIA's Go bindings print the name without "NVML_".
+    const std::string go_name = code.names.front().substr(std::string_view("NVML_").size());
+    phrases.insert(phrases.end(), {"NVML: " + message, "NVML error: " + message, "NVML: " + go_name});
+    return phrases;
+  }
+  phrases.insert(phrases.end(),
+                 {"CUDA error: " + message, "CUDA failure: " + message, "CUDA runtime error: " + message,
+                  "Error " + std::to_string(code.number) + ": " + message});
+  if (words(message).size() >= kWordsOfDistinctMessage) phrases.push_back(message);
+  return phrases;
+}
+
+struct NamedCodes {
+  std::vector<Code> codes;  // one for each phrase
+  PhraseFinder finder;
+};
+
+NamedCodes index_named_codes() {
+  std::vector<Code> codes;
+  Strings phrases;
+  for (const ErrorCode& code : all_error_codes()) {
+    for (std::string& phrase : phrases_of(code)) {
+      // Two codes share a message; it stands for the first.
+      if (has(phrases, phrase)) continue;
+      codes.push_back({kind_of(code.api), code.number});
+      phrases.push_back(std::move(phrase));
+    }
+  }
+  return {std::move(codes), PhraseFinder(phrases)};
+}
+
+void find_named_errors(std::string_view text, Mentions& mentions) {
+  static const NamedCodes named = index_named_codes();
+  for (const PhraseMatch& match : outermost(named.finder.find(text))) {
+    mentions.push_back({named.codes[match.phrase], match.span});
+  }
+}
+
+}  // namespace
+
+Mentions find_code_mentions(std::string_view clean_text) {
+  Mentions mentions;
+  find_kernel_xids(clean_text, mentions);
+  find_quoted_xids(clean_text, mentions);
+  find_numbered_errors(clean_text, mentions);
+  find_named_errors(clean_text, mentions);
+  std::ranges::stable_sort(mentions, {}, [](const CodeMention& mention) { return mention.span.begin; });
+  return mentions;
+}
+
+std::optional<Code> parse_code_query(std::string_view clean_text) {
+  // Below this, "error 2" or "error 404" is more likely the system's or a web server's.
+  constexpr int kFirstDistinctCudaError = 700;
+  static const Pattern pattern(R"(^\s*(s?xid|cuda|nvml|error)[ :=#-]*(\d{1,5})[\s:.]*$)");
+  const std::string query = lower(clean_text);
+  const std::optional<Views> groups = pattern.find(query);
+  if (!groups) return std::nullopt;
+  const std::string_view word = (*groups)[1];
+  const int number = number_in((*groups)[2]);
+  if (number == 0 || (word == "error" && number < kFirstDistinctCudaError)) return std::nullopt;
+  if (word.ends_with("xid")) return Code{word == "xid" ? CodeKind::xid : CodeKind::sxid, number};
+  const Api api = word == "nvml" ? Api::nvml : Api::cuda;
+  if (find_error_code(api, number) == nullptr) return std::nullopt;
+  return Code{kind_of(api), number};
+}
+
+}  // namespace gpunode

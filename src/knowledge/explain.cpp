@@ -1,0 +1,138 @@
+#include "knowledge/explain.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+namespace gpunode {
+namespace {
+
+// Any cause of an earlier tier outranks all causes of a later one.
+enum class Tier : uint8_t { settled, likely, programs_own, weak, incidental };
+
+struct Candidate {
+  Cause cause;
+  Tier tier = Tier::incidental;
+  double votes = 0;
+};
+
+Tier tier_of(const Clue& clue) {
+  if (clue.strength == Strength::incidental) return Tier::incidental;
+  if (clue.strength == Strength::weak) return Tier::weak;
+  // A broken node makes programs fault too, so their faults come after any sign of one.
+  const CatalogEntry& first = *find_entry(clue.causes.front());
+  if (first.layer == Layer::workload && first.severity == Severity::info) return Tier::programs_own;
+  return clue.strength == Strength::decisive ? Tier::settled : Tier::likely;
+}
+
+// A clue has one vote, which its causes share as 1 : 1/2 : 1/3 and so on.
+double share_of(size_t place, size_t count) {
+  double total = 0;
+  for (size_t at = 1; at <= count; ++at) total += 1.0 / static_cast<double>(at);
+  return 1.0 / static_cast<double>(place + 1) / total;
+}
+
+// An ambiguous clue is accounted for when a stronger one points at one of its causes.
+Strings open_causes(const Clue& clue, const std::vector<Clue>& clues) {
+  Strings accounted;
+  for (const Clue& other : clues) {
+    if (tier_of(other) < tier_of(clue) && has(clue.causes, other.causes.front())) {
+      add_once(accounted, other.causes.front());
+    }
+  }
+  return accounted.empty() ? clue.causes : accounted;
+}
+
+// The strongest clue for each list of causes: one fault that is worded twice gets no second vote.
+std::vector<Clue> distinct_clues(std::vector<Clue> clues) {
+  std::erase_if(clues, [](const Clue& clue) { return clue.causes.empty(); });
+  std::ranges::stable_sort(clues, {}, tier_of);
+  std::set<Strings> seen;
+  std::vector<Clue> distinct;
+  for (Clue& clue : clues) {
+    if (seen.insert(clue.causes).second) distinct.push_back(std::move(clue));
+  }
+  return distinct;
+}
+
+std::vector<Candidate> count_votes(const std::vector<Clue>& clues) {
+  constexpr double kWeightOfWeakerClue = 0.25;
+  std::map<std::string, Candidate> by_id;
+  for (const Clue& clue : clues) {
+    const Strings causes = open_causes(clue, clues);
+    for (size_t place = 0; place < causes.size(); ++place) {
+      const bool decisive = clue.strength == Strength::decisive && place == 0;
+      const Tier tier = decisive ? tier_of(clue) : std::max(tier_of(clue), Tier::likely);
+      Candidate& candidate = by_id[causes[place]];
+      if (candidate.cause.entry == nullptr || tier < candidate.tier) {
+        candidate.cause = {find_entry(causes[place]), clue.text, decisive};
+        candidate.tier = tier;
+      }
+      candidate.votes += share_of(place, causes.size()) * (tier > candidate.tier ? kWeightOfWeakerClue : 1);
+    }
+  }
+  std::vector<Candidate> candidates;
+  for (auto& [id, candidate] : by_id) candidates.push_back(std::move(candidate));
+  return candidates;
+}
+
+// Among settled causes, the gravest in the lowest layer is the root. The catalog is in layer order.
+auto rank_of(const Candidate& candidate) {
+  const double votes = candidate.tier == Tier::settled ? 0 : candidate.votes;
+  return std::tuple(candidate.tier, -votes, candidate.cause.entry->severity, candidate.cause.entry);
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), size_t{0});
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = row[at];
+      row[at] = std::min({replaced, row[at] + 1, row[at - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+Explanation explain_clues(const std::vector<Clue>& clues) {
+  Explanation explanation;
+  std::vector<Candidate> candidates = count_votes(distinct_clues(clues));
+  std::ranges::sort(candidates, {}, rank_of);
+  for (Candidate& candidate : candidates) explanation.causes.push_back(std::move(candidate.cause));
+
+  std::set<std::string> noted;
+  for (const Clue& clue : clues) {
+    if (clue.note && noted.insert(clue.text).second) explanation.codes.push_back(*clue.note);
+  }
+  return explanation;
+}
+
+Explanation explain_text(std::string_view text) {
+  ClueCollector collector;
+  collector.feed(text);
+  return explain_clues(collector.finish());
+}
+
+std::string nearest_id(std::string_view word) {
+  constexpr size_t kShortest = 5;
+  constexpr size_t kLongest = 64;
+  if (word.size() < kShortest || word.size() > kLongest) return "";
+  const std::string typed = replace_all(replace_all(lower(word), "_", "-"), " ", "-");
+  std::string nearest;
+  size_t least = typed.size() / 4 + 1;
+  for (const CatalogEntry& entry : catalog()) {
+    const size_t distance = contains(entry.id, typed) ? 1 : edit_distance(typed, entry.id);
+    if (distance >= least) continue;
+    least = distance;
+    nearest = entry.id;
+  }
+  return nearest;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "knowledge/catalog.h"
+#include "knowledge/clues.h"
+
+namespace gpunode {
+
+struct Cause {
+  const CatalogEntry* entry = nullptr;  // never null
+  std::string matched;                  // the strongest clue to it
+  bool decisive = false;                // that clue alone settles it
+};
+
+struct Explanation {
+  std::vector<Cause> causes;  // the likeliest first
+  std::vector<CodeNote> codes;
+};
+
+Explanation explain_clues(const std::vector<Clue>& clues);
+Explanation explain_text(std::string_view text);
+
+// The finding id that `word` is a misspelling or a part of, or "".
+std::string nearest_id(std::string_view word);
+
+}  // namespace gpunode
