@@ -104,3 +104,7 @@ def main() -> int:
         print(*figures, sep="\n", flush=True)
         missed |= any(figure.missed for figure in figures)
     return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

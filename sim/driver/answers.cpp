@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 
 namespace sim {
 namespace {
@@ -21,7 +22,7 @@ Answer::Answer(Handle device, const char* call, std::initializer_list<unsigned> 
   std::array<char, 160> question{};
   const auto append = [&](const char* format, auto... values) {
     const size_t used = std::strlen(question.data());
-    std::snprintf(question.data() + used, question.size() - used, format, values...);
+    std::ignore = std::snprintf(question.data() + used, question.size() - used, format, values...);
   };
   append("\n%lu %s", device, call);
   for (const unsigned argument : arguments) append(" %u", argument);

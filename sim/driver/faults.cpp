@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 
 namespace sim {
 namespace {
@@ -29,8 +30,8 @@ bool applies(Handle device, Extent extent, bool is_named_call) {
 
 [[noreturn]] void crash() {
   ::prctl(PR_SET_DUMPABLE, 0);  // leaves no core file
-  std::signal(SIGSEGV, SIG_DFL);
-  std::raise(SIGSEGV);
+  std::ignore = std::signal(SIGSEGV, SIG_DFL);
+  std::ignore = std::raise(SIGSEGV);
   std::abort();
 }
 
@@ -47,7 +48,7 @@ unsigned suffer(Handle device, const char* call) {
 
   switch (kind) {
     case Kind::stubborn_hang:
-      std::signal(SIGTERM, SIG_IGN);
+      std::ignore = std::signal(SIGTERM, SIG_IGN);
       hang();
     case Kind::hang:
       hang();

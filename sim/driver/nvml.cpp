@@ -1,5 +1,6 @@
 // libnvidia-ml.so.1: each function copies its line of the answer table into NVML's structures.
 #include <cstdio>
+#include <tuple>
 
 #include "answers.h"
 #include "driver/nvml_api.h"
@@ -63,7 +64,7 @@ Status list_processes(const char* call, Device device, unsigned* count, ProcessI
 
 }  // namespace
 
-// NOLINTBEGIN(cppcoreguidelines-macro-usage,readability-identifier-naming): the names are NVIDIA's
+// NOLINTBEGIN(bugprone-macro-parentheses,cppcoreguidelines-macro-usage,readability-identifier-naming)
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -145,10 +146,10 @@ Status nvmlDeviceGetPciInfo_v3(Device device, PciInfo* out) {
   *out = {};
   const Status status =
       Call(__func__, device).numbers(out->domain, out->bus, out->device, out->device_id, out->subsystem_id);
-  std::snprintf(out->legacy_bus_id.data(), out->legacy_bus_id.size(), "%04X:%02X:%02X.0",
-                out->domain & 0xffffU, out->bus & 0xffU, out->device & 0xffU);
-  std::snprintf(out->bus_id.data(), out->bus_id.size(), "%08X:%02X:%02X.0", out->domain, out->bus,
-                out->device);
+  std::ignore = std::snprintf(out->legacy_bus_id.data(), out->legacy_bus_id.size(), "%04X:%02X:%02X.0",
+                              out->domain & 0xffffU, out->bus & 0xffU, out->device & 0xffU);
+  std::ignore = std::snprintf(out->bus_id.data(), out->bus_id.size(), "%08X:%02X:%02X.0", out->domain,
+                              out->bus, out->device);
   return status;
 }
 
@@ -203,4 +204,4 @@ Status nvmlDeviceGetProcessUtilization(Device device, ProcessSample* out, unsign
 
 }  // extern "C"
 #pragma GCC visibility pop
-// NOLINTEND(cppcoreguidelines-macro-usage,readability-identifier-naming)
+// NOLINTEND(bugprone-macro-parentheses,cppcoreguidelines-macro-usage,readability-identifier-naming)
