@@ -1,0 +1,124 @@
+"""gpunode explain, as a user runs it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[2]
+MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
+
+
+@pytest.fixture
+def explain(gpunode):
+    def run(*words, **options):
+        return json.loads(gpunode("explain", "--output", "json", *words, **options).stdout)
+
+    return run
+
+
+def ids(report):
+    return [cause["id"] for cause in report["causes"]]
+
+
+def test_json_names_the_cause_what_matched_and_how_to_confirm(explain):
+    report = explain(MISMATCH)
+    first = report["causes"][0]
+    assert report["schema"] == "gpunode.explain/1"
+    assert (first["id"], first["decisive"]) == ("driver-version-mismatch", True)
+    assert (first["matched"], first["confirm"]) == ("Driver/library version mismatch", "gpunode doctor")
+    assert first["summary"] and first["fix"]
+    assert [(code["kind"], code["number"]) for code in report["codes"]] == [("nvml", 18)]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["xid", "79"], "gpu-fell-off-bus"),
+        (["XID 119"], "gsp-firmware-failure"),
+        (["sxid", "20034"], "nvlink-down"),
+        (["cuda", "35"], "driver-libs-not-injected"),
+        (["Error", "802:"], "fabric-manager-not-running"),
+        (["nvml", "18"], "driver-version-mismatch"),
+        (["CUDA_ERROR_SYSTEM_NOT_READY"], "fabric-manager-not-running"),
+        (["cdi-spec-stale"], "cdi-spec-stale"),
+    ],
+)
+def test_short_questions(explain, words, cause):
+    assert ids(explain(*words))[0] == cause
+
+
+def test_an_ambiguous_message_says_how_to_tell_its_causes_apart(gpunode):
+    text = gpunode("explain", "Failed to initialize NVML: Unknown Error").stdout
+    assert "2 causes fit" in text and text.count("  check  ") == 2
+    assert text.index("error[device-access-revoked]") < text.index("error[no-cgroups-misset]")
+
+
+def test_a_code_without_a_finding_is_still_explained(gpunode):
+    assert "NVML_ERROR_NOT_SUPPORTED" in gpunode("explain", "nvml", "3").stdout
+
+
+@pytest.mark.parametrize("text", ["", "connection refused", "step 79 of 119 done, 802 samples"])
+def test_unknown_text_exits_3(explain, text):
+    assert ids(explain("-", stdin=text, exits=(3,))) == []
+
+
+@pytest.mark.parametrize(
+    ("word", "hint"), [("cdi-spec-stael", "cdi-spec-stale"), ("79", "xid 79"), (__file__, "explain - <")]
+)
+def test_a_near_miss_gets_a_hint(gpunode, word, hint):
+    assert hint in " ".join(gpunode("explain", word, exits=(3,)).stdout.split())
+
+
+def test_no_argument_is_bad_usage(gpunode):
+    done = gpunode("explain", exits=(2,))
+    assert done.stderr and not done.stdout
+
+
+def test_unreadable_input_is_an_error(binary, tmp_path):
+    folder = os.open(tmp_path, os.O_RDONLY)
+    done = subprocess.run([binary, "explain", "-"], stdin=folder, capture_output=True, text=True)
+    os.close(folder)
+    assert done.returncode == 2 and "standard input" in done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_log_saved_on_windows(binary, encoding):
+    log = f"début\r\n{MISMATCH}\r\n".encode(encoding)
+    done = subprocess.run([binary, "explain", "-"], input=log, capture_output=True, check=True)
+    assert b"error[driver-version-mismatch]" in done.stdout
+
+
+def test_control_characters_do_not_reach_the_terminal(gpunode):
+    text = gpunode("explain", "-", stdin="unsatisfied condition: cuda>=12.8\x1b]0;title\x07\u202e").stdout
+    assert "cuda>=12.8" in text and text.replace("\n", "").isprintable()
+
+
+def test_memory_does_not_grow_with_an_endless_line(binary):
+    def peak_kib(process):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0])
+
+    two_mib = b"loss=0.79" * 233_000
+    with subprocess.Popen(
+        [binary, "explain", "-"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={"ASAN_OPTIONS": "quarantine_size_mb=0"},
+    ) as process:
+        process.stdin.write(two_mib * 2)
+        before = peak_kib(process)
+        process.stdin.write(two_mib * 6)
+        growth = peak_kib(process) - before
+        output, _ = process.communicate(f" {MISMATCH}".encode())
+    assert growth < 6 * 1024
+    assert b"error[driver-version-mismatch]" in output
+
+
+def test_the_findings_reference_is_current():
+    command = [sys.executable, PROJECT / "tools/findings_reference.py", "--check"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
