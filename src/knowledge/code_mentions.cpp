@@ -67,7 +67,7 @@ void find_numbered(Api api, const Pattern& pattern, std::string_view text, Menti
 void find_numbered_errors(std::string_view text, Mentions& mentions) {
   // "cuda error 802", "CUDA failure: 35", "cuInit returned 999", "cudaGetDeviceCount(). Error 802"
   static const Pattern cuda(
-      R"(\b(?:(?i:cuda(?: runtime| driver)?[ _]?(?:error|err|failure|status|result)(?:_t)?|curesult|cuinit err))"
+      R"(\b(?:(?i:cuda(?:rt| runtime| driver)?(?: library)?(?: init)?[ _]?(?:error|err|failure|status|result)(?:_t)?|curesult|cuinit err))"
       R"(|(?:cu|cuda)[A-Z]\w+(?:\(\w*\))?[.:,]? )"
       R"((?i:returned|returns|failed|error|->)(?: with)?(?i: error| status| result)?))"
       R"((?i:[ _]?code)?[ :=#(\[']{1,4}(\d{1,3})\b)");

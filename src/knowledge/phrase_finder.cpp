@@ -15,7 +15,9 @@ constexpr std::string_view kGap = " ... ";
 // In letters and digits: room for a container's root path with its 64-digit id.
 constexpr size_t kLongestGap = 200;
 constexpr size_t kLongestWord = 160;
-constexpr size_t kStartLength = sizeof(uint32_t);
+// A phrase is filed under the longest of these starts that it has. Hundreds begin with "cuda error".
+constexpr size_t kShortStart = 4;
+constexpr size_t kLongStart = 12;
 constexpr unsigned kHashBits = 12;
 
 // The lower case of each letter or digit, and zero for everything else.
@@ -57,10 +59,12 @@ struct Letters {
   std::vector<uint32_t> places;
 };
 
-size_t hash_of_start(const char* letters) {
-  uint32_t start = 0;
-  std::memcpy(&start, letters, kStartLength);
-  return (start * 2654435761U) >> (32 - kHashBits);
+size_t hash_of_start(const char* letters, size_t length) {
+  uint32_t head = 0;
+  uint32_t tail = 0;
+  std::memcpy(&head, letters, sizeof head);
+  std::memcpy(&tail, letters + length - sizeof tail, sizeof tail);
+  return (head * 2654435761U + tail * 2246822519U) >> (32 - kHashBits);
 }
 
 std::vector<Fragment> parse_phrase(std::string_view phrase) {
@@ -117,23 +121,31 @@ std::optional<PhraseMatch> match_at(const Letters& log, size_t start,
 PhraseFinder::PhraseFinder(const Strings& phrases) : by_start_(size_t{1} << kHashBits) {
   for (const std::string& phrase : phrases) {
     const std::vector<Fragment>& fragments = phrases_.emplace_back(parse_phrase(phrase));
-    if (fragments.empty() || fragments.front().letters.size() < kStartLength) continue;
-    by_start_[hash_of_start(fragments.front().letters.data())].push_back(
-        static_cast<uint32_t>(phrases_.size() - 1));
+    if (fragments.empty() || fragments.front().letters.size() < kShortStart) continue;
+    const std::string& letters = fragments.front().letters;
+    const size_t length = letters.size() < kLongStart ? kShortStart : kLongStart;
+    by_start_[hash_of_start(letters.data(), length)].push_back(static_cast<uint32_t>(phrases_.size() - 1));
   }
 }
 
 std::vector<PhraseMatch> PhraseFinder::find(std::string_view text) const {
   const Letters log(text);
   std::vector<PhraseMatch> matches;
-  for (size_t at = 0; at + kStartLength <= log.letters.size(); ++at) {
-    if (!log.word_breaks_before(at)) continue;
-    for (const uint32_t phrase : by_start_[hash_of_start(&log.letters[at])]) {
+  const auto try_phrases = [&](size_t at, size_t hash) {
+    for (const uint32_t phrase : by_start_[hash]) {
       if (std::optional<PhraseMatch> match = match_at(log, at, phrases_[phrase])) {
         match->phrase = phrase;
         matches.push_back(std::move(*match));
       }
     }
+  };
+  for (size_t at = 0; at + kShortStart <= log.letters.size(); ++at) {
+    if (!log.word_breaks_before(at)) continue;
+    const size_t short_hash = hash_of_start(&log.letters[at], kShortStart);
+    try_phrases(at, short_hash);
+    if (at + kLongStart > log.letters.size()) continue;
+    const size_t long_hash = hash_of_start(&log.letters[at], kLongStart);
+    if (long_hash != short_hash) try_phrases(at, long_hash);
   }
   return matches;
 }

@@ -45,6 +45,7 @@ TEST(CodeMentions, AreReadFromTheWordsAroundThem) {
   using enum CodeKind;
   const std::vector<std::pair<std::string, Codes>> cases = {
       {"cuInit returned 999", {{cuda, 999}}},
+      {"cuda driver library init failure: 802", {{cuda, 802}}},
       {"cuInit(0) failed with error code: 3", {{cuda, 3}}},
       {"cudaGetDeviceCount returned 35\n-> see above", {{cuda, 35}}},
       {"Error 802: system not yet initialized", {{cuda, 802}}},
