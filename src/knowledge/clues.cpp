@@ -127,7 +127,7 @@ void ClueCollector::add_code(const Code& code, bool is_in_message) {
   if (is_undocumented && seen_codes_.size() >= kMostCodes) return;
   seen_codes_.insert(code);
   Clue& clue = codes_.emplace_back(clue_for(code));
-  clue.text = fmt::format("{} {}", clue.note->kind, code.number);
+  if (clue.note) clue.text = fmt::format("{} {}", clue.note->kind, code.number);
   // The message around the code knows its causes better.
   if (is_in_message) clue.causes.clear();
 }

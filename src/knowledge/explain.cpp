@@ -74,6 +74,7 @@ std::vector<Candidate> count_votes(const std::vector<Clue>& clues) {
     }
   }
   std::vector<Candidate> candidates;
+  candidates.reserve(by_id.size());
   for (auto& [id, candidate] : by_id) candidates.push_back(std::move(candidate));
   return candidates;
 }

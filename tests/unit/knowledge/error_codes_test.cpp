@@ -63,7 +63,7 @@ TEST(CodeMentions, AreReadFromTheWordsAroundThem) {
       {"SXid (PCI:0000:05:00.0): 20034, Fatal, Link 62", {{sxid, 20034}}},
       {"SXid (PCI:0000:05:00.0): 12028, Non-fatal, Link 32", {{sxid, 12028, true}}},
       {"XidCriticalError: Xid=79 on Device=GPU-1", {{xid, 79}}},
-      {"DCGM_FI_DEV_XID_ERRORS{gpu=\"0\",device=\"nvidia0\"} 48", {{xid, 48}}},
+      {R"(DCGM_FI_DEV_XID_ERRORS{gpu="0",device="nvidia0"} 48)", {{xid, 48}}},
       {"saw Xids 48, 63 and 94", {{xid, 48}, {xid, 63}, {xid, 94}}},
   };
   for (const auto& [text, codes] : cases) EXPECT_EQ(codes_in(text), codes) << text;

@@ -126,7 +126,8 @@ TEST(Signatures, HarmlessLinesMatchNothing) {
 TEST(Signatures, DamagedTextGivesPrintableMatches) {
   const Strings debris = {"\\",   "\\x", "\\u00", "\x1b[", "#012", "NVRM:", "\n", std::string(1, '\0'),
                           "\xff", "^[[", "&"};
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the run must repeat
+  // NOLINTNEXTLINE(bugprone-random-generator-seed,cert-msc32-c,cert-msc51-cpp): the run must repeat
+  std::mt19937 random(1);
   size_t matches = 0;
   for (int round = 0; round < 2000; ++round) {
     std::string log = replace_all(all_signatures()[random() % all_signatures().size()].phrase, "*", "\x07x");
