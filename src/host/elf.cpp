@@ -1,0 +1,132 @@
+#include "host/elf.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+#if defined(__aarch64__)
+constexpr uint16_t kMachine = EM_AARCH64;
+#elif defined(__powerpc64__)
+constexpr uint16_t kMachine = EM_PPC64;
+#else
+constexpr uint16_t kMachine = EM_X86_64;
+#endif
+
+constexpr size_t kMaxSegments = 256;
+constexpr size_t kMaxDynamicEntries = 1024;
+constexpr size_t kMaxTextSize = 4096;
+
+template <class Record>
+std::optional<std::vector<Record>> read_records(const ByteSource& source, uint64_t offset, size_t count) {
+  const std::string bytes = source(offset, count * sizeof(Record));
+  if (count == 0 || bytes.size() != count * sizeof(Record)) return std::nullopt;
+  std::vector<Record> records(count);
+  std::memcpy(records.data(), bytes.data(), bytes.size());
+  return records;
+}
+
+std::string read_string(const ByteSource& source, uint64_t offset) {
+  std::string text = source(offset, kMaxTextSize);
+  text.resize(std::min(text.size(), text.find('\0')));
+  return text;
+}
+
+std::optional<uint64_t> offset_of(const std::vector<Elf64_Phdr>& segments, uint64_t address) {
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_LOAD && address >= segment.p_vaddr &&
+        address - segment.p_vaddr < segment.p_filesz) {
+      return segment.p_offset + (address - segment.p_vaddr);
+    }
+  }
+  return std::nullopt;
+}
+
+// Elf64_Dyn without its union.
+struct DynamicEntry {
+  int64_t tag;
+  uint64_t value;
+};
+
+Result<void> read_dynamic(const ByteSource& source, const std::vector<Elf64_Phdr>& segments,
+                          const Elf64_Phdr& dynamic, Elf& elf) {
+  const size_t count = std::min<size_t>(dynamic.p_filesz / sizeof(DynamicEntry), kMaxDynamicEntries);
+  auto entries = read_records<DynamicEntry>(source, dynamic.p_offset, count);
+  if (!entries) return fail("its dynamic section is cut short");
+  entries->erase(std::ranges::find(*entries, DT_NULL, &DynamicEntry::tag), entries->end());
+  const auto table = std::ranges::find(*entries, DT_STRTAB, &DynamicEntry::tag);
+  const auto strings = table != entries->end() ? offset_of(segments, table->value) : std::nullopt;
+  if (!strings) return fail("it has no string table");
+  for (const auto& [tag, value] : *entries) {
+    if (tag == DT_SONAME) elf.soname = read_string(source, *strings + value);
+    if (tag == DT_RPATH) elf.rpath = read_string(source, *strings + value);
+    if (tag == DT_RUNPATH) elf.runpath = read_string(source, *strings + value);
+    if (tag == DT_NEEDED) elf.needed.push_back(read_string(source, *strings + value));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Elf> parse_elf(const ByteSource& source) {
+  if (source(0, SELFMAG) != ELFMAG) return fail("not an ELF file");
+  const auto headers = read_records<Elf64_Ehdr>(source, 0, 1);
+  if (!headers) return fail("its ELF header is cut short");
+  const Elf64_Ehdr& header = headers->front();
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine) return Elf();
+  if (header.e_phentsize != sizeof(Elf64_Phdr) || header.e_phnum > kMaxSegments)
+    return fail("its ELF header is malformed");
+  const auto segments = read_records<Elf64_Phdr>(source, header.e_phoff, header.e_phnum);
+  if (!segments) return fail("its program headers are cut short");
+
+  Elf elf{.native = true};
+  for (const Elf64_Phdr& segment : *segments) {
+    if (segment.p_type == PT_INTERP) elf.interpreter = read_string(source, segment.p_offset);
+    // The loader would map the missing part, and the program would die of SIGBUS.
+    if (segment.p_type == PT_LOAD && segment.p_filesz > 0 &&
+        source(segment.p_offset + segment.p_filesz - 1, 1).empty()) {
+      return fail("the file is cut short");
+    }
+  }
+  if (const auto dynamic = std::ranges::find(*segments, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
+      dynamic != segments->end()) {
+    if (const Result<void> read = read_dynamic(source, *segments, *dynamic, elf); !read)
+      return fail(read.error());
+  }
+  return elf;
+}
+
+Result<Elf> read_elf(const Host& host, std::string_view path) {
+  const Result<UniqueFd> file = host.open_regular(path);
+  if (!file) return fail(file.error());
+  Result<Elf> elf = parse_elf([&](uint64_t offset, size_t size) { return read_at(*file, offset, size); });
+  if (!elf) return fail(fmt::format("{}: {}", path, elf.error().message), ENOEXEC);
+  return elf;
+}
+
+std::string read_elf_section(const Host& host, std::string_view path, std::string_view name, size_t limit) {
+  const Result<UniqueFd> file = host.open_regular(path);
+  if (!file) return {};
+  const ByteSource source = [&](uint64_t offset, size_t size) { return read_at(*file, offset, size); };
+  const auto headers = read_records<Elf64_Ehdr>(source, 0, 1);
+  if (!headers || headers->front().e_shnum > kMaxSegments) return {};
+  const Elf64_Ehdr& header = headers->front();
+  const auto sections = read_records<Elf64_Shdr>(source, header.e_shoff, header.e_shnum);
+  if (!sections || header.e_shstrndx >= sections->size()) return {};
+  const uint64_t names = (*sections)[header.e_shstrndx].sh_offset;
+  for (const Elf64_Shdr& section : *sections) {
+    if (read_string(source, names + section.sh_name) == name) {
+      return source(section.sh_offset, std::min<size_t>(section.sh_size, limit));
+    }
+  }
+  return {};
+}
+
+}  // namespace gpunode

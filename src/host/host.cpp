@@ -1,0 +1,251 @@
+#include "host/host.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/format.h"
+#include "base/path.h"
+#include "host/path_walk.h"
+
+namespace gpunode {
+namespace {
+
+// O_NONBLOCK keeps a FIFO from hanging the open.
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+constexpr size_t kMaxFolderEntries = 1'000'000;
+constexpr size_t kMaxGlobMatches = 100'000;
+
+int64_t file_system_of(const UniqueFd& file) {
+  struct statfs info {};
+  return ::fstatfs(file.get(), &info) == 0 ? info.f_type : 0;
+}
+
+// Reading a "regular" file there can block or have effects, as /proc/kmsg does.
+bool is_kernel_interface(const UniqueFd& file) {
+  const int64_t type = file_system_of(file);
+  return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC;
+}
+
+Result<Strings> names_in(const UniqueFd& folder, std::string_view path) {
+  UniqueFd copy(::fcntl(folder.get(), F_DUPFD_CLOEXEC, 0));
+  DIR* stream = copy ? ::fdopendir(copy.get()) : nullptr;
+  if (stream == nullptr) return fail_errno(path);
+  std::ignore = copy.release();
+  Strings names;
+  errno = 0;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own
+  for (const dirent* entry = nullptr;
+       names.size() <= kMaxFolderEntries && (entry = ::readdir(stream)) != nullptr;) {
+    const std::string_view name = &entry->d_name[0];
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  const int error = names.size() > kMaxFolderEntries ? EFBIG : errno;
+  ::closedir(stream);
+  if (error != 0) return fail_errno(path, error);
+  return names;
+}
+
+}  // namespace
+
+Result<FileInfo> stat_of(const UniqueFd& file, std::string_view name) {
+  struct stat info {};
+  if (::fstat(file.get(), &info) != 0) return fail_errno(name);
+  return FileInfo{.mode = info.st_mode,
+                  .uid = info.st_uid,
+                  .gid = info.st_gid,
+                  .size = static_cast<uint64_t>(info.st_size),
+                  .modified = info.st_mtim.tv_sec,
+                  .device_major = major(info.st_rdev),
+                  .device_minor = minor(info.st_rdev),
+                  .file_system = info.st_dev,
+                  .inode = info.st_ino};
+}
+
+std::string read_at(const UniqueFd& file, uint64_t offset, size_t size) {
+  std::string bytes(size, '\0');
+  const ssize_t count = ::pread(file.get(), bytes.data(), size, static_cast<off_t>(offset));
+  bytes.resize(count > 0 ? static_cast<size_t>(count) : 0);
+  return bytes;
+}
+
+std::string proc_path(int pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
+
+Result<Host> Host::open(const std::string& root, Resolver resolver) {
+  UniqueFd folder(::open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) return fail_errno(root);
+  return Host(std::move(folder), resolver, true);
+}
+
+Result<Host> Host::enter(std::string_view folder) const {
+  Result<UniqueFd> handle = open_path(folder, O_PATH | O_DIRECTORY);
+  if (!handle) return fail(handle.error());
+  return Host(std::move(*handle), resolver_, trusted_);
+}
+
+Result<Host> Host::root_of(int pid) const {
+  const std::string path = proc_path(pid, "root");
+  const Result<UniqueFd> process = open_path(parent_of(path), O_PATH | O_DIRECTORY);
+  if (!process) return fail(process.error());
+  if (file_system_of(*process) != PROC_SUPER_MAGIC) {
+    Result<Host> root = enter(path);
+    if (root) root->trusted_ = false;
+    return root;
+  }
+  // The kernel's link has no path that could be resolved: only following it leads into the container.
+  UniqueFd root(::openat(process->get(), "root", O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!root) return fail_errno(path);
+  return Host(std::move(root), resolver_, false);
+}
+
+Result<UniqueFd> Host::open_path(std::string_view path, int flags) const {
+  if (path.empty() || path.find('\0') != std::string_view::npos) return fail_errno(path, ENOENT);
+  if (resolver_ == Resolver::openat2) {
+    open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+                 .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    UniqueFd file(
+        static_cast<int>(::syscall(SYS_openat2, root_.get(), std::string(path).c_str(), &how, sizeof how)));
+    if (file) return file;
+    // An old kernel, a seccomp filter, or a rename that raced with the lookup.
+    if (errno != ENOSYS && errno != EINVAL && errno != EPERM && errno != EAGAIN) return fail_errno(path);
+  }
+  Result<WalkedPath> walked = walk_in_root(root_, path, flags);
+  if (!walked) return fail(walked.error());
+  return std::move(walked->file);
+}
+
+Result<UniqueFd> Host::reopen(const UniqueFd& handle, std::string_view path) const {
+  // Through the handle, so that the path cannot be swapped for a device after its check.
+  UniqueFd file(::open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), kReadFlags | O_CLOEXEC));
+  if (file) return file;
+  if (errno == ENOENT && trusted_) return open_path(path, kReadFlags);
+  return fail_errno(path, errno == ENOENT ? ENOTSUP : errno);
+}
+
+Result<UniqueFd> Host::open_regular(std::string_view path) const {
+  // The node's /proc holds no devices, and is read thousands of times: one open is enough there.
+  const bool direct = trusted_ && path.starts_with("/proc/");
+  Result<UniqueFd> handle = open_path(path, direct ? kReadFlags : O_PATH);
+  if (!handle) return handle;
+  const Result<FileInfo> info = stat_of(*handle, path);
+  if (!info) return fail(info.error());
+  if (!info->is_regular() || (!trusted_ && is_kernel_interface(*handle))) {
+    return fail(fmt::format("{}: not a regular file", path));
+  }
+  return direct ? std::move(handle) : reopen(*handle, path);
+}
+
+Result<UniqueFd> Host::open_folder(std::string_view path) const {
+  return open_path(path, O_RDONLY | O_DIRECTORY);
+}
+
+Result<UniqueFd> Host::open_device(std::string_view path, uint32_t device_major,
+                                   uint32_t device_minor) const {
+  Result<UniqueFd> handle = open_path(path, O_PATH);
+  if (!handle) return handle;
+  const Result<FileInfo> info = stat_of(*handle, path);
+  if (!info || !info->is_character_device() || info->device_major != device_major ||
+      info->device_minor != device_minor) {
+    return fail(fmt::format("{}: not the device {}:{}", path, device_major, device_minor));
+  }
+  return reopen(*handle, path);
+}
+
+Result<std::string> Host::read(std::string_view path, size_t limit) const {
+  const Result<UniqueFd> file = open_regular(path);
+  if (!file) return fail(file.error());
+  return read_all(file->get(), path, limit);
+}
+
+Result<std::string> Host::read_text(std::string_view path, size_t limit) const {
+  return read(path, limit).map(normalize_text);
+}
+
+Result<std::string> Host::read_tail(std::string_view path, size_t size) const {
+  const Result<UniqueFd> file = open_regular(path);
+  if (!file) return fail(file.error());
+  const Result<FileInfo> info = stat_of(*file, path);
+  if (!info) return fail(info.error());
+  if (info->size <= size) return read_at(*file, 0, size);
+  const std::string tail = read_at(*file, info->size - size, size);
+  const std::string_view whole_lines = cut(tail, "\n").second;
+  return trim(whole_lines).empty() ? tail : std::string(whole_lines);
+}
+
+std::string Host::value(std::string_view path) const {
+  constexpr size_t kLimit = 8192;
+  return std::string(trim(read(path, kLimit).value_or("")));
+}
+
+Result<FileInfo> Host::stat(std::string_view path) const {
+  const Result<UniqueFd> handle = open_path(path, O_PATH);
+  if (!handle) return fail(handle.error());
+  return stat_of(*handle, path);
+}
+
+Result<std::string> Host::link_target(std::string_view path) const {
+  const Result<UniqueFd> folder = open_path(parent_of(path), O_PATH | O_DIRECTORY);
+  if (!folder) return fail(folder.error());
+  return read_link_at(folder->get(), std::string(base_name(path)), path);
+}
+
+Result<std::string> Host::resolve(std::string_view path) const {
+  Result<WalkedPath> walked = walk_in_root(root_, path, O_PATH);
+  if (!walked) return fail(walked.error());
+  return std::move(walked->real_path);
+}
+
+Result<Strings> Host::list(std::string_view folder) const {
+  const Result<UniqueFd> handle = open_folder(folder);
+  if (!handle) return fail(handle.error());
+  Result<Strings> names = names_in(*handle, folder);
+  if (names) std::ranges::sort(*names);
+  return names;
+}
+
+Result<Strings> Host::link_targets(std::string_view folder, std::string_view enough) const {
+  const Result<UniqueFd> handle = open_folder(folder);
+  if (!handle) return fail(handle.error());
+  Result<Strings> names = names_in(*handle, folder);
+  if (!names) return names;
+  Strings targets;
+  for (const std::string& name : *names) {
+    Result<std::string> target = read_link_at(handle->get(), name, folder);
+    if (!target && target.error().is_denial()) return fail(target.error());
+    if (!target) continue;
+    targets.push_back(std::move(*target));
+    if (!enough.empty() && contains(targets.back(), enough)) break;
+  }
+  return targets;
+}
+
+Strings Host::glob(std::string_view pattern) const {
+  Strings paths = {""};
+  bool listed = false;
+  for (const std::string_view part : words(pattern, "/")) {
+    listed = part.find_first_of("*?[") != std::string_view::npos;
+    Strings deeper;
+    for (const std::string& folder : paths) {
+      if (deeper.size() > kMaxGlobMatches) break;
+      if (!listed) {
+        deeper.push_back(join_path(folder, part));
+        continue;
+      }
+      for (const std::string& name : list(folder + "/").value_or(Strings())) {
+        if (matches_glob(part, name)) deeper.push_back(join_path(folder, name));
+      }
+    }
+    paths = std::move(deeper);
+  }
+  if (!listed) std::erase_if(paths, [&](const std::string& path) { return !exists(path); });
+  return paths;
+}
+
+}  // namespace gpunode

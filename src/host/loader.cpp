@@ -1,0 +1,115 @@
+#include "host/loader.h"
+
+#include "base/format.h"
+#include "base/path.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMaxFolders = 512;
+
+// What glibc was built to search: Debian's differs from Red Hat's.
+Strings glibc_folders(const Host& root) {
+  const std::string multiarch = fmt::format("/lib/{}", multiarch_triplet());
+  const bool debian = root.exists(multiarch + "/libc.so.6") || root.exists("/usr" + multiarch + "/libc.so.6");
+  if (debian) return {multiarch, "/usr" + multiarch, "/lib", "/usr/lib"};
+  if (root.exists("/usr/lib64/libc.so.6") || root.exists("/lib64/libc.so.6")) return {"/lib64", "/usr/lib64"};
+  return {multiarch, "/usr" + multiarch, "/lib64", "/usr/lib64", "/lib", "/usr/lib"};
+}
+
+Strings musl_folders(const Host& root) {
+  const std::string path = fmt::format("/etc/ld-musl-{}.path", cut(multiarch_triplet(), "-").first);
+  Strings folders = owned(words(root.read(path).value_or("/lib:/usr/local/lib:/usr/lib"), ":\n"));
+  if (folders.size() > kMaxFolders) folders.resize(kMaxFolders);
+  return folders;
+}
+
+}  // namespace
+
+std::string_view multiarch_triplet() {
+#if defined(__aarch64__)
+  return "aarch64-linux-gnu";
+#elif defined(__powerpc64__)
+  return "powerpc64le-linux-gnu";
+#else
+  return "x86_64-linux-gnu";
+#endif
+}
+
+Loader::Loader(const Host& root, const Environment& environment, std::string_view program,
+               std::string_view working_folder)
+    : root_(&root), working_folder_(working_folder) {
+  const Elf elf = read_elf(root, program).value_or(Elf());
+  const std::string origin = parent_of(root.resolve(program).value_or("/"));
+  musl_ = contains(elf.interpreter, "ld-musl");
+  if (elf.runpath.empty() && !musl_) add_folders(elf.rpath, "RPATH", origin);
+  add_folders(value_or_empty(environment, "LD_LIBRARY_PATH"), "LD_LIBRARY_PATH", origin);
+  add_folders(musl_ && elf.runpath.empty() ? elf.rpath : elf.runpath, "RUNPATH", origin);
+  default_folders_ = musl_ ? musl_folders(root) : glibc_folders(root);
+  if (!musl_) cache_ = read_ld_cache(root);
+
+  const std::string preloads =
+      value_or_empty(environment, "LD_PRELOAD") + " " + root.read("/etc/ld.so.preload").value_or("");
+  for (const std::string_view name : words(preloads, ": \t\n")) {
+    if (contains(name, "/") && preloads_.size() < kMaxFolders)
+      preloads_.push_back(absolute_from(working_folder_, name));
+  }
+}
+
+void Loader::add_folders(std::string_view list, std::string_view named_by, std::string_view origin) {
+  if (list.empty()) return;
+  const std::string expanded =
+      replace_all(replace_all(replace_all(list, ";", ":"), "${ORIGIN}", origin), "$ORIGIN", origin);
+  // An empty entry is the working folder.
+  for (const std::string_view folder : split(expanded, ':')) {
+    if (folders_.size() == kMaxFolders) return;
+    folders_.push_back(
+        {.path = folder.starts_with('/') ? std::string(folder) : join_path(working_folder_, folder),
+         .named_by = std::string(named_by)});
+  }
+}
+
+Strings Loader::named_folders() const {
+  Strings paths;
+  for (const Folder& folder : folders_) paths.push_back(folder.path);
+  return paths;
+}
+
+Result<LoadedLibrary> Loader::try_file(const std::string& path, std::string_view found_by) const {
+  const Result<Elf> elf = read_elf(*root_, path);
+  // The loader passes over another processor's library and a link that loops. It stops at a damaged file.
+  const bool passed_over = elf ? !elf->native : elf.error().code == ELOOP || elf.error().code == ENAMETOOLONG;
+  if (passed_over) return fail_errno(path, ENOENT);
+  if (!elf && elf.error().code != ENOEXEC) return fail(elf.error());
+  return LoadedLibrary{.path = path,
+                       .real_path = root_->resolve(path).value_or(path),
+                       .found_by = std::string(found_by),
+                       .damage = elf ? "" : std::string(cut(elf.error().message, ": ").second)};
+}
+
+Result<LoadedLibrary> Loader::find_preloaded(std::string_view soname) const {
+  for (const std::string& path : preloads_) {
+    if (const Result<Elf> elf = read_elf(*root_, path); elf && elf->soname == soname)
+      return try_file(path, "LD_PRELOAD");
+  }
+  return fail_errno(soname, ENOENT);
+}
+
+Result<LoadedLibrary> Loader::find(std::string_view soname) const {
+  Result<LoadedLibrary> library = find_preloaded(soname);
+  const auto keep_looking = [&] { return !library && library.error().is_absence(); };
+  for (const Folder& folder : folders_) {
+    if (keep_looking()) library = try_file(join_path(folder.path, soname), folder.named_by);
+  }
+  if (!keep_looking()) return library;
+  if (!cache_) return fail(cache_.error());
+  for (const CachedLibrary& cached : *cache_) {
+    if (keep_looking() && cached.soname == soname) library = try_file(cached.path, "ld.so.cache");
+  }
+  for (const std::string& folder : default_folders_) {
+    if (keep_looking()) library = try_file(join_path(folder, soname), "default folders");
+  }
+  return library;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fields.h"
+#include "host/elf.h"
+#include "host/ld_cache.h"
+#include "host/process.h"
+
+namespace gpunode {
+
+struct LoadedLibrary {
+  std::string path;       // as the loader finds it
+  std::string real_path;  // without links
+  std::string
+      found_by;  // "LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default folders"
+  std::string damage;  // why loading it would fail, if it would
+  GPUNODE_FIELDS(path, real_path, found_by, damage)
+};
+
+// The search of glibc's or musl's dynamic loader, repeated on files read as data.
+class Loader {
+ public:
+  // `program` is the path of the executable under `root`; it may be empty.
+  Loader(const Host& root, const Environment& environment, std::string_view program = "",
+         std::string_view working_folder = "/");
+
+  // ENOENT if the loader would find none; another error if the answer cannot be known.
+  [[nodiscard]] Result<LoadedLibrary> find(std::string_view soname) const;
+  [[nodiscard]] const Result<LdCache>& cache() const { return cache_; }
+  [[nodiscard]] bool is_musl() const { return musl_; }
+  // The folders that LD_LIBRARY_PATH, RPATH and RUNPATH name.
+  [[nodiscard]] Strings named_folders() const;
+
+ private:
+  struct Folder {
+    std::string path, named_by;
+  };
+
+  void add_folders(std::string_view list, std::string_view named_by, std::string_view origin);
+  [[nodiscard]] Result<LoadedLibrary> try_file(const std::string& path, std::string_view found_by) const;
+  [[nodiscard]] Result<LoadedLibrary> find_preloaded(std::string_view soname) const;
+
+  const Host* root_;
+  std::string working_folder_;
+  bool musl_ = false;
+  Strings preloads_;
+  std::vector<Folder> folders_;
+  Strings default_folders_;
+  Result<LdCache> cache_;
+};
+
+// "x86_64-linux-gnu"
+std::string_view multiarch_triplet();
+
+}  // namespace gpunode
