@@ -10,7 +10,7 @@ using Status = unsigned;
 using Wide = unsigned long long;
 using Device = struct OpaqueDevice*;
 
-// NOLINTBEGIN(cppcoreguidelines-macro-usage): the lists drive the declarations and the ABI test
+// NOLINTBEGIN(*macro*): the lists drive the declarations and the ABI test
 
 // X(our name, value, the name in nvml.h)
 #define GPUNODE_NVML_CONSTANTS(X)                                            \
@@ -188,6 +188,6 @@ struct LicensableFeatures {
   X(nvmlDeviceGetMPSComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)   \
   X(nvmlDeviceGetProcessUtilization, Device, ProcessSample*, unsigned*, Wide)
 
-// NOLINTEND(cppcoreguidelines-macro-usage)
+// NOLINTEND(*macro*)
 
 }  // namespace gpunode::nvml

@@ -1,0 +1,207 @@
+#include "driver/discovery.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/path.h"
+#include "base/version.h"
+#include "host/elf.h"
+#include "host/ld_cache.h"
+#include "host/loader.h"
+
+namespace gpunode {
+namespace {
+
+struct KnownRoot {
+  std::string_view path, layout;
+};
+constexpr std::array kRoots = {
+    KnownRoot{"/", "packages"},
+    KnownRoot{kOperatorRoot, "operator"},
+    KnownRoot{"/home/kubernetes/bin/nvidia", "gke"},
+    KnownRoot{"/var/lib/nvidia", "gke"},    // Container-Optimized OS outside GKE
+    KnownRoot{"/usr/local/nvidia", "gke"},  // as GKE's pods see it
+};
+
+Strings library_folders() {
+  const std::string multiarch = fmt::format("/usr/lib/{}", multiarch_triplet());
+  return {multiarch,
+          multiarch + "/nvidia/current",
+          multiarch + "/nvidia/*",
+          "/usr/lib64",
+          "/usr/lib64/nvidia",
+          "/usr/lib",
+          "/lib64",
+          fmt::format("/lib/{}", multiarch_triplet()),
+          "/lib",
+          "/usr/local/lib",
+          "/usr/local/glibc/usr/lib",
+          "/usr/local/glibc/lib",
+          "/usr/lib/nvidia/tesla",
+          "/run/opengl-driver/lib",
+          "/usr/lib/wsl/lib"};
+}
+
+// A CUDA toolkit's stand-ins are never the driver.
+bool is_stand_in(std::string_view path) {
+  return contains(path, "/stubs/") || contains(path, "/compat/") || contains(path, "/cuda-compat/");
+}
+
+class RootSearch {
+ public:
+  RootSearch(const Host& root, std::string_view path, DriverFiles& files)
+      : root_(&root), path_(path), files_(&files) {
+    const Result<LdCache> cache = read_ld_cache(root);
+    if (!cache) files.problems.push_back(on_node(cache.error().message));
+    for (const CachedLibrary& library : cache.value_or(LdCache())) {
+      if (library.soname == kNvmlSoname || library.soname == kCudaSoname)
+        add_once(folders_, parent_of(library.path));
+    }
+    for (const std::string& pattern : library_folders()) {
+      for (std::string& folder : root.glob(pattern)) add_once(folders_, std::move(folder));
+    }
+    if (root.exists("/etc/ld.so.cache")) files.searched.push_back(on_node("/etc/ld.so.cache"));
+    for (const std::string& folder : folders_) files.searched.push_back(on_node(folder));
+    if (folders_.empty()) files.searched.emplace_back(path);
+  }
+
+  // What the soname leads to, as for any program; without a soname, the file of the wanted version or the
+  // newest.
+  std::string find(std::string_view soname, const std::string& wanted) {
+    for (const std::string& folder : folders_) {
+      if (std::string real = usable(join_path(folder, soname)); !real.empty()) return real;
+    }
+    std::string best;
+    for (const std::string& folder : folders_) {
+      for (const std::string& path :
+           root_->glob(join_path(folder, soname.substr(0, soname.size() - 1)) + "*.*")) {
+        const std::string version = version_in_file_name(path);
+        if (version.empty() || usable(path).empty()) continue;
+        if (version == wanted) return path;
+        if (Version(version) > Version(version_in_file_name(best))) best = path;
+      }
+    }
+    return best;
+  }
+
+  // A soname that is a copy, not a link, has no version in its name, but its twin beside it may.
+  [[nodiscard]] std::string version_of(const std::string& path) const {
+    if (std::string version = version_in_file_name(path); !version.empty() || path.empty()) return version;
+    const uint64_t size = root_->stat(path).value_or(FileInfo()).size;
+    Strings twins = root_->glob(std::string(cut(path, ".so").first) + ".so.*.*");
+    std::erase_if(
+        twins, [&](const std::string& twin) { return root_->stat(twin).value_or(FileInfo()).size != size; });
+    return twins.size() == 1 ? version_in_file_name(twins.front()) : "";
+  }
+
+  [[nodiscard]] Strings libraries_of(const std::string& version, const Strings& beside) const {
+    Strings folders;
+    for (const std::string& path : beside) {
+      if (!path.empty()) add_once(folders, parent_of(path));
+    }
+    // Debian splits one driver between this folder and nvidia/current below it.
+    add_once(folders, fmt::format("/usr/lib/{}", multiarch_triplet()));
+    Strings names;
+    for (const std::string& folder : folders) {
+      for (std::string& name : root_->list(folder).value_or(Strings())) {
+        if (name.ends_with(".so." + version)) add_once(names, std::move(name));
+      }
+    }
+    return names;
+  }
+
+  [[nodiscard]] std::string on_node(const std::string& path) const {
+    return path.empty() ? "" : join_path(path_, path);
+  }
+
+ private:
+  std::string usable(const std::string& path) {
+    const Result<Elf> elf = read_elf(*root_, path);
+    if (!elf && !elf.error().is_absence()) {
+      add_once(files_->problems, on_node(elf.error().message));
+      files_->denied |= elf.error().is_denial();
+    }
+    if (!elf || !elf->native) return {};
+    std::string real = root_->resolve(path).value_or(path);
+    return is_stand_in(real) ? "" : real;
+  }
+
+  const Host* root_;
+  std::string_view path_;
+  DriverFiles* files_;
+  Strings folders_;
+};
+
+std::string layout_of(const Host& host, const KnownRoot& root, const std::string& library) {
+  if (root.path != "/") return std::string(root.layout);
+  if (library.starts_with("/usr/lib/wsl/")) return "wsl";
+  if (library.starts_with("/nix/store/")) return "nixos";
+  if (contains(lower(host.value("/etc/os-release")), "talos")) return "talos";
+  if (host.exists("/usr/bin/nvidia-uninstall") || host.exists("/var/lib/nvidia/log")) return "runfile";
+  return std::string(root.layout);
+}
+
+DriverFiles search_root(const Host& host, const KnownRoot& known, const std::string& module_version) {
+  DriverFiles files;
+  const Result<Host> root = host.enter(known.path);
+  if (!root) {
+    files.searched.emplace_back(known.path);
+    if (!root.error().is_absence()) files.problems.push_back(root.error().message);
+    files.denied = root.error().is_denial();
+    return files;
+  }
+  RootSearch search(*root, known.path, files);
+  const std::string nvml = search.find(kNvmlSoname, module_version);
+  const std::string cuda = search.find(kCudaSoname, module_version);
+  files.nvml = search.on_node(nvml);
+  files.cuda = search.on_node(cuda);
+  if (!files.found()) return files;
+  files.root = known.path;
+  files.layout = layout_of(host, known, nvml.empty() ? cuda : nvml);
+  files.nvml_version = search.version_of(nvml);
+  files.cuda_version = search.version_of(cuda);
+  if (!files.version().empty()) files.libraries = search.libraries_of(files.version(), {nvml, cuda});
+  if (known.path != "/") files.nodes = read_device_nodes(*root).value_or(DeviceNodes());
+  return files;
+}
+
+int fitness(const DriverFiles& files, const std::string& module_version) {
+  if (!files.found()) return 0;
+  const bool whole = !files.nvml.empty() && !files.cuda.empty();
+  const bool fits = module_version.empty() || files.version().empty() || files.version() == module_version;
+  return 1 + (whole ? 1 : 0) + (fits ? 2 : 0);
+}
+
+}  // namespace
+
+std::string version_in_file_name(std::string_view path) {
+  const std::string_view suffix = cut(base_name(path), ".so.").second;
+  return is_driver_version(suffix) ? std::string(suffix) : "";
+}
+
+DriverFiles find_driver(const Host& host, const std::string& module_version, const std::string& only_root) {
+  if (!only_root.empty()) {
+    const std::string path = clean_path(only_root);
+    const auto* known = std::ranges::find(kRoots, path, &KnownRoot::path);
+    return search_root(host, known != kRoots.end() ? *known : KnownRoot{.path = path, .layout = "custom"},
+                       module_version);
+  }
+  constexpr int kBestFitness = 4;
+  DriverFiles best;
+  DriverFiles everywhere;
+  for (const KnownRoot& root : kRoots) {
+    DriverFiles files = search_root(host, root, module_version);
+    everywhere.searched.insert(everywhere.searched.end(), files.searched.begin(), files.searched.end());
+    everywhere.problems.insert(everywhere.problems.end(), files.problems.begin(), files.problems.end());
+    everywhere.denied |= files.denied;
+    if (fitness(files, module_version) > fitness(best, module_version)) best = std::move(files);
+    if (fitness(best, module_version) == kBestFitness) break;
+  }
+  best.searched = std::move(everywhere.searched);
+  best.problems = std::move(everywhere.problems);
+  best.denied = everywhere.denied;
+  return best;
+}
+
+}  // namespace gpunode

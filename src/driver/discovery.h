@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fields.h"
+#include "host/device_nodes.h"
+#include "host/host.h"
+
+namespace gpunode {
+
+constexpr std::string_view kOperatorRoot = "/run/nvidia/driver";
+constexpr std::string_view kNvmlSoname = "libnvidia-ml.so.1";
+constexpr std::string_view kCudaSoname = "libcuda.so.1";
+
+// The driver's user-space half. Paths are the node's own, with the driver root in front.
+struct DriverFiles {
+  std::string
+      layout;  // "packages", "runfile", "operator", "gke", "talos", "nixos", "wsl" or "custom"; "" if none
+  std::string root;
+  std::string nvml, nvml_version;
+  std::string cuda, cuda_version;  // the driver version in libcuda's file name
+  Strings libraries;               // the names of all files of the driver's version
+  DeviceNodes nodes;               // a driver container has a /dev of its own
+  Strings searched;
+  Strings problems;     // files that are there, and damaged or unreadable
+  bool denied = false;  // some place could not be searched
+  GPUNODE_FIELDS(layout, root, nvml, nvml_version, cuda, cuda_version, libraries, nodes, searched, problems,
+                 denied)
+
+  [[nodiscard]] bool found() const { return !nvml.empty() || !cuda.empty(); }
+  [[nodiscard]] const std::string& version() const { return nvml.empty() ? cuda_version : nvml_version; }
+};
+
+// Searches `only_root`, or else every known driver root. Of several, one that fits the module wins.
+DriverFiles find_driver(const Host& host, const std::string& module_version,
+                        const std::string& only_root = "");
+
+// "550.54.15" for ".../libcuda.so.550.54.15"; "" for ".../libcuda.so.1".
+std::string version_in_file_name(std::string_view path);
+
+}  // namespace gpunode

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fact.h"
+#include "base/text.h"
+
+// What the driver says about itself and its GPUs. An empty optional is "not supported here".
+namespace gpunode {
+
+struct DriverFault {
+  static constexpr std::string_view kHung = "hung";
+  static constexpr std::string_view kCrashed = "crashed";
+  static constexpr std::string_view kError = "error";  // the call returned `code`
+
+  std::string kind, call;
+  unsigned code = 0;
+  std::string detail;
+  GPUNODE_FIELDS(kind, call, code, detail)
+
+  [[nodiscard]] bool is_error(unsigned wanted) const { return kind == kError && code == wanted; }
+};
+
+struct GpuProcess {
+  int pid = 0;
+  Strings kinds;  // "compute", "graphics", "mps"
+  std::optional<uint64_t> memory_bytes;
+  std::optional<unsigned> gpu_instance, compute_instance, utilization;
+  GPUNODE_FIELDS(pid, kinds, memory_bytes, gpu_instance, compute_instance, utilization)
+};
+
+struct MigInstance {
+  unsigned index = 0;
+  std::string uuid, name;
+  std::optional<unsigned> gpu_instance, compute_instance;
+  std::optional<uint64_t> used_bytes;
+  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes)
+};
+
+struct GpuMemoryHealth {
+  std::optional<uint64_t> corrected, uncorrected;  // since the driver loaded
+  std::optional<bool> remap_pending, remap_failed, retirement_pending;
+  GPUNODE_FIELDS(corrected, uncorrected, remap_pending, remap_failed, retirement_pending)
+};
+
+struct GpuLinks {
+  std::optional<unsigned> pcie_width, pcie_max_width, pcie_generation, pcie_max_generation;
+  std::vector<unsigned> nvlinks_up, nvlinks_down;
+  std::optional<unsigned> fabric_state, fabric_status;
+  GPUNODE_FIELDS(pcie_width, pcie_max_width, pcie_generation, pcie_max_generation, nvlinks_up, nvlinks_down,
+                 fabric_state, fabric_status)
+};
+
+struct Gpu {
+  unsigned index = 0;
+  std::string address, uuid, name;
+  std::optional<unsigned> minor_number, brand;
+  std::string compute_capability;
+  std::optional<uint64_t> total_bytes, used_bytes;
+  bool used_includes_reserved = false;  // drivers before 510 cannot tell the two apart
+  std::optional<unsigned> utilization, celsius, slowdown_celsius, milliwatts, limit_milliwatts;
+  std::optional<uint64_t> clock_reasons;
+  std::optional<unsigned> compute_mode, virtualization, recovery_action;
+  std::optional<bool> persistence, licensed, mig_enabled;
+  Fact<std::vector<MigInstance>> mig_instances;
+  GpuMemoryHealth memory;
+  GpuLinks links;
+  Fact<std::vector<GpuProcess>> processes;
+  Strings failed_calls;  // those that were supported and gave an error
+  std::optional<DriverFault> fault;
+  GPUNODE_FIELDS(index, address, uuid, name, minor_number, brand, compute_capability, total_bytes, used_bytes,
+                 used_includes_reserved, utilization, celsius, slowdown_celsius, milliwatts, limit_milliwatts,
+                 clock_reasons, compute_mode, virtualization, recovery_action, persistence, licensed,
+                 mig_enabled, mig_instances, memory, links, processes, failed_calls, fault)
+};
+
+struct DriverState {
+  std::string not_asked = "not collected";  // why NVML was not called or could not be loaded; "" if it was
+  std::optional<DriverFault> fault;         // of NVML as a whole
+  std::string control_denied;               // after such a fault: why /dev/nvidiactl would not open
+  std::string version;
+  std::optional<int64_t> cuda_version;  // 12040
+  std::optional<unsigned> count;
+  std::vector<Gpu> gpus;
+  Fact<unsigned> cuda_status;  // of cuInit
+  std::optional<DriverFault> cuda_fault;
+  GPUNODE_FIELDS(not_asked, fault, control_denied, version, cuda_version, count, gpus, cuda_status,
+                 cuda_fault)
+
+  [[nodiscard]] bool answered() const { return count.has_value() && !fault; }
+};
+
+}  // namespace gpunode

@@ -1,0 +1,270 @@
+#include "driver/gpu_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <climits>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+using nvml::kSuccess;
+using nvml::Wide;
+
+constexpr unsigned kMaxProcesses = 16384;
+constexpr unsigned kMaxMigDevices = 64;
+
+template <size_t Size>
+std::string text_of(const std::array<char, Size>& buffer) {
+  return {buffer.begin(), std::ranges::find(buffer, '\0')};
+}
+
+std::optional<bool> as_flag(std::optional<unsigned> value) {
+  return value ? std::optional(*value != 0) : std::nullopt;
+}
+std::optional<unsigned> instance_id(unsigned id) { return id != UINT_MAX ? std::optional(id) : std::nullopt; }
+
+}  // namespace
+
+void GpuReader::note_status(const char* name, nvml::Status status) {
+  constexpr std::array kOrdinary = {kSuccess,
+                                    nvml::kNotSupported,
+                                    nvml::kInvalidArgument,
+                                    nvml::kNotFound,
+                                    nvml::kInsufficientSize,
+                                    nvml::kFunctionNotFound,
+                                    nvml::kArgumentVersionMismatch};
+  constexpr std::array kFatal = {nvml::kGpuIsLost, nvml::kResetRequired, nvml::kTimeout,
+                                 nvml::kInsufficientPower};
+  if (std::ranges::count(kFatal, status) > 0) {
+    gpu_.fault = DriverFault{.kind = std::string(DriverFault::kError), .call = name, .code = status};
+  } else if (std::ranges::count(kOrdinary, status) == 0) {
+    add_once(gpu_.failed_calls, fmt::format("{} returned {}", name, status));
+  }
+}
+
+std::string GpuReader::get_text(const TextFunction& function, nvml::Device device) {
+  std::array<char, nvml::kTextSize> buffer{};
+  return call(function, device, buffer.data(), nvml::kTextSize) == kSuccess ? text_of(buffer) : "";
+}
+
+void GpuReader::read_identity() {
+  const auto& handle = nvml_->nvmlDeviceGetHandleByIndex_v2;
+  if (const nvml::Status status = call(handle, gpu_.index, &device_); status != kSuccess) {
+    gpu_.fault = DriverFault{.kind = std::string(DriverFault::kError), .call = handle.name, .code = status};
+    gpu_.failed_calls.clear();
+    return;
+  }
+  if (const auto pci = get<nvml::PciInfo>(nvml_->nvmlDeviceGetPciInfo_v3, device_)) {
+    const std::string bus_id = text_of(pci->bus_id);
+    const std::string_view function = cut(bus_id, ".").second;
+    gpu_.address = fmt::format("{:04x}:{:02x}:{:02x}.{}", pci->domain, pci->bus, pci->device,
+                               function.empty() ? "0" : function);
+  }
+  gpu_.uuid = get_text(nvml_->nvmlDeviceGetUUID, device_);
+  gpu_.name = get_text(nvml_->nvmlDeviceGetName, device_);
+  gpu_.minor_number = get<unsigned>(nvml_->nvmlDeviceGetMinorNumber, device_);
+  gpu_.brand = get<unsigned>(nvml_->nvmlDeviceGetBrand, device_);
+  int first = 0;
+  int second = 0;
+  if (call(nvml_->nvmlDeviceGetCudaComputeCapability, device_, &first, &second) == kSuccess) {
+    gpu_.compute_capability = fmt::format("{}.{}", first, second);
+  }
+}
+
+void GpuReader::read_use() {
+  nvml::Memory2 memory{.version = nvml::kMemoryVersion2};
+  if (call(nvml_->nvmlDeviceGetMemoryInfo_v2, device_, &memory) == kSuccess) {
+    gpu_.total_bytes = memory.total;
+    gpu_.used_bytes = memory.used;
+  } else if (const auto old = get<nvml::Memory>(nvml_->nvmlDeviceGetMemoryInfo, device_)) {
+    gpu_.total_bytes = old->total;
+    gpu_.used_bytes = old->used;
+    gpu_.used_includes_reserved = true;
+  }
+  if (const auto rates = get<nvml::Utilization>(nvml_->nvmlDeviceGetUtilizationRates, device_))
+    gpu_.utilization = rates->gpu;
+  gpu_.celsius = get<unsigned>(nvml_->nvmlDeviceGetTemperature, device_, nvml::kTemperatureGpu);
+  gpu_.milliwatts = get<unsigned>(nvml_->nvmlDeviceGetPowerUsage, device_);
+  gpu_.limit_milliwatts = get<unsigned>(nvml_->nvmlDeviceGetEnforcedPowerLimit, device_);
+  read_mig();
+}
+
+void GpuReader::read_mig() {
+  gpu_.mig_instances = Fact<std::vector<MigInstance>>::absent();
+  unsigned current = 0;
+  unsigned pending = 0;
+  if (call(nvml_->nvmlDeviceGetMigMode, device_, &current, &pending) != kSuccess) return;
+  gpu_.mig_enabled = current != 0;
+  if (current == 0) return;
+  gpu_.mig_instances = Fact<std::vector<MigInstance>>::unreadable("NVML did not list the MIG instances");
+  const std::optional<unsigned> slots = get<unsigned>(nvml_->nvmlDeviceGetMaxMigDeviceCount, device_);
+  if (!slots) return;
+  std::vector<MigInstance> instances;
+  for (unsigned slot = 0; slot < std::min(*slots, kMaxMigDevices); ++slot) {
+    nvml::Device device = nullptr;
+    const nvml::Status status = call(nvml_->nvmlDeviceGetMigDeviceHandleByIndex, device_, slot, &device);
+    if (status == nvml::kNotFound) continue;
+    if (status != kSuccess) return;
+    mig_devices_.push_back(device);
+    instances.push_back({.index = slot,
+                         .uuid = get_text(nvml_->nvmlDeviceGetUUID, device),
+                         .name = get_text(nvml_->nvmlDeviceGetName, device),
+                         .gpu_instance = get<unsigned>(nvml_->nvmlDeviceGetGpuInstanceId, device),
+                         .compute_instance = get<unsigned>(nvml_->nvmlDeviceGetComputeInstanceId, device)});
+    if (const auto memory = get<nvml::Memory>(nvml_->nvmlDeviceGetMemoryInfo, device))
+      instances.back().used_bytes = memory->used;
+  }
+  gpu_.mig_instances = std::move(instances);
+}
+
+void GpuReader::read_health() {
+  gpu_.slowdown_celsius =
+      get<unsigned>(nvml_->nvmlDeviceGetTemperatureThreshold, device_, nvml::kThresholdSlowdown);
+  gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksEventReasons, device_);
+  if (!gpu_.clock_reasons)
+    gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksThrottleReasons, device_);
+  gpu_.compute_mode = get<unsigned>(nvml_->nvmlDeviceGetComputeMode, device_);
+  gpu_.persistence = as_flag(get<unsigned>(nvml_->nvmlDeviceGetPersistenceMode, device_));
+  gpu_.virtualization = get<unsigned>(nvml_->nvmlDeviceGetVirtualizationMode, device_);
+  if (gpu_.virtualization == nvml::kVirtualizationGuest) read_license();
+  nvml::FieldValue field{.id = nvml::kFieldRecoveryAction};
+  if (call(nvml_->nvmlDeviceGetFieldValues, device_, 1, &field) == kSuccess && field.status == kSuccess) {
+    gpu_.recovery_action = static_cast<unsigned>(field.value);
+  }
+  read_memory_health();
+  read_links();
+}
+
+void GpuReader::read_memory_health() {
+  GpuMemoryHealth& memory = gpu_.memory;
+  memory.corrected =
+      get<Wide>(nvml_->nvmlDeviceGetTotalEccErrors, device_, nvml::kCorrected, nvml::kVolatile);
+  memory.uncorrected =
+      get<Wide>(nvml_->nvmlDeviceGetTotalEccErrors, device_, nvml::kUncorrected, nvml::kVolatile);
+  memory.retirement_pending = as_flag(get<unsigned>(nvml_->nvmlDeviceGetRetiredPagesPendingStatus, device_));
+  unsigned corrected_rows = 0;
+  unsigned uncorrected_rows = 0;
+  unsigned pending = 0;
+  unsigned failed = 0;
+  if (call(nvml_->nvmlDeviceGetRemappedRows, device_, &corrected_rows, &uncorrected_rows, &pending,
+           &failed) == kSuccess) {
+    memory.remap_pending = pending != 0;
+    memory.remap_failed = failed != 0;
+  }
+}
+
+void GpuReader::read_links() {
+  GpuLinks& links = gpu_.links;
+  links.pcie_width = get<unsigned>(nvml_->nvmlDeviceGetCurrPcieLinkWidth, device_);
+  links.pcie_max_width = get<unsigned>(nvml_->nvmlDeviceGetMaxPcieLinkWidth, device_);
+  links.pcie_generation = get<unsigned>(nvml_->nvmlDeviceGetCurrPcieLinkGeneration, device_);
+  links.pcie_max_generation = get<unsigned>(nvml_->nvmlDeviceGetMaxPcieLinkGeneration, device_);
+  for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link) {
+    if (const auto up = get<unsigned>(nvml_->nvmlDeviceGetNvLinkState, device_, link)) {
+      (*up != 0 ? links.nvlinks_up : links.nvlinks_down).push_back(link);
+    }
+  }
+  if (const auto fabric = get<nvml::FabricInfo>(nvml_->nvmlDeviceGetGpuFabricInfo, device_)) {
+    links.fabric_state = fabric->state;
+    links.fabric_status = fabric->status;
+  }
+}
+
+void GpuReader::read_license() {
+  const auto license = get<nvml::LicensableFeatures>(nvml_->nvmlDeviceGetGridLicensableFeatures_v4, device_);
+  if (!license || license->supported == 0 || license->count == 0) return;
+  gpu_.licensed = std::ranges::any_of(
+      license->features, [](const nvml::LicensableFeature& feature) { return feature.licensed != 0; });
+}
+
+nvml::Status GpuReader::add_processes(const ListFunction& function, nvml::Device device, const char* kind,
+                                      std::vector<GpuProcess>& processes) {
+  std::vector<nvml::ProcessInfo> entries;
+  unsigned count = 64;
+  nvml::Status status = nvml::kInsufficientSize;
+  for (unsigned room = count; status == nvml::kInsufficientSize && room <= kMaxProcesses;
+       room = 2 * std::max(room, count)) {
+    // Twice the room that is claimed: some 535 drivers write longer entries than their header says.
+    entries.assign(size_t{2} * room, {});
+    count = room;
+    status = call(function, device, &count, entries.data());
+  }
+  if (status != kSuccess) return status;
+  entries.resize(std::min<size_t>(count, entries.size()));
+  for (const nvml::ProcessInfo& entry : entries) {
+    const GpuProcess found{
+        .pid = static_cast<int>(entry.pid & INT_MAX),
+        .memory_bytes = entry.used_bytes != ULLONG_MAX ? std::optional(entry.used_bytes) : std::nullopt,
+        .gpu_instance = instance_id(entry.gpu_instance),
+        .compute_instance = instance_id(entry.compute_instance)};
+    // A process that computes and draws is on two lists, with the same memory on each.
+    auto known = std::ranges::find_if(processes, [&](const GpuProcess& other) {
+      return other.pid == found.pid && other.gpu_instance == found.gpu_instance &&
+             other.compute_instance == found.compute_instance;
+    });
+    if (known == processes.end()) known = processes.insert(known, found);
+    known->memory_bytes = std::max(known->memory_bytes, found.memory_bytes);
+    add_once(known->kinds, kind);
+  }
+  return kSuccess;
+}
+
+nvml::Status GpuReader::add_all_processes(nvml::Device device, std::vector<GpuProcess>& processes) {
+  // _v2 has the same entries on every driver; _v3 does not.
+  const auto add = [&](const ListFunction& v2, const ListFunction& v3, const char* kind) {
+    return add_processes(v2.pointer != nullptr ? v2 : v3, device, kind, processes);
+  };
+  const nvml::Status status = add(nvml_->nvmlDeviceGetComputeRunningProcesses_v2,
+                                  nvml_->nvmlDeviceGetComputeRunningProcesses_v3, "compute");
+  if (status != kSuccess) return status;
+  add(nvml_->nvmlDeviceGetGraphicsRunningProcesses_v2, nvml_->nvmlDeviceGetGraphicsRunningProcesses_v3,
+      "graphics");
+  add(nvml_->nvmlDeviceGetMPSComputeRunningProcesses_v2, nvml_->nvmlDeviceGetMPSComputeRunningProcesses_v3,
+      "mps");
+  return kSuccess;
+}
+
+void GpuReader::read_processes() {
+  std::vector<GpuProcess> processes;
+  const size_t failures = gpu_.failed_calls.size();
+  nvml::Status status = add_all_processes(device_, processes);
+  // Without the MIG monitor capability, each instance has to be asked by itself.
+  if (status != kSuccess && !mig_devices_.empty()) {
+    gpu_.failed_calls.resize(failures);
+    status = kSuccess;
+    for (const nvml::Device device : mig_devices_)
+      status = std::max(status, add_all_processes(device, processes));
+  }
+  if (status == kSuccess) {
+    gpu_.processes = std::move(processes);
+  } else {
+    gpu_.processes = Fact<std::vector<GpuProcess>>::unreadable(
+        fmt::format("NVML gave no process list (error {})", status));
+  }
+}
+
+void GpuReader::read_process_utilization() {
+  std::vector<GpuProcess>* processes = gpu_.processes.if_known();
+  if (processes == nullptr || processes->empty() || gpu_.mig_enabled == true) return;
+  // The driver keeps a short history; the last two seconds hold at least one sample.
+  const auto since = std::chrono::duration_cast<std::chrono::microseconds>(
+      (std::chrono::system_clock::now() - std::chrono::seconds(2)).time_since_epoch());
+  unsigned count = 1024;
+  std::vector<nvml::ProcessSample> samples(count);
+  const nvml::Status status = call(nvml_->nvmlDeviceGetProcessUtilization, device_, samples.data(), &count,
+                                   static_cast<Wide>(since.count()));
+  if (status != kSuccess && status != nvml::kNotFound) return;
+  samples.resize(status == kSuccess ? std::min<size_t>(count, samples.size()) : 0);
+  std::ranges::stable_sort(samples, {}, &nvml::ProcessSample::timestamp);
+  for (GpuProcess& process : *processes) {
+    process.utilization = 0;  // an idle process has no sample
+    for (const nvml::ProcessSample& sample : samples) {
+      if (std::cmp_equal(sample.pid, process.pid)) process.utilization = sample.sm;
+    }
+  }
+}
+
+}  // namespace gpunode

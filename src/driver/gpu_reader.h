@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+
+#include "driver/gpu.h"
+#include "driver/nvml_library.h"
+
+namespace gpunode {
+
+// Asks NVML about one GPU. Any call may never return, so each is announced first.
+class GpuReader {
+ public:
+  using Announce = std::function<void(const char* call)>;
+
+  GpuReader(const nvml::Library& library, unsigned index, Announce announce)
+      : nvml_(&library), announce_(std::move(announce)), gpu_{.index = index} {}
+
+  void read_identity();
+  void read_use();
+  void read_processes();
+  void read_process_utilization();
+  void read_health();
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+
+ private:
+  template <class Signature, class... Arguments>
+  nvml::Status call(const DriverFunction<Signature>& function, Arguments... arguments) {
+    if (function.pointer == nullptr) return nvml::kFunctionNotFound;
+    if (gpu_.fault) return gpu_.fault->code;
+    announce_(function.name);
+    const nvml::Status status = function.pointer(arguments...);
+    note_status(function.name, status);
+    return status;
+  }
+
+  // For a function whose last parameter receives its one result.
+  template <class Value, class Signature, class... Arguments>
+  std::optional<Value> get(const DriverFunction<Signature>& function, Arguments... arguments) {
+    Value value{};
+    return call(function, arguments..., &value) == nvml::kSuccess ? std::optional(value) : std::nullopt;
+  }
+
+  using TextFunction = DriverFunction<nvml::Status(nvml::Device, char*, unsigned)>;
+  using ListFunction = DriverFunction<nvml::Status(nvml::Device, unsigned*, nvml::ProcessInfo*)>;
+
+  void note_status(const char* name, nvml::Status status);
+  std::string get_text(const TextFunction& function, nvml::Device device);
+  void read_mig();
+  void read_memory_health();
+  void read_links();
+  void read_license();
+  nvml::Status add_processes(const ListFunction& function, nvml::Device device, const char* kind,
+                             std::vector<GpuProcess>& processes);
+  nvml::Status add_all_processes(nvml::Device device, std::vector<GpuProcess>& processes);
+
+  const nvml::Library* nvml_;
+  Announce announce_;
+  Gpu gpu_;
+  nvml::Device device_ = nullptr;
+  std::vector<nvml::Device> mig_devices_;
+};
+
+}  // namespace gpunode
