@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "runtimes/container.h"
+
+namespace gpunode {
+
+// Where an engine keeps one container's OCI configuration.
+struct Bundle {
+  std::string folder, id;
+  std::string pid_file;
+  std::string name, runtime;  // if the container's monitor tells them
+};
+
+// The folders under which containerd keeps bundles, as NAMESPACE/ID.
+Strings containerd_task_folders(const Strings& more_state_folders = {});
+// The folders under which CRI-O and Podman keep them, as ID/userdata.
+Strings storage_folders(const Host& host);
+// The bundle that a conmon process watches.
+std::optional<Bundle> bundle_of_conmon(const Host& host, int pid);
+// Null if `storage` has no such container.
+std::optional<Bundle> bundle_in_storage(const Host& host, const std::string& storage, const std::string& id);
+
+[[nodiscard]] Result<Container> read_bundle(const Host& host, const Bundle& bundle, int64_t boot_time);
+// Adds what Docker keeps under `data_folder`: the name, the GPU request, and how the container ended.
+// The answer is whether it is failing, as opposed to running or having ended well.
+[[nodiscard]] Result<bool> add_docker_details(const Host& host, const std::string& data_folder,
+                                              int64_t boot_time, Container& container);
+
+}  // namespace gpunode

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/fact.h"
+#include "base/tree.h"
+#include "host/host.h"
+
+namespace gpunode {
+
+struct CdiSpec {
+  std::string path, error;
+  std::string kind, version;
+  std::string newest_field, newest_field_version;  // the field that needs the latest spec version
+  Strings devices, device_nodes;
+  Strings libraries;  // file names
+  Strings missing_paths;
+  Strings wrong_majors;  // in words
+  Strings hooks_without_env;
+  GPUNODE_FIELDS(path, error, kind, version, newest_field, newest_field_version, devices, device_nodes,
+                 libraries, missing_paths, wrong_majors, hooks_without_env)
+};
+
+// What the document says, and what of it does not fit this host.
+CdiSpec describe_cdi_spec(const Host& host, const Tree& document);
+// NVIDIA's specs in `folders`, in the usual two, and in places where they land by mistake.
+std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& folders, Gaps& gaps);
+
+// /var/run is /run.
+std::string canonical_cdi_folder(std::string_view folder);
+// /etc/cdi and /var/run/cdi for an empty list. A later folder wins over an earlier one.
+Strings cdi_folders_or_default(const Strings& folders);
+
+}  // namespace gpunode

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "host/process.h"
+#include "runtimes/owner.h"
+
+namespace gpunode {
+
+// A container as its engine describes it, whether or not it runs.
+struct Container {
+  Owner owner;
+  bool is_sandbox = false;
+  std::string sandbox_id;
+  std::optional<int> pid;  // while it runs
+  std::optional<int64_t> started, sandbox_started;
+  std::optional<std::string> handler;  // the OCI runtime that it, or its sandbox, got; "" is the stock one
+  std::string source;                  // the file that says so
+
+  bool wants_gpu = false;
+  Strings allocated;     // device ids, from the kubelet or the engine
+  std::string delivery;  // see Allocation
+  Strings cdi_devices;
+  Environment environment;  // only what keep_allowed() keeps
+  bool privileged = false, rootless = false;
+  bool devices_in_spec = false, has_legacy_hook = false, mounts_host_run = false;
+
+  // These two can hold secrets, and are never stored.
+  std::string start_error;
+  Strings log_files;  // the newest first
+  GPUNODE_FIELDS(owner, pid, started, sandbox_started, handler, source, wants_gpu, allocated, delivery,
+                 cdi_devices, environment, privileged, rootless, devices_in_spec, has_legacy_hook,
+                 mounts_host_run)
+
+  [[nodiscard]] std::string variable(const std::string& name) const {
+    return value_or_empty(environment, name);
+  }
+  // NVIDIA_VISIBLE_DEVICES as a list; empty when it is unset, "void" or "none".
+  [[nodiscard]] Strings visible_devices() const;
+};
+
+// The variables that bear on GPUs. No other leaves the node.
+Environment keep_allowed(const Environment& environment);
+
+}  // namespace gpunode

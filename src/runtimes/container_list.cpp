@@ -1,0 +1,189 @@
+#include "runtimes/container_list.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/documents.h"
+#include "base/path.h"
+#include "runtimes/bundle.h"
+#include "runtimes/pods.h"
+
+namespace gpunode {
+namespace {
+
+class Lister {
+ public:
+  Lister(const ContainerSources& sources, Gaps& gaps)
+      : sources_(sources), host_(sources.host), gaps_(&gaps) {}
+
+  std::vector<Container> list() {
+    add_containerd_bundles();
+    add_conmon_bundles();
+    for (const Engine& engine : *sources_.engines) {
+      if (engine.kind == "docker") add_docker(engine);
+      if (engine.kind == "containerd" && engine.pid) add_start_errors(engine);
+    }
+    add_enroot();
+    return std::move(containers_);
+  }
+
+ private:
+  void note(const Error& error) {
+    if (!error.is_absence()) gaps_->push_back({.area = "containers", .reason = error.message});
+  }
+
+  Strings names_in(const std::string& folder) {
+    Result<Strings> names = host_->list(folder);
+    if (!names) note(names.error());
+    return std::move(names).value_or(Strings());
+  }
+
+  [[nodiscard]] bool is_recent(const std::string& path) const {
+    return host_->stat(path).value_or(FileInfo()).modified + kRecentSeconds >= sources_.system->now;
+  }
+
+  void add(Container container) {
+    by_id_[container.owner.container_id] = containers_.size();
+    containers_.push_back(std::move(container));
+  }
+
+  void add_bundle(const Bundle& bundle) {
+    if (by_id_.contains(bundle.id)) return;
+    Result<Container> container = read_bundle(*host_, bundle, sources_.system->boot_time);
+    if (!container) {
+      note(container.error());
+    } else if (container->pid || (!container->owner.is_pod() && sources_.include_ended)) {
+      add(std::move(*container));  // what is left of a pod's container is found through its pod
+    }
+  }
+
+  void add_containerd_bundles() {
+    Strings states;
+    for (const Engine& engine : *sources_.engines) {
+      if (engine.kind == "containerd") states.push_back(engine.config.state_folder);
+    }
+    for (const std::string& tasks : containerd_task_folders(states)) {
+      for (const std::string& space : names_in(tasks)) {
+        for (const std::string& id : names_in(join_path(tasks, space))) {
+          const std::string folder = join_path(join_path(tasks, space), id);
+          add_bundle({.folder = folder, .id = id, .pid_file = folder + "/init.pid"});
+        }
+      }
+    }
+  }
+
+  void add_conmon_bundles() {
+    for (const Process& process : *sources_.services) {
+      if (process.name != "conmon" || process.inner_pid) continue;
+      if (const std::optional<Bundle> bundle = bundle_of_conmon(*host_, process.pid)) add_bundle(*bundle);
+    }
+    names_in("/run/containers/storage");  // so that a denial is reported
+    for (const std::string& storage : storage_folders(*host_)) {
+      for (const std::string& id : names_in(storage)) {
+        if (by_id_.contains(id) || !is_container_id(id)) continue;
+        if (const std::optional<Bundle> bundle = bundle_in_storage(*host_, storage, id)) add_bundle(*bundle);
+      }
+    }
+  }
+
+  void add_docker(const Engine& engine) {
+    const std::string& data = engine.config.data_folder;
+    for (const std::string& id : names_in(data + "/containers")) {
+      const auto known = by_id_.find(id);
+      Container unseen{.owner = {.container_id = id}};
+      Container& container = known != by_id_.end() ? containers_[known->second] : unseen;
+      const Result<bool> failing = add_docker_details(*host_, data, sources_.system->boot_time, container);
+      if (!failing) note(failing.error());
+      container.rootless |= engine.flavour == "rootless";
+      if (!failing || known != by_id_.end()) continue;
+      const bool is_news = *failing && is_recent(join_path(data, "containers/" + id + "/config.v2.json"));
+      if (container.pid || (!container.owner.is_pod() && (is_news || sources_.include_ended)))
+        add(std::move(unseen));
+    }
+  }
+
+  // A container that could not be started leaves no bundle and no log, only this, which names no pod.
+  void add_start_errors(const Engine& engine) {
+    constexpr int64_t kLongestBackOff = 600;
+    const std::string folder = engine.config.data_folder + "/io.containerd.grpc.v1.cri/containers";
+    for (const std::string& id : host_->list(folder).value_or(Strings())) {
+      const std::string path = join_path(folder, id + "/status");
+      if (by_id_.contains(id) ||
+          host_->stat(path).value_or(FileInfo()).modified + kLongestBackOff < sources_.system->now)
+        continue;
+      const Tree status = host_->read(path).and_then(parse_json).value_or(Tree());
+      if (status["Reason"].text() != "StartError" || !contains(status["Message"].text(), "nvidia-container"))
+        continue;
+      add({.owner = {.engine = "containerd", .container_id = id},
+           .source = path,
+           .wants_gpu = true,
+           .start_error = status["Message"].text()});
+    }
+  }
+
+  // Enroot keeps no records: its containers are Slurm tasks with a root of their own.
+  void add_enroot() {
+    const Services& services = *sources_.services;
+    const bool slurm =
+        find_service(services, "slurmd") != nullptr || find_service(services, "slurmstepd") != nullptr;
+    const bool engine_runs =
+        std::ranges::any_of(*sources_.engines, [](const Engine& engine) { return engine.pid.has_value(); });
+    if (!slurm && engine_runs && !host_->exists("/etc/enroot")) return;
+    const FileInfo node_root = host_->stat("/").value_or(FileInfo());
+    std::set<std::pair<std::string, uint64_t>> seen;
+    for (const int pid : list_pids(*host_).value_or(std::vector<int>())) {
+      if (!contains(host_->value(proc_path(pid, "cgroup")), "/step_")) continue;
+      const Result<Process> process = read_process(*host_, pid);
+      if (!process || process->name == "slurmstepd") continue;
+      const Result<FileInfo> root =
+          host_->root_of(pid).and_then([](const Host& own) { return own.stat("/"); });
+      if (!root) note(root.error());
+      Owner owner = parse_cgroup(process->cgroup).owner;
+      if (!root || root->same_file(node_root) || owner.slurm_job.empty() ||
+          !seen.emplace(owner.slurm_job, root->inode).second)
+        continue;
+      owner.engine = "enroot";
+      Container container{.owner = owner,
+                          .pid = pid,
+                          .started = process->started(sources_.system->boot_time),
+                          .source = proc_path(pid, "environ"),
+                          .environment = keep_allowed(read_environment(*host_, pid).value_or(Environment()))};
+      container.wants_gpu =
+          !(container.variable("SLURM_JOB_GPUS") + container.variable("SLURM_STEP_GPUS")).empty();
+      containers_.push_back(std::move(container));
+    }
+  }
+
+  ContainerSources sources_;
+  const Host* host_;
+  Gaps* gaps_;
+  std::vector<Container> containers_;
+  std::map<std::string, size_t> by_id_;
+};
+
+// Every CUDA image says "all", which asks for nothing unless an NVIDIA handler or hook acts on it.
+void read_request(Container& container) {
+  const Strings visible = container.visible_devices();
+  for (const std::string& device : visible) {
+    if (contains(device, "nvidia.com/")) add_once(container.cdi_devices, device);
+  }
+  const bool names_uuids = std::ranges::any_of(
+      visible, [](const std::string& id) { return id.starts_with("GPU-") || id.starts_with("MIG-"); });
+  if (!container.cdi_devices.empty() || names_uuids || container.delivery == "mounts")
+    container.wants_gpu = true;
+  if (container.owner.is_pod() || container.owner.engine == "enroot" || visible.empty()) return;
+  container.wants_gpu |=
+      !has(visible, "all") || container.has_legacy_hook || is_nvidia_binary(container.handler.value_or(""));
+}
+
+}  // namespace
+
+std::vector<Container> list_containers(const ContainerSources& sources, Gaps& gaps) {
+  std::vector<Container> containers = Lister(sources, gaps).list();
+  complete_pods(sources, containers);
+  for (Container& container : containers) read_request(container);
+  return containers;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "base/fact.h"
+#include "host/system.h"
+#include "runtimes/container.h"
+#include "runtimes/engine.h"
+#include "runtimes/kubelet.h"
+
+namespace gpunode {
+
+struct ContainerSources {
+  const Host* host;
+  const System* system;
+  const Services* services;
+  const std::vector<Engine>* engines;
+  const Checkpoint* checkpoint;
+  // Containers that ended well, or failed long ago, matter only to someone who names one.
+  bool include_ended = false;
+};
+
+// Every container and sandbox of every engine, with what the kubelet allocated to it. Containers of pods
+// that crash-loop or never started are among them, without a PID.
+std::vector<Container> list_containers(const ContainerSources& sources, Gaps& gaps);
+
+// How long a failure that nothing retries is still news.
+constexpr int64_t kRecentSeconds = int64_t{2} * 3600;
+
+}  // namespace gpunode

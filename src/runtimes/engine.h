@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fact.h"
+#include "host/packages.h"
+#include "runtimes/services.h"
+
+namespace gpunode {
+
+struct Handler {
+  std::string name, binary;
+  std::string file;  // where it is defined
+  bool binary_missing = false;
+  GPUNODE_FIELDS(name, binary, file, binary_missing)
+};
+
+struct ConfigFile {
+  std::string path;
+  int64_t modified = 0;
+  std::string error;  // why the engine would refuse it
+  bool names_nvidia = false;
+  GPUNODE_FIELDS(path, modified, error, names_nvidia)
+};
+
+// An engine's configuration, with its imports and drop-ins merged as the engine merges them.
+struct EngineConfig {
+  std::vector<ConfigFile> files;
+  std::string unreadable;  // why part of it could not be read
+  std::vector<Handler> handlers;
+  std::string default_handler;
+  std::optional<bool> cdi;
+  Strings cdi_folders;        // empty for the usual ones
+  std::string ignored_table;  // holds an nvidia handler, and is not read at this file's version
+  std::string displaced_by;   // an import that, on containerd 1.x, replaces the table with the nvidia handler
+  std::string state_folder, data_folder;
+  GPUNODE_FIELDS(files, unreadable, handlers, default_handler, cdi, cdi_folders, ignored_table, displaced_by,
+                 state_folder, data_folder)
+
+  [[nodiscard]] const Handler* find_handler(std::string_view name) const;
+  // The default handler if it is NVIDIA's, else any that is.
+  [[nodiscard]] const Handler* nvidia_handler() const;
+  [[nodiscard]] bool defaults_to_nvidia() const;
+  [[nodiscard]] bool is_valid() const;
+};
+
+struct Engine {
+  std::string kind;     // "containerd", "crio", "docker" or "podman"
+  std::string flavour;  // "k3s", "rke2", "microk8s", "k0s", "talos", "snap", "rootless" or ""
+  std::string version, unit;
+  std::optional<int> pid;  // none for Podman, and for a daemon that is down
+  int64_t started = 0;
+  std::string config_path;
+  EngineConfig config;
+  std::vector<ConfigFile> unread_files;  // they define an nvidia handler, and this engine does not read them
+  bool has_gpus_hook = false;            // what `docker run --gpus` needs
+  bool serves_kubernetes = false;
+  std::optional<int64_t> nvidia_handler_last_used;
+  GPUNODE_FIELDS(kind, flavour, version, unit, pid, started, config_path, config, unread_files, has_gpus_hook,
+                 serves_kubernetes, nvidia_handler_last_used)
+
+  // Its distribution writes config_path anew at each start.
+  [[nodiscard]] bool generates_config() const {
+    return flavour == "k3s" || flavour == "rke2" || flavour == "microk8s";
+  }
+  [[nodiscard]] const std::string& label() const { return generates_config() ? flavour : kind; }
+};
+
+bool is_nvidia_binary(std::string_view path);
+// Where an executable file of this name is, or "". An empty `search_path` is systemd's.
+std::string find_program(const Host& host, const std::string& name, std::string_view search_path = "");
+
+std::vector<Engine> find_engines(const Host& host, const Services& services, const Packages& packages,
+                                 int64_t boot_time);
+
+}  // namespace gpunode

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "base/tree.h"
+#include "runtimes/engine.h"
+
+namespace gpunode {
+
+// `version` is containerd's own, or "". 1.x and 2.x merge imports differently.
+EngineConfig read_containerd_config(const Host& host, const std::string& path, const std::string& version);
+EngineConfig read_crio_config(const Host& host, const std::string& path, const std::string& drop_in_folder);
+EngineConfig read_docker_config(const Host& host, const std::string& path, const Strings& arguments);
+EngineConfig read_podman_config(const Host& host);
+
+// Notes the file in `config`, with its error if it has one. Null for a file that is absent, unreadable or
+// invalid.
+Tree load_config_file(const Host& host, const std::string& path, Result<Tree> (*parse)(std::string_view),
+                      EngineConfig& config);
+// A later definition changes only what it states.
+void merge_handler(EngineConfig& config, const std::string& name, const std::string& binary,
+                   const std::string& file);
+
+}  // namespace gpunode

@@ -1,0 +1,122 @@
+#include "runtimes/kubelet.h"
+
+#include <algorithm>
+
+#include "base/documents.h"
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+bool is_gpu_resource(std::string_view name) {
+  return name.starts_with("nvidia.com/") && (contains(name, "/gpu") || contains(name, "/mig"));
+}
+
+// The plugin's answer is protobuf in base64. Its strings are all that is needed, and they survive as they
+// are.
+std::string decode_base64(std::string_view text) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  size_t bits = 0;
+  unsigned count = 0;
+  for (const char digit : text) {
+    const size_t value = kDigits.find(digit);
+    if (value == std::string_view::npos) break;
+    bits = bits << 6U | value;
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
+  }
+  return bytes;
+}
+
+std::string delivery_of(std::string_view answer) {
+  if (contains(answer, "cdi.k8s.io/") || contains(answer, "/gpu=")) return "cdi";
+  if (contains(answer, "/var/run/nvidia-container-devices")) return "mounts";
+  if (contains(answer, "NVIDIA_VISIBLE_DEVICES")) return "variable";
+  return contains(answer, "/usr/local/nvidia") ? "direct" : "";
+}
+
+Allocation read_allocation(const Tree& entry) {
+  // A list before Kubernetes 1.20; since then, lists by NUMA node.
+  Allocation allocation{.pod_uid = entry["PodUID"].text(),
+                        .container = entry["ContainerName"].text(),
+                        .devices = entry["DeviceIDs"].texts(),
+                        .delivery = delivery_of(decode_base64(entry["AllocResp"].text()))};
+  for (const auto& [numa_node, devices] : entry["DeviceIDs"].members()) {
+    for (std::string& device : devices.texts()) allocation.devices.push_back(std::move(device));
+  }
+  return allocation;
+}
+
+}  // namespace
+
+Result<Checkpoint> read_checkpoint(const Host& host) {
+  // This folder does not follow the kubelet's --root-dir, except in MicroK8s.
+  Checkpoint checkpoint{.path = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"};
+  if (const std::string snap = "/var/snap/microk8s/common" + checkpoint.path;
+      !host.exists(checkpoint.path) && host.exists(snap)) {
+    checkpoint.path = snap;
+  }
+  const Result<std::string> text = host.read(checkpoint.path, 16 * kMebibyte);
+  if (!text) return fail(text.error());
+  const Result<Tree> document = parse_json(*text);
+  if (!document) return fail(fmt::format("{}: {}", checkpoint.path, document.error().message));
+  const Tree& data = (*document)["Data"];
+  if (!data.is_map()) return fail(checkpoint.path + ": it has no Data");
+  for (const Tree& entry : data["PodDeviceEntries"].items()) {
+    if (is_gpu_resource(entry["ResourceName"].text()))
+      checkpoint.allocations.push_back(read_allocation(entry));
+  }
+  for (const auto& [resource, devices] : data["RegisteredDevices"].members()) {
+    if (!is_gpu_resource(resource)) continue;
+    checkpoint.resources.push_back(resource);
+    for (std::string& device : devices.texts()) checkpoint.healthy_devices.push_back(std::move(device));
+  }
+  return checkpoint;
+}
+
+Result<DevicePlugin> read_device_plugin(const Host& host, const Services& services) {
+  const Process* process = find_service(services, "nvidia-device-plugin");
+  if (process == nullptr) return fail("no device plugin runs", ENOENT);
+  const Result<Environment> environment = read_environment(host, process->pid);
+  if (!environment) return fail(environment.error());
+  const Strings arguments = read_arguments(host, process->pid);
+  const auto setting = [&](const char* flag, const char* variable) {
+    const std::string value = option_value(arguments, {flag});
+    return value.empty() ? value_or_empty(*environment, variable) : value;
+  };
+  DevicePlugin plugin{
+      .pid = process->pid,
+      .list_strategies = owned(words(setting("--device-list-strategy", "DEVICE_LIST_STRATEGY"), ", ")),
+      .driver_root = setting("--nvidia-driver-root", "NVIDIA_DRIVER_ROOT"),
+      .passes_device_specs = setting("--pass-device-specs", "PASS_DEVICE_SPECS") == "true" ||
+                             has(arguments, "--pass-device-specs")};
+  // A configuration file could say otherwise.
+  if (plugin.list_strategies.empty() && setting("--config-file", "CONFIG_FILE").empty())
+    plugin.list_strategies = {"envvar"};
+  return plugin;
+}
+
+Result<InotifyUse> count_inotify(const Host& host) {
+  const auto limit = to_integer(host.value("/proc/sys/fs/inotify/max_user_instances"));
+  if (!limit) return fail("no inotify limit", ENOENT);
+  InotifyUse use{.limit = *limit};
+  int64_t most = 0;
+  for (const int pid : list_pids(host).value_or(std::vector<int>())) {
+    const Result<Strings> targets = host.link_targets(proc_path(pid, "fd"));
+    if (!targets && targets.error().is_denial()) return fail(targets.error());
+    const int64_t count = targets ? std::ranges::count(*targets, "anon_inode:inotify") : 0;
+    if (count == 0) continue;
+    const Result<Process> process = read_process(host, pid);
+    if (!process || process->uid != 0) continue;
+    use.used_by_root += count;
+    if (count <= most) continue;
+    most = count;
+    use.top_user = fmt::format("{} (pid {}) has {}", process->name, pid, count);
+  }
+  return use;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/fields.h"
+#include "base/text.h"
+
+namespace gpunode {
+
+// Whom a process or a container belongs to. What does not apply, or is not known, is empty.
+struct Owner {
+  std::string engine;  // "containerd", "crio", "docker", "podman" or "enroot"
+  std::string container_id, container_name;
+  std::string pod_namespace, pod_name, pod_uid;
+  std::string slurm_job, slurm_step;
+  std::string unit;
+  GPUNODE_FIELDS(engine, container_id, container_name, pod_namespace, pod_name, pod_uid, slurm_job,
+                 slurm_step, unit)
+
+  [[nodiscard]] bool is_pod() const { return !pod_name.empty(); }
+  // "ml/train-0", "web", "job 812" or a unit; "" if nothing is known.
+  [[nodiscard]] std::string label() const;
+};
+
+struct CgroupNames {
+  Strings container_ids;  // with nested engines there are several; the innermost comes first
+  Owner owner;            // what the path alone tells
+  bool slurm_job_is_sluid = false;
+};
+
+CgroupNames parse_cgroup(std::string_view path);
+bool is_container_id(std::string_view text);
+
+}  // namespace gpunode

@@ -1,0 +1,136 @@
+#include "runtimes/pods.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/format.h"
+#include "base/path.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kPodLogs = "/var/log/pods";
+
+struct Pod {
+  Owner owner;
+  std::optional<Container> sandbox;
+  std::map<std::string, size_t> running;  // places in the list, by container name
+  std::map<std::string, Allocation> allocations;
+  int64_t last_start = 0;
+};
+
+// The files are named by the count of restarts: 0.log, 1.log.
+Strings newest_logs(const Host& host, const std::string& folder) {
+  std::vector<int64_t> restarts;
+  for (const std::string& name : host.list(folder).value_or(Strings())) {
+    const auto number = to_integer(cut(name, ".").first);
+    if (number && name.ends_with(".log")) restarts.push_back(*number);
+  }
+  std::ranges::sort(restarts, std::greater());
+  Strings paths;
+  for (size_t at = 0; at < restarts.size() && at < 2; ++at)
+    paths.push_back(fmt::format("{}/{}.log", folder, restarts[at]));
+  return paths;
+}
+
+std::map<std::string, Pod> group_by_pod(const ContainerSources& sources,
+                                        const std::vector<Container>& containers) {
+  std::map<std::string, Pod> pods;
+  for (size_t at = 0; at < containers.size(); ++at) {
+    const Container& container = containers[at];
+    if (!container.owner.is_pod()) continue;
+    Pod& pod = pods[container.owner.pod_uid.empty() ? container.owner.label() : container.owner.pod_uid];
+    pod.owner = container.owner;
+    if (container.is_sandbox) {
+      pod.sandbox = container;
+    } else {
+      pod.running[container.owner.container_name] = at;
+      pod.last_start = std::max(pod.last_start, container.started.value_or(0));
+    }
+  }
+  // The kubelet makes this folder before the sandbox, so a pod that never started has one too.
+  for (const std::string& name : sources.host->list(kPodLogs).value_or(Strings())) {
+    const Strings parts = owned(split(name, '_'));
+    if (parts.size() == 3 && !pods.contains(parts[2]))
+      pods[parts[2]].owner = {.pod_namespace = parts[0], .pod_name = parts[1], .pod_uid = parts[2]};
+  }
+  for (const Allocation& allocation : sources.checkpoint->allocations) {
+    const auto pod = pods.find(allocation.pod_uid);
+    if (pod == pods.end()) continue;
+    Allocation& merged = pod->second.allocations[allocation.container];
+    merged.delivery = allocation.delivery;
+    merged.devices.insert(merged.devices.end(), allocation.devices.begin(), allocation.devices.end());
+  }
+  return pods;
+}
+
+std::string log_folder(const Owner& owner) {
+  return fmt::format("{}/{}_{}_{}", kPodLogs, owner.pod_namespace, owner.pod_name, owner.pod_uid);
+}
+
+void add_stopped(const ContainerSources& sources, Pod& pod, std::vector<Container>& containers) {
+  const Host& host = *sources.host;
+  const bool system_pod = is_gpu_system_pod(pod.owner.pod_name);
+  Strings names =
+      system_pod || sources.include_ended ? host.list(log_folder(pod.owner)).value_or(Strings()) : Strings();
+  for (const auto& [name, allocation] : pod.allocations) add_once(names, name);
+  if (names.empty() && pod.running.empty() && sources.include_ended) names.emplace_back();
+  for (const std::string& name : names) {
+    if (pod.running.contains(name)) continue;
+    Container container{.owner = pod.owner,
+                        .source = log_folder(pod.owner),
+                        .log_files = newest_logs(host, join_path(log_folder(pod.owner), name))};
+    container.owner.container_id.clear();
+    container.owner.container_name = name;
+    const int64_t last_wrote = container.log_files.empty()
+                                   ? 0
+                                   : host.stat(container.log_files.front()).value_or(FileInfo()).modified;
+    // An init container that ended before the others began did its job.
+    const bool went_on = !container.log_files.empty() && !pod.running.empty() && last_wrote <= pod.last_start;
+    const bool long_over = !pod.sandbox && last_wrote + kRecentSeconds < sources.system->now;
+    if (went_on || (long_over && !sources.include_ended)) continue;
+    pod.running[name] = containers.size();
+    containers.push_back(std::move(container));
+  }
+}
+
+void complete(const ContainerSources& sources, const Pod& pod, Container& container) {
+  if (pod.sandbox) {
+    container.sandbox_started = pod.sandbox->started;
+    if (!container.handler) {
+      container.handler = pod.sandbox->handler;
+      container.source = pod.sandbox->source;
+    }
+  }
+  const auto allocation = pod.allocations.find(container.owner.container_name);
+  if (allocation == pod.allocations.end()) return;
+  container.wants_gpu = true;
+  container.allocated = allocation->second.devices;
+  if (container.delivery.empty()) container.delivery = allocation->second.delivery;
+  // Between two crashes it runs for a moment, and the log before this one says why.
+  constexpr int64_t kBetweenCrashes = 60;
+  if (container.pid && container.started.value_or(0) + kBetweenCrashes >= sources.system->now) {
+    container.log_files =
+        newest_logs(*sources.host, join_path(log_folder(pod.owner), container.owner.container_name));
+    if (!container.log_files.empty()) container.log_files.erase(container.log_files.begin());
+  }
+}
+
+}  // namespace
+
+bool is_gpu_system_pod(std::string_view name) {
+  constexpr std::array kNames = {"nvidia-operator-validator", "nvidia-cuda-validator", "nvidia-device-plugin",
+                                 "gpu-feature-discovery",     "nvidia-dcgm",           "dcgm-exporter",
+                                 "nvidia-mig-manager"};
+  return std::ranges::any_of(kNames, [&](const char* known) { return contains(name, known); });
+}
+
+void complete_pods(const ContainerSources& sources, std::vector<Container>& containers) {
+  for (auto& [uid, pod] : group_by_pod(sources, containers)) {
+    add_stopped(sources, pod, containers);
+    for (const auto& [name, at] : pod.running) complete(sources, pod, containers[at]);
+  }
+}
+
+}  // namespace gpunode

@@ -1,0 +1,69 @@
+#include "runtimes/services.h"
+
+#include <algorithm>
+#include <array>
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kLongestName = 15;
+
+constexpr std::array<std::string_view, 5> kKubelets = {"kubelet", "kubelite", "k3s-server", "k3s-agent",
+                                                       "k3s"};
+constexpr std::array<std::string_view, 2> kDevicePlugins = {"nvidia-device-plugin",
+                                                            "nvidia-gpu-device-plugin"};
+constexpr std::array<std::string_view, 14> kOthers = {"containerd",
+                                                      "dockerd",
+                                                      "crio",
+                                                      "conmon",
+                                                      "com.docker.backend",
+                                                      "slurmd",
+                                                      "slurmstepd",
+                                                      "nv-fabricmanager",
+                                                      "nvlsm",
+                                                      "dcgm-exporter",
+                                                      "nv-hostengine",
+                                                      "nvidia-persistenced",
+                                                      "nvidia-cuda-mps-control",
+                                                      "nvidia-driver"};
+
+bool same_name(std::string_view seen, std::string_view name) {
+  return seen.substr(0, kLongestName) == name.substr(0, kLongestName);
+}
+
+template <class Names>
+bool is_among(std::string_view seen, const Names& names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return same_name(seen, name); });
+}
+
+template <class Names>
+const Process* find_any(const Services& services, const Names& names) {
+  const auto found =
+      std::ranges::find_if(services, [&](const Process& process) { return is_among(process.name, names); });
+  return found != services.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+Result<Services> find_services(const Host& host) {
+  const Result<std::vector<int>> pids = list_pids(host);
+  if (!pids) return fail(pids.error().message, EIO);
+  if (host.value("/proc/1/comm").empty()) return fail("/proc/1: other users' processes are hidden", EACCES);
+  Services services;
+  for (const int pid : *pids) {
+    const std::string name = host.value(proc_path(pid, "comm"));
+    if (!is_among(name, kOthers) && !is_among(name, kKubelets) && !is_among(name, kDevicePlugins)) continue;
+    if (Result<Process> process = read_process(host, pid)) services.push_back(std::move(*process));
+  }
+  return services;
+}
+
+bool is_named(const Process& process, std::string_view name) { return same_name(process.name, name); }
+
+const Process* find_service(const Services& services, std::string_view name) {
+  return find_any(services, std::array{name});
+}
+const Process* find_device_plugin(const Services& services) { return find_any(services, kDevicePlugins); }
+const Process* find_kubelet(const Services& services) { return find_any(services, kKubelets); }
+
+}  // namespace gpunode

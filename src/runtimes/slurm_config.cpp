@@ -1,0 +1,206 @@
+#include "runtimes/slurm_config.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/path.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMaxNames = 65536;
+constexpr size_t kMaxNameSize = 256;
+constexpr size_t kMaxIncludes = 64;
+
+// One line's settings, with keys in lower case.
+using Settings = Environment;
+
+Strings expand_range(std::string_view ranges) {
+  Strings numbers;
+  for (const std::string_view range : words(ranges, ", ")) {
+    const auto [from, to] = cut(range, "-");
+    const auto first = to_unsigned(from);
+    const auto last = to.empty() ? first : to_unsigned(to);
+    if (!first || !last || from.size() > 20) continue;
+    for (uint64_t number = *first; number <= *last && numbers.size() < kMaxNames; ++number) {
+      numbers.push_back(fmt::format("{:0{}}", number, from.size()));
+    }
+  }
+  return numbers;
+}
+
+Strings expand_name(std::string_view name, size_t room) {
+  Strings names = {""};
+  while (!name.empty()) {
+    const auto [plain, rest] = cut(name, "[");
+    const auto [ranges, after] = cut(rest, "]");
+    const Strings numbers = rest.empty() ? Strings{""} : expand_range(ranges);
+    Strings longer;
+    for (const std::string& start : names) {
+      for (size_t at = 0; at < numbers.size() && longer.size() < room; ++at)
+        longer.push_back(start + std::string(plain) + numbers[at]);
+    }
+    names = std::move(longer);
+    name = after;
+  }
+  return names;
+}
+
+Settings settings_of(std::string_view line) {
+  std::string tight;
+  for (const std::string_view word : words(line)) {
+    const bool joins = tight.empty() || word.starts_with('=') || tight.ends_with('=');
+    tight.append(joins ? "" : " ").append(word);
+  }
+  Settings settings;
+  for (const std::string_view word : words(tight)) {
+    const auto [key, value] = cut(word, "=");
+    settings[lower(key)] = trim(value, "\"");
+  }
+  return settings;
+}
+
+Result<void> read_lines(const Host& host, const std::string& path, Strings& visited,
+                        std::vector<Settings>& out) {
+  if (has(visited, path) || visited.size() >= kMaxIncludes) return {};
+  visited.push_back(path);
+  const Result<std::string> text = host.read_text(path, 4 * kMebibyte);
+  if (!text) return fail(text.error());
+  std::string joined;
+  for (const std::string_view raw : split(*text, '\n')) {
+    joined += trim(cut(raw, "#").first);
+    if (joined.ends_with('\\')) {
+      joined.back() = ' ';
+      continue;
+    }
+    const std::string line = std::exchange(joined, "");
+    const Views parts = words(line);
+    if (parts.size() == 2 && lower(parts[0]) == "include") {
+      for (const std::string& included : host.glob(absolute_from(parent_of(path), parts[1]))) {
+        if (Result<void> read = read_lines(host, included, visited, out); !read) return read;
+      }
+    } else if (!parts.empty()) {
+      out.push_back(settings_of(line));
+    }
+  }
+  return {};
+}
+
+Result<std::vector<Settings>> read_file(const Host& host, const std::string& path) {
+  Strings visited;
+  std::vector<Settings> settings;
+  const Result<void> read = read_lines(host, path, visited, settings);
+  if (!read && !read.error().is_absence()) return fail(read.error());
+  return settings;
+}
+
+// "gpu:h100:8,mps:200" is 8.
+int64_t gpus_in(std::string_view gres) {
+  constexpr int64_t kMost = 1'000'000;
+  int64_t count = 0;
+  for (const std::string_view entry : words(gres, ",")) {
+    const Views parts = split(cut(entry, "(").first, ':');
+    if (lower(parts.front()) == "gpu")
+      count += std::clamp<int64_t>(to_integer(parts.back()).value_or(1), 0, kMost);
+  }
+  return count;
+}
+
+// Sets `node` to the name that Slurm has for this host.
+void read_node_line(const std::vector<Settings>& lines, std::string& node, SlurmConfig& config) {
+  std::string default_gres;
+  for (const Settings& line : lines) {
+    const std::string names = value_or_empty(line, "nodename");
+    if (lower(names) == "default" && line.contains("gres")) default_gres = line.at("gres");
+    const Strings nodes = expand_host_list(names);
+    const Strings hosts = expand_host_list(value_or_empty(line, "nodehostname"));
+    const auto at = static_cast<size_t>(std::ranges::find(hosts, node) - hosts.begin());
+    if (at < hosts.size() && at < nodes.size()) node = nodes[at];
+    if (!has(nodes, node)) continue;
+    config.configured_gpus = gpus_in(line.contains("gres") ? line.at("gres") : default_gres);
+    return;
+  }
+}
+
+void read_gres_lines(const Host& host, const std::vector<Settings>& lines, const std::string& node,
+                     SlurmConfig& config) {
+  for (const Settings& line : lines) {
+    if (line.contains("nodename") && !has(expand_host_list(line.at("nodename")), node)) continue;
+    if (line.contains("autodetect")) {
+      config.detects_with_nvml = lower(line.at("autodetect")) == "nvml";
+      config.detects = lower(line.at("autodetect")) != "off";
+    }
+    if (lower(value_or_empty(line, "name")) != "gpu") continue;
+    Strings files = expand_host_list(value_or_empty(line, "file"));
+    // A MIG instance is one GPU with several files.
+    if (line.contains("multiplefiles")) files = {std::string(cut(line.at("multiplefiles"), ",").first)};
+    for (const std::string& file : files) {
+      if (config.gpu_files.size() == kMaxNameSize) return;
+      config.gpu_files.push_back(file);
+      if (!host.exists(file)) config.missing_files.push_back(file);
+    }
+  }
+}
+
+std::optional<bool> has_nvml_plugin(const Host& host) {
+  std::optional<bool> found;
+  for (const char* pattern : {"/usr/lib/*/slurm-wlm", "/usr/lib/*/slurm", "/usr/lib*/slurm",
+                              "/usr/local/lib*/slurm", "/opt/slurm/lib*/slurm"}) {
+    for (const std::string& folder : host.glob(pattern))
+      found = found.value_or(false) || host.exists(folder + "/gpu_nvml.so");
+  }
+  return found;
+}
+
+}  // namespace
+
+Strings expand_host_list(std::string_view list) {
+  Strings names;
+  size_t start = 0;
+  bool in_brackets = false;
+  for (size_t at = 0; at <= list.size() && names.size() < kMaxNames; ++at) {
+    const char next = at < list.size() ? list[at] : ',';
+    if (next == '[' || next == ']') in_brackets = next == '[';
+    if (next != ',' || (in_brackets && at < list.size())) continue;
+    const std::string_view name = list.substr(start, at - start);
+    start = at + 1;
+    if (name.empty() || cut(name, "[").first.size() > kMaxNameSize || std::ranges::count(name, '[') > 4)
+      continue;
+    if (name.size() - (name.rfind(']') + 1) > kMaxNameSize) continue;
+    for (std::string& one : expand_name(name, kMaxNames - names.size())) names.push_back(std::move(one));
+  }
+  return names;
+}
+
+Result<SlurmConfig> read_slurm_config(const Host& host, const Services& services,
+                                      const std::string& hostname) {
+  const Process* slurmd = find_service(services, "slurmd");
+  const Strings arguments = slurmd != nullptr ? read_arguments(host, slurmd->pid) : Strings();
+  SlurmConfig config{.slurm_conf = option_value(arguments, {"-f"})};
+  if (config.slurm_conf.empty() && slurmd != nullptr) {
+    config.slurm_conf =
+        value_or_empty(read_environment(host, slurmd->pid).value_or(Environment()), "SLURM_CONF");
+  }
+  for (const std::string folder : {"/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf",
+                                   "/var/spool/slurmd/conf-cache", "/opt/slurm/etc"}) {
+    if (config.slurm_conf.empty() &&
+        (host.exists(folder + "/slurm.conf") || host.exists(folder + "/gres.conf"))) {
+      config.slurm_conf = folder + "/slurm.conf";
+    }
+  }
+  if (config.slurm_conf.empty()) return fail("no Slurm configuration", ENOENT);
+  config.gres_conf = join_path(parent_of(config.slurm_conf), "gres.conf");
+  const Result<std::vector<Settings>> cluster = read_file(host, config.slurm_conf);
+  if (!cluster) return fail(cluster.error());
+  const Result<std::vector<Settings>> gres = read_file(host, config.gres_conf);
+  if (!gres) return fail(gres.error());
+
+  std::string node = option_value(arguments, {"-N"});
+  if (node.empty()) node = cut(hostname, ".").first;
+  read_node_line(*cluster, node, config);
+  read_gres_lines(host, *gres, node, config);
+  if (config.detects_with_nvml) config.has_nvml_plugin = has_nvml_plugin(host);
+  return config;
+}
+
+}  // namespace gpunode

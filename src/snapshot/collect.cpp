@@ -1,0 +1,205 @@
+#include "snapshot/collect.h"
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+
+#include "base/format.h"
+#include "base/stuck_marker.h"
+#include "driver/driver_job.h"
+#include "snapshot/jobs.h"
+#include "snapshot/snapshot_file.h"
+
+namespace gpunode {
+namespace {
+
+// Shares of the timeout by which each stage must end.
+constexpr double kSystemShare = 0.5;
+constexpr double kDriverShare = 0.8;
+// Even after a driver that used up its time, there is this much to find out who holds it.
+constexpr std::chrono::milliseconds kLeastTimeForUsers{300};
+
+std::string why_not_ask_driver(const Snapshot& snapshot) {
+  const DriverFiles& files = *snapshot.driver_files;
+  const KernelModule& module = *snapshot.module;
+  if (!snapshot.module.known() || !snapshot.driver_files.known())
+    return "the driver's files could not be examined";
+  if (snapshot.system->foreign_root)
+    return "the root belongs to another container, and its libraries are never loaded";
+  // NVML's start would load the module, and looking must change nothing.
+  if (!module.loaded && !snapshot.system->wsl) return "the nvidia kernel module is not loaded";
+  if (files.nvml.empty()) return fmt::format("{} was not found in {}", kNvmlSoname, join(files.searched));
+  if (!module.version.empty() && !files.nvml_version.empty() && module.version != files.nvml_version) {
+    return fmt::format("{} does not fit the loaded module, {}", files.nvml, module.version);
+  }
+  return {};
+}
+
+bool can_start_cuda(const Snapshot& snapshot) {
+  const DriverFiles& files = *snapshot.driver_files;
+  // Otherwise cuInit would load nvidia_uvm, or make its device node.
+  const bool uvm_is_ready =
+      snapshot.module->uvm_loaded && find_node(*snapshot.module->nodes, "/dev/nvidia-uvm") != nullptr;
+  return !files.cuda.empty() && files.cuda_version == files.nvml_version &&
+         (uvm_is_ready || snapshot.system->wsl);
+}
+
+// A GPU that fails before it gives its address is told by elimination: NVML counts in the order of the bus.
+void name_silent_gpus(Snapshot& snapshot) {
+  Strings unclaimed;
+  for (const PciDevice& device : snapshot.pci->gpus) {
+    if (device.driver == "nvidia") unclaimed.push_back(device.address);
+  }
+  for (const ProcGpu& gpu : snapshot.driver_proc->gpus) {
+    if (gpu.excluded) std::erase(unclaimed, gpu.address);
+  }
+  std::vector<Gpu*> nameless;
+  for (Gpu& gpu : snapshot.driver.gpus) {
+    if (gpu.address.empty()) nameless.push_back(&gpu);
+    std::erase(unclaimed, gpu.address);
+  }
+  if (nameless.size() != unclaimed.size()) return;
+  for (size_t at = 0; at < nameless.size(); ++at) nameless[at]->address = unclaimed[at];
+}
+
+// Recovering from these means stopping whatever holds the devices.
+bool needs_holders(const Snapshot& snapshot) {
+  const DriverState& driver = snapshot.driver;
+  const auto is_gsp_trouble = [](const KernelEvent& one) {
+    return one.kind == event::kGspFailed || one.code == 119 || one.code == 120;
+  };
+  const bool mismatch =
+      snapshot.driver_files->found() && snapshot.driver_files->version() != snapshot.module->version;
+  return snapshot.module->loaded &&
+         (mismatch || driver.fault || driver.cuda_fault || *driver.cuda_status != 0 ||
+          std::ranges::any_of(*snapshot.kernel_log, is_gsp_trouble) ||
+          std::ranges::any_of(driver.gpus, [](const Gpu& gpu) { return gpu.fault.has_value(); }));
+}
+
+class Collector {
+ public:
+  explicit Collector(const CollectRequest& request)
+      : request_(&request),
+        job_{.root = request.root,
+             .driver_root = request.driver_root,
+             .target = request.target,
+             .only_driver = request.scope == Scope::processes} {
+    snapshot_.target = request.target;
+  }
+
+  Snapshot run() {
+    run_file_job(kSystemJob, after(kSystemShare));
+    job_.system = *snapshot_.system;
+    job_.services = snapshot_.services;
+    job_.module_version = snapshot_.module->version;
+    ask_driver_and_runtimes();
+    name_silent_gpus(snapshot_);
+    if (request_->scope != Scope::gpus) find_users();
+    snapshot_.gaps.insert(snapshot_.gaps.end(), gaps_.begin(), gaps_.end());
+    return std::move(snapshot_);
+  }
+
+ private:
+  [[nodiscard]] Clock::time_point after(double share) const {
+    return start_ + std::chrono::duration_cast<Clock::duration>(request_->timeout * share);
+  }
+
+  void run_file_job(std::string_view name, Clock::time_point deadline) {
+    std::string last_section;
+    const auto take = [&](const Tree& message) {
+      const std::scoped_lock lock(merging_);
+      if (const Result<void> merged = merge_sections(message, snapshot_); !merged) {
+        gaps_.push_back({.area = std::string(name), .reason = merged.error().message});
+      }
+      if (!message.members().empty()) last_section = message.members().back().first;
+    };
+    const Ending ending = run_job({.name = std::string(name),
+                                   .request = encode(job_),
+                                   .deadline = [&] { return deadline; },
+                                   .on_message = take,
+                                   .exclusive_key = exclusive_key(name, request_->root)});
+    if (ending.kind == Ending::Kind::finished) return;
+    std::string reason = "its worker failed: " + ending.detail;
+    if (ending.kind == Ending::Kind::late) reason = "reading did not end in time";
+    if (ending.kind == Ending::Kind::blocked_by_earlier)
+      reason = "an earlier run's worker is still stuck in the kernel";
+    const std::scoped_lock lock(merging_);
+    gaps_.push_back(
+        {.area = std::string(name),
+         .reason = last_section.empty() ? reason : fmt::format("{}, after {}", reason, last_section)});
+  }
+
+  void ask_driver_and_runtimes() {
+    const bool everything = request_->scope == Scope::everything;
+    const DriverFiles& files = *snapshot_.driver_files;
+    const DriverRequest question{.root = request_->root,
+                                 .nvml = files.nvml,
+                                 .cuda = files.cuda_version == files.nvml_version ? files.cuda : "",
+                                 .health = request_->scope != Scope::processes,
+                                 .process_utilization = request_->scope == Scope::processes,
+                                 .start_cuda = everything && can_start_cuda(snapshot_)};
+    DriverState driver{.not_asked = why_not_ask_driver(snapshot_)};
+    const bool read_proc = snapshot_.module->loaded && request_->scope != Scope::processes;
+    if (snapshot_.module.known() && !snapshot_.module->loaded)
+      snapshot_.driver_proc = Fact<DriverProc>::absent();
+    {
+      std::vector<std::jthread> beside;
+      if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, after(1)); });
+      if (read_proc) beside.emplace_back([&] { run_file_job(kProcJob, after(kDriverShare)); });
+      if (driver.not_asked.empty()) driver = query_driver(question, after(kDriverShare));
+    }
+    if (!question.start_cuda) driver.cuda_status = Fact<unsigned>::absent();
+    snapshot_.driver = std::move(driver);
+  }
+
+  void find_users() {
+    const bool for_ps = request_->scope == Scope::processes;
+    if (nvml_pids_are_visible(snapshot_)) {
+      for (const Gpu& gpu : snapshot_.driver.gpus) {
+        for (const GpuProcess& process : *gpu.processes) job_.pids.push_back(process.pid);
+      }
+      std::ranges::sort(job_.pids);
+      job_.pids.erase(std::unique(job_.pids.begin(), job_.pids.end()), job_.pids.end());
+    }
+    // Outside the host's PID namespace NVML's list is not to be relied on, and open devices fill in.
+    const bool list_is_partial = snapshot_.system->host_pid_namespace == false;
+    job_.holders = request_->holders || (for_ps ? list_is_partial : needs_holders(snapshot_));
+    job_.live_pods = for_ps;
+    if (!job_.holders) snapshot_.holders = Fact<Holders>::absent();
+    if (job_.pids.empty() && !job_.holders && !for_ps) {
+      snapshot_.users = std::vector<GpuUser>();
+      return;
+    }
+    run_file_job(kUsersJob, std::max(after(1), Clock::now() + kLeastTimeForUsers));
+  }
+
+  const CollectRequest* request_;
+  Clock::time_point start_ = Clock::now();
+  JobRequest job_;
+  std::mutex merging_;
+  Snapshot snapshot_;
+  Gaps gaps_;
+};
+
+}  // namespace
+
+Snapshot collect(const CollectRequest& request) { return Collector(request).run(); }
+
+Error run_worker(std::string_view job) {
+  const Result<Tree> tree = begin_work(job);
+  if (!tree) return tree.error();
+  if (job == kDriverJob) {
+    serve_driver_job(*tree);
+    finish_work();
+  }
+  JobRequest request;
+  const Result<Host> host = decode(*tree, request).and_then([&] { return Host::open(request.root); });
+  if (!host) return host.error();
+  if (job == kSystemJob) serve_system_job(*host, request);
+  if (job == kProcJob) serve_proc_job(*host, request);
+  if (job == kRuntimesJob) serve_runtimes_job(*host, request);
+  if (job == kUsersJob) serve_users_job(*host, request);
+  finish_work();
+}
+
+}  // namespace gpunode

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "snapshot/snapshot.h"
+
+namespace gpunode {
+
+enum class Scope : uint8_t {
+  everything,  // for doctor and snapshot
+  gpus,
+  processes,  // its cost follows the GPU processes, not the node's
+};
+
+struct CollectRequest {
+  std::string root = "/", driver_root;
+  Target target;
+  Scope scope = Scope::everything;
+  bool holders = false;
+  std::chrono::duration<double> timeout{10};
+};
+
+// Looks at the node through workers. Whatever is not there by the timeout is marked as unreadable.
+Snapshot collect(const CollectRequest& request);
+
+// `gpunode worker JOB`. Returns only with the reason that it cannot work.
+Error run_worker(std::string_view job);
+
+}  // namespace gpunode

@@ -1,0 +1,195 @@
+#include "snapshot/container_view.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/path.h"
+#include "base/version.h"
+#include "driver/discovery.h"
+#include "host/device_filter.h"
+#include "runtimes/container.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::array<std::string_view, 4> kWatched = {"libcuda.so.", "libnvidia-ml.so.",
+                                                      "libnvidia-encode.so.", "libnvcuvid.so."};
+constexpr size_t kMaxCopies = 64;
+
+bool is_watched(std::string_view name) {
+  return std::ranges::any_of(kWatched, [&](std::string_view start) { return name.starts_with(start); });
+}
+
+bool is_compat(std::string_view path) {
+  return contains(path, "/compat/") || contains(path, "/cuda-compat/");
+}
+
+class Viewer {
+ public:
+  Viewer(const Host& host, const Host& root, int pid, const Environment& environment)
+      : host_(&host),
+        root_(&root),
+        pid_(pid),
+        program_(host.link_target(proc_path(pid, "exe")).value_or("")),
+        loader_(root, environment, program_, host.link_target(proc_path(pid, "cwd")).value_or("/")),
+        mounts_(read_mounts(host, pid).value_or(std::vector<Mount>())) {}
+
+  void read_libraries(ContainerView& view) const {
+    // What a working process has loaded beats any model of the loader.
+    const Strings mapped = view.holds_gpu ? read_mapped_files(*host_, pid_) : Strings();
+    view.cuda = pick(kCudaSoname, mapped);
+    view.nvml = pick(kNvmlSoname, mapped);
+    view.copies = find_copies();
+    for (const std::string& path : root_->glob("/usr/local/cuda/compat/libcuda.so.*.*"))
+      view.compat_version = version_in_file_name(path);
+    const Strings needed = read_elf(*root_, program_).value_or(Elf()).needed;
+    view.needs_video = has(needed, "libnvidia-encode.so.1") || has(needed, "libnvcuvid.so.1");
+  }
+
+  [[nodiscard]] std::string cuda_runtime(const Environment& environment) const {
+    const std::string home = root_->resolve("/usr/local/cuda").value_or("");
+    Strings clues = {value_or_empty(environment, "CUDA_VERSION"),
+                     std::string(cut(base_name(home), "cuda-").second),
+                     std::string(cut(value_or_empty(environment, "NVIDIA_REQUIRE_CUDA"), "cuda>=").second)};
+    for (const CachedLibrary& library : loader_.cache().value_or(LdCache())) {
+      if (library.soname.starts_with("libcudart.so."))
+        clues.emplace_back(cut(base_name(root_->resolve(library.path).value_or("")), ".so.").second);
+    }
+    for (const std::string& clue : clues) {
+      if (const Version version(clue); version.known())
+        return fmt::format("{}.{}", version.first(), version.second());
+    }
+    return {};
+  }
+
+  [[nodiscard]] std::optional<uint64_t> shm_bytes() const {
+    std::optional<uint64_t> bytes;
+    for (const Mount& mount : mounts_) {
+      if (mount.target != "/dev/shm") continue;
+      const auto kibibytes = to_unsigned(cut(cut(mount.options, "size=").second, "k").first);
+      bytes = kibibytes ? std::optional(*kibibytes * 1024) : std::nullopt;
+    }
+    return bytes;
+  }
+
+ private:
+  [[nodiscard]] bool is_mounted(const std::string& path) const {
+    return std::ranges::any_of(
+        mounts_, [&](const Mount& mount) { return mount.target != "/" && is_under(path, mount.target); });
+  }
+
+  // People copy the stub out of its folder, too.
+  [[nodiscard]] bool is_stub(const LoadedLibrary& library, std::string_view soname) const {
+    if (contains(library.real_path, "/stubs/")) return true;
+    const std::string original =
+        fmt::format("/usr/local/cuda/lib64/stubs/{}", soname.substr(0, soname.size() - 2));
+    const Result<FileInfo> stub = root_->stat(original);
+    if (!stub || stub->size != root_->stat(library.real_path).value_or(FileInfo()).size) return false;
+    const Result<std::string> bytes = root_->read(original);
+    return bytes && *bytes == root_->read(library.real_path).value_or("");
+  }
+
+  [[nodiscard]] Result<LibraryPick> pick(std::string_view soname, const Strings& mapped) const {
+    Result<LoadedLibrary> library = loader_.find(soname);
+    for (const std::string& entry : mapped) {
+      const std::string path(cut(entry, " (deleted)").first);
+      if (!base_name(path).starts_with(soname.substr(0, soname.size() - 1)) ||
+          (library && library->real_path == path))
+        continue;
+      library = LoadedLibrary{.path = path, .real_path = path, .found_by = "its memory map"};
+    }
+    if (!library) return fail(library.error());
+    return LibraryPick{.library = *library,
+                       .version = version_in_file_name(library->real_path),
+                       .mounted = is_mounted(library->real_path),
+                       .stub = is_stub(*library, soname),
+                       .compat = is_compat(library->real_path)};
+  }
+
+  [[nodiscard]] std::vector<DriverCopy> find_copies() const {
+    Strings paths;
+    for (const Mount& mount : mounts_) {
+      if (is_watched(base_name(mount.target))) paths.push_back(mount.target);
+    }
+    for (const std::string& folder :
+         {fmt::format("/usr/lib/{}", multiarch_triplet()), std::string("/usr/lib64"), std::string("/usr/lib"),
+          std::string("/usr/local/nvidia/lib64"), std::string("/usr/local/nvidia/lib"),
+          std::string("/usr/lib/wsl/lib")}) {
+      for (const std::string& name : root_->list(folder).value_or(Strings())) {
+        if (is_watched(name)) paths.push_back(join_path(folder, name));
+      }
+    }
+    std::vector<DriverCopy> copies;
+    for (const std::string& path : paths) {
+      const std::string real = root_->resolve(path).value_or("");
+      if (real.empty() || copies.size() == kMaxCopies || is_compat(real) || contains(real, "/stubs/"))
+        continue;
+      // An image committed from a GPU container keeps empty files where the mounts were.
+      if (root_->stat(real).value_or(FileInfo()).size == 0 ||
+          std::ranges::count(copies, real, &DriverCopy::path) > 0)
+        continue;
+      copies.push_back({.path = real, .version = version_in_file_name(real), .mounted = is_mounted(real)});
+    }
+    return copies;
+  }
+
+  const Host* host_;
+  const Host* root_;
+  int pid_;
+  std::string program_;
+  Loader loader_;
+  std::vector<Mount> mounts_;
+};
+
+}  // namespace
+
+const DriverCopy* ContainerView::find_copy(std::string_view name) const {
+  const DriverCopy* found = nullptr;
+  for (const DriverCopy& copy : copies) {
+    if (base_name(copy.path).starts_with(name) && (found == nullptr || (copy.mounted && !found->mounted)))
+      found = &copy;
+  }
+  return found;
+}
+
+int find_gpu_process(const Host& host, int pid) {
+  constexpr size_t kMostDescendants = 32;
+  std::vector<int> queue = {pid};
+  for (size_t at = 0; at < queue.size() && at < kMostDescendants; ++at) {
+    if (holds_nvidia_device(host, queue[at]).value_or(false)) return queue[at];
+    for (const int child : children_of(host, queue[at])) queue.push_back(child);
+  }
+  return pid;
+}
+
+Result<ContainerView> view_process(const Host& host, int pid, Environment& environment) {
+  const Result<Process> process = read_process(host, pid);
+  if (!process) return fail(process.error());
+  const Result<Host> root = host.root_of(pid);
+  if (!root) return fail(root.error());
+  const Result<Environment> own = read_environment(host, pid);
+  if (!own && !own.error().is_absence()) return fail(own.error());
+  // Programs that set their title overwrite this memory, so it only adds to what the engine recorded.
+  for (auto& [name, value] : keep_allowed(own.value_or(Environment()))) environment[name] = std::move(value);
+  Result<DeviceNodes> nodes = read_device_nodes(*root);
+  if (!nodes) return fail(nodes.error());
+
+  ContainerView view{.process = *process,
+                     .holds_gpu = holds_nvidia_device(host, pid).value_or(false),
+                     .nodes = std::move(*nodes)};
+  view.own_root = !root->stat("/").value_or(FileInfo()).same_file(host.stat("/").value_or(FileInfo()));
+  const Viewer viewer(host, *root, pid, environment);
+  viewer.read_libraries(view);
+  view.cuda_runtime = viewer.cuda_runtime(environment);
+  view.shm_bytes = viewer.shm_bytes();
+  view.memlock_bytes = read_memlock_limit(host, pid).value_or(std::nullopt);
+  view.has_rdma = !root->glob("/dev/infiniband/uverbs*").empty();
+  view.selinux_label = trim(host.value(proc_path(pid, "attr/current")), std::string_view("\0\n", 2));
+  view.denied_nodes =
+      view.nodes.empty() ? Result<Strings>(Strings()) : find_denied_devices(host, pid, view.nodes);
+  if (!still_runs(host, *process)) return fail("it ended while it was examined", ESRCH);
+  return view;
+}
+
+}  // namespace gpunode

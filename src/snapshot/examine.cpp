@@ -1,0 +1,117 @@
+#include "snapshot/examine.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "knowledge/signatures.h"
+#include "runtimes/owner_lookup.h"
+#include "runtimes/pods.h"
+#include "snapshot/target.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kLogTailSize = 16384;
+
+void add_errors(std::string_view text, const std::string& source, std::vector<LoggedError>& errors) {
+  for (SignatureMatch& match : match_signatures(text)) {
+    errors.push_back({.source = source,
+                      .text = std::move(match.text),
+                      .causes = std::move(match.causes),
+                      .decisive = match.decisive});
+  }
+}
+
+std::vector<LoggedError> read_errors(const Host& host, const Container& container, Gaps& gaps) {
+  std::vector<LoggedError> errors;
+  if (!container.start_error.empty()) add_errors(container.start_error, "its start error", errors);
+  for (const std::string& path : container.log_files) {
+    const Result<std::string> tail = host.read_tail(path, kLogTailSize);
+    if (!tail && !tail.error().is_absence())
+      gaps.push_back({.area = "container-log", .reason = tail.error().message});
+    if (!tail || tail->empty()) continue;
+    add_errors(*tail, path, errors);
+    break;
+  }
+  return errors;
+}
+
+ExaminedContainer examine(const Host& host, const Container& container, std::optional<int> pid, Gaps& gaps) {
+  ExaminedContainer examined{.container = container,
+                             .view = Fact<ContainerView>::absent(),
+                             .errors = read_errors(host, container, gaps)};
+  if (!pid && container.pid) pid = find_gpu_process(host, *container.pid);
+  if (pid) examined.view = view_process(host, *pid, examined.container.environment);
+  return examined;
+}
+
+// The container that holds the process; for a plain process, what its cgroup tells.
+Container container_of(const Host& host, const System& system, const Process& process,
+                       const std::vector<Container>& containers) {
+  Container own = OwnerLookup(host).find(process);
+  for (const Container& listed : containers) {
+    const bool same_id =
+        !own.owner.container_id.empty() && listed.owner.container_id == own.owner.container_id;
+    const bool same_job = listed.owner.engine == "enroot" && listed.owner.slurm_job == own.owner.slurm_job;
+    if (same_id || same_job || listed.pid == process.pid) return listed;
+  }
+  own.pid = process.pid;
+  own.started = process.started(system.boot_time);
+  return own;
+}
+
+Result<std::vector<ExaminedContainer>> examine_target(const Host& host, const System& system,
+                                                      const std::vector<Container>& containers,
+                                                      const Target& target, Gaps& gaps) {
+  std::vector<ExaminedContainer> examined;
+  if (target.pid) {
+    const Result<Process> process = read_process(host, *target.pid);
+    if (!process && process.error().is_absence())
+      return fail(fmt::format("no process has the PID {}", *target.pid), ENOENT);
+    if (!process) return fail(process.error().message, EACCES);
+    examined.push_back(examine(host, container_of(host, system, *process, containers), process->pid, gaps));
+    return examined;
+  }
+  const auto places = select_target(target, containers);
+  const auto hidden = std::ranges::find(gaps, "containers", &Gap::area);
+  if (!places && places.error().is_absence() && hidden != gaps.end()) {
+    return fail(fmt::format("{}{} was not found, and some containers could not be listed: {}", target.pod,
+                            target.container, hidden->reason),
+                EACCES);
+  }
+  if (!places) return fail(places.error());
+  for (const size_t at : *places) examined.push_back(examine(host, containers[at], std::nullopt, gaps));
+  return examined;
+}
+
+ExaminedContainer examine_self(const Host& host, const System& system, Gaps& gaps) {
+  // Seen from outside, a container's /proc has no "self"; its first process stands in.
+  const int pid = system.foreign_root ? 1 : own_pid(host).value_or(1);
+  ExaminedContainer examined = examine(host, {.pid = pid}, pid, gaps);
+  examined.is_self = true;
+  return examined;
+}
+
+}  // namespace
+
+std::vector<ExaminedContainer> examine_containers(const Host& host, const System& system,
+                                                  const std::vector<Container>& containers, bool inside,
+                                                  Target& target, Gaps& gaps) {
+  if (target.is_named()) {
+    Result<std::vector<ExaminedContainer>> named = examine_target(host, system, containers, target, gaps);
+    if (named) return std::move(*named);
+    target.problem = named.error().message;
+    target.not_found = !named.error().is_denial();
+    return {};
+  }
+  std::vector<ExaminedContainer> examined;
+  if (inside) examined.push_back(examine_self(host, system, gaps));
+  for (const Container& container : containers) {
+    const bool is_down = !container.pid && is_gpu_system_pod(container.owner.pod_name);
+    if (!container.is_sandbox && (container.wants_gpu || is_down))
+      examined.push_back(examine(host, container, std::nullopt, gaps));
+  }
+  return examined;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/codec.h"
+#include "base/worker.h"
+#include "snapshot/snapshot.h"
+
+// The workers that read files. Each sends sections of a Snapshot as soon as it has them.
+namespace gpunode {
+
+struct JobRequest {
+  std::string root, driver_root;
+  Target target;
+  bool only_driver = false;  // system: just what calling NVML needs
+  System system;             // runtimes and users: what the system job found
+  Fact<Services> services;
+  std::string module_version;
+  std::vector<int> pids;  // users: from NVML
+  bool holders = false, live_pods = false;
+  GPUNODE_FIELDS(root, driver_root, target, only_driver, system, services, module_version, pids, holders,
+                 live_pods)
+};
+
+constexpr std::string_view kSystemJob = "system";
+constexpr std::string_view kProcJob = "procfs";
+constexpr std::string_view kRuntimesJob = "runtimes";
+constexpr std::string_view kUsersJob = "users";
+
+void serve_system_job(const Host& host, const JobRequest& request);
+void serve_proc_job(const Host& host, const JobRequest& request);
+void serve_runtimes_job(const Host& host, const JobRequest& request);
+void serve_users_job(const Host& host, const JobRequest& request);
+
+template <class Section>
+void send_section(std::string_view name, const Section& section) {
+  Tree message;
+  message.append(std::string(name), encode(section));
+  send_message(message);
+}
+
+}  // namespace gpunode

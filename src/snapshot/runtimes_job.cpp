@@ -1,0 +1,117 @@
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/version.h"
+#include "runtimes/container_list.h"
+#include "snapshot/examine.h"
+#include "snapshot/jobs.h"
+
+namespace gpunode {
+namespace {
+
+Fabric read_fabric(const Host& host, const Packages& packages) {
+  Fabric fabric{.nvlsm_installed = packages.contains("nvlsm") || host.exists("/opt/nvidia/nvlsm/sbin/nvlsm")};
+  for (const auto& [name, version] : packages) {
+    const bool is_manager =
+        name.starts_with("nvidia-fabricmanager") || name.starts_with("nvidia-fabric-manager");
+    if (is_manager && !contains(name, "-dev") && is_driver_version(version)) fabric.manager_version = version;
+  }
+  for (const std::string& path :
+       {std::string("/var/log/fabricmanager.log"), join_path(kOperatorRoot, "var/log/fabricmanager.log")}) {
+    const std::string tail = host.read_tail(path, 65536).value_or("");
+    for (const std::string_view line : lines(tail)) {
+      const auto [before, after] = cut(line, "don't match with driver version");
+      if (after.empty()) continue;
+      fabric.log_path = path;
+      fabric.logged_version = find_driver_version(cut(before, "version").second);
+      fabric.logged_driver_version = find_driver_version(after);
+    }
+  }
+  return fabric;
+}
+
+DriverRoots check_driver_roots(const Host& host, const JobRequest& request, const DevicePlugin& plugin,
+                               Toolkit& toolkit) {
+  DriverRoots roots{.requested = request.driver_root.empty() ? "" : clean_path(request.driver_root)};
+  Strings folders = {toolkit.root};
+  if (host.exists(kOperatorRoot)) add_once(folders, std::string(kOperatorRoot));
+  if (!plugin.driver_root.empty()) add_once(folders, clean_path(plugin.driver_root));
+  if (!roots.requested.empty()) add_once(folders, roots.requested);
+  for (const std::string& folder : folders) {
+    const DriverFiles files = find_driver(host, request.module_version, folder);
+    if (!files.found() && !files.denied) roots.empty.push_back(folder);
+  }
+  toolkit.root_has_driver = !has(roots.empty, toolkit.root);
+  return roots;
+}
+
+// Which engine the kubelet uses, and when each last started a container with an NVIDIA handler.
+void note_use(std::vector<Engine>& engines, const std::vector<Container>& containers,
+              const Services& services) {
+  for (Engine& engine : engines) {
+    for (const Container& container : containers) {
+      if (container.owner.engine != engine.kind || !container.pid) continue;
+      engine.serves_kubernetes |=
+          container.owner.is_pod() && container.source.starts_with(engine.config.state_folder);
+      if (is_nvidia_binary(container.handler.value_or(""))) {
+        engine.nvidia_handler_last_used = std::max(engine.nvidia_handler_last_used, container.started);
+      }
+    }
+    engine.serves_kubernetes |= engine.kind == "containerd" && !engine.flavour.empty();
+  }
+  if (find_kubelet(services) == nullptr || std::ranges::any_of(engines, &Engine::serves_kubernetes)) return;
+  for (const char* kind : {"crio", "containerd", "docker"}) {
+    const auto engine =
+        std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
+    if (engine == engines.end()) continue;
+    engine->serves_kubernetes = true;
+    return;
+  }
+}
+
+Strings cdi_folders_of(const std::vector<Engine>& engines, const Toolkit& toolkit) {
+  Strings folders = toolkit.cdi_folders;
+  for (const Engine& engine : engines)
+    folders.insert(folders.end(), engine.config.cdi_folders.begin(), engine.config.cdi_folders.end());
+  return folders;
+}
+
+}  // namespace
+
+void serve_runtimes_job(const Host& host, const JobRequest& request) {
+  const System& system = request.system;
+  const Services& services = *request.services;
+  Gaps gaps;
+  const Packages packages = read_packages(host);
+  send_section("fabric", read_fabric(host, packages));
+  std::vector<Engine> engines = find_engines(host, services, packages, system.boot_time);
+  Toolkit toolkit = read_toolkit(host, engines, packages);
+  const Fact plugin(read_device_plugin(host, services));
+  send_section("device_plugin", plugin);
+  send_section("driver_roots", check_driver_roots(host, request, *plugin, toolkit));
+  send_section("toolkit", toolkit);
+  send_section("cdi_specs", read_cdi_specs(host, cdi_folders_of(engines, toolkit), gaps));
+  send_section("slurm", Fact(read_slurm_config(host, services, system.hostname)));
+  const Fact checkpoint(read_checkpoint(host));
+  send_section("checkpoint", checkpoint);
+
+  Target target = request.target;
+  const std::vector<Container> containers = list_containers({.host = &host,
+                                                             .system = &system,
+                                                             .services = &services,
+                                                             .engines = &engines,
+                                                             .checkpoint = &*checkpoint,
+                                                             .include_ended = target.is_named()},
+                                                            gaps);
+  note_use(engines, containers, services);
+  send_section("engines", engines);
+  send_section("containers", examine_containers(host, system, containers,
+                                                is_inside_container(system, engines), target, gaps));
+  send_section("target", target);
+  send_section("gaps", gaps);
+  // Counting is costly, and only a plugin that cannot start makes it worth while.
+  const bool plugin_is_down = find_kubelet(services) != nullptr && find_device_plugin(services) == nullptr;
+  send_section("inotify", plugin_is_down ? Fact(count_inotify(host)) : Fact<InotifyUse>::absent());
+}
+
+}  // namespace gpunode

@@ -1,0 +1,23 @@
+#include "snapshot/snapshot.h"
+
+#include <algorithm>
+
+#include "base/version.h"
+
+namespace gpunode {
+
+bool is_inside_container(const System& system, const std::vector<Engine>& engines) {
+  // A node can itself be a container, as in kind. It then runs an engine.
+  return system.container_root &&
+         std::ranges::none_of(engines, [](const Engine& engine) { return engine.pid.has_value(); });
+}
+
+bool nvml_pids_are_visible(const Snapshot& snapshot) {
+  const System& system = *snapshot.system;
+  if (system.host_pid_namespace.value_or(!system.container_root) || system.wsl) return true;
+  // Older drivers give the host's ids to every caller; newer ones give the caller's own, and drop the rest.
+  const bool gives_host_ids = Version(snapshot.driver.version) < Version("535.113.01");
+  return gives_host_ids == system.proc_is_the_hosts;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fact.h"
+#include "driver/discovery.h"
+#include "driver/gpu.h"
+#include "driver/kernel_module.h"
+#include "host/kernel_log.h"
+#include "host/pci.h"
+#include "host/system.h"
+#include "runtimes/cdi_specs.h"
+#include "runtimes/container.h"
+#include "runtimes/engine.h"
+#include "runtimes/kubelet.h"
+#include "runtimes/slurm_config.h"
+#include "runtimes/toolkit.h"
+#include "snapshot/container_view.h"
+
+namespace gpunode {
+
+// What the user asked about. All empty: the whole node.
+struct Target {
+  std::optional<int> pid;
+  std::string container, pod;
+  std::string problem;     // why it was not examined
+  bool not_found = false;  // the problem is the name, not the node
+  GPUNODE_FIELDS(pid, container, pod, problem, not_found)
+
+  [[nodiscard]] bool is_named() const { return pid || !container.empty() || !pod.empty(); }
+};
+
+// A known error message in a container's last lines: the words that matched, and no others.
+struct LoggedError {
+  std::string source, text;
+  Strings causes;
+  bool decisive = false;
+  GPUNODE_FIELDS(source, text, causes, decisive)
+};
+
+struct ExaminedContainer {
+  Container container;
+  bool is_self = false;      // gpunode ran inside it
+  Fact<ContainerView> view;  // absent while it does not run
+  std::vector<LoggedError> errors;
+  GPUNODE_FIELDS(container, is_self, view, errors)
+};
+
+// A process that uses a GPU or holds a device open.
+struct GpuUser {
+  std::optional<int> listed_as;  // the id in NVML's list, which can be a thread's
+  Process process;
+  std::string user;
+  Owner owner;
+  Strings devices;          // only for holders
+  bool is_granted = false;  // its container's own specification names a GPU, as with DRA
+  GPUNODE_FIELDS(listed_as, process, user, owner, devices, is_granted)
+};
+
+struct Holders {
+  std::vector<GpuUser> processes;
+  Strings modules;         // kernel modules that use the driver's
+  int64_t unreadable = 0;  // processes whose descriptors are hidden from this user
+  GPUNODE_FIELDS(processes, modules, unreadable)
+};
+
+struct Fabric {
+  std::string manager_version;                                  // of its package
+  std::string log_path, logged_version, logged_driver_version;  // from its last complaint about versions
+  bool nvlsm_installed = false;
+  GPUNODE_FIELDS(nvlsm_installed, manager_version, log_path, logged_version, logged_driver_version)
+};
+
+struct DriverRoots {
+  std::string requested;  // --driver-root
+  Strings empty;          // folders meant to hold a driver that exist, or are pointed at, and hold none
+  GPUNODE_FIELDS(requested, empty)
+};
+
+// Everything that the rules may know. Plain data: it holds no secret and refers to nothing outside itself.
+struct Snapshot {
+  Target target;
+  Fact<System> system;
+  Fact<PciBus> pci;
+  Fact<KernelLog> kernel_log;
+  Fact<KernelModule> module;
+  Fact<DriverProc> driver_proc;
+  Fact<DriverFiles> driver_files;
+  DriverRoots driver_roots;
+  DriverState driver;
+  Fabric fabric;
+  Fact<Services> services;
+  Fact<std::vector<Engine>> engines;
+  Toolkit toolkit;
+  Fact<std::vector<CdiSpec>> cdi_specs;
+  Fact<Checkpoint> checkpoint;
+  Fact<DevicePlugin> device_plugin;
+  Fact<InotifyUse> inotify;
+  Fact<SlurmConfig> slurm;
+  Fact<std::vector<ExaminedContainer>> containers;
+  Fact<std::vector<GpuUser>> users;
+  Fact<Holders> holders;
+  std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
+  Gaps gaps;
+  GPUNODE_FIELDS(target, system, pci, kernel_log, module, driver_proc, driver_files, driver_roots, driver,
+                 fabric, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify, slurm,
+                 containers, users, holders, live_pods, gaps)
+};
+
+// Whether gpunode looked from inside a container, and so saw that container's files, not the node's.
+bool is_inside_container(const System& system, const std::vector<Engine>& engines);
+
+// Whether NVML's process ids are those of the /proc that gpunode reads.
+bool nvml_pids_are_visible(const Snapshot& snapshot);
+
+}  // namespace gpunode
