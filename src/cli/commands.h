@@ -11,5 +11,6 @@ int run_doctor(const Options& options);
 int run_explain(const Options& options);
 int run_snapshot(const Options& options);
 int run_gpus(const Options& options);
+int run_ps(const Options& options);
 
 }  // namespace gpunode

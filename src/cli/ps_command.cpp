@@ -1,0 +1,87 @@
+#include <sys/eventfd.h>
+
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "base/documents.h"
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/observe.h"
+#include "cli/ps_view.h"
+#include "cli/screen.h"
+
+namespace gpunode {
+namespace {
+
+void pause_for(const Options& options) {
+  std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
+}
+
+// Into a pipe or a file, frames follow each other: as text, or as one line of JSON each.
+int stream_frames(const Options& options) {
+  for (;; pause_for(options)) {
+    const Result<Snapshot> snapshot = observe(options, Scope::processes);
+    if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
+    const PsView view(*snapshot, options.holders);
+    const std::string frame = options.json ? to_json(ps_to_json(view), JsonStyle::one_line)
+                                           : render_ps(Terminal::detect(), view, false);
+    const Result<void> written = write_all(STDOUT_FILENO, "standard output", frame + "\n");
+    if (!written)
+      return written.error().code == EPIPE ? kExitFine : print_error(written.error().message, kExitUnknown);
+  }
+}
+
+// Looks in a thread of its own, so that keys work while the driver hangs.
+struct Feed {
+  UniqueFd wake{::eventfd(0, EFD_CLOEXEC)};
+  std::mutex guard;
+  std::optional<Result<Snapshot>> latest;
+
+  [[noreturn]] void run(const Options& options) {
+    for (;; pause_for(options)) {
+      Result<Snapshot> snapshot = observe(options, Scope::processes);
+      const std::scoped_lock lock(guard);
+      latest = std::move(snapshot);
+      ::eventfd_write(wake.get(), 1);
+    }
+  }
+};
+
+// The reason that it could not go on, or "".
+std::string show_frames(const Options& options, Feed& feed) {
+  Screen screen;
+  std::thread([&] { feed.run(options); }).detach();
+  Screen::draw("Asking the driver… q ends this.");
+  for (Screen::Event event = Screen::Event::none; event != Screen::Event::quit;
+       event = screen.wait(feed.wake)) {
+    eventfd_t count = 0;
+    if (event == Screen::Event::woken) ::eventfd_read(feed.wake.get(), &count);
+    const std::scoped_lock lock(feed.guard);
+    if (event == Screen::Event::none || !feed.latest) continue;
+    if (!*feed.latest) return feed.latest->error().message;
+    Screen::draw(render_ps(Screen::terminal(), PsView(**feed.latest, options.holders), true));
+  }
+  return {};
+}
+
+[[noreturn]] void watch_on_screen(const Options& options) {
+  Feed feed;
+  const std::string problem = show_frames(options, feed);
+  // The feed may be waiting for the driver. Leaving at once ends its workers too.
+  ::_exit(problem.empty() ? kExitFine : print_error(problem, kExitUsage));
+}
+
+}  // namespace
+
+int run_ps(const Options& options) {
+  if (options.watch && (options.json || ::isatty(STDOUT_FILENO) == 0)) return stream_frames(options);
+  if (options.watch) watch_on_screen(options);
+  const Result<Snapshot> snapshot = observe(options, Scope::processes);
+  if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
+  const PsView view(*snapshot, options.holders);
+  return options.json ? print_json(ps_to_json(view), view.exit_code())
+                      : print(render_ps(Terminal::detect(), view, false), view.exit_code());
+}
+
+}  // namespace gpunode

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/tree.h"
+#include "cli/terminal.h"
+#include "diagnose/usage.h"
+
+namespace gpunode {
+
+// All that `ps` shows. It points into the snapshot.
+struct PsView {
+  PsView(const Snapshot& seen, bool with_holders);
+
+  // Inside a container, a process's id on the node cannot be known.
+  [[nodiscard]] std::optional<int> host_pid(const GpuUser& user) const;
+  [[nodiscard]] std::optional<int> container_pid(const GpuUser& user) const;
+  [[nodiscard]] int64_t age_seconds(const GpuUser& user) const;
+  [[nodiscard]] int exit_code() const;
+
+  const Snapshot* snapshot;
+  bool holders;
+  std::vector<GpuUse> usage;
+  std::vector<Finding> findings;
+  Gaps gaps;
+};
+
+Tree ps_to_json(const PsView& view);
+// With `bars`, load and memory are drawn as well.
+std::string render_ps(const Terminal& terminal, const PsView& view, bool bars);
+
+}  // namespace gpunode

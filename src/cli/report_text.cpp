@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/format.h"
+#include "base/version.h"
+#include "cli/report_output.h"
+#include "snapshot/snapshot.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kIndent = 8;
+constexpr size_t kWidestSource = 36;
+constexpr size_t kMostEvidence = 12;
+
+Tone tone_of(Severity severity) {
+  constexpr std::array kTones = {Tone::red, Tone::yellow, Tone::cyan};
+  return kTones.at(static_cast<size_t>(severity));
+}
+
+std::string describe_gpus(const Snapshot& snapshot) {
+  std::map<std::string, size_t> models;
+  for (const ProcGpu& gpu : snapshot.driver_proc->gpus) ++models[gpu.model];
+  // A container's /proc lists the node's GPUs; NVML lists its own.
+  if (models.empty() || models.contains("") || (snapshot.system->confined && !snapshot.driver.gpus.empty())) {
+    models.clear();
+    for (const Gpu& gpu : snapshot.driver.gpus) ++models[gpu.name];
+  }
+  Strings parts;
+  for (const auto& [model, count] : models)
+    parts.push_back(fmt::format("{} × {}", count, model.empty() ? "GPU" : model));
+  if (!parts.empty() || !snapshot.pci.known()) return join(parts);
+  return snapshot.pci->gpus.empty() ? "no NVIDIA GPU" : count_of(snapshot.pci->gpus.size(), "NVIDIA GPU");
+}
+
+std::string render_layers(const Terminal& terminal, const Report& report) {
+  constexpr std::array kNames = {"hardware", "kernel module", "driver files",
+                                 "runtime",  "container",     "workload"};
+  constexpr std::array kMarks = {"✓", "!", "✗", "?", "–"};
+  constexpr std::array kTones = {Tone::green, Tone::yellow, Tone::red, Tone::yellow, Tone::dim};
+  Strings parts;
+  for (size_t at = 0; at < kLayerCount; ++at) {
+    const auto state = static_cast<size_t>(report.layers.at(at));
+    parts.push_back(terminal.paint(kTones.at(state), kMarks.at(state)) + " " + kNames.at(at));
+  }
+  const std::string roomy = "  " + join(parts, "   ");
+  return (display_width(roomy) <= terminal.width ? roomy : "  " + join(parts, "  ")) + "\n";
+}
+
+std::string margin(const Terminal& terminal, std::string_view label, bool first) {
+  return pad(first ? "  " + terminal.paint(Tone::dim, label) : "", kIndent);
+}
+
+std::string render_evidence(const Terminal& terminal, const std::vector<Evidence>& evidence) {
+  const size_t shown = std::min(evidence.size(), kMostEvidence);
+  size_t width = 0;
+  for (size_t at = 0; at < shown; ++at) {
+    const size_t own = display_width(printable(evidence[at].source));
+    if (own <= std::min(kWidestSource, terminal.width / 3)) width = std::max(width, own);
+  }
+  const size_t column = kIndent + width + 3;
+  std::string out;
+  for (size_t at = 0; at < shown; ++at) {
+    const std::string start = margin(terminal, "seen", at == 0) + printable(evidence[at].source);
+    out += display_width(start) + 3 <= column ? pad(start, column) : start + "\n" + std::string(column, ' ');
+    out += terminal.wrap(evidence[at].observed, column) + "\n";
+  }
+  if (shown < evidence.size()) out += margin(terminal, "", false) + "… and more; --output json lists them\n";
+  return out;
+}
+
+std::string render_fix(const Terminal& terminal, const std::vector<FixStep>& steps) {
+  std::string out;
+  int number = 0;
+  for (size_t at = 0; at < steps.size(); ++at) {
+    if (at == 0 || steps[at].text != steps[at - 1].text) {
+      out += fmt::format("{}{}. {}\n", margin(terminal, "fix", at == 0), ++number,
+                         terminal.wrap(steps[at].text, kIndent + 3));
+    }
+    // Never wrapped, so that it can be pasted.
+    if (!steps[at].command.empty())
+      out += std::string(kIndent + 5, ' ') + terminal.paint(Tone::bold, printable(steps[at].command)) + "\n";
+  }
+  return out;
+}
+
+std::string render_finding(const Terminal& terminal, const Finding& finding) {
+  const std::string label = fmt::format("{}[{}]:", name_of(finding.severity), finding.id);
+  std::string out =
+      fmt::format("\n{} {}\n", terminal.paint(tone_of(finding.severity), label), printable(finding.summary));
+  const auto is_shown = [&](const std::string& subject) {
+    return std::ranges::any_of(finding.evidence,
+                               [&](const Evidence& one) { return contains(one.source, subject); }) ||
+           contains(finding.summary, subject);
+  };
+  if (finding.evidence.size() > kMostEvidence || !std::ranges::all_of(finding.subjects, is_shown)) {
+    out += margin(terminal, "on", true) + terminal.wrap(join_some(finding.subjects, 16), kIndent) + "\n";
+  }
+  out += render_evidence(terminal, finding.evidence);
+  for (const std::string& note : finding.notes)
+    out += margin(terminal, "note", true) + terminal.wrap(note, kIndent) + "\n";
+  if (!finding.explains.empty())
+    out +=
+        margin(terminal, "also", true) + terminal.wrap("explains " + join(finding.explains), kIndent) + "\n";
+  return out + render_fix(terminal, finding.fix);
+}
+
+std::string render_verdict(const Terminal& terminal, const Report& report) {
+  const auto count = [&](Severity severity) {
+    return static_cast<size_t>(std::ranges::count(report.findings, severity, &Finding::severity));
+  };
+  const size_t errors = count(Severity::error);
+  const size_t warnings = count(Severity::warning);
+  Strings parts;
+  if (errors > 0) parts.push_back(count_of(errors, "error"));
+  if (warnings > 0) parts.push_back(count_of(warnings, "warning"));
+  if (report.verdict == Verdict::unknown) parts.emplace_back("too little could be examined to tell");
+  if (parts.empty())
+    parts.emplace_back(report.unchecked.empty() ? "no problem found"
+                                                : "no problem found in what could be checked");
+  constexpr std::array kTones = {Tone::green, Tone::yellow, Tone::yellow, Tone::red};
+  const std::string more = errors + warnings > 0 ? fmt::format(" For the background: gpunode explain {}",
+                                                               report.findings.front().id)
+                                                 : "";
+  return fmt::format("\n{}: {}.{}\n",
+                     terminal.paint(kTones.at(static_cast<size_t>(report.verdict)), name_of(report.verdict)),
+                     join(parts), more);
+}
+
+}  // namespace
+
+std::string render_headline(const Terminal& terminal, const Snapshot& snapshot) {
+  Strings parts = {describe_gpus(snapshot)};
+  const std::string& version =
+      snapshot.module->version.empty() ? snapshot.driver.version : snapshot.module->version;
+  const std::string cuda = snapshot.driver.cuda_version
+                               ? fmt::format(" (CUDA {})", cuda_version_text(*snapshot.driver.cuda_version))
+                               : "";
+  if (!version.empty()) parts.push_back("driver " + version + cuda);
+  Strings engines;
+  for (const Engine& engine : *snapshot.engines) {
+    if (engine.pid || engine.kind == "podman") add_once(engines, engine.label());
+  }
+  if (snapshot.slurm.known()) engines.emplace_back("Slurm");
+  const bool inside = snapshot.engines.known() && is_inside_container(*snapshot.system, *snapshot.engines);
+  parts.push_back(inside ? "seen from inside a container" : join(engines));
+  std::string line = terminal.paint(
+      Tone::bold, printable(snapshot.system->hostname.empty() ? "this node" : snapshot.system->hostname));
+  for (const std::string& part : parts) {
+    if (!part.empty()) line += " · " + printable(part);
+  }
+  return line + "\n";
+}
+
+std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
+  if (gaps.empty()) return {};
+  size_t width = 0;
+  for (const Gap& gap : gaps) width = std::max(width, display_width(printable(gap.area)) + 2);
+  std::string out = "\n" + terminal.paint(Tone::yellow, "not checked:") + "\n";
+  for (const Gap& gap : gaps)
+    out += "  " + pad(printable(gap.area), width) + terminal.wrap(gap.reason, width + 2) + "\n";
+  const auto was_denied = [](const Gap& gap) {
+    return contains(gap.reason, "Permission denied") || contains(gap.reason, "not permitted");
+  };
+  if (std::ranges::any_of(gaps, was_denied)) out += "  As root on the node, gpunode sees more.\n";
+  return out;
+}
+
+std::string render_report(const Terminal& terminal, const Snapshot& snapshot, const Report& report) {
+  std::string out = render_headline(terminal, snapshot) + "\n" + render_layers(terminal, report);
+  for (const Finding& finding : report.findings) out += render_finding(terminal, finding);
+  return out + render_gaps(terminal, report.unchecked) + render_verdict(terminal, report);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <termios.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/unique_fd.h"
+#include "cli/terminal.h"
+
+namespace gpunode {
+
+// The terminal's alternate screen. Whatever ends or stops the program, it is put back as it was.
+class Screen {
+ public:
+  enum class Event : uint8_t { none, woken, redraw, quit };
+
+  Screen();
+  Screen(const Screen&) = delete;
+  Screen(Screen&&) = delete;
+  Screen& operator=(const Screen&) = delete;
+  Screen& operator=(Screen&&) = delete;
+  ~Screen();
+
+  [[nodiscard]] static Terminal terminal();
+  // Overwrites the last frame in one write, without clearing it first. What does not fit is cut.
+  static void draw(std::string_view text);
+  // Until a key, a signal, or something to read on `wake`.
+  Event wait(const UniqueFd& wake);
+
+ private:
+  void enter();
+  void leave();
+  Event take_signal();
+
+  UniqueFd signals_;
+  std::optional<termios> saved_;
+  bool has_keys_ = true;
+};
+
+// The start of a printable line, with its colour codes, in at most `width` columns.
+std::string clip_line(std::string_view line, size_t width);
+
+}  // namespace gpunode

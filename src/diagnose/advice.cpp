@@ -1,0 +1,203 @@
+#include "diagnose/advice.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/path.h"
+#include "base/version.h"
+
+namespace gpunode {
+namespace {
+
+enum class Family : uint8_t { ubuntu, debian, red_hat, suse, arch, other };
+
+Family family_of(const Node& node) {
+  if (node.inside()) return Family::other;  // os-release is the image's
+  Strings names = node->system->distribution_like;
+  names.push_back(node->system->distribution);
+  const auto is = [&](std::string_view list) {
+    return std::ranges::any_of(words(list), [&](std::string_view name) { return has(names, name); });
+  };
+  if (is("ubuntu")) return Family::ubuntu;
+  if (is("debian")) return Family::debian;
+  if (is("rhcos bottlerocket")) return Family::other;
+  if (is("rhel fedora centos rocky almalinux amzn ol")) return Family::red_hat;
+  if (is("suse sles opensuse")) return Family::suse;
+  return is("arch") ? Family::arch : Family::other;
+}
+
+std::string install_command(Family family, const PackageNames& names) {
+  const auto command = [](std::string_view tool, const std::string& packages) {
+    return packages.empty() ? "" : fmt::format("sudo {} {}", tool, packages);
+  };
+  switch (family) {
+    case Family::ubuntu:
+      return command("apt-get install", names.ubuntu);
+    case Family::debian:
+      return command("apt-get install", names.debian);
+    case Family::red_hat:
+      return command("dnf install", names.rpm);
+    case Family::suse:
+      return command("zypper install", names.rpm);
+    case Family::arch:
+      return command("pacman -S", names.arch);
+    case Family::other:
+      break;
+  }
+  return {};
+}
+
+std::string request_of(const Container& container) {
+  if (!container.allocated.empty()) return "allocated " + count_of(container.allocated.size(), "GPU");
+  if (!container.cdi_devices.empty()) return "asks for " + join_some(container.cdi_devices, 2);
+  const Strings visible = container.visible_devices();
+  return visible.empty() ? "needs the driver" : "NVIDIA_VISIBLE_DEVICES=" + join_some(visible, 1);
+}
+
+}  // namespace
+
+FixStep install(const Node& node, std::string text, const PackageNames& names) {
+  return {.text = std::move(text), .command = install_command(family_of(node), names)};
+}
+
+FixStep install_toolkit(const Node& node) {
+  const std::string name = "nvidia-container-toolkit";
+  return install(node, "Install the NVIDIA Container Toolkit from NVIDIA's repository.",
+                 {name, name, name, name});
+}
+
+FixStep rebuild_initramfs(const Node& node) {
+  FixStep step{.text = "Rebuild the initramfs."};
+  const Family family = family_of(node);
+  if (family == Family::ubuntu || family == Family::debian) step.command = "sudo update-initramfs -u";
+  if (family == Family::red_hat || family == Family::suse) step.command = "sudo dracut --force";
+  if (family == Family::arch) step.command = "sudo mkinitcpio -P";
+  return step;
+}
+
+FixStep drain(const Node& node, std::string_view reason) {
+  FixStep step{.text = "Take the node out of service, and stop its GPU work."};
+  const std::string& name = node->system->hostname;
+  if (node.inside() || name.empty() || name.starts_with('-')) return step;
+  if (find_kubelet(*node->services) != nullptr) {
+    step.command = fmt::format("kubectl drain {} --ignore-daemonsets", shell_word(name));
+  } else if (find_service(*node->services, "slurmd") != nullptr) {
+    step.command = fmt::format("sudo scontrol update NodeName={} State=DRAIN Reason={}",
+                               shell_word(cut(name, ".").first), reason);
+  }
+  return step;
+}
+
+FixStep restart(const Engine& engine) {
+  if (engine.unit.empty()) return {.text = "Reboot the node, which restarts its container runtime."};
+  const std::string command =
+      fmt::format("{} restart {}", engine.flavour == "rootless" ? "systemctl --user" : "sudo systemctl",
+                  shell_word(engine.unit));
+  if (engine.kind == "docker")
+    return {.text = "Restart Docker. Its containers stop, unless live-restore is on.", .command = command};
+  return {.text = fmt::format("Restart {}. Running containers go on.", engine.label()), .command = command};
+}
+
+void add_configure_steps(Draft& draft, const Node& node, const Engine& engine) {
+  if (!node->toolkit.installed) draft.fix(install_toolkit(node));
+  if (engine.flavour == "k3s" || engine.flavour == "rke2") {
+    draft.fix(
+        fmt::format("{0} adds the handler itself when it starts with nvidia-container-runtime on its PATH. "
+                    "To make it the default, "
+                    "put \"default-runtime: nvidia\" in /etc/rancher/{0}/config.yaml. Do not edit {1}: it is "
+                    "written anew at each start.",
+                    engine.flavour, engine.config_path));
+  } else if (engine.flavour == "microk8s") {
+    draft.fix(fmt::format("Add the handler to {}/containerd-template.toml, from which {} is made.",
+                          parent_of(engine.config_path), engine.config_path));
+  } else if (engine.flavour == "k0s") {
+    draft.fix("Add the handler in a file under /etc/k0s/containerd.d.");
+  } else if (engine.flavour == "talos") {
+    draft.fix("Add the nvidia-container-toolkit system extension, which brings the handler.");
+  } else {
+    const bool usual_path =
+        has({"/etc/containerd/config.toml", "/etc/docker/daemon.json", "/etc/crio/crio.conf.d"},
+            engine.config_path);
+    draft.fix(engine.serves_kubernetes ? "Register the nvidia handler, as the default."
+                                       : "Register the nvidia handler.",
+              fmt::format("{}nvidia-ctk runtime configure --runtime={}{}{}",
+                          engine.flavour == "rootless" ? "" : "sudo ", shell_word(engine.kind),
+                          usual_path ? "" : " --config=" + shell_word(engine.config_path),
+                          engine.serves_kubernetes ? " --set-as-default" : ""));
+  }
+  draft.fix(restart(engine));
+}
+
+FixStep recreate(const ExaminedContainer& examined) {
+  const Owner& owner = examined.container.owner;
+  if (owner.is_pod()) {
+    const bool could_be_flag = owner.pod_name.starts_with('-') || owner.pod_namespace.starts_with('-');
+    return {.text =
+                "Delete each pod, so that its controller makes a new one. Restarting its containers is not "
+                "enough.",
+            .command = could_be_flag
+                           ? ""
+                           : fmt::format("kubectl -n {} delete pod {}", shell_word(owner.pod_namespace),
+                                         shell_word(owner.pod_name))};
+  }
+  if (!owner.slurm_job.empty()) return {.text = "Submit the job again."};
+  if (examined.is_self) return {.text = "Recreate this container or pod. Restarting it is not enough."};
+  return {.text = owner.container_id.empty() ? "Start the program again."
+                                             : "Remove the container and create it again."};
+}
+
+std::string managed_driver_hint(const Node& node) {
+  const std::string& layout = node->driver_files->layout;
+  const std::string& distribution = node->system->distribution;
+  if (layout == "operator")
+    return "The GPU Operator installs this driver: change it in the ClusterPolicy, and read the driver pod's "
+           "log.";
+  if (layout == "gke" || distribution == "cos")
+    return "The cluster's driver installer puts this driver here: change it there, and read its log.";
+  if (layout == "runfile")
+    return "This driver came from a .run installer: run that again, with --dkms, and add no packages on top.";
+  if (layout == "nixos" || distribution == "nixos")
+    return "Change hardware.nvidia in the NixOS configuration, and rebuild.";
+  if (layout == "talos" || distribution == "talos")
+    return "Change the node's NVIDIA system extensions, and upgrade it.";
+  return node->system->wsl ? "Under WSL2 the driver is installed in Windows, never in Linux." : "";
+}
+
+void add_holders(Draft& draft, const Node& node) {
+  Strings names;
+  for (const GpuUser& holder : node->holders->processes) {
+    const bool contained =
+        holder.owner.is_pod() || !holder.owner.container_id.empty() || !holder.owner.slurm_job.empty();
+    names.push_back(fmt::format("{} (pid {}{})", holder.process.name, holder.process.pid,
+                                contained ? ", " + holder.owner.label() : ""));
+  }
+  if (!names.empty()) draft.seen("open devices", "held by " + join_some(names, 8));
+}
+
+void add_lack_of_driver(Draft& draft, const Node& node, const ExaminedContainer& examined) {
+  const ContainerView& view = *examined.view;
+  const std::string request = request_of(examined.container);
+  if (!examined.view.known()) {
+    draft.seen(describe(examined), request + (examined.container.handler
+                                                  ? "; not running, in a sandbox without the nvidia handler"
+                                                  : "; not running"));
+    for (const LoggedError& error : examined.errors) {
+      if (has(error.causes, "driver-libs-not-injected")) draft.seen(error.source, error.text);
+    }
+    return;
+  }
+  draft.seen(describe(examined), fmt::format("{}; no libcuda.so.1 from the node{}", request,
+                                             count_gpu_nodes(view) == 0 ? ", no GPU device" : ""));
+  const Version image(view.cuda_runtime);
+  const Version driver(node.driver_cuda());
+  if (!image.known() || !driver.known()) return;
+  if (image.first() <= driver.first()) {
+    draft.note(fmt::format("This is no CUDA mismatch: the image's CUDA {} runs on driver {}.",
+                           view.cuda_runtime, node.driver_version()));
+  } else {
+    draft.note(fmt::format("Once the driver is in place, the image's CUDA {} will need a newer one than {}.",
+                           view.cuda_runtime, node.driver_version()));
+  }
+}
+
+}  // namespace gpunode

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "diagnose/findings.h"
+#include "diagnose/node.h"
+
+// What could not be examined. None of it ever counts as a pass.
+namespace gpunode {
+
+// For the commands that ask only the driver.
+Gaps driver_gaps(const Snapshot& snapshot);
+void note_gaps(const Node& node, Findings& out);
+// At most a few gaps of each area, and none twice.
+Gaps condense(const Gaps& gaps);
+Layer layer_of(const Gap& gap);
+
+}  // namespace gpunode

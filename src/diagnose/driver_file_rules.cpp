@@ -1,0 +1,148 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/version.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+#include "driver/nvml_api.h"
+
+namespace gpunode {
+namespace {
+
+void advise_on_mismatch(Draft& draft, const Node& node, const std::string& installed) {
+  const KernelModule& module = *node->module;
+  const std::string hint = managed_driver_hint(node);
+  // A reboot would load the same wrong module again.
+  if (!module.file_version.empty() && module.file_version != installed) {
+    draft.seen(*module.file, fmt::format("version {}, so a reboot alone would not help", module.file_version))
+        .fix(fmt::format("Finish the upgrade, so that the module on disk is {} too. {}", installed, hint),
+             hint.empty() ? "sudo dkms autoinstall" : "")
+        .fix(rebuild_initramfs(node));
+  }
+  draft.fix(drain(node, "driver-version-mismatch"))
+      .fix("Reboot, which loads the module that is installed. Nothing needs to be purged.", "sudo reboot");
+  if (hint.empty()) draft.fix("Hold the driver's packages, so that they change only when you choose.");
+}
+
+void version_mismatch(const Node& node, Findings& out) {
+  const DriverFiles& files = *node->driver_files;
+  const std::string& loaded = node.module_version();
+  const auto differs = [&](const std::string& version) {
+    return !version.empty() && !loaded.empty() && version != loaded;
+  };
+  const bool refused = node->driver.fault && node->driver.fault->is_error(nvml::kVersionMismatch);
+  if (node.inside() || (!differs(files.nvml_version) && !differs(files.cuda_version) && !refused)) return;
+  const std::string& installed = differs(files.nvml_version) ? files.nvml_version : files.cuda_version;
+  Draft& draft =
+      out.raise("driver-version-mismatch", "",
+                differs(installed) ? fmt::format("the loaded module is {}, and the driver's libraries are {}",
+                                                 loaded, installed)
+                                   : "the driver's libraries do not fit the loaded module")
+          .seen("/proc/driver/nvidia/version", loaded);
+  if (!files.nvml_version.empty()) draft.seen(files.nvml, files.nvml_version);
+  if (files.cuda_version != files.nvml_version && !files.cuda_version.empty())
+    draft.seen(files.cuda, files.cuda_version);
+  if (node->driver.fault && refused) draft.seen("NVML", describe(*node->driver.fault));
+  add_holders(draft, node);
+  if (!files.nvml_version.empty() && !files.cuda_version.empty() &&
+      files.nvml_version != files.cuda_version) {
+    draft.fix("Install libcuda and NVML of one version, the module's, and refresh the loader's links.",
+              "sudo ldconfig");
+  } else {
+    advise_on_mismatch(draft, node, installed);
+  }
+}
+
+void libraries_missing(const Node& node, Findings& out) {
+  const DriverFiles& files = *node->driver_files;
+  const bool hosts_vgpus = std::ranges::any_of(
+      node->driver.gpus, [](const Gpu& gpu) { return gpu.virtualization == nvml::kVirtualizationHost; });
+  const bool wrong_flag = has(node->driver_roots.empty, node->driver_roots.requested);
+  if (node.inside() || !node->driver_files.known() || files.denied || wrong_flag ||
+      !(node->module->loaded || node->system->wsl))
+    return;
+  Strings missing;
+  if (files.nvml.empty() && !node->system->tegra) missing.emplace_back(kNvmlSoname);
+  if (files.cuda.empty() && !hosts_vgpus && !node->system->tegra) missing.emplace_back(kCudaSoname);
+  if (missing.empty()) return;
+  Draft& draft =
+      out.raise("driver-libs-missing", "",
+                fmt::format("the kernel driver is there, and the node has no {}", join(missing, " and no ")))
+          .seen("looked in", join(files.searched));
+  if (!node.module_version().empty()) draft.seen("/proc/driver/nvidia/version", node.module_version());
+  for (const std::string& problem : files.problems) draft.seen("unusable", problem);
+  const int64_t branch = Version(node.module_version()).first();
+  const std::string hint = managed_driver_hint(node);
+  const std::string text =
+      fmt::format("Install the libraries of driver {} on the node, not in the image.", node.module_version());
+  draft
+      .fix(hint.empty() ? install(node, text,
+                                  {fmt::format("libnvidia-compute-{}", branch), "libcuda1 libnvidia-ml1",
+                                   "nvidia-driver-cuda-libs", "nvidia-utils"})
+                        : FixStep{.text = hint})
+      .fix("If the driver is in a place that is not listed, name it.",
+           "sudo gpunode doctor --driver-root <folder>");
+}
+
+void empty_root(const Node& node, const std::string& folder, Findings& out) {
+  const Toolkit& toolkit = node->toolkit;
+  const DriverFiles& files = *node->driver_files;
+  const bool by_flag = node->driver_roots.requested == folder;
+  const bool by_plugin =
+      folder != "/" && node->device_plugin.known() && node->device_plugin->driver_root == folder;
+  // With CDI, or with a plugin that mounts the driver, nothing reads the toolkit's root.
+  const bool toolkit_is_used =
+      toolkit.mode != "cdi" && std::ranges::any_of(*node->engines, [&](const Engine& engine) {
+        return engine.config.nvidia_handler() != nullptr || engine.has_gpus_hook;
+      });
+  const bool by_toolkit =
+      toolkit.root == folder && !toolkit.config_path.empty() && toolkit.config_error.empty() &&
+      (folder != "/" ? toolkit.mode != "cdi" : toolkit_is_used && files.layout == "operator");
+  if (folder != kOperatorRoot && !by_flag && !by_plugin && !by_toolkit) return;
+  if (!by_flag && !by_plugin && !by_toolkit) {
+    if (!files.found()) return;
+    out.raise("driver-root-empty", folder,
+              fmt::format("{} holds no driver; this node's is under {}", folder, files.root))
+        .as(Severity::info)
+        .seen(folder, fmt::format("no {}, no {}", kNvmlSoname, kCudaSoname))
+        .note(
+            "Nothing on the node points at it. A script that runs `chroot /run/nvidia/driver nvidia-smi` "
+            "will fail.")
+        .fix(
+            "In such scripts, drop the chroot and run nvidia-smi directly. Copying it into the folder does "
+            "not help.");
+    return;
+  }
+  Draft& draft = out.raise("driver-root-empty", folder,
+                           fmt::format("the driver is looked for under {}, which holds none", folder))
+                     .seen(folder, fmt::format("no {}, no {}", kNvmlSoname, kCudaSoname));
+  const std::string right = files.found() ? files.root : "/";
+  if (files.found()) draft.seen(files.nvml.empty() ? files.cuda : files.nvml, "the driver is here");
+  if (by_flag)
+    draft.seen("--driver-root", folder).fix("Leave out --driver-root: gpunode finds the driver by itself.");
+  if (by_toolkit) {
+    draft.seen(toolkit.config_path, fmt::format("root = \"{}\"", folder))
+        .fix("Point the toolkit at the driver, and its ldconfig setting too if that lies under the old root.",
+             fmt::format(
+                 "sudo nvidia-ctk config --config-file {} --in-place --set nvidia-container-cli.root={}",
+                 shell_word(toolkit.config_path), shell_word(right)));
+  }
+  if (by_plugin)
+    draft.seen("the device plugin", "NVIDIA_DRIVER_ROOT=" + folder)
+        .fix(fmt::format("Set the device plugin's NVIDIA_DRIVER_ROOT to {}.", right));
+  if (folder == kOperatorRoot && !by_flag)
+    draft.fix(
+        "With the GPU Operator and a driver on the node, set driver.enabled=false, or it will undo this.");
+}
+
+}  // namespace
+
+void check_driver_files(const Node& node, Findings& out) {
+  version_mismatch(node, out);
+  libraries_missing(node, out);
+  for (const std::string& folder : node->driver_roots.empty) {
+    if (!node.inside() || folder == node->driver_roots.requested) empty_root(node, folder, out);
+  }
+}
+
+}  // namespace gpunode

@@ -1,0 +1,213 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+#include "driver/nvml_api.h"
+#include "knowledge/compatibility.h"
+
+// The fabric, the GPUs' modes, and combinations that are known to fail.
+namespace gpunode {
+namespace {
+
+constexpr unsigned kSystemNotReady = 802;
+
+bool has_unready_fabric(const Gpu& gpu) {
+  const unsigned state = gpu.links.fabric_state.value_or(nvml::kFabricNotSupported);
+  return state != nvml::kFabricNotSupported &&
+         (state != nvml::kFabricCompleted || gpu.links.fabric_status.value_or(0) != nvml::kSuccess);
+}
+
+Draft& raise_fabric(const Node& node, Findings& out, std::string_view id, std::string summary) {
+  Draft& draft = out.raise(id, "", std::move(summary));
+  if (*node->driver.cuda_status == kSystemNotReady)
+    draft.seen("CUDA", "cuInit returned 802 (system not yet initialized)");
+  if (const auto count = std::ranges::count_if(node->driver.gpus, has_unready_fabric); count > 0) {
+    draft.seen("NVML",
+               fmt::format("the fabric is not ready on {}", count_of(static_cast<size_t>(count), "GPU")));
+  }
+  if (!node->pci->nvswitches.empty())
+    draft.seen("/sys/bus/pci/devices", count_of(node->pci->nvswitches.size(), "NVSwitch"));
+  return draft;
+}
+
+FixStep install_fabric_manager(const Node& node) {
+  const std::string text = fmt::format(
+      "Install Fabric Manager {}, exactly the driver's version, and hold both.", node.driver_version());
+  if (const std::string hint = managed_driver_hint(node); !hint.empty()) return {.text = text + " " + hint};
+  const int64_t branch = Version(node.driver_version()).first();
+  // NVIDIA dropped the branch from the name with 580.
+  const std::string deb = shell_word(fmt::format(
+      "nvidia-fabricmanager{}={}-*", branch < 580 ? fmt::format("-{}", branch) : "", node.driver_version()));
+  return install(
+      node, text,
+      {deb, deb,
+       shell_word(fmt::format("nvidia-fabric{}manager-{}", branch < 580 ? "-" : "", node.driver_version())),
+       ""});
+}
+
+void explain_fabric(const Node& node, const Process* manager, Findings& out) {
+  const Fabric& fabric = node->fabric;
+  const std::string& driver = node.driver_version();
+  const bool package_differs = !fabric.manager_version.empty() && fabric.manager_version != driver;
+  const bool log_still_holds =
+      fabric.manager_version.empty() && fabric.logged_driver_version == driver && manager == nullptr;
+  if (!driver.empty() && (package_differs || log_still_holds)) {
+    const std::string& version = package_differs ? fabric.manager_version : fabric.logged_version;
+    raise_fabric(node, out, "fabric-manager-version-mismatch",
+                 fmt::format("Fabric Manager {} does not start with driver {}", version, driver))
+        .seen(package_differs ? "its package" : fabric.log_path, "version " + version)
+        .fix(install_fabric_manager(node))
+        .fix("Start it.", "sudo systemctl restart nvidia-fabricmanager");
+  }
+  // In a rack such as GB200's, both daemons run on the switch trays.
+  const bool needs_nvlsm = std::ranges::any_of(node->driver.gpus, [](const Gpu& gpu) {
+    return Version(gpu.compute_capability).first() == 10 && !contains(gpu.name, "GB2") &&
+           !contains(gpu.name, "GB3");
+  });
+  if (needs_nvlsm && !node.inside() && node->services.known() &&
+      find_service(*node->services, "nvlsm") == nullptr && (!fabric.nvlsm_installed || manager != nullptr)) {
+    raise_fabric(node, out, "nvlsm-missing", "these GPUs need the NVLink subnet manager, and it does not run")
+        .seen("processes", fabric.nvlsm_installed ? "no nvlsm" : "no nvlsm, and it is not installed");
+  }
+}
+
+void fabric(const Node& node, Findings& out) {
+  if (!node->module->loaded) return;
+  const Process* manager = find_service(*node->services, "nv-fabricmanager");
+  const bool is_gone = manager == nullptr && node->services.known() && !node.inside();
+  const bool unready = std::ranges::any_of(node->driver.gpus, has_unready_fabric);
+  const Fact<unsigned>& cuda = node->driver.cuda_status;
+  const bool has_switches = std::ranges::any_of(node->pci->nvswitches,
+                                                [](const PciDevice& one) { return !is_passed_through(one); });
+  const bool untold = std::ranges::none_of(
+      node->driver.gpus, [](const Gpu& gpu) { return gpu.links.fabric_state == nvml::kFabricCompleted; });
+  // CUDA has the last word: the daemon may run on the hypervisor, or in a namespace that we cannot see.
+  const bool broken = *cuda == kSystemNotReady || (unready && (is_gone || !cuda.known())) ||
+                      (!cuda.known() && node->driver.answered() && has_switches && is_gone && untold &&
+                       !node->system->virtual_machine);
+  if (!broken) return;
+  constexpr int64_t kTimeToTrain = 180;
+  if (manager != nullptr && manager->started(node->system->boot_time) + kTimeToTrain > node->system->now) {
+    return out.unchecked("fabric", "Fabric Manager has only just started, and is still training the links");
+  }
+  explain_fabric(node, manager, out);
+  Draft& draft =
+      raise_fabric(node, out, "fabric-manager-not-running",
+                   is_gone ? "Fabric Manager does not run, so CUDA cannot start on this NVSwitch system"
+                           : "Fabric Manager has not set up the NVSwitch fabric, so CUDA cannot start");
+  if (is_gone) draft.seen("processes", "no nv-fabricmanager");
+  if (const std::string hint = managed_driver_hint(node); node->driver_files->layout == "operator") {
+    draft.fix(hint);
+    return;
+  }
+  draft
+      .fix("Start it, now and at every boot.",
+           "sudo systemctl enable nvidia-fabricmanager && sudo systemctl restart nvidia-fabricmanager")
+      .fix("If it stops again, read the reason.",
+           "journalctl -b -u nvidia-fabricmanager | gpunode explain -");
+  if (node->fabric.manager_version.empty() && manager == nullptr) {
+    FixStep step = install_fabric_manager(node);
+    step.text = "If there is no such unit: " + step.text;
+    draft.fix(step);
+  }
+}
+
+void gpu_modes(const Node& node, const Gpu& gpu, Findings& out) {
+  const std::string subject = subject_of(gpu);
+  if (gpu.mig_enabled == true && gpu.mig_instances.known() && gpu.mig_instances->empty()) {
+    // A container sees only the instances that it was given.
+    if (node->system->confined && !node.inside()) {
+      out.unchecked("mig", subject + ": its instances may be hidden from gpunode's own container or job");
+    } else {
+      out.raise("mig-without-instances", subject,
+                "a GPU is in MIG mode and has no instances, so nothing can run on it")
+          .seen(subject,
+                node.inside() ? "MIG is on; this container sees no instance" : "MIG is on; no instances")
+          .fill("gpu", gpu.address);
+    }
+  }
+  if (gpu.mig_instances.is_unreadable() && gpu.mig_enabled == true)
+    out.unchecked("mig", subject + ": " + gpu.mig_instances.reason());
+  if (gpu.compute_mode == nvml::kComputeExclusiveProcess || gpu.compute_mode == nvml::kComputeProhibited) {
+    const bool prohibited = gpu.compute_mode == nvml::kComputeProhibited;
+    out.raise("compute-mode-exclusive", subject,
+              prohibited ? "a GPU admits no CUDA program"
+                         : "a GPU admits one process at a time; a second gets error 46")
+        .seen(subject,
+              fmt::format("compute mode {}; {} on it", prohibited ? "Prohibited" : "Exclusive_Process",
+                          count_of(gpu.processes->size(), "process")))
+        .fill("gpu", gpu.address);
+  }
+  if (gpu.licensed == false) {
+    out.raise("vgpu-unlicensed", subject,
+              "a virtual GPU has no licence, so it is slowed down and may refuse CUDA")
+        .seen(subject, "licence status: unlicensed");
+  }
+}
+
+// What shows that the combination's other party is on the node; "" if nothing does.
+std::string other_party(const Node& node, std::string_view party) {
+  const Process* exporter = find_service(*node->services, "dcgm-exporter");
+  if (exporter == nullptr) exporter = find_service(*node->services, "nv-hostengine");
+  const auto with_mig =
+      std::ranges::count_if(node->driver.gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; });
+  if (exporter != nullptr && (party == "dcgm" || (party == "mig" && with_mig > 0)))
+    return fmt::format("{} runs (pid {})", exporter->name, exporter->pid);
+  if (party == "mixed-mig" && with_mig > 0 && std::cmp_less(with_mig, node->driver.gpus.size()))
+    return "MIG is on for some GPUs only";
+  if (party == "cgroup-v2" && node->system->cgroup_v2) return "cgroup v2";
+  const bool rootless =
+      std::ranges::any_of(*node->engines,
+                          [](const Engine& engine) { return engine.flavour == "rootless"; }) ||
+      std::ranges::any_of(*node->containers,
+                          [](const ExaminedContainer& one) { return one.container.rootless; });
+  return party == "rootless" && rootless ? "rootless containers" : "";
+}
+
+// What of the combination this node has, in words; "" if it is not this node's.
+std::string first_party(const Node& node, const Combination& combination) {
+  if (combination.toolkit_from.known()) {
+    const Version toolkit(node->toolkit.version);
+    return toolkit >= combination.toolkit_from && toolkit <= combination.toolkit_to
+               ? "NVIDIA Container Toolkit " + node->toolkit.version
+               : "";
+  }
+  const Version driver(node.module_version());
+  if (driver < combination.driver_from || driver > combination.driver_to) return {};
+  for (const ProcGpu& gpu : node->driver_proc->gpus) {
+    const bool module_fits = combination.module.empty() ||
+                             (combination.module == "open" ? node.open_module() == true
+                                                           : gpu.uses_gsp && node.open_module() == false);
+    if (module_fits && contains(gpu.model, combination.gpu)) {
+      return fmt::format("{} module {} on {}", node.open_module() == true ? "open" : "proprietary",
+                         node.module_version(), gpu.model);
+    }
+  }
+  return {};
+}
+
+void combinations(const Node& node, Findings& out) {
+  for (const Combination& combination : bad_combinations()) {
+    const std::string first = first_party(node, combination);
+    const std::string other = first.empty() ? "" : other_party(node, combination.with);
+    // A note about a whole branch would show on every other node, and be ignored.
+    const bool is_specific = combination.driver_from == combination.driver_to;
+    if (first.empty() || (other.empty() && !is_specific)) continue;
+    Draft& draft = out.raise("known-bad-combination", "", fmt::format("{}: {}", first, combination.symptom))
+                       .as(other.empty() ? Severity::info : Severity::warning)
+                       .seen(std::string(combination.source), "reports this for " + first)
+                       .fix(std::string(combination.remedy));
+    if (!other.empty()) draft.seen("this node", other);
+  }
+}
+
+}  // namespace
+
+void check_driver_state(const Node& node, Findings& out) {
+  fabric(node, out);
+  for (const Gpu& gpu : node->driver.gpus) gpu_modes(node, gpu, out);
+  combinations(node, out);
+}
+
+}  // namespace gpunode

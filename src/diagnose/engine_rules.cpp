@@ -1,0 +1,289 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+
+// Whether each container engine has an nvidia handler, and uses it.
+namespace gpunode {
+namespace {
+
+using Victims = std::vector<const ExaminedContainer*>;
+
+// A file's time and a process's start are each rounded down to a second.
+constexpr int64_t kClockSlack = 2;
+
+std::string list_handlers(const Engine& engine) {
+  Strings names = engine.kind == "crio" ? Strings() : Strings{"runc"};
+  for (const Handler& handler : engine.config.handlers) add_once(names, handler.name);
+  add_once(names, engine.config.default_handler);
+  return fmt::format("handlers: {}; default: {}{}", join(names), engine.config.default_handler,
+                     engine.config.cdi == false ? "; CDI off" : "");
+}
+
+void add_victims(Draft& draft, const Node& node, const Victims& victims) {
+  for (const ExaminedContainer* victim : victims) {
+    add_lack_of_driver(draft, node, *victim);
+    draft.fix(recreate(*victim));
+  }
+}
+
+// Those that asked through CDI do not depend on a handler.
+Victims victims_of(const Node& node, const Engine& engine) {
+  Victims victims = node.lacking_driver(engine);
+  std::erase_if(victims, [](const ExaminedContainer* one) {
+    return !one->container.cdi_devices.empty() || one->container.delivery == "cdi";
+  });
+  return victims;
+}
+
+bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
+  const bool another_runs =
+      std::ranges::any_of(*node->engines, [](const Engine& other) { return other.pid.has_value(); });
+  // Beside an engine that runs, another's files are leftovers.
+  if (!engine.pid && engine.kind != "podman" && another_runs) return true;
+  for (const ConfigFile& file : engine.config.files) {
+    if (file.error.empty()) continue;
+    const bool runs_on_old_text = engine.pid && file.modified > engine.started;
+    out.raise("runtime-config-invalid", file.path,
+              fmt::format("{}'s configuration is invalid", engine.label()))
+        .seen(file.path, file.error)
+        .note(runs_on_old_text
+                  ? fmt::format("{} still runs on what it read earlier. It will fail when it restarts.",
+                                engine.label())
+                  : "")
+        .fix(fmt::format("Correct {}. Do not restart {} before that.", file.path, engine.label()))
+        .fix("Check the result.", "sudo gpunode doctor");
+  }
+  return !engine.config.is_valid();
+}
+
+void confined_engine(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+  Draft& draft = out.raise("engine-cannot-see-host-driver", engine.label(),
+                           "Docker runs as a snap, which is confined away from the node's driver and toolkit")
+                     .seen(fmt::format("dockerd (pid {})", engine.pid.value_or(0)),
+                           "a snap; reads " + engine.config_path)
+                     .fix(
+                         "Replace the snap with Docker Engine's packages. Save its images and volumes first: "
+                         "removing a snap deletes them.");
+  add_victims(draft, node, victims);
+}
+
+void missing_binaries(const Node& node, const Engine& engine, Findings& out) {
+  for (const Handler& handler : engine.config.handlers) {
+    if (!handler.binary_missing) continue;
+    // MicroK8s ships a spare handler, and the operator leaves several.
+    const Handler* used = engine.config.nvidia_handler();
+    out.raise("runtime-binary-missing", handler.binary,
+              fmt::format("{}'s {} handler runs a program that is not there", engine.label(), handler.name))
+        .as(&handler == used ? Severity::error : Severity::info)
+        .seen(handler.file, fmt::format("{} runs {}", handler.name, handler.binary))
+        .seen(handler.binary,
+              contains(handler.binary, "/") ? "missing, or not executable" : "not on the daemon's PATH")
+        .note(handler.name == engine.config.default_handler
+                  ? "It is the default handler, so no new container can start, with or without a GPU."
+                  : "")
+        .fix(handler.binary.starts_with("/usr/local/nvidia/")
+                 ? FixStep{.text = "The GPU Operator's toolkit pod installs it: read that pod's log. If the "
+                                   "operator is gone, remove the handler."}
+             : node->toolkit.installed
+                 ? FixStep{.text =
+                               fmt::format("Correct the path in {}; this shows the right one.", handler.file),
+                           .command = "command -v nvidia-container-runtime"}
+                 : install_toolkit(node))
+        .fix(restart(engine));
+  }
+}
+
+bool has_working_container(const Node& node, const Engine& engine) {
+  return std::ranges::any_of(*node->containers, [&](const ExaminedContainer& one) {
+    return node.engine_of(one.container) == &engine && one.view.known() && is_injected(*one.view) &&
+           !is_nvidia_binary(one.container.handler.value_or(""));
+  });
+}
+
+// Whether GPUs reach this engine's containers in some other way, or nobody expects them to.
+bool does_without_handler(const Node& node, const Engine& engine) {
+  if (engine.has_gpus_hook || has_usable_cdi(node, engine) || has_working_container(node, engine) ||
+      node->driver_files->layout == "gke")
+    return true;
+  if (engine.serves_kubernetes) return find_service(*node->services, "nvidia-gpu-device-plugin") != nullptr;
+  const bool has_other_use =
+      node->slurm.known() || std::ranges::any_of(*node->engines, &Engine::serves_kubernetes);
+  return engine.kind != "docker" || has_other_use;
+}
+
+Draft& raise_for_unread_file(const Engine& engine, Findings& out) {
+  const ConfigFile& unread = engine.unread_files.front();
+  const bool beside_generated =
+      engine.generates_config() &&
+      unread.path.starts_with(engine.config_path.substr(0, engine.config_path.rfind('.')));
+  if (beside_generated && contains(unread.path, "tmpl") && unread.modified > engine.started) {
+    return out
+        .raise("runtime-restart-needed", engine.label(),
+               fmt::format("{} has not been restarted since its template got the nvidia handler",
+                           engine.label()))
+        .seen(unread.path, "changed " + format_time(unread.modified));
+  }
+  if (beside_generated && !contains(unread.path, ".d/") && !contains(unread.path, "tmpl") &&
+      !contains(unread.path, "template")) {
+    return out
+        .raise(
+            "runtime-config-overwritten", engine.label(),
+            fmt::format("{} wrote its configuration anew, and the nvidia handler was lost", engine.label()))
+        .seen(unread.path, "an earlier copy, which has the handler");
+  }
+  return out
+      .raise("runtime-config-wrong-file", engine.label(),
+             fmt::format("the nvidia handler is in a file that {} does not read", engine.label()))
+      .seen(unread.path, "has the nvidia handler, and is not read");
+}
+
+Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& out) {
+  if (!engine.unread_files.empty()) return raise_for_unread_file(engine, out);
+  if (engine.generates_config() && engine.nvidia_handler_last_used) {
+    return out
+        .raise(
+            "runtime-config-overwritten", engine.label(),
+            fmt::format("{} wrote its configuration anew, and the nvidia handler was lost", engine.label()))
+        .seen("running containers",
+              "one got the handler at " + format_time(*engine.nvidia_handler_last_used));
+  }
+  if (engine.kind == "docker" && !node->toolkit.installed) {
+    return out
+        .raise("runtime-binary-missing", "nvidia-container-runtime-hook",
+               "the NVIDIA Container Toolkit is not installed, so docker run --gpus fails")
+        .seen("dockerd's PATH", "no nvidia-container-runtime-hook");
+  }
+  Draft& draft = out.raise("runtime-not-configured", engine.label(),
+                           fmt::format("{} has no nvidia handler, so {} start without the driver",
+                                       engine.label(), engine.serves_kubernetes ? "pods" : "containers"));
+  if (!engine.config.ignored_table.empty()) draft.seen("ignored", engine.config.ignored_table);
+  return draft;
+}
+
+void no_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+  if (victims.empty() && does_without_handler(node, engine)) return;
+  Draft& draft = raise_for_no_handler(node, engine, out).seen(engine.config_path, list_handlers(engine));
+  add_configure_steps(draft, node, engine);
+  add_victims(draft, node, victims);
+}
+
+void displaced_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+  Draft& draft =
+      out.raise("runtime-config-overwritten", engine.label(),
+                "an imported file replaces the table that has the nvidia handler")
+          .seen(engine.config.displaced_by,
+                "sets the CRI plugin's table; containerd 1.x does not merge it, but replaces all of it")
+          .fix(fmt::format("Keep all CRI settings in one file: move those of {} into {}.",
+                           engine.config.displaced_by, engine.config_path))
+          .fix(restart(engine));
+  add_victims(draft, node, victims);
+}
+
+bool restart_needed(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+  const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
+    return file.names_nvidia && file.modified > engine.started + kClockSlack;
+  });
+  if (newer == engine.config.files.end()) return false;
+  // The handler is live if the daemon has used it; then the edit may have been about something else.
+  const bool is_live = engine.nvidia_handler_last_used >= engine.started;
+  const bool default_is_not =
+      engine.config.defaults_to_nvidia() && std::ranges::any_of(victims, [&](const ExaminedContainer* one) {
+        return one->container.sandbox_started.value_or(one->container.started.value_or(0)) >=
+               std::max(engine.started, newer->modified);
+      });
+  const bool reloaded = engine.nvidia_handler_last_used >= newer->modified && engine.kind != "containerd";
+  if ((is_live && (!default_is_not || reloaded)) || (victims.empty() && has_working_container(node, engine)))
+    return false;
+  Draft& draft =
+      out.raise("runtime-restart-needed", engine.label(),
+                fmt::format("{} started before its nvidia handler was configured", engine.label()))
+          .as(victims.empty() ? Severity::warning : Severity::error)
+          .seen(newer->path, "changed " + format_time(newer->modified))
+          .seen(fmt::format("{} (pid {})", engine.kind, engine.pid.value_or(0)),
+                "started " + format_time(engine.started))
+          .note(engine.kind != "containerd" && victims.empty()
+                    ? "If it was reloaded with SIGHUP since, which leaves no trace, nothing is wrong."
+                    : "")
+          .fix(restart(engine));
+  add_victims(draft, node, victims);
+  return true;
+}
+
+void older_than_handler(const Node& node, const Engine& engine, const ExaminedContainer& victim,
+                        Findings& out) {
+  const Container& container = victim.container;
+  const std::optional<int64_t> created =
+      container.sandbox_started ? container.sandbox_started : container.started;
+  if (!created || !engine.config.defaults_to_nvidia() || is_nvidia_binary(container.handler.value_or("")))
+    return;
+  int64_t in_force = engine.started;
+  for (const ConfigFile& file : engine.config.files) {
+    if (file.names_nvidia && engine.kind != "containerd")
+      in_force = std::max(in_force, file.modified);  // these reload
+  }
+  // Docker keeps a container's runtime across restarts, so its age says nothing.
+  const bool kept_runtime = engine.kind == "docker" && !container.owner.is_pod();
+  if (*created >= in_force && !kept_runtime) return;
+  const char* noun = container.owner.is_pod() ? "pod" : "container";
+  Draft& draft =
+      out.raise(
+             "container-predates-runtime", subject_of(victim),
+             *created < in_force
+                 ? fmt::format(
+                       "a {} was created before nvidia became {}'s default handler, and keeps the old one",
+                       noun, engine.label())
+                 : "a container was created with another runtime than Docker's default, nvidia, and keeps it")
+          .seen(engine.config.nvidia_handler()->file,
+                fmt::format("the default is {}, in force since {}", engine.config.default_handler,
+                            format_time(in_force)))
+          .seen(describe(victim),
+                fmt::format("{} {}", container.sandbox_started ? "its sandbox dates from" : "started",
+                            format_time(*created)));
+  add_victims(draft, node, {&victim});
+}
+
+void check_engine(const Node& node, const Engine& engine, Findings& out) {
+  if (!engine.config.unreadable.empty()) return out.unchecked("runtime-config", engine.config.unreadable);
+  if (invalid_files(node, engine, out) || !engine.pid) return;
+  const Handler* handler = engine.config.nvidia_handler();
+  if (node.may_have_gpus() || engine.config.defaults_to_nvidia()) missing_binaries(node, engine, out);
+  if (!node.may_have_gpus()) return;
+  const Victims victims = victims_of(node, engine);
+  // Where containerd's version is not known, only a container that suffers shows that it is 1.x.
+  const bool displaced =
+      !engine.config.displaced_by.empty() &&
+      (handler == nullptr || (!victims.empty() && engine.nvidia_handler_last_used < engine.started));
+  if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr)) {
+    confined_engine(node, engine, victims, out);
+  } else if (displaced && (!victims.empty() || !does_without_handler(node, engine))) {
+    displaced_handler(node, engine, victims, out);
+  } else if (handler == nullptr) {
+    no_handler(node, engine, victims, out);
+  } else if (!restart_needed(node, engine, victims, out)) {
+    for (const ExaminedContainer* victim : victims) older_than_handler(node, engine, *victim, out);
+  }
+}
+
+void docker_desktop(const Node& node, Findings& out) {
+  const Process* desktop = find_service(*node->services, "com.docker.backend");
+  if (desktop == nullptr || node->system->wsl || !node.may_have_gpus()) return;
+  const bool has_native = std::ranges::any_of(
+      *node->engines, [](const Engine& engine) { return engine.kind == "docker" && engine.pid; });
+  Draft& draft = out.raise("engine-cannot-see-host-driver", "Docker Desktop",
+                           "Docker Desktop runs its containers in a virtual machine that has no GPU")
+                     .as(has_native ? Severity::warning : Severity::error)
+                     .seen("processes", fmt::format("com.docker.backend (pid {})", desktop->pid));
+  if (!has_native) draft.fix("Install Docker Engine on the machine itself.").usual_fix();
+}
+
+}  // namespace
+
+void check_engines(const Node& node, Findings& out) {
+  if (node.inside()) return;
+  for (const Engine& engine : *node->engines) check_engine(node, engine, out);
+  docker_desktop(node, out);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,80 @@
+#include "diagnose/findings.h"
+
+#include <stdexcept>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+const CatalogEntry& entry_of(std::string_view id) {
+  const CatalogEntry* entry = find_entry(id);
+  if (entry == nullptr) throw std::logic_error(fmt::format("{} is not in the catalog", id));
+  return *entry;
+}
+
+}  // namespace
+
+Draft::Draft(std::string_view id, std::string subject, std::string summary)
+    : finding_{.id = std::string(id),
+               .severity = entry_of(id).severity,
+               .layer = entry_of(id).layer,
+               .summary = std::move(summary)} {
+  if (!subject.empty()) finding_.subjects.push_back(std::move(subject));
+}
+
+Draft& Draft::as(Severity severity) {
+  finding_.severity = severity;
+  return *this;
+}
+
+Draft& Draft::seen(std::string source, std::string observed) {
+  finding_.evidence.push_back({.source = std::move(source), .observed = std::move(observed)});
+  return *this;
+}
+
+Draft& Draft::note(std::string text) {
+  if (!text.empty()) finding_.notes.push_back(std::move(text));
+  return *this;
+}
+
+Draft& Draft::fix(std::string text, std::string command) {
+  return fix(FixStep{.text = std::move(text), .command = std::move(command)});
+}
+
+Draft& Draft::fix(const FixStep& step) {
+  if (!step.text.empty()) finding_.fix.push_back(step);
+  return *this;
+}
+
+Draft& Draft::usual_fix() {
+  for (const FixStep& step : entry_of(finding_.id).fix) fix(step);
+  return *this;
+}
+
+Draft& Draft::fill(std::string_view blank, std::string_view value) {
+  if (finding_.fix.empty()) usual_fix();
+  if (value.empty()) return *this;
+  for (FixStep& step : finding_.fix)
+    step.command = replace_all(step.command, fmt::format("<{}>", blank), shell_word(value));
+  return *this;
+}
+
+Finding Draft::finish() const { return finding_.fix.empty() ? Draft(*this).usual_fix().finding_ : finding_; }
+
+Draft& Findings::raise(std::string_view id, std::string subject, std::string summary) {
+  return drafts_.emplace_back(id, std::move(subject), std::move(summary));
+}
+
+void Findings::unchecked(std::string area, std::string reason) {
+  gaps_.push_back({.area = std::move(area), .reason = std::move(reason)});
+}
+
+std::vector<Finding> Findings::finish() const {
+  std::vector<Finding> findings;
+  findings.reserve(drafts_.size());
+  for (const Draft& draft : drafts_) findings.push_back(draft.finish());
+  return findings;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "diagnose/report.h"
+
+namespace gpunode {
+
+// One fault of one subject, while a rule describes it.
+class Draft {
+ public:
+  Draft(std::string_view id, std::string subject, std::string summary);
+
+  Draft& as(Severity severity);
+  Draft& seen(std::string source, std::string observed);
+  Draft& note(std::string text);
+  // Text from outside goes into a command through shell_word() only.
+  Draft& fix(std::string text, std::string command = "");
+  Draft& fix(const FixStep& step);
+  // Adds the catalog's steps. A draft with no steps of its own gets them anyway.
+  Draft& usual_fix();
+  // Puts a quoted value where the steps so far, or the catalog's, have <blank>.
+  Draft& fill(std::string_view blank, std::string_view value);
+
+  [[nodiscard]] Finding finish() const;
+
+ private:
+  Finding finding_;
+};
+
+// What the rules have to say.
+class Findings {
+ public:
+  // An empty subject stands for the whole node.
+  Draft& raise(std::string_view id, std::string subject, std::string summary);
+  void unchecked(std::string area, std::string reason);
+  template <class T>
+  void unchecked_if_unreadable(std::string area, const Fact<T>& fact) {
+    if (fact.is_unreadable()) unchecked(std::move(area), fact.reason());
+  }
+
+  [[nodiscard]] std::vector<Finding> finish() const;
+  [[nodiscard]] const Gaps& gaps() const { return gaps_; }
+
+ private:
+  std::deque<Draft> drafts_;  // a deque keeps the references that raise() gave out
+  Gaps gaps_;
+};
+
+// Folds consequences into their causes, merges the subjects of each id, and puts the root cause first.
+std::vector<Finding> rank(std::vector<Finding> findings);
+
+}  // namespace gpunode

@@ -1,0 +1,183 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+#include "knowledge/compatibility.h"
+
+// Why the kernel module is not loaded, or has not taken a GPU.
+namespace gpunode {
+namespace {
+
+std::string driver_link_of(const PciDevice& device) {
+  return fmt::format("/sys/bus/pci/devices/{}/driver", device.address);
+}
+
+void other_driver(const Node& node, const PciDevice& device, Findings& out) {
+  if (device.driver == "nouveau" || lower(device.driver).starts_with("nova")) {
+    Draft& draft = out.raise("nouveau-loaded", device.address,
+                             fmt::format("{} holds a GPU, so NVIDIA's driver cannot", device.driver))
+                       .seen(driver_link_of(device), device.driver);
+    if (node->module->file.is_absent() && !node->driver_files->found())
+      draft.fix("Install NVIDIA's driver: this node has none.");
+    draft
+        .fix("Keep the kernel's own drivers from loading.",
+             "printf 'blacklist %s\\n' nouveau nova nova_core nova_drm | sudo tee "
+             "/etc/modprobe.d/blacklist-nouveau.conf")
+        .fix(rebuild_initramfs(node))
+        .fix("Reboot.", "sudo reboot");
+  }
+  // Beside GPUs that the driver has, this is a choice.
+  if (is_passed_through(device) && !node.may_have_gpus()) {
+    out.raise("gpu-bound-to-vfio", device.address,
+              "every GPU is reserved for virtual machines, so containers can have none")
+        .seen(driver_link_of(device), device.driver);
+  }
+}
+
+// Installs a driver or another flavour of it, in the way that this node got its driver.
+Draft& change_driver(Draft& draft, const Node& node, const std::string& text, const PackageNames& names) {
+  const std::string hint = managed_driver_hint(node);
+  draft.fix(hint.empty() ? install(node, text, names) : FixStep{.text = text + " " + hint});
+  return draft.fix("Reboot.", "sudo reboot");
+}
+
+void wrong_driver(const Node& node, const PciDevice& device, Findings& out) {
+  const bool refused = node->module->loaded ? node.is_unusable(device) : device.driver.empty();
+  if (!refused) return;
+  const GpuGeneration generation = find_generation(device.device_id).value_or(GpuGeneration());
+  const int64_t branch = Version(node.driver_version()).first();
+  const auto raise = [&](std::string_view id, const char* summary, const KernelEvent* message) -> Draft& {
+    Draft& draft = out.raise(id, device.address, summary);
+    if (message != nullptr) draft.seen(node.source_of(*message), message->text);
+    draft.seen(device.address, fmt::format("PCI id 10de:{:04x}{}{}", device.device_id,
+                                           generation.name.empty() ? "" : ", ", generation.name));
+    if (const auto open = node.open_module())
+      draft.seen("kernel module",
+                 fmt::format("{} {}", *open ? "open" : "proprietary", node.driver_version()));
+    return draft;
+  };
+  const bool too_old = generation.last_branch && branch > *generation.last_branch;
+  const bool too_new = branch > 0 && branch < generation.first_branch;
+
+  const KernelEvent* wants_open = node.find_event(event::kOpenModuleRequired, device.address);
+  const KernelEvent* lacks_gsp = node.find_event(event::kNoGsp, device.address);
+  const KernelEvent* unsupported = node.find_event(event::kUnsupportedGpu, device.address);
+  if (node.open_module() != true &&
+      (wants_open != nullptr || (generation.needs_open && node.open_module() == false && !too_new))) {
+    change_driver(
+        raise("open-module-required", "this GPU works only with the open kernel module", wants_open), node,
+        "Install the open module of the same driver branch.",
+        {fmt::format("nvidia-driver-{}-open", branch), "nvidia-open-kernel-dkms",
+         "--allowerasing kmod-nvidia-open-dkms", "nvidia-open"});
+  } else if (!too_old && node.open_module() != false &&
+             (lacks_gsp != nullptr || (generation.needs_proprietary && node.open_module() == true))) {
+    change_driver(raise("proprietary-module-required",
+                        "this GPU has no GSP, so the open kernel module cannot drive it", lacks_gsp),
+                  node, "Install the proprietary module, of branch 580 at the latest.",
+                  {fmt::format("nvidia-driver-{}", branch > 0 ? branch : 580), "nvidia-kernel-dkms", "", ""});
+  } else if (unsupported != nullptr || too_old || too_new) {
+    const auto named = unsupported != nullptr
+                           ? to_integer(cut(cut(unsupported->text, "NVIDIA ").second, ".xx").first)
+                           : std::nullopt;
+    const std::optional<int64_t> legacy = named ? named : generation.last_branch;
+    Draft& draft = raise("gpu-unsupported-by-driver",
+                         legacy ? "this GPU is too old for the installed driver"
+                                : "this GPU is too new for the installed driver",
+                         unsupported);
+    change_driver(draft, node,
+                  legacy ? fmt::format("Install a driver of branch {}, the last that supports it.", *legacy)
+                         : "Install a newer driver.",
+                  {legacy ? fmt::format("nvidia-driver-{}", *legacy) : "", "", "", ""});
+  }
+}
+
+void secure_boot(const Node& node, Findings& out) {
+  const System& system = *node->system;
+  const KernelModule& module = *node->module;
+  // The message does not name the module, so there has to be one of ours to refuse.
+  const KernelEvent* rejection = module.file.is_absent() ? nullptr : node.find_event(event::kModuleRejected);
+  const bool demands_signature = !system.signature_policy.empty() || system.secure_boot == true;
+  if (rejection == nullptr && !(demands_signature && module.file_signed == false)) return;
+  Draft& draft = out.raise("secure-boot-rejects-module", "",
+                           "the kernel refuses the nvidia module, because it does not trust its signature");
+  if (rejection != nullptr) draft.seen(node.source_of(*rejection), rejection->text);
+  if (demands_signature)
+    draft.seen("kernel", system.secure_boot == true ? "Secure Boot is on" : system.signature_policy);
+  if (module.file_signed == false) draft.seen(*module.file, "has no signature");
+  draft.fill("public-key-file", system.distribution == "ubuntu" ? "/var/lib/shim-signed/mok/MOK.der" : "");
+}
+
+void not_built(const Node& node, Findings& out) {
+  const KernelModule& module = *node->module;
+  const std::string& kernel = node->system->kernel;
+  const KernelEvent* misfit = node.find_event(event::kWrongKernel);
+  const bool built_elsewhere = !module.other_kernels.empty() || !module.dkms_versions.empty();
+  const bool has_the_rest =
+      module.file.is_absent() && has({"packages", "runfile"}, node->driver_files->layout);
+  if (misfit == nullptr && (module.file.known() || (!built_elsewhere && !has_the_rest))) return;
+  Draft& draft =
+      out.raise("driver-not-built-for-kernel", "",
+                fmt::format("the driver is installed, but has no module for the running kernel, {}", kernel));
+  if (misfit != nullptr) draft.seen(node.source_of(*misfit), misfit->text);
+  if (!module.file.known())
+    draft.seen("/lib/modules/" + kernel,
+               module.has_headers ? "no nvidia.ko" : "no nvidia.ko, and no kernel headers to build one");
+  if (!module.other_kernels.empty())
+    draft.seen("/lib/modules", "nvidia.ko is there for " + join_some(module.other_kernels));
+  if (const std::string hint = managed_driver_hint(node); !hint.empty()) {
+    draft.fix(hint);
+    return;
+  }
+  if (!module.has_headers) {
+    const std::string headers = shell_word("linux-headers-" + kernel);
+    draft.fix(install(node, "Install this kernel's headers.",
+                      {headers, headers, shell_word("kernel-devel-" + kernel), "linux-headers"}));
+  }
+  draft.fix(
+      "Build the module and load it. With prebuilt modules, install the package for this kernel instead.",
+      "sudo dkms autoinstall && sudo modprobe nvidia");
+  if (!module.other_kernels.empty()) draft.fix(fmt::format("Or boot {} again.", module.other_kernels.back()));
+}
+
+void not_loaded(const Node& node, Findings& out) {
+  const KernelModule& module = *node->module;
+  Draft& draft = out.raise("driver-not-loaded", "", "the nvidia kernel module is not loaded")
+                     .seen("/proc/modules", "no nvidia")
+                     .seen("/sys/bus/pci/devices", count_of(node->pci->gpus.size(), "NVIDIA GPU"));
+  for (const std::string& place : module.blacklisted_in)
+    draft.seen(place, "blacklists nvidia").fix(fmt::format("Take nvidia off the blacklist in {}.", place));
+  const std::string hint = has(node->driver_roots.empty, kOperatorRoot) && node->toolkit.root == kOperatorRoot
+                               ? "The GPU Operator's driver pod loads it: read that pod's log."
+                               : managed_driver_hint(node);
+  if (node.inside()) {
+    draft.fix("Run gpunode doctor on the node, where it can see why.");
+  } else if (!hint.empty() && node->driver_files->layout != "runfile") {
+    draft.fix(hint);
+  } else if (!module.file.known() && !node->driver_files->found()) {
+    draft.seen("driver files", "none in " + join_some(node->driver_files->searched, 6))
+        .fix(install(node, "Install the NVIDIA driver. The CUDA toolkit is not needed on the node.",
+                     {"nvidia-open", "nvidia-driver", "nvidia-open", "nvidia-open"}))
+        .fix("Load it.", "sudo modprobe nvidia");
+  } else {
+    draft.usual_fix();
+  }
+}
+
+}  // namespace
+
+void check_module_loading(const Node& node, Findings& out) {
+  if (!node->module.known() || node->system->wsl) return;
+  for (const PciDevice& device : node->pci->gpus) {
+    other_driver(node, device, out);
+    wrong_driver(node, device, out);
+  }
+  if (node->module->loaded || node->pci->gpus.empty() || node->system->tegra) return;
+  if (node.may_have_gpus()) {
+    secure_boot(node, out);
+    not_built(node, out);
+  }
+  not_loaded(node, out);
+}
+
+}  // namespace gpunode

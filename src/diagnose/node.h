@@ -1,0 +1,79 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "snapshot/snapshot.h"
+
+namespace gpunode {
+
+// A snapshot, with the conclusions that many rules share.
+class Node {
+ public:
+  explicit Node(const Snapshot& snapshot);
+
+  const Snapshot* operator->() const { return snapshot_; }
+  const Snapshot& operator*() const { return *snapshot_; }
+
+  // gpunode saw a container's files, not the node's.
+  [[nodiscard]] bool inside() const { return inside_; }
+  // The loaded module's, else whatever tells the driver's version.
+  [[nodiscard]] const std::string& driver_version() const { return driver_version_; }
+  [[nodiscard]] const std::string& module_version() const { return module_version_; }
+  [[nodiscard]] std::optional<bool> open_module() const;
+  // The newest CUDA that the driver runs, as "12.4" or "12"; "" if that is not known.
+  [[nodiscard]] std::string driver_cuda() const;
+  // False when the bus is known to have none for this driver.
+  [[nodiscard]] bool may_have_gpus() const;
+
+  // Kernel messages that still stand: no reload of the driver or recovery of the GPU came after them.
+  [[nodiscard]] const std::vector<const KernelEvent*>& events() const { return events_; }
+  // The latest such message of a kind that names this GPU, or names none.
+  [[nodiscard]] const KernelEvent* find_event(std::string_view kind, std::string_view address = "") const;
+  // "kernel log, 12 min ago"
+  [[nodiscard]] std::string source_of(const KernelEvent& event) const;
+
+  [[nodiscard]] const Gpu* find_gpu(std::string_view address) const;
+  [[nodiscard]] const PciDevice* find_device(std::string_view address) const;
+  [[nodiscard]] bool answers(std::string_view address) const;
+  // The driver is loaded, this GPU is meant for it, and there is proof that it cannot use it.
+  [[nodiscard]] bool is_unusable(const PciDevice& device) const;
+
+  [[nodiscard]] const Engine* engine_of(const Container& container) const;
+  // It should have been given the driver, and was not.
+  [[nodiscard]] bool lacks_driver(const ExaminedContainer& examined) const;
+  [[nodiscard]] std::vector<const ExaminedContainer*> lacking_driver(const Engine& engine) const;
+  // The user asked about this container, by name or by running gpunode in it.
+  [[nodiscard]] bool is_focus(const ExaminedContainer& examined) const {
+    return examined.is_self || snapshot_->target.is_named();
+  }
+
+ private:
+  void select_events();
+  [[nodiscard]] bool stopped_for_lack_of_driver(const ExaminedContainer& examined) const;
+
+  const Snapshot* snapshot_;
+  bool inside_;
+  std::string module_version_, driver_version_;
+  std::vector<const KernelEvent*> events_;
+  bool injects_without_handler_ = false;
+};
+
+// Its PCI address, if that is known.
+std::string subject_of(const Gpu& gpu);
+// "ml/train-0", "web", "pid 812" or "this container"
+std::string subject_of(const ExaminedContainer& examined);
+// "pod ml/train-0", "container web"
+std::string describe(const ExaminedContainer& examined);
+bool is_geforce(const Gpu& gpu);
+bool is_passed_through(const PciDevice& device);
+// Whether the container asked for a GPU, or is one of those that get the driver without asking.
+bool expects_gpu(const ExaminedContainer& examined);
+// Whether the runtime put the driver into it.
+bool is_injected(const ContainerView& view);
+size_t count_gpu_nodes(const ContainerView& view);
+// "nvmlInit_v2 returned 18 (NVML_ERROR_LIB_RM_VERSION_MISMATCH)"
+std::string describe(const DriverFault& fault);
+
+}  // namespace gpunode

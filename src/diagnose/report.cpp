@@ -1,0 +1,98 @@
+#include "diagnose/report.h"
+
+#include <algorithm>
+
+#include "diagnose/coverage.h"
+#include "diagnose/rules.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::array kRules = {
+    check_hardware,     check_xids,         check_links,     check_module_loading, check_running_module,
+    check_driver_files, check_driver_state, check_engines,   check_toolkit,        check_cdi,
+    check_schedulers,   check_containers,   check_workloads, check_container_logs, check_usage};
+
+bool has_gap(const Report& report, std::string_view area) {
+  return std::ranges::count(report.unchecked, area, &Gap::area) > 0;
+}
+
+Verdict judge(const Node& node, const Report& report) {
+  const Severity gravest = report.findings.empty() ? Severity::info : report.findings.front().severity;
+  if (gravest == Severity::error) return Verdict::broken;
+  const bool driver_seen = node->driver.answered() &&
+                           std::ranges::any_of(node->driver.gpus, [](const Gpu& gpu) { return !gpu.fault; });
+  const bool has_focus = node->target.is_named() || node.inside();
+  const bool focus_seen =
+      !node->containers->empty() && !has_gap(report, "target") && !has_gap(report, "container");
+  if (!driver_seen || has_gap(report, "fabric") || (has_focus && !focus_seen)) return Verdict::unknown;
+  return gravest == Severity::warning ? Verdict::degraded : Verdict::healthy;
+}
+
+// Whether the layer's rules had anything to look at.
+bool was_examined(const Node& node, Layer layer) {
+  switch (layer) {
+    case Layer::hardware:
+      return true;
+    case Layer::kernel:
+      return node.may_have_gpus() && (node->module->loaded || node->system->wsl);
+    case Layer::driver:
+      return node->driver.answered();
+    case Layer::runtime:
+      return node.may_have_gpus() && !node.inside() && (!node->engines->empty() || node->slurm.known());
+    case Layer::container:
+      return std::ranges::any_of(*node->containers,
+                                 [](const ExaminedContainer& one) { return one.view.known(); });
+    case Layer::workload:
+      break;
+  }
+  return std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
+    return one.view.known() && is_injected(*one.view);
+  });
+}
+
+LayerState state_of(const Node& node, const Report& report, Layer layer) {
+  bool follows_from_earlier = false;
+  for (const Finding& finding : report.findings) {
+    if (finding.severity == Severity::info) continue;
+    if (finding.layer == layer)
+      return finding.severity == Severity::error ? LayerState::error : LayerState::warning;
+    follows_from_earlier |= std::ranges::any_of(
+        finding.explains, [&](const std::string& id) { return find_entry(id)->layer == layer; });
+  }
+  if (follows_from_earlier || (layer == Layer::runtime && node.inside())) return LayerState::not_examined;
+  // Without NVML, the hardware's health has not been seen either.
+  const bool has_gaps =
+      std::ranges::any_of(report.unchecked, [&](const Gap& gap) { return layer_of(gap) == layer; });
+  if (has_gaps || (layer == Layer::hardware && !node->driver.answered())) return LayerState::unchecked;
+  return was_examined(node, layer) ? LayerState::fine : LayerState::not_examined;
+}
+
+}  // namespace
+
+std::string_view name_of(Verdict verdict) {
+  constexpr std::array<std::string_view, 4> kNames = {"healthy", "degraded", "unknown", "broken"};
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+std::string_view name_of(LayerState state) {
+  constexpr std::array<std::string_view, 5> kNames = {"fine", "warning", "error", "unchecked",
+                                                      "not-examined"};
+  return kNames.at(static_cast<size_t>(state));
+}
+
+Report diagnose(const Snapshot& snapshot) {
+  const Node node(snapshot);
+  Findings findings;
+  note_gaps(node, findings);
+  for (const auto rules : kRules) rules(node, findings);
+  Report report{.node = snapshot.system->hostname,
+                .findings = rank(findings.finish()),
+                .unchecked = condense(findings.gaps())};
+  report.verdict = judge(node, report);
+  for (size_t at = 0; at < kLayerCount; ++at)
+    report.layers.at(at) = state_of(node, report, static_cast<Layer>(at));
+  return report;
+}
+
+}  // namespace gpunode

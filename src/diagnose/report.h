@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fact.h"
+#include "base/text.h"
+#include "knowledge/catalog.h"
+
+namespace gpunode {
+
+struct Snapshot;
+
+struct Evidence {
+  std::string source, observed;
+  bool operator==(const Evidence&) const = default;
+};
+
+struct Finding {
+  std::string id;
+  Severity severity = Severity::error;
+  Layer layer = Layer::hardware;
+  Strings subjects;
+  std::string summary;
+  std::vector<Evidence> evidence;
+  Strings notes;
+  std::vector<FixStep> fix;
+  Strings explains;
+};
+
+enum class Verdict : uint8_t { healthy, degraded, unknown, broken };
+enum class LayerState : uint8_t { fine, warning, error, unchecked, not_examined };
+constexpr size_t kLayerCount = 6;
+
+struct Report {
+  std::string node;
+  Verdict verdict = Verdict::unknown;
+  std::array<LayerState, kLayerCount> layers{};
+  std::vector<Finding> findings;  // the root cause first
+  Gaps unchecked;
+};
+
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(LayerState state);
+
+// A pure function: the same snapshot gives the same report anywhere.
+Report diagnose(const Snapshot& snapshot);
+
+}  // namespace gpunode

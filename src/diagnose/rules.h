@@ -1,0 +1,28 @@
+#pragma once
+
+#include "diagnose/findings.h"
+#include "diagnose/node.h"
+
+// Each runs the rules of one file. A rule is a function of a Node that raises findings or names a gap.
+namespace gpunode {
+
+void check_hardware(const Node& node, Findings& out);
+void check_xids(const Node& node, Findings& out);
+void check_links(const Node& node, Findings& out);
+void check_module_loading(const Node& node, Findings& out);
+void check_running_module(const Node& node, Findings& out);
+void check_driver_files(const Node& node, Findings& out);
+void check_driver_state(const Node& node, Findings& out);
+void check_engines(const Node& node, Findings& out);
+void check_toolkit(const Node& node, Findings& out);
+void check_cdi(const Node& node, Findings& out);
+void check_schedulers(const Node& node, Findings& out);
+void check_containers(const Node& node, Findings& out);
+void check_workloads(const Node& node, Findings& out);
+void check_container_logs(const Node& node, Findings& out);
+void check_usage(const Node& node, Findings& out);
+
+// Whether CDI gives this engine a way to GPUs without a handler, or may.
+bool has_usable_cdi(const Node& node, const Engine& engine);
+
+}  // namespace gpunode

@@ -1,0 +1,161 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+#include "driver/nvml_api.h"
+
+// Faults of a kernel module that is loaded.
+namespace gpunode {
+namespace {
+
+void gsp_failure(const Node& node, Findings& out) {
+  for (const KernelEvent* one : node.events()) {
+    const bool at_work = one->kind == event::kXid && (one->code == 119 || one->code == 120);
+    // A later start may have succeeded.
+    const bool all_answer =
+        node->driver.answered() &&
+        std::ranges::none_of(node->pci->gpus, [&](const PciDevice& gpu) { return node.is_unusable(gpu); });
+    const bool at_start =
+        one->kind == event::kGspFailed && (one->gpu.empty() ? !all_answer : !node.answers(one->gpu));
+    if (!at_work && !at_start) continue;
+    Draft& draft = out.raise("gsp-firmware-failure", one->gpu,
+                             at_work ? "a GPU's GSP firmware stopped answering the driver"
+                                     : "a GPU's GSP firmware did not start")
+                       .seen(node.source_of(*one), one->text);
+    if (contains(one->text, "No firmware image") || contains(one->text, "error -2") ||
+        contains(one->text, "(0x61:")) {
+      draft
+          .fix(fmt::format("Install the firmware of driver {0}, which belongs in /lib/firmware/nvidia/{0}.",
+                           node.driver_version()))
+          .fix(rebuild_initramfs(node));
+    }
+    add_holders(draft, node);
+    draft.fix(drain(node, "gsp-firmware-failure"))
+        .fix("Stop whatever holds the devices, then reboot. Reinstalling the driver is not needed.",
+             "sudo reboot")
+        .fix("If it happens again, move to the newest release of the driver branch.");
+    if (node.open_module() == false && at_work) {
+      draft.fix("Until then, the proprietary module can do without GSP.",
+                "echo 'options nvidia NVreg_EnableGpuFirmware=0' | sudo tee /etc/modprobe.d/nvidia-gsp.conf");
+    }
+  }
+}
+
+void driver_hung(const Node& node, Findings& out) {
+  const auto judge = [&](const std::optional<DriverFault>& fault, const std::string& subject,
+                         const char* source) {
+    if (!fault || (fault->kind == DriverFault::kError && fault->code != nvml::kTimeout)) return;
+    const bool crashed = fault->kind == DriverFault::kCrashed;
+    Draft& draft =
+        out.raise("driver-hung", subject,
+                  crashed ? "the driver crashed the process that called it" : "the driver does not answer")
+            .seen(subject.empty() ? source : subject, describe(*fault));
+    add_holders(draft, node);
+    if (!crashed && node->services.known() &&
+        find_service(*node->services, "nvidia-persistenced") == nullptr) {
+      draft.fix("Without persistence mode, idle GPUs can be slow to start. Rule that out first.",
+                "sudo gpunode doctor --timeout 60");
+    }
+    draft.fix(drain(node, "driver-hung"))
+        .fix("Reboot. A process that is stuck in the driver cannot be killed.", "sudo reboot");
+  };
+  judge(node->driver.fault, "", "NVML");
+  judge(node->driver.cuda_fault, "", "CUDA");
+  for (const Gpu& gpu : node->driver.gpus) judge(gpu.fault, subject_of(gpu), "NVML");
+}
+
+// nvidia-modprobe makes these for the first program that needs them, which a container cannot be.
+Severity lazily_made(const Node& node) {
+  const bool some_lacks_them = std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
+    return one.view.known() && one.view->find_copy("libcuda") != nullptr &&
+           find_node(one.view->nodes, "/dev/nvidia-uvm") == nullptr;
+  });
+  return node->module->has_modprobe_helper && !some_lacks_them && !node.inside() ? Severity::info
+                                                                                 : Severity::error;
+}
+
+void uvm_not_loaded(const Node& node, Findings& out) {
+  const bool hosts_vgpus = std::ranges::any_of(
+      node->driver.gpus, [](const Gpu& gpu) { return gpu.virtualization == nvml::kVirtualizationHost; });
+  if (node->module->uvm_loaded || hosts_vgpus) return;
+  const Severity severity = lazily_made(node);
+  out.raise("uvm-not-loaded", "", "nvidia_uvm is not loaded, and CUDA cannot start without it")
+      .as(severity)
+      .seen("/proc/modules", "nvidia, and no nvidia_uvm")
+      .note(severity == Severity::info ? "nvidia-modprobe loads it for the first CUDA program on the node "
+                                         "itself; a container that comes first can fail."
+                                       : "");
+}
+
+void device_nodes(const Node& node, Findings& out) {
+  if (node.inside() || !node->module->nodes.known()) return;
+  Strings needed = {"/dev/nvidiactl"};
+  for (const ProcGpu& gpu : node->driver_proc->gpus) {
+    if (gpu.minor_number && !gpu.excluded) add_once(needed, fmt::format("/dev/nvidia{}", *gpu.minor_number));
+  }
+  if (node->module->uvm_loaded) needed.emplace_back("/dev/nvidia-uvm");
+  const auto find = [&](const std::string& path) {
+    const DeviceNode* own = find_node(*node->module->nodes, path);
+    return own != nullptr ? own : find_node(node->driver_files->nodes, path);
+  };
+  Strings missing;
+  std::ranges::copy_if(needed, std::back_inserter(missing),
+                       [&](const std::string& path) { return find(path) == nullptr; });
+  if (!missing.empty()) {
+    out.raise("device-nodes-missing", "", "the driver is loaded, and some of its device nodes do not exist")
+        .as(lazily_made(node))
+        .seen("/dev", "no " + join(missing));
+  }
+  const DeviceNode* uvm = find("/dev/nvidia-uvm");
+  const auto live = node->module->majors.find("nvidia-uvm");
+  if (uvm != nullptr && live != node->module->majors.end() && uvm->major_number != live->second) {
+    out.raise("device-nodes-missing", "", "/dev/nvidia-uvm is left over from an earlier load of the module")
+        .seen("/dev/nvidia-uvm",
+              fmt::format("major {}, and {} in /proc/devices", uvm->major_number, live->second))
+        .fix("Make it again. Its major changes, so never create it with a fixed one.",
+             "sudo rm /dev/nvidia-uvm /dev/nvidia-uvm-tools && sudo nvidia-modprobe -c 0 -u");
+  }
+}
+
+void cuda_start(const Node& node, Findings& out) {
+  constexpr unsigned kInitializationError = 3;
+  constexpr unsigned kUnknown = 999;
+  const unsigned status = *node->driver.cuda_status;
+  if (status == 0) return;
+  const std::string observed =
+      describe({.kind = std::string(DriverFault::kError), .call = "cuInit", .code = status});
+  // From a pod that mounts the node, CUDA opens that pod's devices, not the node's.
+  if (node->system->confined && !node.inside() && status != 802)
+    return out.unchecked("cuda", observed + " from gpunode's own container or job");
+  const KernelEvent* resume = node.find_event(event::kResumed);
+  const KernelEvent* reload = node.find_event(event::kUvmLoaded);
+  Draft* draft = nullptr;
+  if (status == kUnknown && resume != nullptr && (reload == nullptr || reload->line < resume->line)) {
+    draft =
+        &out.raise("uvm-broken-after-suspend", "", "CUDA has not worked since the machine woke from suspend")
+             .seen(node.source_of(*resume), resume->text);
+  } else if (status == kInitializationError && node->module->hmm_disabled != true &&
+             (node.open_module() == true || node->module->hmm_disabled == false)) {
+    draft = &out.raise("uvm-hmm-init-failure", "",
+                       "NVML works and CUDA does not start, as happens when nvidia_uvm's HMM clashes with "
+                       "the kernel")
+                 .seen("nvidia_uvm", "uvm_disable_hmm is off");
+  } else {
+    draft = &out.raise("cuda-init-failed", "", "NVML works, and CUDA does not start");
+  }
+  add_holders(draft->seen(node->driver_files->cuda, observed), node);
+}
+
+}  // namespace
+
+void check_running_module(const Node& node, Findings& out) {
+  gsp_failure(node, out);
+  driver_hung(node, out);
+  cuda_start(node, out);
+  if (!node->module->loaded || !node.may_have_gpus()) return;
+  uvm_not_loaded(node, out);
+  device_nodes(node, out);
+}
+
+}  // namespace gpunode

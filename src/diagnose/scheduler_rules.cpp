@@ -1,0 +1,116 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+#include "diagnose/usage.h"
+
+// What the kubelet, its device plugin and Slurm believe about the GPUs.
+namespace gpunode {
+namespace {
+
+// Whether the node is known not to have a device of this id.
+bool is_gone(const Node& node, std::string_view id) {
+  const std::string_view uuid = cut(id, "::").first;
+  const std::vector<Gpu>& gpus = node->driver.gpus;
+  const bool nvml_sees_all =
+      node->driver.answered() && !node->system->confined && std::ranges::none_of(gpus, [](const Gpu& gpu) {
+        return gpu.fault || gpu.uuid.empty() || gpu.mig_instances.is_unreadable();
+      });
+  if (std::ranges::any_of(gpus, [&](const Gpu& gpu) { return names_gpu(id, gpu); })) return false;
+  if (uuid.starts_with("MIG-")) return nvml_sees_all && !contains(uuid, "/");
+  if (!uuid.starts_with("GPU-")) return false;
+  const std::vector<ProcGpu>& listed = node->driver_proc->gpus;
+  if (std::ranges::any_of(listed, [&](const ProcGpu& gpu) { return gpu.uuid.starts_with(uuid); }))
+    return false;
+  return nvml_sees_all || (!listed.empty() &&
+                           std::ranges::none_of(listed, [](const ProcGpu& gpu) { return gpu.uuid.empty(); }));
+}
+
+void stale_ids(const Node& node, Findings& out) {
+  for (const ExaminedContainer& examined : *node->containers) {
+    const Container& container = examined.container;
+    Strings gone = container.allocated;
+    for (std::string& id : container.visible_devices()) add_once(gone, std::move(id));
+    std::erase_if(gone, [&](const std::string& id) { return !is_gone(node, id); });
+    if (gone.empty()) continue;
+    out.raise("device-id-stale", subject_of(examined),
+              "a container is tied to a GPU that this node no longer has")
+        .seen(describe(examined), "asks for " + join_some(gone, 2))
+        .seen("the driver", "knows no such device")
+        .fix(recreate(examined));
+  }
+}
+
+// The kubelet records only the devices that the plugin calls healthy, and the plugin never takes a verdict
+// back.
+void plugin_health(const Node& node, Findings& out) {
+  const Checkpoint& checkpoint = *node->checkpoint;
+  if (checkpoint.resources.empty()) return;
+  for (const Gpu& gpu : node->driver.gpus) {
+    const bool advertised = std::ranges::any_of(checkpoint.healthy_devices,
+                                                [&](const std::string& id) { return names_gpu(id, gpu); });
+    if (gpu.fault || gpu.uuid.empty() || gpu.mig_enabled == true || advertised) continue;
+    // Without an Xid, it may have been left out on purpose.
+    const KernelLog& log = *node->kernel_log;
+    const auto xid = std::find_if(log.rbegin(), log.rend(), [&](const KernelEvent& one) {
+      return one.kind == event::kXid && one.gpu == gpu.address;
+    });
+    if (xid == log.rend()) continue;
+    out.raise("plugin-health-stuck", gpu.address,
+              "the device plugin still withholds a GPU that answers normally")
+        .seen(checkpoint.path, fmt::format("{} is not among the healthy devices", gpu.uuid))
+        .seen(node.source_of(*xid), xid->text);
+  }
+}
+
+void inotify(const Node& node, Findings& out) {
+  const InotifyUse& use = *node->inotify;
+  if (!node->inotify.known() || use.used_by_root < use.limit) return;
+  out.raise("inotify-exhausted", "",
+            "root has used up its inotify instances, so the device plugin cannot start")
+      .seen("/proc/sys/fs/inotify/max_user_instances",
+            fmt::format("{}; {} are in use", use.limit, use.used_by_root))
+      .seen("processes", "no device plugin; " + use.top_user);
+}
+
+void slurm_gres(const Node& node, Findings& out) {
+  const SlurmConfig& slurm = *node->slurm;
+  const auto raise = [&](std::string summary) -> Draft& {
+    return out.raise("slurm-gres-mismatch", "", std::move(summary))
+        .fill("node", cut(node->system->hostname, ".").first);
+  };
+  const auto configured = static_cast<size_t>(std::max<int64_t>(slurm.configured_gpus.value_or(0), 0));
+  const std::string promise = fmt::format("Gres gives this node {}", count_of(configured, "GPU"));
+  size_t present = 0;
+  for (const Gpu& gpu : node->driver.gpus) present += std::max<size_t>(gpu.mig_instances->size(), 1);
+  if (!slurm.missing_files.empty()) {
+    raise("gres.conf names GPU devices that do not exist")
+        .seen(slurm.gres_conf, "no such file: " + join_some(slurm.missing_files));
+  } else if (slurm.detects_with_nvml && slurm.has_nvml_plugin == false && slurm.gpu_files.empty()) {
+    raise("Slurm is told to find GPUs with NVML, and was built without it")
+        .seen(slurm.gres_conf, "AutoDetect=nvml")
+        .seen("Slurm's plugins", "no gpu_nvml.so");
+  } else if (!slurm.detects && slurm.gpu_files.size() < configured) {
+    raise("gres.conf lists fewer GPUs than slurm.conf promises, so Slurm drains the node")
+        .seen(slurm.slurm_conf, promise)
+        .seen(slurm.gres_conf, count_of(slurm.gpu_files.size(), "device") + ", and no AutoDetect");
+  } else if (node->driver.answered() && !node->system->confined && present < configured) {
+    raise("slurm.conf promises more GPUs than the node has, so Slurm drains it")
+        .seen(slurm.slurm_conf, promise)
+        .seen("NVML", count_of(present, "GPU"))
+        .note("Before you lower the count, make sure that the node has not lost a GPU.");
+  }
+}
+
+}  // namespace
+
+void check_schedulers(const Node& node, Findings& out) {
+  stale_ids(node, out);
+  if (node.inside()) return;
+  plugin_health(node, out);
+  inotify(node, out);
+  if (node->slurm.known()) slurm_gres(node, out);
+}
+
+}  // namespace gpunode

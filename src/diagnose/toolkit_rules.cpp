@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/path.h"
+#include "base/version.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+
+// The settings of the NVIDIA Container Toolkit.
+namespace gpunode {
+namespace {
+
+std::string set_option(const Toolkit& toolkit, const std::string& assignment) {
+  return fmt::format("sudo nvidia-ctk config --config-file {} --in-place --set {}",
+                     shell_word(toolkit.config_path), shell_word(assignment));
+}
+
+// The legacy hook is what reads no-cgroups and ldconfig. From 1.18 the handler does without it.
+bool uses_legacy_hook(const Toolkit& toolkit, const Engine& engine) {
+  if (!engine.pid || toolkit.mode == "cdi" || toolkit.mode == "jit-cdi") return false;
+  const bool handler_does = toolkit.mode == "legacy" || Version(toolkit.version) < Version("1.18");
+  return engine.has_gpus_hook || (engine.config.nvidia_handler() != nullptr && handler_does);
+}
+
+void no_cgroups(const Node& node, const Engine& engine, Findings& out) {
+  const Toolkit& toolkit = node->toolkit;
+  if (engine.flavour == "rootless") {
+    if (toolkit.no_cgroups || toolkit.user_config_has_no_cgroups || has_usable_cdi(node, engine)) return;
+    out.raise("rootless-cgroup-denied", "docker",
+              "rootless Docker may not edit device cgroups, so the NVIDIA hook fails")
+        .seen(fmt::format("dockerd (pid {})", engine.pid.value_or(0)), "runs without root")
+        .seen(toolkit.config_path.empty() ? "the toolkit" : toolkit.config_path,
+              "no-cgroups is off, and there is no CDI spec to use instead");
+    return;
+  }
+  // It does no harm where the runtime grants the devices itself.
+  const bool granted_anyway =
+      node->device_plugin->passes_device_specs ||
+      std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
+        const bool allowed = one.view->denied_nodes.known() && one.view->denied_nodes->empty() &&
+                             count_gpu_nodes(*one.view) > 0;
+        return !one.container.privileged && (one.container.devices_in_spec || allowed);
+      });
+  const bool some_denied = std::ranges::any_of(
+      *node->containers, [](const ExaminedContainer& one) { return !one.view->denied_nodes->empty(); });
+  if (!toolkit.no_cgroups || (granted_anyway && !some_denied)) return;
+  out.raise("no-cgroups-misset", toolkit.config_path,
+            "the toolkit is told not to grant devices, so containers get GPUs that they may not open")
+      .seen(toolkit.config_path, "no-cgroups = true")
+      .seen(engine.label(), "runs as root")
+      .fix("Turn the setting off. Rootless users keep it in a configuration of their own.",
+           set_option(toolkit, "nvidia-container-cli.no-cgroups=false"))
+      .fix("Recreate the GPU containers.");
+}
+
+void ldconfig_path(const Node& node, Findings& out) {
+  const Toolkit& toolkit = node->toolkit;
+  if (!toolkit.ldconfig_missing) return;
+  // From 1.14 the toolkit adds or drops ".real" by itself.
+  const auto plain = [](std::string_view path) { return std::string(cut(path, ".real").first); };
+  const bool is_stock = plain(toolkit.ldconfig) == "@/sbin/ldconfig";
+  const bool mends_itself = Version(toolkit.version) >= Version("1.14") &&
+                            "@" + plain(toolkit.ldconfig_instead) == plain(toolkit.ldconfig);
+  if (mends_itself || (is_stock && toolkit.ldconfig_instead.empty())) return;
+  out.raise("ldconfig-hook-failed", toolkit.config_path,
+            "the toolkit runs an ldconfig that this node does not have, so GPU containers do not start")
+      .seen(toolkit.config_path, fmt::format("ldconfig = \"{}\"", toolkit.ldconfig))
+      .seen(toolkit.ldconfig.substr(std::min<size_t>(1, toolkit.ldconfig.size())), "missing")
+      .fix("Name the node's own ldconfig. Keep the @, or the image's would be run.",
+           set_option(toolkit,
+                      "nvidia-container-cli.ldconfig=@" +
+                          (toolkit.ldconfig_instead.empty() ? "/sbin/ldconfig" : toolkit.ldconfig_instead)));
+}
+
+void list_strategy(const Node& node, Findings& out) {
+  const Toolkit& toolkit = node->toolkit;
+  const auto raise = [&](const std::string& subject, bool by_mounts) -> Draft& {
+    const std::string key = by_mounts ? "accept-nvidia-visible-devices-as-volume-mounts"
+                                      : "accept-nvidia-visible-devices-envvar-when-unprivileged";
+    return out
+        .raise("device-list-strategy-mismatch", subject,
+               "the device plugin names a pod's GPUs in a way that the toolkit is set to ignore")
+        .seen(toolkit.config_path, key + " is false")
+        .fix(by_mounts
+                 ? FixStep{.text = "Have the toolkit accept volume mounts.",
+                           .command = set_option(toolkit, key + "=true")}
+                 : FixStep{
+                       .text = "Set the plugin's DEVICE_LIST_STRATEGY to volume-mounts or cdi-cri. The "
+                               "toolkit's setting keeps pods from "
+                               "taking GPUs that they were not given, so leave it, and have it accept volume "
+                               "mounts.",
+                       .command =
+                           toolkit.accepts_mounts
+                               ? ""
+                               : set_option(toolkit, "accept-nvidia-visible-devices-as-volume-mounts=true")});
+  };
+  const Strings& strategies = node->device_plugin->list_strategies;
+  const auto ignored = [&](const std::string& name) {
+    return (name == "envvar" && !toolkit.accepts_variable) ||
+           (name == "volume-mounts" && !toolkit.accepts_mounts);
+  };
+  if (!strategies.empty() && std::ranges::all_of(strategies, ignored)) {
+    raise("", has(strategies, "volume-mounts"))
+        .seen("the device plugin", "DEVICE_LIST_STRATEGY=" + join(strategies, ","));
+  }
+  for (const ExaminedContainer& examined : *node->containers) {
+    const Container& container = examined.container;
+    if (!container.owner.is_pod() || !node.lacks_driver(examined) ||
+        !is_nvidia_binary(container.handler.value_or("nvidia")))
+      continue;
+    const bool by_mounts = container.delivery == "mounts" ||
+                           has(container.visible_devices(), "/var/run/nvidia-container-devices");
+    if (by_mounts ? toolkit.accepts_mounts
+                  : toolkit.accepts_variable || container.privileged || container.delivery == "cdi")
+      continue;
+    add_lack_of_driver(raise(subject_of(examined), by_mounts).fix(recreate(examined)), node, examined);
+  }
+}
+
+}  // namespace
+
+void check_toolkit(const Node& node, Findings& out) {
+  const Toolkit& toolkit = node->toolkit;
+  if (node.inside() || !node.may_have_gpus()) return;
+  if (!toolkit.unreadable.empty()) return out.unchecked("runtime-config", toolkit.unreadable);
+  if (!toolkit.config_error.empty()) {
+    out.raise("runtime-config-invalid", toolkit.config_path,
+              "the NVIDIA Container Toolkit's configuration is invalid, so its handler and hook fail")
+        .seen(toolkit.config_path, toolkit.config_error)
+        .fix(fmt::format("Correct {}. No restart is needed.", toolkit.config_path));
+    return;
+  }
+  bool hook_is_used = false;
+  for (const Engine& engine : *node->engines) {
+    if (!uses_legacy_hook(toolkit, engine)) continue;
+    hook_is_used = true;
+    no_cgroups(node, engine, out);
+  }
+  if (hook_is_used) ldconfig_path(node, out);
+  if (!toolkit.config_path.empty()) list_strategy(node, out);
+}
+
+}  // namespace gpunode

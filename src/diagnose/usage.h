@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "diagnose/report.h"
+#include "snapshot/snapshot.h"
+
+// Who uses each GPU. The pointers lead into the snapshot.
+namespace gpunode {
+
+// A GPU without a process still shows a few mebibytes, and each context costs a few that no process is
+// charged for.
+constexpr uint64_t kDriverOverhead = 64 * kMebibyte;
+
+struct ProcessUse {
+  GpuProcess listed;              // NVML's entry; empty for a process that was found by its open device
+  const GpuUser* user = nullptr;  // null if the process has gone, or is hidden
+  bool from_open_device = false;
+  bool without_allocation = false;
+};
+
+struct GpuUse {
+  const Gpu* gpu = nullptr;
+  std::vector<ProcessUse> processes;
+  // In use, and by no process that is listed. What the driver reserves for itself is not counted.
+  std::optional<uint64_t> unattributed_bytes;
+  std::vector<const Owner*> allocated_to;
+  bool idle = false;  // allocated to a running pod, and certainly unused
+};
+
+std::vector<GpuUse> find_usage(const Snapshot& snapshot);
+// The findings that `ps` shows.
+std::vector<Finding> judge_usage(const Snapshot& snapshot);
+
+const MigInstance* find_instance(const Gpu& gpu, const GpuProcess& process);
+// Whether a device plugin's or a container's device id means this GPU, or one of its MIG instances.
+bool names_gpu(std::string_view id, const Gpu& gpu);
+
+}  // namespace gpunode
