@@ -9,6 +9,9 @@ from harness.node import booted_node
 from harness.podman import Podman
 from harness.reports import evidence, problems
 
+# The simulated NVML opens no device, so it has to be told to fail as the real one then does.
+SHUT_OUT = {"devices_allowed": False}
+
 
 def every_view(container):
     return {
@@ -34,26 +37,30 @@ def test_container_with_the_driver_is_healthy(gpu_node):
 def test_container_without_the_driver(gpu_node):
     container = gpu_node.engine.start(image.command(), Gets.NOTHING)
     assert container.libcuda == "none"
-    assert_all_find(every_view(container), "driver-libs-not-injected")
+    for view, report in every_view(container).items():
+        # From the node, doctor can also see that containerd has no handler, and blames that.
+        [cause] = [finding for finding in report["findings"] if finding["severity"] != "info"]
+        assert "driver-libs-not-injected" in [cause["id"], *cause["explains"]], view
 
 
 def test_devices_that_the_cgroup_denies(gpu_node):
     container = gpu_node.engine.start(image.command(), Gets.DENIED_DEVICES)
     assert not container.may_open("/dev/nvidia0")
+    gpu_node.gpu.answer_inside(container, SHUT_OUT)
     assert_all_find(every_view(container), "device-access-revoked")
 
 
 def test_devices_revoked_from_a_running_container(tmp_path, archive):
     """What `systemctl daemon-reload` does to a container whose rules systemd does not know."""
     with booted_node(tmp_path, cgroup_version=1) as node:
-        container = Podman(node, SimulatedGpu(node).install_driver(), archive).start(
-            image.command(), name="job"
-        )
+        gpu = SimulatedGpu(node)
+        container = Podman(node, gpu.install_driver(), archive).start(image.command(), name="job")
         assert problems(node.gpunode("doctor", "--container", "job")) == []
         cgroup = node.shell('grep :devices: "/proc/$1/cgroup" | cut -d: -f3', container.pid)
         for rule in ("c 195:0 rwm", "c 195:255 rwm"):
             node.write(f"/sys/fs/cgroup/devices{cgroup}/devices.deny", rule)
         assert not container.may_open("/dev/nvidia0")
+        gpu.answer_inside(container, SHUT_OUT)
         assert_all_find(every_view(container) | {"node": node.gpunode("doctor")}, "device-access-revoked")
 
 
@@ -84,6 +91,8 @@ def test_doctor_picks_the_libcuda_that_glibc_picks(gpu_node, search):
     command, env, picks_stub = SEARCHES[search]
     container = gpu_node.engine.start(command, env=env)
     assert container.libcuda == (STUB if picks_stub else gpu_node.gpu.library("libcuda"))
+    [examined] = gpu_node.node.snapshot("--pid", container.pid)["containers"]
+    assert examined["view"]["cuda"]["library"]["real_path"] == container.libcuda
     report = gpu_node.node.gpunode("doctor", "--pid", container.pid)
     assert problems(report) == (["stub-library-shadows-driver"] if picks_stub else [])
     assert not picks_stub or STUBS in evidence(report)

@@ -29,7 +29,7 @@ def test_found_and_loaded_and_their_failure_is_reported(node, libraries, version
     SimulatedGpu(node, driver=version)
     install(node, libraries, LAYOUTS[layout])
     snapshot = node.snapshot()
-    files, state = snapshot["files"], snapshot["driver"]
+    files, state = snapshot["driver_files"], snapshot["driver"]
     assert (files["layout"], files["nvml_version"], files["cuda_version"]) == (layout, version, version)
     fault = state["fault"]
     assert (fault["kind"], fault["call"], fault["code"]) == (

@@ -24,9 +24,7 @@ def test_from_the_node(gpu_node):
 
 def test_from_inside_where_the_driver_translates_pids(gpu_node):
     container = gpu_node.engine.start(HOLDS_THE_GPU)
-    gpu_node.gpu.answer_as(
-        {"containers": [using(2000, name="own"), using(7000, name="other")], "inside": "own"}
-    )
+    gpu_node.gpu.answer_inside(container, using(2000), using(7000, name="other"))
     report = container.gpunode("ps")
     [process] = report["processes"]
     assert (process["container_pid"], process["command"], process["memory_bytes"]) == (1, "train", 2000 * MIB)
@@ -69,6 +67,6 @@ def test_pod_is_named(node, archive):
 def test_holders(gpu_node):
     container = gpu_node.engine.start(HOLDS_THE_GPU)
     gpu_node.gpu.answer_as({})
-    listing = gpu_node.node.run("gpunode", "ps", "--holders")
-    [row] = [line.split() for line in listing.splitlines() if "train" in line.split()]
-    assert str(container.pid) in row
+    listing = gpu_node.node.run("gpunode", "ps", "--holders", "--timeout", "120")
+    [row] = [line.split() for line in listing.splitlines() if "nvidiactl" in line]
+    assert {str(container.pid), "train", "nvidia0", "nvidia-uvm"} <= set(row)

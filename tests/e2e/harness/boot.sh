@@ -10,6 +10,25 @@ shift
   exit 2
 }
 
+# The same folders, without the dot files that mark the real machine as a container.
+enter_new_root() {
+  local root=$state/root entry
+  mount -t tmpfs -o mode=755 tmpfs "$root"
+  mount --make-unbindable "$root"
+  for entry in /*; do
+    if [[ -L $entry ]]; then
+      cp -a "$entry" "$root"
+    elif [[ -d $entry ]]; then
+      mkdir "$root$entry"
+      mount --rbind "$entry" "$root$entry"
+    fi
+  done
+  cd "$root"
+  pivot_root . .
+  umount --lazy .
+  cd /
+}
+
 mount_private_files() {
   local folder
   mount -t tmpfs tmpfs "$state/layers"
@@ -65,6 +84,7 @@ hide_the_real_machine() {
   tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
 }
 
+enter_new_root
 mount_private_files
 mount_devices
 mount_kernel_files "$@"

@@ -9,10 +9,10 @@ from .waiting import wait_until
 
 # The node's path: the container's path.
 TOOL_MOUNTS = {str(needs.GPUNODE): "/usr/local/bin/gpunode", KERNEL_FILES: KERNEL_FILES}
-# What an image built on nvidia/cuda sets.
+# What an image built on nvidia/cuda sets, and a request for the first GPU.
 CUDA_ENVIRONMENT = {
     "CUDA_VERSION": "12.2.0",
-    "NVIDIA_VISIBLE_DEVICES": "all",
+    "NVIDIA_VISIBLE_DEVICES": "0",
     "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
 }
 
@@ -34,6 +34,7 @@ class Container(Machine):
         self.libcuda = wait_until(self._reported_libcuda, "the workload has started")
         # Engines mount a fresh /proc and /sys, which hold nothing of the simulated kernel module.
         node.run("nsenter", "--target", self.pid, "--mount", "sh", "-ec", SHOW_KERNEL_FILES)
+        node.hide_unmounted_cgroups(self.pid)
 
     def attempt(self, *command, stdin=""):
         return self.node.attempt(*self._exec_command(), *command, stdin=stdin)

@@ -33,6 +33,7 @@ class SimulatedGpu:
         self.node, self.driver = node, driver
         self.tree = self._build({})
         node.shell(COPY_KERNEL_FILES + SHOW_KERNEL_FILES, self.tree)
+        self.uuid = node.shell("grep -ho 'GPU-.*' /proc/driver/nvidia/gpus/*/information")
 
     def install_driver(self):
         """Returns the files that a runtime mounts into a container."""
@@ -47,8 +48,26 @@ class SimulatedGpu:
 
     def answer_as(self, description):
         """NVML answers as on this simulated node from now on, in the running containers too."""
-        answers = self._build(description) / SIMULATED_LIBRARY_FOLDER / f"libnvidia-ml.so.{self.driver}"
-        self.node.shell('cat "$1" >"$2"', answers, self.library("libnvidia-ml"))
+        self.node.shell('cat "$1" >"$2"', self._nvml_of(description), self.library("libnvidia-ml"))
+
+    def answer_inside(self, container, own, *others):
+        """In `container` alone, NVML answers as it does in the simulated container `own`."""
+        answers = f"{KERNEL_FILES}/nvml-{container.id}"
+        description = {"containers": [own | {"name": "own"}, *others], "inside": "own"}
+        self.node.run("cp", self._nvml_of(description), answers)
+        self.node.run(
+            "nsenter",
+            "--target",
+            container.pid,
+            "--mount",
+            "mount",
+            "--bind",
+            answers,
+            self.library("libnvidia-ml"),
+        )
+
+    def _nvml_of(self, description):
+        return self._build(description) / SIMULATED_LIBRARY_FOLDER / f"libnvidia-ml.so.{self.driver}"
 
     def _build(self, description):
         folder = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))

@@ -43,14 +43,14 @@ KERNEL_SETTINGS = {
 }
 
 
-def manifest(name, command):
+def manifest(name, command, env):
     mounts = {f"tool-{index}": paths for index, paths in enumerate(TOOL_MOUNTS.items())}
     container = {
         "name": "main",
         "image": image.NAME,
         "imagePullPolicy": "Never",
         "command": command,
-        "env": [{"name": key, "value": value} for key, value in CUDA_ENVIRONMENT.items()],
+        "env": [{"name": key, "value": value} for key, value in (CUDA_ENVIRONMENT | env).items()],
         "volumeMounts": [{"name": key, "mountPath": target} for key, (_, target) in mounts.items()],
     }
     volumes = [{"name": key, "hostPath": {"path": source}} for key, (source, _) in mounts.items()]
@@ -86,9 +86,9 @@ class Kubelet:
         self.node.write("/run/nvidia-handler.json", json.dumps(injected))
         self.containerd.set_default_handler(HANDLER)
 
-    def create_pod(self, name, command):
+    def create_pod(self, name, command, env=None):
         """Returns the pod's name, to which the kubelet adds the node's."""
-        self.node.write("/run/pod.json", json.dumps(manifest(name, command)))
+        self.node.write("/run/pod.json", json.dumps(manifest(name, command, env or {})))
         self.node.run("cp", "/run/pod.json", f"{MANIFESTS}/.hidden")
         self.node.run("mv", f"{MANIFESTS}/.hidden", f"{MANIFESTS}/{name}.json")
         return f"{name}-{self.node.run('hostname')}"

@@ -77,6 +77,13 @@ class Node(Machine):
         wait_until(is_ready, f"{name} is ready (its log is in {self.state}/log)")
         return pid
 
+    def hide_unmounted_cgroups(self, pid):
+        """A kernel that has both cgroup versions lists both for a process, even where only v2 is mounted."""
+        if self.succeeds("test", "-e", "/sys/fs/cgroup/cgroup.controllers"):
+            self.shell(
+                'grep ^0:: "$1" >"$2"; mount --bind "$2" "$1"', f"/proc/{pid}/cgroup", f"/run/cgroup-{pid}"
+            )
+
     def stop(self, pid):
         self.shell('kill "$1"', pid)
         wait_until(lambda: not self.succeeds("test", "-e", f"/proc/{pid}"), f"process {pid} has ended")
@@ -97,7 +104,7 @@ def booted_node(state, cgroup_version=None):
     needs.namespaces()
     needs.program("ip")
     controllers = hierarchies(cgroup_version)
-    for folder in ("layers", "log"):
+    for folder in ("root", "layers", "log"):
         (state / folder).mkdir()
     # A first process named init tells gpunode that this PID namespace is a machine, not a container.
     (state / "init").symlink_to(needs.program("tini"))

@@ -11,3 +11,8 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.1)
     return value
+
+
+def let_the_clock_advance():
+    """doctor orders events by whole seconds, and allows for some slack between two clocks."""
+    time.sleep(4)
