@@ -6,6 +6,8 @@ option(GPUNODE_TESTS "Build the simulator and the tests" ON)
 option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Compiler.cmake)
+# When it optimises, GCC 12 reports this for correct uses of std::optional.
+add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<CONFIG:Debug>>>:-Wno-maybe-uninitialized>)
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
 include(cmake/Packaging.cmake)
