@@ -111,7 +111,7 @@ void incomplete(const Node& node, const CdiSpec& spec, Findings& out) {
     }
     return missing;
   };
-  Strings missing = left_out("libcuda.so libnvidia-ml.so");
+  Strings missing = left_out("libcuda.so libnvidia-ml.so libnvidia-ptxjitcompiler.so");
   // A spec of devices alone, for images with their own libraries, is somebody's choice.
   if (spec.libraries.empty()) missing.clear();
   for (const char* path : {"/dev/nvidiactl", "/dev/nvidia-uvm"}) {
@@ -162,7 +162,9 @@ Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findi
   if (too_old)
     return draft.seen(engine.kind, "version " + engine.version)
         .fix(fmt::format("Upgrade {} to {} or newer.", engine.kind, first));
-  return draft.seen(engine.config_path, "CDI is not turned on")
+  return draft
+      .seen(engine.config_path,
+            engine.kind == "docker" ? "features.cdi is not true" : "enable_cdi is not true")
       .fix("Turn CDI on.", fmt::format("sudo nvidia-ctk runtime configure --runtime={} --cdi.enabled",
                                        shell_word(engine.kind)))
       .fix(restart(engine));
@@ -198,8 +200,7 @@ void requests(const Node& node, const Specs& searched, Findings& out) {
   for (const ExaminedContainer& examined : *node->containers) {
     const Container& container = examined.container;
     if (examined.view.known() && is_injected(*examined.view)) continue;
-    if (examined.view.is_unreadable() || (container.cdi_devices.empty() && container.delivery != "cdi"))
-      continue;
+    if (examined.view.is_unreadable() || !node.asks_through_cdi(container)) continue;
     const Engine* engine = node.engine_of(container);
     // The nvidia handler resolves CDI names by itself.
     if (engine != nullptr && lacks_cdi(*engine) && !is_nvidia_binary(container.handler.value_or(""))) {
@@ -214,24 +215,53 @@ void requests(const Node& node, const Specs& searched, Findings& out) {
   }
 }
 
-// Whether anything on the node relies on CDI, though no container shows it.
-void node_without_spec(const Node& node, const Specs& searched, Findings& out) {
-  if (std::ranges::any_of(searched, [](const CdiSpec* spec) { return spec->error.empty(); })) return;
-  const bool has_handler = std::ranges::any_of(*node->engines, [](const Engine& engine) {
+bool has_handler(const Node& node) {
+  return std::ranges::any_of(*node->engines, [](const Engine& engine) {
     return engine.pid && engine.config.nvidia_handler() != nullptr;
   });
-  const bool only_podman =
-      !node->engines->empty() &&
-      std::ranges::none_of(*node->engines, [](const Engine& engine) { return engine.pid.has_value(); }) &&
-      node->engines->back().kind == "podman";
-  const bool relied_on = node->toolkit.mode == "cdi" && has_handler;
+}
+
+const Engine* podman_if_alone(const Node& node) {
+  const auto podman = std::ranges::find(*node->engines, "podman", &Engine::kind);
+  const bool alone =
+      std::ranges::none_of(*node->engines, [](const Engine& engine) { return engine.pid.has_value(); });
+  return alone && podman != node->engines->end() ? &*podman : nullptr;
+}
+
+// The setting by which the whole node relies on CDI, if there is one.
+std::optional<Evidence> reliance_on_cdi(const Node& node) {
+  if (node.plugin_uses_cdi())
+    return Evidence{"the device plugin",
+                    "DEVICE_LIST_STRATEGY=" + join(node->device_plugin->list_strategies, ",")};
+  if (node->toolkit.mode == "cdi" && has_handler(node))
+    return Evidence{node->toolkit.config_path, "mode = \"cdi\""};
+  return std::nullopt;
+}
+
+void engine_without_cdi(const Node& node, const Specs& searched, Findings& out) {
+  for (const Engine& engine : *node->engines) {
+    if (!lacks_cdi(engine)) continue;
+    // The nvidia handler acts on annotations by itself.
+    const bool handler_steps_in = engine.config.nvidia_handler() != nullptr &&
+                                  has(node->device_plugin->list_strategies, "cdi-annotations");
+    if (engine.serves_kubernetes && node.plugin_uses_cdi() && !handler_steps_in) {
+      raise_lack_of_cdi(engine, "", out).seen("the device plugin", "hands out GPUs as CDI devices");
+    } else if (&engine == podman_if_alone(node) && !searched.empty()) {
+      raise_lack_of_cdi(engine, "", out).seen(searched.front()->path, "a CDI spec for the GPUs");
+    }
+  }
+}
+
+void node_without_spec(const Node& node, const Specs& searched, Findings& out) {
+  if (std::ranges::any_of(searched, [](const CdiSpec* spec) { return spec->error.empty(); })) return;
+  const std::optional<Evidence> reliance = reliance_on_cdi(node);
+  const bool asked_for = std::ranges::any_of(
+      *node->containers, [&](const ExaminedContainer& one) { return node.asks_through_cdi(one.container); });
   for (const CdiSpec& spec : *node->cdi_specs) {
     if (!spec.error.empty()) continue;
-    const bool asked_for = std::ranges::any_of(
-        *node->containers, [](const ExaminedContainer& one) { return !one.container.cdi_devices.empty(); });
     out.raise("cdi-spec-dir-not-searched", spec.path,
               "the only CDI spec for the GPUs is where no runtime looks")
-        .as(relied_on || asked_for || !has_handler ? Severity::error : Severity::info)
+        .as(reliance || asked_for || !has_handler(node) ? Severity::error : Severity::info)
         .seen(spec.path, spec.path.ends_with(".yml") ? "only files named *.yaml or *.json are read"
                                                      : "outside the runtime's CDI folders")
         .fix(
@@ -239,14 +269,17 @@ void node_without_spec(const Node& node, const Specs& searched, Findings& out) {
             "add its folder to the runtime's "
             "cdi_spec_dirs (cdi-spec-dirs in Docker) and restart that. Keep no second copy.");
   }
-  if (!relied_on && !only_podman) return;
+  if (!reliance && podman_if_alone(node) == nullptr) return;
+  Draft& draft = out.raise("cdi-spec-missing", "",
+                           reliance ? "GPUs are handed out through CDI, and there is no CDI spec"
+                                    : "Podman has no CDI spec, so it cannot give containers a GPU")
+                     .seen("/etc/cdi, /var/run/cdi", "no spec of NVIDIA's");
+  if (node.plugin_uses_cdi())
+    draft.fix("The device plugin writes its own spec as it starts: restart it, and read its log.")
+        .usual_fix();
   // Podman may be installed and never used for GPUs.
-  out.raise("cdi-spec-missing", "",
-            relied_on ? "the nvidia handler is in CDI mode, and there is no CDI spec"
-                      : "Podman has no CDI spec, so it cannot give containers a GPU")
-      .as(relied_on ? Severity::error : Severity::info)
-      .seen("/etc/cdi, /var/run/cdi", "no spec of NVIDIA's")
-      .seen(relied_on ? node->toolkit.config_path : "podman", relied_on ? "mode = \"cdi\"" : "installed");
+  draft.as(reliance ? Severity::error : Severity::info);
+  if (reliance) draft.seen(reliance->source, reliance->observed);
 }
 
 }  // namespace
@@ -280,6 +313,7 @@ void check_cdi(const Node& node, Findings& out) {
         .seen(spec->path, "no env for " + join(spec->hooks_without_env))
         .fill("spec-file", spec->path);
   }
+  engine_without_cdi(node, searched, out);
   if (std::ranges::count(node->gaps, "cdi", &Gap::area) > 0) return;
   requests(node, searched, out);
   node_without_spec(node, searched, out);

@@ -184,7 +184,9 @@ bool selinux(const Node& node, const ExaminedContainer& examined, bool was_refus
                                                    : contains(view.selinux_label, "container_t");
   const bool forbids = node->system->selinux_enforcing && node->system->selinux_allows_devices == false;
   // Nodes that the runtime makes get the container's label; bound ones keep the node's.
-  const bool relabelled = container.devices_in_spec && !container.rootless && denial == nullptr;
+  const bool relabelled = view.device_label.empty()
+                              ? container.devices_in_spec && container.owner.is_pod() && denial == nullptr
+                              : contains(view.device_label, "container_file_t");
   if (!confined || view.holds_gpu || !(examined.is_self ? was_refused : forbids && !relabelled)) return false;
   Draft& draft = out.raise("selinux-denies-device", subject_of(examined),
                            "SELinux keeps a container from opening the GPU's devices");
@@ -204,6 +206,11 @@ std::string cgroup_denial(const Node& node, const ExaminedContainer& examined) {
   // It can have nodes of GPUs that are not its own.
   if (has(denied, "/dev/nvidiactl") || (denied_gpus > 0 && denied_gpus == count_gpu_nodes(view)))
     return "its cgroup denies " + join_some(denied);
+  for (const LoggedError& error : examined.errors) {
+    const bool tells =
+        !view.denied_nodes.known() && has(error.causes, "device-access-revoked") && node->driver.answered();
+    if (tells) return fmt::format("logged \"{}\", while NVML works on the node", error.text);
+  }
   const std::optional<DriverFault>& fault = node->driver.fault;
   if (!examined.is_self || !fault ||
       !(fault->is_error(nvml::kUnknownError) || fault->is_error(nvml::kOperatingSystem)))

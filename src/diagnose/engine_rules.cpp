@@ -31,9 +31,7 @@ void add_victims(Draft& draft, const Node& node, const Victims& victims) {
 // Those that asked through CDI do not depend on a handler.
 Victims victims_of(const Node& node, const Engine& engine) {
   Victims victims = node.lacking_driver(engine);
-  std::erase_if(victims, [](const ExaminedContainer* one) {
-    return !one->container.cdi_devices.empty() || one->container.delivery == "cdi";
-  });
+  std::erase_if(victims, [&](const ExaminedContainer* one) { return node.asks_through_cdi(one->container); });
   return victims;
 }
 
@@ -56,6 +54,14 @@ bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
         .fix("Check the result.", "sudo gpunode doctor");
   }
   return !engine.config.is_valid();
+}
+
+bool logged_confinement(const Node& node) {
+  return std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
+    return std::ranges::any_of(one.errors, [](const LoggedError& error) {
+      return has(error.causes, "engine-cannot-see-host-driver");
+    });
+  });
 }
 
 void confined_engine(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
@@ -107,7 +113,8 @@ bool does_without_handler(const Node& node, const Engine& engine) {
   if (engine.has_gpus_hook || has_usable_cdi(node, engine) || has_working_container(node, engine) ||
       node->driver_files->layout == "gke")
     return true;
-  if (engine.serves_kubernetes) return find_service(*node->services, "nvidia-gpu-device-plugin") != nullptr;
+  if (engine.serves_kubernetes)
+    return node.plugin_uses_cdi() || find_service(*node->services, "nvidia-gpu-device-plugin") != nullptr;
   const bool has_other_use =
       node->slurm.known() || std::ranges::any_of(*node->engines, &Engine::serves_kubernetes);
   return engine.kind != "docker" || has_other_use;
@@ -255,7 +262,7 @@ void check_engine(const Node& node, const Engine& engine, Findings& out) {
   const bool displaced =
       !engine.config.displaced_by.empty() &&
       (handler == nullptr || (!victims.empty() && engine.nvidia_handler_last_used < engine.started));
-  if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr)) {
+  if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr || logged_confinement(node))) {
     confined_engine(node, engine, victims, out);
   } else if (displaced && (!victims.empty() || !does_without_handler(node, engine))) {
     displaced_handler(node, engine, victims, out);

@@ -146,11 +146,23 @@ const Engine* Node::engine_of(const Container& container) const {
   return found;
 }
 
+bool Node::plugin_uses_cdi() const {
+  const Strings& strategies = snapshot_->device_plugin->list_strategies;
+  return !strategies.empty() &&
+         std::ranges::all_of(strategies, [](const std::string& name) { return name.starts_with("cdi"); });
+}
+
+bool Node::asks_through_cdi(const Container& container) const {
+  const bool by_plugin = container.delivery.empty() ? plugin_uses_cdi() && !container.allocated.empty()
+                                                    : container.delivery == "cdi";
+  return by_plugin || !container.cdi_devices.empty();
+}
+
 bool Node::stopped_for_lack_of_driver(const ExaminedContainer& examined) const {
   const Container& container = examined.container;
   if (!container.owner.is_pod() || is_nvidia_binary(container.handler.value_or(""))) return false;
   // A handler plays no part where CDI or the plugin itself brings the driver.
-  if (container.delivery == "cdi" || container.delivery == "direct" ||
+  if (asks_through_cdi(container) || container.delivery == "direct" ||
       snapshot_->driver_files->layout == "gke")
     return false;
   if (!examined.errors.empty() || !container.wants_gpu) return logged_no_driver(examined);

@@ -41,6 +41,9 @@ class Node {
   [[nodiscard]] bool is_unusable(const PciDevice& device) const;
 
   [[nodiscard]] const Engine* engine_of(const Container& container) const;
+  // The device plugin hands out GPUs as CDI devices only.
+  [[nodiscard]] bool plugin_uses_cdi() const;
+  [[nodiscard]] bool asks_through_cdi(const Container& container) const;
   // It should have been given the driver, and was not.
   [[nodiscard]] bool lacks_driver(const ExaminedContainer& examined) const;
   [[nodiscard]] std::vector<const ExaminedContainer*> lacking_driver(const Engine& engine) const;

@@ -7,8 +7,10 @@
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/file.h"
 #include "base/format.h"
@@ -22,6 +24,8 @@ namespace {
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 constexpr size_t kMaxFolderEntries = 1'000'000;
 constexpr size_t kMaxGlobMatches = 100'000;
+
+std::string path_of(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
 int64_t file_system_of(const UniqueFd& file) {
   struct statfs info {};
@@ -123,7 +127,7 @@ Result<UniqueFd> Host::open_path(std::string_view path, int flags) const {
 
 Result<UniqueFd> Host::reopen(const UniqueFd& handle, std::string_view path) const {
   // Through the handle, so that the path cannot be swapped for a device after its check.
-  UniqueFd file(::open(fmt::format("/proc/self/fd/{}", handle.get()).c_str(), kReadFlags | O_CLOEXEC));
+  UniqueFd file(::open(path_of(handle).c_str(), kReadFlags | O_CLOEXEC));
   if (file) return file;
   if (errno == ENOENT && trusted_) return open_path(path, kReadFlags);
   return fail_errno(path, errno == ENOENT ? ENOTSUP : errno);
@@ -194,6 +198,14 @@ Result<std::string> Host::link_target(std::string_view path) const {
   const Result<UniqueFd> folder = open_path(parent_of(path), O_PATH | O_DIRECTORY);
   if (!folder) return fail(folder.error());
   return read_link_at(folder->get(), std::string(base_name(path)), path);
+}
+
+std::string Host::selinux_label(std::string_view path) const {
+  const Result<UniqueFd> handle = open_path(path, O_PATH);
+  std::array<char, 256> label{};
+  const bool found =
+      handle && ::getxattr(path_of(*handle).c_str(), "security.selinux", label.data(), label.size() - 1) > 0;
+  return found ? label.data() : "";
 }
 
 Result<std::string> Host::resolve(std::string_view path) const {

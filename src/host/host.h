@@ -54,6 +54,8 @@ class Host {
   [[nodiscard]] Result<FileInfo> stat(std::string_view path) const;
   [[nodiscard]] bool exists(std::string_view path) const { return stat(path).has_value(); }
   [[nodiscard]] Result<std::string> link_target(std::string_view path) const;
+  // "" without SELinux.
+  [[nodiscard]] std::string selinux_label(std::string_view path) const;
   // The path without links.
   [[nodiscard]] Result<std::string> resolve(std::string_view path) const;
   // Names, sorted.

@@ -241,9 +241,9 @@ Result<bool> add_docker_details(const Host& host, const std::string& data_folder
   read_docker_request(read_document(host, folder + "/hostconfig.json").value_or(Tree()), container);
   if (!container.pid && state["Running"].boolean() == true)
     adopt_process(host, state["Pid"].integer().value_or(0), boot_time, container);
+  container.log_files = {fmt::format("{}/{}-json.log", folder, id)};
   if (container.pid) return false;
   container.start_error = state["Error"].text();
-  container.log_files = {fmt::format("{}/{}-json.log", folder, id)};
   // 137 and 143 are how `docker stop` ends one.
   const int64_t exit_code = state["ExitCode"].integer().value_or(0);
   return state["Restarting"].boolean() == true || !container.start_error.empty() ||

@@ -28,9 +28,10 @@ struct Container {
   bool privileged = false, rootless = false;
   bool devices_in_spec = false, has_legacy_hook = false, mounts_host_run = false;
 
-  // These two can hold secrets, and are never stored.
+  // Never stored: errors and logs can hold secrets.
   std::string start_error;
   Strings log_files;  // the newest first
+  bool just_restarted = false;
   GPUNODE_FIELDS(owner, pid, started, sandbox_started, handler, source, wants_gpu, allocated, delivery,
                  cdi_devices, environment, privileged, rootless, devices_in_spec, has_legacy_hook,
                  mounts_host_run)

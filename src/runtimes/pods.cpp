@@ -110,11 +110,11 @@ void complete(const ContainerSources& sources, const Pod& pod, Container& contai
   if (container.delivery.empty()) container.delivery = allocation->second.delivery;
   // Between two crashes it runs for a moment, and the log before this one says why.
   constexpr int64_t kBetweenCrashes = 60;
-  if (container.pid && container.started.value_or(0) + kBetweenCrashes >= sources.system->now) {
+  container.just_restarted =
+      container.pid && container.started.value_or(0) + kBetweenCrashes >= sources.system->now;
+  if (container.pid)
     container.log_files =
         newest_logs(*sources.host, join_path(log_folder(pod.owner), container.owner.container_name));
-    if (!container.log_files.empty()) container.log_files.erase(container.log_files.begin());
-  }
 }
 
 }  // namespace

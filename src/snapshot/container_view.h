@@ -38,11 +38,11 @@ struct ContainerView {
   bool needs_video = false;
   DeviceNodes nodes;
   Fact<Strings> denied_nodes;
-  std::string selinux_label;
+  std::string selinux_label, device_label;
   std::optional<uint64_t> shm_bytes, memlock_bytes;
   bool has_rdma = false;
   GPUNODE_FIELDS(process, own_root, holds_gpu, cuda, nvml, copies, compat_version, cuda_runtime, needs_video,
-                 nodes, denied_nodes, selinux_label, shm_bytes, memlock_bytes, has_rdma)
+                 nodes, denied_nodes, selinux_label, device_label, shm_bytes, memlock_bytes, has_rdma)
 
   // A copy whose file name starts with `name`; a mounted one if there is any.
   [[nodiscard]] const DriverCopy* find_copy(std::string_view name) const;

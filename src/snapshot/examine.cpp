@@ -1,6 +1,7 @@
 #include "snapshot/examine.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/format.h"
 #include "knowledge/signatures.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr size_t kLogTailSize = 16384;
 
 void add_errors(std::string_view text, const std::string& source, std::vector<LoggedError>& errors) {
+  if (text.empty()) return;  // the signatures are loaded on first use
   for (SignatureMatch& match : match_signatures(text)) {
     errors.push_back({.source = source,
                       .text = std::move(match.text),
@@ -22,26 +24,42 @@ void add_errors(std::string_view text, const std::string& source, std::vector<Lo
   }
 }
 
-std::vector<LoggedError> read_errors(const Host& host, const Container& container, Gaps& gaps) {
-  std::vector<LoggedError> errors;
-  if (!container.start_error.empty()) add_errors(container.start_error, "its start error", errors);
-  for (const std::string& path : container.log_files) {
-    const Result<std::string> tail = host.read_tail(path, kLogTailSize);
+// The last lines of the newest log that has any.
+std::pair<std::string, std::string> read_last_lines(const Host& host, std::span<const std::string> paths,
+                                                    Gaps& gaps) {
+  for (const std::string& path : paths) {
+    Result<std::string> tail = host.read_tail(path, kLogTailSize);
     if (!tail && !tail.error().is_absence())
       gaps.push_back({.area = "container-log", .reason = tail.error().message});
-    if (!tail || tail->empty()) continue;
-    add_errors(*tail, path, errors);
-    break;
+    if (tail && !tail->empty()) return {path, std::move(*tail)};
   }
-  return errors;
+  return {};
 }
 
-ExaminedContainer examine(const Host& host, const Container& container, std::optional<int> pid, Gaps& gaps) {
-  ExaminedContainer examined{.container = container,
-                             .view = Fact<ContainerView>::absent(),
-                             .errors = read_errors(host, container, gaps)};
-  if (!pid && container.pid) pid = find_gpu_process(host, *container.pid);
-  if (pid) examined.view = view_process(host, *pid, examined.container.environment);
+void read_errors(const Host& host, ExaminedContainer& examined, bool named, Gaps& gaps) {
+  const Container& container = examined.container;
+  add_errors(container.start_error, "its start error", examined.errors);
+  std::span<const std::string> logs = container.log_files;
+  const bool has_crashed = examined.view.is_absent() || (container.just_restarted && logs.size() > 1);
+  if (logs.empty() || (!has_crashed && !named && examined.view->denied_nodes.known())) return;
+  if (!examined.view.is_absent()) logs = has_crashed ? logs.subspan(1) : logs.first(1);
+  const auto [path, text] = read_last_lines(host, logs, gaps);
+  // A running program logs errors that it has long got over. Only the loss of its devices lasts.
+  constexpr std::string_view kLostDevices = "Failed to initialize NVML: Unknown Error";
+  if (has_crashed || (named && !examined.view->holds_gpu)) {
+    add_errors(text, path, examined.errors);
+  } else if (contains(text, kLostDevices)) {
+    add_errors(kLostDevices, path, examined.errors);
+  }
+}
+
+ExaminedContainer examine(const Host& host, const Container& container, const Target& target, Gaps& gaps) {
+  ExaminedContainer examined{.container = container, .view = Fact<ContainerView>::absent()};
+  if (container.pid) {
+    const int pid = target.pid ? *target.pid : find_gpu_process(host, *container.pid);
+    examined.view = view_process(host, pid, examined.container.environment);
+  }
+  read_errors(host, examined, target.is_named(), gaps);
   return examined;
 }
 
@@ -53,7 +71,7 @@ Container container_of(const Host& host, const System& system, const Process& pr
     const bool same_id =
         !own.owner.container_id.empty() && listed.owner.container_id == own.owner.container_id;
     const bool same_job = listed.owner.engine == "enroot" && listed.owner.slurm_job == own.owner.slurm_job;
-    if (same_id || same_job || listed.pid == process.pid) return listed;
+    if (listed.pid && (same_id || same_job || listed.pid == process.pid)) return listed;
   }
   own.pid = process.pid;
   own.started = process.started(system.boot_time);
@@ -69,7 +87,8 @@ Result<std::vector<ExaminedContainer>> examine_target(const Host& host, const Sy
     if (!process && process.error().is_absence())
       return fail(fmt::format("no process has the PID {}", *target.pid), ENOENT);
     if (!process) return fail(process.error().message, EACCES);
-    examined.push_back(examine(host, container_of(host, system, *process, containers), process->pid, gaps));
+    examined.push_back(
+        examine(host, container_of(host, system, *process, containers), {.pid = process->pid}, gaps));
     return examined;
   }
   const auto places = select_target(target, containers);
@@ -80,14 +99,14 @@ Result<std::vector<ExaminedContainer>> examine_target(const Host& host, const Sy
                 EACCES);
   }
   if (!places) return fail(places.error());
-  for (const size_t at : *places) examined.push_back(examine(host, containers[at], std::nullopt, gaps));
+  for (const size_t at : *places) examined.push_back(examine(host, containers[at], target, gaps));
   return examined;
 }
 
 ExaminedContainer examine_self(const Host& host, const System& system, Gaps& gaps) {
   // Seen from outside, a container's /proc has no "self"; its first process stands in.
   const int pid = system.foreign_root ? 1 : own_pid(host).value_or(1);
-  ExaminedContainer examined = examine(host, {.pid = pid}, pid, gaps);
+  ExaminedContainer examined = examine(host, {.pid = pid}, {.pid = pid}, gaps);
   examined.is_self = true;
   return examined;
 }
@@ -109,7 +128,7 @@ std::vector<ExaminedContainer> examine_containers(const Host& host, const System
   for (const Container& container : containers) {
     const bool is_down = !container.pid && is_gpu_system_pod(container.owner.pod_name);
     if (!container.is_sandbox && (container.wants_gpu || is_down))
-      examined.push_back(examine(host, container, std::nullopt, gaps));
+      examined.push_back(examine(host, container, target, gaps));
   }
   return examined;
 }

@@ -198,9 +198,12 @@ rootless-docker-with-no-cgroups:
   resembles: [no-cgroups-misset, rootless-cgroup-denied]
 
 ldconfig-path-from-another-distribution:
-  node: {layout: debian, toolkit: {ldconfig: "@/sbin/ldconfig.real"}}
+  node: {layout: debian, toolkit: {version: 1.13.5, ldconfig: "@/sbin/ldconfig.real"}}
   finds: ldconfig-hook-failed
   says: [/sbin/ldconfig.real]
+ldconfig-suffix-that-a-newer-toolkit-drops:
+  node: {layout: debian, toolkit: {ldconfig: "@/sbin/ldconfig.real"}}
+  resembles: [ldconfig-hook-failed]
 ldconfig-real-on-ubuntu:
   node: {toolkit: {ldconfig: "@/sbin/ldconfig.real"}}
   resembles: [ldconfig-hook-failed]
