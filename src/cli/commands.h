@@ -1,16 +1,14 @@
 #pragma once
 
-#include "cli/options.h"
+#include "cli/arguments.h"
 
-// Each returns the exit code.
+// Each adds one command, with its flags and what it does.
 namespace gpunode {
 
-int run_command_line(int argc, char** argv);
-
-int run_doctor(const Options& options);
-int run_explain(const Options& options);
-int run_snapshot(const Options& options);
-int run_gpus(const Options& options);
-int run_ps(const Options& options);
+void declare_doctor(Arguments program);
+void declare_explain(Arguments program);
+void declare_gpus(Arguments program);
+void declare_ps(Arguments program);
+void declare_snapshot(Arguments program);
 
 }  // namespace gpunode

@@ -1,15 +1,22 @@
 #include <unistd.h>
+#include <memory>
 
 #include <algorithm>
 
 #include "base/format.h"
 #include "base/result.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/terminal.h"
 #include "knowledge/explain.h"
 
 namespace gpunode {
 namespace {
+
+struct Options {
+  Strings words;
+  bool json = false;
+};
 
 constexpr std::string_view kConfirmCommand = "gpunode doctor";
 constexpr size_t kTextColumn = 9;
@@ -150,8 +157,6 @@ std::string render_nothing(const Terminal& terminal, const Options& options, con
   return terminal.wrap("No known GPU error, code or finding id is in this text. " + advice, 0) + "\n";
 }
 
-}  // namespace
-
 int run_explain(const Options& options) {
   if (options.words.empty()) {
     return print_error(
@@ -173,6 +178,17 @@ int run_explain(const Options& options) {
   if (options.json) return print_json(explanation_to_json(explanation, suggestion), code);
   const Terminal terminal = Terminal::detect();
   return print(found ? render(terminal, explanation) : render_nothing(terminal, options, suggestion), code);
+}
+
+}  // namespace
+
+void declare_explain(Arguments program) {
+  const auto options = std::make_shared<Options>();
+  Arguments command =
+      program.command("explain", "Give the likely causes of an error message, an Xid, an error code or a log",
+                      [options] { return run_explain(*options); });
+  command.list("TEXT", "", options->words, "The text, or - to read standard input");
+  declare_output(command, options->json);
 }
 
 }  // namespace gpunode

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 
 #include "base/format.h"
 #include "base/version.h"
@@ -9,6 +10,11 @@
 
 namespace gpunode {
 namespace {
+
+struct Options {
+  NodeOptions node;
+  bool json = false;
+};
 
 // A GPU as NVML, procfs and the PCI bus describe it. One that NVML does not list is still a row.
 struct Row {
@@ -125,10 +131,8 @@ int exit_code_of(const Snapshot& snapshot, const std::vector<Row>& rows) {
   return snapshot.driver.gpus.empty() ? kExitUnknown : kExitFine;
 }
 
-}  // namespace
-
 int run_gpus(const Options& options) {
-  const Result<Snapshot> snapshot = observe(options, Scope::gpus);
+  const Result<Snapshot> snapshot = observe(options.node, Scope::gpus);
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const std::vector<Row> rows = find_rows(*snapshot);
   const Gaps gaps = driver_gaps(*snapshot);
@@ -139,6 +143,16 @@ int run_gpus(const Options& options) {
                    render_gaps(terminal, gaps) +
                    (code == kExitFine ? "" : "\n`gpunode doctor` names the cause.\n"),
                code);
+}
+
+}  // namespace
+
+void declare_gpus(Arguments program) {
+  const auto options = std::make_shared<Options>();
+  const Arguments command =
+      program.command("gpus", "List the GPUs", [options] { return run_gpus(*options); });
+  declare_node(command, options->node);
+  declare_output(command, options->json);
 }
 
 }  // namespace gpunode

@@ -1,14 +1,29 @@
 #include "cli/observe.h"
 
+#include <climits>
+
 #include "base/format.h"
 
 namespace gpunode {
 
-Target target_of(const Options& options) {
-  return {.pid = options.pid, .container = options.container, .pod = options.pod};
+void declare_target(Arguments command, Target& target) {
+  const Flag pod = command.text("--pod", "[NS/]NAME", target.pod, "Examine this pod, and the node under it");
+  const Flag container =
+      command
+          .text("--container", "ID|NAME", target.container, "Examine this container, and the node under it")
+          .excludes(pod);
+  const auto take_pid = [&target](const std::string& text) {
+    const int64_t pid = to_integer(text).value_or(0);
+    if (pid <= 0 || pid > INT_MAX) return fmt::format("'{}' is not a process id", text);
+    target.pid = static_cast<int>(pid);
+    return std::string();
+  };
+  command.custom("--pid", "N", take_pid, "Examine what this process sees, and the node under it")
+      .excludes(pod)
+      .excludes(container);
 }
 
-Result<Snapshot> observe(const Options& options, Scope scope) {
+Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target) {
   const Result<Host> host = Host::open(options.root);
   if (!host) return fail("--root " + host.error().message);
   if (options.root != "/" && !host->exists("/proc") && !host->exists("/sys")) {
@@ -17,9 +32,8 @@ Result<Snapshot> observe(const Options& options, Scope scope) {
   }
   Snapshot snapshot = collect({.root = options.root,
                                .driver_root = options.driver_root,
-                               .target = target_of(options),
+                               .target = target,
                                .scope = scope,
-                               .holders = options.holders,
                                .timeout = std::chrono::duration<double>(options.timeout_seconds)});
   if (snapshot.target.not_found) return fail(snapshot.target.problem);
   return snapshot;

@@ -5,9 +5,11 @@
 
 namespace gpunode {
 
-Target target_of(const Options& options);
+// --pod, --container and --pid.
+void declare_target(Arguments command, Target& target);
+
 // Looks at the node that the options name. An error is the user's: a wrong root, or a target that is not
 // there.
-[[nodiscard]] Result<Snapshot> observe(const Options& options, Scope scope);
+[[nodiscard]] Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target = {});
 
 }  // namespace gpunode

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
+#include <vector>
 
-#include "base/text.h"
+#include "cli/arguments.h"
 
 namespace gpunode {
 
@@ -13,20 +12,16 @@ constexpr int kExitProblem = 1;
 constexpr int kExitUsage = 2;
 constexpr int kExitUnknown = 3;
 
-// The command line, parsed. Each command reads the fields that it has flags for.
-struct Options {
+// The flags that most commands share.
+struct NodeOptions {
   std::string root = "/";
   std::string driver_root;
   double timeout_seconds = 10;
-  bool json = false;
-
-  std::optional<int> pid;
-  std::string container, pod;
-  std::string from;  // doctor: a snapshot to read
-  std::string file;  // snapshot: where to write
-  Strings words;     // explain
-  bool holders = false, watch = false;
-  double interval_seconds = 1;
 };
+
+// --root, --driver-root and --timeout.
+std::vector<Flag> declare_node(Arguments command, NodeOptions& options);
+// --output text|json.
+void declare_output(Arguments command, bool& json);
 
 }  // namespace gpunode

@@ -14,6 +14,16 @@
 namespace gpunode {
 namespace {
 
+struct Options {
+  NodeOptions node;
+  bool holders = false, watch = false, json = false;
+  double interval_seconds = 1;
+
+  [[nodiscard]] Result<Snapshot> look() const {
+    return observe(node, holders ? Scope::holders : Scope::processes);
+  }
+};
+
 void pause_for(const Options& options) {
   std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
 }
@@ -21,7 +31,7 @@ void pause_for(const Options& options) {
 // Into a pipe or a file, frames follow each other: as text, or as one line of JSON each.
 int stream_frames(const Options& options) {
   for (;; pause_for(options)) {
-    const Result<Snapshot> snapshot = observe(options, Scope::processes);
+    const Result<Snapshot> snapshot = options.look();
     if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
     const PsView view(*snapshot, options.holders);
     const std::string frame = options.json ? to_json(ps_to_json(view), JsonStyle::one_line)
@@ -40,7 +50,7 @@ struct Feed {
 
   [[noreturn]] void run(const Options& options) {
     for (;; pause_for(options)) {
-      Result<Snapshot> snapshot = observe(options, Scope::processes);
+      Result<Snapshot> snapshot = options.look();
       const std::scoped_lock lock(guard);
       latest = std::move(snapshot);
       ::eventfd_write(wake.get(), 1);
@@ -72,16 +82,29 @@ std::string show_frames(const Options& options, Feed& feed) {
   ::_exit(problem.empty() ? kExitFine : print_error(problem, kExitUsage));
 }
 
-}  // namespace
-
 int run_ps(const Options& options) {
   if (options.watch && (options.json || ::isatty(STDOUT_FILENO) == 0)) return stream_frames(options);
   if (options.watch) watch_on_screen(options);
-  const Result<Snapshot> snapshot = observe(options, Scope::processes);
+  const Result<Snapshot> snapshot = options.look();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const PsView view(*snapshot, options.holders);
   return options.json ? print_json(ps_to_json(view), view.exit_code())
                       : print(render_ps(Terminal::detect(), view, false), view.exit_code());
+}
+
+}  // namespace
+
+void declare_ps(Arguments program) {
+  const auto options = std::make_shared<Options>();
+  Arguments command = program.command("ps", "List who uses each GPU: pod, container, Slurm job or unit",
+                                      [options] { return run_ps(*options); });
+  command.flag("--holders", options->holders,
+               "Also list everything that keeps a device open, and so blocks a reset or reload");
+  const Flag watch = command.flag("--watch", options->watch, "Keep the view up to date; q ends it");
+  command.seconds("--interval", options->interval_seconds, "Time between two updates (default: 1)")
+      .needs(watch);
+  declare_node(command, options->node);
+  declare_output(command, options->json);
 }
 
 }  // namespace gpunode

@@ -1,3 +1,5 @@
+#include <memory>
+
 #include "base/documents.h"
 #include "base/file.h"
 #include "cli/commands.h"
@@ -6,14 +8,33 @@
 #include "snapshot/snapshot_file.h"
 
 namespace gpunode {
+namespace {
+
+struct Options {
+  NodeOptions node;
+  Target target;
+  std::string file, format;
+};
 
 int run_snapshot(const Options& options) {
-  const Result<Snapshot> snapshot = observe(options, Scope::everything);
+  const Result<Snapshot> snapshot = observe(options.node, Scope::everything, options.target);
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const std::string text = to_json(snapshot_to_tree(*snapshot)) + "\n";
   if (options.file.empty() || options.file == "-") return print(text, kExitFine);
   const Result<void> written = write_atomically(options.file, text);
   return written ? kExitFine : print_error(written.error().message, kExitUsage);
+}
+
+}  // namespace
+
+void declare_snapshot(Arguments program) {
+  const auto options = std::make_shared<Options>();
+  Arguments command = program.command("snapshot", "Write all that doctor looks at, as JSON without secrets",
+                                      [options] { return run_snapshot(*options); });
+  command.text("FILE", "", options->file, "Where to write it (default: standard output)");
+  declare_target(command, options->target);
+  declare_node(command, options->node);
+  command.choice("-o,--output", {"json"}, options->format, "A snapshot is always JSON");
 }
 
 }  // namespace gpunode

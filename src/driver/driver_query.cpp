@@ -101,11 +101,11 @@ class Attempt {
               .call = "an earlier gpunode run's call",
               .detail = "so far; that worker cannot be killed, and no other was started"};
     }
-    const double seconds = std::chrono::duration<double>(silence_).count();
-    return {.kind = std::string(DriverFault::kHung),
-            .call = call,
-            .detail = fmt::format("in {:.1f} s{}", seconds,
-                                  ending_.lingers ? ", and its caller cannot be killed" : "")};
+
+    return {
+        .kind = std::string(DriverFault::kHung),
+        .call = call,
+        .detail = ending_.lingers ? "by its deadline, and its caller cannot be killed" : "by its deadline"};
   }
 
   DriverState state_;

@@ -19,6 +19,8 @@ constexpr double kDriverShare = 0.8;
 // Even after a driver that used up its time, there is this much to find out who holds it.
 constexpr std::chrono::milliseconds kLeastTimeForUsers{300};
 
+bool lists_processes(Scope scope) { return scope == Scope::processes || scope == Scope::holders; }
+
 std::string why_not_ask_driver(const Snapshot& snapshot) {
   const DriverFiles& files = *snapshot.driver_files;
   const KernelModule& module = *snapshot.module;
@@ -83,7 +85,7 @@ class Collector {
         job_{.root = request.root,
              .driver_root = request.driver_root,
              .target = request.target,
-             .only_driver = request.scope == Scope::processes} {
+             .only_driver = lists_processes(request.scope)} {
     snapshot_.target = request.target;
   }
 
@@ -135,11 +137,11 @@ class Collector {
     const DriverRequest question{.root = request_->root,
                                  .nvml = files.nvml,
                                  .cuda = files.cuda_version == files.nvml_version ? files.cuda : "",
-                                 .health = request_->scope != Scope::processes,
-                                 .process_utilization = request_->scope == Scope::processes,
+                                 .health = !lists_processes(request_->scope),
+                                 .process_utilization = lists_processes(request_->scope),
                                  .start_cuda = everything && can_start_cuda(snapshot_)};
     DriverState driver{.not_asked = why_not_ask_driver(snapshot_)};
-    const bool read_proc = snapshot_.module->loaded && request_->scope != Scope::processes;
+    const bool read_proc = snapshot_.module->loaded && !lists_processes(request_->scope);
     if (snapshot_.module.known() && !snapshot_.module->loaded)
       snapshot_.driver_proc = Fact<DriverProc>::absent();
     {
@@ -153,7 +155,7 @@ class Collector {
   }
 
   void find_users() {
-    const bool for_ps = request_->scope == Scope::processes;
+    const bool for_ps = lists_processes(request_->scope);
     if (nvml_pids_are_visible(snapshot_)) {
       for (const Gpu& gpu : snapshot_.driver.gpus) {
         for (const GpuProcess& process : *gpu.processes) job_.pids.push_back(process.pid);
@@ -163,7 +165,7 @@ class Collector {
     }
     // Outside the host's PID namespace NVML's list is not to be relied on, and open devices fill in.
     const bool list_is_partial = snapshot_.system->host_pid_namespace == false;
-    job_.holders = request_->holders || (for_ps ? list_is_partial : needs_holders(snapshot_));
+    job_.holders = request_->scope == Scope::holders || (for_ps ? list_is_partial : needs_holders(snapshot_));
     job_.live_pods = for_ps;
     if (!job_.holders) snapshot_.holders = Fact<Holders>::absent();
     if (job_.pids.empty() && !job_.holders && !for_ps) {

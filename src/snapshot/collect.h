@@ -13,13 +13,14 @@ enum class Scope : uint8_t {
   everything,  // for doctor and snapshot
   gpus,
   processes,  // its cost follows the GPU processes, not the node's
+  holders,    // those, and whatever has a device open
 };
 
 struct CollectRequest {
   std::string root = "/", driver_root;
   Target target;
   Scope scope = Scope::everything;
-  bool holders = false;
+
   std::chrono::duration<double> timeout{10};
 };
 

@@ -1,0 +1,104 @@
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/build_version.h"
+#include "base/format.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+
+namespace gpunode {
+namespace {
+
+// "gpunode cdi generate"
+std::string chosen_words(const CLI::App& app) {
+  return app.get_name() +
+         (app.get_subcommands().empty() ? "" : " " + chosen_words(*app.get_subcommands().front()));
+}
+
+}  // namespace
+
+Flag Flag::excludes(Flag other) { return Flag(option_->excludes(other.option_)); }
+Flag Flag::needs(Flag other) { return Flag(option_->needs(other.option_)); }
+Flag Flag::required() { return Flag(option_->required()); }
+Flag Flag::from_environment(const std::string& variable) { return Flag(option_->envname(variable)); }
+Flag Flag::hidden() { return Flag(option_->group("")); }
+
+Arguments Arguments::command(const std::string& name, const std::string& description, const Action& action) {
+  CLI::App* command = app_->require_subcommand(0, 1)->add_subcommand(name, description);
+  if (action) command->callback([chosen = chosen_, action] { *chosen = action; });
+  return {*command, *chosen_};
+}
+
+Flag Arguments::flag(const std::string& names, bool& value, const std::string& help) {
+  return Flag(app_->add_flag(names, value, help));
+}
+
+Flag Arguments::custom(const std::string& names, const std::string& type, const Taker& take,
+                       const std::string& help) {
+  CLI::Option* option =
+      app_->add_option(names, CLI::callback_t([](const CLI::results_t&) { return true; }), help);
+  return Flag(option->type_name(type)->check(
+      CLI::Validator([take](const std::string& text) { return take(text); }, "")));
+}
+
+Flag Arguments::text(const std::string& names, const std::string& type, std::string& value,
+                     const std::string& help) {
+  const auto take = [&value](const std::string& text) {
+    value = text;
+    return text.empty() ? "the value is empty" : "";
+  };
+  return custom(names, type, take, help);
+}
+
+Flag Arguments::list(const std::string& names, const std::string& type, Strings& values,
+                     const std::string& help) {
+  const auto take = [&values](const CLI::results_t& words) {
+    values = words;
+    return true;
+  };
+  CLI::Option* option = app_->add_option(names, CLI::callback_t(take), help)->type_name(type);
+  return Flag(option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+                  ->expected(1, names.starts_with('-') ? 1 : -1)
+                  ->allow_extra_args(!names.starts_with('-')));
+}
+
+Flag Arguments::choice(const std::string& names, const Strings& choices, std::string& value,
+                       const std::string& help) {
+  const auto take = [&value, choices](const std::string& text) {
+    value = text;
+    return has(choices, text) ? "" : fmt::format("'{}' is not one of {}", text, join(choices));
+  };
+  return custom(names, join(choices, "|"), take, help);
+}
+
+Flag Arguments::seconds(const std::string& names, double& value, const std::string& help) {
+  const auto take = [&value](const std::string& text) {
+    const bool fits = CLI::detail::lexical_cast(text, value) && value >= 0.1 && value <= 86400;
+    return fits ? "" : fmt::format("'{}' is not a number of seconds from 0.1 to 86400", text);
+  };
+  return custom(names, "SECONDS", take, help);
+}
+
+int print_version() { return print(fmt::format("gpunode {}\n", build_version()), kExitFine); }
+
+int run_program(const Program& program, int argc, char** argv) {
+  CLI::App app(program.description, program.name);
+  app.set_version_flag("--version", "", "Print the version");
+  app.footer(
+      "Exit codes: 0 fine or warnings only, 1 a problem was found, 2 bad usage or input, 3 could not tell.");
+  Arguments::Action chosen;
+  program.declare({app, chosen});
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForVersion&) {
+    return print_version();
+  } catch (const CLI::CallForHelp&) {
+    return print(app.help(), kExitFine);
+  } catch (const CLI::ParseError& error) {
+    return print_error(fmt::format("{}. See `{} --help`.", error.what(), chosen_words(app)), kExitUsage);
+  }
+  return chosen ? chosen() : print(app.help(), kExitUsage);
+}
+
+}  // namespace gpunode

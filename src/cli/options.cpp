@@ -1,0 +1,25 @@
+#include "cli/options.h"
+
+#include "base/format.h"
+
+namespace gpunode {
+
+std::vector<Flag> declare_node(Arguments command, NodeOptions& options) {
+  return {
+      command.text("--root", "DIR", options.root, "Where the node's files are: /host in a pod (default: /)"),
+      command.text("--driver-root", "DIR", options.driver_root,
+                   "The driver's folder under the root (default: found by itself)"),
+      command.seconds(
+          "--timeout", options.timeout_seconds,
+          fmt::format("Time allowed for the whole command (default: {})", options.timeout_seconds))};
+}
+
+void declare_output(Arguments command, bool& json) {
+  const auto take = [&json](const std::string& format) {
+    json = format == "json";
+    return json || format == "text" ? "" : fmt::format("'{}' is neither text nor json", format);
+  };
+  command.custom("-o,--output", "text|json", take, "Output format (default: text)");
+}
+
+}  // namespace gpunode
