@@ -6,16 +6,12 @@ option(GPUNODE_TESTS "Build the simulator and the tests" ON)
 option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Compiler.cmake)
-# When it optimises, GCC 12 reports this for correct uses of std::optional.
-add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<CONFIG:Debug>>>:-Wno-maybe-uninitialized>)
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
 include(cmake/Packaging.cmake)
 
 if(GPUNODE_TESTS)
   enable_testing()
-  if(EXISTS ${PROJECT_SOURCE_DIR}/sim/CMakeLists.txt)
-    add_subdirectory(sim)
-  endif()
+  add_subdirectory(sim)
   add_subdirectory(tests)
 endif()

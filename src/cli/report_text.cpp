@@ -62,7 +62,9 @@ std::string render_evidence(const Terminal& terminal, const std::vector<Evidence
   const size_t column = kIndent + width + 3;
   std::string out;
   for (size_t at = 0; at < shown; ++at) {
-    const std::string start = margin(terminal, "seen", at == 0) + printable(evidence[at].source);
+    const bool repeats = at > 0 && evidence[at].source == evidence[at - 1].source;
+    const std::string start =
+        margin(terminal, "seen", at == 0) + (repeats ? "" : printable(evidence[at].source));
     out += display_width(start) + 3 <= column ? pad(start, column) : start + "\n" + std::string(column, ' ');
     out += terminal.wrap(evidence[at].observed, column) + "\n";
   }
@@ -87,8 +89,10 @@ std::string render_fix(const Terminal& terminal, const std::vector<FixStep>& ste
 
 std::string render_finding(const Terminal& terminal, const Finding& finding) {
   const std::string label = fmt::format("{}[{}]:", name_of(finding.severity), finding.id);
-  std::string out =
-      fmt::format("\n{} {}\n", terminal.paint(tone_of(finding.severity), label), printable(finding.summary));
+  // Wrapped as if it began at the margin, so that further lines hang there.
+  const std::string headline = terminal.wrap(label + " " + finding.summary, 2);
+  std::string out = fmt::format("\n{}{}\n", terminal.paint(tone_of(finding.severity), label),
+                                headline.substr(label.size()));
   const auto is_shown = [&](const std::string& subject) {
     return std::ranges::any_of(finding.evidence,
                                [&](const Evidence& one) { return contains(one.source, subject); }) ||

@@ -133,6 +133,10 @@ void incomplete(const Node& node, const CdiSpec& spec, Findings& out) {
 void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
   const std::string_view first = first_release_with_cdi(engine.kind, Version(spec.version));
   const Version version(engine.version);
+  if (reads_cdi(engine) && !contains(engine.version, ".") && Version(spec.version) > Version("0.5.0")) {
+    out.unchecked("cdi", fmt::format("{} has cdiVersion {}, and the version of {} is not known", spec.path,
+                                     spec.version, engine.kind));
+  }
   const bool has_any_cdi = version >= Version(first_release_with_cdi(engine.kind, Version("0.3.0")));
   if (!reads_cdi(engine) || !contains(engine.version, ".") || !has_any_cdi || version >= Version(first) ||
       !priority_of(spec, engine.config.cdi_folders))

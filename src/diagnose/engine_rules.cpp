@@ -197,8 +197,7 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
   const bool is_live = engine.nvidia_handler_last_used >= engine.started;
   const bool default_is_not =
       engine.config.defaults_to_nvidia() && std::ranges::any_of(victims, [&](const ExaminedContainer* one) {
-        return one->container.sandbox_started.value_or(one->container.started.value_or(0)) >=
-               std::max(engine.started, newer->modified);
+        return one->container.handler_chosen() >= std::max(engine.started, newer->modified);
       });
   const bool reloaded = engine.nvidia_handler_last_used >= newer->modified && engine.kind != "containerd";
   if ((is_live && (!default_is_not || reloaded)) || (victims.empty() && has_working_container(node, engine)))
@@ -221,8 +220,7 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
 void older_than_handler(const Node& node, const Engine& engine, const ExaminedContainer& victim,
                         Findings& out) {
   const Container& container = victim.container;
-  const std::optional<int64_t> created =
-      container.sandbox_started ? container.sandbox_started : container.started;
+  const std::optional<int64_t> created = container.handler_chosen();
   if (!created || !engine.config.defaults_to_nvidia() || is_nvidia_binary(container.handler.value_or("")))
     return;
   int64_t in_force = engine.started;
@@ -230,23 +228,17 @@ void older_than_handler(const Node& node, const Engine& engine, const ExaminedCo
     if (file.names_nvidia && engine.kind != "containerd")
       in_force = std::max(in_force, file.modified);  // these reload
   }
-  // Docker keeps a container's runtime across restarts, so its age says nothing.
-  const bool kept_runtime = engine.kind == "docker" && !container.owner.is_pod();
-  if (*created >= in_force && !kept_runtime) return;
-  const char* noun = container.owner.is_pod() ? "pod" : "container";
+  if (*created >= in_force) return;
   Draft& draft =
       out.raise(
              "container-predates-runtime", subject_of(victim),
-             *created < in_force
-                 ? fmt::format(
-                       "a {} was created before nvidia became {}'s default handler, and keeps the old one",
-                       noun, engine.label())
-                 : "a container was created with another runtime than Docker's default, nvidia, and keeps it")
+             fmt::format("a {} was created before nvidia became {}'s default handler, and keeps the old one",
+                         container.owner.is_pod() ? "pod" : "container", engine.label()))
           .seen(engine.config.nvidia_handler()->file,
                 fmt::format("the default is {}, in force since {}", engine.config.default_handler,
                             format_time(in_force)))
           .seen(describe(victim),
-                fmt::format("{} {}", container.sandbox_started ? "its sandbox dates from" : "started",
+                fmt::format("{} {}", container.sandbox_started ? "its sandbox dates from" : "dates from",
                             format_time(*created)));
   add_victims(draft, node, {&victim});
 }

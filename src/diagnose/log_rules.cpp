@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/version.h"
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
 
@@ -34,6 +35,8 @@ bool is_ruled_out(const Node& node, const ExaminedContainer& examined, const std
                                [](const DeviceNode& one) { return (one.mode & 6U) == 6U; });
   if (id == "host-mount-collides") return !container.mounts_host_run && !container.owner.is_pod();
   if (id == "rootless-cgroup-denied") return container.owner.is_pod();
+  if (const Version image(container.variable("CUDA_VERSION")); id == "cuda-too-new" && image.known())
+    return image <= Version(node.driver_cuda());
   if (id == "gpu-not-requested") return container.wants_gpu;
   if (id == "driver-libs-not-injected" || id == "container-predates-runtime")
     return is_nvidia_binary(container.handler.value_or(""));
@@ -41,12 +44,17 @@ bool is_ruled_out(const Node& node, const ExaminedContainer& examined, const std
   return entry->layer == Layer::runtime && !log_may_decide(node, id);
 }
 
-std::string decide(const Node& node, const ExaminedContainer& examined, const LoggedError& error) {
+// The causes that remain, the likeliest first; none if the message is not enough to go on.
+Strings decide(const Node& node, const ExaminedContainer& examined, const LoggedError& error) {
   if (error.causes.empty()) return {};
-  if (error.decisive && log_may_decide(node, error.causes.front())) return error.causes.front();
+  if (error.decisive && log_may_decide(node, error.causes.front())) return {error.causes.front()};
   Strings left = error.causes;
   std::erase_if(left, [&](const std::string& id) { return is_ruled_out(node, examined, id); });
-  return left.size() == 1 && log_may_decide(node, left.front()) ? left.front() : "";
+  const bool within_the_container = std::ranges::all_of(
+      left, [](const std::string& id) { return find_entry(id)->layer >= Layer::container; });
+  const bool is_enough =
+      left.size() == 1 || (error.telling && within_the_container && examined.view.is_absent());
+  return !left.empty() && is_enough && log_may_decide(node, left.front()) ? left : Strings();
 }
 
 void judge(const Node& node, const ExaminedContainer& examined, Findings& out) {
@@ -63,12 +71,16 @@ void judge(const Node& node, const ExaminedContainer& examined, Findings& out) {
   }
   bool decided = false;
   for (const LoggedError& error : examined.errors) {
-    const std::string id = decide(node, examined, error);
-    if (id.empty()) continue;
+    const Strings causes = decide(node, examined, error);
+    if (causes.empty()) continue;
+    const std::string& id = causes.front();
     decided = true;
     const std::string& title = find_entry(id)->title;
     out.raise(id, subject_of(examined), fmt::format("{} failed: {}", describe(examined), title))
         .seen(error.source, error.text)
+        .note(causes.size() > 1 ? "This is the likeliest cause. The same message can come from " +
+                                      join({causes.begin() + 1, causes.end()}) + "."
+                                : "")
         .fill("namespace", container.owner.pod_namespace)
         .fill("pod", container.owner.pod_name)
         .fill("runtime", container.owner.engine);

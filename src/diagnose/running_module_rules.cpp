@@ -92,7 +92,9 @@ void device_nodes(const Node& node, Findings& out) {
   if (node.inside() || !node->module->nodes.known()) return;
   Strings needed = {"/dev/nvidiactl"};
   for (const ProcGpu& gpu : node->driver_proc->gpus) {
-    if (gpu.minor_number && !gpu.excluded) add_once(needed, fmt::format("/dev/nvidia{}", *gpu.minor_number));
+    const PciDevice* device = node.find_device(gpu.address);
+    const bool is_ours = !gpu.excluded && (device == nullptr || device->driver == "nvidia");
+    if (gpu.minor_number && is_ours) add_once(needed, fmt::format("/dev/nvidia{}", *gpu.minor_number));
   }
   if (node->module->uvm_loaded) needed.emplace_back("/dev/nvidia-uvm");
   const auto find = [&](const std::string& path) {

@@ -55,7 +55,8 @@ std::vector<SignatureMatch> match_signatures(std::string_view log) {
     const Signature& signature = all_signatures()[match.phrase];
     matches.push_back({.text = std::move(match.text),
                        .causes = signature.causes,
-                       .decisive = signature.strength == Strength::decisive});
+                       .decisive = signature.strength == Strength::decisive,
+                       .telling = signature.strength <= Strength::likely});
   }
   return matches;
 }

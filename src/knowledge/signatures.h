@@ -15,6 +15,7 @@ struct SignatureMatch {
   std::string text;       // the words that the signature matched, and nothing else from the line
   Strings causes;         // finding ids, the likeliest first
   bool decisive = false;  // the message alone settles causes[0]
+  bool telling = false;   // decisive or likely, as opposed to a message that often only follows from another
 };
 
 // Each signature of data/signatures.tsv that `log` holds, once.

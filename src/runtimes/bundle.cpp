@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <ctime>
 
 #include "base/documents.h"
 #include "base/format.h"
@@ -124,6 +125,12 @@ std::string engine_of(const Bundle& bundle, const Tree& notes) {
              : "podman";
 }
 
+std::optional<int64_t> parse_utc_time(const std::string& text) {
+  tm parts{};
+  return ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) != nullptr ? std::optional(::timegm(&parts))
+                                                                          : std::nullopt;
+}
+
 void read_docker_request(const Tree& settings, Container& container) {
   container.privileged |= settings["Privileged"].boolean().value_or(false);
   if (!container.handler && settings["Runtime"].is_text()) container.handler = settings["Runtime"].text();
@@ -233,6 +240,7 @@ Result<bool> add_docker_details(const Host& host, const std::string& data_folder
   if (!document) return fail(document.error());
   const Tree& state = (*document)["State"];
   container.owner.engine = "docker";
+  container.created = parse_utc_time((*document)["Created"].text());
   container.owner.container_name = trim((*document)["Name"].text(), "/");
   read_pod_names((*document)["Config"]["Labels"], container);
   if (container.source.empty()) container.source = folder + "/hostconfig.json";

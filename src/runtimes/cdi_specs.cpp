@@ -38,6 +38,8 @@ class SpecReader {
     }
     if (spec_.devices.empty()) spec_.error = "it defines no device";
     if (!contains(spec_.kind, "/")) spec_.error = "its kind is not of the form vendor/class";
+    if (Version(spec_.version).first() > 1)
+      spec_.error = fmt::format("there is no cdiVersion {}", spec_.version);
     if (!Version(spec_.version).known()) spec_.error = "it has no cdiVersion";
     if (!document.is_map()) spec_.error = document.is_null() ? "the file is empty" : "it is not a CDI spec";
     if (spec_.error.empty() && Version(spec_.newest_field_version) > Version(spec_.version)) {

@@ -7,6 +7,11 @@ Strings Container::visible_devices() const {
   return has(devices, "void") || has(devices, "none") ? Strings() : devices;
 }
 
+std::optional<int64_t> Container::handler_chosen() const {
+  if (sandbox_started) return sandbox_started;
+  return created ? created : started;
+}
+
 Environment keep_allowed(const Environment& environment) {
   constexpr size_t kLongestValue = 8192;
   Environment kept;

@@ -17,6 +17,7 @@ struct Container {
   std::string sandbox_id;
   std::optional<int> pid;  // while it runs
   std::optional<int64_t> started, sandbox_started;
+  std::optional<int64_t> created;      // Docker only; its containers outlive their processes
   std::optional<std::string> handler;  // the OCI runtime that it, or its sandbox, got; "" is the stock one
   std::string source;                  // the file that says so
 
@@ -32,13 +33,15 @@ struct Container {
   std::string start_error;
   Strings log_files;  // the newest first
   bool just_restarted = false;
-  GPUNODE_FIELDS(owner, pid, started, sandbox_started, handler, source, wants_gpu, allocated, delivery,
-                 cdi_devices, environment, privileged, rootless, devices_in_spec, has_legacy_hook,
+  GPUNODE_FIELDS(owner, pid, started, sandbox_started, created, handler, source, wants_gpu, allocated,
+                 delivery, cdi_devices, environment, privileged, rootless, devices_in_spec, has_legacy_hook,
                  mounts_host_run)
 
   [[nodiscard]] std::string variable(const std::string& name) const {
     return value_or_empty(environment, name);
   }
+  // When it got the runtime that it keeps, however often it restarts.
+  [[nodiscard]] std::optional<int64_t> handler_chosen() const;
   // NVIDIA_VISIBLE_DEVICES as a list; empty when it is unset, "void" or "none".
   [[nodiscard]] Strings visible_devices() const;
 };

@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
-#include "base/documents.h"
 #include "base/path.h"
 #include "runtimes/bundle.h"
 #include "runtimes/pods.h"
+#include "runtimes/start_errors.h"
 
 namespace gpunode {
 namespace {
@@ -22,7 +22,6 @@ class Lister {
     add_conmon_bundles();
     for (const Engine& engine : *sources_.engines) {
       if (engine.kind == "docker") add_docker(engine);
-      if (engine.kind == "containerd" && engine.pid) add_start_errors(engine);
     }
     add_enroot();
     return std::move(containers_);
@@ -53,8 +52,9 @@ class Lister {
     Result<Container> container = read_bundle(*host_, bundle, sources_.system->boot_time);
     if (!container) {
       note(container.error());
-    } else if (container->pid || (!container->owner.is_pod() && sources_.include_ended)) {
-      add(std::move(*container));  // what is left of a pod's container is found through its pod
+    } else if (container->pid ||
+               (container->owner.is_pod() ? !container->is_sandbox : sources_.include_ended)) {
+      add(std::move(*container));
     }
   }
 
@@ -100,25 +100,6 @@ class Lister {
       const bool is_news = *failing && is_recent(join_path(data, "containers/" + id + "/config.v2.json"));
       if (container.pid || (!container.owner.is_pod() && (is_news || sources_.include_ended)))
         add(std::move(unseen));
-    }
-  }
-
-  // A container that could not be started leaves no bundle and no log, only this, which names no pod.
-  void add_start_errors(const Engine& engine) {
-    constexpr int64_t kLongestBackOff = 600;
-    const std::string folder = engine.config.data_folder + "/io.containerd.grpc.v1.cri/containers";
-    for (const std::string& id : host_->list(folder).value_or(Strings())) {
-      const std::string path = join_path(folder, id + "/status");
-      if (by_id_.contains(id) ||
-          host_->stat(path).value_or(FileInfo()).modified + kLongestBackOff < sources_.system->now)
-        continue;
-      const Tree status = host_->read(path).and_then(parse_json).value_or(Tree());
-      if (status["Reason"].text() != "StartError" || !contains(status["Message"].text(), "nvidia-container"))
-        continue;
-      add({.owner = {.engine = "containerd", .container_id = id},
-           .source = path,
-           .wants_gpu = true,
-           .start_error = status["Message"].text()});
     }
   }
 
@@ -182,6 +163,7 @@ void read_request(Container& container) {
 std::vector<Container> list_containers(const ContainerSources& sources, Gaps& gaps) {
   std::vector<Container> containers = Lister(sources, gaps).list();
   complete_pods(sources, containers);
+  add_start_errors(sources, containers);
   for (Container& container : containers) read_request(container);
   return containers;
 }

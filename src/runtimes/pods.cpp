@@ -15,7 +15,8 @@ constexpr std::string_view kPodLogs = "/var/log/pods";
 struct Pod {
   Owner owner;
   std::optional<Container> sandbox;
-  std::map<std::string, size_t> running;  // places in the list, by container name
+  std::map<std::string, size_t> running;   // places in the list, by container name
+  std::map<std::string, Container> ended;  // those whose bundle is still there
   std::map<std::string, Allocation> allocations;
   int64_t last_start = 0;
 };
@@ -34,13 +35,22 @@ Strings newest_logs(const Host& host, const std::string& folder) {
   return paths;
 }
 
-std::map<std::string, Pod> group_by_pod(const ContainerSources& sources,
-                                        const std::vector<Container>& containers) {
+std::string key_of(const Owner& owner) { return owner.pod_uid.empty() ? owner.label() : owner.pod_uid; }
+
+std::map<std::string, Pod> group_by_pod(const ContainerSources& sources, std::vector<Container>& containers) {
   std::map<std::string, Pod> pods;
+  const auto has_ended = [](const Container& one) { return one.owner.is_pod() && !one.pid; };
+  for (const Container& container : containers) {
+    if (!has_ended(container)) continue;
+    Pod& pod = pods[key_of(container.owner)];
+    pod.owner = container.owner;
+    pod.ended[container.owner.container_name] = container;
+  }
+  std::erase_if(containers, has_ended);
   for (size_t at = 0; at < containers.size(); ++at) {
     const Container& container = containers[at];
     if (!container.owner.is_pod()) continue;
-    Pod& pod = pods[container.owner.pod_uid.empty() ? container.owner.label() : container.owner.pod_uid];
+    Pod& pod = pods[key_of(container.owner)];
     pod.owner = container.owner;
     if (container.is_sandbox) {
       pod.sandbox = container;
@@ -75,14 +85,15 @@ void add_stopped(const ContainerSources& sources, Pod& pod, std::vector<Containe
   Strings names =
       system_pod || sources.include_ended ? host.list(log_folder(pod.owner)).value_or(Strings()) : Strings();
   for (const auto& [name, allocation] : pod.allocations) add_once(names, name);
+  for (const auto& [name, ended] : pod.ended) add_once(names, name);
   if (names.empty() && pod.running.empty() && sources.include_ended) names.emplace_back();
   for (const std::string& name : names) {
     if (pod.running.contains(name)) continue;
-    Container container{.owner = pod.owner,
-                        .source = log_folder(pod.owner),
-                        .log_files = newest_logs(host, join_path(log_folder(pod.owner), name))};
+    Container container{.owner = pod.owner, .source = log_folder(pod.owner)};
     container.owner.container_id.clear();
     container.owner.container_name = name;
+    if (pod.ended.contains(name)) container = pod.ended.at(name);
+    container.log_files = newest_logs(host, join_path(log_folder(pod.owner), name));
     const int64_t last_wrote = container.log_files.empty()
                                    ? 0
                                    : host.stat(container.log_files.front()).value_or(FileInfo()).modified;

@@ -20,7 +20,8 @@ void add_errors(std::string_view text, const std::string& source, std::vector<Lo
     errors.push_back({.source = source,
                       .text = std::move(match.text),
                       .causes = std::move(match.causes),
-                      .decisive = match.decisive});
+                      .decisive = match.decisive,
+                      .telling = match.telling});
   }
 }
 

@@ -36,8 +36,8 @@ struct Target {
 struct LoggedError {
   std::string source, text;
   Strings causes;
-  bool decisive = false;
-  GPUNODE_FIELDS(source, text, causes, decisive)
+  bool decisive = false, telling = false;
+  GPUNODE_FIELDS(source, text, causes, decisive, telling)
 };
 
 struct ExaminedContainer {

@@ -145,3 +145,16 @@ named-pod-is-judged-without-its-neighbours:
   node: {containers: [{}, {name: too-new, gpus: [1], cuda: "13.0"}]}
   args: *target
   resembles: [cuda-too-new]
+
+crash-loop-on-error-803-while-the-node-is-sound:
+  node:
+    containers:
+      - state: crash-looping
+        log: ["RuntimeError: Error 803: system has unsupported display driver / cuda driver combination"]
+  finds: cuda-compat-unusable
+  says: [likeliest, image-ships-driver-libs]
+crash-loop-on-an-insufficient-driver-under-the-nvidia-handler:
+  node:
+    containers:
+      - {state: crash-looping, cuda: "13.0", log: ["CUDA driver version is insufficient for CUDA runtime version"]}
+  finds: cuda-too-new
