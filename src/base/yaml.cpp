@@ -1,5 +1,6 @@
 #include <yaml.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/documents.h"
@@ -53,7 +54,7 @@ Tree scalar_of(const Event& event) {
 
 class Reader {
  public:
-  explicit Reader(const std::string& text) {
+  explicit Reader(const std::string& text) : text_(text) {
     yaml_parser_initialize(&parser_);
     set_input(parser_, text);
   }
@@ -84,10 +85,18 @@ class Reader {
     return fail(fmt::format("line {}, column {}: {}", mark.line + 1, mark.column + 1, cause));
   }
 
+  // For a byte that is not text, libyaml gives only an offset.
+  [[nodiscard]] yaml_mark_t problem_mark() const {
+    if (parser_.error != YAML_READER_ERROR) return parser_.problem_mark;
+    const std::string_view before = text_.substr(0, parser_.problem_offset);
+    return {.line = static_cast<size_t>(std::ranges::count(before, '\n')),
+            .column = before.size() - (before.rfind('\n') + 1)};
+  }
+
   Result<Event> next() {
     yaml_event_t raw{};
     if (yaml_parser_parse(&parser_, &raw) == 0) {
-      return refuse(parser_.problem_mark, parser_.problem != nullptr ? parser_.problem : "invalid YAML");
+      return refuse(problem_mark(), parser_.problem != nullptr ? parser_.problem : "invalid YAML");
     }
     mark_ = raw.start_mark;
     Event event = copy_of(raw);
@@ -144,6 +153,7 @@ class Reader {
     }
   }
 
+  std::string_view text_;
   yaml_parser_t parser_{};
   yaml_mark_t mark_{};
   std::map<std::string, Anchored> anchors_;

@@ -125,7 +125,9 @@ void KernelLogParser::add_record(std::string_view record) {
 void KernelLogParser::add_line(std::string_view line, std::optional<int64_t> since_boot) {
   std::optional<KernelEvent> found = parse_xid(line);
   if (!found) {
-    if (std::string gpu = contains(line, ":00") ? address_in(line) : ""; !gpu.empty()) {
+    // An NVSwitch's lines have an address too.
+    const bool may_name_gpu = contains(line, ":00") && !contains(line, "nvswitch");
+    if (std::string gpu = may_name_gpu ? address_in(line) : ""; !gpu.empty()) {
       last_gpu_ = std::move(gpu);
       last_gpu_line_ = line_;
     }
