@@ -1,0 +1,70 @@
+#include "base/file.h"
+
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "base/stuck_marker.h"
+#include "support/scratch_root.h"
+
+namespace gpunode {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(WriteAtomically, KeepsTheModeAndALinkToTheFile) {
+  const ScratchRoot root;
+  root.write("/file", "old");
+  root.link("/link", "file");
+  fs::permissions(root.real("/file"), fs::perms{0640});
+  ASSERT_TRUE(write_atomically(root.real("/link"), "new"));
+  EXPECT_EQ(read_input(root.real("/file"), 10).value(), "new");
+  EXPECT_TRUE(fs::is_symlink(root.real("/link")));
+  EXPECT_EQ(fs::status(root.real("/file")).permissions(), fs::perms{0640});
+}
+
+TEST(WriteAtomically, AFailedWriteLeavesTheOldFileAndNothingElse) {
+  const ScratchRoot root;
+  root.write("/file", "old");
+  rlimit usual{};
+  ::getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit four_bytes{.rlim_cur = 4, .rlim_max = usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ::setrlimit(RLIMIT_FSIZE, &four_bytes);
+  const Result<void> written = write_atomically(root.real("/file"), "more than four bytes");
+  ::setrlimit(RLIMIT_FSIZE, &usual);
+  std::ignore = std::signal(SIGXFSZ, handler);
+  EXPECT_EQ(code_of(written), EFBIG);
+  EXPECT_EQ(read_input(root.real("/file"), 10).value(), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(root.real()), {}), 1);
+}
+
+TEST(ReadInput, StopsAtItsLimitAndWaitsForNoWriter) {
+  const ScratchRoot root;
+  root.write("/file", "12345");
+  EXPECT_EQ(code_of(read_input(root.real("/file"), 5)), 0);
+  EXPECT_EQ(code_of(read_input(root.real("/file"), 4)), EFBIG);
+  ASSERT_EQ(::mkfifo(root.real("/fifo").c_str(), 0600), 0);
+  EXPECT_EQ(read_input(root.real("/fifo"), 5).value(), "");
+}
+
+TEST(StuckMarker, LastsAsLongAsItsHolderAndCoversOneJobOnOneRoot) {
+  const ScratchRoot root;
+  root.link("/alias", ".");
+  root.write("/other/file", "");
+  const std::string key = exclusive_key("driver", root.real());
+  {
+    const UniqueFd marker = new_stuck_marker();
+    EXPECT_FALSE(is_marked_stuck(key));
+    mark_stuck(marker, key);
+    EXPECT_TRUE(is_marked_stuck(exclusive_key("driver", root.real("/alias"))));
+    EXPECT_FALSE(is_marked_stuck(exclusive_key("driver", root.real("/other"))));
+    EXPECT_FALSE(is_marked_stuck(exclusive_key("users", root.real())));
+  }
+  EXPECT_FALSE(is_marked_stuck(key));
+}
+
+}  // namespace
+}  // namespace gpunode
