@@ -18,8 +18,8 @@ run: all
 
 test: package
 	@scripts/setup test containers
-	$(call build,dev)
-	scripts/test build/dev unit cli e2e
+	$(call build,release)
+	scripts/test build/release unit cli e2e
 
 asan:
 	@scripts/setup build test

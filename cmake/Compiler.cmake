@@ -32,3 +32,15 @@ if(GPUNODE_SANITIZE)
 else()
   target_link_options(gpunode_options INTERFACE -static-libstdc++ -static-libgcc)
 endif()
+
+# precompile(TARGET GROUP HEADER...): the targets of a group share what the first of them precompiled.
+function(precompile target group)
+  get_property(owner GLOBAL PROPERTY precompiled_${group})
+  if(GPUNODE_PRECOMPILE AND owner)
+    target_precompile_headers(${target} REUSE_FROM ${owner})
+  elseif(GPUNODE_PRECOMPILE)
+    target_precompile_headers(${target} PRIVATE <algorithm> <array> <chrono> <functional> <map> <memory> <optional>
+                              <string> <variant> <vector> <fmt/core.h> <tl/expected.hpp> ${ARGN})
+    set_property(GLOBAL PROPERTY precompiled_${group} ${target})
+  endif()
+endfunction()

@@ -1111,7 +1111,7 @@
   avoid: Giving workloads the host's PID namespace.
   fix:
     - text: Look from the node.
-      command: nvidia-smi --query-compute-apps=pid,process_name,used_memory --format=csv
+      command: sudo gpunode ps
 
 # workload
 
@@ -1199,6 +1199,17 @@
   fix:
     - text: Remove the field from the counter file for nodes with this GPU, and restart the exporter.
 
+- id: cuda-visible-devices-wrong
+  layer: workload
+  severity: warning
+  title: CUDA_VISIBLE_DEVICES names a GPU that the container does not have
+  cause: >-
+    Inside a container, CUDA numbers the container's own GPUs from 0, whatever their numbers on the node. An index
+    taken from the node then names nothing, and CUDA sees no GPU at all.
+  confirm: nvidia-smi lists a GPU in the container, CUDA finds none, and it does once the variable is unset.
+  fix:
+    - text: Unset CUDA_VISIBLE_DEVICES in the container, or count from 0. The runtime has already chosen its GPUs.
+
 - id: shm-too-small
   layer: workload
   severity: warning
@@ -1235,7 +1246,7 @@
     GPU or the driver instead.
   fix:
     - text: See who holds the memory.
-      command: nvidia-smi --query-compute-apps=pid,process_name,used_memory --format=csv
+      command: sudo gpunode ps
     - text: If it is the program itself, lower its batch size or precision, or spread it over more GPUs.
 
 - id: application-fault

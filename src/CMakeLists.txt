@@ -4,6 +4,7 @@ function(add_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_library(gpunode_${name} STATIC ${sources})
   target_link_libraries(gpunode_${name} PUBLIC gpunode_options ${ARG_USES})
+  precompile(gpunode_${name} product)
 endfunction()
 
 add_folder(base USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} Threads::Threads)

@@ -122,8 +122,48 @@ bool read(const Tree& tree, T& out, Mismatch& mismatch) {
 
 }  // namespace codec_detail
 
+// Fields that have their default need not travel to a reader that starts from the same defaults.
+enum class Defaults : uint8_t { written, left_out };
+
 template <class T>
-Tree encode(const T& value) {
+Tree encode(const T& value, Defaults defaults = Defaults::written);
+
+namespace codec_detail {
+
+template <class T>
+bool is_default(const T& field, const T& initial) {
+  if constexpr (std::integral<T> || std::same_as<T, std::string>) {
+    return field == initial;
+  } else if constexpr (kIs<T, std::optional>) {
+    return !field && !initial;
+  } else if constexpr (kIs<T, std::vector> || kIs<T, std::map>) {
+    return field.empty() && initial.empty();
+  } else {
+    return false;
+  }
+}
+
+template <class T>
+void write_member(std::string_view name, const T& field, const T& initial, Defaults defaults, Tree& out) {
+  if (defaults == Defaults::written || !is_default(field, initial))
+    out.append(std::string(name), encode(field, defaults));
+}
+
+template <class T, size_t... Places>
+Tree write_struct(const T& value, Defaults defaults, std::index_sequence<Places...> /*places*/) {
+  static const T initial{};
+  Tree out = Tree::object();
+  std::string_view names = T::kFieldNames;
+  (write_member(next_name(names), std::get<Places>(value.fields()), std::get<Places>(initial.fields()),
+                defaults, out),
+   ...);
+  return out;
+}
+
+}  // namespace codec_detail
+
+template <class T>
+Tree encode(const T& value, Defaults defaults) {
   using codec_detail::kIs;
   if constexpr (std::same_as<T, bool> || std::same_as<T, std::string>) {
     return value;
@@ -132,27 +172,21 @@ Tree encode(const T& value) {
     if (std::cmp_less(value, -codec_detail::kLargestNumber)) return -codec_detail::kLargestNumber;
     return value;
   } else if constexpr (kIs<T, std::optional>) {
-    return value ? encode(*value) : Tree();
+    return value ? encode(*value, defaults) : Tree();
   } else if constexpr (kIs<T, Fact>) {
     if (value.is_unreadable()) return Tree::object({{"unreadable", value.reason()}});
-    return value.known() ? encode(*value) : Tree();
+    return value.known() ? encode(*value, defaults) : Tree();
   } else if constexpr (kIs<T, std::vector>) {
     Tree out = Tree::List();
-    for (const auto& item : value) out.push(encode(item));
+    for (const auto& item : value) out.push(encode(item, defaults));
     return out;
   } else if constexpr (kIs<T, std::map>) {
     Tree out = Tree::object();
-    for (const auto& [key, item] : value) out.append(key, encode(item));
+    for (const auto& [key, item] : value) out.append(key, encode(item, defaults));
     return out;
   } else {
-    Tree out = Tree::object();
-    std::string_view names = T::kFieldNames;
-    std::apply(
-        [&](const auto&... field) {
-          (out.append(std::string(codec_detail::next_name(names)), encode(field)), ...);
-        },
-        value.fields());
-    return out;
+    return codec_detail::write_struct(
+        value, defaults, std::make_index_sequence<std::tuple_size_v<decltype(value.fields())>>());
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <charconv>
 #include <ctime>
 
@@ -115,12 +116,14 @@ Views split(std::string_view text, char separator) {
 }
 
 Views words(std::string_view text, std::string_view separators) {
-  std::array<bool, 256> separates{};
-  for (const char c : separators) separates.at(static_cast<unsigned char>(c)) = true;
+  std::bitset<256> separates;
+  for (const char c : separators) separates[static_cast<unsigned char>(c)] = true;
   Views parts;
   size_t start = 0;
   for (size_t at = 0; at <= text.size(); ++at) {
-    if (at < text.size() && !separates.at(static_cast<unsigned char>(text[at]))) continue;
+    if (separators.size() == 1) at = std::min(text.find(separators.front(), at), text.size());
+    if (at < text.size() && !separates[static_cast<unsigned char>(text[at])]) continue;
+    if (parts.empty()) parts.reserve(8);
     if (at > start) parts.push_back(text.substr(start, at - start));
     start = at + 1;
   }

@@ -173,7 +173,7 @@ Result<Tree> begin_work(std::string_view job_name) {
   const rlimit no_core{.rlim_cur = 1, .rlim_max = 1};
   ::setrlimit(RLIMIT_CORE, &no_core);
   // An arena for each GPU's thread would reserve 64 MiB of address space apiece.
-  ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
+  ::mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
 
   Result<Tree> envelope = read_all(STDIN_FILENO, "request", kMaxMessageSize).and_then(parse_json);
   if (!envelope) return envelope;

@@ -95,6 +95,11 @@ int run_program(const Program& program, int argc, char** argv) {
     return print_version();
   } catch (const CLI::CallForHelp&) {
     return print(app.help(), kExitFine);
+  } catch (const CLI::ExtrasError&) {
+    const Strings extras = app.remaining(true);
+    return print_error(fmt::format("'{}' is not a command or flag here. See `{} --help`.",
+                                   extras.empty() ? "" : extras.front(), chosen_words(app)),
+                       kExitUsage);
   } catch (const CLI::ParseError& error) {
     return print_error(fmt::format("{}. See `{} --help`.", error.what(), chosen_words(app)), kExitUsage);
   }

@@ -127,7 +127,7 @@ int exit_code_of(const Snapshot& snapshot, const std::vector<Row>& rows) {
       snapshot.pci.known() && rows.empty() && !snapshot.system->wsl && !snapshot.system->tegra;
   const bool some_fails =
       std::ranges::any_of(snapshot.driver.gpus, [](const Gpu& gpu) { return gpu.fault.has_value(); });
-  if (none_at_all || some_fails) return kExitProblem;
+  if (none_at_all || some_fails || count_unlisted_gpus(snapshot) > 0) return kExitProblem;
   return snapshot.driver.gpus.empty() ? kExitUnknown : kExitFine;
 }
 

@@ -139,7 +139,9 @@ int PsView::exit_code() const {
     return snapshot->holders.known() && snapshot->holders->unreadable == 0 ? kExitFine : kExitUnknown;
   const bool all_listed =
       std::ranges::all_of(snapshot->driver.gpus, [](const Gpu& gpu) { return gpu.processes.known(); });
-  return !usage.empty() && all_listed && snapshot->users.known() ? kExitFine : kExitUnknown;
+  return !usage.empty() && all_listed && count_unlisted_gpus(*snapshot) == 0 && snapshot->users.known()
+             ? kExitFine
+             : kExitUnknown;
 }
 
 Tree ps_to_json(const PsView& view) {

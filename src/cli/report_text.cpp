@@ -120,9 +120,10 @@ std::string render_verdict(const Terminal& terminal, const Report& report) {
   if (errors > 0) parts.push_back(count_of(errors, "error"));
   if (warnings > 0) parts.push_back(count_of(warnings, "warning"));
   if (report.verdict == Verdict::unknown) parts.emplace_back("too little could be examined to tell");
-  if (parts.empty())
-    parts.emplace_back(report.unchecked.empty() ? "no problem found"
-                                                : "no problem found in what could be checked");
+  if (parts.empty()) {
+    parts.push_back(fmt::format("{}{}", report.findings.empty() ? "no problem found" : "no error or warning",
+                                report.unchecked.empty() ? "" : " in what could be checked"));
+  }
   constexpr std::array kTones = {Tone::green, Tone::yellow, Tone::yellow, Tone::red};
   const std::string more = errors + warnings > 0 ? fmt::format(" For the background: gpunode explain {}",
                                                                report.findings.front().id)

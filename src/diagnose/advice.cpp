@@ -82,6 +82,9 @@ FixStep drain(const Node& node, std::string_view reason) {
   if (find_kubelet(*node->services) != nullptr) {
     step.command = fmt::format("kubectl drain {} --ignore-daemonsets", shell_word(name));
   } else if (find_service(*node->services, "slurmd") != nullptr) {
+    step.text =
+        "Drain the node. The command returns at once: wait until its jobs have ended, and resume it "
+        "afterwards.";
     step.command = fmt::format("sudo scontrol update NodeName={} State=DRAIN Reason={}",
                                shell_word(cut(name, ".").first), reason);
   }
@@ -150,8 +153,8 @@ std::string managed_driver_hint(const Node& node) {
   const std::string& layout = node->driver_files->layout;
   const std::string& distribution = node->system->distribution;
   if (layout == "operator")
-    return "The GPU Operator installs this driver: change it in the ClusterPolicy, and read the driver pod's "
-           "log.";
+    return "The GPU Operator's nvidia-driver-daemonset pod installs this driver. Its log says what failed, "
+           "and driver.version in the ClusterPolicy chooses another.";
   if (layout == "gke" || distribution == "cos")
     return "The cluster's driver installer puts this driver here: change it there, and read its log.";
   if (layout == "runfile")
@@ -161,6 +164,14 @@ std::string managed_driver_hint(const Node& node) {
   if (layout == "talos" || distribution == "talos")
     return "Change the node's NVIDIA system extensions, and upgrade it.";
   return node->system->wsl ? "Under WSL2 the driver is installed in Windows, never in Linux." : "";
+}
+
+void drop_commands_that_cannot_run(const Node& node, Finding& finding) {
+  if (node->system->distribution != "talos") return;
+  for (FixStep& step : finding.fix) {
+    if (step.command == "sudo reboot") step.command = "talosctl reboot --nodes <this-node>";
+    if (!step.command.starts_with("kubectl") && !step.command.starts_with("talosctl")) step.command.clear();
+  }
 }
 
 void add_holders(Draft& draft, const Node& node) {

@@ -26,6 +26,9 @@ FixStep recreate(const ExaminedContainer& examined);
 // For a driver that no package manager put there: what to do in place of installing packages. Else "".
 std::string managed_driver_hint(const Node& node);
 
+// Talos has no shell: its steps are left in words, or given to talosctl.
+void drop_commands_that_cannot_run(const Node& node, Finding& finding);
+
 // Lists the processes that keep the devices open, if they were looked for.
 void add_holders(Draft& draft, const Node& node);
 // What the container was given and what it lacks, and why its CUDA version is not to blame.

@@ -244,9 +244,9 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
             "systemd drops device rules that it does not know of when it reloads. Programs that have a GPU "
             "open go on; new ones get \"Unknown Error\".")
         .fix(recreate(examined))
-        .fix(
-            "Keep it from coming back: ask for GPUs through CDI, or set PASS_DEVICE_SPECS=true on the device "
-            "plugin.")
+        .fix(fmt::format(
+            "Keep it from coming back: ask for GPUs through CDI{}.",
+            container.owner.is_pod() ? ", or set PASS_DEVICE_SPECS=true on the device plugin" : ""))
         .fix("Create the links that systemd needs, now and at every boot.",
              "sudo nvidia-ctk system create-dev-char-symlinks --create-all");
   }

@@ -30,8 +30,20 @@ void note_driver_gaps(const Snapshot& snapshot, Findings& out) {
 
 }  // namespace
 
+size_t count_unlisted_gpus(const Snapshot& snapshot) {
+  const size_t excluded =
+      static_cast<size_t>(std::ranges::count_if(snapshot.driver_proc->gpus, &ProcGpu::excluded));
+  const size_t bound = snapshot.module->bound_gpus.size();
+  return snapshot.driver.answered() && !snapshot.system->confined
+             ? bound - std::min(bound, snapshot.driver.gpus.size() + excluded)
+             : 0;
+}
+
 Gaps driver_gaps(const Snapshot& snapshot) {
   Findings findings;
+  if (const size_t unlisted = count_unlisted_gpus(snapshot); unlisted > 0) {
+    findings.unchecked("gpu", fmt::format("NVML does not list {} of the driver's GPUs", unlisted));
+  }
   note_driver_gaps(snapshot, findings);
   Gaps gaps = findings.gaps();
   gaps.insert(gaps.end(), snapshot.gaps.begin(), snapshot.gaps.end());

@@ -6,6 +6,8 @@
 // What could not be examined. None of it ever counts as a pass.
 namespace gpunode {
 
+// GPUs that the driver has, and that NVML does not list though nothing hides them.
+size_t count_unlisted_gpus(const Snapshot& snapshot);
 // For the commands that ask only the driver.
 Gaps driver_gaps(const Snapshot& snapshot);
 void note_gaps(const Node& node, Findings& out);

@@ -131,13 +131,17 @@ void gpu_modes(const Node& node, const Gpu& gpu, Findings& out) {
     out.unchecked("mig", subject + ": " + gpu.mig_instances.reason());
   if (gpu.compute_mode == nvml::kComputeExclusiveProcess || gpu.compute_mode == nvml::kComputeProhibited) {
     const bool prohibited = gpu.compute_mode == nvml::kComputeProhibited;
-    out.raise("compute-mode-exclusive", subject,
-              prohibited ? "a GPU admits no CUDA program"
-                         : "a GPU admits one process at a time; a second gets error 46")
-        .seen(subject,
-              fmt::format("compute mode {}; {} on it", prohibited ? "Prohibited" : "Exclusive_Process",
-                          count_of(gpu.processes->size(), "process")))
-        .fill("gpu", gpu.address);
+    Draft& draft = out.raise("compute-mode-exclusive", subject,
+                             prohibited ? "a GPU admits no CUDA program"
+                                        : "a GPU admits one process at a time; a second gets CUDA error 46")
+                       .seen(subject, fmt::format("compute mode {}; {} on it",
+                                                  prohibited ? "Prohibited" : "Exclusive_Process",
+                                                  count_of(gpu.processes->size(), "process")));
+    if (prohibited)
+      draft.as(Severity::warning)
+          .fix("Unless that is intended, go back to the default mode.",
+               "sudo nvidia-smi -i <gpu> -c DEFAULT");
+    draft.fill("gpu", gpu.address);
   }
   if (gpu.licensed == false) {
     out.raise("vgpu-unlicensed", subject,

@@ -56,11 +56,9 @@ bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
   return !engine.config.is_valid();
 }
 
-bool logged_confinement(const Node& node) {
-  return std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
-    return std::ranges::any_of(one.errors, [](const LoggedError& error) {
-      return has(error.causes, "engine-cannot-see-host-driver");
-    });
+bool some_container_logged(const Node& node, std::string_view id) {
+  return std::ranges::any_of(*node->containers, [&](const ExaminedContainer& one) {
+    return std::ranges::any_of(one.errors, [&](const LoggedError& error) { return has(error.causes, id); });
   });
 }
 
@@ -202,14 +200,15 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
   const bool reloaded = engine.nvidia_handler_last_used >= newer->modified && engine.kind != "containerd";
   if ((is_live && (!default_is_not || reloaded)) || (victims.empty() && has_working_container(node, engine)))
     return false;
+  const bool does_harm = !victims.empty() || some_container_logged(node, "runtime-restart-needed");
   Draft& draft =
       out.raise("runtime-restart-needed", engine.label(),
                 fmt::format("{} started before its nvidia handler was configured", engine.label()))
-          .as(victims.empty() ? Severity::warning : Severity::error)
+          .as(does_harm ? Severity::error : Severity::warning)
           .seen(newer->path, "changed " + format_time(newer->modified))
           .seen(fmt::format("{} (pid {})", engine.kind, engine.pid.value_or(0)),
                 "started " + format_time(engine.started))
-          .note(engine.kind != "containerd" && victims.empty()
+          .note(engine.kind != "containerd" && !does_harm
                     ? "If it was reloaded with SIGHUP since, which leaves no trace, nothing is wrong."
                     : "")
           .fix(restart(engine));
@@ -254,7 +253,8 @@ void check_engine(const Node& node, const Engine& engine, Findings& out) {
   const bool displaced =
       !engine.config.displaced_by.empty() &&
       (handler == nullptr || (!victims.empty() && engine.nvidia_handler_last_used < engine.started));
-  if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr || logged_confinement(node))) {
+  if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr ||
+                                   some_container_logged(node, "engine-cannot-see-host-driver"))) {
     confined_engine(node, engine, victims, out);
   } else if (displaced && (!victims.empty() || !does_without_handler(node, engine))) {
     displaced_handler(node, engine, victims, out);

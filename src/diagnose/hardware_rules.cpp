@@ -102,6 +102,10 @@ void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
     out.raise("gpu-memory-ecc-fault", subject, "a GPU's memory has had errors that ECC could not correct")
         .seen(subject,
               count_of(memory.uncorrected.value_or(0), "uncorrected error") + " since the driver loaded")
+        .fix(drain(node, "gpu-memory-ecc-fault"))
+        .fix("A reset needs every device closed. Stop what this lists.", "sudo gpunode ps --holders")
+        .fix("Reset the GPU.", "sudo nvidia-smi --gpu-reset -i <gpu>")
+        .fix("Run doctor again. If remapping has failed, have the GPU replaced.")
         .fill("gpu", gpu.address);
   }
   if (memory.remap_pending == true || memory.retirement_pending == true) {

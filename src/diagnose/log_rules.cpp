@@ -88,8 +88,11 @@ void judge(const Node& node, const ExaminedContainer& examined, Findings& out) {
   if (decided || !examined.view.is_absent()) return;
   if (!examined.errors.empty()) {
     const LoggedError& error = examined.errors.front();
-    out.unchecked("container", fmt::format("{} does not run. It logged \"{}\", which can mean: {}",
-                                           describe(examined), error.text, join_some(error.causes)));
+    Strings left = error.causes;
+    std::erase_if(left, [&](const std::string& id) { return is_ruled_out(node, examined, id); });
+    out.unchecked("container",
+                  fmt::format("{} does not run. It logged \"{}\", which {}", describe(examined), error.text,
+                              left.empty() ? "nothing on the node explains" : "can mean " + join_some(left)));
   } else if (container.wants_gpu || node->target.is_named()) {
     out.unchecked("container",
                   describe(examined) + " does not run, and has logged no GPU error that gpunode knows");

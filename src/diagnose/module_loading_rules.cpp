@@ -25,6 +25,7 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
              "printf 'blacklist %s\\n' nouveau nova nova_core nova_drm | sudo tee "
              "/etc/modprobe.d/blacklist-nouveau.conf")
         .fix(rebuild_initramfs(node))
+        .fix(drain(node, "nouveau-loaded"))
         .fix("Reboot.", "sudo reboot");
   }
   // Beside GPUs that the driver has, this is a choice.
@@ -39,7 +40,7 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
 Draft& change_driver(Draft& draft, const Node& node, const std::string& text, const PackageNames& names) {
   const std::string hint = managed_driver_hint(node);
   draft.fix(hint.empty() ? install(node, text, names) : FixStep{.text = text + " " + hint});
-  return draft.fix("Reboot.", "sudo reboot");
+  return draft.fix(drain(node, "driver-change")).fix("Reboot.", "sudo reboot");
 }
 
 void wrong_driver(const Node& node, const PciDevice& device, Findings& out) {
@@ -137,6 +138,8 @@ void not_built(const Node& node, Findings& out) {
   draft.fix(
       "Build the module and load it. With prebuilt modules, install the package for this kernel instead.",
       "sudo dkms autoinstall && sudo modprobe nvidia");
+  if (node->system->secure_boot == true)
+    draft.note("Secure Boot is on, so the new module has to be signed with an enrolled key.");
   if (!module.other_kernels.empty()) draft.fix(fmt::format("Or boot {} again.", module.other_kernels.back()));
 }
 

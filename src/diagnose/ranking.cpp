@@ -52,7 +52,7 @@ constexpr std::array kCausations = {
               "plugin-health-stuck slurm-gres-mismatch"},
     Causation{"gpu-memory-ecc-fault gpu-xid-fault", Reach::node, "plugin-health-stuck cuda-init-failed"},
     Causation{kNoDriver, Reach::node, "driver-not-loaded"},
-    Causation{"secure-boot-rejects-module driver-not-built-for-kernel", Reach::node, "nouveau-loaded"},
+    Causation{"inotify-exhausted", Reach::node, "plugin-health-stuck"},
     Causation{"no-gpu gpu-bound-to-vfio driver-not-loaded driver-libs-missing", Reach::node,
               "driver-root-empty cdi-spec-stale cdi-spec-missing cdi-spec-incomplete device-id-stale "
               "slurm-gres-mismatch "

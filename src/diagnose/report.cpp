@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnose/advice.h"
 #include "diagnose/coverage.h"
 #include "diagnose/rules.h"
 
@@ -61,9 +62,10 @@ LayerState state_of(const Node& node, const Report& report, Layer layer) {
         finding.explains, [&](const std::string& id) { return find_entry(id)->layer == layer; });
   }
   if (follows_from_earlier || (layer == Layer::runtime && node.inside())) return LayerState::not_examined;
-  // Without NVML, the hardware's health has not been seen either.
-  const bool has_gaps =
-      std::ranges::any_of(report.unchecked, [&](const Gap& gap) { return layer_of(gap) == layer; });
+  // Without NVML or the kernel's log, the hardware's health has not been seen either.
+  const bool has_gaps = std::ranges::any_of(report.unchecked, [&](const Gap& gap) {
+    return layer_of(gap) == layer || (layer == Layer::hardware && gap.area == "kernel-log");
+  });
   if (has_gaps || (layer == Layer::hardware && !node->driver.answered())) return LayerState::unchecked;
   return was_examined(node, layer) ? LayerState::fine : LayerState::not_examined;
 }
@@ -89,6 +91,7 @@ Report diagnose(const Snapshot& snapshot) {
   Report report{.node = snapshot.system->hostname,
                 .findings = rank(findings.finish()),
                 .unchecked = condense(findings.gaps())};
+  for (Finding& finding : report.findings) drop_commands_that_cannot_run(node, finding);
   report.verdict = judge(node, report);
   for (size_t at = 0; at < kLayerCount; ++at)
     report.layers.at(at) = state_of(node, report, static_cast<Layer>(at));

@@ -57,8 +57,13 @@ void driver_hung(const Node& node, Findings& out) {
       draft.fix("Without persistence mode, idle GPUs can be slow to start. Rule that out first.",
                 "sudo gpunode doctor --timeout 60");
     }
+    if (crashed)
+      draft.fix("See whether NVIDIA's own tool crashes too. If it does not, this is a fault of gpunode's.",
+                "nvidia-smi -q");
     draft.fix(drain(node, "driver-hung"))
-        .fix("Reboot. A process that is stuck in the driver cannot be killed.", "sudo reboot");
+        .fix(crashed ? "Reboot. If it still crashes, install the driver again."
+                     : "Reboot. A process that is stuck in the driver cannot be killed.",
+             "sudo reboot");
   };
   judge(node->driver.fault, "", "NVML");
   judge(node->driver.cuda_fault, "", "CUDA");
@@ -146,6 +151,7 @@ void cuda_start(const Node& node, Findings& out) {
   } else {
     draft = &out.raise("cuda-init-failed", "", "NVML works, and CUDA does not start");
   }
+  if (node->system->wsl) draft->fix("Update the NVIDIA driver in Windows, then run `wsl --shutdown` there.");
   add_holders(draft->seen(node->driver_files->cuda, observed), node);
 }
 

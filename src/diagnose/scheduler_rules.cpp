@@ -46,21 +46,31 @@ void stale_ids(const Node& node, Findings& out) {
 // back.
 void plugin_health(const Node& node, Findings& out) {
   const Checkpoint& checkpoint = *node->checkpoint;
-  if (checkpoint.resources.empty()) return;
+  if (checkpoint.resources.empty()) {
+    if (node->checkpoint.is_unreadable() || find_kubelet(*node->services) == nullptr ||
+        !node->driver.answered())
+      return;
+    return out.unchecked(
+        "kubelet", "no device plugin has registered GPUs with it, so pods can get them through DRA only");
+  }
   for (const Gpu& gpu : node->driver.gpus) {
     const bool advertised = std::ranges::any_of(checkpoint.healthy_devices,
                                                 [&](const std::string& id) { return names_gpu(id, gpu); });
     if (gpu.fault || gpu.uuid.empty() || gpu.mig_enabled == true || advertised) continue;
-    // Without an Xid, it may have been left out on purpose.
+
     const KernelLog& log = *node->kernel_log;
     const auto xid = std::find_if(log.rbegin(), log.rend(), [&](const KernelEvent& one) {
       return one.kind == event::kXid && one.gpu == gpu.address;
     });
-    if (xid == log.rend()) continue;
-    out.raise("plugin-health-stuck", gpu.address,
-              "the device plugin still withholds a GPU that answers normally")
-        .seen(checkpoint.path, fmt::format("{} is not among the healthy devices", gpu.uuid))
-        .seen(node.source_of(*xid), xid->text);
+    // With no Xid, and others on offer, it may have been left out on purpose.
+    const bool is_certain = xid != log.rend() || checkpoint.healthy_devices.empty();
+    Draft& draft = out.raise("plugin-health-stuck", gpu.address,
+                             "the kubelet is not offered a GPU that answers normally")
+                       .as(is_certain ? Severity::error : Severity::warning)
+                       .seen(checkpoint.path, fmt::format("{} is not among the healthy devices", gpu.uuid));
+    if (xid != log.rend()) draft.seen(node.source_of(*xid), xid->text);
+    if (node->services.known() && find_device_plugin(*node->services) == nullptr)
+      draft.seen("processes", "no device plugin");
   }
 }
 
@@ -96,10 +106,13 @@ void slurm_gres(const Node& node, Findings& out) {
         .seen(slurm.slurm_conf, promise)
         .seen(slurm.gres_conf, count_of(slurm.gpu_files.size(), "device") + ", and no AutoDetect");
   } else if (node->driver.answered() && !node->system->confined && present < configured) {
-    raise("slurm.conf promises more GPUs than the node has, so Slurm drains it")
+    out.raise("slurm-gres-mismatch", "",
+              "slurm.conf promises more GPUs than the node has, so Slurm drains it")
         .seen(slurm.slurm_conf, promise)
         .seen("NVML", count_of(present, "GPU"))
-        .note("Before you lower the count, make sure that the node has not lost a GPU.");
+        .fix("Find out whether the node has lost GPUs: compare the bus with what it was built with.",
+             "lspci -d 10de:")
+        .fix("Only if it has not, correct Gres in slurm.conf, restart slurmd, and resume the node.");
   }
 }
 

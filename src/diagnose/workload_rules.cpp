@@ -159,6 +159,21 @@ void dropped_architecture(const Node& node, const ExaminedContainer& examined, F
   }
 }
 
+// CUDA numbers a container's own GPUs from 0, and ignores the list from the first index that it lacks.
+void visible_index(const ExaminedContainer& examined, Findings& out) {
+  const ContainerView& view = *examined.view;
+  const std::string chosen = examined.container.variable("CUDA_VISIBLE_DEVICES");
+  const size_t count = count_gpu_nodes(view);
+  const std::optional<uint64_t> first = to_unsigned(cut(chosen, ",").first);
+  if (view.holds_gpu || count == 0 || !first || *first < count ||
+      find_node(view.nodes, "/dev/dxg") != nullptr)
+    return;
+  out.raise("cuda-visible-devices-wrong", subject_of(examined),
+            "CUDA_VISIBLE_DEVICES names a GPU that the container does not have, so CUDA sees none")
+      .seen(describe(examined), fmt::format("CUDA_VISIBLE_DEVICES={}; it has {}, numbered from 0", chosen,
+                                            count_of(count, "GPU")));
+}
+
 // These limits hurt only where NCCL has peers to talk to.
 void collective_limits(const ExaminedContainer& examined, Findings& out) {
   constexpr uint64_t kDefaultShm = 64 * kMebibyte;
@@ -192,6 +207,7 @@ void check_workloads(const Node& node, Findings& out) {
       cuda_too_new(node, examined, out);
       dropped_architecture(node, examined, out);
     }
+    visible_index(examined, out);
     if (node.is_focus(examined)) collective_limits(examined, out);
   }
 }

@@ -84,8 +84,9 @@ class Attempt {
     if (const auto index = message["gpu"].integer()) {
       Progress& progress = gpus_[static_cast<unsigned>(*index)];
       if (message["call"].is_text()) progress.call = message["call"].text();
-      if (message["data"].is_map())
-        progress.done = decode(message["data"], progress.data) && message["done"].boolean() == true;
+      if (!message["data"].is_map()) return;
+      progress.data = {};
+      progress.done = decode(message["data"], progress.data) && message["done"].boolean() == true;
     } else if (message["call"].is_text()) {
       call_ = message["call"].text();
     } else {

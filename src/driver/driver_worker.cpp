@@ -29,7 +29,8 @@ void serve_gpu(const nvml::Library& library, const DriverRequest& request, unsig
     send_message(Tree::object({{"gpu", index}, {"call", name}}));
   });
   const auto send = [&](bool done) {
-    send_message(Tree::object({{"gpu", index}, {"data", encode(reader.gpu())}, {"done", done}}));
+    send_message(
+        Tree::object({{"gpu", index}, {"data", encode(reader.gpu(), Defaults::left_out)}, {"done", done}}));
   };
   reader.read_identity();
   send(false);

@@ -111,6 +111,9 @@ KernelModule read_loaded_module(const Host& host) {
                       read_device_majors(host).contains("nvidia-uvm") ||
                       (modules.empty() && host.exists("/dev/nvidia-uvm"));
   if (!module.loaded) return module;
+  for (std::string& name : host.list("/sys/bus/pci/drivers/nvidia").value_or(Strings())) {
+    if (contains(name, ":")) module.bound_gpus.push_back(std::move(name));
+  }
   module.version = find_driver_version(host.value("/sys/module/nvidia/version"));
   if (module.version.empty())
     module.version = find_driver_version(host.value(join_path(kProcDriver, "version")));

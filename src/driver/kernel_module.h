@@ -15,6 +15,7 @@ namespace gpunode {
 struct KernelModule {
   bool loaded = false, uvm_loaded = false;
   std::string version;
+  Strings bound_gpus;
   std::optional<bool> open;
   std::optional<bool> hmm_disabled;
   std::map<std::string, uint32_t> majors;
@@ -28,11 +29,12 @@ struct KernelModule {
   Strings dkms_versions;
   bool has_headers = false;
   Strings blacklisted_in;
-  GPUNODE_FIELDS(loaded, uvm_loaded, version, open, hmm_disabled, majors, nodes, has_modprobe_helper, file,
-                 file_version, file_signed, other_kernels, dkms_versions, has_headers, blacklisted_in)
+  GPUNODE_FIELDS(loaded, uvm_loaded, version, bound_gpus, open, hmm_disabled, majors, nodes,
+                 has_modprobe_helper, file, file_version, file_signed, other_kernels, dkms_versions,
+                 has_headers, blacklisted_in)
 };
 
-// Only `loaded`, `uvm_loaded` and `version`.
+// Only the fields up to `bound_gpus`.
 KernelModule read_loaded_module(const Host& host);
 KernelModule read_kernel_module(const Host& host, const std::string& kernel);
 

@@ -158,7 +158,9 @@ std::optional<bool> device_program_allows(std::span<const bpf_insn> program, con
 Result<Strings> find_denied_devices(const Host& host, int pid, const DeviceNodes& nodes) {
   const Result<std::string> cgroups = host.read(proc_path(pid, "cgroup"));
   if (!cgroups) return fail(cgroups.error());
-  const std::optional<std::string> v1 = cgroup_path(*cgroups, "devices");
+  // The kernel lists a v1 hierarchy even where only v2 is mounted.
+  const std::optional<std::string> v1 =
+      host.exists("/sys/fs/cgroup/cgroup.controllers") ? std::nullopt : cgroup_path(*cgroups, "devices");
   const std::string path = v1 ? *v1 : cgroup_path(*cgroups, "").value_or("/");
   if (contains(path, "/..")) return fail("its cgroup lies outside gpunode's cgroup namespace");
   if (!v1) return denied_by_programs(host, "/sys/fs/cgroup" + path, nodes);

@@ -133,17 +133,29 @@ Result<UniqueFd> Host::reopen(const UniqueFd& handle, std::string_view path) con
   return fail_errno(path, errno == ENOENT ? ENOTSUP : errno);
 }
 
+UniqueFd Host::open_without_links(std::string_view path, int flags) const {
+  errno = ENOSYS;
+  if (resolver_ != Resolver::openat2 || contains(path, "..") || path.find('\0') != std::string_view::npos)
+    return {};
+  open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+               .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
+  return UniqueFd(
+      static_cast<int>(::syscall(SYS_openat2, root_.get(), std::string(path).c_str(), &how, sizeof how)));
+}
+
 Result<UniqueFd> Host::open_regular(std::string_view path) const {
-  // The node's /proc holds no devices, and is read thousands of times: one open is enough there.
-  const bool direct = trusted_ && path.starts_with("/proc/");
-  Result<UniqueFd> handle = open_path(path, direct ? kReadFlags : O_PATH);
+  // These places are read thousands of times, and only root can put a device there: one open is enough.
+  const bool is_roots =
+      path.starts_with("/proc/") || path.starts_with("/sys/") || path.starts_with("/run/containerd/");
+  UniqueFd direct = trusted_ && is_roots ? open_without_links(path, kReadFlags) : UniqueFd();
+  const bool is_open = static_cast<bool>(direct);
+  Result<UniqueFd> handle = is_open ? std::move(direct) : open_path(path, O_PATH);
   if (!handle) return handle;
   const Result<FileInfo> info = stat_of(*handle, path);
   if (!info) return fail(info.error());
-  if (!info->is_regular() || (!trusted_ && is_kernel_interface(*handle))) {
+  if (!info->is_regular() || (!trusted_ && is_kernel_interface(*handle)))
     return fail(fmt::format("{}: not a regular file", path));
-  }
-  return direct ? std::move(handle) : reopen(*handle, path);
+  return is_open ? std::move(handle) : reopen(*handle, path);
 }
 
 Result<UniqueFd> Host::open_folder(std::string_view path) const {
@@ -184,8 +196,10 @@ Result<std::string> Host::read_tail(std::string_view path, size_t size) const {
 }
 
 std::string Host::value(std::string_view path) const {
-  constexpr size_t kLimit = 8192;
-  return std::string(trim(read(path, kLimit).value_or("")));
+  const Result<UniqueFd> file = open_regular(path);
+  std::array<char, 4096> text;  // NOLINT(cppcoreguidelines-pro-type-member-init): read() fills it
+  const ssize_t size = file ? ::read(file->get(), text.data(), text.size()) : 0;
+  return size > 0 ? std::string(trim({text.data(), static_cast<size_t>(size)})) : "";
 }
 
 Result<FileInfo> Host::stat(std::string_view path) const {
@@ -209,6 +223,14 @@ std::string Host::selinux_label(std::string_view path) const {
 }
 
 Result<std::string> Host::resolve(std::string_view path) const {
+  // Most paths have no link, or end in one to a file beside it, as a soname does.
+  if (open_without_links(path, O_PATH)) return clean_path(path);
+  if (errno == ENOENT) return fail_errno(path);
+  if (const UniqueFd link = open_without_links(path, O_PATH | O_NOFOLLOW)) {
+    const std::string name = read_link_at(link.get(), "", path).value_or("/");
+    const std::string beside = join_path(parent_of(path), name);
+    if (!contains(name, "/") && open_without_links(beside, O_PATH)) return clean_path(beside);
+  }
   Result<WalkedPath> walked = walk_in_root(root_, path, O_PATH);
   if (!walked) return fail(walked.error());
   return std::move(walked->real_path);

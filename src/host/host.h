@@ -48,7 +48,7 @@ class Host {
   [[nodiscard]] Result<std::string> read_text(std::string_view path, size_t limit = kMebibyte) const;
   // The whole lines among the last `size` bytes.
   [[nodiscard]] Result<std::string> read_tail(std::string_view path, size_t size) const;
-  // A one-line file of /proc or /sys, trimmed; "" if it cannot be read.
+  // A short file of /proc or /sys, trimmed; "" if it cannot be read.
   [[nodiscard]] std::string value(std::string_view path) const;
 
   [[nodiscard]] Result<FileInfo> stat(std::string_view path) const;
@@ -76,6 +76,8 @@ class Host {
       : root_(std::move(root)), resolver_(resolver), trusted_(trusted) {}
 
   [[nodiscard]] Result<UniqueFd> open_path(std::string_view path, int flags) const;
+  // One system call, which fails if any part of the path is a link.
+  [[nodiscard]] UniqueFd open_without_links(std::string_view path, int flags) const;
   [[nodiscard]] Result<UniqueFd> reopen(const UniqueFd& handle, std::string_view path) const;
 
   UniqueFd root_;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/parallel.h"
 #include "base/path.h"
 #include "runtimes/bundle.h"
 #include "runtimes/pods.h"
@@ -47,14 +48,17 @@ class Lister {
     containers_.push_back(std::move(container));
   }
 
-  void add_bundle(const Bundle& bundle) {
-    if (by_id_.contains(bundle.id)) return;
-    Result<Container> container = read_bundle(*host_, bundle, sources_.system->boot_time);
-    if (!container) {
-      note(container.error());
-    } else if (container->pid ||
-               (container->owner.is_pod() ? !container->is_sandbox : sources_.include_ended)) {
-      add(std::move(*container));
+  void add_bundles(const std::vector<Bundle>& bundles) {
+    std::vector<Result<Container>> read(bundles.size());
+    in_parallel(bundles.size(), [&](size_t first, size_t last) {
+      for (size_t at = first; at < last; ++at)
+        read[at] = read_bundle(*host_, bundles[at], sources_.system->boot_time);
+    });
+    for (Result<Container>& container : read) {
+      if (!container) note(container.error());
+      if (!container || by_id_.contains(container->owner.container_id)) continue;
+      if (container->pid || (container->owner.is_pod() ? !container->is_sandbox : sources_.include_ended))
+        add(std::move(*container));
     }
   }
 
@@ -63,28 +67,36 @@ class Lister {
     for (const Engine& engine : *sources_.engines) {
       if (engine.kind == "containerd") states.push_back(engine.config.state_folder);
     }
+    std::vector<Bundle> bundles;
     for (const std::string& tasks : containerd_task_folders(states)) {
       for (const std::string& space : names_in(tasks)) {
         for (const std::string& id : names_in(join_path(tasks, space))) {
           const std::string folder = join_path(join_path(tasks, space), id);
-          add_bundle({.folder = folder, .id = id, .pid_file = folder + "/init.pid"});
+          bundles.push_back({.folder = folder, .id = id, .pid_file = folder + "/init.pid"});
         }
       }
     }
+    add_bundles(bundles);
   }
 
   void add_conmon_bundles() {
+    std::vector<Bundle> watched;
     for (const Process& process : *sources_.services) {
       if (process.name != "conmon" || process.inner_pid) continue;
-      if (const std::optional<Bundle> bundle = bundle_of_conmon(*host_, process.pid)) add_bundle(*bundle);
+      if (std::optional<Bundle> bundle = bundle_of_conmon(*host_, process.pid))
+        watched.push_back(std::move(*bundle));
     }
+    add_bundles(watched);
     names_in("/run/containers/storage");  // so that a denial is reported
+    std::vector<Bundle> stored;
     for (const std::string& storage : storage_folders(*host_)) {
       for (const std::string& id : names_in(storage)) {
         if (by_id_.contains(id) || !is_container_id(id)) continue;
-        if (const std::optional<Bundle> bundle = bundle_in_storage(*host_, storage, id)) add_bundle(*bundle);
+        if (std::optional<Bundle> bundle = bundle_in_storage(*host_, storage, id))
+          stored.push_back(std::move(*bundle));
       }
     }
+    add_bundles(stored);
   }
 
   void add_docker(const Engine& engine) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/parallel.h"
+
 namespace gpunode {
 namespace {
 
@@ -49,11 +51,15 @@ Result<Services> find_services(const Host& host) {
   const Result<std::vector<int>> pids = list_pids(host);
   if (!pids) return fail(pids.error().message, EIO);
   if (host.value("/proc/1/comm").empty()) return fail("/proc/1: other users' processes are hidden", EACCES);
+  Strings names(pids->size());
+  in_parallel(pids->size(), [&](size_t first, size_t last) {
+    for (size_t at = first; at < last; ++at) names[at] = host.value(proc_path((*pids)[at], "comm"));
+  });
   Services services;
-  for (const int pid : *pids) {
-    const std::string name = host.value(proc_path(pid, "comm"));
+  for (size_t at = 0; at < names.size(); ++at) {
+    const std::string& name = names[at];
     if (!is_among(name, kOthers) && !is_among(name, kKubelets) && !is_among(name, kDevicePlugins)) continue;
-    if (Result<Process> process = read_process(host, pid)) services.push_back(std::move(*process));
+    if (Result<Process> process = read_process(host, (*pids)[at])) services.push_back(std::move(*process));
   }
   return services;
 }

@@ -147,6 +147,8 @@ class Collector {
     {
       std::vector<std::jthread> beside;
       if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, after(1)); });
+      if (lists_processes(request_->scope))
+        beside.emplace_back([&] { run_file_job(kAllocationsJob, after(kDriverShare)); });
       if (read_proc) beside.emplace_back([&] { run_file_job(kProcJob, after(kDriverShare)); });
       if (driver.not_asked.empty()) driver = query_driver(question, after(kDriverShare));
     }
@@ -166,9 +168,9 @@ class Collector {
     // Outside the host's PID namespace NVML's list is not to be relied on, and open devices fill in.
     const bool list_is_partial = snapshot_.system->host_pid_namespace == false;
     job_.holders = request_->scope == Scope::holders || (for_ps ? list_is_partial : needs_holders(snapshot_));
-    job_.live_pods = for_ps;
+
     if (!job_.holders) snapshot_.holders = Fact<Holders>::absent();
-    if (job_.pids.empty() && !job_.holders && !for_ps) {
+    if (job_.pids.empty() && !job_.holders) {
       snapshot_.users = std::vector<GpuUser>();
       return;
     }
@@ -200,6 +202,7 @@ Error run_worker(std::string_view job) {
   if (job == kSystemJob) serve_system_job(*host, request);
   if (job == kProcJob) serve_proc_job(*host, request);
   if (job == kRuntimesJob) serve_runtimes_job(*host, request);
+  if (job == kAllocationsJob) serve_allocations_job(*host, request);
   if (job == kUsersJob) serve_users_job(*host, request);
   finish_work();
 }

@@ -187,7 +187,7 @@ Result<ContainerView> view_process(const Host& host, int pid, Environment& envir
   view.memlock_bytes = read_memlock_limit(host, pid).value_or(std::nullopt);
   view.has_rdma = !root->glob("/dev/infiniband/uverbs*").empty();
   view.selinux_label = trim(host.value(proc_path(pid, "attr/current")), std::string_view("\0\n", 2));
-  view.device_label = root->selinux_label("/dev/nvidiactl");
+  if (!view.selinux_label.empty()) view.device_label = root->selinux_label("/dev/nvidiactl");
   view.denied_nodes =
       view.nodes.empty() ? Result<Strings>(Strings()) : find_denied_devices(host, pid, view.nodes);
   if (!still_runs(host, *process)) return fail("it ended while it was examined", ESRCH);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/format.h"
+#include "base/parallel.h"
 #include "knowledge/signatures.h"
 #include "runtimes/owner_lookup.h"
 #include "runtimes/pods.h"
@@ -124,13 +125,18 @@ std::vector<ExaminedContainer> examine_containers(const Host& host, const System
     target.not_found = !named.error().is_denial();
     return {};
   }
-  std::vector<ExaminedContainer> examined;
-  if (inside) examined.push_back(examine_self(host, system, gaps));
+  std::vector<const Container*> chosen;
   for (const Container& container : containers) {
     const bool is_down = !container.pid && is_gpu_system_pod(container.owner.pod_name);
-    if (!container.is_sandbox && (container.wants_gpu || is_down))
-      examined.push_back(examine(host, container, target, gaps));
+    if (!container.is_sandbox && (container.wants_gpu || is_down)) chosen.push_back(&container);
   }
+  std::vector<ExaminedContainer> examined(chosen.size());
+  std::vector<Gaps> gaps_of(chosen.size());
+  in_parallel(chosen.size(), [&](size_t first, size_t last) {
+    for (size_t at = first; at < last; ++at) examined[at] = examine(host, *chosen[at], target, gaps_of[at]);
+  });
+  for (const Gaps& more : gaps_of) gaps.insert(gaps.end(), more.begin(), more.end());
+  if (inside) examined.push_back(examine_self(host, system, gaps));
   return examined;
 }
 

@@ -19,25 +19,26 @@ struct JobRequest {
   Fact<Services> services;
   std::string module_version;
   std::vector<int> pids;  // users: from NVML
-  bool holders = false, live_pods = false;
-  GPUNODE_FIELDS(root, driver_root, target, only_driver, system, services, module_version, pids, holders,
-                 live_pods)
+  bool holders = false;
+  GPUNODE_FIELDS(root, driver_root, target, only_driver, system, services, module_version, pids, holders)
 };
 
 constexpr std::string_view kSystemJob = "system";
 constexpr std::string_view kProcJob = "procfs";
 constexpr std::string_view kRuntimesJob = "runtimes";
+constexpr std::string_view kAllocationsJob = "allocations";
 constexpr std::string_view kUsersJob = "users";
 
 void serve_system_job(const Host& host, const JobRequest& request);
 void serve_proc_job(const Host& host, const JobRequest& request);
 void serve_runtimes_job(const Host& host, const JobRequest& request);
+void serve_allocations_job(const Host& host, const JobRequest& request);
 void serve_users_job(const Host& host, const JobRequest& request);
 
 template <class Section>
 void send_section(std::string_view name, const Section& section) {
   Tree message;
-  message.append(std::string(name), encode(section));
+  message.append(std::string(name), encode(section, Defaults::left_out));
   send_message(message);
 }
 

@@ -31,8 +31,15 @@ Result<Places> select_pod(const std::string& name, const std::vector<Container>&
   Places places = places_where(containers, [&](const Container& one) {
     return one.owner.is_pod() && (one.owner.pod_name == name || one.owner.label() == name);
   });
-  if (places.empty()) return fail(fmt::format("no pod named {} is on this node", name), ENOENT);
   Strings pods;
+  if (places.empty()) {
+    for (const Container& one : containers) {
+      if (one.owner.is_pod() && one.wants_gpu) add_once(pods, one.owner.label());
+    }
+    return fail(fmt::format("no pod named {} is on this node{}{}", name,
+                            pods.empty() ? "" : "; those with GPUs are ", join_some(pods, 8)),
+                ENOENT);
+  }
   for (const size_t at : places) add_once(pods, containers[at].owner.label());
   if (pods.size() > 1)
     return fail(fmt::format("{} fits several pods: {}; name one with its namespace", name, join_some(pods)));

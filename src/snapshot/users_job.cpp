@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "base/path.h"
-#include "runtimes/bundle.h"
 #include "runtimes/owner_lookup.h"
 #include "snapshot/jobs.h"
 
@@ -29,19 +29,28 @@ class UserReader {
   std::map<uint32_t, std::string> names_;
 };
 
-std::vector<GpuUser> find_listed(const Host& host, const JobRequest& request, UserReader& reader) {
+std::optional<GpuUser> find_user(const Host& host, const System& system, int pid, UserReader& reader) {
+  const Result<Process> process = read_process(host, pid);
+  if (!process) return std::nullopt;
+  // A process without any NVIDIA device has merely inherited the number. Where descriptors are hidden,
+  // one that began after this command did is not trusted either.
+  const Result<bool> holds = holds_nvidia_device(host, process->pid);
+  if (holds ? !*holds : process->started(system.boot_time) > system.now) return std::nullopt;
+  std::optional<GpuUser> user = reader.describe(*process);
+  if (user) user->listed_as = pid;
+  return user;
+}
+
+std::vector<GpuUser> find_listed(const Host& host, const JobRequest& request) {
+  std::vector<std::optional<GpuUser>> found(request.pids.size());
+  in_parallel(found.size(), [&](size_t first, size_t last) {
+    UserReader reader(host);
+    for (size_t at = first; at < last; ++at)
+      found[at] = find_user(host, request.system, request.pids[at], reader);
+  });
   std::vector<GpuUser> users;
-  for (const int pid : request.pids) {
-    const Result<Process> process = read_process(host, pid);
-    if (!process) continue;
-    // A process without any NVIDIA device has merely inherited the number. Where descriptors are hidden,
-    // one that began after this command did is not trusted either.
-    const Result<bool> holds = holds_nvidia_device(host, process->pid);
-    if (holds ? !*holds : process->started(request.system.boot_time) > request.system.now) continue;
-    if (std::optional<GpuUser> user = reader.describe(*process)) {
-      user->listed_as = pid;
-      users.push_back(std::move(*user));
-    }
+  for (std::optional<GpuUser>& user : found) {
+    if (user) users.push_back(std::move(*user));
   }
   return users;
 }
@@ -74,7 +83,8 @@ Strings modules_using_the_driver(const Host& host) {
   return fields.size() > 2 && fields[2] != "-" ? owned(words(fields[2], ",")) : Strings();
 }
 
-void send_holders(const Host& host, UserReader& reader) {
+void send_holders(const Host& host) {
+  UserReader reader(host);
   const Result<std::vector<int>> pids = list_pids(host);
   if (!pids) return send_section("holders", Fact<Holders>::unreadable(pids.error().message));
   const Strings drm = drm_nodes(host);
@@ -101,50 +111,11 @@ void send_holders(const Host& host, UserReader& reader) {
   }
 }
 
-// The checkpoint keeps the allocations of pods that have ended, so each is checked against its engine.
-std::vector<Owner> find_live_pods(const Host& host, const Checkpoint& checkpoint) {
-  if (checkpoint.allocations.empty()) return {};
-  const Strings pod_folders = host.list("/var/log/pods").value_or(Strings());
-  const Strings log_names = host.list("/var/log/containers").value_or(Strings());
-  Strings bundle_folders = storage_folders(host);
-  for (const std::string& tasks : containerd_task_folders())
-    bundle_folders.insert(bundle_folders.end(), {tasks + "/k8s.io", tasks + "/moby"});
-  std::vector<Owner> live;
-  for (const Allocation& allocation : checkpoint.allocations) {
-    const auto folder = std::ranges::find_if(
-        pod_folders, [&](const std::string& name) { return name.ends_with("_" + allocation.pod_uid); });
-    const Strings parts = folder != pod_folders.end() ? owned(split(*folder, '_')) : Strings();
-    if (parts.size() != 3) continue;
-    const std::string start = parts[1] + "_" + parts[0] + "_" + allocation.container + "-";
-    for (auto name = std::ranges::lower_bound(log_names, start);
-         name != log_names.end() && name->starts_with(start); ++name) {
-      const std::string id(cut(std::string_view(*name).substr(start.size()), ".log").first);
-      if (!is_container_id(id) || std::ranges::none_of(bundle_folders, [&](const std::string& at) {
-            return host.exists(join_path(at, id));
-          }))
-        continue;
-      live.push_back({.container_id = id,
-                      .container_name = allocation.container,
-                      .pod_namespace = parts[0],
-                      .pod_name = parts[1],
-                      .pod_uid = parts[2]});
-      break;
-    }
-  }
-  return live;
-}
-
 }  // namespace
 
 void serve_users_job(const Host& host, const JobRequest& request) {
-  UserReader reader(host);
-  send_section("users", find_listed(host, request, reader));
-  if (request.live_pods) {
-    const Fact checkpoint(read_checkpoint(host));
-    send_section("checkpoint", checkpoint);
-    send_section("live_pods", find_live_pods(host, *checkpoint));
-  }
-  if (request.holders) send_holders(host, reader);
+  send_section("users", find_listed(host, request));
+  if (request.holders) send_holders(host);
 }
 
 }  // namespace gpunode

@@ -312,3 +312,11 @@ pod-on-a-gpu-that-it-was-not-given:
 host-process-on-a-free-gpu:
   node: {processes: [{command: /usr/lib/xorg/Xorg, uses: [{gpu: 1, mib: 4, kind: graphics, utilization: 0}]}]}
   resembles: [gpu-used-without-allocation]
+
+kubelet-is-offered-no-gpu-and-the-xid-has-left-the-log:
+  node: {device_plugin: {unhealthy: [0, 1]}}
+  finds: plugin-health-stuck
+one-gpu-withheld-without-an-xid:
+  node: {device_plugin: {unhealthy: [1]}}
+  finds: plugin-health-stuck
+  severity: warning

@@ -158,3 +158,11 @@ crash-loop-on-an-insufficient-driver-under-the-nvidia-handler:
     containers:
       - {state: crash-looping, cuda: "13.0", log: ["CUDA driver version is insufficient for CUDA runtime version"]}
   finds: cuda-too-new
+
+index-of-the-node-used-in-the-container:
+  node: {containers: [{gpus: [1], env: {CUDA_VISIBLE_DEVICES: "1"}}]}
+  finds: cuda-visible-devices-wrong
+  severity: warning
+index-within-the-containers-own-gpus:
+  node: {containers: [{gpus: [0, 1], env: {CUDA_VISIBLE_DEVICES: "1"}}]}
+  resembles: [cuda-visible-devices-wrong]

@@ -1,0 +1,29 @@
+#include "base/parallel.h"
+
+#include <algorithm>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace gpunode {
+
+void in_parallel(size_t count, const std::function<void(size_t first, size_t last)>& work) {
+  constexpr size_t kLeastPerThread = 8;
+  constexpr size_t kMostThreads = 4;
+  const size_t wanted =
+      std::min({count / kLeastPerThread, kMostThreads, size_t{std::thread::hardware_concurrency()}});
+  const size_t parts = std::max<size_t>(wanted, 1);
+  std::vector<std::jthread> threads;
+  for (size_t part = 1; part < parts; ++part) {
+    const size_t first = count * part / parts;
+    const size_t last = count * (part + 1) / parts;
+    try {
+      threads.emplace_back(work, first, last);
+    } catch (const std::system_error&) {  // a limit on threads or memory
+      work(first, last);
+    }
+  }
+  work(0, count / parts);
+}
+
+}  // namespace gpunode
