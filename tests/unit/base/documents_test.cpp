@@ -52,6 +52,7 @@ TEST(Documents, AnErrorNamesItsPlaceAndQuotesNoSecret) {
                                              {parse_toml, "a = 1\npassword = \"hunter2"},
                                              {parse_toml, "a = 1\npin = 7777777777777777777777"},
                                              {parse_toml, "a = 1\npin = 77777e999"},
+                                             {parse_toml, "a = 1\né = 2"},
                                              {parse_toml, "hunter2 = 1\nhunter2 = 2"}}) {
     const std::string message = message_of(parse(text));
     EXPECT_TRUE(message.starts_with("line 2, column ")) << text << " gave " << message;
