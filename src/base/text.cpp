@@ -168,9 +168,7 @@ std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
 }
 
-bool has(const Strings& list, std::string_view item) {
-  return std::find(list.begin(), list.end(), item) != list.end();
-}
+bool has(const Strings& list, std::string_view item) { return std::ranges::find(list, item) != list.end(); }
 
 void add_once(Strings& list, std::string item) {
   if (!has(list, item)) list.push_back(std::move(item));

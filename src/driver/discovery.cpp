@@ -123,7 +123,7 @@ class RootSearch {
       files_->denied |= elf.error().is_denial();
     }
     if (!elf || !elf->native) return {};
-    std::string real = root_->resolve(path).value_or(path);
+    const std::string real = root_->resolve(path).value_or(path);
     return is_stand_in(real) ? "" : real;
   }
 

@@ -95,6 +95,10 @@ std::optional<bool> jumps(unsigned operation, uint64_t left, uint64_t right) {
   }
 }
 
+bool loads_context(const bpf_insn& step) {
+  return step.code == (BPF_LDX | BPF_MEM | BPF_W) && (step.off == 0 || step.off == 4 || step.off == 8);
+}
+
 Result<Strings> denied_by_programs(const Host& host, const std::string& folder, const DeviceNodes& nodes) {
   const Result<std::vector<Program>> programs = read_programs(host, folder);
   if (!programs) return fail(programs.error());
@@ -136,7 +140,7 @@ std::optional<bool> device_program_allows(std::span<const bpf_insn> program, con
     uint64_t& target = registers.at(step.dst_reg);
     const uint64_t operand =
         BPF_SRC(step.code) == BPF_X ? registers.at(step.src_reg) : static_cast<uint64_t>(int64_t{step.imm});
-    if (step.code == (BPF_LDX | BPF_MEM | BPF_W) && (step.off == 0 || step.off == 4 || step.off == 8)) {
+    if (loads_context(step)) {
       target = context.at(static_cast<size_t>(step.off) / 4);
     } else if (step.code == (BPF_JMP | BPF_EXIT)) {
       return (registers[0] & 1U) != 0;

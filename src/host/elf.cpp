@@ -12,7 +12,7 @@
 namespace gpunode {
 namespace {
 
-#if defined(__aarch64__)
+#ifdef __aarch64__
 constexpr uint16_t kMachine = EM_AARCH64;
 #elif defined(__powerpc64__)
 constexpr uint16_t kMachine = EM_PPC64;

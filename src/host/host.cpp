@@ -45,9 +45,9 @@ Result<Strings> names_in(const UniqueFd& folder, std::string_view path) {
   std::ignore = copy.release();
   Strings names;
   errno = 0;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this call's own
-  for (const dirent* entry = nullptr;
-       names.size() <= kMaxFolderEntries && (entry = ::readdir(stream)) != nullptr;) {
+  while (names.size() <= kMaxFolderEntries) {
+    const dirent* entry = ::readdir(stream);  // NOLINT(concurrency-mt-unsafe): the stream is this call's own
+    if (entry == nullptr) break;
     const std::string_view name = &entry->d_name[0];
     if (name != "." && name != "..") names.emplace_back(name);
   }

@@ -27,7 +27,7 @@ Strings musl_folders(const Host& root) {
 }  // namespace
 
 std::string_view multiarch_triplet() {
-#if defined(__aarch64__)
+#ifdef __aarch64__
   return "aarch64-linux-gnu";
 #elif defined(__powerpc64__)
   return "powerpc64le-linux-gnu";

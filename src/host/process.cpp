@@ -202,7 +202,7 @@ Strings read_mapped_files(const Host& host, int pid) {
       files.emplace_back(line.substr(start));
   }
   std::ranges::sort(files);
-  files.erase(std::unique(files.begin(), files.end()), files.end());
+  files.erase(std::ranges::unique(files).begin(), files.end());
   return files;
 }
 

@@ -77,7 +77,8 @@ class SpecReader {
     for (const char* name : {"nvidia-uvm", "nvidia-caps"}) {
       const auto live = majors_.find(name);
       const bool of_this_kind = path.starts_with(fmt::format("/dev/{}", name)) && !contains(path, "imex");
-      if (pinned && *pinned != 0 && of_this_kind && live != majors_.end() && live->second != *pinned) {
+      if (pinned && *pinned != 0 && of_this_kind && live != majors_.end() &&
+          std::cmp_not_equal(live->second, *pinned)) {
         note(spec_.wrong_majors,
              fmt::format("{} has major {} in the spec and {} in /proc/devices", path, *pinned, live->second));
       }

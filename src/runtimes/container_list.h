@@ -11,11 +11,11 @@
 namespace gpunode {
 
 struct ContainerSources {
-  const Host* host;
-  const System* system;
-  const Services* services;
-  const std::vector<Engine>* engines;
-  const Checkpoint* checkpoint;
+  const Host* host = nullptr;
+  const System* system = nullptr;
+  const Services* services = nullptr;
+  const std::vector<Engine>* engines = nullptr;
+  const Checkpoint* checkpoint = nullptr;
   // Containers that ended well, or failed long ago, matter only to someone who names one.
   bool include_ended = false;
 };

@@ -87,7 +87,7 @@ EngineConfig read_docker_config(const Host& host, const std::string& path, const
   EngineConfig config;
   const Tree document = load_config_file(host, path, parse_daemon_json, config);
   const auto setting = [&](const std::string& name, const char* fallback) {
-    const std::string flag = option_value(arguments, {"--" + name});
+    std::string flag = option_value(arguments, {"--" + name});
     if (!flag.empty()) return flag;
     return document[name].text().empty() ? fallback : document[name].text();
   };

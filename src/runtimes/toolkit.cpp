@@ -1,5 +1,7 @@
 #include "runtimes/toolkit.h"
 
+#include <algorithm>
+
 #include "base/documents.h"
 #include "base/path.h"
 #include "runtimes/engine_configs.h"
@@ -36,13 +38,12 @@ void check_ldconfig(const Host& host, Toolkit& toolkit) {
 }
 
 bool user_turns_cgroups_off(const Host& host, const std::vector<Engine>& engines) {
-  for (const Engine& engine : engines) {
-    if (engine.flavour != "rootless") continue;
+  return std::ranges::any_of(engines, [&](const Engine& engine) {
+    if (engine.flavour != "rootless") return false;
     const std::string path = join_path(parent_of(parent_of(engine.config_path)), kConfigName);
     const Tree document = host.read_text(path).and_then(parse_toml).value_or(Tree());
-    if (document["nvidia-container-cli"]["no-cgroups"].boolean() == true) return true;
-  }
-  return false;
+    return document["nvidia-container-cli"]["no-cgroups"].boolean() == true;
+  });
 }
 
 }  // namespace

@@ -163,7 +163,7 @@ class Collector {
         for (const GpuProcess& process : *gpu.processes) job_.pids.push_back(process.pid);
       }
       std::ranges::sort(job_.pids);
-      job_.pids.erase(std::unique(job_.pids.begin(), job_.pids.end()), job_.pids.end());
+      job_.pids.erase(std::ranges::unique(job_.pids).begin(), job_.pids.end());
     }
     // Outside the host's PID namespace NVML's list is not to be relied on, and open devices fill in.
     const bool list_is_partial = snapshot_.system->host_pid_namespace == false;
