@@ -17,6 +17,7 @@ void declare_commands(Arguments program) {
   declare_explain(program);
   declare_gpus(program);
   declare_ps(program);
+  declare_runtime(program);
   declare_snapshot(program);
 }
 

@@ -9,6 +9,10 @@ void declare_doctor(Arguments program);
 void declare_explain(Arguments program);
 void declare_gpus(Arguments program);
 void declare_ps(Arguments program);
+void declare_runtime(Arguments program);
 void declare_snapshot(Arguments program);
+
+// `runtime configure` as nvidia-ctk spells it.
+void declare_ctk_runtime(Arguments program);
 
 }  // namespace gpunode

@@ -1,0 +1,1 @@
+#include "inject/repairs.h"

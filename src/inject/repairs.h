@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+// What gpunode can mend on a node. Each repair has a form that only looks and a form that acts.
+// `root` is the node's root folder; every other path is the node's own.
+namespace gpunode {
+
+inline constexpr const char* kDefaultSpecPath = "/var/run/cdi/nvidia.yaml";
+
+struct NodeAccess {
+  std::string root = "/";
+  std::optional<std::string> driver_root;  // Found by itself when not given.
+  std::chrono::steady_clock::time_point deadline;
+};
+
+struct SpecText {
+  std::string text;
+  std::vector<std::string> warnings;  // Such as a GPU that was left out.
+};
+
+// The spec that belongs at `path`: JSON if the name ends in .json, else YAML. Writes nothing.
+Result<SpecText> generate_spec_text(const NodeAccess& node, const std::string& path);
+// Atomic; makes the folder, and leaves a file that already holds the text alone.
+Result<void> write_spec(const std::string& root, const std::string& path, const std::string& text);
+
+struct MissingDeviceNode {
+  std::string path;
+  unsigned major = 0;
+  unsigned minor = 0;
+};
+
+// The nodes of the loaded modules that /dev lacks.
+Result<std::vector<MissingDeviceNode>> missing_device_nodes(const NodeAccess& node);
+Result<void> create_device_node(const std::string& root, const MissingDeviceNode& device);
+
+struct MissingCharLink {
+  std::string path;    // "/dev/char/195:0"
+  std::string target;  // "../nvidia0"
+};
+
+// The links by which systemd finds the driver's devices, where /dev/char lacks them.
+Result<std::vector<MissingCharLink>> missing_char_links(const NodeAccess& node);
+Result<void> create_char_link(const std::string& root, const MissingCharLink& link);
+
+}  // namespace gpunode
