@@ -1,6 +1,9 @@
 # What `cmake --install` and the packages hold. The simulator is never part of it.
 include(GNUInstallDirs)
 install(TARGETS gpunode)
+install(FILES ${PROJECT_BINARY_DIR}/gpunode-runtime TYPE BIN)
+install(FILES deploy/systemd/gpunode-cdi.service deploy/systemd/gpunode-cdi.path DESTINATION lib/systemd/system)
+install(FILES deploy/udev/71-gpunode.rules DESTINATION lib/udev/rules.d)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 

@@ -30,3 +30,6 @@ set_source_files_properties(base/build_version.cpp PROPERTIES COMPILE_DEFINITION
 add_executable(gpunode main.cpp)
 target_link_libraries(gpunode PRIVATE gpunode_cli)
 set_target_properties(gpunode PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Engines take a runtime's path without arguments, so the shim has a name of its own.
+add_custom_command(TARGET gpunode POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink gpunode ${PROJECT_BINARY_DIR}/gpunode-runtime)

@@ -5,15 +5,19 @@
 
 #include "base/worker.h"
 #include "cli/commands.h"
+#include "cli/drop_in_names.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "inject/device_setup.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
 namespace {
 
 void declare_commands(Arguments program) {
+  declare_cdi(program);
   declare_doctor(program);
+  declare_drop_in(program);
   declare_explain(program);
   declare_gpus(program);
   declare_ps(program);
@@ -23,11 +27,14 @@ void declare_commands(Arguments program) {
 
 int run(int argc, char** argv) {
   const std::span words(argv, static_cast<size_t>(argc));
+  if (const std::optional<int> code = run_by_name(words)) return *code;
   const std::string_view first = words.size() > 1 ? words[1] : "";
   // These two start often, and do without the parser.
   if (words.size() == 2 && first == "--version") return print_version();
-  if (words.size() == 3 && first == kWorkerCommand)
-    return print_error(run_worker(words[2]).message, kExitUsage);
+  if (words.size() == 3 && first == kWorkerCommand) {
+    const Error error = words[2] == kDeviceNodesJob ? run_device_nodes_worker() : run_worker(words[2]);
+    return print_error(error.message, kExitUsage);
+  }
   return run_program(
       {.name = "gpunode",
        .description = "gpunode names the root cause when NVIDIA GPUs do not work in containers.",

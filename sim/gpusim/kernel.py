@@ -107,11 +107,29 @@ def _write_devices(node: Node, loaded: bool) -> None:
     if loaded:
         devices["/dev/nvidia-modeset"] = (GPU_MAJOR, 254)
         devices |= {f"/dev/nvidia-nvswitch{i}": (SWITCH_MAJOR, i) for i in range(len(switch_addresses(node)))}
+        devices |= _write_mig_capabilities(node)
     create_devices(node, node.tree, devices)
     if node.described.layout == "operator":
         create_devices(node, node.tree.under(node.layout.root), devices)
     for name, (major, minor) in devices.items():
         node.tree.link(f"/dev/char/{major}:{minor}", f"..{name.removeprefix('/dev')}")
+
+
+def _write_mig_capabilities(node: Node) -> Devices:
+    """Returns the nodes that give access to the MIG instances. Each has a GPU instance of its own."""
+    devices: Devices = {}
+    listing = "config 1\nmonitor 2\n"
+    for gpu in node.bound_gpus:
+        for instance in range(1, len(gpu.state.mig or []) + 1):
+            first = 3 + 135 * gpu.minor + 9 * instance
+            for name, minor in ((f"gi{instance}/access", first), (f"gi{instance}/ci0/access", first + 1)):
+                listing += f"gpu{gpu.minor}/{name} {minor}\n"
+                access = f"/proc/driver/nvidia/capabilities/gpu{gpu.minor}/mig/{name}"
+                node.tree.write(access, f"DeviceFileMinor: {minor}\nDeviceFileMode: 292\n")
+                devices[f"/dev/nvidia-caps/nvidia-cap{minor}"] = (CAPS_MAJOR, minor)
+    if devices:
+        node.tree.write("/proc/driver/nvidia-caps/mig-minors", listing)
+    return devices
 
 
 def _write_driver_state(node: Node) -> None:

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 #include "base/tree.h"
@@ -18,5 +19,15 @@ namespace gpunode {
 enum class JsonStyle : uint8_t { one_line, indented };
 // Indented JSON is ASCII, so it is safe on a terminal. Invalid UTF-8 becomes U+FFFD.
 std::string to_json(const Tree& tree, JsonStyle style = JsonStyle::indented);
+// Every text value is quoted, so "0" stays text. Invalid UTF-8 becomes U+FFFD.
+std::string to_yaml(const Tree& tree);
+
+struct ListEdit {
+  Strings keys;                 // the way to the list; what is missing or null on it is made
+  std::vector<size_t> dropped;  // positions in the list as it was
+  Tree::List appended;
+};
+// Everything else keeps its value and its order, also a number too large for a Tree.
+[[nodiscard]] Result<std::string> edit_json_lists(std::string_view bytes, const std::vector<ListEdit>& edits);
 
 }  // namespace gpunode

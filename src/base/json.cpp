@@ -96,7 +96,35 @@ Json convert(const Tree& tree) {
   return out;
 }
 
+Result<void> edit_list(Json& document, const ListEdit& edit) {
+  Json* place = &document;
+  for (const std::string& key : edit.keys) {
+    if (!place->is_object() && !place->is_null())
+      return fail(fmt::format("what should hold {} is not an object", join(edit.keys, ".")));
+    place = &(*place)[key];
+  }
+  if (!place->is_array() && !place->is_null()) return fail(join(edit.keys, ".") + " is not a list");
+  Json list = Json::array();
+  for (size_t at = 0; at < place->size(); ++at) {
+    if (std::ranges::count(edit.dropped, at) == 0) list.push_back(std::move((*place)[at]));
+  }
+  for (const Tree& item : edit.appended) list.push_back(convert(item));
+  *place = std::move(list);
+  return {};
+}
+
 }  // namespace
+
+Result<std::string> edit_json_lists(std::string_view bytes, const std::vector<ListEdit>& edits) {
+  // This bounds the depth, which the library does not, and says where a mistake is.
+  if (const Result<Tree> checked = parse_json(bytes); !checked) return fail(checked.error());
+  Json document = Json::parse(normalize_text(bytes), nullptr, false);
+  for (const ListEdit& edit : edits) {
+    if (edit.dropped.empty() && edit.appended.empty()) continue;
+    if (const Result<void> done = edit_list(document, edit); !done) return fail(done.error());
+  }
+  return document.dump();
+}
 
 Result<Tree> parse_json(std::string_view bytes) { return TreeBuilder(normalize_text(bytes)).build(); }
 

@@ -5,7 +5,9 @@
 // Each adds one command, with its flags and what it does.
 namespace gpunode {
 
+void declare_cdi(Arguments program);
 void declare_doctor(Arguments program);
+void declare_drop_in(Arguments program);
 void declare_explain(Arguments program);
 void declare_gpus(Arguments program);
 void declare_ps(Arguments program);

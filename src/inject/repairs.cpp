@@ -1,1 +1,27 @@
 #include "inject/repairs.h"
+
+#include "base/documents.h"
+#include "inject/rooted_write.h"
+#include "inject/spec.h"
+#include "inject/spec_files.h"
+
+namespace gpunode {
+
+Result<SpecText> generate_spec_text(const NodeAccess& node, const std::string& path) {
+  Result<Spec> spec = generate_spec(node, {});
+  if (!spec) return fail(spec.error());
+  const Result<void> alone = Host::open(node.root).and_then(
+      [&](const Host& host) { return check_no_rival(host, path, spec->document); });
+  if (!alone) return fail(alone.error());
+  return SpecText{.text = path.ends_with(".json") ? to_json(spec->document) + "\n" : to_yaml(spec->document),
+                  .warnings = std::move(spec->warnings)};
+}
+
+Result<void> write_spec(const std::string& root, const std::string& path, const std::string& text) {
+  const Result<Host> host = Host::open(root);
+  if (!host) return fail(host.error());
+  if (host->read(path, text.size()).value_or("") == text) return {};
+  return replace_file(*host, host->resolve(path).value_or(path), text, Flush::to_disk);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,66 @@
+#include "cli/drop_in_names.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/path.h"
+#include "cli/cdi_command.h"
+#include "cli/commands.h"
+#include "cli/hook_command.h"
+#include "cli/shim_command.h"
+
+namespace gpunode {
+namespace {
+
+void declare_ctk(Arguments program) {
+  declare_cdi(program);
+  declare_ctk_runtime(program);
+  declare_ctk_system(program);
+}
+
+int run_ctk(const Strings& all_words) {
+  // These only set how much nvidia-ctk logs.
+  const auto is_log_flag = [](const std::string& word) { return has({"--debug", "-d", "--quiet"}, word); };
+  Strings words(std::ranges::find_if_not(all_words, is_log_flag), all_words.end());
+  if (!words.empty() && words.front() == "hook") return run_hook_command({words.begin() + 1, words.end()});
+  words.insert(words.begin(), "nvidia-ctk");
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  return run_program(
+      {.name = "nvidia-ctk", .description = "gpunode, answering as nvidia-ctk.", .declare = declare_ctk},
+      static_cast<int>(arguments.size()), arguments.data());
+}
+
+struct OtherName {
+  std::string_view name;
+  int (*run)(const Strings&);
+};
+constexpr std::array kDropIns = {
+    OtherName{"nvidia-cdi-hook", run_hook_command},
+    OtherName{"nvidia-container-runtime", run_shim},
+    OtherName{"nvidia-container-runtime-hook", run_prestart_hook},
+    OtherName{"nvidia-ctk", run_ctk},
+};
+
+}  // namespace
+
+Strings drop_in_names() {
+  Strings names;
+  for (const OtherName& other : kDropIns) names.emplace_back(other.name);
+  return names;
+}
+
+std::optional<int> run_by_name(std::span<char*> words) {
+  if (words.empty()) return std::nullopt;
+  const auto after = [&](size_t count) { return Strings(words.subspan(count).begin(), words.end()); };
+  const std::string_view name = base_name(words[0]);
+  if (name == "gpunode-runtime") return run_shim(after(1));
+  if (const auto* other = std::ranges::find(kDropIns, name, &OtherName::name); other != kDropIns.end())
+    return other->run(after(1));
+  const std::string_view command = words.size() > 1 ? words[1] : "";
+  if (command == "hook") return run_hook_command(after(2));
+  if (command == "shim") return run_shim(after(2));
+  return std::nullopt;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,76 @@
+#include "cli/hook_command.h"
+
+#include <sys/stat.h>
+
+#include "base/documents.h"
+#include "base/file.h"
+#include "base/format.h"
+#include "base/path.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "inject/hook/hook.h"
+#include "inject/shim/request.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMaxDocumentSize = 64 * kMebibyte;
+constexpr std::string_view kHelp =
+    "Prepares a container's root for the driver. Container runtimes call it, with the container's\n"
+    "state on standard input.\n"
+    "Usage: gpunode hook inject [--library SONAME::PATH]... [--link TARGET::PATH]...\n"
+    "                           [--host-driver-version VERSION] [--skip STEP]...\n"
+    "The hooks of nvidia-cdi-hook are accepted in place of `inject`.\n";
+
+bool asks_for_help(const Strings& words) { return has(words, "--help") || has(words, "-h"); }
+
+Result<Tree> read_config_from_state() {
+  const Result<Tree> state = read_input("-", kMaxDocumentSize).and_then(parse_json);
+  if (!state) return fail("the container's state on standard input: " + state.error().message);
+  const std::string path = join_path((*state)["bundle"].text(), "config.json");
+  return read_input(path, kMaxDocumentSize).and_then([&](const std::string& text) {
+    return parse_json(text).map_error(
+        [&](const Error& error) { return Error{.message = path + ": " + error.message}; });
+  });
+}
+
+}  // namespace
+
+int run_hook_command(const Strings& words) {
+  if (asks_for_help(words)) return print(kHelp, kExitFine);
+  if (words == Strings{"--version"}) return print_version();
+  const Result<HookPlan> plan = parse_hook(words);
+  // A spec outlives the program that it was written for, and must not stop every container.
+  if (!plan && plan.error().code == ENOSYS)
+    return print_error(fmt::format("warning: {}; it is skipped", plan.error().message), kExitFine);
+  if (!plan) return print_error("hook: " + plan.error().message, kExitUsage);
+  // Some runtimes start a hook inside the image.
+  if (::chdir("/") != 0) return print_error(fail_errno("/").value().message, kExitProblem);
+  ::umask(022);
+  const Result<Host> image = read_input("-", kMaxDocumentSize).and_then([&](const std::string& state) {
+    return open_container_root(state, plan->config_path);
+  });
+  if (!image) return print_error("hook: " + image.error().message, kExitUsage);
+  const Result<Strings> warnings = run_hook(*image, *plan);
+  if (!warnings) return print_error("hook: in the container, " + warnings.error().message, kExitProblem);
+  for (const std::string& warning : *warnings) std::ignore = print_error("warning: " + warning, kExitFine);
+  return kExitFine;
+}
+
+// The shim takes this hook out of each container that it serves, so a call means that the shim was not used.
+int run_prestart_hook(const Strings& words) {
+  if (has(words, "--version") || has(words, "-version")) return print_version();
+  if (has(words, "poststart") || has(words, "poststop")) return kExitFine;
+  if (!has(words, "prestart"))
+    return print_error("usage: nvidia-container-runtime-hook prestart", kExitUsage);
+  const Result<Tree> config = read_config_from_state();
+  if (!config) return print_error(config.error().message, kExitUsage);
+  if (!read_request(*config, {})) return kExitFine;
+  return print_error(
+      "error[runtime-not-configured]: the container asks for GPUs, and the nvidia runtime did not give it "
+      "any. "
+      "Fix: add --runtime=nvidia, or run `sudo gpunode runtime configure --runtime docker --set-as-default`.",
+      kExitProblem);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/text.h"
+
+namespace gpunode {
+
+// `gpunode hook` and nvidia-cdi-hook. `words` start with the hook's name.
+int run_hook_command(const Strings& words);
+// nvidia-container-runtime-hook, which Docker adds for `--gpus`.
+int run_prestart_hook(const Strings& words);
+
+}  // namespace gpunode

@@ -1,0 +1,111 @@
+#include "cli/shim_command.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/documents.h"
+#include "base/file.h"
+#include "base/format.h"
+#include "base/path.h"
+#include "base/worker.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "diagnose/report.h"
+#include "inject/shim/grant.h"
+#include "inject/shim/oci_edits.h"
+#include "inject/shim/runtime_call.h"
+#include "snapshot/collect.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMaxConfigSize = 64 * kMebibyte;
+// Without persistence mode NVML takes seconds for each GPU. The kubelet waits two minutes.
+constexpr std::chrono::seconds kDriverPatience{45};
+
+std::string environment(const char* name, const char* usual = "") {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets variables
+  return value != nullptr && *value != '\0' ? value : usual;
+}
+
+std::string settings_path() {
+  const std::string usual =
+      join_path(environment("XDG_CONFIG_HOME", "/etc"), "nvidia-container-runtime/config.toml");
+  return environment("NVIDIA_CTK_CONFIG_FILE_PATH", usual.c_str());
+}
+
+// On one line, since engines show no more.
+std::string as_finding(std::string_view id, std::string_view summary, const std::vector<FixStep>& fix) {
+  std::string line = fmt::format("error[{}]: {}. Fix:", id, summary);
+  for (const FixStep& step : fix)
+    line += " " + step.text + (step.command.empty() ? "" : fmt::format(" (`{}`)", step.command));
+  return line;
+}
+
+std::string explain(const Refusal& refusal, const ShimSettings& settings) {
+  if (const CatalogEntry* entry = find_entry(refusal.finding))
+    return as_finding(entry->id, refusal.reason, entry->fix);
+  if (!refusal.blames_node) return refusal.reason;
+  const Report report = diagnose(collect({.driver_root = settings.driver_root.value_or("")}));
+  const auto cause = std::ranges::find_if(report.findings, [](const Finding& finding) {
+    return finding.severity == Severity::error &&
+           (finding.layer <= Layer::driver || finding.id == "cdi-spec-stale");
+  });
+  if (cause == report.findings.end()) return refusal.reason + ". `gpunode doctor` examines the node.";
+  return as_finding(cause->id, fmt::format("{} ({})", cause->summary, refusal.reason), cause->fix);
+}
+
+// A config.json that cannot be read is the runtime's to report.
+tl::expected<void, Refusal> add_gpus(const Host& host, const ShimSettings& settings,
+                                     const std::string& path) {
+  const std::string text = read_input(path, kMaxConfigSize).value_or("");
+  if (!may_hold_request(text)) return {};
+  const Tree config = parse_json(text).value_or(Tree());
+  const std::optional<GpuRequest> request = read_request(config, settings);
+  if (!request) return {};
+
+  const NodeAccess node{.driver_root = settings.driver_root, .deadline = Clock::now() + kDriverPatience};
+  const tl::expected<Tree::List, Refusal> edits = grant(host, node, settings, *request);
+  if (!edits) return tl::unexpected(edits.error());
+  const Result<std::string> edited = apply_edits(host, text, config, *edits);
+  if (!edited) {
+    return tl::unexpected(Refusal{.reason = fmt::format("{}: {}", path, edited.error().message),
+                                  .blames_node = edited.error().is_absence()});
+  }
+  return write_atomically(path, *edited).map_error([](const Error& error) {
+    return Refusal{.reason = error.message};
+  });
+}
+
+Error become(std::string program, Strings words) {
+  std::vector<char*> arguments = {program.data()};
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  std::ignore = std::signal(SIGPIPE, SIG_DFL);  // an ignored signal would stay so in the container
+  ::execv(program.c_str(), arguments.data());
+  return fail_errno(program).value();
+}
+
+}  // namespace
+
+int run_shim(const Strings& words) {
+  const RuntimeCall call = parse_runtime_call(words);
+  const auto refuse = [&](const std::string& message) {
+    log_error(call, "gpunode: " + printable(message));
+    return print_error(message, kExitProblem);
+  };
+  const Result<Host> host = Host::open("/");
+  if (!host) return refuse(host.error().message);
+  const ShimSettings settings = read_shim_settings(*host, settings_path());
+  const std::string runtime = find_lower_runtime(*host, settings, environment("PATH"));
+  if (runtime.empty())
+    return refuse("the shim runs on top of one of these, and found none: " + join(settings.runtimes));
+  if (call.creates) {
+    const auto added = add_gpus(*host, settings, join_path(call.bundle, "config.json"));
+    if (!added) return refuse(explain(added.error(), settings));
+  }
+  return refuse(become(runtime, words).message);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "driver/gpu.h"
+
+namespace gpunode {
+
+// NVML's brand as NVIDIA_REQUIRE_CUDA spells it: "tesla", "geforcertx".
+std::string_view brand_name(std::optional<unsigned> brand);
+// On these, a forward-compatibility libcuda fails with error 804 where the node's own might have worked.
+bool is_consumer_gpu(const Gpu& gpu);
+
+}  // namespace gpunode

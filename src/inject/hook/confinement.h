@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "host/host.h"
+
+// Keeps the driver's libraries to the devices that the container was given.
+namespace gpunode {
+
+// NVML makes a node for every GPU that it sees, unless /proc/driver/nvidia/params says not to.
+// This mounts a copy that says so over the container's.
+[[nodiscard]] Result<void> forbid_new_device_nodes(const Host& image);
+
+// Writes an application profile by which EGL and Vulkan list only the GPUs in the container's /dev.
+[[nodiscard]] Result<void> limit_graphics_to_own_gpus(const Host& image);
+
+// Lets every user enter a folder below /dev, which some runtimes make for root alone.
+[[nodiscard]] Result<void> open_up_device_folder(const Host& image, const std::string& path, mode_t mode);
+
+}  // namespace gpunode

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "host/host.h"
+#include "inject/hook/cache_file.h"
+
+// Reading a container's root before it starts. Whatever is in it may be hostile.
+namespace gpunode {
+
+// The root of the container that an OCI state document describes; never the machine's own.
+// `config_path` replaces the bundle's config.json if it is not empty.
+[[nodiscard]] Result<Host> open_container_root(std::string_view state, const std::string& config_path = "");
+
+// Only a regular file, and none that a link reaches in /proc or /sys, where reading has effects.
+[[nodiscard]] Result<UniqueFd> open_image_file(const Host& image, std::string_view path);
+[[nodiscard]] Result<std::string> read_image_file(const Host& image, std::string_view path, size_t limit);
+
+struct Link {
+  std::string path, target;
+};
+
+// What ldconfig would make of one folder.
+struct FolderIndex {
+  std::vector<CacheEntry> entries;
+  std::vector<Link> missing_links;  // from each SONAME to the newest file that has it
+};
+FolderIndex index_folder(const Host& image, const std::string& folder);
+
+// The folders that /etc/ld.so.conf and the files that it includes name, in order.
+Strings configured_folders(const Host& image);
+
+}  // namespace gpunode

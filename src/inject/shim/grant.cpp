@@ -1,0 +1,189 @@
+#include "inject/shim/grant.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/format.h"
+#include "base/version.h"
+#include "inject/brands.h"
+#include "inject/extras.h"
+#include "inject/shim/requirements.h"
+#include "inject/spec.h"
+#include "inject/spec_files.h"
+
+namespace gpunode {
+namespace {
+
+template <class T>
+using Granted = tl::expected<T, Refusal>;
+using Devices = std::vector<const GpuDevice*>;
+
+constexpr size_t kLongestQuote = 120;
+
+tl::unexpected<Refusal> refuse(std::string finding, std::string reason) {
+  return tl::unexpected(Refusal{.reason = std::move(reason), .finding = std::move(finding)});
+}
+
+tl::unexpected<Refusal> blame_node(std::string reason) {
+  return tl::unexpected(Refusal{.reason = std::move(reason), .blames_node = true});
+}
+
+struct Sources {
+  Tree::List from_specs;
+  Strings from_driver;
+};
+
+// nvidia.com/gpu needs no spec: without one, the name is looked up in the driver.
+Granted<Sources> look_up_cdi_names(const Host& host, const ShimSettings& settings, const Strings& names) {
+  const bool any_cdi =
+      std::ranges::any_of(names, [](const std::string& name) { return contains(name, "="); });
+  const CdiDevices known = any_cdi ? read_cdi_devices(host, settings.cdi_folders) : CdiDevices();
+  Sources sources;
+  std::set<size_t> files;
+  for (const std::string& name : names) {
+    const auto [kind, device_name] = cut(name, "=");
+    const auto is_of_kind = [&name](const CdiDevice& one) {
+      return cut(one.name, "=").first == cut(name, "=").first;
+    };
+    if (kind == name) {
+      sources.from_driver.push_back(name);
+    } else if (const CdiDevice* device = known.find(name)) {
+      if (files.insert(device->file).second)
+        sources.from_specs.push_back(known.files[device->file].document["containerEdits"]);
+      sources.from_specs.push_back(device->edits);
+    } else if (std::ranges::any_of(known.devices, is_of_kind)) {
+      return refuse("cdi-device-name-unknown", "no CDI spec defines " + shorten(name, kLongestQuote));
+    } else if (kind == "nvidia.com/gpu" || kind == "runtime.nvidia.com/gpu") {
+      sources.from_driver.emplace_back(device_name);
+    } else {
+      return refuse("cdi-spec-missing", "no CDI spec has the kind " + shorten(kind, kLongestQuote));
+    }
+  }
+  return sources;
+}
+
+Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids) {
+  Devices chosen;
+  Strings indexes;
+  for (const GpuDevice& device : inventory.devices) {
+    indexes.push_back(device.index);
+    if (has(ids, "all") && device.problem.empty()) chosen.push_back(&device);
+  }
+  if (has(ids, "all") && chosen.empty()) return blame_node("no GPU can be used");
+  for (const std::string& id : ids) {
+    if (id == "all") continue;
+    const auto found = std::ranges::find_if(inventory.devices, [&](const GpuDevice& device) {
+      return device.index == id || lower(device.uuid) == lower(id);
+    });
+    if (found == inventory.devices.end()) {
+      const std::string reason = fmt::format("the container asks for the GPU '{}', and the node has {}",
+                                             shorten(id, kLongestQuote), join_some(indexes, 16));
+      // A lost GPU no longer tells its UUID.
+      const bool any_lost = std::ranges::any_of(inventory.devices, [](const GpuDevice& device) {
+        return device.uuid.empty() && !device.problem.empty();
+      });
+      return any_lost && id.starts_with("GPU-") ? blame_node(reason) : refuse("device-id-stale", reason);
+    }
+    if (!found->problem.empty()) return blame_node(fmt::format("GPU {}: {}", found->index, found->problem));
+    chosen.push_back(&*found);
+  }
+  return chosen;
+}
+
+std::vector<Offer> offers_of(const Inventory& inventory, const Devices& devices) {
+  const Offer driver{.cuda = inventory.cuda_version ? cuda_version_text(*inventory.cuda_version) : "",
+                     .driver = inventory.driver_version};
+  std::vector<Offer> offers(std::max<size_t>(devices.size(), 1), driver);
+  for (size_t at = 0; at < devices.size(); ++at) {
+    offers[at].arch = devices[at]->compute_capability;
+    if (devices[at]->brand) offers[at].brand = brand_name(devices[at]->brand);
+  }
+  return offers;
+}
+
+Granted<void> check_requirements(const Variables& variables, const std::vector<Offer>& offers) {
+  if (has({"1", "t", "true"}, lower(variable(variables, "NVIDIA_DISABLE_REQUIRE")))) return {};
+  for (const auto& [name, requirement] : variables) {
+    if (!name.starts_with("NVIDIA_REQUIRE_") || name.starts_with("NVIDIA_REQUIRE_JETPACK")) continue;
+    for (const Offer& offer : offers) {
+      const Result<bool> met = meets(offer, requirement);
+      if (!met) return refuse("", fmt::format("{}: {}", name, met.error().message));
+      if (*met) continue;
+      const std::string_view first = words(requirement).front();
+      const bool asks_for_cuda = first.starts_with("cuda>");
+      const bool same_major =
+          asks_for_cuda && Version(trim(cut(first, ">").second, "=")).first() == Version(offer.cuda).first();
+      return refuse(asks_for_cuda ? "cuda-too-new" : "",
+                    fmt::format("{} asks for {}, and driver {} offers CUDA {}{}", name,
+                                shorten(first, kLongestQuote), offer.driver, offer.cuda,
+                                same_major ? ". Most programs run within one major version: "
+                                             "NVIDIA_DISABLE_REQUIRE=true lets this one try"
+                                           : ""));
+    }
+  }
+  return {};
+}
+
+Granted<Tree::List> grant_from_driver(const Host& host, const NodeAccess& node, const ShimSettings& settings,
+                                      const Variables& variables, const Strings& ids) {
+  const Result<Capabilities> wanted = wanted_capabilities(variables);
+  if (!wanted) return refuse("", wanted.error().message);
+  const Result<Inventory> inventory = take_inventory(node, *wanted);
+  if (!inventory) return blame_node(inventory.error().message);
+  const Granted<Devices> devices = select_devices(*inventory, ids);
+  if (!devices) return tl::unexpected(devices.error());
+  if (settings.checks_requirements) {
+    const Granted<void> met = check_requirements(variables, offers_of(*inventory, *devices));
+    if (!met) return tl::unexpected(met.error());
+  }
+  Tree::List edits = {
+      driver_edits(*inventory, {.hook_path = hook_path_on(host, node.root), .wanted = *wanted})};
+  for (const GpuDevice* device : *devices) edits.push_back(device_edits(device->files, *wanted));
+  return edits;
+}
+
+Granted<Tree> grant_imex_channels(const DeviceFiles& files, const Strings& channels) {
+  DeviceFiles chosen;
+  for (const std::string& channel : channels) {
+    const auto found = std::ranges::find(files, channel, imex_channel_of);
+    if (found == files.end())
+      return refuse("", fmt::format("the node has no IMEX channel '{}'", shorten(channel, kLongestQuote)));
+    chosen.push_back(*found);
+  }
+  return device_edits(chosen);
+}
+
+Granted<void> add_extras(const Host& host, const NodeAccess& node, const GpuRequest& request,
+                         Tree::List& edits) {
+  for (const Extra& extra : kExtras) {
+    if (extra.mode == "imex" && !request.imex_channels.empty()) {
+      const Granted<Tree> channels =
+          grant_imex_channels(find_extra_files(host, node, extra), request.imex_channels);
+      if (!channels) return tl::unexpected(channels.error());
+      edits.push_back(*channels);
+    } else if (extra.mode != "imex" && variable(request.variables, extra.variable) == "enabled") {
+      edits.push_back(extra_edits(host, extra, find_extra_files(host, node, extra)));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Granted<Tree::List> grant(const Host& host, const NodeAccess& node, const ShimSettings& settings,
+                          const GpuRequest& request) {
+  // The file may say that this request is not to be honoured.
+  if (!settings.problem.empty()) return refuse("runtime-config-invalid", settings.problem);
+  const Granted<Sources> sources = look_up_cdi_names(host, settings, request.devices);
+  if (!sources) return tl::unexpected(sources.error());
+  Granted<Tree::List> edits = Tree::List();
+  if (!sources->from_driver.empty() || request.devices.empty())
+    edits = grant_from_driver(host, node, settings, request.variables, sources->from_driver);
+  if (!edits) return edits;
+  edits->insert(edits->end(), sources->from_specs.begin(), sources->from_specs.end());
+  if (const Granted<void> added = add_extras(host, node, request, *edits); !added)
+    return tl::unexpected(added.error());
+  return edits;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,127 @@
+#include "inject/shim/request.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/path.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
+constexpr std::string_view kRequestFolder = "/var/run/nvidia-container-devices/";
+
+struct CapabilityWord {
+  std::string_view word;
+  Capabilities means;
+};
+constexpr std::array kCapabilityWords = {
+    CapabilityWord{"compute", kCompute},
+    CapabilityWord{"utility", kUtility},
+    CapabilityWord{"video", kVideo},
+    CapabilityWord{"graphics", kGraphics},
+    CapabilityWord{"display", kDisplay | kGraphics},
+    CapabilityWord{"ngx", kNgx},
+    CapabilityWord{"compat32", 0},  // accepted, since images ask for it; 32-bit libraries are not injected
+    CapabilityWord{"all", kAllCapabilities},
+};
+
+Strings items_of(std::string_view list) { return owned(words(list, ", ")); }
+
+Variables read_variables(const Tree& config) {
+  Variables variables;
+  for (const Tree& entry : config["process"]["env"].items()) {
+    const auto [name, value] = cut(entry.text(), "=");
+    variables[std::string(name)] = value;
+  }
+  return variables;
+}
+
+// CUDA images from before these variables existed count on getting everything.
+bool is_early_cuda_image(const Variables& variables) {
+  return !variable(variables, "CUDA_VERSION").empty() && variable(variables, "NVIDIA_REQUIRE_CUDA").empty();
+}
+
+// Other vendors' devices are the engine's business.
+Strings devices_in_annotations(const Tree& config) {
+  Strings devices;
+  for (const auto& [key, value] : config["annotations"].members()) {
+    for (std::string& name : key.starts_with("cdi.k8s.io/") ? items_of(value.text()) : Strings()) {
+      if (contains(cut(name, "=").first, "nvidia.com/")) add_once(devices, std::move(name));
+    }
+  }
+  return devices;
+}
+
+// Only the device plugin can mount the node's /dev/null, where any pod can set a variable.
+void read_mounted_request(const Tree& config, GpuRequest& request) {
+  for (const Tree& mount : config["mounts"].items()) {
+    const std::string place = clean_path(mount["destination"].text());
+    if (mount["source"].text() != "/dev/null" || !place.starts_with(kRequestFolder)) continue;
+    const std::string_view name = std::string_view(place).substr(kRequestFolder.size());
+    const Views parts = split(name, '/');
+    if (parts.size() == 2 && parts[0] == "imex") {
+      request.imex_channels.emplace_back(parts[1]);
+    } else {
+      const bool is_cdi = parts.size() == 4 && parts[0] == "cdi";
+      add_once(request.devices,
+               is_cdi ? fmt::format("{}/{}={}", parts[1], parts[2], parts[3]) : std::string(name));
+    }
+  }
+}
+
+Strings devices_in_variable(const Variables& variables) {
+  if (!variables.contains(kVisibleDevices))
+    return is_early_cuda_image(variables) ? Strings{"all"} : Strings();
+  const Strings devices = items_of(variable(variables, kVisibleDevices));
+  return has(devices, "void") ? Strings() : devices;
+}
+
+}  // namespace
+
+std::string_view variable(const Variables& variables, std::string_view name) {
+  const auto found = variables.find(name);
+  return found != variables.end() ? std::string_view(found->second) : "";
+}
+
+bool may_hold_request(std::string_view config_text) {
+  return contains(config_text, kVisibleDevices) || contains(config_text, "CUDA_VERSION") ||
+         contains(config_text, "nvidia");
+}
+
+std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings) {
+  GpuRequest request{.variables = read_variables(config)};
+  if (settings.accepts_mounts) read_mounted_request(config, request);
+  if (Strings annotated = devices_in_annotations(config); !annotated.empty())
+    request.devices = std::move(annotated);
+  const bool privileged = has(config["process"]["capabilities"]["bounding"].texts(), "CAP_SYS_ADMIN");
+  if (settings.accepts_variable || privileged) {
+    if (request.devices.empty()) request.devices = devices_in_variable(request.variables);
+    if (request.imex_channels.empty())
+      request.imex_channels = items_of(variable(request.variables, "NVIDIA_IMEX_CHANNELS"));
+  }
+  if (request.devices.empty()) return std::nullopt;
+  if (has(request.devices, "none")) request.devices.clear();
+  return request;
+}
+
+Result<Capabilities> wanted_capabilities(const Variables& variables) {
+  constexpr std::string_view kName = "NVIDIA_DRIVER_CAPABILITIES";
+  const Strings asked = items_of(variable(variables, kName));
+  if (!variables.contains(kName) && is_early_cuda_image(variables)) return kAllCapabilities;
+  Capabilities wanted = 0;
+  for (const std::string& word : asked) {
+    const auto* known = std::ranges::find(kCapabilityWords, word, &CapabilityWord::word);
+    if (known == kCapabilityWords.end()) {
+      return fail(
+          fmt::format("{} holds '{}', which is none of compute, utility, video, graphics, display, "
+                      "ngx, compat32 and all",
+                      kName, shorten(word, 80)));
+    }
+    wanted |= known->means;
+  }
+  return wanted != 0 ? wanted : kCompute | kUtility;
+}
+
+}  // namespace gpunode

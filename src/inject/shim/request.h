@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/tree.h"
+#include "inject/driver_parts.h"
+#include "inject/shim/settings.h"
+
+// What a container asks for. It is untrusted: names are matched against the node's, never made into paths.
+namespace gpunode {
+
+using Variables = std::map<std::string, std::string, std::less<>>;
+
+struct GpuRequest {
+  Strings devices;  // "all", indexes, UUIDs and CDI names; with none, it asks for the driver alone
+  Strings imex_channels;
+  Variables variables;
+};
+
+// False proves that read_request() would find none, without parsing.
+bool may_hold_request(std::string_view config_text);
+// Nothing for a container that wants no GPU.
+std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings);
+[[nodiscard]] Result<Capabilities> wanted_capabilities(const Variables& variables);
+// "" if it is not set.
+std::string_view variable(const Variables& variables, std::string_view name);
+
+}  // namespace gpunode

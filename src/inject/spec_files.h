@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/tree.h"
+#include "host/host.h"
+
+// CDI specs on disk, as engines read them.
+namespace gpunode {
+
+struct SpecFile {
+  std::string path;
+  Tree document;
+};
+
+struct CdiDevice {
+  std::string name;  // "nvidia.com/gpu=0"
+  size_t file = 0;   // an index into CdiDevices::files
+  Tree edits;
+};
+
+struct CdiDevices {
+  std::vector<SpecFile> files;
+  std::vector<CdiDevice> devices;  // by name
+  Strings problems;
+
+  [[nodiscard]] const CdiDevice* find(std::string_view name) const;
+};
+
+// Of every vendor. A later folder wins; a name that two files of one folder define is dropped.
+CdiDevices read_cdi_devices(const Host& host, const Strings& folders);
+
+// Fails if saving `spec` at `path` would make engines drop a device that another file there defines.
+[[nodiscard]] Result<void> check_no_rival(const Host& host, const std::string& path, const Tree& spec);
+
+}  // namespace gpunode
