@@ -10,6 +10,7 @@ from pathlib import Path
 
 from busy_node import GPU_PROCESSES, busy_node
 from gpusim import build_node
+from injection import beside_toolkit
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 
 
@@ -71,7 +72,16 @@ def ps(bench: Bench) -> list[Figure]:
     ]
 
 
-BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {"start-up": start_up, "doctor": doctor, "ps": ps}
+def cdi(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in beside_toolkit(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
+
+
+BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
+    "start-up": start_up,
+    "doctor": doctor,
+    "ps": ps,
+    "cdi": cdi,
+}
 
 
 def has_command(gpunode: str, command: str) -> bool:

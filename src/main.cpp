@@ -9,6 +9,7 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "inject/device_setup.h"
+#include "inject/gpu_list.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
@@ -25,16 +26,20 @@ void declare_commands(Arguments program) {
   declare_snapshot(program);
 }
 
+Error run_named_worker(std::string_view job) {
+  if (job == kDeviceNodesJob) return run_device_nodes_worker();
+  if (job == kGpuListJob) return run_gpu_list_worker();
+  return run_worker(job);
+}
+
 int run(int argc, char** argv) {
   const std::span words(argv, static_cast<size_t>(argc));
   if (const std::optional<int> code = run_by_name(words)) return *code;
   const std::string_view first = words.size() > 1 ? words[1] : "";
   // These two start often, and do without the parser.
   if (words.size() == 2 && first == "--version") return print_version();
-  if (words.size() == 3 && first == kWorkerCommand) {
-    const Error error = words[2] == kDeviceNodesJob ? run_device_nodes_worker() : run_worker(words[2]);
-    return print_error(error.message, kExitUsage);
-  }
+  if (words.size() == 3 && first == kWorkerCommand)
+    return print_error(run_named_worker(words[2]).message, kExitUsage);
   return run_program(
       {.name = "gpunode",
        .description = "gpunode names the root cause when NVIDIA GPUs do not work in containers.",

@@ -1,5 +1,7 @@
 // libnvidia-ml.so.1: each function copies its line of the answer table into NVML's structures.
+#include <array>
 #include <cstdio>
+#include <cstring>
 #include <tuple>
 
 #include "answers.h"
@@ -201,6 +203,24 @@ Status nvmlDeviceGetProcessUtilization(Device device, ProcessSample* out, unsign
     answer.read(sample.pid, sample.timestamp, sample.sm, sample.memory);
   });
 }
+
+// gpunode does without these. nvidia-ctk, which the benchmark runs on this driver, needs them.
+
+Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
+  std::array<char, kTextSize> own{};
+  for (unsigned index = 0; nvmlDeviceGetHandleByIndex_v2(index, out) == kSuccess; ++index) {
+    if (nvmlDeviceGetUUID(*out, own.data(), kTextSize) == kSuccess && std::strcmp(own.data(), uuid) == 0)
+      return kSuccess;
+  }
+  return kNotFound;
+}
+
+Status nvmlDeviceIsMigDeviceHandle(Device device, unsigned* out) {
+  *out = sim::gpu_of(handle_of(device)) != handle_of(device) ? 1 : 0;
+  return kSuccess;
+}
+
+const char* nvmlErrorString(Status /*status*/) { return "an error of the simulated driver"; }
 
 }  // extern "C"
 #pragma GCC visibility pop

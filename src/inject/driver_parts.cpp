@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/format.h"
 #include "base/path.h"
@@ -101,6 +102,17 @@ class PartFinder {
     return folders;
   }
 
+  // Those that exist, each once, however many names it has.
+  [[nodiscard]] Strings distinct(const Strings& folders) const {
+    Strings kept;
+    std::set<std::pair<uint64_t, uint64_t>> seen;
+    for (const std::string& folder : folders) {
+      const Result<FileInfo> info = root_->stat(folder);
+      if (info && seen.emplace(info->file_system, info->inode).second) kept.push_back(folder);
+    }
+    return kept;
+  }
+
   // The part for a file of the driver root, unless the file is missing or its place is taken.
   DriverPart* add(const std::string& path, const std::string& container_path, Capabilities serves) {
     if (std::ranges::count(found_.parts, container_path, &DriverPart::container_path) > 0) return nullptr;
@@ -159,7 +171,7 @@ class PartFinder {
                        "/usr/lib64/xorg/modules/drivers", "/usr/lib64/xorg/modules/extensions"};
     for (const std::string& folder : library_folders) folders.push_back(join_path(folder, "nvidia/xorg"));
     const std::string glx = "libglxserver_nvidia.so." + version_;
-    for (const std::string& folder : folders) {
+    for (const std::string& folder : distinct(folders)) {
       add(join_path(folder, "nvidia_drv.so"), join_path(folder, "nvidia_drv.so"), kDisplay);
       if (DriverPart* part = add(join_path(folder, glx), join_path(folder, glx), kDisplay))
         part->aliases = {{.path = join_path(folder, "libglxserver_nvidia.so"), .target = glx}};
@@ -170,9 +182,8 @@ class PartFinder {
   [[nodiscard]] std::string prefix() const { return parent_of(parent_of(inside_root(driver_->nvml))); }
 
   void add_programs() {
-    const Strings folders = {
-        join_path(prefix(), "bin"), "/usr/bin", "/usr/sbin", "/usr/local/bin",
-        "/usr/local/sbin",          "/bin",     "/sbin",     "/run/current-system/sw/bin"};
+    const Strings folders = distinct({join_path(prefix(), "bin"), "/usr/bin", "/usr/sbin", "/usr/local/bin",
+                                      "/usr/local/sbin", "/bin", "/sbin", "/run/current-system/sw/bin"});
     for (const Group& group : kPrograms) {
       for (const std::string_view name : words(group.names)) {
         for (const std::string& folder : folders)
@@ -183,7 +194,8 @@ class PartFinder {
 
   void add_configs() {
     // GKE keeps Vulkan's files at the top of its driver root.
-    const Strings folders = {"/etc", "/usr/local/share", "/usr/share", join_path(prefix(), "share"), "/"};
+    const Strings folders =
+        distinct({"/etc", "/usr/local/share", "/usr/share", join_path(prefix(), "share"), "/"});
     for (const ConfigGroup& group : kConfigs) {
       for (const std::string_view pattern : words(group.patterns)) {
         const std::string place = parent_of(join_path(group.container_folder, pattern));
@@ -208,7 +220,7 @@ class PartFinder {
         !custom.empty())
       folders.insert(folders.begin(), is_under(custom, driver_->root) ? inside_root(custom) : custom);
     const std::string own = join_path("nvidia", version_);
-    for (const std::string& folder : folders) {
+    for (const std::string& folder : distinct(folders)) {
       for (const std::string& path : root_->glob(join_path(join_path(folder, own), "gsp*.bin")))
         add(path, join_path(join_path("/lib/firmware", own), base_name(path)), kAllCapabilities);
     }

@@ -1,13 +1,14 @@
 #include "inject/inventory.h"
 
 #include <algorithm>
+#include <future>
 
 #include "base/format.h"
 #include "base/path.h"
-#include "driver/driver_job.h"
 #include "driver/kernel_module.h"
 #include "host/system.h"
 #include "inject/brands.h"
+#include "inject/gpu_list.h"
 #include "inject/mig_minors.h"
 
 namespace gpunode {
@@ -36,8 +37,7 @@ Result<void> check_libraries(const DriverFiles& files, const std::string& module
 }
 
 Result<DriverState> ask_driver(const NodeAccess& node, const DriverFiles& files) {
-  DriverState state =
-      query_driver({.root = node.root, .nvml = files.nvml, .cuda = files.cuda}, node.deadline);
+  DriverState state = list_gpus({.root = node.root, .nvml = files.nvml, .cuda = files.cuda}, node.deadline);
   if (!state.not_asked.empty()) return fail("NVML could not be asked: " + state.not_asked);
   if (state.fault) {
     return fail("the driver failed: " + describe_fault(*state.fault),
@@ -152,16 +152,20 @@ Result<Inventory> take_linux_inventory(const NodeAccess& node, const Host& host,
   const KernelModule module = read_loaded_module(host);
   if (!module.loaded) return fail("the nvidia kernel module is not loaded");
   const DriverFiles files = find_driver(host, module.version, node.driver_root.value_or(""));
-  const Result<DriverState> driver =
-      check_libraries(files, module.version).and_then([&] { return ask_driver(node, files); });
+  if (const Result<void> fit = check_libraries(files, module.version); !fit) return fail(fit.error());
+  const std::string version = module.version.empty() ? files.version() : module.version;
+  // While the worker waits for the driver.
+  std::future<DriverParts> parts = std::async(std::launch::async | std::launch::deferred, [&] {
+    return find_driver_parts(host, files, version, kernel);
+  });
+  const Result<DriverState> driver = ask_driver(node, files);
   if (!driver) return fail(driver.error());
   // After NVML has started, since that makes some of the nodes.
   const DeviceFinder finder(host, files.root);
   Result<DeviceFiles> control = find_control_files(finder, module, wanted);
   if (!control) return fail(control.error());
 
-  const std::string version = module.version.empty() ? driver->version : module.version;
-  DriverParts found = find_driver_parts(host, files, version, kernel);
+  DriverParts found = parts.get();
   Inventory inventory{.driver_version = version,
                       .cuda_version = driver->cuda_version,
                       .takes_compat = std::ranges::none_of(driver->gpus, is_consumer_gpu),

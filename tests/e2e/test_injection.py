@@ -64,7 +64,8 @@ def ctr_run(node, env, *command):
 def test_podman_gives_one_gpu_through_cdi(gpu, options):
     if "--runtime=crun" in options:
         needs.program("crun")
-    container = start_with_podman(gpu.node, "--device=nvidia.com/gpu=1", "--tmpfs=/tmp:mode=1777", *options)
+    scratch = gpu.node.shell('folder=$(mktemp -d -p /run); chmod 1777 "$folder"; echo "$folder"')
+    container = start_with_podman(gpu.node, "--device=nvidia.com/gpu=1", f"--volume={scratch}:/tmp", *options)
     assert container.libcuda == gpu.library("libcuda")
     assert gpu_nodes(container) == ["nvidia1"]
     assert container.may_open("/dev/nvidia1") and is_denied(container, 0)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "driver/driver_job.h"
+
+// Which GPUs and MIG instances there are, and no more. The shim asks at every container's start.
+namespace gpunode {
+
+constexpr std::string_view kGpuListJob = "gpu-list";
+
+// One worker with one answer. Only if that fails does query_driver() find out which GPU is to blame.
+DriverState list_gpus(const DriverRequest& request, Clock::time_point deadline);
+
+// Returns only with the reason that it cannot work.
+Error run_gpu_list_worker();
+
+}  // namespace gpunode
