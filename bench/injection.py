@@ -5,6 +5,7 @@ It mounts, so beside_toolkit() runs this file again in namespaces of its own.
 
 import json
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -42,6 +43,14 @@ def milliseconds(command: Command, stdin: Path | None = None) -> float:
     if status != 0:
         sys.exit(f"{' '.join(command[:4])} exited {os.waitstatus_to_exitcode(status)}")
     return elapsed * 1000
+
+
+def processor_milliseconds(command: Command) -> float:
+    """With its workers. Unlike wall time, it changes little on a busy machine."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    milliseconds(command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
 
 
 def build_image(root: Path) -> None:
@@ -154,6 +163,7 @@ def main(gpunode: str, libraries: str, toolkit: str, scratch_name: str, runs: st
     runc = shutil.which("runc", path=SEARCH_PATH["PATH"]) or sys.exit("runc is not installed")
     figures = {
         "generate": medians([[milliseconds(ours), milliseconds(theirs)] for _ in rounds]),
+        "processor": medians([[processor_milliseconds(one) for one in (ours, theirs)] for _ in rounds]),
         "memory": [peak_megabytes(ours), peak_megabytes(theirs)],
         "hooks": medians([[bundle.time_hooks() for bundle in bundles[:2]] for _ in rounds]),
         "start": medians([[bundle.time_start(runc) for bundle in bundles] for _ in rounds]),
@@ -175,6 +185,7 @@ def beside_toolkit(gpunode: str, libraries: Path, scratch: Path, runs: int) -> l
     figures = json.loads(done.stdout)
     return [
         *compared("cdi generate, 8 GPUs", figures["generate"], "ms", 1 / 5),
+        *compared("cdi generate, processor time", figures["processor"], "ms", None),
         *compared("cdi generate, peak memory", figures["memory"], "MB", 1 / 3),
         *compared("hooks of one container", figures["hooks"], "ms", 1 / 5),
         *compared("runc run, 8 GPUs", figures["start"][:2], "ms", None),

@@ -65,8 +65,8 @@ Capabilities library_serves(std::string_view name) {
 
 class PartFinder {
  public:
-  PartFinder(const Host& host, const Host& root, const DriverFiles& driver, const std::string& version)
-      : host_(&host), root_(&root), driver_(&driver), version_(version) {}
+  PartFinder(const Host& host, const Host& root, const DriverFiles& driver, std::string version)
+      : host_(&host), root_(&root), driver_(&driver), version_(std::move(version)) {}
 
   DriverParts find(const std::string& kernel) {
     // First, so that no other copy of the same name takes their place.

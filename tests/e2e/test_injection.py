@@ -18,6 +18,7 @@ from harness.waiting import let_the_clock_advance, wait_until
 WORKLOAD = ["train"]
 SPEC = "/var/run/cdi/nvidia.yaml"
 PATIENT = ["--timeout", "120"]
+NO_SMI = 'exec: "nvidia-smi": executable file not found in $PATH'
 SHIM = needs.GPUNODE.with_name("gpunode-runtime")
 
 
@@ -141,7 +142,7 @@ def test_broken_driver_stops_only_containers_that_want_a_gpu(gpu):
 
 
 def test_hook_tells_nvml_not_to_make_device_nodes(gpu):
-    """An engine's /proc has nothing of the simulated module, so the hook is called as an engine would call it."""
+    """An engine's /proc has nothing of the simulated module, so the test calls the hook itself."""
     script = """
         mkdir -p /run/image/proc/driver/nvidia /run/image/dev
         mount --bind /proc/driver/nvidia /run/image/proc/driver/nvidia
@@ -172,7 +173,7 @@ def test_spark_and_migration_incidents(node, archive):
     kubelet = Kubelet(node, gpu.install_driver(), archive)
     spark = {"NVIDIA_VISIBLE_DEVICES": gpu.uuid.split()[1], "CUDA_VERSION": "11.8.0"}
     validator = {"NVIDIA_VISIBLE_DEVICES": "all"}
-    validate = ["sh", "-ec", "nvidia-smi; exec train"]
+    validate = ["sh", "-c", 'which nvidia-smi && exec train; echo "$0"; exit 1', NO_SMI]
     spark_pod = kubelet.create_pod("exec-1", WORKLOAD, spark)
     validator_pod = kubelet.create_pod("nvidia-operator-validator", validate, validator)
 
@@ -204,4 +205,7 @@ def test_spark_and_migration_incidents(node, archive):
     assert gpu_nodes(executor) == ["nvidia1"]
     assert executor.may_open("/dev/nvidia1") and is_denied(executor, 0)
     assert gpu_nodes(kubelet.running_container(validator_pod)) == ["nvidia0", "nvidia1"]
-    assert [doctor(pod)["verdict"] for pod in (spark_pod, validator_pod)] == ["healthy", "healthy"]
+    assert doctor(spark_pod)["verdict"] == "healthy"
+    # A named pod with several GPUs is also told that its default limits are too small for NCCL.
+    assert set(problems(doctor(validator_pod))) <= {"shm-too-small", "memlock-too-low"}
+    assert node.gpunode("doctor")["verdict"] == "healthy"

@@ -43,7 +43,7 @@ template <class Record>
 std::optional<Record> record_at(std::string_view bytes, size_t at) {
   if (at > bytes.size() || bytes.size() - at < sizeof(Record)) return std::nullopt;
   Record record{};
-  std::memcpy(&record, bytes.substr(at).data(), sizeof record);
+  std::memcpy(&record, &bytes[at], sizeof record);
   return record;
 }
 

@@ -12,7 +12,7 @@
 namespace gpunode {
 
 // How ldconfig marks a 64-bit library of this processor.
-#if defined(__aarch64__)
+#ifdef __aarch64__
 constexpr uint32_t kNativeLibrary = 0x0a03;
 #elif defined(__powerpc64__)
 constexpr uint32_t kNativeLibrary = 0x0503;

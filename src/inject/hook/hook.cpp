@@ -26,6 +26,7 @@ std::vector<Link> links_of(const HookPlan& plan) {
 
 Result<std::vector<CacheEntry>> cache_entries(const Host& image, const HookPlan& plan) {
   std::vector<CacheEntry> entries;
+  entries.reserve(plan.libraries.size() + plan.links.size());
   for (const HookPlan::Library& library : plan.libraries)
     entries.push_back({.name = library.soname, .path = soname_path(library)});
   // Other names for those libraries, such as libcuda.so.

@@ -21,7 +21,7 @@ constexpr size_t kMaxConfiguredFolders = 256;
 
 Result<std::string> root_in_config(const std::string& path) {
   const Result<std::string> text = read_input(path, kMaxConfigSize);
-  if (!text) return text;
+  if (!text) return fail(text.error());
   const Result<Tree> config = parse_json(*text);
   if (!config) return fail(fmt::format("{}: {}", path, config.error().message));
   const std::string& root = (*config)["root"]["path"].text();
