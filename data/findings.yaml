@@ -607,7 +607,8 @@
     in the configuration does not exist. If all are there, the daemon started before they were installed.
   avoid: Deleting all of daemon.json. Following recipes for the retired nvidia-docker2.
   fix:
-    - text: Install the NVIDIA Container Toolkit, or remove the stale entry from the configuration.
+    - text: Have the handler run gpunode, or remove the stale entry from the configuration.
+      command: sudo gpunode runtime configure --runtime <runtime>
     - text: Restart the container runtime.
       command: sudo systemctl restart <runtime>
 
@@ -653,7 +654,7 @@
   avoid: Creating only a RuntimeClass. It names a handler and does not define one.
   fix:
     - text: Add the handler, for containerd, crio or docker.
-      command: sudo nvidia-ctk runtime configure --runtime=<runtime>
+      command: sudo gpunode runtime configure --runtime <runtime>
     - text: Restart the runtime.
       command: sudo systemctl restart <runtime>
     - text: Recreate the GPU containers. Pods need runtimeClassName nvidia, unless the handler is the default.
@@ -698,7 +699,7 @@
     "unresolvable CDI devices" does support CDI.
   fix:
     - text: Turn CDI on, or upgrade a runtime that has none.
-      command: sudo nvidia-ctk runtime configure --runtime=<runtime> --cdi.enabled
+      command: sudo gpunode runtime configure --runtime <runtime> --enable-cdi
     - text: Restart the runtime, and recreate the GPU containers.
       command: sudo systemctl restart <runtime>
 
@@ -713,7 +714,7 @@
     `nvidia-ctk --debug cdi list` reports errors, or two files in /etc/cdi or /var/run/cdi have the same kind.
   fix:
     - text: Remove the duplicate, or write the damaged spec again.
-      command: sudo nvidia-ctk cdi generate --output=<spec-file>
+      command: sudo gpunode cdi generate --output=<spec-file>
 
 - id: cdi-spec-too-new
   layer: runtime
@@ -723,12 +724,12 @@
     A runtime ignores a spec with a version or a field that it does not know, such as additionalGids on Podman 4.9.
     It then says only that the devices are unresolvable.
   confirm: >-
-    `nvidia-ctk cdi list` shows the device, and the spec's cdiVersion is above what the runtime reads. 0.7.0 needs
+    `gpunode cdi list` shows the device, and the spec's cdiVersion is above what the runtime reads. 0.7.0 needs
     Podman 5.1, Docker 26.1, containerd 1.7.16 or CRI-O 1.30.
   avoid: Generating the spec again with the same tool and options.
   fix:
     - text: Upgrade the runtime, or write the spec without the newer fields.
-      command: sudo nvidia-ctk cdi generate --feature-flag no-additional-gids-for-device-nodes --output=<spec-file>
+      command: sudo gpunode cdi generate --output=<spec-file>
 
 - id: cdi-spec-dir-not-searched
   layer: runtime
@@ -750,14 +751,14 @@
     A container asks for a CDI device, and no spec of that kind exists. None was generated, the generator failed, or
     the spec was in /var/run/cdi, which a reboot empties.
   confirm: >-
-    `nvidia-ctk cdi list` finds no devices. If it finds them, the runtime cannot read the spec or does not search
+    `gpunode cdi list` finds no devices. If it finds them, the runtime cannot read the spec or does not search
     its folder.
   avoid: Making systemd count the generator's failure as success.
   fix:
     - text: Generate the spec.
-      command: sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml
+      command: sudo gpunode cdi generate --output=/var/run/cdi/nvidia.yaml
     - text: Have it generated at every boot. If that service is already on, its log says why it failed.
-      command: sudo systemctl enable --now nvidia-cdi-refresh.path nvidia-cdi-refresh.service
+      command: sudo systemctl enable --now gpunode-cdi.path gpunode-cdi.service
 
 - id: cdi-spec-stale
   layer: runtime
@@ -772,9 +773,9 @@
   avoid: Linking the old file name to the new file.
   fix:
     - text: Generate the spec again, then recreate the containers that failed.
-      command: sudo nvidia-ctk cdi generate --output=<spec-file>
+      command: sudo gpunode cdi generate --output=<spec-file>
     - text: Have it generated at every boot and driver upgrade, and keep no other copy.
-      command: sudo systemctl enable --now nvidia-cdi-refresh.path nvidia-cdi-refresh.service
+      command: sudo systemctl enable --now gpunode-cdi.path gpunode-cdi.service
 
 - id: cdi-device-name-unknown
   layer: runtime
@@ -784,10 +785,10 @@
     The kind exists and the name does not. Specs name GPUs by index or by UUID, a GPU in MIG mode appears only as its
     instances, and management.nvidia.com/gpu has only "all".
   confirm: >-
-    `nvidia-ctk cdi list` shows the kind, without that name.
+    `gpunode cdi list` shows the kind, without that name.
   fix:
     - text: Request one of the listed names. If the GPUs have changed, generate the spec again.
-      command: nvidia-ctk cdi list
+      command: gpunode cdi list
 
 - id: cdi-spec-incomplete
   layer: runtime
@@ -801,8 +802,8 @@
   fix:
     - text: Create the device nodes.
       command: sudo nvidia-modprobe -c 0 -u
-    - text: Generate the spec again, with --library-search-path for each folder that was missed, and recreate the containers.
-      command: sudo nvidia-ctk cdi generate --output=<spec-file>
+    - text: Generate the spec again, and recreate the containers.
+      command: sudo gpunode cdi generate --output=<spec-file>
 
 - id: no-cgroups-misset
   layer: runtime
@@ -830,7 +831,7 @@
   avoid: Setting no-cgroups = true for the whole system, which breaks rootful containers.
   fix:
     - text: Request the GPUs through CDI, with --device nvidia.com/gpu=all. It needs a spec.
-      command: sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml
+      command: sudo gpunode cdi generate --output=/var/run/cdi/nvidia.yaml
     - text: Or set no-cgroups = true in that user's own copy of config.toml, under $XDG_CONFIG_HOME/nvidia-container-runtime.
 
 - id: ldconfig-hook-failed
@@ -959,8 +960,8 @@
   confirm: >-
     An entry under hooks in the spec has no env.
   fix:
-    - text: Upgrade the NVIDIA Container Toolkit to 1.17.8 or later, and generate the spec again.
-      command: sudo nvidia-ctk cdi generate --output=<spec-file>
+    - text: Generate the spec again, and upgrade the NVIDIA Container Toolkit to 1.17.8 or later if it rewrites the spec.
+      command: sudo gpunode cdi generate --output=<spec-file>
 
 # container
 
@@ -993,7 +994,7 @@
     as proof, since that bypasses the settings that pods use.
   fix:
     - text: Give the pod runtimeClassName nvidia, or make that handler the default and restart the runtime.
-      command: sudo nvidia-ctk runtime configure --runtime=<runtime> --set-as-default
+      command: sudo gpunode runtime configure --runtime <runtime> --set-as-default
     - text: Recreate the pod or container. A restart is not enough.
 
 - id: device-access-revoked
@@ -1011,7 +1012,7 @@
   fix:
     - text: Recreate the pod or container.
     - text: Create the links that systemd needs to keep device rules, now and at every boot.
-      command: sudo nvidia-ctk system create-dev-char-symlinks --create-all
+      command: sudo gpunode cdi create-nodes
     - text: Request GPUs through CDI, or set PASS_DEVICE_SPECS=true on the device plugin, so that the runtime knows of the devices.
 
 - id: ldcache-not-updated

@@ -1,7 +1,12 @@
+#include <unistd.h>
+
+#include <iostream>
 #include <memory>
 
 #include "base/file.h"
+#include "base/format.h"
 #include "cli/commands.h"
+#include "cli/doctor_fix.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
 #include "snapshot/snapshot_file.h"
@@ -14,7 +19,7 @@ struct Options {
   NodeOptions node;
   Target target;
   std::string from;
-  bool json = false;
+  bool json = false, fix = false, yes = false;
 };
 
 Result<Snapshot> load_snapshot(const Options& options) {
@@ -40,15 +45,78 @@ int exit_code_of(Verdict verdict) {
   return verdict == Verdict::unknown ? kExitUnknown : kExitFine;
 }
 
+// Standard output is the report's alone.
+void tell(const std::string& text) { std::ignore = write_all(STDERR_FILENO, "standard error", text); }
+
+void show_repairs(const Repairs& repairs) {
+  for (const std::string& obstacle : repairs.obstacles)
+    tell(fmt::format("Cannot repair: {}\n", printable(obstacle)));
+  if (repairs.possible.empty()) tell("There is nothing that gpunode can repair by itself.\n\n");
+  for (size_t at = 0; at < repairs.possible.size(); ++at) {
+    const Repair& repair = repairs.possible[at];
+    tell(fmt::format("Repair {}: {}\n{}", at + 1, printable(repair.summary), repair.details));
+  }
+}
+
+bool is_confirmed(const Options& options) {
+  if (options.yes) return true;
+  if (::isatty(STDIN_FILENO) == 0) {
+    tell("Nothing was changed: without a terminal to ask on, --fix needs --yes.\n\n");
+    return false;
+  }
+  tell("Make these repairs? [y/N] ");
+  std::string answer;
+  const bool agreed = std::getline(std::cin, answer) && has({"y", "yes"}, lower(trim(answer)));
+  if (!agreed) tell("Nothing was changed.\n\n");
+  return agreed;
+}
+
+// Tells how it went, and answers with "made" or "failed".
+std::string make_repair(const Repair& repair, std::string& error) {
+  const Result<void> made = repair.make();
+  if (!made) {
+    error = made.error().message;
+    tell(printable(fmt::format("Failed: {} {}", repair.summary, error)) + "\n");
+    return "failed";
+  }
+  tell(fmt::format("Done: {}\n", printable(repair.summary)));
+  for (const FixStep& step : repair.afterwards)
+    tell(printable(fmt::format("Left to you: {} {}", step.text, step.command)) + "\n");
+  return "made";
+}
+
+struct Outcome {
+  Tree repairs = Tree::List();
+  bool attempted = false, failed = false;
+};
+
+Outcome repair_node(const Options& options, const Snapshot& snapshot) {
+  const Repairs repairs = find_repairs(options.node, snapshot, diagnose(snapshot));
+  show_repairs(repairs);
+  Outcome outcome{.attempted = !repairs.possible.empty() && is_confirmed(options)};
+  for (const Repair& repair : repairs.possible) {
+    std::string error;
+    const std::string status = outcome.attempted ? make_repair(repair, error) : "proposed";
+    outcome.failed |= !error.empty();
+    outcome.repairs.push(Tree::object(
+        {{"summary", repair.summary}, {"status", status}, {"error", Tree::text_or_null(error)}}));
+  }
+  if (outcome.attempted) tell("\n");
+  return outcome;
+}
+
 int run_doctor(const Options& options) {
-  const Result<Snapshot> snapshot = options.from.empty()
-                                        ? observe(options.node, Scope::everything, options.target)
-                                        : load_snapshot(options);
+  const auto look = [&] { return observe(options.node, Scope::everything, options.target); };
+  Result<Snapshot> snapshot = options.from.empty() ? look() : load_snapshot(options);
+  const Outcome outcome = snapshot && options.fix ? repair_node(options, *snapshot) : Outcome();
+  if (outcome.attempted) snapshot = look();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const Report report = diagnose(*snapshot);
-  const int code = exit_code_of(report.verdict);
-  return options.json ? print_json(report_to_json(report), code)
-                      : print(render_report(Terminal::detect(), *snapshot, report), code);
+  const int code = outcome.failed ? kExitProblem : exit_code_of(report.verdict);
+  if (!options.json) return print(render_report(Terminal::detect(), *snapshot, report), code);
+  Tree document = report_to_json(report);
+  if (options.fix) document.append("repairs", outcome.repairs);
+  return print_json(document, code);
 }
 
 }  // namespace
@@ -60,6 +128,10 @@ void declare_doctor(Arguments program) {
   declare_target(command, options->target);
   Flag from = command.text("--from", "FILE", options->from, "Diagnose a snapshot; - reads standard input");
   for (const Flag live : declare_node(command, options->node)) from.excludes(live);
+  const Flag fix =
+      command.flag("--fix", options->fix, "Show the repairs that gpunode can make, and ask to make them")
+          .excludes(from);
+  command.flag("-y,--yes", options->yes, "Make them without asking").needs(fix);
   declare_output(command, options->json);
 }
 

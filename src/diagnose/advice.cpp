@@ -60,12 +60,6 @@ FixStep install(const Node& node, std::string text, const PackageNames& names) {
   return {.text = std::move(text), .command = install_command(family_of(node), names)};
 }
 
-FixStep install_toolkit(const Node& node) {
-  const std::string name = "nvidia-container-toolkit";
-  return install(node, "Install the NVIDIA Container Toolkit from NVIDIA's repository.",
-                 {name, name, name, name});
-}
-
 FixStep rebuild_initramfs(const Node& node) {
   FixStep step{.text = "Rebuild the initramfs."};
   const Family family = family_of(node);
@@ -98,32 +92,32 @@ FixStep restart(const Engine& engine) {
   return {.text = fmt::format("Restart {}. Running containers go on.", engine.label()), .command = command};
 }
 
-void add_configure_steps(Draft& draft, const Node& node, const Engine& engine) {
-  if (!node->toolkit.installed) draft.fix(install_toolkit(node));
-  if (engine.flavour == "k3s" || engine.flavour == "rke2") {
+std::string configure_command(const Engine& engine, std::string_view flag) {
+  const bool finds_it = engine.generates_config() || has({"/etc/containerd/config.toml",
+                                                          "/etc/docker/daemon.json", "/etc/crio/crio.conf.d"},
+                                                         engine.config_path);
+  return fmt::format("{}gpunode runtime configure --runtime {}{}{}{}",
+                     engine.flavour == "rootless" ? "" : "sudo ", shell_word(engine.kind),
+                     finds_it ? "" : " --config " + shell_word(engine.config_path), flag.empty() ? "" : " ",
+                     flag);
+}
+
+void add_configure_steps(Draft& draft, const Engine& engine) {
+  const std::string command = configure_command(engine, engine.serves_kubernetes ? "--set-as-default" : "");
+  if (engine.generates_config()) {
     draft.fix(
-        fmt::format("{0} adds the handler itself when it starts with nvidia-container-runtime on its PATH. "
-                    "To make it the default, "
-                    "put \"default-runtime: nvidia\" in /etc/rancher/{0}/config.yaml. Do not edit {1}: it is "
+        fmt::format("Register the nvidia handler, as the default, where {} keeps it. Do not edit {}: it is "
                     "written anew at each start.",
-                    engine.flavour, engine.config_path));
-  } else if (engine.flavour == "microk8s") {
-    draft.fix(fmt::format("Add the handler to {}/containerd-template.toml, from which {} is made.",
-                          parent_of(engine.config_path), engine.config_path));
+                    engine.label(), engine.config_path),
+        command);
   } else if (engine.flavour == "k0s") {
     draft.fix("Add the handler in a file under /etc/k0s/containerd.d.");
   } else if (engine.flavour == "talos") {
     draft.fix("Add the nvidia-container-toolkit system extension, which brings the handler.");
   } else {
-    const bool usual_path =
-        has({"/etc/containerd/config.toml", "/etc/docker/daemon.json", "/etc/crio/crio.conf.d"},
-            engine.config_path);
     draft.fix(engine.serves_kubernetes ? "Register the nvidia handler, as the default."
                                        : "Register the nvidia handler.",
-              fmt::format("{}nvidia-ctk runtime configure --runtime={}{}{}",
-                          engine.flavour == "rootless" ? "" : "sudo ", shell_word(engine.kind),
-                          usual_path ? "" : " --config=" + shell_word(engine.config_path),
-                          engine.serves_kubernetes ? " --set-as-default" : ""));
+              command);
   }
   draft.fix(restart(engine));
 }

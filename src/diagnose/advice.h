@@ -16,12 +16,13 @@ struct PackageNames {
 
 // A step with the command that installs the package, where the node has a package manager that we know.
 FixStep install(const Node& node, std::string text, const PackageNames& names);
-FixStep install_toolkit(const Node& node);
 FixStep rebuild_initramfs(const Node& node);
 FixStep drain(const Node& node, std::string_view reason);
 FixStep restart(const Engine& engine);
+// `runtime configure` for this engine, with one more flag or none.
+std::string configure_command(const Engine& engine, std::string_view flag);
 // Registers the nvidia handler where this engine will keep it.
-void add_configure_steps(Draft& draft, const Node& node, const Engine& engine);
+void add_configure_steps(Draft& draft, const Engine& engine);
 FixStep recreate(const ExaminedContainer& examined);
 // For a driver that no package manager put there: what to do in place of installing packages. Else "".
 std::string managed_driver_hint(const Node& node);

@@ -55,7 +55,7 @@ FixStep regenerate(const Node& node, const CdiSpec& spec) {
   }
   const std::string& root = node->driver_files->root;
   return {.text = "Generate the spec again.",
-          .command = fmt::format("sudo nvidia-ctk cdi generate{} --output={}",
+          .command = fmt::format("sudo gpunode cdi generate{} --output={}",
                                  root.size() > 1 ? " --driver-root=" + shell_word(root) : "",
                                  shell_word(spec.path))};
 }
@@ -94,7 +94,7 @@ void stale(const Node& node, const CdiSpec& spec, Findings& out) {
   for (const std::string& sign : signs) draft.seen(spec.path, sign);
   if (spec.kind == kGpuKind)
     draft.fix(
-        "Do that at every boot and driver upgrade, as nvidia-cdi-refresh.service does, and keep no other "
+        "Do that at every boot and driver upgrade, as gpunode-cdi.service does, and keep no other "
         "copy.");
 }
 
@@ -165,8 +165,7 @@ Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findi
   return draft
       .seen(engine.config_path,
             engine.kind == "docker" ? "features.cdi is not true" : "enable_cdi is not true")
-      .fix("Turn CDI on.", fmt::format("sudo nvidia-ctk runtime configure --runtime={} --cdi.enabled",
-                                       shell_word(engine.kind)))
+      .fix("Turn CDI on.", configure_command(engine, "--enable-cdi"))
       .fix(restart(engine));
 }
 

@@ -247,8 +247,7 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
         .fix(
             "Keep it from coming back: ask for GPUs through CDI, or set PASS_DEVICE_SPECS=true on the device "
             "plugin.")
-        .fix("Create the links that systemd needs, now and at every boot.",
-             "sudo nvidia-ctk system create-dev-char-symlinks --create-all");
+        .fix("Create the links that systemd needs, now and at every boot.", "sudo gpunode cdi create-nodes");
   }
 }
 

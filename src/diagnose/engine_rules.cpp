@@ -75,7 +75,7 @@ void confined_engine(const Node& node, const Engine& engine, const Victims& vict
   add_victims(draft, node, victims);
 }
 
-void missing_binaries(const Node& node, const Engine& engine, Findings& out) {
+void missing_binaries(const Engine& engine, Findings& out) {
   for (const Handler& handler : engine.config.handlers) {
     if (!handler.binary_missing) continue;
     // MicroK8s ships a spare handler, and the operator leaves several.
@@ -92,11 +92,9 @@ void missing_binaries(const Node& node, const Engine& engine, Findings& out) {
         .fix(handler.binary.starts_with("/usr/local/nvidia/")
                  ? FixStep{.text = "The GPU Operator's toolkit pod installs it: read that pod's log. If the "
                                    "operator is gone, remove the handler."}
-             : node->toolkit.installed
-                 ? FixStep{.text =
-                               fmt::format("Correct the path in {}; this shows the right one.", handler.file),
-                           .command = "command -v nvidia-container-runtime"}
-                 : install_toolkit(node))
+                 : FixStep{.text = "Have the handler run gpunode, or remove it.",
+                           .command = configure_command(
+                               engine, handler.name == "nvidia" ? "" : "--name " + shell_word(handler.name))})
         .fix(restart(engine));
   }
 }
@@ -172,7 +170,10 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
 void no_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
   if (victims.empty() && does_without_handler(node, engine)) return;
   Draft& draft = raise_for_no_handler(node, engine, out).seen(engine.config_path, list_handlers(engine));
-  add_configure_steps(draft, node, engine);
+  if (engine.kind == "docker" && !node->toolkit.installed)
+    draft.fix("Let gpunode answer to the names that docker run --gpus looks for.",
+              "sudo gpunode drop-in install");
+  add_configure_steps(draft, engine);
   add_victims(draft, node, victims);
 }
 
@@ -255,7 +256,7 @@ void check_engine(const Node& node, const Engine& engine, Findings& out) {
   if (!engine.config.unreadable.empty()) return out.unchecked("runtime-config", engine.config.unreadable);
   if (invalid_files(node, engine, out) || !engine.pid) return;
   const Handler* handler = engine.config.nvidia_handler();
-  if (node.may_have_gpus() || engine.config.defaults_to_nvidia()) missing_binaries(node, engine, out);
+  if (node.may_have_gpus() || engine.config.defaults_to_nvidia()) missing_binaries(engine, out);
   if (!node.may_have_gpus()) return;
   const Victims victims = victims_of(node, engine);
   // Where containerd's version is not known, only a container that suffers shows that it is 1.x.

@@ -1,0 +1,55 @@
+#include "configure/backup.h"
+
+#include "base/format.h"
+#include "base/path.h"
+#include "configure/node_files.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kBefore = ".before";
+constexpr std::string_view kAfter = ".after";
+
+std::string to_name(std::string_view path) { return replace_all(replace_all(path, "%", "%25"), "/", "%2F"); }
+std::string to_path(std::string_view name) { return replace_all(replace_all(name, "%2F", "/"), "%25", "%"); }
+
+std::string file_of(const std::string& folder, const std::string& path, std::string_view suffix) {
+  return join_path(folder, to_name(path).append(suffix));
+}
+
+}  // namespace
+
+std::string backup_folder_of(const Host& host, const std::string& config_path) {
+  const std::string folder = outside_drop_ins(real_path(host, parent_of(config_path)));
+  return join_path(folder, fmt::format(".{}.gpunode-backup", base_name(config_path)));
+}
+
+Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& folder) {
+  std::vector<FileEdit> backups;
+  const Result<FileInfo> info = host.stat(folder);
+  if (!info) return info.error().is_absence() ? Result<std::vector<FileEdit>>(backups) : fail(info.error());
+  // A backup says which file to write, so root must not take another user's word for it.
+  if (::geteuid() == 0 && info->uid != 0)
+    return fail(fmt::format("{}: it belongs to uid {}; run this as that user", folder, info->uid), EPERM);
+  const Result<Strings> names = host.list(folder);
+  if (!names) return fail(names.error());
+  for (const std::string& name : *names) {
+    if (!name.ends_with(kAfter)) continue;
+    const std::string path = to_path(name.substr(0, name.size() - kAfter.size()));
+    auto before = read_if_present(host, file_of(folder, path, kBefore));
+    auto after = read_if_present(host, file_of(folder, path, kAfter));
+    if (!before || !after) return fail(before ? after.error() : before.error());
+    backups.push_back({path, std::move(*before), std::move(*after)});
+  }
+  return backups;
+}
+
+std::vector<FileEdit> backup_files(const std::string& folder, const FileEdit& stored,
+                                   const FileEdit& wanted) {
+  const FileEdit before{file_of(folder, wanted.path, kBefore), stored.before, wanted.before};
+  const FileEdit after{file_of(folder, wanted.path, kAfter), stored.after, wanted.after};
+  // A backup counts from the moment that its second half is there.
+  return wanted.after ? std::vector{before, after} : std::vector{after, before};
+}
+
+}  // namespace gpunode

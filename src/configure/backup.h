@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "configure/diff.h"
+#include "host/host.h"
+
+// Each edited file as it was before gpunode first changed it, and as gpunode last left it.
+namespace gpunode {
+
+// Beside the daemon's configuration, and never in a folder of drop-ins.
+std::string backup_folder_of(const Host& host, const std::string& config_path);
+[[nodiscard]] Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& folder);
+// The writes that store this backup. One with neither text is forgotten.
+std::vector<FileEdit> backup_files(const std::string& folder, const FileEdit& stored, const FileEdit& wanted);
+
+}  // namespace gpunode

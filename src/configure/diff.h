@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace gpunode {
+
+// A file's text before and after; nothing where the file does not exist.
+struct FileEdit {
+  std::string path;
+  std::optional<std::string> before, after;
+};
+
+// It has no lines of context, and hides the values of a line that names a credential: these files hold
+// registry passwords.
+std::string unified_diff(const FileEdit& edit);
+
+}  // namespace gpunode

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "host/host.h"
+
+// Changes to a node's files. Every path, and every link on the way, resolves inside the root.
+namespace gpunode {
+
+// Keeps other runs out until it is closed.
+[[nodiscard]] Result<UniqueFd> lock_node(const Host& host);
+// Nothing if there is no such file.
+[[nodiscard]] Result<std::optional<std::string>> read_if_present(const Host& host, const std::string& path);
+// The path without links, whether or not the file exists yet.
+std::string real_path(const Host& host, const std::string& path);
+// The folder itself, or its parent if a daemon would read whatever is put there.
+std::string outside_drop_ins(const std::string& folder);
+
+enum class Readers : uint8_t { everyone, owner };
+// Replaces the file in one step or not at all, and keeps its mode, owner and attributes; `readers` is for a
+// new one. Without a text, removes it.
+[[nodiscard]] Result<void> put_file(const Host& host, const std::string& path,
+                                    const std::optional<std::string>& text, Readers readers);
+[[nodiscard]] Result<void> put_link(const Host& host, const std::string& path, const std::string& target);
+void remove_folder_if_empty(const Host& host, const std::string& path);
+
+}  // namespace gpunode

@@ -1,0 +1,144 @@
+#include "configure/plan.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/format.h"
+#include "base/path.h"
+#include "configure/backup.h"
+#include "configure/node_files.h"
+#include "configure/planners.h"
+#include "configure/revert.h"
+#include "configure/target.h"
+
+namespace gpunode {
+namespace {
+
+Syntax syntax_for(const Engine& engine, const std::string& path) {
+  return engine.kind == "docker" ? Syntax::json : syntax_of(path, Syntax::toml);
+}
+
+Result<void> plan_undo(const Host& host, Plan& plan) {
+  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_folder);
+  if (!backups) return fail(backups.error());
+  if (backups->empty()) plan.notes.push_back(fmt::format("There is no backup in {}.", plan.backup_folder));
+  for (const FileEdit& made : *backups) {
+    const Result<std::optional<std::string>> current = read_if_present(host, made.path);
+    if (!current) return fail(current.error());
+    const Result<std::optional<std::string>> restored =
+        revert(made, *current, syntax_for(plan.engine, made.path));
+    if (!restored) return fail_in(made.path, restored.error());
+    if (*restored == *current) continue;
+    plan.edits.push_back({made.path, *current, *restored});
+    if (*restored != made.before) plan.notes.push_back(made.path + " was edited since; those edits stay.");
+  }
+  return {};
+}
+
+Result<void> plan_handler(const Host& host, const ConfigureRequest& request, Plan& plan) {
+  const Engine& engine = plan.engine;
+  if (request.adds_handler) choose_binary(host, request, plan);
+  for (const ConfigFile& file : engine.unread_files) {
+    if (file.path == request.config && !engine.pid)
+      plan.warnings.push_back(fmt::format("The {} that runs here does not read {}.", engine.kind, file.path));
+  }
+  if (engine.kind == "docker") return plan_docker(host, request, plan);
+  if (engine.kind == "crio") return plan_crio(host, request, plan);
+  if (engine.flavour == "k3s" || engine.flavour == "rke2" || request.config.ends_with(".tmpl"))
+    return plan_rancher(host, request, plan);
+  if (engine.flavour == "talos")
+    return fail(
+        "Talos writes containerd's configuration itself; add the handler in the machine configuration");
+  if (engine.flavour == "k0s" && contains(host.read(engine.config_path).value_or(""), "k0s_managed=true")) {
+    return fail(
+        fmt::format("{}: k0s writes this file anew; name a drop-in with --config "
+                    "/etc/k0s/containerd.d/nvidia.toml",
+                    engine.config_path));
+  }
+  return plan_containerd(host, request, plan);
+}
+
+struct Write {
+  FileEdit edit;
+  Readers readers;
+};
+
+void add_backup_writes(const Plan& plan, const FileEdit& stored, const FileEdit& wanted,
+                       std::vector<Write>& writes) {
+  for (FileEdit& file : backup_files(plan.backup_folder, stored, wanted))
+    writes.push_back({std::move(file), Readers::owner});
+}
+
+// A backup is on disk before its file changes, and goes only after the file is restored.
+std::vector<Write> writes_of(const Plan& plan, const std::vector<FileEdit>& backups) {
+  std::vector<Write> writes;
+  for (const FileEdit& edit : plan.edits) {
+    if (!plan.undoes) {
+      const auto earlier = std::ranges::find(backups, edit.path, &FileEdit::path);
+      const FileEdit stored = earlier != backups.end() ? *earlier : FileEdit{.path = edit.path};
+      // One undo takes back all runs.
+      const std::optional<std::string> original =
+          stored.after ? revert(stored, edit.before, syntax_for(plan.engine, edit.path)).value_or(edit.before)
+                       : edit.before;
+      add_backup_writes(plan, stored, {edit.path, original, edit.after}, writes);
+    }
+    writes.push_back({edit, Readers::everyone});
+  }
+  for (const FileEdit& stored : backups) {
+    if (plan.undoes) add_backup_writes(plan, stored, {.path = stored.path}, writes);
+  }
+  return writes;
+}
+
+Result<void> write_all_or_none(const Host& host, const std::vector<Write>& writes) {
+  for (size_t done = 0; done < writes.size(); ++done) {
+    Result<void> written =
+        put_file(host, writes[done].edit.path, writes[done].edit.after, writes[done].readers);
+    if (written) continue;
+    // If even this fails, the backup of that file has to stay.
+    while (done > 0 && put_file(host, writes[done - 1].edit.path, writes[done - 1].edit.before,
+                                writes[done - 1].readers)) {
+      --done;
+    }
+    return written;
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<void> add_edits(const std::vector<Document>& documents, Plan& plan) {
+  for (const Document& document : documents) {
+    Result<FileEdit> edit = document.edit();
+    if (!edit) return fail(edit.error());
+    if (edit->before != edit->after) plan.edits.push_back(std::move(*edit));
+  }
+  return {};
+}
+
+Result<Plan> plan_configuration(const Host& host, const ConfigureRequest& request) {
+  Result<Engine> engine = find_target(host, request);
+  if (!engine) return fail(engine.error());
+  Plan plan{.engine = std::move(*engine), .undoes = request.undoes};
+  plan.backup_folder = backup_folder_of(host, plan.engine.config_path);
+  const Result<void> planned = request.undoes ? plan_undo(host, plan) : plan_handler(host, request, plan);
+  if (!planned) return fail(planned.error());
+  return plan;
+}
+
+Result<void> carry_out(const Host& host, const Plan& plan) {
+  if (!plan.changes_anything() && !plan.undoes) return {};
+  for (const FileEdit& edit : plan.edits) {
+    const Result<std::optional<std::string>> current = read_if_present(host, edit.path);
+    if (!current) return fail(current.error());
+    if (*current != edit.before) return fail(edit.path + ": it changed meanwhile; run this again", EAGAIN);
+  }
+  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_folder);
+  if (!backups) return fail(backups.error());
+  Result<void> done = plan.link ? put_link(host, plan.link->path, plan.link->target) : Result<void>();
+  if (done) done = write_all_or_none(host, writes_of(plan, *backups));
+  remove_folder_if_empty(host, plan.backup_folder);
+  return done;
+}
+
+}  // namespace gpunode

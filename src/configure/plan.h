@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "configure/diff.h"
+#include "runtimes/engine.h"
+
+// Registers the nvidia handler with a container engine, and takes it back.
+namespace gpunode {
+
+// Every path is the node's own.
+struct ConfigureRequest {
+  std::string runtime;  // "containerd", "crio" or "docker"
+  std::string config;   // "" for the file that the daemon reads
+  std::string drop_in;  // CRI-O and containerd 2: the file to put the handler in
+  std::string name = "nvidia";
+  std::string binary;  // "" for gpunode-runtime
+  bool adds_handler = true, as_default = false, enables_cdi = false, undoes = false;
+};
+
+struct Link {
+  std::string path, target;
+};
+
+struct Plan {
+  Engine engine;
+  std::string binary;
+  bool binary_is_there = false;  // once the plan is carried out
+  std::optional<Link> link;      // makes `binary`
+  std::vector<FileEdit> edits;   // only files that change
+  Strings notes, warnings;
+  std::string backup_folder;
+  bool undoes = false;
+
+  [[nodiscard]] bool changes_anything() const { return link || !edits.empty(); }
+};
+
+// Writes nothing.
+[[nodiscard]] Result<Plan> plan_configuration(const Host& host, const ConfigureRequest& request);
+// Changes all the plan's files, or none. Hold lock_node() from before the plan is made.
+[[nodiscard]] Result<void> carry_out(const Host& host, const Plan& plan);
+
+}  // namespace gpunode
