@@ -17,7 +17,8 @@ class Configuration {
       : documents_(std::move(documents)), daemon_(daemon) {
     Document& root = documents_.front();
     if (root.settings.empty()) root.set({"version"}, daemon >= 2 ? "3" : "2");
-    version_ = version_of(root, 1);
+    // A fragment has no version of its own, and only containerd 2 reads this table.
+    version_ = version_of(root, daemon == 0 && root.mentions(cri_table_of(3)) ? 3 : 1);
   }
 
   [[nodiscard]] const std::vector<Document>& documents() const { return documents_; }

@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "base/path.h"
+#include "configure/cri_table.h"
 #include "configure/planners.h"
 #include "host/process.h"
 
@@ -63,17 +64,13 @@ Settings model_of(std::vector<Document>& documents) {
   return {};
 }
 
-void add_handler(std::vector<Document>& documents, Document& home, const std::string& name,
-                 const std::string& binary) {
+void add_handler(Document& home, const std::string& name, const std::string& binary, const Settings& model) {
   const KeyPath table = table_of(name);
   const bool is_new = !home.mentions(table);
-  const Settings model = is_new ? model_of(documents) : Settings();
   home.set(table / "runtime_path", quoted_literal(binary));
-  if (is_new) home.set(table / "runtime_type", quoted_literal("oci"));
-  for (const Setting& setting : model) {
-    KeyPath path = table;
-    path.insert(path.end(), setting.path.begin(), setting.path.end());
-    home.set(path, setting.literal);
+  if (is_new) {
+    home.set(table / "runtime_type", quoted_literal("oci"));
+    for (const Setting& setting : model) home.set(joined(table, setting.path), setting.literal);
   }
   // It would put the default runtime's path in place of ours.
   if (home.mentions(table / "inherit_default_runtime")) home.set(table / "inherit_default_runtime", "false");
@@ -97,13 +94,14 @@ Result<void> plan_crio(const Host& host, const ConfigureRequest& request, Plan& 
   Document* with_handler = last_with(*documents, table_of(request.name));
   Document* home = with_handler != nullptr && (named.empty() || with_handler > own) ? with_handler : own;
   Document* with_default = last_with(*documents, kDefaultPath);
-  add_handler(*documents, *home, request.name, plan.binary);
+  const Settings model = model_of(*documents);
   const bool is_default =
       with_default != nullptr && text_at(with_default->settings, kDefaultPath) == request.name;
   if (request.as_default && !is_default) {
     Document* target = with_default != nullptr && with_default > home ? with_default : home;
     target->set(kDefaultPath, quoted_literal(request.name));
   }
+  add_handler(*home, request.name, plan.binary, model);
   return add_edits(*documents, plan);
 }
 
