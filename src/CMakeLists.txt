@@ -14,7 +14,9 @@ add_folder(driver USES gpunode_host ${CMAKE_DL_LIBS})
 add_folder(runtimes USES gpunode_host)
 add_folder(snapshot USES gpunode_driver gpunode_runtimes gpunode_knowledge)
 add_folder(diagnose USES gpunode_snapshot)
-add_folder(cli USES gpunode_diagnose CLI11::CLI11)
+add_folder(inject USES gpunode_driver gpunode_runtimes)
+add_folder(configure USES gpunode_runtimes)
+add_folder(cli USES gpunode_diagnose gpunode_inject gpunode_configure CLI11::CLI11)
 
 file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.tsv ${PROJECT_SOURCE_DIR}/data/*.yaml)
 add_custom_command(
@@ -29,3 +31,6 @@ set_source_files_properties(base/build_version.cpp PROPERTIES COMPILE_DEFINITION
 add_executable(gpunode main.cpp)
 target_link_libraries(gpunode PRIVATE gpunode_cli)
 set_target_properties(gpunode PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Engines take a runtime's path without arguments, so the shim has a name of its own.
+add_custom_command(TARGET gpunode POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink gpunode ${PROJECT_BINARY_DIR}/gpunode-runtime)
