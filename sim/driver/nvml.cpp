@@ -1,5 +1,9 @@
 // libnvidia-ml.so.1: each function copies its line of the answer table into NVML's structures.
+#include <unistd.h>
+
 #include <cstdio>
+#include <cstdlib>
+#include <ctime>
 #include <tuple>
 
 #include "answers.h"
@@ -62,7 +66,34 @@ Status list_processes(const char* call, Device device, unsigned* count, ProcessI
   });
 }
 
+// Microseconds since 1970, as NVML stamps a field.
+long long now() {
+  timespec time{};
+  ::clock_gettime(CLOCK_REALTIME, &time);
+  return time.tv_sec * 1'000'000LL + time.tv_nsec / 1000;
+}
+
+// NOLINTBEGIN(cppcoreguidelines-no-malloc): the library has no C++ runtime
+template <class Object>
+Status allocate(Object*& out) {
+  out = static_cast<Object*>(std::calloc(1, sizeof(Object)));
+  return out != nullptr ? kSuccess : kUnknownError;
+}
+
+void release(void* object) { std::free(object); }
+// NOLINTEND(cppcoreguidelines-no-malloc)
+
 }  // namespace
+
+struct gpunode::nvml::OpaqueEventSet {
+  Device device;
+  unsigned delivered;
+};
+
+struct gpunode::nvml::OpaqueGpmSample {
+  Device device;
+  long long taken;
+};
 
 // NOLINTBEGIN(bugprone-macro-parentheses,cppcoreguidelines-macro-usage,readability-identifier-naming)
 #pragma GCC visibility push(default)
@@ -112,6 +143,23 @@ TWO_NUMBERS(nvmlDeviceGetMigMode, unsigned)
 NUMBER_BY_KIND(nvmlDeviceGetTemperature)
 NUMBER_BY_KIND(nvmlDeviceGetTemperatureThreshold)
 NUMBER_BY_KIND(nvmlDeviceGetNvLinkState)
+ONE_NUMBER(nvmlDeviceGetFanSpeed, unsigned)
+ONE_NUMBER(nvmlDeviceGetPerformanceState, unsigned)
+ONE_NUMBER(nvmlDeviceGetPcieReplayCounter, unsigned)
+ONE_NUMBER(nvmlDeviceGetPowerManagementLimit, unsigned)
+ONE_NUMBER(nvmlDeviceGetPowerManagementDefaultLimit, unsigned)
+ONE_NUMBER(nvmlDeviceGetTotalEnergyConsumption, Wide)
+TWO_NUMBERS(nvmlDeviceGetEncoderUtilization, unsigned)
+TWO_NUMBERS(nvmlDeviceGetDecoderUtilization, unsigned)
+TWO_NUMBERS(nvmlDeviceGetEccMode, unsigned)
+TWO_NUMBERS(nvmlDeviceGetPowerManagementLimitConstraints, unsigned)
+NUMBER_BY_KIND(nvmlDeviceGetClockInfo)
+NUMBER_BY_KIND(nvmlDeviceGetMaxClockInfo)
+NUMBER_BY_KIND(nvmlDeviceGetApplicationsClock)
+NUMBER_BY_KIND(nvmlDeviceGetPcieThroughput)
+TEXT(nvmlDeviceGetSerial)
+TEXT(nvmlDeviceGetVbiosVersion)
+TEXT(nvmlDeviceGetInforomImageVersion)
 TEXT(nvmlDeviceGetName)
 TEXT(nvmlDeviceGetUUID)
 PROCESSES(nvmlDeviceGetComputeRunningProcesses_v2)
@@ -184,6 +232,10 @@ Status nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
   if (const Status status = sim::suffer_faults(handle_of(device), __func__)) return status;
   for (FieldValue& field : std::span(fields, static_cast<size_t>(count))) {
     field.status = Call(__func__, device, {field.id}).numbers(field.type, field.value);
+    field.timestamp = now();
+    // The table holds these two counters' growth in a millisecond.
+    if (field.id == kFieldNvLinkSent || field.id == kFieldNvLinkReceived)
+      field.value = field.value * static_cast<Wide>(field.timestamp) / 1000;
   }
   return kSuccess;
 }
@@ -200,6 +252,72 @@ Status nvmlDeviceGetProcessUtilization(Device device, ProcessSample* out, unsign
   return Call(__func__, device).list(*count, out, [](Answer& answer, ProcessSample& sample) {
     answer.read(sample.pid, sample.timestamp, sample.sm, sample.memory);
   });
+}
+
+Status nvmlSystemGetNVMLVersion(char* out, unsigned size) { return Call(__func__).text({out, size}); }
+
+Status nvmlDeviceGetInforomVersion(Device device, unsigned object, char* out, unsigned size) {
+  return Call(__func__, device, {object}).text({out, size});
+}
+
+Status nvmlDeviceGetBAR1MemoryInfo(Device device, Bar1Memory* out) {
+  return Call(__func__, device).numbers(out->total, out->free, out->used);
+}
+
+Status nvmlDeviceGetP2PStatus(Device device, Device /*peer*/, unsigned kind, unsigned* out) {
+  return Call(__func__, device, {kind}).numbers(*out);
+}
+
+Status nvmlEventSetCreate(EventSet* out) { return allocate(*out); }
+
+// A set watches one GPU, the last that was registered.
+Status nvmlDeviceRegisterEvents(Device device, Wide /*types*/, EventSet set) {
+  set->device = device;
+  return Call(__func__, device).numbers();
+}
+
+Status nvmlEventSetWait_v2(EventSet set, Event* out, unsigned milliseconds) {
+  *out = {.device = set->device, .type = kEventXid};
+  const Status status = Call(__func__, set->device, {set->delivered}).numbers(out->data);
+  if (status == kSuccess) ++set->delivered;
+  if (status != kNotSupported) return status;
+  ::usleep(milliseconds * 1000);
+  return kTimeout;
+}
+
+Status nvmlGpmQueryDeviceSupport(Device device, GpmSupport* out) {
+  if (out->version != kGpmSupportVersion) return kArgumentVersionMismatch;
+  return Call(__func__, device).numbers(out->supported);
+}
+
+Status nvmlGpmSampleAlloc(GpmSample* out) { return allocate(*out); }
+
+Status nvmlGpmSampleFree(GpmSample sample) {
+  release(sample);
+  return kSuccess;
+}
+
+Status nvmlGpmSampleGet(Device device, GpmSample sample) {
+  *sample = {.device = device, .taken = now()};
+  return Call(__func__, device).numbers();
+}
+
+Status nvmlGpmMigSampleGet(Device device, unsigned gpu_instance, GpmSample sample) {
+  Handle instance = 0;
+  const Status status = Call(__func__, device, {gpu_instance}).numbers(instance);
+  *sample = {.device = device_of(instance), .taken = now()};
+  return status;
+}
+
+Status nvmlGpmMetricsGet(GpmQuery* query) {
+  if (query->version != kGpmQueryVersion) return kArgumentVersionMismatch;
+  constexpr long long kLeastMicroseconds = 100'000;
+  if (query->earlier->device != query->later->device ||
+      query->later->taken - query->earlier->taken <= kLeastMicroseconds)
+    return kInvalidArgument;
+  for (GpmMetric& metric : std::span(query->metrics).first(query->count))
+    metric.status = Call(__func__, query->later->device, {metric.id}).numbers(metric.value);
+  return kSuccess;
 }
 
 }  // extern "C"

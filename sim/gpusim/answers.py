@@ -44,9 +44,13 @@ def nvml_answers(node: Node, caller: Caller) -> str:
     for handle, gpu in enumerate(caller.gpus, 1):
         table = _identity(node, gpu) | _health(node, gpu) | _links(node, gpu) | _load(node, gpu, caller)
         table |= _mig_slots(node, gpu, handle)
+        table |= _telemetry(node, gpu) | _field_values(node, gpu)
         lines += [*_lines(handle, table, "nvmlDeviceGet"), *_fault(handle, gpu.state.fault)]
+        lines += _lines(handle, _events(gpu) | _profiling(node, gpu, handle))
         for slot in range(len(gpu.state.mig or [])):
             lines += _lines(_mig_handle(handle, slot), _instance(node, gpu, slot, caller), "nvmlDeviceGet")
+            clients = [client for client in gpu.clients if client.use.mig == slot]
+            lines += _lines(_mig_handle(handle, slot), _profile_of(clients))
     return "".join(lines)
 
 
@@ -103,6 +107,7 @@ def _system(node: Node, caller: Caller) -> Table:
         "nvmlInitWithFlags": start,
         "nvmlShutdown": (),
         "nvmlSystemGetDriverVersion": node.driver.version,
+        "nvmlSystemGetNVMLVersion": f"{cuda_level(node.driver.version) // 1000}.{node.driver.version}",
         "nvmlSystemGetCudaDriverVersion_v2": cuda_level(node.driver.version),
         "nvmlDeviceGetCount_v2": len(caller.gpus),
     }
@@ -175,7 +180,7 @@ def _links(node: Node, gpu: Gpu) -> Table:
 
 
 def _load(node: Node, gpu: Gpu, caller: Caller) -> Table:
-    busy = min(100, sum(client.use.utilization for client in gpu.clients))
+    busy = _busy(gpu.clients)
     table = _memory(node.model.mib, RESERVED_MIB, gpu.state.unlisted_mib + _used_mib(gpu.clients))
     table |= _process_lists(node, gpu.clients, caller)
     table["PowerUsage"] = node.model.watts * (150 + 8 * busy)
@@ -186,6 +191,74 @@ def _load(node: Node, gpu: Gpu, caller: Caller) -> Table:
         table["UtilizationRates"] = (busy, busy // 2)
         table["ProcessUtilization"] = sum(samples, ()) or NOT_FOUND
     return table
+
+
+def _telemetry(node: Node, gpu: Gpu) -> Table:
+    milliwatts = node.model.watts * 1000
+    table: Table = {
+        "ClockInfo 1": 1410 if gpu.clients else 210,
+        "ClockInfo 2": 1215,
+        "MaxClockInfo 1": 1410,
+        "PerformanceState": 0 if gpu.clients else 8,
+        "PcieReplayCounter": 0,
+        "PowerManagementLimit": milliwatts,
+        "PowerManagementLimitConstraints": (milliwatts // 2, milliwatts),
+        "TotalEnergyConsumption": UPTIME * milliwatts // 4,
+        "BAR1MemoryInfo": (256 * MIB, 254 * MIB, 2 * MIB),
+        "VbiosVersion": "92.00.45.00.06",
+        "InforomVersion 0": "2.1",
+        "P2PStatus 2": 0 if node.model.switch_id else 5,
+    }
+    if gpu.state.mig is None:
+        table |= {"EncoderUtilization": (0, 200_000), "DecoderUtilization": (0, 200_000)}
+    if node.model.geforce:
+        return table | {"FanSpeed": 30}
+    return table | {"Serial": f"16500000{gpu.minor:02}", "EccMode": (1, 1)}
+
+
+def _field_values(node: Node, gpu: Gpu) -> Table:
+    """Each is a type (1: 32 bits, 3: 64 bits) and a value."""
+    table: Table = {"FieldValues 74": (3, 0), "FieldValues 75": (3, 0)}
+    if node.model.nvlinks:
+        traffic = (3, 10 * _busy(gpu.clients))  # KiB a millisecond
+        table |= {"FieldValues 82": (1, gpu.state.celsius + 6), "FieldValues 138": traffic}
+        table["FieldValues 139"] = traffic
+    return table
+
+
+def _events(gpu: Gpu) -> Table:
+    table: Table = {"nvmlDeviceRegisterEvents": ()}
+    return table | {f"nvmlEventSetWait_v2 {at}": xid for at, xid in enumerate(gpu.state.xid_events)}
+
+
+def _profiling(node: Node, gpu: Gpu, handle: int) -> Table:
+    supported = node.model.capability >= (9, 0) and not node.model.geforce
+    table: Table = {"nvmlGpmQueryDeviceSupport": supported}
+    if not supported:
+        return table
+    for slot in range(len(gpu.state.mig or [])):
+        table[f"nvmlGpmMigSampleGet {slot + 1}"] = _mig_handle(handle, slot)
+    return table | {"nvmlGpmSampleGet": ()} | _profile_of(gpu.clients)
+
+
+def _profile_of(clients: list[Client]) -> Table:
+    """By GPM's metric id: percentages up to 10, and MiB a second from 20."""
+    busy = _busy(clients)
+    values = {
+        1: busy,
+        2: busy,
+        5: busy // 2,
+        10: busy // 3,
+        20: busy,
+        21: 2 * busy,
+        60: 3 * busy,
+        61: 4 * busy,
+    }
+    return {f"nvmlGpmMetricsGet {metric}": value for metric, value in values.items()}
+
+
+def _busy(clients: list[Client]) -> int:
+    return min(100, sum(client.use.utilization for client in clients))
 
 
 def _used_mib(clients: list[Client]) -> int:

@@ -69,6 +69,7 @@ class GpuState:
     compute_mode: Literal["default", "prohibited", "exclusive"] = "default"
     vgpu: Literal["licensed", "unlicensed"] | None = None
     mig: list[str] | None = None  # profiles such as 3g.40gb; [] is MIG on with no instance
+    xid_events: list[int] = field(default_factory=list)  # NVML gives these to each new listener
     unlisted_mib: int = 0  # in use by no process that NVML lists
     fault: Fault | None = None
 

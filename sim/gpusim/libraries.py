@@ -34,6 +34,7 @@ FIRST_BRANCH_WITH = {
     "nvmlDeviceGetComputeRunningProcesses_v3": 510,
     "nvmlDeviceGetGraphicsRunningProcesses_v3": 510,
     "nvmlDeviceGetMPSComputeRunningProcesses_v3": 510,
+    "nvmlGpmQueryDeviceSupport": 520,
     "nvmlDeviceGetGpuFabricInfo": 525,
     "nvmlDeviceGetCurrentClocksEventReasons": 535,
 }

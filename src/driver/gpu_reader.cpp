@@ -123,9 +123,7 @@ void GpuReader::read_mig() {
 void GpuReader::read_health() {
   gpu_.slowdown_celsius =
       get<unsigned>(nvml_->nvmlDeviceGetTemperatureThreshold, device_, nvml::kThresholdSlowdown);
-  gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksEventReasons, device_);
-  if (!gpu_.clock_reasons)
-    gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksThrottleReasons, device_);
+  read_clock_reasons();
   gpu_.compute_mode = get<unsigned>(nvml_->nvmlDeviceGetComputeMode, device_);
   gpu_.persistence = as_flag(get<unsigned>(nvml_->nvmlDeviceGetPersistenceMode, device_));
   gpu_.virtualization = get<unsigned>(nvml_->nvmlDeviceGetVirtualizationMode, device_);
@@ -136,6 +134,13 @@ void GpuReader::read_health() {
   }
   read_memory_health();
   read_links();
+}
+
+std::optional<uint64_t> GpuReader::read_clock_reasons() {
+  gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksEventReasons, device_);
+  if (!gpu_.clock_reasons)
+    gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksThrottleReasons, device_);
+  return gpu_.clock_reasons;
 }
 
 void GpuReader::read_memory_health() {

@@ -20,9 +20,14 @@ class GpuReader {
   void read_processes();
   void read_process_utilization();
   void read_health();
+  std::optional<uint64_t> read_clock_reasons();
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  [[nodiscard]] const nvml::Library& library() const { return *nvml_; }
+  [[nodiscard]] nvml::Device device() const { return device_; }
+  // After read_use(), in the order of gpu().mig_instances.
+  [[nodiscard]] const std::vector<nvml::Device>& mig_devices() const { return mig_devices_; }
 
- private:
+  // Once a call has shown the GPU to be lost, no other is made.
   template <class Signature, class... Arguments>
   nvml::Status call(const DriverFunction<Signature>& function, Arguments... arguments) {
     if (function.pointer == nullptr) return nvml::kFunctionNotFound;
@@ -41,10 +46,12 @@ class GpuReader {
   }
 
   using TextFunction = DriverFunction<nvml::Status(nvml::Device, char*, unsigned)>;
+  std::string get_text(const TextFunction& function, nvml::Device device);
+
+ private:
   using ListFunction = DriverFunction<nvml::Status(nvml::Device, unsigned*, nvml::ProcessInfo*)>;
 
   void note_status(const char* name, nvml::Status status);
-  std::string get_text(const TextFunction& function, nvml::Device device);
   void read_mig();
   void read_memory_health();
   void read_links();

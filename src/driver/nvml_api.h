@@ -9,6 +9,8 @@ namespace gpunode::nvml {
 using Status = unsigned;
 using Wide = unsigned long long;
 using Device = struct OpaqueDevice*;
+using EventSet = struct OpaqueEventSet*;
+using GpmSample = struct OpaqueGpmSample*;
 
 // NOLINTBEGIN(*macro*): the lists drive the declarations and the ABI test
 
@@ -55,6 +57,19 @@ using Device = struct OpaqueDevice*;
   X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)          \
   X(kRecoveryReset, 1, NVML_GPU_RECOVERY_ACTION_GPU_RESET)                   \
   X(kRecoveryReboot, 2, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT)                \
+  X(kFieldNvLinkSent, 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX)            \
+  X(kFieldNvLinkReceived, 139, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)        \
+  X(kFieldMemoryTemperature, 82, NVML_FI_DEV_MEMORY_TEMP)                    \
+  X(kTypeDouble, 0, NVML_VALUE_TYPE_DOUBLE)                                  \
+  X(kTypeUnsigned, 1, NVML_VALUE_TYPE_UNSIGNED_INT)                          \
+  X(kTypeSignedWide, 4, NVML_VALUE_TYPE_SIGNED_LONG_LONG)                    \
+  X(kTypeSigned, 5, NVML_VALUE_TYPE_SIGNED_INT)                              \
+  X(kTypeUnsignedShort, 6, NVML_VALUE_TYPE_UNSIGNED_SHORT)                   \
+  X(kEventXid, 8, nvmlEventTypeXidCriticalError)                             \
+  X(kPeerOverNvLink, 2, NVML_P2P_CAPS_INDEX_NVLINK)                          \
+  X(kGpmSupportVersion, 1, NVML_GPM_SUPPORT_VERSION)                         \
+  X(kGpmQueryVersion, 1, NVML_GPM_METRICS_GET_VERSION)                       \
+  X(kMaxGpmMetrics, 333, NVML_GPM_METRIC_MAX)                                \
   X(kMemoryVersion2, 0x02000028, nvmlMemory_v2)
 
 #define GPUNODE_DECLARE(name, value, original) constexpr unsigned name = value;
@@ -137,6 +152,41 @@ struct LicensableFeatures {
   std::array<LicensableFeature, 3> features;
 };
 
+// nvmlBAR1Memory_t
+struct Bar1Memory {
+  Wide total, free, used;
+};
+
+// nvmlEventData_t
+struct Event {
+  Device device;
+  Wide type, data;
+  unsigned gpu_instance, compute_instance;
+};
+
+// nvmlGpmSupport_t
+struct GpmSupport {
+  unsigned version, supported;
+};
+
+// nvmlGpmMetric_t
+struct GpmMetric {
+  struct Names {
+    char *brief, *full, *unit;
+  };
+  unsigned id;
+  Status status;
+  double value;
+  Names names;
+};
+
+// nvmlGpmMetricsGet_t. The array grows with each driver, though `version` stays.
+struct GpmQuery {
+  unsigned version, count;
+  GpmSample earlier, later;
+  std::array<GpmMetric, kMaxGpmMetrics> metrics;
+};
+
 // X(symbol, parameters...). All return a Status.
 #define GPUNODE_NVML_FUNCTIONS(X)                                                  \
   X(nvmlInit_v2, void)                                                             \
@@ -186,6 +236,36 @@ struct LicensableFeatures {
   X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)      \
   X(nvmlDeviceGetGraphicsRunningProcesses_v3, Device, unsigned*, ProcessInfo*)     \
   X(nvmlDeviceGetMPSComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)   \
+  X(nvmlDeviceGetFanSpeed, Device, unsigned*)                                      \
+  X(nvmlDeviceGetPerformanceState, Device, unsigned*)                              \
+  X(nvmlDeviceGetPcieReplayCounter, Device, unsigned*)                             \
+  X(nvmlDeviceGetPowerManagementLimit, Device, unsigned*)                          \
+  X(nvmlDeviceGetPowerManagementDefaultLimit, Device, unsigned*)                   \
+  X(nvmlDeviceGetEncoderUtilization, Device, unsigned*, unsigned*)                 \
+  X(nvmlDeviceGetDecoderUtilization, Device, unsigned*, unsigned*)                 \
+  X(nvmlDeviceGetEccMode, Device, unsigned*, unsigned*)                            \
+  X(nvmlDeviceGetPowerManagementLimitConstraints, Device, unsigned*, unsigned*)    \
+  X(nvmlDeviceGetClockInfo, Device, unsigned, unsigned*)                           \
+  X(nvmlDeviceGetMaxClockInfo, Device, unsigned, unsigned*)                        \
+  X(nvmlDeviceGetApplicationsClock, Device, unsigned, unsigned*)                   \
+  X(nvmlDeviceGetPcieThroughput, Device, unsigned, unsigned*)                      \
+  X(nvmlDeviceGetSerial, Device, char*, unsigned)                                  \
+  X(nvmlDeviceGetVbiosVersion, Device, char*, unsigned)                            \
+  X(nvmlDeviceGetInforomImageVersion, Device, char*, unsigned)                     \
+  X(nvmlDeviceGetInforomVersion, Device, unsigned, char*, unsigned)                \
+  X(nvmlDeviceGetTotalEnergyConsumption, Device, Wide*)                            \
+  X(nvmlDeviceGetBAR1MemoryInfo, Device, Bar1Memory*)                              \
+  X(nvmlDeviceGetP2PStatus, Device, Device, unsigned, unsigned*)                   \
+  X(nvmlSystemGetNVMLVersion, char*, unsigned)                                     \
+  X(nvmlEventSetCreate, EventSet*)                                                 \
+  X(nvmlDeviceRegisterEvents, Device, Wide, EventSet)                              \
+  X(nvmlEventSetWait_v2, EventSet, Event*, unsigned)                               \
+  X(nvmlGpmQueryDeviceSupport, Device, GpmSupport*)                                \
+  X(nvmlGpmSampleAlloc, GpmSample*)                                                \
+  X(nvmlGpmSampleFree, GpmSample)                                                  \
+  X(nvmlGpmSampleGet, Device, GpmSample)                                           \
+  X(nvmlGpmMigSampleGet, Device, unsigned, GpmSample)                              \
+  X(nvmlGpmMetricsGet, GpmQuery*)                                                  \
   X(nvmlDeviceGetProcessUtilization, Device, ProcessSample*, unsigned*, Wide)
 
 // NOLINTEND(*macro*)

@@ -83,6 +83,19 @@ TEST(NvmlAbi, MembersMeanWhatNvidiasDo) {
   GPUNODE_SAME(LicensableFeatures, supported, nvmlGridLicensableFeatures_t, isGridLicenseSupported);
   GPUNODE_SAME(LicensableFeatures, count, nvmlGridLicensableFeatures_t, licensableFeaturesCount);
   GPUNODE_SAME(LicensableFeatures, features, nvmlGridLicensableFeatures_t, gridLicensableFeatures);
+  GPUNODE_SAME(Bar1Memory, total, nvmlBAR1Memory_t, bar1Total);
+  GPUNODE_SAME(Bar1Memory, free, nvmlBAR1Memory_t, bar1Free);
+  GPUNODE_SAME(Bar1Memory, used, nvmlBAR1Memory_t, bar1Used);
+  GPUNODE_SAME(Event, type, nvmlEventData_t, eventType);
+  GPUNODE_SAME(Event, data, nvmlEventData_t, eventData);
+  GPUNODE_SAME(Event, gpu_instance, nvmlEventData_t, gpuInstanceId);
+  GPUNODE_SAME(Event, compute_instance, nvmlEventData_t, computeInstanceId);
+  GPUNODE_SAME(GpmSupport, supported, nvmlGpmSupport_t, isSupportedDevice);
+  GPUNODE_SAME(GpmMetric, id, nvmlGpmMetric_t, metricId);
+  GPUNODE_SAME(GpmMetric, status, nvmlGpmMetric_t, nvmlReturn);
+  GPUNODE_SAME(GpmQuery, count, nvmlGpmMetricsGet_t, numMetrics);
+  GPUNODE_SAME(GpmQuery, earlier, nvmlGpmMetricsGet_t, sample1);
+  GPUNODE_SAME(GpmQuery, later, nvmlGpmMetricsGet_t, sample2);
 #undef GPUNODE_SAME
 }
 

@@ -1,0 +1,142 @@
+"""Measures a running `gpunode metrics --listen`. docs/metrics.md gives the method."""
+
+import contextlib
+import os
+import re
+import signal
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from gpusim import build_node
+from measure import NO_VARIABLES, Command, CommandFailed
+
+Row = tuple[str, float, str, float | None]  # a name, a value, its unit and its budget
+GPUS, SCRAPES, CRASHES = 8, 100_000, 100
+IDLE_SECONDS = 300  # ten readings and one diagnosis, at the default intervals
+MEMORY_NOISE_MB = 0.1
+
+
+class Server:
+    def __init__(self, pid: int, port: int) -> None:
+        self.pid, self.address = pid, ("127.0.0.1", port)
+        self._page = bytearray(1 << 20)
+
+    def scrape(self) -> bytes:
+        """On a connection of its own, which costs more than Prometheus's kept one."""
+        size = 0
+        with socket.socket() as client:
+            client.connect(self.address)
+            client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            while count := client.recv_into(memoryview(self._page)[size:]):
+                size += count
+        return bytes(memoryview(self._page)[:size])
+
+    def workers(self) -> list[str]:
+        return subprocess.run(["pgrep", "-P", str(self.pid)], capture_output=True, text=True).stdout.split()
+
+    def settle(self) -> int:
+        """Waits for a full page, and until only the sampling worker is left. Returns its PID."""
+        _wait_for(lambda: self.scrape().count(b"\nDCGM_FI_DEV_GPU_TEMP{") == GPUS)
+        _wait_for(lambda: b"\ngpunode_findings_age_seconds" in self.scrape())
+        while len(workers := self.workers()) != 1 or _read(workers[0], "comm") != "gpunode-sample\n":
+            time.sleep(0.01)
+        return int(workers[0])
+
+    def megabytes(self) -> float:
+        rollups = "".join(_read(pid, "smaps_rollup") for pid in (self.pid, self.settle()))
+        return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) * 1024 / 1e6
+
+    def descriptors(self) -> int:
+        """The fewest of several looks, since a passing worker takes a few."""
+        return min(len(os.listdir(f"/proc/{self.pid}/fd")) for _ in range(5) if self.settle())
+
+    def cpu_seconds(self) -> float:
+        """User and system time of the server, of the workers that have ended, and of the one that stays."""
+        stats = [_read(pid, "stat").rpartition(")")[2].split() for pid in (self.pid, self.settle())]
+        return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+
+
+def _read(pid: int | str, name: str) -> str:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_text()
+    return ""
+
+
+def _wait_for(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        if time.monotonic() > deadline:
+            raise CommandFailed("gpunode metrics does not serve every GPU")
+        time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def _serving(command: Command) -> Iterator[Server]:
+    listening = [*command, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(listening, stderr=subprocess.PIPE, text=True, env=NO_VARIABLES) as process:
+        try:
+            assert process.stderr
+            server = Server(process.pid, int(process.stderr.readline().rpartition(":")[2]))
+            server.settle()
+            yield server
+        finally:
+            process.terminate()
+
+
+def _at_rest(server: Server) -> list[Row]:
+    start, used = time.monotonic(), server.cpu_seconds()
+    while time.monotonic() < start + IDLE_SECONDS:
+        time.sleep(15)
+        server.scrape()
+    time.sleep(1)
+    share = (server.cpu_seconds() - used) / (time.monotonic() - start)
+    return [
+        ("metrics, 8 GPUs: memory of all processes (PSS)", server.megabytes(), "MB", 8),
+        ("  share of one core", 100 * share, "%", 0.1),
+    ]
+
+
+def _scrape_milliseconds(server: Server) -> float:
+    start = time.perf_counter()
+    server.scrape()
+    return (time.perf_counter() - start) * 1000
+
+
+def _crash_worker(server: Server) -> None:
+    time.sleep(0.3)  # one that has read twice is replaced without backoff
+    os.kill(server.settle(), signal.SIGKILL)
+
+
+def _under_strain(server: Server) -> list[Row]:
+    for _ in range(10):  # so that the heap has reached its working size
+        _crash_worker(server)
+    time.sleep(1)
+    megabytes, descriptors = server.megabytes(), server.descriptors()
+    median = statistics.median(_scrape_milliseconds(server) for _ in range(SCRAPES))
+    for _ in range(CRASHES):
+        _crash_worker(server)
+    time.sleep(1)
+    return [
+        ("  scrape, median of 100,000", median, "ms", 1),
+        (
+            "  memory gained by those and 100 worker crashes",
+            server.megabytes() - megabytes,
+            "MB",
+            MEMORY_NOISE_MB,
+        ),
+        ("  descriptors gained", server.descriptors() - descriptors, "", 0),
+    ]
+
+
+def measure_metrics(gpunode: str, libraries: Path, scratch: Path) -> list[Row]:
+    pods = [{"name": f"train-{gpu}", "gpus": [gpu], "uses": [{"gpu": gpu}]} for gpu in range(GPUS)]
+    node = build_node({"model": "H100", "gpus": GPUS, "containers": pods}, scratch / "metrics", libraries)
+    command = [gpunode, "metrics", "--root", str(node.root)]
+    with _serving(command) as server:
+        rows = _at_rest(server)
+    with _serving([*command, "--collect-interval", "100"]) as server:
+        return rows + _under_strain(server)

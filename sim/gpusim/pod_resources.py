@@ -1,0 +1,44 @@
+"""A kubelet's pod-resources socket, served by the real gRPC library (python3-grpcio)."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+
+SOCKET = "var/lib/kubelet/pod-resources/kubelet.sock"
+
+
+def _field(number: int, value: bytes | str) -> bytes:
+    data = value.encode() if isinstance(value, str) else value
+    size, encoded = len(data), bytearray([number << 3 | 2])
+    while size > 0x7F:
+        encoded.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*encoded, size]) + data
+
+
+def pod(name: str, ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
+    """A v1.ListPodResourcesResponse with one pod of namespace `ml`. Joined, they are a longer one."""
+    devices = _field(1, resource) + b"".join(_field(2, each) for each in ids)
+    container = _field(1, "main") + _field(2, devices)
+    return _field(1, _field(1, name) + _field(2, "ml") + _field(3, container))
+
+
+@contextlib.contextmanager
+def serve(socket: Path, reply: Callable[[], bytes]) -> Iterator[None]:
+    """If `reply` raises, the call fails with a gRPC status."""
+    grpc = import_module("grpc")  # it comes without types
+    method = grpc.unary_unary_rpc_method_handler(lambda _request, _context: reply())
+    handler = grpc.method_handlers_generic_handler("v1.PodResourcesLister", {"List": method})
+    server = grpc.server(ThreadPoolExecutor(1), [handler])
+    socket.parent.mkdir(parents=True, exist_ok=True)
+    folder = os.open(socket.parent, os.O_PATH)  # the whole path may be too long for a socket's address
+    server.add_insecure_port(f"unix:/proc/self/fd/{folder}/{socket.name}")
+    server.start()
+    try:
+        yield
+    finally:
+        server.stop(0).wait()
+        os.close(folder)

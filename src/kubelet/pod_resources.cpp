@@ -1,0 +1,81 @@
+#include "kubelet/pod_resources.h"
+
+#include <algorithm>
+#include <array>
+#include <protozero/pbf_reader.hpp>
+
+#include "base/format.h"
+#include "kubelet/grpc_client.h"
+#include "kubelet/unix_socket.h"
+
+namespace gpunode {
+namespace {
+
+// Field numbers of k8s.io/kubelet/pkg/apis/podresources/v1/api.proto.
+constexpr uint32_t kPods = 1;
+constexpr uint32_t kPodName = 1, kPodNamespace = 2, kPodContainers = 3;
+constexpr uint32_t kContainerName = 1, kContainerDevices = 2;
+constexpr uint32_t kResourceName = 1, kDeviceIds = 2;
+
+constexpr std::array<std::string_view, 3> kUsualSockets = {
+    "/var/lib/kubelet/pod-resources/kubelet.sock", "/var/lib/k0s/kubelet/pod-resources/kubelet.sock",
+    "/var/snap/microk8s/common/var/lib/kubelet/pod-resources/kubelet.sock"};
+
+// Every occurrence of a string or message field.
+Views repeated(std::string_view message, uint32_t field) {
+  Views values;
+  protozero::pbf_reader reader(message.data(), message.size());
+  while (reader.next(field, protozero::pbf_wire_type::length_delimited)) {
+    const protozero::data_view value = reader.get_view();
+    values.emplace_back(value.data(), value.size());
+  }
+  return values;
+}
+
+std::string text(std::string_view message, uint32_t field) {
+  const Views values = repeated(message, field);
+  return values.empty() ? "" : std::string(values.back());
+}
+
+void add_pod(std::string_view pod, std::vector<PodDevices>& all) {
+  for (const std::string_view container : repeated(pod, kPodContainers)) {
+    for (const std::string_view devices : repeated(container, kContainerDevices)) {
+      all.push_back({.pod_namespace = text(pod, kPodNamespace),
+                     .pod_name = text(pod, kPodName),
+                     .container = text(container, kContainerName),
+                     .resource = text(devices, kResourceName),
+                     .ids = owned(repeated(devices, kDeviceIds))});
+    }
+  }
+}
+
+std::string_view find_socket(const Host& host) {
+  const auto* found =
+      std::ranges::find_if(kUsualSockets, [&](std::string_view path) { return host.exists(path); });
+  return found != kUsualSockets.end() ? *found : kUsualSockets.front();
+}
+
+}  // namespace
+
+Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply) {
+  std::vector<PodDevices> all;
+  try {
+    for (const std::string_view pod : repeated(reply, kPods)) add_pod(pod, all);
+  } catch (const protozero::exception& error) {
+    return fail(fmt::format("the reply is not a list of pods: {}", error.what()));
+  }
+  return all;
+}
+
+Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
+                                                   Clock::time_point deadline) {
+  const std::string_view path = socket.empty() ? find_socket(host) : socket;
+  const Result<UniqueFd> connection = connect_under(host, path);
+  if (!connection) return fail(connection.error());
+  Result<std::vector<PodDevices>> all =
+      call_grpc(*connection, "/v1.PodResourcesLister/List", "", deadline).and_then(decode_pod_resources);
+  if (!all) return fail(fmt::format("{}: {}", path, all.error().message), all.error().code);
+  return all;
+}
+
+}  // namespace gpunode

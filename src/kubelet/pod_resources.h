@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fields.h"
+#include "base/worker.h"
+#include "host/host.h"
+
+// The kubelet's pod-resources API: which container was allocated which devices.
+namespace gpunode {
+
+struct PodDevices {
+  std::string pod_namespace, pod_name, container, resource;
+  Strings ids;  // the device plugin's own
+  bool operator==(const PodDevices&) const = default;
+  GPUNODE_FIELDS(pod_namespace, pod_name, container, resource, ids)
+};
+
+// Decodes a v1.ListPodResourcesResponse.
+[[nodiscard]] Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply);
+
+// `socket` is a path under the root; "" is wherever a known distribution keeps it.
+[[nodiscard]] Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
+                                                                 Clock::time_point deadline);
+
+}  // namespace gpunode

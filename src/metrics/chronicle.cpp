@@ -1,0 +1,58 @@
+#include "metrics/chronicle.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+bool has_value(const GpuReading& reading, const Field& field) {
+  const std::string name(field.name);
+  return reading.values.contains(name) ||
+         std::ranges::any_of(reading.instances,
+                             [&](const InstanceReading& instance) { return instance.values.contains(name); });
+}
+
+}  // namespace
+
+Strings Chronicle::news(const NodeState& node, const MetricsSettings& settings) {
+  Strings lines;
+  note("driver", node.outage ? node.outage->detail : "", lines);
+  for (size_t index = 0; index < node.gpus.size() && !node.outage; ++index) {
+    const GpuState& gpu = node.gpus[index];
+    note(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : "", lines);
+    if (gpu.reading) note_missing_fields(*gpu.reading, settings, lines);
+  }
+  const Surroundings& around = node.surroundings;
+  if (around.xid_log.reason() == Fact<XidLog>().reason()) return lines;  // not looked at yet
+  note("kernel log", around.xid_log.reason(), lines);
+  const bool misses_socket =
+      around.pod_resources.is_absent() && settings.kubernetes.enabled && !settings.kubernetes.socket.empty();
+  note("kubelet",
+       misses_socket ? settings.kubernetes.socket + " does not exist" : around.pod_resources.reason(), lines);
+  if (!settings.job_folder.empty())
+    note("job folder",
+         around.jobs.is_absent() ? settings.job_folder + " does not exist" : around.jobs.reason(), lines);
+  return lines;
+}
+
+void Chronicle::note(const std::string& subject, const std::string& trouble, Strings& lines) {
+  if (std::exchange(troubles_[subject], trouble) != trouble)
+    lines.push_back(fmt::format("{}: {}", subject, trouble.empty() ? "can be read again" : trouble));
+}
+
+void Chronicle::note_missing_fields(const GpuReading& reading, const MetricsSettings& settings,
+                                    Strings& lines) {
+  Strings names;
+  for (const Counter& counter : settings.counters) {
+    if (counter.field->is_from_nvml() && !has_value(reading, *counter.field) &&
+        missing_fields_.insert(counter.name).second)
+      names.push_back(counter.name);
+  }
+  if (!names.empty())
+    lines.push_back(
+        fmt::format("left out, since NVML has none for the {}: {}", reading.gpu.name, join(names)));
+}
+
+}  // namespace gpunode

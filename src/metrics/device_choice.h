@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/result.h"
+
+namespace gpunode {
+
+// dcgm-exporter's --devices: which GPUs and MIG instances get series.
+class DeviceChoice {
+ public:
+  // "f", "g", "i", "g:0,2-3", "i:0-6", or a `g` and an `i` joined by "+".
+  [[nodiscard]] static Result<DeviceChoice> parse(std::string_view text);
+
+  [[nodiscard]] bool has_gpu(unsigned index, bool has_instances) const;
+  // DCGM numbers instances across the node, with room for a full set on each GPU.
+  [[nodiscard]] bool has_instance(unsigned gpu, unsigned position) const;
+
+ private:
+  using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;
+  [[nodiscard]] static Result<Ranges> parse_ranges(std::string_view text);
+
+  bool flexible_ = true;
+  Ranges gpus_, instances_;
+};
+
+}  // namespace gpunode

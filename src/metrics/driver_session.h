@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "metrics/board.h"
+#include "metrics/sampling_job.h"
+#include "metrics/settings.h"
+
+namespace gpunode {
+
+struct SessionPlan {
+  SamplingRequest request;
+  std::string exclusive_key;
+  // For NVML's start, and for each reading. `patience` applies while several GPUs are silent, since one may
+  // be holding up the others.
+  Clock::duration limit{}, patience{};
+  Clock::time_point end = Clock::time_point::max();
+};
+
+struct SessionResult {
+  std::optional<Outage> outage;       // NVML did not start
+  std::map<unsigned, Outage> failed;  // by GPU
+  bool culprit_is_open = false;       // some of those may be innocent
+  bool worker_failed = false, lingers = false;
+  int64_t rounds = 0;
+};
+
+// Runs one sampling worker, and puts its readings on the board as they come.
+SessionResult run_session(const SessionPlan& plan, const MetricsSettings& settings, Board& board);
+
+}  // namespace gpunode

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// Prometheus's text format.
+namespace gpunode {
+
+// What stands between a series' braces. Values are escaped and valid UTF-8, and an empty one is left out.
+class Labels {
+ public:
+  Labels() = default;
+  Labels(std::initializer_list<std::pair<std::string_view, std::string_view>> labels);
+
+  Labels& add(std::string_view name, std::string_view value);
+  Labels operator+(const Labels& more) const;
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+// Writes the series of one metric. A metric without any gets no HELP and TYPE either.
+class Family {
+ public:
+  Family(std::string& out, std::string_view name, std::string_view type, std::string_view help)
+      : out_(&out), name_(name), type_(type), help_(help) {}
+
+  void add(const Labels& labels, std::string_view value);
+  void add(const Labels& labels, int64_t value) { add(labels, std::to_string(value)); }
+  // A series up to where its value goes.
+  void begin(const Labels& labels);
+
+ private:
+  std::string* out_;
+  std::string_view name_, type_, help_;
+  bool introduced_ = false;
+};
+
+}  // namespace gpunode

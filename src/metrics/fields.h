@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpunode {
+
+// How a field comes by its value.
+enum class FieldKind : uint8_t {
+  direct,       // one reading from NVML
+  profile,      // from two GPM samples
+  nvlink_rate,  // from two readings of a counter
+  // The exporter makes these, with labels of their own.
+  last_xid,
+  xid_count,
+  clock_events,
+  health,
+  peers,
+};
+
+// One row of data/dcgm_fields.tsv.
+struct Field {
+  std::string_view name, source;
+  FieldKind kind = FieldKind::direct;
+  std::optional<unsigned> argument, nvml_field;
+  std::string_view conversion, aliases, default_type, help;
+
+  [[nodiscard]] bool is_text() const { return conversion == "text"; }
+  [[nodiscard]] bool is_from_nvml() const { return kind <= FieldKind::nvlink_rate; }
+  // Other fields of a MIG instance are those of its GPU.
+  [[nodiscard]] bool differs_by_instance() const {
+    return kind == FieldKind::profile || source.starts_with("memory");
+  }
+};
+using Fields = std::vector<const Field*>;
+
+const std::vector<Field>& all_fields();
+// By its name or an alias.
+const Field* find_field(std::string_view name);
+// A field that DCGM has and gpunode does not.
+bool is_unsupplied_field(std::string_view name);
+
+// A reading in DCGM's unit and notation; "" if it cannot be true.
+std::string convert(const Field& field, uint64_t reading);
+std::string convert(const Field& field, double reading);
+
+}  // namespace gpunode

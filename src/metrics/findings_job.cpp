@@ -1,0 +1,51 @@
+#include "metrics/findings_job.h"
+
+#include "base/codec.h"
+#include "diagnose/report.h"
+#include "snapshot/collect.h"
+
+namespace gpunode {
+namespace {
+
+GpuIdentity identify(const Gpu& gpu, const DriverProc& proc) {
+  GpuIdentity identity{.address = gpu.address, .uuid = gpu.uuid, .name = gpu.name};
+  for (const ProcGpu& listed : proc.gpus) {
+    if (listed.address == gpu.address && gpu.uuid.empty())
+      identity = {.address = listed.address, .uuid = listed.uuid, .name = listed.model};
+  }
+  return identity;
+}
+
+}  // namespace
+
+Fact<Diagnosis> run_diagnosis(const FindingsRequest& request,
+                              const std::function<Clock::time_point()>& deadline) {
+  auto diagnosis = Fact<Diagnosis>::unreadable("the diagnosis did not finish");
+  std::ignore =
+      run_job({.name = std::string(kFindingsJob),
+               .request = encode(request),
+               .deadline = deadline,
+               .on_message = [&](const Tree& message) { std::ignore = decode(message, diagnosis); }});
+  return diagnosis;
+}
+
+void serve_findings_job(const Tree& request_tree) {
+  FindingsRequest request;
+  if (!decode(request_tree, request)) return;
+  const Snapshot snapshot = collect({.root = request.root,
+                                     .driver_root = request.driver_root,
+                                     .timeout = std::chrono::milliseconds(request.timeout_ms)});
+  const Report report = diagnose(snapshot);
+  Diagnosis diagnosis;
+  for (const Finding& finding : report.findings) {
+    diagnosis.findings.push_back({.id = finding.id,
+                                  .severity = std::string(name_of(finding.severity)),
+                                  .layer = std::string(name_of(finding.layer)),
+                                  .subjects = finding.subjects});
+  }
+  for (const Gap& gap : report.unchecked) add_once(diagnosis.unchecked, gap.area);
+  for (const Gpu& gpu : snapshot.driver.gpus) diagnosis.gpus.push_back(identify(gpu, *snapshot.driver_proc));
+  send_message(encode(diagnosis));
+}
+
+}  // namespace gpunode

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/fact.h"
+#include "base/worker.h"
+
+// `doctor`, in a worker: its snapshot and its tables never weigh on the exporter's memory.
+namespace gpunode {
+
+constexpr std::string_view kFindingsJob = "findings";
+
+struct FindingsRequest {
+  std::string root, driver_root;
+  int64_t timeout_ms = 0;
+  GPUNODE_FIELDS(root, driver_root, timeout_ms)
+};
+
+struct ActiveFinding {
+  std::string id, severity, layer;
+  Strings subjects;
+  GPUNODE_FIELDS(id, severity, layer, subjects)
+};
+
+struct GpuIdentity {
+  std::string address, uuid, name;
+  GPUNODE_FIELDS(address, uuid, name)
+};
+
+struct Diagnosis {
+  std::vector<ActiveFinding> findings;  // the root cause first
+  Strings unchecked;                    // areas
+  std::vector<GpuIdentity> gpus;        // by index; it can name a GPU that never answered
+  GPUNODE_FIELDS(findings, unchecked, gpus)
+};
+
+Fact<Diagnosis> run_diagnosis(const FindingsRequest& request,
+                              const std::function<Clock::time_point()>& deadline);
+
+void serve_findings_job(const Tree& request);
+
+}  // namespace gpunode

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "metrics/findings_job.h"
+#include "metrics/reading.h"
+#include "metrics/surroundings_job.h"
+#include "metrics/xid_history.h"
+
+namespace gpunode {
+
+// Why there is no data: one word for a label, and a sentence for the log.
+struct Outage {
+  std::string reason, detail;
+  bool operator==(const Outage&) const = default;
+};
+
+struct GpuState {
+  GpuIdentity identity;               // outlasts the reading
+  std::optional<GpuReading> reading;  // gone as soon as the GPU fails
+  std::optional<Clock::time_point> read_at;
+  std::optional<Outage> outage;
+  std::map<uint64_t, RecentEvents> clock_events;  // by NVML's bit
+
+  void fail(Outage why) {
+    reading.reset();
+    outage = std::move(why);
+  }
+};
+
+// All that the exporter knows. The page is a pure function of it.
+struct NodeState {
+  std::string hostname, driver_version;
+  std::optional<Outage> outage;  // of the driver as a whole
+  std::vector<GpuState> gpus;    // by NVML's index
+  Surroundings surroundings;
+  XidHistory xids;
+  Fact<Diagnosis> diagnosis;
+  Clock::time_point diagnosed_at;
+
+  int64_t rounds = 0;  // of readings, whatever they found
+  int64_t worker_failures = 0;
+  bool holds_devices = false, released = false;
+
+  void fail(const Outage& why);
+  [[nodiscard]] GpuIdentity identity_of(unsigned gpu) const;
+  // The likeliest root cause among the errors that name this GPU.
+  [[nodiscard]] const ActiveFinding* error_of(const std::string& address) const;
+  // Whether the cure for some finding is to reset a GPU or reload the driver, which an open device prevents.
+  [[nodiscard]] bool needs_recovery() const;
+};
+
+Outage outage_of(const DriverFault& fault);
+
+}  // namespace gpunode

@@ -1,0 +1,310 @@
+#include "metrics/nvml_sources.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <variant>
+
+#include "base/version.h"
+
+namespace gpunode {
+namespace {
+
+using nvml::kSuccess;
+using nvml::Library;
+using nvml::Wide;
+
+using Value = std::variant<std::monostate, uint64_t, double, std::string>;
+
+struct Question {
+  GpuReader& reader;
+  const Library& nvml;
+  const Gpu& gpu;
+  nvml::Device device;
+  unsigned argument;
+};
+
+template <class Number>
+Value whole(const std::optional<Number>& number) {
+  return number ? Value(static_cast<uint64_t>(*number)) : Value();
+}
+
+// The member of an answer that the argument picks.
+template <class... Numbers>
+Value pick(const Question& ask, Numbers... numbers) {
+  return std::array{static_cast<uint64_t>(numbers)...}.at(ask.argument);
+}
+
+template <auto Function, class Number = unsigned>
+Value number(const Question& ask) {
+  return whole(ask.reader.get<Number>(ask.nvml.*Function, ask.device));
+}
+
+template <auto Function>
+Value number_by_kind(const Question& ask) {
+  return whole(ask.reader.get<unsigned>(ask.nvml.*Function, ask.device, ask.argument));
+}
+
+template <auto Function>
+Value one_of_two(const Question& ask) {
+  unsigned first = 0;
+  const std::optional<unsigned> second = ask.reader.get<unsigned>(ask.nvml.*Function, ask.device, &first);
+  return second ? pick(ask, first, *second) : Value();
+}
+
+template <auto Member>
+Value already_read(const Question& ask) {
+  return whole(ask.gpu.*Member);
+}
+
+template <class Function, class... Arguments>
+Value text_from(const Question& ask, const Function& function, Arguments... arguments) {
+  std::array<char, nvml::kTextSize> buffer{};
+  if (ask.reader.call(function, arguments..., buffer.data(), nvml::kTextSize - 1) != kSuccess) return {};
+  return std::string(buffer.data());
+}
+
+template <auto Function>
+Value text(const Question& ask) {
+  return text_from(ask, ask.nvml.*Function, ask.device);
+}
+
+template <auto Function>
+Value system_text(const Question& ask) {
+  return text_from(ask, ask.nvml.*Function);
+}
+
+template <unsigned Kind>
+Value ecc_errors(const Question& ask) {
+  return whole(ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetTotalEccErrors, ask.device, Kind, ask.argument));
+}
+
+std::optional<nvml::Memory2> read_memory(const Question& ask) {
+  nvml::Memory2 memory{.version = nvml::kMemoryVersion2};
+  if (ask.reader.call(ask.nvml.nvmlDeviceGetMemoryInfo_v2, ask.device, &memory) == kSuccess) return memory;
+  const auto old = ask.reader.get<nvml::Memory>(ask.nvml.nvmlDeviceGetMemoryInfo, ask.device);
+  if (!old) return std::nullopt;
+  return nvml::Memory2{.total = old->total, .reserved = UINT64_MAX, .free = old->free, .used = old->used};
+}
+
+Value memory(const Question& ask) {
+  const auto found = read_memory(ask);
+  return found ? pick(ask, found->total, found->free, found->used, found->reserved) : Value();
+}
+
+Value memory_share(const Question& ask) {
+  const auto found = read_memory(ask);
+  if (!found || found->used + found->free == 0) return {};
+  return static_cast<double>(found->used) / static_cast<double>(found->used + found->free);
+}
+
+Value bar1(const Question& ask) {
+  const auto found = ask.reader.get<nvml::Bar1Memory>(ask.nvml.nvmlDeviceGetBAR1MemoryInfo, ask.device);
+  return found ? pick(ask, found->total, found->free, found->used) : Value();
+}
+
+Value utilization(const Question& ask) {
+  const auto found = ask.reader.get<nvml::Utilization>(ask.nvml.nvmlDeviceGetUtilizationRates, ask.device);
+  return found ? pick(ask, found->gpu, found->memory) : Value();
+}
+
+Value pci_id(const Question& ask) {
+  const auto found = ask.reader.get<nvml::PciInfo>(ask.nvml.nvmlDeviceGetPciInfo_v3, ask.device);
+  return found ? pick(ask, found->device_id, found->subsystem_id) : Value();
+}
+
+Value remapped_rows(const Question& ask) {
+  unsigned corrected = 0;
+  unsigned uncorrected = 0;
+  unsigned pending = 0;
+  const auto failed = ask.reader.get<unsigned>(ask.nvml.nvmlDeviceGetRemappedRows, ask.device, &corrected,
+                                               &uncorrected, &pending);
+  return failed ? pick(ask, corrected, uncorrected, pending, *failed) : Value();
+}
+
+Value license(const Question& ask) {
+  const auto found =
+      ask.reader.get<nvml::LicensableFeatures>(ask.nvml.nvmlDeviceGetGridLicensableFeatures_v4, ask.device);
+  if (!found) return {};
+  return static_cast<uint64_t>(std::ranges::any_of(
+      found->features, [](const nvml::LicensableFeature& one) { return one.licensed != 0; }));
+}
+
+Value fabric_clique(const Question& ask) {
+  const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
+  return found && found->state == nvml::kFabricCompleted ? Value(uint64_t{found->clique}) : Value();
+}
+
+// DCGM keeps the major number in the upper 16 bits.
+Value capability(const Question& ask) {
+  const Version version(ask.gpu.compute_capability);
+  return version.known() ? Value(static_cast<uint64_t>(version.first() * 65536 + version.second())) : Value();
+}
+
+Value brand(const Question& ask) {
+  // In the order of nvmlBrandType_t.
+  constexpr std::array kBrands = {"",
+                                  "Quadro",
+                                  "Tesla",
+                                  "NVS",
+                                  "Grid",
+                                  "GeForce",
+                                  "Titan",
+                                  "NVIDIA Virtual Applications",
+                                  "NVIDIA Virtual PC",
+                                  "NVIDIA Virtual Compute Server",
+                                  "NVIDIA RTX Virtual Workstation",
+                                  "NVIDIA Cloud Gaming",
+                                  "Quadro RTX",
+                                  "NVIDIA RTX",
+                                  "NVIDIA",
+                                  "GeForce RTX",
+                                  "Titan RTX"};
+  const unsigned code = ask.gpu.brand.value_or(0);
+  return std::string(code < kBrands.size() ? kBrands.at(code) : "");
+}
+
+Value value_in(const nvml::FieldValue& field) {
+  if (field.status != kSuccess) return {};
+  // Driver 545 calls this whole number a double.
+  switch (field.id == nvml::kFieldMemoryTemperature ? nvml::kTypeUnsigned : field.type) {
+    case nvml::kTypeDouble:
+      return std::bit_cast<double>(field.value);
+    case nvml::kTypeUnsigned:
+      return uint64_t{static_cast<uint32_t>(field.value)};
+    case nvml::kTypeUnsignedShort:
+      return uint64_t{static_cast<uint16_t>(field.value)};
+    case nvml::kTypeSigned:
+      return static_cast<double>(static_cast<int32_t>(field.value));
+    case nvml::kTypeSignedWide:
+      return static_cast<double>(static_cast<int64_t>(field.value));
+    default:
+      return uint64_t{field.value};
+  }
+}
+
+// A counter that NVML keeps for each NVLink, over the links that have it.
+Value link_sum(const Question& ask) {
+  std::vector<nvml::FieldValue> links;
+  links.reserve(nvml::kMaxNvLinks);
+  for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link)
+    links.push_back({.id = ask.argument, .scope = link});
+  read_field_values(ask.reader, links);
+  std::optional<uint64_t> sum;
+  for (const nvml::FieldValue& link : links) {
+    const Value value = value_in(link);
+    if (const auto* count = std::get_if<uint64_t>(&value)) sum = sum.value_or(0) + *count;
+  }
+  return whole(sum);
+}
+
+struct Source {
+  std::string_view name;
+  Value (*read)(const Question&);
+};
+
+constexpr auto kSources = std::to_array<Source>({
+    {"application_clock", number_by_kind<&Library::nvmlDeviceGetApplicationsClock>},
+    {"bar1", bar1},
+    {"brand", brand},
+    {"bus_id", [](const Question& ask) { return Value(nvml_bus_id(ask.gpu.address)); }},
+    {"capability", capability},
+    {"clock", number_by_kind<&Library::nvmlDeviceGetClockInfo>},
+    {"clock_reasons", [](const Question& ask) { return whole(ask.reader.read_clock_reasons()); }},
+    {"compute_mode", number<&Library::nvmlDeviceGetComputeMode>},
+    {"cuda_version",
+     [](const Question& ask) {
+       return whole(ask.reader.get<int>(ask.nvml.nvmlSystemGetCudaDriverVersion_v2));
+     }},
+    {"decoder", one_of_two<&Library::nvmlDeviceGetDecoderUtilization>},
+    {"default_power_limit", number<&Library::nvmlDeviceGetPowerManagementDefaultLimit>},
+    {"driver_version", system_text<&Library::nvmlSystemGetDriverVersion>},
+    {"ecc_corrected", ecc_errors<nvml::kCorrected>},
+    {"ecc_mode", one_of_two<&Library::nvmlDeviceGetEccMode>},
+    {"ecc_uncorrected", ecc_errors<nvml::kUncorrected>},
+    {"encoder", one_of_two<&Library::nvmlDeviceGetEncoderUtilization>},
+    {"energy", number<&Library::nvmlDeviceGetTotalEnergyConsumption, Wide>},
+    {"enforced_power_limit", already_read<&Gpu::limit_milliwatts>},
+    {"fabric_clique", fabric_clique},
+    {"fan", number<&Library::nvmlDeviceGetFanSpeed>},
+    {"field", [](const Question&) { return Value(); }},  // its nvml_field alone
+    {"gpu_count",
+     [](const Question& ask) { return whole(ask.reader.get<unsigned>(ask.nvml.nvmlDeviceGetCount_v2)); }},
+    {"index", [](const Question& ask) { return Value(uint64_t{ask.gpu.index}); }},
+    {"inforom",
+     [](const Question& ask) {
+       return text_from(ask, ask.nvml.nvmlDeviceGetInforomVersion, ask.device, ask.argument);
+     }},
+    {"inforom_image", text<&Library::nvmlDeviceGetInforomImageVersion>},
+    {"license", license},
+    {"link_sum", link_sum},
+    {"max_clock", number_by_kind<&Library::nvmlDeviceGetMaxClockInfo>},
+    {"memory", memory},
+    {"memory_share", memory_share},
+    {"mig_mode", already_read<&Gpu::mig_enabled>},
+    {"mig_slots", number<&Library::nvmlDeviceGetMaxMigDeviceCount>},
+    {"minor", already_read<&Gpu::minor_number>},
+    {"name", [](const Question& ask) { return Value(ask.gpu.name); }},
+    {"nvml_version", system_text<&Library::nvmlSystemGetNVMLVersion>},
+    {"pci_id", pci_id},
+    {"pcie_generation", number<&Library::nvmlDeviceGetCurrPcieLinkGeneration>},
+    {"pcie_max_generation", number<&Library::nvmlDeviceGetMaxPcieLinkGeneration>},
+    {"pcie_max_width", number<&Library::nvmlDeviceGetMaxPcieLinkWidth>},
+    {"pcie_replays", number<&Library::nvmlDeviceGetPcieReplayCounter>},
+    {"pcie_throughput", number_by_kind<&Library::nvmlDeviceGetPcieThroughput>},
+    {"pcie_width", number<&Library::nvmlDeviceGetCurrPcieLinkWidth>},
+    {"performance_state", number<&Library::nvmlDeviceGetPerformanceState>},
+    {"persistence", number<&Library::nvmlDeviceGetPersistenceMode>},
+    {"power", already_read<&Gpu::milliwatts>},
+    {"power_limit", number<&Library::nvmlDeviceGetPowerManagementLimit>},
+    {"power_limit_range", one_of_two<&Library::nvmlDeviceGetPowerManagementLimitConstraints>},
+    {"remapped_rows", remapped_rows},
+    {"retirement_pending", number<&Library::nvmlDeviceGetRetiredPagesPendingStatus>},
+    {"serial", text<&Library::nvmlDeviceGetSerial>},
+    {"temperature", already_read<&Gpu::celsius>},
+    {"threshold", number_by_kind<&Library::nvmlDeviceGetTemperatureThreshold>},
+    {"utilization", utilization},
+    {"uuid", [](const Question& ask) { return Value(ask.gpu.uuid); }},
+    {"vbios", text<&Library::nvmlDeviceGetVbiosVersion>},
+    {"virtualization", number<&Library::nvmlDeviceGetVirtualizationMode>},
+});
+
+// Whether there was a value to keep.
+bool keep(const Field& field, const Value& value, FieldValues& values) {
+  std::string written;
+  if (const auto* count = std::get_if<uint64_t>(&value)) written = convert(field, *count);
+  if (const auto* real = std::get_if<double>(&value)) written = convert(field, *real);
+  if (const auto* label = std::get_if<std::string>(&value)) written = *label;
+  return !written.empty() && values.emplace(field.name, std::move(written)).second;
+}
+
+}  // namespace
+
+bool is_nvml_source(std::string_view name) { return std::ranges::count(kSources, name, &Source::name) > 0; }
+
+FieldValues read_direct_fields(GpuReader& reader, nvml::Device device, const Fields& fields) {
+  FieldValues values;
+  Fields unanswered;
+  std::vector<nvml::FieldValue> queries;
+  for (const Field* field : fields) {
+    const auto* source = std::ranges::find(kSources, field->source, &Source::name);
+    if (source == kSources.end()) continue;
+    const Question question{reader, reader.library(), reader.gpu(), device, field->argument.value_or(0)};
+    if (keep(*field, source->read(question), values) || !field->nvml_field) continue;
+    unanswered.push_back(field);
+    queries.push_back({.id = *field->nvml_field});
+  }
+  read_field_values(reader, queries);
+  for (size_t at = 0; at < queries.size(); ++at) keep(*unanswered[at], value_in(queries[at]), values);
+  return values;
+}
+
+void read_field_values(GpuReader& reader, std::span<nvml::FieldValue> queries) {
+  if (queries.empty()) return;
+  const nvml::Status status = reader.call(reader.library().nvmlDeviceGetFieldValues, reader.device(),
+                                          static_cast<int>(queries.size()), queries.data());
+  if (status == kSuccess) return;
+  for (nvml::FieldValue& query : queries) query.status = status;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <future>
+#include <map>
+
+#include "metrics/backoff.h"
+#include "metrics/driver_session.h"
+
+namespace gpunode {
+
+// Decides which workers read the GPUs. While all is well, one worker stays and holds the devices. While a
+// GPU fails or needs a reset, each round has a worker of its own, and a failed GPU is tried by itself.
+class Sampler {
+ public:
+  Sampler(const MetricsSettings& settings, Board& board);
+
+  void sample_once(Clock::time_point deadline);
+  // Until the board ends.
+  void keep_sampling();
+
+ private:
+  struct Suspect {
+    Backoff backoff;
+    Clock::time_point next_try;
+    std::future<bool> answered;  // valid while it is being tried
+  };
+
+  [[nodiscard]] std::optional<SessionPlan> plan(Clock::duration limit);
+  SessionResult read_together(const SessionPlan& plan);
+  bool read_alone(SessionPlan plan, unsigned gpu);
+  void try_suspects(const SessionPlan& plan);
+  void settle_suspects();
+  // Returns when to begin the next.
+  Clock::time_point run_round();
+
+  const MetricsSettings* settings_;
+  Board* board_;
+  Backoff restarts_;
+  std::map<unsigned, Suspect> suspects_;
+};
+
+}  // namespace gpunode

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "metrics/counters.h"
+#include "metrics/device_choice.h"
+
+namespace gpunode {
+
+using Milliseconds = std::chrono::milliseconds;
+
+struct KubernetesSettings {
+  bool enabled = true;
+  std::string socket;      // "" for the usual places
+  Strings resource_names;  // beside nvidia.com/*
+  bool each_sharer = false, pod_uid = false, by_process = false;
+};
+
+struct MetricsSettings {
+  std::string root = "/", driver_root;
+  std::vector<Counter> counters;
+  DeviceChoice devices;
+  KubernetesSettings kubernetes;
+  std::string job_folder;
+
+  Milliseconds timeout{10'000}, interval{30'000}, findings_interval{300'000};
+  Milliseconds xid_window{300'000}, clock_events_window{300'000};
+  bool hold_devices = true;
+
+  std::string node_name;  // "" for the node's host name
+  bool no_hostname = false, old_label_names = false, dashes_in_model = false;
+
+  // Takes one line, from any thread.
+  std::function<void(const std::string&)> log = [](const std::string&) {};
+};
+
+}  // namespace gpunode

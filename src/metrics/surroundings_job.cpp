@@ -1,0 +1,76 @@
+#include "metrics/surroundings_job.h"
+
+#include "base/path.h"
+#include "base/stuck_marker.h"
+#include "snapshot/jobs.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMostJobsOfAGpu = 64;
+constexpr size_t kLongestJobId = 128;
+
+Strings jobs_in(std::string_view text) {
+  Strings jobs;
+  for (const std::string_view line : lines(text)) {
+    const std::string_view job = trim(line);
+    if (!job.empty() && !job.starts_with('#') && jobs.size() < kMostJobsOfAGpu)
+      add_once(jobs, shorten(job, kLongestJobId));
+  }
+  return jobs;
+}
+
+Result<JobFiles> read_job_files(const Host& node, const std::string& folder) {
+  // In a pod, the folder is either under the node's root or mounted by itself.
+  const Result<Host> host = node.exists(folder) ? node.enter(folder) : Host::open(folder);
+  if (!host) return fail(host.error());
+  const Result<Strings> names = host->list("/");
+  if (!names) return fail(names.error());
+  JobFiles files;
+  for (const std::string& name : *names) {
+    if (to_unsigned(cut(name, ".").first))
+      files[name] = jobs_in(host->read_text(join_path("/", name)).value_or(""));
+  }
+  return files;
+}
+
+void send_users(const Host& host, const SurroundingsRequest& request, bool live_pods) {
+  JobRequest job{.live_pods = live_pods};
+  if (!request.pids.empty()) {
+    job.system = read_system(host);
+    if (nvml_pids_are_visible({.system = job.system, .driver = {.version = request.driver_version}}))
+      job.pids = request.pids;
+  }
+  if (!job.pids.empty() || live_pods) serve_users_job(host, job);
+}
+
+}  // namespace
+
+Surroundings read_surroundings(const SurroundingsRequest& request,
+                               const std::function<Clock::time_point()>& deadline) {
+  Surroundings found;
+  std::ignore = run_job({.name = std::string(kSurroundingsJob),
+                         .request = encode(request),
+                         .deadline = deadline,
+                         .on_message = [&](const Tree& message) { std::ignore = decode(message, found); },
+                         .exclusive_key = exclusive_key(kSurroundingsJob, request.root)});
+  return found;
+}
+
+void serve_surroundings_job(const Tree& request_tree) {
+  SurroundingsRequest request;
+  const Result<Host> host = decode(request_tree, request).and_then([&] { return Host::open(request.root); });
+  if (!host) return;
+  send_section("xid_log", Fact(read_xid_log(*host, request.first_record)));
+  auto pods = Fact<std::vector<PodDevices>>::absent();
+  if (request.pods)
+    pods = list_pod_resources(*host, request.kubelet_socket,
+                              Clock::now() + std::chrono::milliseconds(request.kubelet_ms));
+  send_section("pod_resources", pods);
+  send_users(*host, request, request.pods && (request.pod_uids || !pods.known()));
+  // Last, since it may be on a network mount.
+  send_section("jobs", request.job_folder.empty() ? Fact<JobFiles>::absent()
+                                                  : read_job_files(*host, request.job_folder));
+}
+
+}  // namespace gpunode

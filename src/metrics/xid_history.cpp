@@ -1,0 +1,55 @@
+#include "metrics/xid_history.h"
+
+#include "knowledge/xids.h"
+
+namespace gpunode {
+
+void XidHistory::add_event(const std::string& gpu, int code, Clock::time_point now, Clock::duration window) {
+  XidTally& tally = gpus_[gpu][code];
+  ++tally.heard;
+  tally.recently_heard.add(now, window);
+  tally.latest = now;
+}
+
+void XidHistory::add_log(const XidLog& log, Clock::time_point now, Clock::duration window) {
+  const bool is_first = !next_record_;
+  next_record_ = log.next_record;
+  if (log.driver_loaded && !is_first) forget_latest();
+  Clock::duration order = -Clock::duration(log.xids.size());  // keeps apart those of one second
+  for (const LoggedXid& xid : log.xids) {
+    // The log's clock drifts from the uptime, so it dates only what came before the first look.
+    const Clock::time_point when = now - std::chrono::seconds(is_first ? xid.age_seconds : 0) + ++order;
+    XidTally& tally = gpus_[xid.gpu][xid.code];
+    ++(is_first ? tally.logged_before_start : tally.logged);
+    tally.recently_logged.add(when, window);
+    if (!xid.before_reload) tally.latest = std::max(tally.latest, std::optional(when));
+  }
+}
+
+void XidHistory::forget_latest() {
+  for (auto& [gpu, tallies] : gpus_) {
+    for (auto& [code, tally] : tallies) tally.latest.reset();
+  }
+}
+
+const XidHistory::Tallies& XidHistory::of(const std::string& gpu) const {
+  static const Tallies none;
+  const auto found = gpus_.find(gpu);
+  return found != gpus_.end() ? found->second : none;
+}
+
+int XidHistory::current(const std::string& gpu, Clock::time_point start, bool is_faulty) const {
+  int current = 0;
+  std::optional<Clock::time_point> latest;
+  for (const auto& [code, tally] : of(gpu)) {
+    if (tally.latest <= latest) continue;
+    const Xid* xid = find_xid(code);
+    const bool lasts = is_faulty && xid != nullptr && xid->kind == XidClass::hardware;
+    if (!lasts && tally.latest < start) continue;
+    current = code;
+    latest = tally.latest;
+  }
+  return current;
+}
+
+}  // namespace gpunode

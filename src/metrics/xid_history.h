@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "metrics/recent_events.h"
+#include "metrics/xid_log.h"
+
+namespace gpunode {
+
+// One Xid on one GPU. NVML and the kernel log each miss some and mostly tell of the same, so the
+// one that has seen more counts.
+struct XidTally {
+  int64_t logged_before_start = 0, logged = 0, heard = 0;
+  RecentEvents recently_logged, recently_heard;
+  std::optional<Clock::time_point> latest;  // since the driver loaded
+
+  [[nodiscard]] int64_t total() const { return logged_before_start + std::max(logged, heard); }
+  [[nodiscard]] int64_t count_since(Clock::time_point start) const {
+    return std::max(recently_logged.count_since(start), recently_heard.count_since(start));
+  }
+};
+
+class XidHistory {
+ public:
+  using Tallies = std::map<int, XidTally>;
+
+  void add_event(const std::string& gpu, int code, Clock::time_point now, Clock::duration window);
+  void add_log(const XidLog& log, Clock::time_point now, Clock::duration window);
+
+  // By PCI address.
+  [[nodiscard]] const std::map<std::string, Tallies>& all() const { return gpus_; }
+  [[nodiscard]] const Tallies& of(const std::string& gpu) const;
+  // The latest Xid from `start` on, or 0. One of the hardware also counts for as long as the GPU is faulty.
+  [[nodiscard]] int current(const std::string& gpu, Clock::time_point start, bool is_faulty) const;
+  [[nodiscard]] int64_t next_record() const { return next_record_.value_or(0); }
+
+ private:
+  void forget_latest();
+
+  std::map<std::string, Tallies> gpus_;
+  std::optional<int64_t> next_record_;
+};
+
+}  // namespace gpunode
