@@ -97,7 +97,8 @@ std::vector<Counter> default_counters() {
 
 Result<Counters> parse_counters(std::string_view bytes, std::string_view file) {
   // Old Macs end a line with CR, and text from a web page has no-break spaces.
-  const std::string text = replace_all(replace_all(normalize_text(bytes), "\r", "\n"), "\xc2\xa0", " ");
+  std::string text = replace_all(replace_all(normalize_text(bytes), "\r", "\n"), "\xc2\xa0", " ");
+  std::erase(text, '\0');  // padding of a fixed-width export
   const Views lines = split(text, '\n');
   Counters counters;
   for (size_t at = 0; at < lines.size(); ++at) {

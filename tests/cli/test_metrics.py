@@ -1,6 +1,8 @@
 """gpunode metrics, once to standard output."""
 
+import os
 import re
+import socket
 import threading
 
 import pytest
@@ -117,6 +119,18 @@ def test_a_hung_driver_still_gives_the_log_and_the_findings(node, once):
     assert scrape.each("gpunode_driver_up", "reason") == {"hung": 0}
     assert scrape.each("gpunode_xid_errors_total", "xid") == {"119": 1}
     assert "gsp-firmware-failure" in scrape.each("gpunode_finding", "id")
+
+
+def test_no_worker_is_piled_on_one_that_cannot_be_killed(node, once):
+    built = node({"driver": {"fault": {"kind": "crash"}}})
+    root = built.root.stat()
+    name = f"\0gpunode-stuck-driver-{os.major(root.st_dev)}:{os.minor(root.st_dev)}-{root.st_ino}"
+    with socket.socket(socket.AF_UNIX) as marker:  # as such a worker holds it
+        marker.bind(name.ljust(108, "\0"))
+        marker.listen()
+        scrape = once(built, exits=(1,))
+    assert scrape.each("gpunode_driver_up", "reason") == {"hung": 0}
+    assert scrape.value("gpunode_worker_failures_total") == 0
 
 
 def test_nvml_is_not_loaded_without_the_module(node, once):

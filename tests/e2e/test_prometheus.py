@@ -3,11 +3,11 @@
 import json
 import re
 import subprocess
+import sys
 from urllib.parse import quote
 
 import pytest
 from harness import needs
-from harness.gpu import SimulatedGpu
 from harness.waiting import wait_until
 
 ALERTS = needs.PROJECT / "deploy/prometheus/gpunode-alerts.yaml"
@@ -18,6 +18,13 @@ STYLE_OF_DCGMS_NAMES = re.compile(r"DCGM_\w+ .*(snake_case|_total|abbreviated|sh
 @pytest.fixture
 def programs():
     return needs.cached("prometheus") / "usr/bin"
+
+
+def build(root, description):
+    root.with_suffix(".yaml").write_text(description)
+    builder = [sys.executable, needs.PROJECT / "sim/build-node", "--libraries", needs.SIMULATOR]
+    subprocess.run([*builder, root.with_suffix(".yaml"), root], check=True)
+    return root
 
 
 def fetch(node, url):
@@ -35,12 +42,17 @@ def test_the_alerts_pass_their_own_tests(programs):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_hung_gpu_fires_the_shipped_alert(node, programs):
-    gpu = SimulatedGpu(node)
-    gpu.install_driver()
-    gpu.answer_as({"gpus": 2, "model": "H100", "processes": [{"uses": [{"gpu": 0}]}]})
+def test_a_hung_gpu_fires_the_shipped_alert(node, programs, tmp_path):
+    healthy = build(tmp_path / "healthy", "{model: H100, processes: [{uses: [{gpu: 0}]}]}")
+    hanging = build(tmp_path / "hanging", "{model: H100, gpu: {1: {fault: {kind: hang}}}}")
     exporter = ["metrics", "--listen", "127.0.0.1", "--collect-interval", "500", "--timeout", "3"]
-    node.start("gpunode", *exporter, ready=lambda: fetch(node, "http://127.0.0.1:9400/readyz"))
+    node.start(
+        "gpunode",
+        *exporter,
+        "--root",
+        str(healthy),
+        ready=lambda: fetch(node, "http://127.0.0.1:9400/readyz"),
+    )
 
     page = fetch(node, "http://127.0.0.1:9400/metrics")
     lint = node.attempt(programs / "promtool", "check", "metrics", stdin=page)
@@ -74,10 +86,8 @@ def test_a_hung_gpu_fires_the_shipped_alert(node, programs):
     }
     assert empty <= {"Findings", "Unhealthy GPUs, and why", "Xids"}
 
-    # A library that is written over in place would crash the worker that has it mapped.
-    library = gpu.library("libnvidia-ml")
-    node.run("rm", library)
-    gpu.answer_as({"gpus": 2, "model": "H100", "gpu": {"1": {"fault": {"kind": "hang"}}}})
+    for library in hanging.glob("usr/lib/*/libnvidia-ml.so.*.*"):
+        node.run("mv", library, healthy / library.relative_to(hanging))
     firing = 'ALERTS{alertname="GpuNotAnswering", alertstate="firing"}'
     alerts = wait_until(lambda: query(node, firing), "the alert fires")
     assert [(alert["gpu"], alert["reason"]) for alert in alerts] == [("1", "hung")]
