@@ -73,8 +73,10 @@ Result<std::string> add_row(const Row& row, std::vector<Counter>& counters) {
 Result<size_t> extend_help(Row& row, const Views& lines, size_t at) {
   size_t last = at;
   while (row.help.starts_with('"') && std::ranges::count(row.help, '"') % 2 != 0) {
-    if (++last == lines.size() || find_field(split_row(lines[last]).name) != nullptr)
+    ++last;
+    if (last == lines.size() || find_field(split_row(lines[last]).name) != nullptr)
       return fail("the quote before the help text is never closed");
+    if (last == at + 1 && trim(lines[at]).ends_with(',')) row.help += ',';  // it was taken for padding
     row.help.append(" ").append(trim(lines[last]));
   }
   if (last != at) row.help = help_in(row.help);

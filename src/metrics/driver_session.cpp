@@ -11,6 +11,13 @@ void note_identity(const Gpu& gpu, GpuState& state) {
   if (!gpu.uuid.empty()) state.identity = {.address = gpu.address, .uuid = gpu.uuid, .name = gpu.name};
 }
 
+std::optional<Outage> outage_in(const Gpu& gpu) {
+  if (gpu.fault) return outage_of(*gpu.fault);
+  // One call may fail by itself, but every working GPU tells at least one of these.
+  if (gpu.failed_calls.empty() || gpu.total_bytes || gpu.celsius || gpu.milliwatts) return std::nullopt;
+  return Outage{.reason = "error", .detail = gpu.failed_calls.front()};
+}
+
 void note_reading(GpuReading reading, Clock::duration window, GpuState& state) {
   const Clock::time_point now = Clock::now();
   for (uint64_t bit = 1; bit != 0; bit <<= 1U) {
@@ -54,9 +61,7 @@ class Session {
     return asked || board_->has_ended() || (holds_devices() && !result_.failed.empty() && !is_reading());
   }
 
-  [[nodiscard]] bool is_due(const Progress& gpu) const {
-    return !gpu.call.empty() || gpu.begins <= Clock::now();
-  }
+  static bool is_due(const Progress& gpu) { return !gpu.call.empty() || gpu.begins <= Clock::now(); }
 
   [[nodiscard]] bool is_reading() const {
     return std::ranges::any_of(gpus_, [](const auto& gpu) { return !gpu.second.call.empty(); });
@@ -72,7 +77,10 @@ class Session {
   }
 
   void take(const Tree& message) {
-    if (const auto gpu = message["gpu"].integer()) return take_about(static_cast<unsigned>(*gpu), message);
+    if (const auto gpu = message["gpu"].integer()) {
+      take_about(static_cast<unsigned>(*gpu), message);
+      return;
+    }
     last_step_ = Clock::now();
     if (message["call"].is_text()) call_ = message["call"].text();
     if (message["problem"].is_text())
@@ -114,8 +122,8 @@ class Session {
   }
 
   void take_reading(unsigned index, GpuReading reading) {
-    if (reading.gpu.fault) {
-      result_.failed[index] = outage_of(*reading.gpu.fault);
+    if (const std::optional<Outage> outage = outage_in(reading.gpu)) {
+      result_.failed[index] = *outage;
     } else {
       edit_gpu(index, [&](NodeState&, GpuState& gpu) {
         note_reading(std::move(reading), settings_->clock_events_window, gpu);
@@ -136,7 +144,7 @@ class Session {
 
   void judge(const Ending& ending) {
     const bool crashed = ending.kind == Ending::Kind::crashed;
-    const auto outage_in = [&](const std::string& call) {
+    const auto outage_during = [&](const std::string& call) {
       return outage_of({.kind = std::string(crashed ? DriverFault::kCrashed : DriverFault::kHung),
                         .call = call.empty() ? "the wait for events" : call,
                         .detail = crashed ? ending.detail : "by its deadline"});
@@ -153,12 +161,13 @@ class Session {
                         .detail = "the worker did not start: " +
                                   (ending.detail.empty() ? "no time was left" : ending.detail)};
     } else if (!started_) {
-      result_.outage = outage_in(call_);
+      result_.outage = outage_during(call_);
     }
     size_t silent = 0;
     for (const auto& [index, gpu] : gpus_) {
       if (!is_due(gpu)) continue;
-      result_.failed[index] = outage_in(gpu.call.empty() && gpu.readings == 0 ? "its first call" : gpu.call);
+      result_.failed[index] =
+          outage_during(gpu.call.empty() && gpu.readings == 0 ? "its first call" : gpu.call);
       ++silent;
     }
     // NVML has locks of its own, so one stuck GPU can hold up the others, and a crash ends them all.

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <utility>
 
 #include "base/format.h"
 
@@ -63,14 +64,17 @@ void HttpConnection::parse(const HttpHandler& handler) {
   const size_t used = http_parser_execute(&parser_, &kCallbacks, unparsed_.data(), unparsed_.size());
   unparsed_.erase(0, used);
   request_size_ += used;
-  if (request_size_ > kMaxRequestSize)
-    return respond({.status = 431, .tail = "The request is too large.\n"}, false);
-  if (parser_.http_errno == HPE_OK && unparsed_.empty()) return;
-  if (parser_.http_errno != HPE_PAUSED)
-    return respond({.status = 400, .tail = "This is not an HTTP request.\n"}, false);
-  if (parser_.method != HTTP_GET && parser_.method != HTTP_HEAD)
-    return respond({.status = 405, .tail = "Use GET.\n"}, false);
-  respond(handler(path_in(target_)), http_should_keep_alive(&parser_) != 0);
+  const bool is_unfinished = parser_.http_errno == HPE_OK && unparsed_.empty();
+  if (is_unfinished && request_size_ <= kMaxRequestSize) return;
+  if (request_size_ > kMaxRequestSize) {
+    respond({.status = 431, .tail = "The request is too large.\n"}, false);
+  } else if (parser_.http_errno != HPE_PAUSED) {
+    respond({.status = 400, .tail = "This is not an HTTP request.\n"}, false);
+  } else if (parser_.method != HTTP_GET && parser_.method != HTTP_HEAD) {
+    respond({.status = 405, .tail = "Use GET.\n"}, false);
+  } else {
+    respond(handler(path_in(target_)), http_should_keep_alive(&parser_) != 0);
+  }
 }
 
 void HttpConnection::respond(HttpResponse response, bool keep_alive) {
@@ -106,7 +110,7 @@ bool HttpConnection::send() {
   const ssize_t count = ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
   if (count < 0) return must_wait();
   sent_ += static_cast<size_t>(count);
-  if (static_cast<size_t>(count) < unsent) return true;
+  if (std::cmp_less(count, unsent)) return true;
   head_.clear();
   response_ = {};
   deadline_ = Clock::now() + (keep_alive_ ? kTimeBetweenRequests : kTimeToAsk);

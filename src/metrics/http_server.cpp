@@ -49,15 +49,22 @@ void HttpServer::accept_some() {
   for (size_t count = 0; count < kAcceptedAtOnce; ++count) {
     UniqueFd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!socket) {
-      if (count > 0 || (errno != EMFILE && errno != ENFILE)) return;
-      // The listener stays readable until a descriptor is free.
-      if (connections_.empty()) return std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      return connections_.pop_front();
+      if (count == 0 && (errno == EMFILE || errno == ENFILE)) free_descriptor();
+      return;
     }
     const int on = 1;
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (connections_.size() == kMostConnections) connections_.pop_front();
     connections_.emplace_back(std::move(socket));
+  }
+}
+
+// The listener stays readable until one is free.
+void HttpServer::free_descriptor() {
+  if (connections_.empty()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  } else {
+    connections_.pop_front();
   }
 }
 

@@ -18,6 +18,7 @@ class HttpServer {
 
  private:
   void accept_some();
+  void free_descriptor();
   [[nodiscard]] int milliseconds_to_wait() const;
 
   UniqueFd listener_;

@@ -103,6 +103,7 @@ def test_an_old_driver_cannot_tell_reserved_memory(node, once):
         ({"kind": "stubborn-hang"}, "hung"),
         ({"kind": "crash", "from_call": "nvmlDeviceGetClockInfo"}, "crashed"),
         ({"kind": "error", "code": 15, "from_call": "nvmlDeviceGetClockInfo"}, "lost"),
+        ({"kind": "error", "code": 999, "from_call": "nvmlDeviceGetMinorNumber"}, "error"),
     ],
 )
 def test_a_failing_gpu_costs_only_its_own_series(node, once, fault, reason):
