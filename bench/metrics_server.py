@@ -107,8 +107,9 @@ def _scrape_milliseconds(server: Server) -> float:
 
 
 def _crash_worker(server: Server) -> None:
-    time.sleep(0.3)  # one that has read twice is replaced without backoff
-    os.kill(server.settle(), signal.SIGKILL)
+    worker = server.settle()
+    time.sleep(0.5)  # one that has read twice is replaced without backoff
+    os.kill(worker, signal.SIGKILL)
 
 
 def _under_strain(server: Server) -> list[Row]:

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <memory>
 
 #include "base/format.h"
@@ -81,7 +80,7 @@ ssize_t read_request(nghttp2_session* /*session*/, int32_t /*stream*/, uint8_t* 
                      uint32_t* flags, nghttp2_data_source* /*source*/, void* user) {
   std::string& unsent = call_of(user).unsent;
   const size_t size = std::min(room, unsent.size());
-  std::memcpy(bytes, unsent.data(), size);
+  std::copy_n(unsent.begin(), size, bytes);
   unsent.erase(0, size);
   if (unsent.empty()) *flags |= NGHTTP2_DATA_FLAG_EOF;
   return static_cast<ssize_t>(size);
