@@ -240,8 +240,7 @@ void GpuReader::read_processes() {
   if (status != kSuccess && !mig_devices_.empty()) {
     gpu_.failed_calls.resize(failures);
     status = kSuccess;
-    for (const nvml::Device device : mig_devices_)
-      status = std::max(status, add_all_processes(device, processes));
+    for (nvml::Device device : mig_devices_) status = std::max(status, add_all_processes(device, processes));
   }
   if (status == kSuccess) {
     gpu_.processes = std::move(processes);
