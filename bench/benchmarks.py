@@ -11,6 +11,7 @@ from pathlib import Path
 from busy_node import GPU_PROCESSES, busy_node
 from gpusim import build_node
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
+from metrics_server import measure_metrics
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,16 @@ def ps(bench: Bench) -> list[Figure]:
     ]
 
 
-BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {"start-up": start_up, "doctor": doctor, "ps": ps}
+def metrics(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_metrics(bench.gpunode, bench.libraries, bench.scratch)]
+
+
+BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
+    "start-up": start_up,
+    "doctor": doctor,
+    "ps": ps,
+    "metrics": metrics,
+}
 
 
 def has_command(gpunode: str, command: str) -> bool:

@@ -13,7 +13,9 @@ add_folder(driver USES gpunode_host ${CMAKE_DL_LIBS})
 add_folder(runtimes USES gpunode_host)
 add_folder(snapshot USES gpunode_driver gpunode_runtimes gpunode_knowledge)
 add_folder(diagnose USES gpunode_snapshot)
-add_folder(cli USES gpunode_diagnose CLI11::CLI11)
+add_folder(kubelet USES gpunode_host ${NGHTTP2_ARCHIVE})
+add_folder(metrics USES gpunode_diagnose gpunode_kubelet ${HTTP_PARSER_ARCHIVE})
+add_folder(cli USES gpunode_diagnose gpunode_metrics CLI11::CLI11)
 
 file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.tsv ${PROJECT_SOURCE_DIR}/data/*.yaml)
 add_custom_command(

@@ -3,10 +3,12 @@
 #include <span>
 #include <tuple>
 
+#include "base/path.h"
 #include "base/worker.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "metrics/workers.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
@@ -16,6 +18,7 @@ void declare_commands(Arguments program) {
   declare_doctor(program);
   declare_explain(program);
   declare_gpus(program);
+  declare_metrics(program);
   declare_ps(program);
   declare_snapshot(program);
 }
@@ -26,7 +29,14 @@ int run(int argc, char** argv) {
   // These two start often, and do without the parser.
   if (words.size() == 2 && first == "--version") return print_version();
   if (words.size() == 3 && first == kWorkerCommand)
-    return print_error(run_worker(words[2]).message, kExitUsage);
+    return print_error((is_metrics_job(words[2]) ? run_metrics_worker : run_worker)(words[2]).message,
+                       kExitUsage);
+  if (!words.empty() && base_name(words[0]) == "dcgm-exporter") {
+    return run_program({.name = "dcgm-exporter",
+                        .description = "gpunode, serving GPU metrics in place of dcgm-exporter.",
+                        .declare = declare_dcgm_exporter},
+                       argc, argv);
+  }
   return run_program(
       {.name = "gpunode",
        .description = "gpunode names the root cause when NVIDIA GPUs do not work in containers.",

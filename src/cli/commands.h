@@ -8,7 +8,11 @@ namespace gpunode {
 void declare_doctor(Arguments program);
 void declare_explain(Arguments program);
 void declare_gpus(Arguments program);
+void declare_metrics(Arguments program);
 void declare_ps(Arguments program);
 void declare_snapshot(Arguments program);
+
+// The whole command line under the name dcgm-exporter.
+void declare_dcgm_exporter(Arguments program);
 
 }  // namespace gpunode

@@ -23,13 +23,18 @@ void declare_target(Arguments command, Target& target) {
       .excludes(container);
 }
 
-Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target) {
+Result<void> check_root(const NodeOptions& options) {
   const Result<Host> host = Host::open(options.root);
   if (!host) return fail("--root " + host.error().message);
   if (options.root != "/" && !host->exists("/proc") && !host->exists("/sys")) {
     return fail(
         fmt::format("--root {}: it has no proc and no sys folder, so it is not a node's root", options.root));
   }
+  return {};
+}
+
+Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target) {
+  if (const Result<void> root = check_root(options); !root) return fail(root.error());
   Snapshot snapshot = collect({.root = options.root,
                                .driver_root = options.driver_root,
                                .target = target,

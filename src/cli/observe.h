@@ -8,6 +8,9 @@ namespace gpunode {
 // --pod, --container and --pid.
 void declare_target(Arguments command, Target& target);
 
+// Whether --root names a node.
+[[nodiscard]] Result<void> check_root(const NodeOptions& options);
+
 // Looks at the node that the options name. An error is the user's: a wrong root, or a target that is not
 // there.
 [[nodiscard]] Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target = {});

@@ -24,7 +24,7 @@ struct DriverFunction {
 namespace nvml {
 
 struct Library {
-  void* handle;
+  void* handle = nullptr;
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
 #define GPUNODE_DECLARE(symbol, ...) DriverFunction<Status(__VA_ARGS__)> symbol{handle, #symbol};
   GPUNODE_NVML_FUNCTIONS(GPUNODE_DECLARE)

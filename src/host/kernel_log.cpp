@@ -89,8 +89,7 @@ bool may_matter(std::string_view record) {
 }
 
 // The device gives one record for each read; a plain file gives any piece of them.
-Result<KernelLog> read_records(const UniqueFd& file, std::string_view path) {
-  KernelLogParser parser;
+Result<void> read_records(const UniqueFd& file, std::string_view path, const RecordTaker& take) {
   std::string pending;
   std::array<char, 16384> chunk{};
   for (size_t total = 0; total <= kMaxLogSize;) {
@@ -99,14 +98,13 @@ Result<KernelLog> read_records(const UniqueFd& file, std::string_view path) {
     if (count < 0 && errno != EAGAIN) return fail_errno(path);
     if (count <= 0) {
       if (total == 0) return fail(fmt::format("{}: holds no records", path));
-      parser.add_record(pending);
-      return parser.events();
+      take(pending);
+      return {};
     }
     total += static_cast<size_t>(count);
     pending.append(chunk.data(), static_cast<size_t>(count));
     const size_t whole = pending.size() > 4 * chunk.size() ? pending.size() : pending.rfind('\n') + 1;
-    for (const std::string_view record : lines(std::string_view(pending).substr(0, whole)))
-      parser.add_record(record);
+    for (const std::string_view record : lines(std::string_view(pending).substr(0, whole))) take(record);
     pending.erase(0, whole);
   }
   return fail(fmt::format("{}: larger than the limit of {}", path, format_bytes(kMaxLogSize)), EFBIG);
@@ -167,14 +165,20 @@ KernelLog KernelLogParser::events() const {
   return sorted;
 }
 
-Result<KernelLog> read_kernel_log(const Host& host) {
+Result<void> for_each_kernel_record(const Host& host, const RecordTaker& take) {
   constexpr std::string_view kPath = "/dev/kmsg";
   const Result<FileInfo> info = host.stat(kPath);
   if (!info) return fail(info.error().message, EIO);  // a missing log is not an empty log
   const Result<UniqueFd> file =
       info->is_regular() ? host.open_regular(kPath) : host.open_device(kPath, 1, 11);
   if (!file) return fail(file.error().message, EIO);
-  return read_records(*file, kPath);
+  return read_records(*file, kPath, take);
+}
+
+Result<KernelLog> read_kernel_log(const Host& host) {
+  KernelLogParser parser;
+  const auto take = [&](std::string_view record) { parser.add_record(record); };
+  return for_each_kernel_record(host, take).map([&] { return parser.events(); });
 }
 
 }  // namespace gpunode

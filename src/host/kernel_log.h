@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -64,6 +65,8 @@ class KernelLogParser {
   int64_t last_gpu_line_ = 0;
 };
 
+using RecordTaker = std::function<void(std::string_view)>;
+[[nodiscard]] Result<void> for_each_kernel_record(const Host& host, const RecordTaker& take);
 [[nodiscard]] Result<KernelLog> read_kernel_log(const Host& host);
 
 }  // namespace gpunode

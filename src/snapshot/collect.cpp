@@ -21,22 +21,6 @@ constexpr std::chrono::milliseconds kLeastTimeForUsers{300};
 
 bool lists_processes(Scope scope) { return scope == Scope::processes || scope == Scope::holders; }
 
-std::string why_not_ask_driver(const Snapshot& snapshot) {
-  const DriverFiles& files = *snapshot.driver_files;
-  const KernelModule& module = *snapshot.module;
-  if (!snapshot.module.known() || !snapshot.driver_files.known())
-    return "the driver's files could not be examined";
-  if (snapshot.system->foreign_root)
-    return "the root belongs to another container, and its libraries are never loaded";
-  // NVML's start would load the module, and looking must change nothing.
-  if (!module.loaded && !snapshot.system->wsl) return "the nvidia kernel module is not loaded";
-  if (files.nvml.empty()) return fmt::format("{} was not found in {}", kNvmlSoname, join(files.searched));
-  if (!module.version.empty() && !files.nvml_version.empty() && module.version != files.nvml_version) {
-    return fmt::format("{} does not fit the loaded module, {}", files.nvml, module.version);
-  }
-  return {};
-}
-
 bool can_start_cuda(const Snapshot& snapshot) {
   const DriverFiles& files = *snapshot.driver_files;
   // Otherwise cuInit would load nvidia_uvm, or make its device node.
@@ -184,6 +168,22 @@ class Collector {
 };
 
 }  // namespace
+
+std::string why_not_ask_driver(const Snapshot& snapshot) {
+  const DriverFiles& files = *snapshot.driver_files;
+  const KernelModule& module = *snapshot.module;
+  if (!snapshot.module.known() || !snapshot.driver_files.known())
+    return "the driver's files could not be examined";
+  if (snapshot.system->foreign_root)
+    return "the root belongs to another container, and its libraries are never loaded";
+  // NVML's start would load the module, and looking must change nothing.
+  if (!module.loaded && !snapshot.system->wsl) return "the nvidia kernel module is not loaded";
+  if (files.nvml.empty()) return fmt::format("{} was not found in {}", kNvmlSoname, join(files.searched));
+  if (!module.version.empty() && !files.nvml_version.empty() && module.version != files.nvml_version) {
+    return fmt::format("{} does not fit the loaded module, {}", files.nvml, module.version);
+  }
+  return {};
+}
 
 Snapshot collect(const CollectRequest& request) { return Collector(request).run(); }
 
