@@ -12,6 +12,7 @@ from busy_node import GPU_PROCESSES, busy_node
 from gpusim import build_node
 from injection import beside_toolkit
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
+from metrics_server import measure_metrics
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,16 @@ def cdi(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in beside_toolkit(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
 
 
+def metrics(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_metrics(bench.gpunode, bench.libraries, bench.scratch)]
+
+
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
     "doctor": doctor,
     "ps": ps,
     "cdi": cdi,
+    "metrics": metrics,
 }
 
 

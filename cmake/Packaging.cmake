@@ -2,7 +2,9 @@
 include(GNUInstallDirs)
 install(TARGETS gpunode)
 install(FILES ${PROJECT_BINARY_DIR}/gpunode-runtime TYPE BIN)
-install(FILES deploy/systemd/gpunode-cdi.service deploy/systemd/gpunode-cdi.path DESTINATION lib/systemd/system)
+install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system)
+install(FILES deploy/prometheus/gpunode-alerts.yaml deploy/grafana/gpunode.json
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/gpunode)
 install(FILES deploy/udev/71-gpunode.rules DESTINATION lib/udev/rules.d)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

@@ -10,6 +10,7 @@
 #include "cli/terminal.h"
 #include "inject/device_setup.h"
 #include "inject/gpu_list.h"
+#include "metrics/workers.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
@@ -21,6 +22,7 @@ void declare_commands(Arguments program) {
   declare_drop_in(program);
   declare_explain(program);
   declare_gpus(program);
+  declare_metrics(program);
   declare_ps(program);
   declare_runtime(program);
   declare_snapshot(program);
@@ -29,7 +31,7 @@ void declare_commands(Arguments program) {
 Error run_named_worker(std::string_view job) {
   if (job == kDeviceNodesJob) return run_device_nodes_worker();
   if (job == kGpuListJob) return run_gpu_list_worker();
-  return run_worker(job);
+  return is_metrics_job(job) ? run_metrics_worker(job) : run_worker(job);
 }
 
 int run(int argc, char** argv) {

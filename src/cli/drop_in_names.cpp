@@ -57,6 +57,13 @@ std::optional<int> run_by_name(std::span<char*> words) {
   if (name == "gpunode-runtime") return run_shim(after(1));
   if (const auto* other = std::ranges::find(kDropIns, name, &OtherName::name); other != kDropIns.end())
     return other->run(after(1));
+  // Not among the installed links: it takes the place of the exporter in an image or a unit.
+  if (name == "dcgm-exporter") {
+    return run_program({.name = "dcgm-exporter",
+                        .description = "gpunode, serving GPU metrics in place of dcgm-exporter.",
+                        .declare = declare_dcgm_exporter},
+                       static_cast<int>(words.size()), words.data());
+  }
   const std::string_view command = words.size() > 1 ? words[1] : "";
   if (command == "hook") return run_hook_command(after(2));
   if (command == "shim") return run_shim(after(2));

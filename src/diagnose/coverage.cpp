@@ -31,7 +31,7 @@ void note_driver_gaps(const Snapshot& snapshot, Findings& out) {
 }  // namespace
 
 size_t count_unlisted_gpus(const Snapshot& snapshot) {
-  const size_t excluded =
+  const auto excluded =
       static_cast<size_t>(std::ranges::count_if(snapshot.driver_proc->gpus, &ProcGpu::excluded));
   const size_t bound = snapshot.module->bound_gpus.size();
   return snapshot.driver.answered() && !snapshot.system->confined

@@ -43,54 +43,74 @@ Draft& change_driver(Draft& draft, const Node& node, const std::string& text, co
   return draft.fix(drain(node, "driver-change")).fix("Reboot.", "sudo reboot");
 }
 
-void wrong_driver(const Node& node, const PciDevice& device, Findings& out) {
-  const bool refused = node->module->loaded ? node.is_unusable(device) : device.driver.empty();
-  if (!refused) return;
-  const GpuGeneration generation = find_generation(device.device_id).value_or(GpuGeneration());
-  const int64_t branch = Version(node.driver_version()).first();
-  const auto raise = [&](std::string_view id, const char* summary, const KernelEvent* message) -> Draft& {
-    Draft& draft = out.raise(id, device.address, summary);
-    if (message != nullptr) draft.seen(node.source_of(*message), message->text);
-    draft.seen(device.address, fmt::format("PCI id 10de:{:04x}{}{}", device.device_id,
-                                           generation.name.empty() ? "" : ", ", generation.name));
-    if (const auto open = node.open_module())
-      draft.seen("kernel module",
-                 fmt::format("{} {}", *open ? "open" : "proprietary", node.driver_version()));
-    return draft;
-  };
-  const bool too_old = generation.last_branch && branch > *generation.last_branch;
-  const bool too_new = branch > 0 && branch < generation.first_branch;
+// A GPU that the driver has refused, and what is known of the two.
+struct Refusal {
+  const PciDevice* device = nullptr;
+  GpuGeneration generation;
+  int64_t branch = 0;
 
-  const KernelEvent* wants_open = node.find_event(event::kOpenModuleRequired, device.address);
-  const KernelEvent* lacks_gsp = node.find_event(event::kNoGsp, device.address);
-  const KernelEvent* unsupported = node.find_event(event::kUnsupportedGpu, device.address);
-  if (node.open_module() != true &&
-      (wants_open != nullptr || (generation.needs_open && node.open_module() == false && !too_new))) {
-    change_driver(
-        raise("open-module-required", "this GPU works only with the open kernel module", wants_open), node,
-        "Install the open module of the same driver branch.",
-        {fmt::format("nvidia-driver-{}-open", branch), "nvidia-open-kernel-dkms",
-         "--allowerasing kmod-nvidia-open-dkms", "nvidia-open"});
-  } else if (!too_old && node.open_module() != false &&
-             (lacks_gsp != nullptr || (generation.needs_proprietary && node.open_module() == true))) {
-    change_driver(raise("proprietary-module-required",
-                        "this GPU has no GSP, so the open kernel module cannot drive it", lacks_gsp),
-                  node, "Install the proprietary module, of branch 580 at the latest.",
-                  {fmt::format("nvidia-driver-{}", branch > 0 ? branch : 580), "nvidia-kernel-dkms", "", ""});
-  } else if (unsupported != nullptr || too_old || too_new) {
-    const auto named = unsupported != nullptr
-                           ? to_integer(cut(cut(unsupported->text, "NVIDIA ").second, ".xx").first)
-                           : std::nullopt;
-    const std::optional<int64_t> legacy = named ? named : generation.last_branch;
-    Draft& draft = raise("gpu-unsupported-by-driver",
-                         legacy ? "this GPU is too old for the installed driver"
-                                : "this GPU is too new for the installed driver",
-                         unsupported);
-    change_driver(draft, node,
-                  legacy ? fmt::format("Install a driver of branch {}, the last that supports it.", *legacy)
-                         : "Install a newer driver.",
-                  {legacy ? fmt::format("nvidia-driver-{}", *legacy) : "", "", "", ""});
-  }
+  [[nodiscard]] bool too_old() const { return generation.last_branch && branch > *generation.last_branch; }
+  [[nodiscard]] bool too_new() const { return branch > 0 && branch < generation.first_branch; }
+};
+
+void describe_refusal(Draft& draft, const Node& node, const Refusal& refusal, const KernelEvent* message) {
+  const std::string_view generation = refusal.generation.name;
+  if (message != nullptr) draft.seen(node.source_of(*message), message->text);
+  draft.seen(refusal.device->address, fmt::format("PCI id 10de:{:04x}{}{}", refusal.device->device_id,
+                                                  generation.empty() ? "" : ", ", generation));
+  if (const auto open = node.open_module())
+    draft.seen("kernel module", fmt::format("{} {}", *open ? "open" : "proprietary", node.driver_version()));
+}
+
+bool needs_open(const Node& node, const Refusal& refusal, Findings& out) {
+  const KernelEvent* message = node.find_event(event::kOpenModuleRequired, refusal.device->address);
+  const bool by_table = refusal.generation.needs_open && node.open_module() == false && !refusal.too_new();
+  if (node.open_module() == true || (message == nullptr && !by_table)) return false;
+  Draft& draft = out.raise("open-module-required", refusal.device->address,
+                           "this GPU works only with the open kernel module");
+  describe_refusal(draft, node, refusal, message);
+  change_driver(draft, node, "Install the open module of the same driver branch.",
+                {fmt::format("nvidia-driver-{}-open", refusal.branch), "nvidia-open-kernel-dkms",
+                 "--allowerasing kmod-nvidia-open-dkms", "nvidia-open"});
+  return true;
+}
+
+bool needs_proprietary(const Node& node, const Refusal& refusal, Findings& out) {
+  const KernelEvent* message = node.find_event(event::kNoGsp, refusal.device->address);
+  const bool by_table = refusal.generation.needs_proprietary && node.open_module() == true;
+  if (refusal.too_old() || node.open_module() == false || (message == nullptr && !by_table)) return false;
+  Draft& draft = out.raise("proprietary-module-required", refusal.device->address,
+                           "this GPU has no GSP, so the open kernel module cannot drive it");
+  describe_refusal(draft, node, refusal, message);
+  change_driver(draft, node, "Install the proprietary module, of branch 580 at the latest.",
+                {fmt::format("nvidia-driver-{}", refusal.branch > 0 ? refusal.branch : 580),
+                 "nvidia-kernel-dkms", "", ""});
+  return true;
+}
+
+void needs_another_branch(const Node& node, const Refusal& refusal, Findings& out) {
+  const KernelEvent* message = node.find_event(event::kUnsupportedGpu, refusal.device->address);
+  if (message == nullptr && !refusal.too_old() && !refusal.too_new()) return;
+  const auto named =
+      message != nullptr ? to_integer(cut(cut(message->text, "NVIDIA ").second, ".xx").first) : std::nullopt;
+  const std::optional<int64_t> legacy = named ? named : refusal.generation.last_branch;
+  Draft& draft =
+      out.raise("gpu-unsupported-by-driver", refusal.device->address,
+                fmt::format("this GPU is too {} for the installed driver", legacy ? "old" : "new"));
+  describe_refusal(draft, node, refusal, message);
+  change_driver(draft, node,
+                legacy ? fmt::format("Install a driver of branch {}, the last that supports it.", *legacy)
+                       : "Install a newer driver.",
+                {legacy ? fmt::format("nvidia-driver-{}", *legacy) : "", "", "", ""});
+}
+
+void wrong_driver(const Node& node, const PciDevice& device, Findings& out) {
+  if (node->module->loaded ? !node.is_unusable(device) : !device.driver.empty()) return;
+  const Refusal refusal{.device = &device,
+                        .generation = find_generation(device.device_id).value_or(GpuGeneration()),
+                        .branch = Version(node.driver_version()).first()};
+  if (!needs_open(node, refusal, out) && !needs_proprietary(node, refusal, out))
+    needs_another_branch(node, refusal, out);
 }
 
 void secure_boot(const Node& node, Findings& out) {

@@ -37,7 +37,16 @@ def prefix(request, tmp_path):
 def test_holds_the_binary_and_its_documents_only(prefix):
     files = {str(path.relative_to(prefix)) for path in prefix.rglob("*") if path.is_file()}
     documents = {name for name in files if name.startswith("share/doc/gpunode/")}
-    assert files - documents == {"bin/gpunode"}
+    assert files - documents == {
+        "bin/gpunode",
+        "bin/gpunode-runtime",
+        "lib/systemd/system/gpunode-cdi.path",
+        "lib/systemd/system/gpunode-cdi.service",
+        "lib/systemd/system/gpunode-metrics.service",
+        "lib/udev/rules.d/71-gpunode.rules",
+        "share/gpunode/gpunode-alerts.yaml",
+        "share/gpunode/gpunode.json",
+    }
     assert {
         f"share/doc/gpunode/{name}" for name in ("LICENSE", "README.md", "docs/development.md")
     } <= documents
