@@ -77,9 +77,10 @@ const std::vector<std::pair<std::string, std::string>> kMessages = {
 TEST(KernelMessages, ReadTheSameFromKmsgDmesgAndSyslog) {
   for (const auto& [message, wanted] : kMessages) {
     EXPECT_EQ(summary_of("4,812,5140900,-;" + replace_all(message, "\n", "\\x0a")), wanted) << message;
-    for (const std::string prefix : {"", "[    5.140900] ", "[Tue Mar  4 10:00:02 2025] ",
-                                     "2025-03-04T10:00:02,000000+00:00 ", "Mar  4 10:00:02 node1 kernel: "})
-      EXPECT_EQ(summary_of(prefix + replace_all(message, "\n", "\n" + prefix)), wanted) << prefix << message;
+    const std::string on_new_lines = "\n" + message;
+    for (const char* line_start : {"\n", "\n[    5.140900] ", "\n[Tue Mar  4 10:00:02 2025] ",
+                                   "\n2025-03-04T10:00:02,000000+00:00 ", "\nMar  4 10:00:02 node1 kernel: "})
+      EXPECT_EQ(summary_of(replace_all(on_new_lines, "\n", line_start)), wanted) << line_start << message;
   }
 }
 

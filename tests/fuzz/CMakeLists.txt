@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+add_executable(fuzz_test ${sources})
+target_include_directories(fuzz_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+target_compile_definitions(fuzz_test PRIVATE GPUNODE_SNAPSHOTS="${PROJECT_SOURCE_DIR}/tests/cli/data")
+target_link_libraries(fuzz_test PRIVATE gpunode_cli GTest::gtest_main)
+add_test(NAME fuzz COMMAND fuzz_test)
