@@ -16,6 +16,7 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 add_subdirectory(abi)
+add_subdirectory(fuzz)
 
 # The end-to-end tests compile this themselves. The target only shows it to clang-tidy.
 add_library(e2e_workload OBJECT EXCLUDE_FROM_ALL e2e/harness/workload.cpp)

@@ -80,6 +80,8 @@ class Merger {
 
   void merge(const Tree& document, const std::string& path) {
     const int64_t version = document["version"].integer().value_or(root_version_);
+    if (!document["version"].is_null() && !document["version"].integer())
+      refuse(path, "version is not a whole number");
     if (daemon_ == 1 && version > 2)
       refuse(path,
              fmt::format("version = {} is for containerd 2; containerd 1.x accepts at most 2", version));

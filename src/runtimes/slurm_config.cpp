@@ -64,8 +64,9 @@ Result<void> read_lines(const Host& host, const std::string& path, Strings& visi
                         std::vector<Settings>& out) {
   if (has(visited, path) || visited.size() >= kMaxIncludes) return {};
   visited.push_back(path);
-  const Result<std::string> text = host.read_text(path, 4 * kMebibyte);
+  Result<std::string> text = host.read_text(path, 4 * kMebibyte);
   if (!text) return fail(text.error());
+  text = replace_all(*text, "\u00a0", " ");  // pasted from a web page
   std::string joined;
   for (const std::string_view raw : split(*text, '\n')) {
     joined += trim(cut(raw, "#").first);
@@ -128,7 +129,7 @@ void read_gres_lines(const Host& host, const std::vector<Settings>& lines, const
     if (line.contains("nodename") && !has(expand_host_list(line.at("nodename")), node)) continue;
     if (line.contains("autodetect")) {
       config.detects_with_nvml = lower(line.at("autodetect")) == "nvml";
-      config.detects = lower(line.at("autodetect")) != "off";
+      config.detects = has({"nvml", "nvidia", "rsmi", "oneapi", "nrt", "full"}, lower(line.at("autodetect")));
     }
     if (lower(value_or_empty(line, "name")) != "gpu") continue;
     Strings files = expand_host_list(value_or_empty(line, "file"));

@@ -320,3 +320,8 @@ one-gpu-withheld-without-an-xid:
   node: {device_plugin: {unhealthy: [1]}}
   finds: plugin-health-stuck
   severity: warning
+
+containerd-version-in-quotes:
+  node: {files: {/etc/containerd/config.toml: 'version = "2"'}}
+  finds: runtime-config-invalid
+  says: [whole number]
