@@ -38,8 +38,8 @@ Result<std::vector<Document>> load_files(const Host& host, const Engine& engine,
 }
 
 Document* last_with(std::vector<Document>& documents, const KeyPath& path) {
-  const auto found = std::find_if(documents.rbegin(), documents.rend(),
-                                  [&](const Document& document) { return document.mentions(path); });
+  const auto found = std::ranges::find_if(documents.rbegin(), documents.rend(),
+                                          [&](const Document& document) { return document.mentions(path); });
   return found != documents.rend() ? &*found : nullptr;
 }
 

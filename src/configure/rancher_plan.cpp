@@ -37,7 +37,7 @@ std::string drop_in_for(const Document& rendered) {
 // The first one that exists is the one in use. The older name works with every release.
 std::string template_path(const Host& host, const Document& rendered) {
   std::string newer = join_path(parent_of(rendered.path), "config-v3.toml.tmpl");
-  std::string older = join_path(parent_of(rendered.path), "config.toml.tmpl");
+  const std::string older = join_path(parent_of(rendered.path), "config.toml.tmpl");
   if (host.exists(newer)) return newer;
   return host.exists(older) || version_of(rendered, 2) < 3 ? older : newer;
 }

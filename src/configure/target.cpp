@@ -37,7 +37,7 @@ std::vector<Engine> running_engines(const Host& host, const std::string& kind) {
 
 // What the daemon reads, given a template of it or one of CRI-O's files.
 std::string read_by_daemon(const Host& host, const std::string& kind, const std::string& path) {
-  const std::string folder = parent_of(path);
+  std::string folder = parent_of(path);
   if (kind == "crio" && !host.stat(path).value_or(FileInfo()).is_folder() && !path.ends_with(".d")) {
     if (folder.ends_with(".d")) return folder;
     return base_name(path) == "crio.conf" ? path + ".d" : path;
@@ -90,9 +90,9 @@ Result<Engine> only_engine(std::vector<Engine> engines) {
 
 // This very program if the node has it at the same path, as it has unless the root is another.
 std::string gpunode_on(const Host& host) {
-  const std::string self = Host::open("/")
-                               .and_then([](const Host& own) { return own.link_target("/proc/self/exe"); })
-                               .value_or("");
+  std::string self = Host::open("/")
+                         .and_then([](const Host& own) { return own.link_target("/proc/self/exe"); })
+                         .value_or("");
   if (self.starts_with('/') && !find_program(host, self).empty()) return self;
   return find_program(host, "gpunode");
 }

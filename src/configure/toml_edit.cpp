@@ -203,9 +203,11 @@ class Editor {
   }
 
   [[nodiscard]] std::string indent_for_table(const KeyPath& table, const TomlItem& neighbour) const {
-    for (auto item = layout_.items.rbegin(); item != layout_.items.rend(); ++item) {
-      if (item->kind == Kind::header && table_of(item->path) == table_of(table)) return indent_of(*item);
-    }
+    const auto sibling =
+        std::ranges::find_if(layout_.items.rbegin(), layout_.items.rend(), [&](const TomlItem& item) {
+          return item.kind == Kind::header && table_of(item.path) == table_of(table);
+        });
+    if (sibling != layout_.items.rend()) return indent_of(*sibling);
     const bool nests = is_within(table, neighbour.path) && !indent_of(neighbour).empty();
     return indent_of(neighbour) + (nests ? indent_step() : "");
   }
