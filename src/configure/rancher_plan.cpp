@@ -57,7 +57,7 @@ Settings base_runc(const Template& source) {
   Settings runc = values_within(source.rendered->settings, joined(source.table, handler_path("runc")));
   const KeyPath systemd = {"options", "SystemdCgroup"};
   std::erase_if(runc, [&](const Setting& setting) { return setting.path == systemd; });
-  runc.push_back({systemd, "{{ .SystemdCgroup }}"});
+  runc.emplace_back(Setting{.path = systemd}).literal = "{{ .SystemdCgroup }}";
   for (Setting& setting : runc) setting.path = joined(handler_path("runc"), setting.path);
   return runc;
 }

@@ -72,7 +72,8 @@ void note_unread(const Host& host, const Strings& patterns, Engine& engine) {
         continue;
       const std::string text = host.read_text(path).value_or("");
       const auto sets_runtime = [](std::string_view line) {
-        return contains(cut(line, "#").first, "nvidia-container-runtime");
+        const std::string_view setting = cut(line, "#").first;
+        return contains(setting, "nvidia-container-runtime") || contains(setting, "gpunode-runtime");
       };
       if (std::ranges::any_of(lines(text), sets_runtime)) {
         engine.unread_files.push_back(
