@@ -35,13 +35,14 @@ Result<JobFiles> read_job_files(const Host& node, const std::string& folder) {
 }
 
 void send_users(const Host& host, const SurroundingsRequest& request, bool live_pods) {
-  JobRequest job{.live_pods = live_pods};
+  JobRequest job;
   if (!request.pids.empty()) {
     job.system = read_system(host);
     if (nvml_pids_are_visible({.system = job.system, .driver = {.version = request.driver_version}}))
       job.pids = request.pids;
   }
-  if (!job.pids.empty() || live_pods) serve_users_job(host, job);
+  if (!job.pids.empty()) serve_users_job(host, job);
+  if (live_pods) serve_allocations_job(host, job);
 }
 
 }  // namespace
