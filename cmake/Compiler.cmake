@@ -17,8 +17,11 @@ endif()
 # Designated initialisers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
-# When it optimises, GCC 12 reports this for correct uses of std::optional.
-add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<NOT:$<CONFIG:Debug>>>:-Wno-maybe-uninitialized>)
+# When it optimises, GCC 12 reports these for correct uses of std::optional and std::string.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+  add_compile_options(-Wno-maybe-uninitialized -Wno-array-bounds -Wno-restrict -Wno-stringop-overflow
+                      -Wno-stringop-overread)
+endif()
 
 # What the product and its unit tests are built with. The simulated driver does without.
 add_library(gpunode_options INTERFACE)

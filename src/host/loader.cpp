@@ -40,7 +40,10 @@ Loader::Loader(const Host& root, const Environment& environment, std::string_vie
                std::string_view working_folder)
     : root_(&root), working_folder_(working_folder) {
   const Elf elf = read_elf(root, program).value_or(Elf());
-  const std::string origin = parent_of(root.resolve(program).value_or("/"));
+  const bool needs_origin =
+      contains(elf.rpath + elf.runpath + value_or_empty(environment, "LD_LIBRARY_PATH"), "ORIGIN");
+  const std::string origin = needs_origin ? parent_of(root.resolve(program).value_or("/")) : "";
+  needed_ = elf.needed;
   musl_ = contains(elf.interpreter, "ld-musl");
   if (elf.runpath.empty() && !musl_) add_folders(elf.rpath, "RPATH", origin);
   add_folders(value_or_empty(environment, "LD_LIBRARY_PATH"), "LD_LIBRARY_PATH", origin);
@@ -67,12 +70,6 @@ void Loader::add_folders(std::string_view list, std::string_view named_by, std::
         {.path = folder.starts_with('/') ? std::string(folder) : join_path(working_folder_, folder),
          .named_by = std::string(named_by)});
   }
-}
-
-Strings Loader::named_folders() const {
-  Strings paths;
-  for (const Folder& folder : folders_) paths.push_back(folder.path);
-  return paths;
 }
 
 Result<LoadedLibrary> Loader::try_file(const std::string& path, std::string_view found_by) const {

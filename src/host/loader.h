@@ -30,9 +30,8 @@ class Loader {
   // ENOENT if the loader would find none; another error if the answer cannot be known.
   [[nodiscard]] Result<LoadedLibrary> find(std::string_view soname) const;
   [[nodiscard]] const Result<LdCache>& cache() const { return cache_; }
-  [[nodiscard]] bool is_musl() const { return musl_; }
-  // The folders that LD_LIBRARY_PATH, RPATH and RUNPATH name.
-  [[nodiscard]] Strings named_folders() const;
+  // The libraries that the program is linked with.
+  [[nodiscard]] const Strings& needed() const { return needed_; }
 
  private:
   struct Folder {
@@ -46,7 +45,7 @@ class Loader {
   const Host* root_;
   std::string working_folder_;
   bool musl_ = false;
-  Strings preloads_;
+  Strings needed_, preloads_;
   std::vector<Folder> folders_;
   Strings default_folders_;
   Result<LdCache> cache_;

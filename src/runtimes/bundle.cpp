@@ -225,8 +225,9 @@ Result<Container> read_bundle(const Host& host, const Bundle& bundle, int64_t bo
     read_pod_names(notes, container);
   }
   container.environment = keep_allowed(to_environment((*spec)["process"]["env"].texts()));
-  container.handler = read_handler(host, bundle, notes, container);
   read_devices(*spec, container);
+  if (bundle.pid_file.empty()) return container;
+  container.handler = read_handler(host, bundle, notes, container);
   container.rootless |= bundle.pid_file.starts_with("/run/user/");
   adopt_process(host, to_integer(host.value(bundle.pid_file)).value_or(0), boot_time, container);
   return container;

@@ -9,7 +9,7 @@ namespace gpunode {
 // Where an engine keeps one container's OCI configuration.
 struct Bundle {
   std::string folder, id;
-  std::string pid_file;
+  std::string pid_file;       // without one, neither the process nor its handler is looked up
   std::string name, runtime;  // if the container's monitor tells them
 };
 

@@ -39,8 +39,7 @@ std::optional<Container> OwnerLookup::from_engine(const std::string& id, const P
   if (!id.empty()) {
     for (const std::string& tasks : task_folders_) {
       const std::string folder = join_path(tasks, id);
-      if (!bundle && host_->exists(folder))
-        bundle = Bundle{.folder = folder, .id = id, .pid_file = folder + "/init.pid"};
+      if (!bundle && host_->exists(folder)) bundle = Bundle{.folder = folder, .id = id};
     }
     for (const std::string& storage : storage_folders_) {
       if (!bundle) bundle = bundle_in_storage(*host_, storage, id);

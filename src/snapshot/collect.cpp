@@ -74,13 +74,12 @@ class Collector {
   }
 
   Snapshot run() {
-    run_file_job(kSystemJob, after(kSystemShare));
+    run_file_job(kSystemJob, job_, after(kSystemShare));
     job_.system = *snapshot_.system;
     job_.services = snapshot_.services;
     job_.module_version = snapshot_.module->version;
-    ask_driver_and_runtimes();
+    ask_side_by_side();
     name_silent_gpus(snapshot_);
-    if (request_->scope != Scope::gpus) find_users();
     snapshot_.gaps.insert(snapshot_.gaps.end(), gaps_.begin(), gaps_.end());
     return std::move(snapshot_);
   }
@@ -90,7 +89,7 @@ class Collector {
     return start_ + std::chrono::duration_cast<Clock::duration>(request_->timeout * share);
   }
 
-  void run_file_job(std::string_view name, Clock::time_point deadline) {
+  void run_file_job(std::string_view name, const JobRequest& job, Clock::time_point deadline) {
     std::string last_section;
     const auto take = [&](const Tree& message) {
       const std::scoped_lock lock(merging_);
@@ -100,7 +99,7 @@ class Collector {
       if (!message.members().empty()) last_section = message.members().back().first;
     };
     const Ending ending = run_job({.name = std::string(name),
-                                   .request = encode(job_),
+                                   .request = encode(job, Defaults::left_out),
                                    .deadline = [&] { return deadline; },
                                    .on_message = take,
                                    .exclusive_key = exclusive_key(name, request_->root)});
@@ -115,7 +114,7 @@ class Collector {
          .reason = last_section.empty() ? reason : fmt::format("{}, after {}", reason, last_section)});
   }
 
-  void ask_driver_and_runtimes() {
+  void ask_side_by_side() {
     const bool everything = request_->scope == Scope::everything;
     const DriverFiles& files = *snapshot_.driver_files;
     const DriverRequest question{.root = request_->root,
@@ -128,37 +127,38 @@ class Collector {
     const bool read_proc = snapshot_.module->loaded && !lists_processes(request_->scope);
     if (snapshot_.module.known() && !snapshot_.module->loaded)
       snapshot_.driver_proc = Fact<DriverProc>::absent();
-    {
-      std::vector<std::jthread> beside;
-      if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, after(1)); });
-      if (lists_processes(request_->scope))
-        beside.emplace_back([&] { run_file_job(kAllocationsJob, after(kDriverShare)); });
-      if (read_proc) beside.emplace_back([&] { run_file_job(kProcJob, after(kDriverShare)); });
-      if (driver.not_asked.empty()) driver = query_driver(question, after(kDriverShare));
-    }
+    std::vector<std::jthread> beside;
+    if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, job_, after(1)); });
+    if (lists_processes(request_->scope))
+      beside.emplace_back([&] { run_file_job(kAllocationsJob, job_, after(kDriverShare)); });
+    if (read_proc) beside.emplace_back([&] { run_file_job(kProcJob, job_, after(kDriverShare)); });
+    if (driver.not_asked.empty()) driver = query_driver(question, after(kDriverShare));
     if (!question.start_cuda) driver.cuda_status = Fact<unsigned>::absent();
+    // The jobs beside fill other sections than those used from here on.
     snapshot_.driver = std::move(driver);
+    if (request_->scope != Scope::gpus) find_users();
   }
 
   void find_users() {
+    JobRequest job = job_;
     const bool for_ps = lists_processes(request_->scope);
     if (nvml_pids_are_visible(snapshot_)) {
       for (const Gpu& gpu : snapshot_.driver.gpus) {
-        for (const GpuProcess& process : *gpu.processes) job_.pids.push_back(process.pid);
+        for (const GpuProcess& process : *gpu.processes) job.pids.push_back(process.pid);
       }
-      std::ranges::sort(job_.pids);
-      job_.pids.erase(std::ranges::unique(job_.pids).begin(), job_.pids.end());
+      std::ranges::sort(job.pids);
+      job.pids.erase(std::ranges::unique(job.pids).begin(), job.pids.end());
     }
     // Outside the host's PID namespace NVML's list is not to be relied on, and open devices fill in.
     const bool list_is_partial = snapshot_.system->host_pid_namespace == false;
-    job_.holders = request_->scope == Scope::holders || (for_ps ? list_is_partial : needs_holders(snapshot_));
+    job.holders = request_->scope == Scope::holders || (for_ps ? list_is_partial : needs_holders(snapshot_));
 
-    if (!job_.holders) snapshot_.holders = Fact<Holders>::absent();
-    if (job_.pids.empty() && !job_.holders) {
+    if (!job.holders) snapshot_.holders = Fact<Holders>::absent();
+    if (job.pids.empty() && !job.holders) {
       snapshot_.users = std::vector<GpuUser>();
       return;
     }
-    run_file_job(kUsersJob, std::max(after(1), Clock::now() + kLeastTimeForUsers));
+    run_file_job(kUsersJob, job, std::max(after(1), Clock::now() + kLeastTimeForUsers));
   }
 
   const CollectRequest* request_;

@@ -41,26 +41,26 @@ class Viewer {
     view.cuda = pick(kCudaSoname, mapped);
     view.nvml = pick(kNvmlSoname, mapped);
     view.copies = find_copies();
-    for (const std::string& path : root_->glob("/usr/local/cuda/compat/libcuda.so.*.*"))
-      view.compat_version = version_in_file_name(path);
-    const Strings needed = read_elf(*root_, program_).value_or(Elf()).needed;
+    for (const std::string& name : root_->list("/usr/local/cuda/compat").value_or(Strings())) {
+      if (name.starts_with("libcuda.so.") && !version_in_file_name(name).empty())
+        view.compat_version = version_in_file_name(name);
+    }
+    const Strings& needed = loader_.needed();
     view.needs_video = has(needed, "libnvidia-encode.so.1") || has(needed, "libnvcuvid.so.1");
   }
 
   [[nodiscard]] std::string cuda_runtime(const Environment& environment) const {
-    const std::string home = root_->resolve("/usr/local/cuda").value_or("");
-    Strings clues = {value_or_empty(environment, "CUDA_VERSION"),
-                     std::string(cut(base_name(home), "cuda-").second),
-                     std::string(cut(value_or_empty(environment, "NVIDIA_REQUIRE_CUDA"), "cuda>=").second)};
-    for (const CachedLibrary& library : loader_.cache().value_or(LdCache())) {
+    Version version(value_or_empty(environment, "CUDA_VERSION"));
+    if (!version.known())
+      version = Version(cut(base_name(root_->resolve("/usr/local/cuda").value_or("")), "cuda-").second);
+    if (!version.known())
+      version = Version(cut(value_or_empty(environment, "NVIDIA_REQUIRE_CUDA"), "cuda>=").second);
+    for (const CachedLibrary& library : version.known() ? LdCache() : loader_.cache().value_or(LdCache())) {
       if (library.soname.starts_with("libcudart.so."))
-        clues.emplace_back(cut(base_name(root_->resolve(library.path).value_or("")), ".so.").second);
+        version = std::max(version,
+                           Version(cut(base_name(root_->resolve(library.path).value_or("")), ".so.").second));
     }
-    for (const std::string& clue : clues) {
-      if (const Version version(clue); version.known())
-        return fmt::format("{}.{}", version.first(), version.second());
-    }
-    return {};
+    return version.known() ? fmt::format("{}.{}", version.first(), version.second()) : "";
   }
 
   [[nodiscard]] std::optional<uint64_t> shm_bytes() const {
@@ -108,29 +108,31 @@ class Viewer {
                        .compat = is_compat(library->real_path)};
   }
 
+  void add_copy(const std::string& path, std::vector<DriverCopy>& copies) const {
+    const std::string real = root_->resolve(path).value_or("");
+    if (real.empty() || copies.size() == kMaxCopies || is_compat(real) || contains(real, "/stubs/")) return;
+    // An image committed from a GPU container keeps empty files where the mounts were.
+    if (std::ranges::count(copies, real, &DriverCopy::path) > 0 ||
+        root_->stat(real).value_or(FileInfo()).size == 0)
+      return;
+    copies.push_back({.path = real, .version = version_in_file_name(real), .mounted = is_mounted(real)});
+  }
+
   [[nodiscard]] std::vector<DriverCopy> find_copies() const {
-    Strings paths;
-    for (const Mount& mount : mounts_) {
-      if (is_watched(base_name(mount.target))) paths.push_back(mount.target);
-    }
-    for (const std::string& folder :
-         {fmt::format("/usr/lib/{}", multiarch_triplet()), std::string("/usr/lib64"), std::string("/usr/lib"),
-          std::string("/usr/local/nvidia/lib64"), std::string("/usr/local/nvidia/lib"),
-          std::string("/usr/lib/wsl/lib")}) {
-      for (const std::string& name : root_->list(folder).value_or(Strings())) {
-        if (is_watched(name)) paths.push_back(join_path(folder, name));
-      }
-    }
     std::vector<DriverCopy> copies;
-    for (const std::string& path : paths) {
-      const std::string real = root_->resolve(path).value_or("");
-      if (real.empty() || copies.size() == kMaxCopies || is_compat(real) || contains(real, "/stubs/"))
-        continue;
-      // An image committed from a GPU container keeps empty files where the mounts were.
-      if (root_->stat(real).value_or(FileInfo()).size == 0 ||
-          std::ranges::count(copies, real, &DriverCopy::path) > 0)
-        continue;
-      copies.push_back({.path = real, .version = version_in_file_name(real), .mounted = is_mounted(real)});
+    for (const Mount& mount : mounts_) {
+      if (is_watched(base_name(mount.target))) add_copy(mount.target, copies);
+    }
+    // With libcuda mounted file by file, the mounts tell it all.
+    if (std::ranges::any_of(
+            copies, [](const DriverCopy& copy) { return base_name(copy.path).starts_with("libcuda"); }))
+      return copies;
+    for (const std::string& folder :
+         Strings{fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib",
+                 "/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib/wsl/lib"}) {
+      for (const std::string& name : root_->list(folder).value_or(Strings())) {
+        if (is_watched(name)) add_copy(join_path(folder, name), copies);
+      }
     }
     return copies;
   }
@@ -185,7 +187,7 @@ Result<ContainerView> view_process(const Host& host, int pid, Environment& envir
   view.cuda_runtime = viewer.cuda_runtime(environment);
   view.shm_bytes = viewer.shm_bytes();
   view.memlock_bytes = read_memlock_limit(host, pid).value_or(std::nullopt);
-  view.has_rdma = !root->glob("/dev/infiniband/uverbs*").empty();
+  view.has_rdma = root->exists("/dev/infiniband") && !root->glob("/dev/infiniband/uverbs*").empty();
   view.selinux_label = trim(host.value(proc_path(pid, "attr/current")), std::string_view("\0\n", 2));
   if (!view.selinux_label.empty()) view.device_label = root->selinux_label("/dev/nvidiactl");
   view.denied_nodes =
