@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "diagnose/advice.h"
+#include "diagnose/cdi_requests.h"
 #include "diagnose/rules.h"
 #include "knowledge/compatibility.h"
 
@@ -10,8 +11,6 @@ namespace gpunode {
 namespace {
 
 constexpr std::string_view kGpuKind = "nvidia.com/gpu";
-
-using Specs = std::vector<const CdiSpec*>;
 
 std::string folder_of(const CdiSpec& spec) { return canonical_cdi_folder(parent_of(spec.path)); }
 
@@ -44,20 +43,6 @@ bool is_shadowed(const CdiSpec& spec, const Specs& searched) {
                   std::ranges::all_of(spec.devices,
                                       [&](const std::string& name) { return has(other->devices, name); });
          });
-}
-
-FixStep regenerate(const Node& node, const CdiSpec& spec) {
-  if (!spec.kind.empty() && spec.kind != kGpuKind) {
-    return {
-        .text = fmt::format(
-            "Restart the pod that writes {}: the device plugin, the DRA driver or the operator's toolkit.",
-            spec.path)};
-  }
-  const std::string& root = node->driver_files->root;
-  return {.text = "Generate the spec again.",
-          .command = fmt::format("sudo gpunode cdi generate{} --output={}",
-                                 root.size() > 1 ? " --driver-root=" + shell_word(root) : "",
-                                 shell_word(spec.path))};
 }
 
 void duplicates(const CdiSpec& spec, const Specs& searched, Findings& out) {
@@ -150,146 +135,20 @@ void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
       .fill("spec-file", spec.path);
 }
 
-bool lacks_cdi(const Engine& engine) {
-  const bool too_old =
-      contains(engine.version, ".") &&
-      Version(engine.version) < Version(first_release_with_cdi(engine.kind, Version("0.3.0")));
-  return too_old || engine.config.cdi == false;
-}
-
-Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findings& out) {
-  const std::string_view first = first_release_with_cdi(engine.kind, Version("0.3.0"));
-  const bool too_old = contains(engine.version, ".") && Version(engine.version) < Version(first);
-  Draft& draft =
-      out.raise("runtime-lacks-cdi-support", subject,
-                fmt::format("GPUs are asked for through CDI, which {} does not act on", engine.label()));
-  if (too_old)
-    return draft.seen(engine.kind, "version " + engine.version)
-        .fix(fmt::format("Upgrade {} to {} or newer.", engine.kind, first));
-  return draft
-      .seen(engine.config_path,
-            engine.kind == "docker" ? "features.cdi is not true" : "enable_cdi is not true")
-      .fix("Turn CDI on.", configure_command(engine, "--enable-cdi"))
-      .fix(restart(engine));
-}
-
-void request(const Node& node, const ExaminedContainer& examined, const std::string& device,
-             const Specs& searched, Findings& out) {
-  const auto [kind, name] = cut(device, "=");
-  if (kind == "runtime.nvidia.com/gpu") return;  // made in memory
-  Strings names;
-  for (const CdiSpec* spec : searched) {
-    if (spec->kind == kind && spec->error.empty())
-      names.insert(names.end(), spec->devices.begin(), spec->devices.end());
-  }
-  if (has(names, name)) return;
-  if (names.empty()) {
-    out.raise("cdi-spec-missing", subject_of(examined),
-              fmt::format("a container asks for a CDI device of the kind {}, and no spec defines that kind",
-                          kind))
-        .seen(describe(examined), "asks for " + device)
-        .seen("/etc/cdi, /var/run/cdi", "no spec of that kind")
-        .fix(regenerate(node, {.path = "/var/run/cdi/nvidia.yaml", .kind = std::string(kind)}))
-        .fix(recreate(examined));
-  } else {
-    out.raise("cdi-device-name-unknown", subject_of(examined),
-              fmt::format("a container asks for a CDI device that the spec of {} does not define", kind))
-        .seen(describe(examined), "asks for " + device)
-        .seen(std::string(kind), "defines " + join_some(names, 6));
-  }
-}
-
-void requests(const Node& node, const Specs& searched, Findings& out) {
-  for (const ExaminedContainer& examined : *node->containers) {
-    const Container& container = examined.container;
-    if (examined.view.known() && is_injected(*examined.view)) continue;
-    if (examined.view.is_unreadable() || !node.asks_through_cdi(container)) continue;
-    const Engine* engine = node.engine_of(container);
-    // The nvidia handler resolves CDI names by itself.
-    if (engine != nullptr && lacks_cdi(*engine) && !is_nvidia_binary(container.handler.value_or(""))) {
-      raise_lack_of_cdi(*engine, subject_of(examined), out)
-          .seen(describe(examined),
-                "asks for " +
-                    (container.cdi_devices.empty() ? "a CDI device" : join_some(container.cdi_devices, 2)))
-          .fix(recreate(examined));
-      continue;
-    }
-    for (const std::string& device : container.cdi_devices) request(node, examined, device, searched, out);
-  }
-}
-
-bool has_handler(const Node& node) {
-  return std::ranges::any_of(*node->engines, [](const Engine& engine) {
-    return engine.pid && engine.config.nvidia_handler() != nullptr;
-  });
-}
-
-const Engine* podman_if_alone(const Node& node) {
-  const auto podman = std::ranges::find(*node->engines, "podman", &Engine::kind);
-  const bool alone =
-      std::ranges::none_of(*node->engines, [](const Engine& engine) { return engine.pid.has_value(); });
-  return alone && podman != node->engines->end() ? &*podman : nullptr;
-}
-
-// The setting by which the whole node relies on CDI, if there is one.
-std::optional<Evidence> reliance_on_cdi(const Node& node) {
-  if (node.plugin_uses_cdi())
-    return Evidence{"the device plugin",
-                    "DEVICE_LIST_STRATEGY=" + join(node->device_plugin->list_strategies, ",")};
-  if (node->toolkit.mode == "cdi" && has_handler(node))
-    return Evidence{node->toolkit.config_path, "mode = \"cdi\""};
-  return std::nullopt;
-}
-
-void engine_without_cdi(const Node& node, const Specs& searched, Findings& out) {
-  for (const Engine& engine : *node->engines) {
-    if (!lacks_cdi(engine)) continue;
-    // The nvidia handler acts on annotations by itself.
-    const bool handler_steps_in = engine.config.nvidia_handler() != nullptr &&
-                                  has(node->device_plugin->list_strategies, "cdi-annotations");
-    if (engine.serves_kubernetes && node.plugin_uses_cdi() && !handler_steps_in) {
-      raise_lack_of_cdi(engine, "", out).seen("the device plugin", "hands out GPUs as CDI devices");
-    } else if (&engine == podman_if_alone(node) && !searched.empty()) {
-      raise_lack_of_cdi(engine, "", out).seen(searched.front()->path, "a CDI spec for the GPUs");
-    }
-  }
-}
-
-void node_without_spec(const Node& node, const Specs& searched, Findings& out) {
-  if (std::ranges::any_of(searched, [](const CdiSpec* spec) { return spec->error.empty(); })) return;
-  const std::optional<Evidence> reliance = reliance_on_cdi(node);
-  const bool asked_for = std::ranges::any_of(
-      *node->containers, [&](const ExaminedContainer& one) { return node.asks_through_cdi(one.container); });
-  for (const CdiSpec& spec : *node->cdi_specs) {
-    if (!spec.error.empty()) continue;
-    out.raise("cdi-spec-dir-not-searched", spec.path,
-              "the only CDI spec for the GPUs is where no runtime looks")
-        .as(reliance || asked_for || !has_handler(node) ? Severity::error : Severity::info)
-        .seen(spec.path, spec.path.ends_with(".yml") ? "only files named *.yaml or *.json are read"
-                                                     : "outside the runtime's CDI folders")
-        .fix(
-            "Move it, as a .yaml or .json file, into a folder that the runtime reads, /etc/cdi as a rule; or "
-            "add its folder to the runtime's "
-            "cdi_spec_dirs (cdi-spec-dirs in Docker) and restart that. Keep no second copy.");
-  }
-  if (!reliance && podman_if_alone(node) == nullptr) return;
-  Draft& draft = out.raise("cdi-spec-missing", "",
-                           reliance ? "GPUs are handed out through CDI, and there is no CDI spec"
-                                    : "Podman has no CDI spec, so it cannot give containers a GPU")
-                     .seen("/etc/cdi, /var/run/cdi", "no spec of NVIDIA's");
-  if (node.plugin_uses_cdi())
-    draft.fix("The device plugin writes its own spec as it starts: restart it, and read its log.")
-        .usual_fix();
-  // Podman may be installed and never used for GPUs.
-  draft.as(reliance ? Severity::error : Severity::info);
-  if (reliance) draft.seen(reliance->source, reliance->observed);
-}
-
 }  // namespace
 
-bool has_usable_cdi(const Node& node, const Engine& engine) {
-  // A spec that is broken, or in the wrong place, has a finding of its own.
-  return !lacks_cdi(engine) && (!node->cdi_specs->empty() || !node->cdi_specs.known());
+FixStep regenerate(const Node& node, const CdiSpec& spec) {
+  if (!spec.kind.empty() && spec.kind != kGpuKind) {
+    return {
+        .text = fmt::format(
+            "Restart the pod that writes {}: the device plugin, the DRA driver or the operator's toolkit.",
+            spec.path)};
+  }
+  const std::string& root = node->driver_files->root;
+  return {.text = "Generate the spec again.",
+          .command = fmt::format("sudo gpunode cdi generate{} --output={}",
+                                 root.size() > 1 ? " --driver-root=" + shell_word(root) : "",
+                                 shell_word(spec.path))};
 }
 
 void check_cdi(const Node& node, Findings& out) {
@@ -316,10 +175,7 @@ void check_cdi(const Node& node, Findings& out) {
         .seen(spec->path, "no env for " + join(spec->hooks_without_env))
         .fill("spec-file", spec->path);
   }
-  engine_without_cdi(node, searched, out);
-  if (std::ranges::count(node->gaps, "cdi", &Gap::area) > 0) return;
-  requests(node, searched, out);
-  node_without_spec(node, searched, out);
+  check_cdi_requests(node, searched, out);
 }
 
 }  // namespace gpunode

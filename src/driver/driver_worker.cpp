@@ -35,8 +35,10 @@ void serve_gpu(const nvml::Library& library, const DriverRequest& request, unsig
   reader.read_identity();
   send(false);
   reader.read_use();
-  if (request.health) reader.read_health();
-  send(false);
+  if (request.health) {
+    reader.read_health();
+    send(false);
+  }
   reader.read_processes();
   if (request.process_utilization) reader.read_process_utilization();
   send(true);

@@ -74,11 +74,16 @@ class Collector {
   }
 
   Snapshot run() {
+    std::jthread allocations;
+    if (lists_processes(request_->scope))
+      allocations =
+          std::jthread([this, job = job_] { run_file_job(kAllocationsJob, job, after(kDriverShare)); });
     run_file_job(kSystemJob, job_, after(kSystemShare));
     job_.system = *snapshot_.system;
     job_.services = snapshot_.services;
     job_.module_version = snapshot_.module->version;
     ask_side_by_side();
+    if (allocations.joinable()) allocations.join();
     name_silent_gpus(snapshot_);
     snapshot_.gaps.insert(snapshot_.gaps.end(), gaps_.begin(), gaps_.end());
     return std::move(snapshot_);
@@ -129,8 +134,7 @@ class Collector {
       snapshot_.driver_proc = Fact<DriverProc>::absent();
     std::vector<std::jthread> beside;
     if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, job_, after(1)); });
-    if (lists_processes(request_->scope))
-      beside.emplace_back([&] { run_file_job(kAllocationsJob, job_, after(kDriverShare)); });
+
     if (read_proc) beside.emplace_back([&] { run_file_job(kProcJob, job_, after(kDriverShare)); });
     if (driver.not_asked.empty()) driver = query_driver(question, after(kDriverShare));
     if (!question.start_cuda) driver.cuda_status = Fact<unsigned>::absent();
