@@ -63,6 +63,8 @@ Result<void> check_for_engines(const Options& options, const std::string& path, 
 Result<void> save(const Options& options, const Tree& spec, const std::string& text) {
   const std::filesystem::path path = std::filesystem::absolute(options.output);
   if (path.parent_path().filename() == "cdi") {
+    if (path.extension() != ".yaml" && path.extension() != ".json")
+      warn("engines read only files named *.yaml or *.json");
     if (const Result<void> fits = check_for_engines(options, path, spec); !fits) return fits;
   }
   std::error_code error;

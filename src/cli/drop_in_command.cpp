@@ -77,6 +77,10 @@ int run_drop_in(const Options& options, Change change) {
   const Result<Host> host = Host::open(options.root);
   if (!host) return print_error("--root " + host.error().message, kExitUsage);
   const Links links(*host, options);
+  if (change == Change::install && !host->exists(hook_path_on(*host, options.root))) {
+    std::ignore = print_error(
+        "warning: gpunode is not installed on the node, so the links lead nowhere until it is", kExitFine);
+  }
   std::string log;
   const Result<void> done = change == Change::install ? links.install(log) : links.remove(log);
   if (done) return print(log.empty() ? "nothing to change\n" : log, kExitFine);

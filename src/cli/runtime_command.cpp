@@ -143,6 +143,10 @@ Result<Plan> configure(const Options& options) {
   const Result<UniqueFd> lock = lock_node(*host);
   if (!lock) return fail(lock.error());
   Result<Plan> plan = plan_configuration(*host, request);
+  if (plan && !plan->engine.pid && !request.undoes) {
+    plan->warnings.push_back(fmt::format(
+        "no {} daemon runs on this node; check that --runtime names the right one", plan->engine.label()));
+  }
   if (!plan || options.dry_run) return plan;
   if (const Result<void> done = carry_out(*host, *plan); !done) return fail(done.error());
   return plan;

@@ -9,9 +9,19 @@ namespace {
 
 constexpr std::string_view kBefore = ".before";
 constexpr std::string_view kAfter = ".after";
+constexpr std::string_view kCheck = ".check";
 
 std::string to_name(std::string_view path) { return replace_all(replace_all(path, "%", "%25"), "/", "%2F"); }
 std::string to_path(std::string_view name) { return replace_all(replace_all(name, "%2F", "/"), "%25", "%"); }
+
+// Tells the old text from one that was cut short, changed or removed since: its size and its FNV-1a hash.
+std::optional<std::string> check_of(const FileEdit& backup) {
+  if (!backup.after) return std::nullopt;
+  if (!backup.before) return "no file\n";
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : *backup.before) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return fmt::format("{} {:016x}\n", backup.before->size(), hash);
+}
 
 std::string file_of(const std::string& folder, const std::string& path, std::string_view suffix) {
   return join_path(folder, to_name(path).append(suffix));
@@ -40,6 +50,10 @@ Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& 
     auto after = read_if_present(host, file_of(folder, path, kAfter));
     if (!before || !after) return fail(before ? after.error() : before.error());
     backups.push_back({path, std::move(*before), std::move(*after)});
+    if (read_if_present(host, file_of(folder, path, kCheck)).value_or(std::nullopt) !=
+        check_of(backups.back())) {
+      return fail(fmt::format("{}: its backup is damaged; to go on without one, remove {}", path, folder));
+    }
   }
   return backups;
 }
@@ -48,8 +62,9 @@ std::vector<FileEdit> backup_files(const std::string& folder, const FileEdit& st
                                    const FileEdit& wanted) {
   const FileEdit before{file_of(folder, wanted.path, kBefore), stored.before, wanted.before};
   const FileEdit after{file_of(folder, wanted.path, kAfter), stored.after, wanted.after};
-  // A backup counts from the moment that its second half is there.
-  return wanted.after ? std::vector{before, after} : std::vector{after, before};
+  const FileEdit check{file_of(folder, wanted.path, kCheck), check_of(stored), check_of(wanted)};
+  // A backup counts from the moment that its last part is there.
+  return wanted.after ? std::vector{before, check, after} : std::vector{after, check, before};
 }
 
 }  // namespace gpunode

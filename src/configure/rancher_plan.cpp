@@ -82,10 +82,10 @@ bool is_ours_to_set(const Template& source, const KeyPath& path) {
 Result<void> set_default_from_outside(Template& source, const ConfigureRequest& request, const Plan& plan) {
   if (source.table == cri_table_of(3)) {
     if (text_at(source.rendered->settings, joined(source.table, kDefaultNamePath)) == request.name) return {};
-    return fail(
-        fmt::format("{}: the default runtime comes from {}'s own default-runtime setting; change or "
-                    "remove that, restart it, and run this again",
-                    source.document.path, plan.engine.label()));
+    return fail(fmt::format(
+        "the default runtime comes from {0}'s own default-runtime setting, in /etc/rancher/{0}/config.yaml "
+        "or on its command line; change or remove that, restart it, and run this again",
+        plan.engine.label()));
   }
   const KeyPath handler = joined(source.table, handler_path(request.name));
   for (const Setting& setting : values_within(source.document.settings, handler))

@@ -13,6 +13,11 @@ Result<SpecText> generate_spec_text(const NodeAccess& node, const std::string& p
   const Result<void> alone = Host::open(node.root).and_then(
       [&](const Host& host) { return check_no_rival(host, path, spec->document); });
   if (!alone) return fail(alone.error());
+  if (const Result<Host> host = Host::open(node.root);
+      host && !host->exists(hook_path_on(*host, node.root))) {
+    spec->warnings.emplace_back(
+        "gpunode is not installed on the node, and the spec's hook runs it: install it there");
+  }
   return SpecText{.text = path.ends_with(".json") ? to_json(spec->document) + "\n" : to_yaml(spec->document),
                   .warnings = std::move(spec->warnings)};
 }

@@ -85,10 +85,21 @@ class SpecReader {
     }
   }
 
+  void require(const Tree& edits, std::string_view list, std::string_view keys) {
+    for (const Tree& entry : edits[list].items()) {
+      for (const std::string_view key : words(keys)) {
+        if (entry[key].text().empty()) spec_.error = fmt::format("an entry of {} has no {}", list, key);
+      }
+    }
+  }
+
   void read_edits(const Tree& edits) {
     if (!edits["additionalGids"].is_null()) needs("additionalGids", "0.7.0");
     if (!edits["intelRdt"].is_null()) needs("intelRdt", "0.7.0");
     if (!edits["netDevices"].is_null()) needs("netDevices", "1.1.0");
+    require(edits, "deviceNodes", "path");
+    require(edits, "mounts", "hostPath containerPath");
+    require(edits, "hooks", "hookName path");
     for (const Tree& node : edits["deviceNodes"].items()) read_node(node);
     for (const Tree& mount : edits["mounts"].items()) {
       const std::string& source = mount["hostPath"].text();
