@@ -191,6 +191,18 @@ def test_bad_flag_is_named(gpunode, flag):
     assert flag.partition("=")[0] in gpunode("cdi", "generate", flag, exits=(2,)).stderr
 
 
+def test_list_refuses_a_spec_that_was_cut_short(gpunode, node):
+    text = """cdiVersion: 0.5.0
+kind: nvidia.com/gpu
+devices: [{name: all, containerEdits: {env: [A=1]}}]
+containerEdits:
+  hooks:
+  - hookNa"""
+    done = gpunode("cdi", "list", "--root", node({"files": {"/etc/cdi/a.yaml": text}}).root, exits=(1,))
+    assert not done.stdout
+    assert "an entry of hooks has no path" in done.stderr
+
+
 def test_list_shows_what_engines_see(gpunode, node):
     def spec(*names):
         devices = [{"name": name, "containerEdits": {"env": ["A=1"]}} for name in names]

@@ -138,6 +138,20 @@ def test_undo_keeps_later_edits(root):
     assert root.read(CONTAINERD) == later(PLAIN)
 
 
+@pytest.mark.parametrize("kept", [None, 0, 100])
+def test_undo_refuses_a_backup_that_was_removed_or_cut_short(root, kept):
+    root.write(CONTAINERD, PLAIN)
+    root.configure()
+    configured = root.read(CONTAINERD)
+    [backup] = root.path("/etc/containerd").glob(".*/*.before")
+    if kept is None:
+        backup.unlink()
+    else:
+        os.truncate(backup, kept)
+    assert "backup is damaged" in root.configure("--undo", exits=(2,)).stderr
+    assert root.read(CONTAINERD) == configured
+
+
 def test_undo_refuses_to_leave_half_a_handler(root):
     root.write(CONTAINERD, PLAIN)
     root.configure()

@@ -88,7 +88,7 @@ LARGE = "version = 2\n" + runc(V2) + "# padding\n" * 3000
 
 
 # Room for no backup, for half of it, and for the backup but not for the new file.
-@pytest.mark.parametrize("kibibytes", [36, 72, 104])
+@pytest.mark.parametrize("kibibytes", [36, 72, 108])
 def test_a_full_disk_leaves_the_old_file(tmp_path, kibibytes):
     needs.namespaces()
     (tmp_path / "config.toml").write_text(LARGE)
