@@ -31,6 +31,7 @@ std::string why_unlisted(const Snapshot& snapshot, const PciDevice& device) {
 
 std::vector<Row> find_rows(const Snapshot& snapshot) {
   std::vector<Row> rows;
+  rows.reserve(snapshot.driver.gpus.size());
   for (const Gpu& gpu : snapshot.driver.gpus)
     rows.push_back({.gpu = gpu, .has_index = true, .problem = gpu.fault ? describe(*gpu.fault) : ""});
   // In a container, the other GPUs on the bus are simply not its own.

@@ -19,6 +19,11 @@ bool clears_recovery(const KernelEvent& event) {
   return event.code == kRecoveryXid && contains(cut(event.text, " to ").second, "(None)");
 }
 
+bool is_injected_without_handler(const ExaminedContainer& one) {
+  return one.view.known() && is_injected(*one.view) && one.container.handler &&
+         !is_nvidia_binary(*one.container.handler);
+}
+
 bool logged_no_driver(const ExaminedContainer& examined) {
   return std::ranges::any_of(examined.errors, [](const LoggedError& error) {
     return has(error.causes, "driver-libs-not-injected");
@@ -31,16 +36,13 @@ Node::Node(const Snapshot& snapshot)
     : snapshot_(&snapshot),
       inside_(is_inside_container(*snapshot.system, *snapshot.engines)),
       module_version_(snapshot.driver_proc.known() ? snapshot.driver_proc->version
-                                                   : snapshot.module->version) {
+                                                   : snapshot.module->version),
+      injects_without_handler_(std::ranges::any_of(*snapshot.containers, is_injected_without_handler)) {
   for (const std::string& version :
        {module_version_, snapshot.driver.version, snapshot.driver_files->version()}) {
     if (driver_version_.empty()) driver_version_ = version;
   }
   select_events();
-  injects_without_handler_ = std::ranges::any_of(*snapshot.containers, [](const ExaminedContainer& one) {
-    return one.view.known() && is_injected(*one.view) && one.container.handler &&
-           !is_nvidia_binary(*one.container.handler);
-  });
 }
 
 void Node::select_events() {
@@ -161,6 +163,8 @@ bool Node::asks_through_cdi(const Container& container) const {
 bool Node::stopped_for_lack_of_driver(const ExaminedContainer& examined) const {
   const Container& container = examined.container;
   if (!container.owner.is_pod() || is_nvidia_binary(container.handler.value_or(""))) return false;
+  // A deleted pod's logs stay for a while, and would still tell of the fault that deleting it mended.
+  if (!container.sandbox_started && !snapshot_->target.is_named()) return false;
   // A handler plays no part where CDI or the plugin itself brings the driver.
   if (asks_through_cdi(container) || container.delivery == "direct" ||
       snapshot_->driver_files->layout == "gke")

@@ -60,7 +60,7 @@ class Node {
   bool inside_;
   std::string module_version_, driver_version_;
   std::vector<const KernelEvent*> events_;
-  bool injects_without_handler_ = false;
+  bool injects_without_handler_;
 };
 
 // Its PCI address, if that is known.

@@ -26,10 +26,10 @@ struct CatalogEntry {
   std::string id;
   Layer layer = Layer::hardware;
   Severity severity = Severity::error;
-  std::string title;    // one line that stands alone
-  std::string cause;    // what happens, and why
-  std::string confirm;  // how to tell it from its look-alikes
-  std::string avoid;    // common advice that does harm; may be empty
+  std::string title;         // one line that stands alone
+  std::string cause;         // what happens, and why
+  std::string confirm;       // how to tell it from its look-alikes
+  std::string avoid;         // common advice that does harm; may be empty
   std::vector<FixStep> fix;  // holds on any node: names no package manager
 };
 

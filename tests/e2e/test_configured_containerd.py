@@ -38,11 +38,14 @@ FILES = {
 }  # fmt: skip
 
 
-@pytest.fixture(scope="module", params=["cached", *OTHERS])
-def containerd(request):
-    program = needs.cached("containerd/usr/bin/containerd") if request.param == "cached" else request.param
-    version = subprocess.run([program, "--version"], capture_output=True, text=True, check=True).stdout
-    return program, version.split()[2].lstrip("v")
+def version_of(program):
+    line = subprocess.run([program, "--version"], capture_output=True, text=True, check=True).stdout
+    return line.split()[2].lstrip("v")
+
+
+# Each containerd with the forms that it reads. Debian 12's, in the cache, is a 1.x.
+MAJORS = {"cached": "1"} | {program: version_of(program)[0] for program in OTHERS}
+CASES = [(program, name) for program, major in MAJORS.items() for name in FILES if major in FILES[name][0]]
 
 
 def configure(root, config):
@@ -56,11 +59,10 @@ def in_force(program, config):
     return plugins.get("io.containerd.cri.v1.runtime") or plugins["io.containerd.grpc.v1.cri"]
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(("containerd", "name"), CASES)
 def test_containerd_takes_the_handler_and_loses_nothing(containerd, tmp_path, name):
-    (program, version), (majors, text, imported) = containerd, FILES[name]
-    if version[0] not in majors:
-        pytest.skip(f"containerd {version} does not read this form")
+    program = needs.cached("containerd/usr/bin/containerd") if containerd == "cached" else containerd
+    version, (_, text, imported) = version_of(program), FILES[name]
     (tmp_path / "var/lib/dpkg").mkdir(parents=True)
     package = f"Package: containerd\nStatus: install ok installed\nVersion: {version}\n"
     (tmp_path / "var/lib/dpkg/status").write_text(package)

@@ -130,7 +130,8 @@ containerEdits: &a
   deviceNodes: [{path: /dev/nvidia-uvm, type: c, major: 511}]
   mounts:
   - hostPath: "/lib/libcuda.so.1"
-  hooks: [{path: /hook, env: [A=1]}]
+    containerPath: /lib/libcuda.so.1
+  hooks: [{hookName: createContainer, path: /hook, env: [A=1]}]
 devices: [{name: 0, containerEdits: {<<: *a}}])";
 constexpr const char* kContainerd = R"(version = 2
 imports = ["/etc/containerd/*.toml"]

@@ -107,7 +107,7 @@ kind: nvidia.com/gpu
 devices: [{name: 0, containerEdits: {deviceNodes: [{path: /dev/nvidia0}]}}]
 containerEdits:
   deviceNodes: [{path: /dev/nvidia-uvm, type: c, major: 511}]
-  mounts: [{hostPath: /lib/libcuda.so.535.54.03}])")
+  mounts: [{hostPath: /lib/libcuda.so.535.54.03, containerPath: /lib/libcuda.so.535.54.03}])")
                            .at(0);
   EXPECT_EQ(spec.error, "");
   EXPECT_EQ(spec.devices, Strings{"0"});
