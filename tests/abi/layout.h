@@ -49,7 +49,7 @@ auto members(const T& value) {
     const auto& [a, b, c, d] = value;
     return std::tie(a, b, c, d);
   } else if constexpr (kCount == 5) {
-    const auto& [a, b, c, d, e] = value;
+    const auto& [a, b, c, d, e] = value;  // NOLINT(misc-misplaced-const)
     return std::tie(a, b, c, d, e);
   } else if constexpr (kCount == 6) {
     const auto& [a, b, c, d, e, f] = value;
