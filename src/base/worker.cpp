@@ -90,8 +90,8 @@ Result<Child> spawn(const Job& job, const UniqueFd& marker) {
 // Its wait status, if it ends in time. Never blocks on the child.
 std::optional<int> reap(pid_t pid, milliseconds patience) {
   const Clock::time_point deadline = Clock::now() + patience;
-  for (std::chrono::microseconds pause{50};;
-       pause = std::min<std::chrono::microseconds>(pause * 2, milliseconds(5))) {
+  for (std::chrono::microseconds pause{20};;
+       pause = std::min<std::chrono::microseconds>(pause + pause / 4, milliseconds(5))) {
     int status = 0;
     if (::waitpid(pid, &status, WNOHANG) != 0) return status;
     if (Clock::now() >= deadline) return std::nullopt;

@@ -36,6 +36,7 @@ void serve_gpu(const nvml::Library& library, const DriverRequest& request, unsig
   send(false);
   reader.read_use();
   if (request.health) {
+    reader.read_sensors();
     reader.read_health();
     send(false);
   }

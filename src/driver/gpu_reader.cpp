@@ -86,10 +86,13 @@ void GpuReader::read_use() {
   }
   if (const auto rates = get<nvml::Utilization>(nvml_->nvmlDeviceGetUtilizationRates, device_))
     gpu_.utilization = rates->gpu;
+  read_mig();
+}
+
+void GpuReader::read_sensors() {
   gpu_.celsius = get<unsigned>(nvml_->nvmlDeviceGetTemperature, device_, nvml::kTemperatureGpu);
   gpu_.milliwatts = get<unsigned>(nvml_->nvmlDeviceGetPowerUsage, device_);
   gpu_.limit_milliwatts = get<unsigned>(nvml_->nvmlDeviceGetEnforcedPowerLimit, device_);
-  read_mig();
 }
 
 void GpuReader::read_mig() {

@@ -17,6 +17,7 @@ class GpuReader {
 
   void read_identity();
   void read_use();
+  void read_sensors();
   void read_processes();
   void read_process_utilization();
   void read_health();

@@ -28,6 +28,7 @@ GpuMeter::GpuMeter(const Fields& fields, std::vector<unsigned> peers, bool proce
 GpuReading GpuMeter::read(GpuReader& reader) {
   GpuReading reading;
   reader.read_use();
+  reader.read_sensors();
   reader.read_processes();
   if (process_utilization_) reader.read_process_utilization();
   if (fields_.contains(FieldKind::clock_events)) reader.read_clock_reasons();
