@@ -108,13 +108,7 @@ Result<std::vector<Document>> load_files(const Host& host, const std::string& ro
     };
     paths.insert(std::find_if(paths.begin() + 1, paths.end(), is_later), drop_in);
   }
-  std::vector<Document> documents;
-  for (const std::string& path : paths) {
-    Result<Document> document = load_document(host, path, Syntax::toml);
-    if (!document) return fail(document.error());
-    documents.push_back(std::move(*document));
-  }
-  return documents;
+  return load_toml_documents(host, paths);
 }
 
 void add_warnings(const Configuration& configuration, const ConfigureRequest& request, Plan& plan) {

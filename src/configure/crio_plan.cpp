@@ -28,13 +28,7 @@ Result<std::vector<Document>> load_files(const Host& host, const Engine& engine,
   if (own != main_file) add_once(paths, own);
   std::ranges::sort(paths);
   paths.insert(paths.begin(), main_file);
-  std::vector<Document> documents;
-  for (const std::string& path : paths) {
-    Result<Document> document = load_document(host, path, Syntax::toml);
-    if (!document) return fail(document.error());
-    documents.push_back(std::move(*document));
-  }
-  return documents;
+  return load_toml_documents(host, paths);
 }
 
 Document* last_with(std::vector<Document>& documents, const KeyPath& path) {

@@ -41,4 +41,14 @@ Result<Document> load_document(const Host& host, const std::string& path, Syntax
 
 Failure fail_in(const std::string& path, const Error& error) { return fail(path + ": " + error.message); }
 
+Result<std::vector<Document>> load_toml_documents(const Host& host, const Strings& paths) {
+  std::vector<Document> documents;
+  for (const std::string& path : paths) {
+    Result<Document> document = load_document(host, path, Syntax::toml);
+    if (!document) return fail(document.error());
+    documents.push_back(std::move(*document));
+  }
+  return documents;
+}
+
 }  // namespace gpunode

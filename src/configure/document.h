@@ -23,6 +23,7 @@ struct Document {
 // By its name; `usual` for a file that is no template.
 Syntax syntax_of(std::string_view path, Syntax usual);
 [[nodiscard]] Result<Document> load_document(const Host& host, const std::string& path, Syntax usual);
+[[nodiscard]] Result<std::vector<Document>> load_toml_documents(const Host& host, const Strings& paths);
 Failure fail_in(const std::string& path, const Error& error);
 
 }  // namespace gpunode

@@ -10,22 +10,24 @@
 namespace gpunode {
 namespace {
 
-bool lacks_cdi(const Engine& engine) {
-  const bool too_old =
-      contains(engine.version, ".") &&
-      Version(engine.version) < Version(first_release_with_cdi(engine.kind, Version("0.3.0")));
-  return too_old || engine.config.cdi == false;
+std::string_view first_release_with_any_cdi(const Engine& engine) {
+  return first_release_with_cdi(engine.kind, Version("0.3.0"));
 }
 
+bool predates_cdi(const Engine& engine) {
+  return contains(engine.version, ".") &&
+         Version(engine.version) < Version(first_release_with_any_cdi(engine));
+}
+
+bool lacks_cdi(const Engine& engine) { return predates_cdi(engine) || engine.config.cdi == false; }
+
 Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findings& out) {
-  const std::string_view first = first_release_with_cdi(engine.kind, Version("0.3.0"));
-  const bool too_old = contains(engine.version, ".") && Version(engine.version) < Version(first);
   Draft& draft =
       out.raise("runtime-lacks-cdi-support", subject,
                 fmt::format("GPUs are asked for through CDI, which {} does not act on", engine.label()));
-  if (too_old)
+  if (predates_cdi(engine))
     return draft.seen(engine.kind, "version " + engine.version)
-        .fix(fmt::format("Upgrade {} to {} or newer.", engine.kind, first));
+        .fix(fmt::format("Upgrade {} to {} or newer.", engine.kind, first_release_with_any_cdi(engine)));
   return draft
       .seen(engine.config_path,
             engine.kind == "docker" ? "features.cdi is not true" : "enable_cdi is not true")
