@@ -18,9 +18,14 @@ add_folder(inject USES gpunode_driver gpunode_runtimes)
 add_folder(configure USES gpunode_runtimes)
 add_folder(kubelet USES gpunode_host ${NGHTTP2_ARCHIVE})
 add_folder(metrics USES gpunode_diagnose gpunode_kubelet ${HTTP_PARSER_ARCHIVE})
-add_folder(cli USES gpunode_metrics gpunode_inject gpunode_configure CLI11::CLI11)
+add_folder(checks USES gpunode_diagnose)
+add_folder(slurm USES gpunode_checks)
+add_folder(fleet USES gpunode_diagnose)
+add_folder(agent USES gpunode_metrics gpunode_inject)
+add_folder(cli USES gpunode_agent gpunode_configure gpunode_slurm gpunode_fleet CLI11::CLI11)
 
-file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.tsv ${PROJECT_SOURCE_DIR}/data/*.yaml)
+file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.tsv ${PROJECT_SOURCE_DIR}/data/*.yaml
+     ${PROJECT_SOURCE_DIR}/data/*.ptx ${PROJECT_SOURCE_DIR}/data/*.html)
 add_custom_command(
   OUTPUT embedded_data.cpp
   COMMAND ${CMAKE_COMMAND} "-DFILES=${tables}" -DOUTPUT=embedded_data.cpp -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake

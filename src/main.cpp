@@ -3,7 +3,9 @@
 #include <span>
 #include <tuple>
 
+#include "agent/workers.h"
 #include "base/worker.h"
+#include "checks/workers.h"
 #include "cli/commands.h"
 #include "cli/drop_in_names.h"
 #include "cli/options.h"
@@ -16,19 +18,9 @@
 namespace gpunode {
 namespace {
 
-void declare_commands(Arguments program) {
-  declare_cdi(program);
-  declare_doctor(program);
-  declare_drop_in(program);
-  declare_explain(program);
-  declare_gpus(program);
-  declare_metrics(program);
-  declare_ps(program);
-  declare_runtime(program);
-  declare_snapshot(program);
-}
-
 Error run_named_worker(std::string_view job) {
+  if (job.starts_with("agent")) return run_agent_worker(job);
+  if (job.starts_with("check")) return run_check_worker(job);
   if (job == kDeviceNodesJob) return run_device_nodes_worker();
   if (job == kGpuListJob) return run_gpu_list_worker();
   return is_metrics_job(job) ? run_metrics_worker(job) : run_worker(job);

@@ -5,19 +5,31 @@
 // Each adds one command, with its flags and what it does.
 namespace gpunode {
 
+void declare_agent(Arguments program);
 void declare_cdi(Arguments program);
+void declare_check(Arguments program);
 void declare_doctor(Arguments program);
 void declare_drop_in(Arguments program);
 void declare_explain(Arguments program);
+void declare_fleet(Arguments program);
 void declare_gpus(Arguments program);
+void declare_manual(Arguments program);
 void declare_metrics(Arguments program);
+void declare_prepare(Arguments program);
 void declare_ps(Arguments program);
 void declare_runtime(Arguments program);
+void declare_slurm(Arguments program);
 void declare_snapshot(Arguments program);
+void declare_validate(Arguments program);
+
+// All of the above.
+void declare_commands(Arguments program);
 
 // `runtime configure` as nvidia-ctk spells it.
 void declare_ctk_runtime(Arguments program);
 // The whole command line under the name dcgm-exporter.
 void declare_dcgm_exporter(Arguments program);
+// The whole command line under the name kubectl-gpunode.
+void declare_kubectl_plugin(Arguments program);
 
 }  // namespace gpunode

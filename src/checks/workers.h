@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/result.h"
+
+namespace gpunode {
+
+// `gpunode worker JOB`, for the jobs whose names start with "check". Returns only with the reason that it cannot work.
+Error run_check_worker(std::string_view job);
+
+}  // namespace gpunode
