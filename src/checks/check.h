@@ -1,0 +1,114 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+// Active tests of a node's GPUs: what to run, what came of it, and the function between them.
+// docs/check.md describes the tests, the figures and the JSON.
+namespace gpunode {
+
+enum class CheckLevel : uint8_t { quick, standard, long_run };
+enum class IfBusy : uint8_t { skip, fail, wait };
+enum class CheckStatus : uint8_t { passed, failed, skipped, unknown };
+
+// "cuda", "memory", "bandwidth", "compute" and "nccl", in the order in which they run.
+Strings check_test_names();
+// The figures for which higher is better, and which thresholds and baselines therefore judge.
+Strings judged_figure_names();
+
+std::string_view name_of(CheckLevel level);  // "quick", "standard" or "long"
+std::string_view name_of(CheckStatus status);
+std::optional<CheckLevel> check_level_named(std::string_view name);
+std::optional<IfBusy> if_busy_named(std::string_view name);
+
+struct CheckedGpu {
+  unsigned index = 0;  // NVML's
+  std::string uuid;    // of the MIG instance, if that was tested
+  std::string address, model;
+};
+
+struct Figure {
+  std::string name;  // "memory_bandwidth"
+  double value = 0;
+  std::string unit;  // "GB/s"
+};
+
+struct CheckResult {
+  std::string test;  // one of check_test_names(), or "busy" for the guard's verdict on a GPU
+  std::string part;  // of "bandwidth": "device", "host" or "peer"
+  // One GPU; for "peer" the source and the destination; for "nccl" all that took part.
+  std::vector<CheckedGpu> gpus;
+  CheckStatus status = CheckStatus::unknown;
+  std::string reason;  // empty only for a plain pass
+  std::vector<Figure> figures;
+};
+
+struct CheckReport {
+  // failed if any result is; else unknown if any is; else passed if any is; else skipped.
+  CheckStatus status = CheckStatus::unknown;
+  std::string reason;  // one line, fit for a drain reason
+  // A GPU was in use, so nothing was tested. With IfBusy::fail the status is then failed, though no GPU is.
+  bool busy = false;
+  std::string node, driver_version;
+  CheckLevel level = CheckLevel::quick;
+  int64_t started = 0;  // seconds since 1970
+  double seconds = 0;
+  std::vector<CheckedGpu> gpus;  // those that were chosen
+  std::vector<CheckResult> results;
+};
+
+// Figures of an earlier run, by figure name and then by GPU model.
+struct CheckBaseline {
+  CheckLevel level = CheckLevel::quick;
+  std::map<std::string, std::map<std::string, double>> figures;
+};
+
+struct CheckProgress {
+  std::string activity;  // "memory", or "waiting: GPU 0 is used by job 812"
+  size_t done = 0, total = 0;
+};
+
+struct CheckRequest {
+  std::string root = "/", driver_root;
+  // Empty: all of them, and one that does not apply to this node is skipped.
+  Strings tests;
+  CheckLevel level = CheckLevel::quick;
+  // NVML indexes, UUIDs (GPU- or MIG-), PCI addresses, or device files such as /dev/nvidia3.
+  // Empty: every GPU that this process may use.
+  Strings gpus;
+  // CUDA_VISIBLE_DEVICES, which narrows an empty `gpus`. The request never reads the environment itself.
+  std::optional<std::string> visible_devices;
+  IfBusy if_busy = IfBusy::skip;
+  // Its allocation does not make a GPU busy; its processes on the GPU do. The job whose cgroup gpunode runs
+  // in always counts as well.
+  std::string own_slurm_job;
+  std::map<std::string, double> minimums;  // by the name of a judged figure
+  std::optional<CheckBaseline> baseline;
+  double baseline_tolerance = 0.1;  // how far below the baseline a figure may be
+  std::string nccl_library;         // under the root; searched for if empty
+  // For the whole run, waiting included. By default 55 s, 5 min or 30 min, by level.
+  std::optional<std::chrono::duration<double>> timeout;
+  // Called from any thread, one call at a time.
+  std::function<void(const CheckProgress&)> on_progress;
+};
+
+// Returns by the timeout, plus a second for late workers to die. An error is the caller's: an unknown test
+// or figure, or a GPU that the node does not have.
+[[nodiscard]] Result<CheckReport> run_checks(const CheckRequest& request);
+
+// The document gpunode.check/1.
+Tree check_to_json(const CheckReport& report);
+// 0 for passed and skipped, 1 for failed, 3 for unknown.
+int exit_code_of(CheckStatus status);
+
+}  // namespace gpunode
