@@ -6,6 +6,7 @@ option(GPUNODE_TESTS "Build the simulator and the tests" ON)
 option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(GPUNODE_PRECOMPILE "Precompile the standard headers: faster from scratch, but of no use to ccache or clang-tidy" OFF)
 
+include(cmake/Cache.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)

@@ -13,3 +13,20 @@ find_library(RE2_ARCHIVE libre2.a REQUIRED)
 
 target_include_directories(gpunode_options SYSTEM INTERFACE ${FMT_INCLUDE} ${EXPECTED_INCLUDE} ${TOML_INCLUDE}
                            ${PROTOZERO_INCLUDE})
+
+# scripts/setup unpacks Mbed TLS into the cache where the system's is older than 3.6.
+find_path(MBEDTLS_INCLUDE mbedtls/build_info.h HINTS ${GPUNODE_CACHE}/mbedtls/usr/include REQUIRED)
+file(STRINGS ${MBEDTLS_INCLUDE}/mbedtls/build_info.h mbedtls_version REGEX "define MBEDTLS_VERSION_STRING ")
+string(REGEX MATCH "[0-9.]+" mbedtls_version "${mbedtls_version}")
+if(mbedtls_version VERSION_LESS 3.6)
+  message(FATAL_ERROR "${MBEDTLS_INCLUDE} has Mbed TLS ${mbedtls_version}, not 3.6 or newer. Run scripts/setup build.")
+endif()
+set(MBEDTLS_ARCHIVES "")
+foreach(part tls x509 crypto)
+  find_library(MBED_${part}_ARCHIVE libmbed${part}.a
+               HINTS ${MBEDTLS_INCLUDE}/../lib/${CMAKE_LIBRARY_ARCHITECTURE} REQUIRED)
+  list(APPEND MBEDTLS_ARCHIVES ${MBED_${part}_ARCHIVE})
+endforeach()
+add_library(mbedtls INTERFACE)
+target_include_directories(mbedtls SYSTEM INTERFACE ${MBEDTLS_INCLUDE})
+target_link_libraries(mbedtls INTERFACE ${MBEDTLS_ARCHIVES} Threads::Threads)
