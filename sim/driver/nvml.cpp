@@ -68,6 +68,16 @@ Status list_processes(const char* call, Device device, unsigned* count, ProcessI
   });
 }
 
+Status fill_pci(Call call, PciInfo* out) {
+  *out = {};
+  const Status status = call.numbers(out->domain, out->bus, out->device, out->device_id, out->subsystem_id);
+  std::ignore = std::snprintf(out->legacy_bus_id.data(), out->legacy_bus_id.size(), "%04X:%02X:%02X.0",
+                              out->domain & 0xffffU, out->bus & 0xffU, out->device & 0xffU);
+  std::ignore = std::snprintf(out->bus_id.data(), out->bus_id.size(), "%08X:%02X:%02X.0", out->domain,
+                              out->bus, out->device);
+  return status;
+}
+
 // Microseconds since 1970, as NVML stamps a field.
 long long now() {
   timespec time{};
@@ -192,15 +202,16 @@ Status nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned index, Device
   return status;
 }
 
-Status nvmlDeviceGetPciInfo_v3(Device device, PciInfo* out) {
-  *out = {};
-  const Status status =
-      Call(__func__, device).numbers(out->domain, out->bus, out->device, out->device_id, out->subsystem_id);
-  std::ignore = std::snprintf(out->legacy_bus_id.data(), out->legacy_bus_id.size(), "%04X:%02X:%02X.0",
-                              out->domain & 0xffffU, out->bus & 0xffU, out->device & 0xffU);
-  std::ignore = std::snprintf(out->bus_id.data(), out->bus_id.size(), "%08X:%02X:%02X.0", out->domain,
-                              out->bus, out->device);
-  return status;
+Status nvmlDeviceGetPciInfo_v3(Device device, PciInfo* out) { return fill_pci(Call(__func__, device), out); }
+
+Status nvmlDeviceGetNvLinkRemotePciInfo_v2(Device device, unsigned link, PciInfo* out) {
+  return fill_pci(Call(__func__, device, {link}), out);
+}
+
+Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {
+  return Call(__func__, device)
+      .numbers(out->multiprocessors, out->copy_engines, out->decoders, out->encoders, out->jpeg_engines,
+               out->ofa_engines, out->gpu_slices, out->compute_slices, out->mebibytes);
 }
 
 Status nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
@@ -227,7 +238,7 @@ Status nvmlDeviceGetRemappedRows(Device device, unsigned* corrected, unsigned* u
 
 Status nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* out) {
   *out = {};
-  return Call(__func__, device).numbers(out->state, out->status);
+  return Call(__func__, device).numbers(out->state, out->status, out->cluster.back(), out->clique);
 }
 
 Status nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {

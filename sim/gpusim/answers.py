@@ -113,15 +113,18 @@ def _system(node: Node, caller: Caller) -> Table:
     }
 
 
+def _pci_numbers(gpu: Gpu) -> tuple[int, ...]:
+    return tuple(int(part, 16) for part in gpu.address[:-2].split(":"))
+
+
 def _identity(node: Node, gpu: Gpu) -> Table:
     model, vgpu = node.model, gpu.state.vgpu
-    domain, bus, device = (int(part, 16) for part in gpu.address[:-2].split(":"))
     licence = (1, 1, 4, vgpu == "licensed", 1, "NVIDIA Virtual Compute Server") if vgpu else (0, 0, 0, 0, 0)
     table: Table = {
         "HandleByIndex_v2": (),
         "Name": model.name,
         "UUID": gpu.uuid,
-        "PciInfo_v3": (domain, bus, device, model.pci_id << 16 | 0x10DE, 0x145F10DE),
+        "PciInfo_v3": (*_pci_numbers(gpu), model.pci_id << 16 | 0x10DE, 0x145F10DE),
         "Brand": 5 if model.geforce else 2,
         "CudaComputeCapability": model.capability,
         "PersistenceMode": 1,
@@ -174,8 +177,12 @@ def _links(node: Node, gpu: Gpu) -> Table:
     table |= {
         f"NvLinkState {link}": wired and link not in state.nvlinks_down for link in range(model.nvlinks)
     }
+    if wired and not node.has_fabric:  # without switches, the links go to each other GPU in turn
+        peers = [_pci_numbers(other) for other in node.gpus if other is not gpu]
+        table |= {f"NvLinkRemotePciInfo_v2 {link}": peers[link % len(peers)] for link in range(model.nvlinks)}
     if model.capability >= (9, 0):
-        table["GpuFabricInfo"] = (0 if not node.has_fabric else 3 if node.fabric_ready else 2, 0)
+        cluster = model.capability >= (10, 0)  # the last byte of its UUID
+        table["GpuFabricInfo"] = (0 if not node.has_fabric else 3 if node.fabric_ready else 2, 0, cluster, 7)
     return table
 
 
@@ -316,4 +323,6 @@ def _instance(node: Node, gpu: Gpu, slot: int, caller: Caller) -> Table:
         "ComputeInstanceId": 0,
     }
     gigabytes = int(profile.partition(".")[2].removesuffix("gb"))
+    slices = int(profile.partition("g")[0])
+    table["Attributes_v2"] = (14 * slices, slices, slices // 2, 0, 0, 0, slices, slices, gigabytes * 1000)
     return table | _memory(gigabytes * 1000, 0, _used_mib(clients)) | _process_lists(node, clients, caller)

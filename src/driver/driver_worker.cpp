@@ -38,6 +38,7 @@ void serve_gpu(const nvml::Library& library, const DriverRequest& request, unsig
   if (request.health) {
     reader.read_sensors();
     reader.read_health();
+    reader.read_build();
     send(false);
   }
   reader.read_processes();

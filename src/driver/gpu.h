@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,7 +38,8 @@ struct MigInstance {
   std::string uuid, name;
   std::optional<unsigned> gpu_instance, compute_instance;
   std::optional<uint64_t> used_bytes;
-  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes)
+  std::map<std::string, uint64_t> shares;  // of the GPU, by the names of their node labels: "engines.copy"
+  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares)
 };
 
 struct GpuMemoryHealth {
@@ -49,9 +51,11 @@ struct GpuMemoryHealth {
 struct GpuLinks {
   std::optional<unsigned> pcie_width, pcie_max_width, pcie_generation, pcie_max_generation;
   std::vector<unsigned> nvlinks_up, nvlinks_down;
+  Strings nvlink_peers;  // the PCI address at the far end of each link that is up, where NVML tells it
   std::optional<unsigned> fabric_state, fabric_status;
+  std::string clique;  // "<cluster UUID>.<clique id>", in a fabric that spans nodes
   GPUNODE_FIELDS(pcie_width, pcie_max_width, pcie_generation, pcie_max_generation, nvlinks_up, nvlinks_down,
-                 fabric_state, fabric_status)
+                 nvlink_peers, fabric_state, fabric_status, clique)
 };
 
 struct Gpu {

@@ -21,6 +21,23 @@ std::string text_of(const std::array<char, Size>& buffer) {
   return {buffer.begin(), std::ranges::find(buffer, '\0')};
 }
 
+std::string address_of(const nvml::PciInfo& pci) {
+  const std::string bus_id = text_of(pci.bus_id);
+  const std::string_view function = cut(bus_id, ".").second;
+  return fmt::format("{:04x}:{:02x}:{:02x}.{}", pci.domain, pci.bus, pci.device,
+                     function.empty() ? "0" : function);
+}
+
+// A board whose fabric stays inside the node has a cluster UUID of zeros.
+std::string clique_of(const nvml::FabricInfo& fabric) {
+  const bool is_zero = std::ranges::all_of(fabric.cluster, [](unsigned char byte) { return byte == 0; });
+  if (is_zero || fabric.state != nvml::kFabricCompleted || fabric.status != kSuccess) return {};
+  std::string uuid;
+  for (const unsigned char byte : fabric.cluster) uuid += fmt::format("{:02x}", byte);
+  for (const size_t place : {20U, 16U, 12U, 8U}) uuid.insert(place, 1, '-');
+  return fmt::format("{}.{}", uuid, fabric.clique);
+}
+
 std::optional<bool> as_flag(std::optional<unsigned> value) {
   return value ? std::optional(*value != 0) : std::nullopt;
 }
@@ -57,12 +74,8 @@ void GpuReader::read_identity() {
     gpu_.failed_calls.clear();
     return;
   }
-  if (const auto pci = get<nvml::PciInfo>(nvml_->nvmlDeviceGetPciInfo_v3, device_)) {
-    const std::string bus_id = text_of(pci->bus_id);
-    const std::string_view function = cut(bus_id, ".").second;
-    gpu_.address = fmt::format("{:04x}:{:02x}:{:02x}.{}", pci->domain, pci->bus, pci->device,
-                               function.empty() ? "0" : function);
-  }
+  if (const auto pci = get<nvml::PciInfo>(nvml_->nvmlDeviceGetPciInfo_v3, device_))
+    gpu_.address = address_of(*pci);
   gpu_.uuid = get_text(nvml_->nvmlDeviceGetUUID, device_);
   gpu_.name = get_text(nvml_->nvmlDeviceGetName, device_);
   gpu_.minor_number = get<unsigned>(nvml_->nvmlDeviceGetMinorNumber, device_);
@@ -139,6 +152,24 @@ void GpuReader::read_health() {
   read_links();
 }
 
+void GpuReader::read_build() {
+  for (const unsigned link : gpu_.links.nvlinks_up) {
+    nvml::PciInfo peer{};
+    if (call(nvml_->nvmlDeviceGetNvLinkRemotePciInfo_v2, device_, link, &peer) != kSuccess) break;
+    gpu_.links.nvlink_peers.push_back(address_of(peer));
+  }
+  std::vector<MigInstance>* instances = gpu_.mig_instances.if_known();
+  for (size_t at = 0; instances != nullptr && at < instances->size(); ++at) {
+    const auto has = get<nvml::Attributes>(nvml_->nvmlDeviceGetAttributes_v2, mig_devices_.at(at));
+    if (!has) continue;
+    (*instances)[at].shares = {{"memory", has->mebibytes},          {"multiprocessors", has->multiprocessors},
+                               {"slices.gi", has->gpu_slices},      {"slices.ci", has->compute_slices},
+                               {"engines.copy", has->copy_engines}, {"engines.decoder", has->decoders},
+                               {"engines.encoder", has->encoders},  {"engines.jpeg", has->jpeg_engines},
+                               {"engines.ofa", has->ofa_engines}};
+  }
+}
+
 std::optional<uint64_t> GpuReader::read_clock_reasons() {
   gpu_.clock_reasons = get<Wide>(nvml_->nvmlDeviceGetCurrentClocksEventReasons, device_);
   if (!gpu_.clock_reasons)
@@ -178,6 +209,7 @@ void GpuReader::read_links() {
   if (const auto fabric = get<nvml::FabricInfo>(nvml_->nvmlDeviceGetGpuFabricInfo, device_)) {
     links.fabric_state = fabric->state;
     links.fabric_status = fabric->status;
+    links.clique = clique_of(*fabric);
   }
 }
 

@@ -21,6 +21,8 @@ class GpuReader {
   void read_processes();
   void read_process_utilization();
   void read_health();
+  // What the GPU is made of and wired to. After read_use() and read_health().
+  void read_build();
   std::optional<uint64_t> read_clock_reasons();
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] const nvml::Library& library() const { return *nvml_; }

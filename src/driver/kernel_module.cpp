@@ -157,7 +157,8 @@ ProcGpu read_proc_gpu(const Host& host, const std::string& address) {
               .model = field("Model"),
               .uuid = field("GPU UUID"),
               .uses_gsp = is_driver_version(field("GPU Firmware")),
-              .excluded = field("GPU Excluded") == "Yes"};
+              .excluded = field("GPU Excluded") == "Yes",
+              .vbios = field("Video BIOS")};
   if (contains(gpu.uuid, "?")) gpu.uuid.clear();
   if (const auto number = to_unsigned(field("Device Minor")))
     gpu.minor_number = static_cast<unsigned>(*number);

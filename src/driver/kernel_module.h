@@ -42,7 +42,8 @@ struct ProcGpu {
   std::string address, model, uuid;
   std::optional<unsigned> minor_number;
   bool uses_gsp = false, excluded = false;
-  GPUNODE_FIELDS(address, model, uuid, minor_number, uses_gsp, excluded)
+  std::string vbios;
+  GPUNODE_FIELDS(address, model, uuid, minor_number, uses_gsp, excluded, vbios)
 };
 
 // /proc/driver/nvidia.

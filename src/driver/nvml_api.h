@@ -157,6 +157,13 @@ struct Bar1Memory {
   Wide total, free, used;
 };
 
+// nvmlDeviceAttributes_t
+struct Attributes {
+  unsigned multiprocessors, copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
+  unsigned gpu_slices, compute_slices;
+  Wide mebibytes;
+};
+
 // nvmlEventData_t
 struct Event {
   Device device;
@@ -219,6 +226,8 @@ struct GpmQuery {
   X(nvmlDeviceGetRemappedRows, Device, unsigned*, unsigned*, unsigned*, unsigned*) \
   X(nvmlDeviceGetRetiredPagesPendingStatus, Device, unsigned*)                     \
   X(nvmlDeviceGetNvLinkState, Device, unsigned, unsigned*)                         \
+  X(nvmlDeviceGetNvLinkRemotePciInfo_v2, Device, unsigned, PciInfo*)               \
+  X(nvmlDeviceGetAttributes_v2, Device, Attributes*)                               \
   X(nvmlDeviceGetGpuFabricInfo, Device, FabricInfo*)                               \
   X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                            \
   X(nvmlDeviceGetComputeMode, Device, unsigned*)                                   \

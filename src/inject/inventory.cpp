@@ -37,7 +37,10 @@ Result<void> check_libraries(const DriverFiles& files, const std::string& module
 }
 
 Result<DriverState> ask_driver(const NodeAccess& node, const DriverFiles& files) {
-  DriverState state = list_gpus({.root = node.root, .nvml = files.nvml, .cuda = files.cuda}, node.deadline);
+  DriverState state =
+      node.known_driver != nullptr
+          ? *node.known_driver
+          : list_gpus({.root = node.root, .nvml = files.nvml, .cuda = files.cuda}, node.deadline);
   if (!state.not_asked.empty()) return fail("NVML could not be asked: " + state.not_asked);
   if (state.fault) {
     return fail("the driver failed: " + describe_fault(*state.fault),

@@ -11,12 +11,15 @@
 // `root` is the node's root folder; every other path is the node's own.
 namespace gpunode {
 
+struct DriverState;
+
 inline constexpr const char* kDefaultSpecPath = "/var/run/cdi/nvidia.yaml";
 
 struct NodeAccess {
   std::string root = "/";
   std::optional<std::string> driver_root;  // Found by itself when not given.
   std::chrono::steady_clock::time_point deadline;
+  const DriverState* known_driver = nullptr;  // What NVML has just said, so that it is not asked again.
 };
 
 struct SpecText {

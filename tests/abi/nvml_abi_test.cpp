@@ -86,6 +86,14 @@ TEST(NvmlAbi, MembersMeanWhatNvidiasDo) {
   GPUNODE_SAME(Bar1Memory, total, nvmlBAR1Memory_t, bar1Total);
   GPUNODE_SAME(Bar1Memory, free, nvmlBAR1Memory_t, bar1Free);
   GPUNODE_SAME(Bar1Memory, used, nvmlBAR1Memory_t, bar1Used);
+  GPUNODE_SAME(Attributes, multiprocessors, nvmlDeviceAttributes_t, multiprocessorCount);
+  GPUNODE_SAME(Attributes, copy_engines, nvmlDeviceAttributes_t, sharedCopyEngineCount);
+  GPUNODE_SAME(Attributes, decoders, nvmlDeviceAttributes_t, sharedDecoderCount);
+  GPUNODE_SAME(Attributes, encoders, nvmlDeviceAttributes_t, sharedEncoderCount);
+  GPUNODE_SAME(Attributes, jpeg_engines, nvmlDeviceAttributes_t, sharedJpegCount);
+  GPUNODE_SAME(Attributes, ofa_engines, nvmlDeviceAttributes_t, sharedOfaCount);
+  GPUNODE_SAME(Attributes, gpu_slices, nvmlDeviceAttributes_t, gpuInstanceSliceCount);
+  GPUNODE_SAME(Attributes, compute_slices, nvmlDeviceAttributes_t, computeInstanceSliceCount);
   GPUNODE_SAME(Event, type, nvmlEventData_t, eventType);
   GPUNODE_SAME(Event, data, nvmlEventData_t, eventData);
   GPUNODE_SAME(Event, gpu_instance, nvmlEventData_t, gpuInstanceId);
