@@ -30,13 +30,13 @@ namespace {
 // The library recurses once for each part of a dotted key, without a limit of its own.
 constexpr ptrdiff_t kMaxDotsInLine = 1000;
 
-Result<Tree> convert(const toml::node& node, size_t depth) {
+Result<Tree> toml_to_tree(const toml::node& node, size_t depth) {
   if (depth >= kMaxTreeDepth)
     return fail(fmt::format("line {}, column 1: nested too deeply", node.source().begin.line));
   if (const toml::table* table = node.as_table()) {
     Tree out = Tree::object();
     for (const auto& [key, child] : *table) {
-      Result<Tree> value = convert(child, depth + 1);
+      Result<Tree> value = toml_to_tree(child, depth + 1);
       if (!value) return value;
       out.append(std::string(key.str()), std::move(*value));
     }
@@ -45,7 +45,7 @@ Result<Tree> convert(const toml::node& node, size_t depth) {
   if (const toml::array* array = node.as_array()) {
     Tree out = Tree::List();
     for (const toml::node& child : *array) {
-      Result<Tree> value = convert(child, depth + 1);
+      Result<Tree> value = toml_to_tree(child, depth + 1);
       if (!value) return value;
       out.push(std::move(*value));
     }
@@ -59,7 +59,7 @@ Result<Tree> convert(const toml::node& node, size_t depth) {
 }
 
 // The library's description, up to where it starts to quote the document.
-std::string cause_of(std::string_view description) {
+std::string without_quotation(std::string_view description) {
   if (contains(description, "cannot redefine")) return "a key or table is defined twice";
   description = cut(description, ", saw ").first;
   if (contains(description, ": '")) return std::string(cut(description, ": '").first);
@@ -79,10 +79,10 @@ Result<Tree> parse_toml(std::string_view bytes) {
     }
   }
   const toml::parse_result parsed = toml::parse(text);
-  if (parsed) return convert(parsed.table(), 0);
+  if (parsed) return toml_to_tree(parsed.table(), 0);
   const toml::source_position& at = parsed.error().source().begin;
-  return fail(
-      fmt::format("line {}, column {}: {}", at.line, at.column, cause_of(parsed.error().description())));
+  return fail(fmt::format("line {}, column {}: {}", at.line, at.column,
+                          without_quotation(parsed.error().description())));
 }
 
 }  // namespace gpunode

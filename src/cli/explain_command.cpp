@@ -13,7 +13,7 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct ExplainOptions {
   Strings words;
   bool json = false;
 };
@@ -97,7 +97,7 @@ std::string render_code(const Terminal& terminal, const CodeNote& code) {
          row(terminal, "do", code.action);
 }
 
-Tone tone_of(Severity severity) {
+Tone explanation_tone(Severity severity) {
   if (severity == Severity::error) return Tone::red;
   return severity == Severity::warning ? Tone::yellow : Tone::cyan;
 }
@@ -108,8 +108,8 @@ std::string render_cause(const Terminal& terminal, const Cause& cause, const Cau
   const bool in_full = previous == nullptr || cause.decisive;
   const bool is_new_clue =
       cause.matched != entry.id && (previous == nullptr || previous->matched != cause.matched);
-  std::string out =
-      terminal.paint(tone_of(entry.severity), fmt::format("{}[{}]", name_of(entry.severity), entry.id));
+  std::string out = terminal.paint(explanation_tone(entry.severity),
+                                   fmt::format("{}[{}]", name_of(entry.severity), entry.id));
   out += ": " + terminal.paint(Tone::bold, entry.title) + "\n";
   if (is_new_clue) out += row(terminal, "seen", cause.matched);
   if (in_full) out += row(terminal, "why", entry.cause);
@@ -144,7 +144,8 @@ std::string render(const Terminal& terminal, const Explanation& explanation) {
   return join(blocks, "\n");
 }
 
-std::string render_nothing(const Terminal& terminal, const Options& options, const std::string& suggestion) {
+std::string render_nothing(const Terminal& terminal, const ExplainOptions& options,
+                           const std::string& suggestion) {
   const std::string& first = options.words.front();
   std::string advice = fmt::format("Run `{}` on the node, or pass more of the log.", kConfirmCommand);
   if (!suggestion.empty()) {
@@ -157,7 +158,7 @@ std::string render_nothing(const Terminal& terminal, const Options& options, con
   return terminal.wrap("No known GPU error, code or finding id is in this text. " + advice, 0) + "\n";
 }
 
-int run_explain(const Options& options) {
+int run_explain(const ExplainOptions& options) {
   if (options.words.empty()) {
     return print_error(
         "explain needs a finding id, a code such as `xid 79`, an error message, or - for standard input",
@@ -183,7 +184,7 @@ int run_explain(const Options& options) {
 }  // namespace
 
 void declare_explain(Arguments program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExplainOptions>();
   Arguments command =
       program.command("explain", "Give the likely causes of an error message, an Xid, an error code or a log",
                       [options] { return run_explain(*options); });

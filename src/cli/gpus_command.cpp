@@ -11,7 +11,7 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct GpusOptions {
   NodeOptions node;
   bool json = false;
 };
@@ -79,7 +79,7 @@ Tree row_to_json(const Row& row) {
        {"problem", Tree::text_or_null(row.problem)}});
 }
 
-Tree to_document(const Snapshot& snapshot, const std::vector<Row>& rows, const Gaps& gaps) {
+Tree gpus_document(const Snapshot& snapshot, const std::vector<Row>& rows, const Gaps& gaps) {
   Tree gpus = Tree::List();
   for (const Row& row : rows) gpus.push(row_to_json(row));
   const DriverFiles& files = *snapshot.driver_files;
@@ -123,7 +123,7 @@ std::string render_rows(const std::vector<Row>& rows) {
   return "\n" + format_table(table) + (problems.empty() ? "" : "\n" + problems);
 }
 
-int exit_code_of(const Snapshot& snapshot, const std::vector<Row>& rows) {
+int gpus_exit_code(const Snapshot& snapshot, const std::vector<Row>& rows) {
   const bool none_at_all =
       snapshot.pci.known() && rows.empty() && !snapshot.system->wsl && !snapshot.system->tegra;
   const bool some_fails =
@@ -132,13 +132,13 @@ int exit_code_of(const Snapshot& snapshot, const std::vector<Row>& rows) {
   return snapshot.driver.gpus.empty() ? kExitUnknown : kExitFine;
 }
 
-int run_gpus(const Options& options) {
+int run_gpus(const GpusOptions& options) {
   const Result<Snapshot> snapshot = observe(options.node, Scope::gpus);
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const std::vector<Row> rows = find_rows(*snapshot);
   const Gaps gaps = driver_gaps(*snapshot);
-  const int code = exit_code_of(*snapshot, rows);
-  if (options.json) return print_json(to_document(*snapshot, rows, gaps), code);
+  const int code = gpus_exit_code(*snapshot, rows);
+  if (options.json) return print_json(gpus_document(*snapshot, rows, gaps), code);
   const Terminal terminal = Terminal::detect();
   return print(render_headline(terminal, *snapshot) + (rows.empty() ? "" : render_rows(rows)) +
                    render_gaps(terminal, gaps) +
@@ -149,7 +149,7 @@ int run_gpus(const Options& options) {
 }  // namespace
 
 void declare_gpus(Arguments program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<GpusOptions>();
   const Arguments command =
       program.command("gpus", "List the GPUs", [options] { return run_gpus(*options); });
   declare_node(command, options->node);

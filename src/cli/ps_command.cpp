@@ -14,7 +14,7 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct PsOptions {
   NodeOptions node;
   bool holders = false, watch = false, json = false;
   double interval_seconds = 1;
@@ -24,12 +24,12 @@ struct Options {
   }
 };
 
-void pause_for(const Options& options) {
+void pause_for(const PsOptions& options) {
   std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
 }
 
 // Into a pipe or a file, frames follow each other: as text, or as one line of JSON each.
-int stream_frames(const Options& options) {
+int stream_frames(const PsOptions& options) {
   for (;; pause_for(options)) {
     const Result<Snapshot> snapshot = options.look();
     if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
@@ -48,7 +48,7 @@ struct Feed {
   std::mutex guard;
   std::optional<Result<Snapshot>> latest;
 
-  [[noreturn]] void run(const Options& options) {
+  [[noreturn]] void run(const PsOptions& options) {
     for (;; pause_for(options)) {
       Result<Snapshot> snapshot = options.look();
       const std::scoped_lock lock(guard);
@@ -59,7 +59,7 @@ struct Feed {
 };
 
 // The reason that it could not go on, or "".
-std::string show_frames(const Options& options, Feed& feed) {
+std::string show_frames(const PsOptions& options, Feed& feed) {
   Screen screen;
   std::thread([&] { feed.run(options); }).detach();
   Screen::draw("Asking the driver… q ends this.");
@@ -75,14 +75,14 @@ std::string show_frames(const Options& options, Feed& feed) {
   return {};
 }
 
-[[noreturn]] void watch_on_screen(const Options& options) {
+[[noreturn]] void watch_on_screen(const PsOptions& options) {
   Feed feed;
   const std::string problem = show_frames(options, feed);
   // The feed may be waiting for the driver. Leaving at once ends its workers too.
   ::_exit(problem.empty() ? kExitFine : print_error(problem, kExitUsage));
 }
 
-int run_ps(const Options& options) {
+int run_ps(const PsOptions& options) {
   if (options.watch && (options.json || ::isatty(STDOUT_FILENO) == 0)) return stream_frames(options);
   if (options.watch) watch_on_screen(options);
   const Result<Snapshot> snapshot = options.look();
@@ -95,7 +95,7 @@ int run_ps(const Options& options) {
 }  // namespace
 
 void declare_ps(Arguments program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<PsOptions>();
   Arguments command = program.command("ps", "List who uses each GPU: pod, container, Slurm job or unit",
                                       [options] { return run_ps(*options); });
   command.flag("--holders", options->holders,

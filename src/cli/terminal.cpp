@@ -16,7 +16,7 @@
 namespace gpunode {
 namespace {
 
-std::string_view variable(const char* name) {
+std::string_view terminal_setting(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the command has one thread
   return value != nullptr ? value : "";
 }
@@ -32,7 +32,7 @@ size_t columns_of(unsigned char byte) {
 Terminal Terminal::detect() {
   Terminal terminal;
   if (::isatty(STDOUT_FILENO) == 0) return terminal;
-  terminal.colour = variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+  terminal.colour = terminal_setting("NO_COLOR").empty() && terminal_setting("TERM") != "dumb";
   winsize size{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     terminal.width = std::clamp<size_t>(size.ws_col, 40, 120);

@@ -22,10 +22,10 @@ constexpr uint16_t kMachine = EM_X86_64;
 
 constexpr size_t kMaxSegments = 256;
 constexpr size_t kMaxDynamicEntries = 1024;
-constexpr size_t kMaxTextSize = 4096;
+constexpr size_t kMaxNameSize = 4096;
 
 template <class Record>
-std::optional<std::vector<Record>> read_records(const ByteSource& source, uint64_t offset, size_t count) {
+std::optional<std::vector<Record>> read_structs(const ByteSource& source, uint64_t offset, size_t count) {
   const std::string bytes = source(offset, count * sizeof(Record));
   if (count == 0 || bytes.size() != count * sizeof(Record)) return std::nullopt;
   std::vector<Record> records(count);
@@ -34,7 +34,7 @@ std::optional<std::vector<Record>> read_records(const ByteSource& source, uint64
 }
 
 std::string read_string(const ByteSource& source, uint64_t offset) {
-  std::string text = source(offset, kMaxTextSize);
+  std::string text = source(offset, kMaxNameSize);
   text.resize(std::min(text.size(), text.find('\0')));
   return text;
 }
@@ -58,7 +58,7 @@ struct DynamicEntry {
 Result<void> read_dynamic(const ByteSource& source, const std::vector<Elf64_Phdr>& segments,
                           const Elf64_Phdr& dynamic, Elf& elf) {
   const size_t count = std::min<size_t>(dynamic.p_filesz / sizeof(DynamicEntry), kMaxDynamicEntries);
-  auto entries = read_records<DynamicEntry>(source, dynamic.p_offset, count);
+  auto entries = read_structs<DynamicEntry>(source, dynamic.p_offset, count);
   if (!entries) return fail("its dynamic section is cut short");
   entries->erase(std::ranges::find(*entries, DT_NULL, &DynamicEntry::tag), entries->end());
   const auto table = std::ranges::find(*entries, DT_STRTAB, &DynamicEntry::tag);
@@ -77,13 +77,13 @@ Result<void> read_dynamic(const ByteSource& source, const std::vector<Elf64_Phdr
 
 Result<Elf> parse_elf(const ByteSource& source) {
   if (source(0, SELFMAG) != ELFMAG) return fail("not an ELF file");
-  const auto headers = read_records<Elf64_Ehdr>(source, 0, 1);
+  const auto headers = read_structs<Elf64_Ehdr>(source, 0, 1);
   if (!headers) return fail("its ELF header is cut short");
   const Elf64_Ehdr& header = headers->front();
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine) return Elf();
   if (header.e_phentsize != sizeof(Elf64_Phdr) || header.e_phnum > kMaxSegments)
     return fail("its ELF header is malformed");
-  const auto segments = read_records<Elf64_Phdr>(source, header.e_phoff, header.e_phnum);
+  const auto segments = read_structs<Elf64_Phdr>(source, header.e_phoff, header.e_phnum);
   if (!segments) return fail("its program headers are cut short");
 
   Elf elf{.native = true};
@@ -115,10 +115,10 @@ std::string read_elf_section(const Host& host, std::string_view path, std::strin
   const Result<UniqueFd> file = host.open_regular(path);
   if (!file) return {};
   const ByteSource source = [&](uint64_t offset, size_t size) { return read_at(*file, offset, size); };
-  const auto headers = read_records<Elf64_Ehdr>(source, 0, 1);
+  const auto headers = read_structs<Elf64_Ehdr>(source, 0, 1);
   if (!headers || headers->front().e_shnum > kMaxSegments) return {};
   const Elf64_Ehdr& header = headers->front();
-  const auto sections = read_records<Elf64_Shdr>(source, header.e_shoff, header.e_shnum);
+  const auto sections = read_structs<Elf64_Shdr>(source, header.e_shoff, header.e_shnum);
   if (!sections || header.e_shstrndx >= sections->size()) return {};
   const uint64_t names = (*sections)[header.e_shstrndx].sh_offset;
   for (const Elf64_Shdr& section : *sections) {

@@ -7,7 +7,7 @@
 namespace gpunode {
 namespace {
 
-KernelLog parse(std::string_view log) {
+KernelLog parse_log(std::string_view log) {
   KernelLogParser parser;
   for (const std::string_view record : lines(log)) parser.add_record(record);
   return parser.events();
@@ -15,7 +15,7 @@ KernelLog parse(std::string_view log) {
 
 std::string summary_of(std::string_view log) {
   Strings events;
-  for (const KernelEvent& one : parse(log)) {
+  for (const KernelEvent& one : parse_log(log)) {
     events.push_back(fmt::format("{}{}{}{}", one.kind, one.code != 0 ? fmt::format(" {}", one.code) : "",
                                  one.fatal ? " fatal" : "", one.gpu.empty() ? "" : " " + one.gpu));
   }
@@ -85,7 +85,7 @@ TEST(KernelMessages, ReadTheSameFromKmsgDmesgAndSyslog) {
 }
 
 TEST(KernelMessages, ARepeatIsCountedAndTakesTheLatestPlace) {
-  const KernelLog log = parse(
+  const KernelLog log = parse_log(
       "4,1,5000000,-;NVRM: Xid (PCI:0000:3b:00): 48, first\n[ 6.0] NVRM: loading NVIDIA UNIX\n"
       "4,3,7000000,-;NVRM: Xid (PCI:0000:3b:00): 48, second");
   ASSERT_EQ(log.size(), 2U);

@@ -1,0 +1,95 @@
+#!/usr/bin/python3
+"""Checks the two rules that hold between the C++ files, without compiling them.
+
+A folder of src/ includes only from the folders that it USES in src/CMakeLists.txt, and from those that
+they use. And no two files of a folder have the same private name, since a folder is compiled as one file.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+FOLDER = re.compile(r"^add_folder\((\w+)([^)]*)\)", re.MULTILINE)
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+# clang-format starts a declaration in the first column. What it declares comes before these signs.
+TYPE = re.compile(r"(?:struct|class|union|enum(?: class)?|concept) (\w+)|using (\w+) =")
+OBJECT_OR_FUNCTION = re.compile(r"[\w\[][^=({]*?[\w>&*\]] (?!operator)(\w+)(?:\(| =|\{|\[|;)")
+TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
+RAW_STRING = re.compile(r'R"(\w*)\(.*?\)\1"', re.DOTALL)
+
+
+def usable_folders(cmake_lists: str) -> dict[str, set[str]]:
+    """CMake's order of definition is trusted, so that a folder cannot use a later one and close a cycle."""
+    usable: dict[str, set[str]] = {}
+    for folder, arguments in FOLDER.findall(cmake_lists):
+        used = [usable.get(name, set()) for name in re.findall(r"gpunode_(\w+)", arguments)]
+        usable[folder] = {folder}.union(*used)
+    return usable
+
+
+def forbidden_includes(src: Path) -> Iterator[str]:
+    usable = usable_folders((src / "CMakeLists.txt").read_text())
+    for file in sorted([*src.glob("*/**/*.cpp"), *src.glob("*/**/*.h")]):
+        folder = file.relative_to(src).parts[0]
+        if folder not in usable:
+            yield f"{file}: {folder} has no add_folder in src/CMakeLists.txt"
+            continue
+        for number, line in enumerate(file.read_text().splitlines(), 1):
+            if not (include := INCLUDE.match(line)):
+                continue
+            header = next((it for it in (file.parent / include[1], src / include[1]) if it.is_file()), None)
+            if not header:
+                continue
+            header, top = header.resolve(), src.resolve()
+            if not header.is_relative_to(top) or header.relative_to(top).parts[0] not in usable[folder]:
+                yield f"{file}:{number}: {folder} may not include {include[1]}: see USES in src/CMakeLists.txt"
+
+
+def declared_name(line: str) -> str | None:
+    if found := TYPE.match(line):
+        return found[1] or found[2]
+    while (shorter := TEMPLATE_ARGUMENTS.sub("", line)) != line:
+        line = shorter
+    found = None if line.startswith(("using ", "namespace ")) else OBJECT_OR_FUNCTION.match(line)
+    return found[1] if found else None
+
+
+def private_names(file: Path) -> dict[str, int]:
+    """What the file declares in anonymous namespaces, with the line."""
+    text = RAW_STRING.sub(lambda string: "\n" * string[0].count("\n"), file.read_text())
+    names: dict[str, int] = {}
+    inside = False
+    for number, line in enumerate(text.splitlines(), 1):
+        if line in ("namespace {", "}  // namespace"):
+            inside = line == "namespace {"
+        elif inside and (name := declared_name(line)):
+            names.setdefault(name, number)
+    return names
+
+
+def clashes(folder: Path) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for file in sorted(folder.rglob("*.cpp")):
+        for name, number in private_names(file).items():
+            place = f"{file}:{number}"
+            if first.setdefault(name, place) != place:
+                yield f"{place}: rename {name}, which {first[name]} has too: a folder is compiled as one file"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", nargs="?", type=Path, default=Path(), help="default: this folder")
+    project = parser.parse_args().project
+    problems = list(forbidden_includes(project / "src"))
+    for pattern in ("src/*/", "tests/unit/*/", "tests/fuzz/"):
+        for folder in sorted(project.glob(pattern)):
+            problems += clashes(folder)
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
