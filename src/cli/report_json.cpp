@@ -1,4 +1,5 @@
 #include "cli/report_output.h"
+#include "fleet/inventory.h"
 
 namespace gpunode {
 namespace {
@@ -45,6 +46,12 @@ Tree report_to_json(const Report& report) {
                        {"layers", layers},
                        {"findings", findings_to_json(report.findings)},
                        {"unchecked", gaps_to_json(report.unchecked)}});
+}
+
+Tree report_to_json(const Report& report, const Snapshot& snapshot) {
+  Tree document = report_to_json(report);
+  document.append("inventory", inventory_to_json(inventory_of(snapshot)));
+  return document;
 }
 
 }  // namespace gpunode

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "cli/fleet_command.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMostFleetRows = 8;
+constexpr size_t kMostOddRows = 24;
+
+Tone tone_of_health(NodeHealth health) {
+  constexpr std::array kTones = {Tone::yellow, Tone::dim, Tone::green, Tone::yellow, Tone::yellow, Tone::red};
+  return kTones.at(static_cast<size_t>(health));
+}
+
+std::string rows_left_out(size_t rows, size_t most) {
+  return rows > most ? fmt::format("  … and {} more; --output json lists them\n", rows - most) : "";
+}
+
+// Each text under its hosts. A host list is never wrapped or cut, so that it can be pasted.
+std::string render_groups(const Terminal& terminal, const Fleet& fleet, const NodeGroups& groups) {
+  std::string out;
+  for (size_t at = 0; at < std::min(groups.size(), kMostFleetRows); ++at) {
+    out +=
+        fmt::format("  {}\n      {}\n", terminal.paint(Tone::bold, printable(fleet.hosts(groups[at].nodes))),
+                    terminal.wrap(groups[at].text, 6));
+  }
+  return out + rows_left_out(groups.size(), kMostFleetRows);
+}
+
+std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, const FleetFault& fault) {
+  const std::string label = printable(fmt::format("{}[{}]", name_of(fault.severity), fault.id));
+  std::string out = fmt::format(
+      "\n{} on {}: {}\n", terminal.paint(fault.severity == Severity::error ? Tone::red : Tone::yellow, label),
+      count_of(fault.nodes.size(), "node"), printable(fault.title));
+  if (fault.summaries.size() <= kMostFleetRows) return out + render_groups(terminal, fleet, fault.summaries);
+  const std::string example =
+      fmt::format("on {}, for one: {}", fleet.nodes[fault.summaries.front().nodes.front()].node,
+                  fault.summaries.front().text);
+  return out + render_groups(terminal, fleet, {{example, fault.nodes}});
+}
+
+std::string render_open_nodes(const Terminal& terminal, const Fleet& fleet, NodeHealth health,
+                              std::string_view heading) {
+  const NodeSet all = fleet.nodes_that_are(health);
+  if (all.empty()) return {};
+  NodeGroups reasons = fleet.reasons_of(health);
+  if (reasons.size() > kMostFleetRows) reasons = {{"for one: " + reasons.front().text, all}};
+  return fmt::format("\n{} {}:\n{}", count_of(all.size(), "node"),
+                     terminal.paint(tone_of_health(health), heading),
+                     render_groups(terminal, fleet, reasons));
+}
+
+std::string label_of_trait(std::string_view name) {
+  if (name == "gpu_count") return "GPU count";
+  return name == "vbios" ? "VBIOS" : printable(name);
+}
+
+std::string render_like_hardware(const Terminal& terminal, const Fleet& fleet, const LikeHardware& like) {
+  std::vector<Strings> rows;
+  for (const FleetTrait& trait : like.traits) {
+    Strings values;
+    for (const NodeGroup& group : trait.values) {
+      const bool on_all = group.nodes.size() == like.nodes.size();
+      values.push_back(printable(group.text) + (on_all ? "" : fmt::format(" on {}", group.nodes.size())));
+    }
+    if (!values.empty()) rows.push_back({"  " + label_of_trait(trait.name), join_some(values)});
+  }
+  std::string out = fmt::format("\n{} with {}\n{}", count_of(like.nodes.size(), "node"),
+                                terminal.paint(Tone::bold, printable(like.gpu_model)), format_table(rows));
+  rows.clear();
+  size_t count = 0;
+  for (const OddNodes& odd : fleet.odd) {
+    if (odd.gpu_model != like.gpu_model || ++count > kMostOddRows) continue;
+    rows.push_back(
+        {"  " + terminal.paint(Tone::cyan, "odd"),
+         fmt::format("{} {}, not {}", label_of_trait(odd.what), printable(odd.value), printable(odd.usual)),
+         terminal.paint(Tone::bold, printable(fleet.hosts(odd.nodes)))});
+  }
+  return out + format_table(rows) + rows_left_out(count, kMostOddRows);
+}
+
+std::string render_skipped_input(const Terminal& terminal, const std::vector<SkippedInput>& skipped) {
+  if (skipped.empty()) return {};
+  std::string out = "\n" + terminal.paint(Tone::yellow, "skipped input:") + "\n";
+  for (size_t at = 0; at < std::min(skipped.size(), kMostOddRows); ++at)
+    out += "  " + printable(skipped[at].source + ": " + skipped[at].reason) + "\n";
+  return out + rows_left_out(skipped.size(), kMostOddRows);
+}
+
+}  // namespace
+
+std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
+  std::string out = terminal.paint(Tone::bold, count_of(fleet.nodes.size(), "node"));
+  for (const NodeHealth health : kGravestFirst) {
+    if (const size_t count = fleet.nodes_that_are(health).size(); count > 0)
+      out += " · " + terminal.paint(tone_of_health(health), fmt::format("{} {}", count, name_of(health)));
+  }
+  out += "\n";
+  for (const FleetFault& fault : fleet.faults) out += render_fleet_fault(terminal, fleet, fault);
+  out += render_open_nodes(terminal, fleet, NodeHealth::unanswered, "did not answer");
+  out += render_open_nodes(terminal, fleet, NodeHealth::unknown, "could not tell");
+  out += render_open_nodes(terminal, fleet, NodeHealth::skipped, "skipped the tests");
+  for (const LikeHardware& like : fleet.hardware) out += render_like_hardware(terminal, fleet, like);
+  out += render_skipped_input(terminal, fleet.skipped);
+  const auto known = std::ranges::find_if(
+      fleet.faults, [](const FleetFault& fault) { return find_entry(fault.id) != nullptr; });
+  if (known != fleet.faults.end())
+    out += fmt::format(
+        "\nFor a node's fix, run gpunode doctor there. For the background: gpunode explain {}\n", known->id);
+  return out;
+}
+
+}  // namespace gpunode

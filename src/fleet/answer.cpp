@@ -1,0 +1,192 @@
+#include "fleet/answer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "diagnose/report.h"
+#include "snapshot/snapshot_file.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kLongestSummary = 400;
+constexpr size_t kMostSubjects = 16;
+constexpr size_t kMostOfANode = 256;  // faults, or speeds
+
+void add_fault(NodeFault fault, NodeAnswer& answer) {
+  const bool is_error = fault.severity == Severity::error;
+  answer.health = std::max(answer.health, is_error ? NodeHealth::broken : NodeHealth::degraded);
+  fault.summary = shorten(fault.summary, kLongestSummary);
+  fault.subjects.resize(std::min(fault.subjects.size(), kMostSubjects));
+  if (answer.faults.size() < kMostOfANode && std::ranges::count(answer.faults, fault) == 0)
+    answer.faults.push_back(std::move(fault));
+}
+
+void add_speed(NodeSpeed speed, NodeAnswer& answer) {
+  const auto same = std::ranges::find_if(answer.speeds, [&](const NodeSpeed& one) {
+    return one.figure == speed.figure && one.conditions == speed.conditions;
+  });
+  if (same != answer.speeds.end()) {
+    same->value = std::min(same->value, speed.value);
+  } else if (answer.speeds.size() < kMostOfANode) {
+    answer.speeds.push_back(std::move(speed));
+  }
+}
+
+std::optional<NodeHealth> health_of_verdict(std::string_view verdict) {
+  for (const NodeHealth health :
+       {NodeHealth::healthy, NodeHealth::degraded, NodeHealth::unknown, NodeHealth::broken}) {
+    if (name_of(health) == verdict) return health;
+  }
+  return std::nullopt;
+}
+
+// Of all that was not checked, these areas are what leaves a verdict open.
+std::string why_unknown(const Gaps& gaps) {
+  const auto decisive = std::ranges::find_if(gaps, [](const Gap& gap) {
+    return has({"driver", "gpu", "fabric", "target", "container"}, gap.area);
+  });
+  if (gaps.empty()) return "too little could be examined";
+  return shorten((decisive == gaps.end() ? gaps.front() : *decisive).reason, kLongestSummary);
+}
+
+Result<NodeAnswer> from_report(const Tree& report) {
+  const std::optional<NodeHealth> health = health_of_verdict(report["verdict"].text());
+  if (!health) return fail("at /verdict: expected healthy, degraded, unknown or broken");
+  if (!report["findings"].is_list()) return fail("at /findings: expected a list");
+  NodeAnswer answer{.node = report["node"].text(),
+                    .health = *health,
+                    .inventory = inventory_from_json(report["inventory"])};
+  for (const Tree& finding : report["findings"].items()) {
+    const std::string& severity = finding["severity"].text();
+    if (finding["id"].text().empty() || !has({"error", "warning", "info"}, severity))
+      return fail("at /findings: expected an id and a severity in each");
+    if (severity == "info") continue;
+    add_fault({.id = finding["id"].text(),
+               .severity = severity == "error" ? Severity::error : Severity::warning,
+               .summary = finding["summary"].text(),
+               .subjects = finding["subjects"].texts()},
+              answer);
+  }
+  if (answer.health != NodeHealth::unknown) return answer;
+  Gaps gaps;
+  for (const Tree& gap : report["unchecked"].items())
+    gaps.push_back({.area = gap["area"].text(), .reason = gap["reason"].text()});
+  answer.reason = why_unknown(gaps);
+  return answer;
+}
+
+Result<NodeAnswer> from_snapshot(const Tree& sections) {
+  if (sections.find("system") == nullptr) return fail("at /system: the section is missing");
+  Snapshot snapshot;
+  if (const Result<void> merged = merge_sections(sections, snapshot); !merged) return fail(merged.error());
+  const Report report = diagnose(snapshot);
+  NodeAnswer answer{.node = report.node,
+                    .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
+                    .reason = report.verdict == Verdict::unknown ? why_unknown(report.unchecked) : "",
+                    .inventory = inventory_of(snapshot)};
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::info)
+      add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
+  }
+  return answer;
+}
+
+Strings field_of_each(const Tree& list, std::string_view key) {
+  Strings values;
+  for (const Tree& item : list.items()) values.push_back(item[key].text());
+  return values;
+}
+
+void take_check_result(const Tree& result, const std::string& conditions, NodeAnswer& answer) {
+  const std::string& status = result["status"].text();
+  if (status == "failed") {
+    add_fault({.id = "check-" + result["test"].text(),
+               .summary = result["reason"].text(),
+               .subjects = field_of_each(result["gpus"], "address")},
+              answer);
+  } else if (status != "passed") {
+    return;
+  }
+  for (const Tree& figure : result["figures"].items()) {
+    const std::optional<double> value = figure["value"].number();
+    if (value && *value >= 0 && figure["unit"].text().ends_with("/s"))
+      add_speed({figure["name"].text(), figure["unit"].text(), conditions, *value}, answer);
+  }
+}
+
+Result<NodeAnswer> from_check(const Tree& check) {
+  const std::string& status = check["status"].text();
+  if (!has({"passed", "failed", "skipped", "unknown"}, status))
+    return fail("at /status: expected passed, failed, skipped or unknown");
+  NodeAnswer answer{
+      .node = check["node"].text(),
+      .health = NodeHealth::skipped,
+      .reason = shorten(check["reason"].text(), kLongestSummary),
+      .inventory = {.gpu_model = replace_all(replace_all(check["gpu_model"].text(), ", ", ","), ",", " + "),
+                    .driver = check["driver_version"].text()}};
+  // With --if-busy fail the status is failed, though nothing was tested.
+  if (status == "skipped" || check["busy"].boolean() == true) return answer;
+  answer.health = status == "unknown" ? NodeHealth::unknown : NodeHealth::healthy;
+  const std::string conditions =
+      fmt::format("{}, {}", count_of(check["gpus"].items().size(), "GPU"), check["level"].text());
+  for (const Tree& result : check["results"].items()) take_check_result(result, conditions, answer);
+  if (status == "failed" && answer.faults.empty())
+    add_fault({.id = "check", .summary = answer.reason}, answer);
+  if (answer.health != NodeHealth::unknown) answer.reason.clear();
+  return answer;
+}
+
+// `gpunode slurm` wraps a report and, if it ran tests, their result.
+Result<NodeAnswer> from_slurm_hook(const Tree& hook) {
+  NodeAnswer answer{.node = hook["node"].text(),
+                    .health = hook["status"].text() == "unknown" ? NodeHealth::unknown : NodeHealth::skipped,
+                    .reason = shorten(hook["message"].text(), kLongestSummary)};
+  for (const auto& [key, read] : {std::pair("report", &from_report), std::pair("check", &from_check)}) {
+    if (hook[key].is_null()) continue;
+    Result<NodeAnswer> part = read(hook[key]);
+    if (!part) return fail(fmt::format("in its {}, {}", key, part.error().message));
+    merge_answer(std::move(*part), answer);
+  }
+  return answer;
+}
+
+}  // namespace
+
+std::string_view name_of(NodeHealth health) {
+  constexpr std::array<std::string_view, kNodeHealthCount> kNames = {"unanswered", "skipped", "healthy",
+                                                                     "degraded",   "unknown", "broken"};
+  return kNames.at(static_cast<size_t>(health));
+}
+
+Result<NodeAnswer> read_answer(const Tree& document) {
+  const std::string& schema = document["schema"].text();
+  if (schema == "gpunode.report/1") return from_report(document);
+  if (schema == kSnapshotSchema) return from_snapshot(document);
+  if (schema == "gpunode.check/1") return from_check(document);
+  if (schema == "gpunode.slurm/1") return from_slurm_hook(document);
+  if (schema.empty()) return fail("not gpunode's: it has no \"schema\"");
+  return fail(fmt::format(
+      "its schema is \"{}\", and this gpunode reads version 1 of reports, snapshots and check results",
+      shorten(schema, 60)));
+}
+
+void merge_answer(NodeAnswer later, NodeAnswer& into) {
+  if (later.health > into.health) {
+    into.health = later.health;
+    into.reason = std::move(later.reason);
+  }
+  for (NodeFault& fault : later.faults) add_fault(std::move(fault), into);
+  for (NodeSpeed& speed : later.speeds) add_speed(std::move(speed), into);
+  NodeInventory& known = into.inventory;
+  // A check result has no count, and names only the GPUs that it tested.
+  if (!later.inventory.gpu_model.empty() && (later.inventory.gpu_count || known.gpu_model.empty()))
+    known.gpu_model = later.inventory.gpu_model;
+  if (later.inventory.gpu_count) known.gpu_count = later.inventory.gpu_count;
+  if (!later.inventory.driver.empty()) known.driver = later.inventory.driver;
+  if (!later.inventory.kernel.empty()) known.kernel = later.inventory.kernel;
+  if (!later.inventory.vbios.empty()) known.vbios = later.inventory.vbios;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,107 @@
+#include "base/documents.h"
+
+#include "fleet/fleet.h"
+#include "knowledge/table.h"
+
+namespace gpunode {
+namespace {
+
+// Adds "count" and "hosts".
+Tree with_hosts(const Fleet& fleet, const NodeSet& set, Tree object) {
+  object.append("count", set.size());
+  object.append("hosts", fleet.hosts(set));
+  return object;
+}
+
+Tree groups_to_json(const Fleet& fleet, const NodeGroups& groups, const char* key) {
+  Tree list = Tree::List();
+  for (const NodeGroup& group : groups)
+    list.push(with_hosts(fleet, group.nodes, Tree::object({{key, group.text}})));
+  return list;
+}
+
+Tree node_to_json(const NodeAnswer& node) {
+  Tree out = Tree::object(
+      {{"name", node.node}, {"state", name_of(node.health)}, {"reason", Tree::text_or_null(node.reason)}});
+  Tree& faults = out.append("faults", Tree::List());
+  for (const NodeFault& fault : node.faults) {
+    faults.push(Tree::object({{"id", fault.id},
+                              {"severity", name_of(fault.severity)},
+                              {"summary", fault.summary},
+                              {"subjects", fault.subjects}}));
+  }
+  out.append("inventory", inventory_to_json(node.inventory));
+  Tree& speeds = out.append("speeds", Tree::List());
+  for (const NodeSpeed& speed : node.speeds)
+    speeds.push(Tree::object({{"name", speed.figure}, {"value", speed.value}, {"unit", speed.unit}}));
+  return out;
+}
+
+Tree overview_to_json(const Fleet& fleet) {
+  Tree out = Tree::object({{"schema", "gpunode.fleet/1"}, {"verdict", name_of(fleet.verdict())}});
+  Tree& states = out.append("states", Tree::object());
+  for (const NodeHealth health : kGravestFirst)
+    states.append(std::string(name_of(health)), with_hosts(fleet, fleet.nodes_that_are(health), {}));
+  Tree& faults = out.append("faults", Tree::List());
+  for (const FleetFault& fault : fleet.faults) {
+    const Tree cause =
+        Tree::object({{"id", fault.id}, {"severity", name_of(fault.severity)}, {"title", fault.title}});
+    faults.push(with_hosts(fleet, fault.nodes, cause))
+        .append("summaries", groups_to_json(fleet, fault.summaries, "summary"));
+  }
+  Tree& odd = out.append("odd", Tree::List());
+  for (const OddNodes& one : fleet.odd) {
+    odd.push(with_hosts(
+        fleet, one.nodes,
+        Tree::object(
+            {{"gpu_model", one.gpu_model}, {"what", one.what}, {"value", one.value}, {"usual", one.usual}})));
+  }
+  Tree& hardware = out.append("hardware", Tree::List());
+  for (const LikeHardware& like : fleet.hardware) {
+    Tree& entry = hardware.push(with_hosts(fleet, like.nodes, Tree::object({{"gpu_model", like.gpu_model}})));
+    for (const FleetTrait& trait : like.traits)
+      entry.append(trait.name, groups_to_json(fleet, trait.values, "value"));
+  }
+  Tree& skipped = out.append("skipped_input", Tree::List());
+  for (const SkippedInput& input : fleet.skipped)
+    skipped.push(Tree::object({{"source", input.source}, {"reason", input.reason}}));
+  return out;
+}
+
+// A node at a time: as one tree, ten thousand of them would take several times their text's size.
+std::string nodes_to_json(const Fleet& fleet, JsonStyle style) {
+  std::string text = "[";
+  for (const NodeAnswer& node : fleet.nodes) {
+    const std::string entry = "\n" + to_json(node_to_json(node), style);
+    text.append(text.size() == 1 ? "" : ",")
+        .append(style == JsonStyle::indented ? replace_all(entry, "\n", "\n    ") : entry);
+  }
+  return text + "\n  ]";
+}
+
+std::string write_fleet(const Fleet& fleet, JsonStyle style) {
+  std::string text = to_json(overview_to_json(fleet), style);
+  text.resize(text.find_last_not_of('\n', text.size() - 2) + 1);
+  return text.append(",\n  \"nodes\": ").append(nodes_to_json(fleet, style)).append("\n}\n");
+}
+
+// For each entry of "odd", its places in "nodes", so that the page need not expand host ranges.
+std::string odd_places_to_json(const Fleet& fleet) {
+  Tree sets = Tree::List();
+  for (const OddNodes& one : fleet.odd) sets.push(Tree::List(one.nodes.begin(), one.nodes.end()));
+  return to_json(sets, JsonStyle::one_line);
+}
+
+}  // namespace
+
+std::string fleet_to_json(const Fleet& fleet) { return write_fleet(fleet, JsonStyle::indented); }
+
+std::string fleet_to_html(const Fleet& fleet) {
+  const auto [before, after] = cut(embedded_file("fleet.html"), "@DATA@");
+  const std::string data =
+      "[" + write_fleet(fleet, JsonStyle::one_line) + "," + odd_places_to_json(fleet) + "]";
+  // Only a "<" could end the script element that holds the data, and the page sets nothing but text.
+  return std::string(before).append(replace_all(data, "<", "\\u003c")).append(after);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fleet/answer.h"
+#include "fleet/gathered_input.h"
+
+// Many nodes' answers, grouped. docs/fleet.md describes the input and the rules.
+namespace gpunode {
+
+// Places in Fleet::nodes, ascending.
+using NodeSet = std::vector<size_t>;
+
+// The nodes of which the same is said.
+struct NodeGroup {
+  std::string text;
+  NodeSet nodes;
+};
+// The largest first.
+using NodeGroups = std::vector<NodeGroup>;
+
+struct FleetFault {
+  std::string id, title;
+  Severity severity = Severity::error;
+  NodeSet nodes;
+  NodeGroups summaries;
+};
+
+struct FleetTrait {
+  std::string name;  // "gpu_count", "driver", "kernel" or "vbios"
+  NodeGroups values;
+};
+
+// The nodes that have the same model of GPU.
+struct LikeHardware {
+  std::string gpu_model;
+  NodeSet nodes;
+  std::vector<FleetTrait> traits;
+};
+
+struct OddNodes {
+  std::string gpu_model;
+  std::string what;  // a trait's name, or a figure's
+  std::string value, usual;
+  NodeSet nodes;
+};
+
+struct Fleet {
+  std::vector<NodeAnswer> nodes;   // in the order of their names
+  std::vector<FleetFault> faults;  // errors first, then the most widespread
+  std::vector<LikeHardware> hardware;
+  std::vector<OddNodes> odd;
+  std::vector<SkippedInput> skipped;
+
+  [[nodiscard]] NodeSet nodes_that_are(NodeHealth health) const;
+  [[nodiscard]] NodeGroups reasons_of(NodeHealth health) const;
+  // "gpu[01-03,07]"
+  [[nodiscard]] std::string hosts(const NodeSet& set) const;
+  // The gravest state. A silent node or a skipped file counts as unknown.
+  [[nodiscard]] NodeHealth verdict() const;
+};
+
+// As they are listed to people.
+inline constexpr std::array kGravestFirst = {NodeHealth::broken,  NodeHealth::unanswered,
+                                             NodeHealth::unknown, NodeHealth::degraded,
+                                             NodeHealth::skipped, NodeHealth::healthy};
+
+// Files, folders, or "-". An `expected` host that is in none of them did not answer.
+Fleet read_fleet(const Strings& paths, const Strings& expected = {});
+Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped);
+
+// The document gpunode.fleet/1.
+std::string fleet_to_json(const Fleet& fleet);
+std::string fleet_to_html(const Fleet& fleet);
+
+}  // namespace gpunode

@@ -1,0 +1,148 @@
+#include "fleet/gathered_input.h"
+
+#include "base/documents.h"
+#include "base/format.h"
+#include "base/path.h"
+#include "runtimes/slurm_config.h"
+
+namespace gpunode {
+namespace {
+
+using Weight = RollCall::Weight;
+
+Strings hosts_under(std::string_view label) {
+  return label.find_first_of("[,") == std::string_view::npos ? Strings{std::string(label)}
+                                                             : expand_host_list(label);
+}
+
+bool is_notice(std::string_view text) {
+  return text.starts_with("Warning: ") || text.starts_with("warning: ");
+}
+
+// The parser counts from the object's first line.
+std::string placed(std::string_view message, size_t first_line) {
+  const auto [place, rest] = cut(message, ",");
+  const std::optional<uint64_t> line =
+      place.starts_with("line ") ? to_unsigned(place.substr(5)) : std::nullopt;
+  return line ? fmt::format("line {},{}", first_line + *line - 1, rest)
+              : fmt::format("line {}: {}", first_line, message);
+}
+
+}  // namespace
+
+void GatheredInput::skip(std::string reason) { skipped_->push_back({source_, std::move(reason)}); }
+
+void GatheredInput::note_stray_line(std::string_view what) {
+  if (stray_lines_++ == 0) first_stray_line_ = fmt::format("line {}: {}", line_, what);
+}
+
+void GatheredInput::take_document(std::string_view label, const Result<std::string_view>& text, size_t line) {
+  ++documents_;
+  Result<NodeAnswer> answer = text.and_then(parse_json).and_then(read_answer);
+  if (!answer && label.empty()) return skip(placed(answer.error().message, line));
+  if (!answer) {
+    skip(fmt::format("the answer of {} from line {}: {}", label, line, answer.error().message));
+    for (const std::string& host : hosts_under(label))
+      roll_->add_remark(host, "its answer could not be read", Weight::bad_answer);
+    return;
+  }
+  if (answer->node.empty() && label.empty()) {
+    const std::string_view file =
+        source_ == kStandardInput ? "stdin" : cut(base_name(source_), ".json").first;
+    answer->node = line == 1 ? std::string(file) : fmt::format("{}-line-{}", file, line);
+  }
+  for (const std::string& host : hosts_under(label)) roll_->add_answer(host, *answer);
+}
+
+void GatheredInput::take_text(std::string_view label, std::string_view text) {
+  auto stream = streams_.find(label);
+  if (stream == streams_.end())
+    stream = streams_.emplace(label, DocumentStream(to_unsigned(label).has_value())).first;
+  held_bytes_ -= stream->second.held_bytes();
+  const std::string_view words =
+      trim(stream->second.take(text, line_, [&](const Result<std::string_view>& json, size_t line) {
+        take_document(label, json, line);
+      }));
+  held_bytes_ += stream->second.held_bytes();
+  if (!stream->second.is_open()) streams_.erase(stream);
+
+  if (words.empty()) return;
+  // A stray file may hold a secret, so its text is not quoted.
+  if (label.empty()) return note_stray_line("not JSON");
+  const auto [known, is_first] = own_words_.emplace(label, words);
+  if (!is_first && is_notice(known->second)) known->second = words;
+}
+
+void GatheredInput::take_complaint(const GatheredLine& complaint) {
+  ++complaints_;
+  const Strings hosts = hosts_under(complaint.label);
+  const Strings tasks = expand_host_list(fmt::format("[{}]", complaint.tasks));
+  for (const std::string& host : hosts) roll_->add_remark(host, complaint.text, Weight::exit_status);
+  if (complaint.tasks.empty() || (hosts.size() != 1 && hosts.size() != tasks.size())) return;
+  for (size_t at = 0; at < tasks.size(); ++at) roll_->place_task(tasks[at], hosts[at % hosts.size()]);
+}
+
+// `clush -b` and dshbak put the hosts between two rules, above what they wrote.
+bool GatheredInput::take_heading(std::string_view line) {
+  if (line.starts_with("-----") && line.find_first_not_of('-') == std::string_view::npos) {
+    const bool closes = rule_line_ != 0 && line_ == rule_line_ + 2;
+    rule_line_ = closes ? 0 : line_;
+    return true;
+  }
+  if (rule_line_ == 0 || line_ != rule_line_ + 1) return false;
+  block_ = host_list_in(trim(line));
+  if (block_.empty()) rule_line_ = 0;
+  return !block_.empty();
+}
+
+void GatheredInput::take_line(std::string_view line) {
+  ++line_;
+  if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
+  while (line.ends_with('\r')) line.remove_suffix(1);
+  if (take_heading(line)) return;
+  // dshbak takes pdsh's own lines for a host's.
+  const std::string from_pdsh = block_.starts_with("pdsh@") ? fmt::format("{}: {}", block_, line) : "";
+  const GatheredLine parts = classify_line(from_pdsh.empty() ? line : from_pdsh);
+  switch (parts.kind) {
+    case GatheredLine::Kind::plain:
+      return take_text(block_, line);
+    case GatheredLine::Kind::labelled:
+      if (block_.empty() || parts.text.starts_with('{') || streams_.contains(parts.label))
+        return take_text(parts.label, parts.text);
+      return take_text(block_, line);
+    case GatheredLine::Kind::complaint:
+      return take_complaint(parts);
+    case GatheredLine::Kind::error:
+      return block_.empty() ? note_stray_line(shorten(line, 200)) : take_text(block_, line);
+    case GatheredLine::Kind::chatter:
+      return;
+  }
+}
+
+void GatheredInput::finish() {
+  for (auto& [name, stream] : streams_) {
+    const std::string_view label = name;
+    stream.close(
+        [&](const Result<std::string_view>& json, size_t line) { take_document(label, json, line); });
+  }
+  // Any file may have lines that read "word: text". Those words are not nodes.
+  const bool is_gathered = documents_ > 0 || complaints_ > 0 || source_ == kStandardInput;
+  if (is_gathered) {
+    for (const auto& [label, words] : own_words_) {
+      for (const std::string& host : hosts_under(label))
+        roll_->add_remark(host, words, is_notice(words) ? Weight::notice : Weight::own_words);
+    }
+  }
+  roll_->end_input();
+  if (documents_ == 0 && (stray_lines_ > 0 || !own_words_.empty())) {
+    skip(fmt::format(
+        "{}it holds no JSON; doctor and check write it with --output json",
+        stray_lines_ == 0 || first_stray_line_.ends_with("not JSON") ? "" : first_stray_line_ + "; "));
+  } else if (stray_lines_ > 0) {
+    skip(first_stray_line_ + (stray_lines_ > 1 ? fmt::format(" (and {} more)", stray_lines_ - 1) : ""));
+  } else if (documents_ == 0 && complaints_ == 0) {
+    skip("it is empty");
+  }
+}
+
+}  // namespace gpunode

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fleet/document_stream.h"
+#include "fleet/gathered_line.h"
+#include "fleet/roll_call.h"
+
+namespace gpunode {
+
+struct SkippedInput {
+  std::string source, reason;
+};
+
+// One file or stream. It tells apart the writers whose lines are interleaved there.
+class GatheredInput {
+ public:
+  GatheredInput(std::string source, RollCall& roll, std::vector<SkippedInput>& skipped)
+      : source_(std::move(source)), roll_(&roll), skipped_(&skipped) {}
+
+  void take_line(std::string_view line);
+  void finish();
+  // Of answers that have not ended yet.
+  [[nodiscard]] size_t held_bytes() const { return held_bytes_; }
+
+ private:
+  bool take_heading(std::string_view line);
+  void take_text(std::string_view label, std::string_view text);
+  void take_complaint(const GatheredLine& complaint);
+  void take_document(std::string_view label, const Result<std::string_view>& text, size_t line);
+  void note_stray_line(std::string_view what);
+  void skip(std::string reason);
+
+  std::string source_;
+  RollCall* roll_;
+  std::vector<SkippedInput>* skipped_;
+  std::map<std::string, DocumentStream, std::less<>> streams_;  // by label; only those within an object
+  std::map<std::string, std::string, std::less<>> own_words_;   // by label
+  std::string block_;                                           // the hosts in clush's last heading
+  size_t line_ = 0, rule_line_ = 0, held_bytes_ = 0;
+  size_t documents_ = 0, complaints_ = 0, stray_lines_ = 0;
+  std::string first_stray_line_;
+};
+
+constexpr std::string_view kStandardInput = "standard input";
+
+}  // namespace gpunode

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// One line as pdsh, clush, srun or kubectl write it when they gather many nodes' output.
+namespace gpunode {
+
+struct GatheredLine {
+  enum class Kind : uint8_t {
+    plain,      // `text` has no label
+    labelled,   // `label` wrote `text`
+    complaint,  // the gathering tool says `text` of the hosts in `label`
+    error,      // an error that names no node
+    chatter,
+  };
+  Kind kind = Kind::plain;
+  std::string_view label;  // a host list, a task's number, or "pod/NAME"
+  std::string_view text;
+  std::string_view tasks;  // of srun's complaints: "0-3"
+};
+
+GatheredLine classify_line(std::string_view line);
+
+// "gpu[1-3]" of clush's "gpu[1-3] (3)"; "" if that is no host list.
+std::string_view host_list_in(std::string_view heading);
+
+}  // namespace gpunode

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+#include "base/format.h"
+#include "fleet/fleet.h"
+#include "fleet/host_range.h"
+
+namespace gpunode {
+namespace {
+
+// A node is slow below this share of its peers' median.
+constexpr double kSlowShare = 0.85;
+// Of two nodes that differ, neither is the odd one.
+constexpr size_t kLeastPeers = 3;
+
+using NodesByText = std::map<std::string, NodeSet>;
+
+void add_node(size_t node, NodeSet& set) {
+  if (set.empty() || set.back() != node) set.push_back(node);
+}
+
+NodeGroups largest_first(const NodesByText& by_text) {
+  NodeGroups groups;
+  for (const auto& [text, nodes] : by_text) groups.push_back({text, nodes});
+  std::ranges::sort(groups, [](const NodeGroup& one, const NodeGroup& other) {
+    return std::tuple(other.nodes.size(), one.nodes.front(), std::string_view(one.text)) <
+           std::tuple(one.nodes.size(), other.nodes.front(), std::string_view(other.text));
+  });
+  return groups;
+}
+
+// A node of which `text_of` says nothing is left out.
+NodeGroups group_by(const Fleet& fleet, const NodeSet& set, std::string (*text_of)(const NodeAnswer&)) {
+  NodesByText by_text;
+  for (const size_t node : set) by_text[text_of(fleet.nodes[node])].push_back(node);
+  by_text.erase("");
+  return largest_first(by_text);
+}
+
+std::string title_of(const std::string& id, const NodeGroups& summaries) {
+  if (const CatalogEntry* entry = find_entry(id)) return entry->title;
+  if (id.starts_with("check-")) return fmt::format("The {} test failed", cut(id, "-").second);
+  return summaries.front().text;
+}
+
+std::vector<FleetFault> group_faults(const std::vector<NodeAnswer>& nodes) {
+  std::map<std::pair<Severity, std::string>, std::pair<NodeSet, NodesByText>> causes;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    for (const NodeFault& fault : nodes[node].faults) {
+      auto& [all, by_summary] = causes[{fault.severity, fault.id}];
+      add_node(node, all);
+      add_node(node, by_summary[fault.summary]);
+    }
+  }
+  std::vector<FleetFault> faults;
+  for (const auto& [cause, found] : causes) {
+    const NodeGroups summaries = largest_first(found.second);
+    faults.push_back({cause.second, title_of(cause.second, summaries), cause.first, found.first, summaries});
+  }
+  std::ranges::sort(faults, [](const FleetFault& one, const FleetFault& other) {
+    return std::tuple(one.severity, other.nodes.size(), std::string_view(one.id)) <
+           std::tuple(other.severity, one.nodes.size(), std::string_view(other.id));
+  });
+  return faults;
+}
+
+std::vector<FleetTrait> traits_of(const Fleet& fleet, const NodeSet& set) {
+  const auto count = [](const NodeAnswer& node) {
+    return node.inventory.gpu_count ? std::to_string(*node.inventory.gpu_count) : "";
+  };
+  return {{"gpu_count", group_by(fleet, set, count)},
+          {"driver", group_by(fleet, set, [](const NodeAnswer& node) { return node.inventory.driver; })},
+          {"kernel", group_by(fleet, set, [](const NodeAnswer& node) { return node.inventory.kernel; })},
+          {"vbios",
+           group_by(fleet, set, [](const NodeAnswer& node) { return join(node.inventory.vbios, " + "); })}};
+}
+
+// A value is odd if the commonest one is at least twice as common. An even split has no odd side.
+void find_odd_traits(const LikeHardware& like, std::vector<OddNodes>& odd) {
+  for (const FleetTrait& trait : like.traits) {
+    for (const NodeGroup& group : trait.values) {
+      const NodeGroup& usual = trait.values.front();
+      if (2 * group.nodes.size() <= usual.nodes.size())
+        odd.push_back({like.gpu_model, trait.name, group.text, usual.text, group.nodes});
+    }
+  }
+}
+
+void find_slow_nodes(const Fleet& fleet, const LikeHardware& like, std::vector<OddNodes>& odd) {
+  using Measure = std::tuple<std::string_view, std::string_view, std::string_view>;
+  std::map<Measure, std::vector<std::pair<double, size_t>>> measured;
+  for (const size_t node : like.nodes) {
+    for (const NodeSpeed& speed : fleet.nodes[node].speeds)
+      measured[{speed.figure, speed.unit, speed.conditions}].emplace_back(speed.value, node);
+  }
+  for (auto& [measure, values] : measured) {
+    if (values.size() < kLeastPeers) continue;
+    const auto [figure, unit, conditions] = measure;
+    std::ranges::sort(values);
+    const double median =
+        std::midpoint(values[(values.size() - 1) / 2].first, values[values.size() / 2].first);
+    NodeSet slow;
+    while (values[slow.size()].first < kSlowShare * median) slow.push_back(values[slow.size()].second);
+    if (slow.empty()) continue;
+    const std::string least = fmt::format("{:.1f}", values.front().first);
+    const std::string most = fmt::format("{:.1f}", values[slow.size() - 1].first);
+    std::ranges::sort(slow);
+    odd.push_back({like.gpu_model, std::string(figure),
+                   fmt::format("{} {}", least == most ? least : fmt::format("{} to {}", least, most), unit),
+                   fmt::format("{:.1f} {}", median, unit), slow});
+  }
+}
+
+}  // namespace
+
+NodeSet Fleet::nodes_that_are(NodeHealth health) const {
+  NodeSet set;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    if (nodes[node].health == health) set.push_back(node);
+  }
+  return set;
+}
+
+NodeGroups Fleet::reasons_of(NodeHealth health) const {
+  return group_by(*this, nodes_that_are(health), [](const NodeAnswer& node) {
+    // Otherwise "connect to host gpu7" would make a group for each node.
+    return node.reason.empty() ? "no reason was given"
+                               : replace_all(node.reason, " " + node.node + " ", " … ");
+  });
+}
+
+std::string Fleet::hosts(const NodeSet& set) const {
+  Views names;
+  for (const size_t node : set) names.emplace_back(nodes[node].node);
+  return fold_hosts(names);
+}
+
+NodeHealth Fleet::verdict() const {
+  NodeHealth gravest = skipped.empty() ? NodeHealth::skipped : NodeHealth::unknown;
+  for (const NodeAnswer& node : nodes)
+    gravest = std::max(gravest, node.health == NodeHealth::unanswered ? NodeHealth::unknown : node.health);
+  return gravest;
+}
+
+Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped) {
+  Fleet fleet{.nodes = std::move(nodes), .skipped = std::move(skipped)};
+  fleet.faults = group_faults(fleet.nodes);
+  NodeSet all(fleet.nodes.size());
+  std::iota(all.begin(), all.end(), 0);
+  for (const NodeGroup& model :
+       group_by(fleet, all, [](const NodeAnswer& node) { return node.inventory.gpu_model; })) {
+    const LikeHardware& like =
+        fleet.hardware.emplace_back(LikeHardware{model.text, model.nodes, traits_of(fleet, model.nodes)});
+    find_odd_traits(like, fleet.odd);
+    find_slow_nodes(fleet, like, fleet.odd);
+  }
+  return fleet;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,91 @@
+#include "fleet/roll_call.h"
+
+#include <algorithm>
+
+#include "fleet/host_range.h"
+
+namespace gpunode {
+namespace {
+
+bool is_task(std::string_view label) { return to_unsigned(label).has_value(); }
+
+// "" for an address, whose dots part no domain.
+std::string_view domain_of(std::string_view name) {
+  const size_t dot = name.find('.');
+  if (dot == std::string_view::npos || dot == 0 || contains(name, "/")) return {};
+  return name.find_first_not_of("0123456789.") == std::string_view::npos ? "" : name.substr(dot);
+}
+
+// gpu1.ml.example and gpu1 are one node, unless there is another domain that it could belong to.
+void drop_shared_domain(std::vector<NodeAnswer>& answers) {
+  std::string shared;
+  for (const NodeAnswer& answer : answers) {
+    const std::string_view domain = domain_of(answer.node);
+    if (shared.empty()) shared = domain;
+    if (!domain.empty() && domain != shared) return;
+  }
+  for (NodeAnswer& answer : answers) answer.node.resize(answer.node.size() - domain_of(answer.node).size());
+}
+
+}  // namespace
+
+void RollCall::add_answer(const std::string& label, NodeAnswer answer) {
+  if (is_task(label)) {
+    answers_of_task_[label].push_back(answers_.size());
+    if (answer.node.empty()) answer.node = "task-" + label;
+  } else if (!label.empty()) {
+    // The name that the operator used is the one to act on, but a pod's name is not its node's.
+    if (answer.node.empty() || !label.starts_with("pod/")) answer.node = label;
+    answered_.insert(label);
+  }
+  answers_.push_back(std::move(answer));
+}
+
+void RollCall::add_remark(const std::string& label, std::string_view text, Weight weight) {
+  constexpr size_t kLongestRemark = 200;
+  const auto known = remarks_.find(label);
+  if (known == remarks_.end() || weight > known->second.weight)
+    remarks_[label] = {.text = shorten(trim(text), kLongestRemark), .weight = weight};
+}
+
+void RollCall::place_task(const std::string& task, const std::string& host) { host_of_task_[task] = host; }
+
+void RollCall::end_input() {
+  for (const auto& [task, places] : answers_of_task_) {
+    remarks_.erase(task);
+    const auto host = host_of_task_.find(task);
+    if (host == host_of_task_.end()) continue;
+    for (const size_t place : places) answers_[place].node = host->second;
+  }
+  // Digits sort before letters.
+  for (auto at = remarks_.begin(); at != remarks_.end() && at->first < "A";) {
+    const auto here = at++;
+    if (!is_task(here->first)) continue;
+    const auto host = host_of_task_.find(here->first);
+    add_remark(host == host_of_task_.end() ? "task-" + here->first : host->second, here->second.text,
+               here->second.weight);
+    remarks_.erase(here);
+  }
+  answers_of_task_.clear();
+  host_of_task_.clear();
+}
+
+std::vector<NodeAnswer> RollCall::finish() {
+  for (auto& [label, remark] : remarks_) {
+    if (!answered_.contains(label)) answers_.push_back({.node = label, .reason = std::move(remark.text)});
+  }
+  drop_shared_domain(answers_);
+  std::ranges::stable_sort(answers_, host_comes_before, &NodeAnswer::node);
+  std::vector<NodeAnswer> nodes;
+  for (NodeAnswer& answer : answers_) {
+    if (!nodes.empty() && nodes.back().node == answer.node) {
+      merge_answer(std::move(answer), nodes.back());
+    } else {
+      nodes.push_back(std::move(answer));
+    }
+  }
+  *this = {};
+  return nodes;
+}
+
+}  // namespace gpunode
