@@ -2,14 +2,11 @@
 
 #include <sys/stat.h>
 
-#include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "base/path.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "inject/hook/hook.h"
-#include "inject/shim/request.h"
 
 namespace gpunode {
 namespace {
@@ -23,16 +20,6 @@ constexpr std::string_view kHelp =
     "The hooks of nvidia-cdi-hook are accepted in place of `inject`.\n";
 
 bool asks_for_help(const Strings& words) { return has(words, "--help") || has(words, "-h"); }
-
-Result<Tree> read_config_from_state() {
-  const Result<Tree> state = read_input("-", kMaxDocumentSize).and_then(parse_json);
-  if (!state) return fail("the container's state on standard input: " + state.error().message);
-  const std::string path = join_path((*state)["bundle"].text(), "config.json");
-  return read_input(path, kMaxDocumentSize).and_then([&](const std::string& text) {
-    return parse_json(text).map_error(
-        [&](const Error& error) { return Error{.message = path + ": " + error.message}; });
-  });
-}
 
 }  // namespace
 
@@ -55,22 +42,6 @@ int run_hook_command(const Strings& words) {
   if (!warnings) return print_error("hook: in the container, " + warnings.error().message, kExitProblem);
   for (const std::string& warning : *warnings) std::ignore = print_error("warning: " + warning, kExitFine);
   return kExitFine;
-}
-
-// The shim takes this hook out of each container that it serves, so a call means that the shim was not used.
-int run_prestart_hook(const Strings& words) {
-  if (has(words, "--version") || has(words, "-version")) return print_version();
-  if (has(words, "poststart") || has(words, "poststop")) return kExitFine;
-  if (!has(words, "prestart"))
-    return print_error("usage: nvidia-container-runtime-hook prestart", kExitUsage);
-  const Result<Tree> config = read_config_from_state();
-  if (!config) return print_error(config.error().message, kExitUsage);
-  if (!read_request(*config, {})) return kExitFine;
-  return print_error(
-      "error[runtime-not-configured]: the container asks for GPUs, and the nvidia runtime did not give it "
-      "any. "
-      "Fix: add --runtime=nvidia, or run `sudo gpunode runtime configure --runtime docker --set-as-default`.",
-      kExitProblem);
 }
 
 }  // namespace gpunode

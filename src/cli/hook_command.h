@@ -6,7 +6,5 @@ namespace gpunode {
 
 // `gpunode hook` and nvidia-cdi-hook. `words` start with the hook's name.
 int run_hook_command(const Strings& words);
-// nvidia-container-runtime-hook, which Docker adds for `--gpus`.
-int run_prestart_hook(const Strings& words);
 
 }  // namespace gpunode

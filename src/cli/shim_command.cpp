@@ -12,6 +12,7 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "diagnose/report.h"
+#include "inject/prestart/late_edits.h"
 #include "inject/shim/grant.h"
 #include "inject/shim/oci_edits.h"
 #include "inject/shim/runtime_call.h"
@@ -56,6 +57,10 @@ std::string explain(const Refusal& refusal, const ShimSettings& settings) {
   return as_finding(cause->id, fmt::format("{} ({})", cause->summary, refusal.reason), cause->fix);
 }
 
+NodeAccess this_node(const ShimSettings& settings) {
+  return {.driver_root = settings.driver_root, .deadline = Clock::now() + kDriverPatience};
+}
+
 // A config.json that cannot be read is the runtime's to report.
 tl::expected<void, Refusal> add_gpus(const Host& host, const ShimSettings& settings,
                                      const std::string& path) {
@@ -65,8 +70,7 @@ tl::expected<void, Refusal> add_gpus(const Host& host, const ShimSettings& setti
   const std::optional<GpuRequest> request = read_request(config, settings);
   if (!request) return {};
 
-  const NodeAccess node{.driver_root = settings.driver_root, .deadline = Clock::now() + kDriverPatience};
-  const tl::expected<Tree::List, Refusal> edits = grant(host, node, settings, *request);
+  const tl::expected<Tree::List, Refusal> edits = grant(host, this_node(settings), settings, *request);
   if (!edits) return tl::unexpected(edits.error());
   const Result<std::string> edited = apply_edits(host, text, config, *edits);
   if (!edited) {
@@ -87,7 +91,48 @@ Error become(std::string program, Strings words) {
   return fail_errno(program).value();
 }
 
+Result<Tree> read_json_input(const std::string& path, const std::string& name) {
+  return read_input(path, kMaxConfigSize).and_then([&](const std::string& text) {
+    return parse_json(text).map_error(
+        [&](const Error& error) { return Error{.message = name + ": " + error.message}; });
+  });
+}
+
+int add_gpus_before_start(const Host& host, const Tree& state, const Tree& config) {
+  const ShimSettings settings = read_shim_settings(host, settings_path());
+  const std::optional<GpuRequest> request = read_request(config, settings);
+  if (!request) return kExitFine;
+  // A spec can set variables and groups, and it is too late for those.
+  if (const std::string names = join_some(request->devices); contains(join(request->devices), "=")) {
+    return print_error(fmt::format("--gpus takes indexes and UUIDs, not CDI names ({}). Use --device or "
+                                   "--runtime=nvidia for those.",
+                                   shorten(names, 200)),
+                       kExitProblem);
+  }
+  const tl::expected<Tree::List, Refusal> edits = grant(host, this_node(settings), settings, *request);
+  if (!edits) return print_error(explain(edits.error(), settings), kExitProblem);
+  const Result<Strings> warnings = apply_edits_late(host, state, *edits);
+  if (!warnings) return print_error(warnings.error().message, kExitProblem);
+  for (const std::string& warning : *warnings) std::ignore = print_error("warning: " + warning, kExitFine);
+  return kExitFine;
+}
+
 }  // namespace
+
+int run_prestart_hook(const Strings& words) {
+  if (has(words, "--version") || has(words, "-version")) return print_version();
+  if (has(words, "poststart") || has(words, "poststop")) return kExitFine;
+  if (!has(words, "prestart"))
+    return print_error("usage: nvidia-container-runtime-hook prestart", kExitUsage);
+  const Result<Tree> state = read_json_input("-", "the container's state on standard input");
+  if (!state) return print_error(state.error().message, kExitUsage);
+  const std::string path = join_path((*state)["bundle"].text(), "config.json");
+  const Result<Tree> config = read_json_input(path, path);
+  if (!config) return print_error(config.error().message, kExitUsage);
+  const Result<Host> host = Host::open("/");
+  return host ? add_gpus_before_start(*host, *state, *config)
+              : print_error(host.error().message, kExitProblem);
+}
 
 int run_shim(const Strings& words) {
   const RuntimeCall call = parse_runtime_call(words);

@@ -7,5 +7,8 @@ namespace gpunode {
 // `gpunode shim`, gpunode-runtime and nvidia-container-runtime. `words` are meant for runc or crun, which
 // replaces this process; the function returns only to refuse.
 int run_shim(const Strings& words);
+// nvidia-container-runtime-hook, which Docker before 29.2 adds for `--gpus`. It gives a container what the
+// shim would, and the shim takes it out of those that it serves.
+int run_prestart_hook(const Strings& words);
 
 }  // namespace gpunode

@@ -1,65 +1,12 @@
 #include "host/device_filter.h"
 
-#include <sys/syscall.h>
-
 #include <array>
-#include <bit>
-#include <vector>
 
 #include "base/format.h"
-#include "host/process.h"
+#include "host/device_cgroup.h"
 
 namespace gpunode {
 namespace {
-
-using Program = std::vector<bpf_insn>;
-
-// NOLINTBEGIN(cppcoreguidelines-pro-type-union-access): bpf_attr is a union
-long call_bpf(int command, bpf_attr& request) {
-  return ::syscall(SYS_bpf, command, &request, sizeof request);
-}
-
-Result<Program> read_program(uint32_t id, std::string_view name) {
-  bpf_attr open{};
-  open.prog_id = id;
-  const UniqueFd handle(static_cast<int>(call_bpf(BPF_PROG_GET_FD_BY_ID, open)));
-  if (!handle) return fail_errno(name);
-  constexpr size_t kMaxInstructions = 16384;
-  Program program(kMaxInstructions);
-  bpf_prog_info info{};
-  info.xlated_prog_len = kMaxInstructions * sizeof(bpf_insn);
-  info.xlated_prog_insns = std::bit_cast<uintptr_t>(program.data());
-  bpf_attr describe{};
-  describe.info = {.bpf_fd = static_cast<uint32_t>(handle.get()),
-                   .info_len = sizeof info,
-                   .info = std::bit_cast<uintptr_t>(&info)};
-  if (call_bpf(BPF_OBJ_GET_INFO_BY_FD, describe) != 0) return fail_errno(name);
-  program.resize(std::min(kMaxInstructions, info.xlated_prog_len / sizeof(bpf_insn)));
-  return program;
-}
-
-// Those of the cgroup and of its ancestors: all of them must allow a device.
-Result<std::vector<Program>> read_programs(const Host& host, const std::string& folder) {
-  const Result<UniqueFd> cgroup = host.open_folder(folder);
-  if (!cgroup) return fail(cgroup.error());
-  const std::string name = "the device filter of " + folder;
-  std::array<uint32_t, 256> ids{};
-  bpf_attr query{};
-  query.query.target_fd = static_cast<uint32_t>(cgroup->get());
-  query.query.attach_type = BPF_CGROUP_DEVICE;
-  query.query.query_flags = BPF_F_QUERY_EFFECTIVE;
-  query.query.prog_ids = std::bit_cast<uintptr_t>(ids.data());
-  query.query.prog_cnt = ids.size();
-  if (call_bpf(BPF_PROG_QUERY, query) != 0) return fail_errno(name);
-  std::vector<Program> programs;
-  for (const uint32_t id : std::span(ids).first(std::min<size_t>(query.query.prog_cnt, ids.size()))) {
-    Result<Program> program = read_program(id, name);
-    if (!program) return fail(program.error());
-    programs.push_back(std::move(*program));
-  }
-  return programs;
-}
-// NOLINTEND(cppcoreguidelines-pro-type-union-access)
 
 std::optional<uint64_t> calculate(unsigned operation, uint64_t left, uint64_t right) {
   switch (operation) {
@@ -100,12 +47,13 @@ bool loads_context(const bpf_insn& step) {
 }
 
 Result<Strings> denied_by_programs(const Host& host, const std::string& folder, const DeviceNodes& nodes) {
-  const Result<std::vector<Program>> programs = read_programs(host, folder);
+  // All of them must allow a device.
+  const Result<DevicePrograms> programs = read_device_programs(host, folder, ProgramScope::with_ancestors);
   if (!programs) return fail(programs.error());
   Strings denied;
-  for (const Program& program : *programs) {
+  for (const DeviceProgram& program : programs->list) {
     for (const DeviceNode& node : nodes) {
-      const std::optional<bool> allowed = device_program_allows(program, node);
+      const std::optional<bool> allowed = device_program_allows(program.steps, node);
       if (!allowed) return fail(fmt::format("the device filter of {}: a program of an unknown kind", folder));
       if (!*allowed) add_once(denied, node.path);
     }
@@ -160,17 +108,11 @@ std::optional<bool> device_program_allows(std::span<const bpf_insn> program, con
 }
 
 Result<Strings> find_denied_devices(const Host& host, int pid, const DeviceNodes& nodes) {
-  const Result<std::string> cgroups = host.read(proc_path(pid, "cgroup"));
-  if (!cgroups) return fail(cgroups.error());
-  // The kernel lists a v1 hierarchy even where only v2 is mounted.
-  const std::optional<std::string> v1 =
-      host.exists("/sys/fs/cgroup/cgroup.controllers") ? std::nullopt : cgroup_path(*cgroups, "devices");
-  const std::string path = v1 ? *v1 : cgroup_path(*cgroups, "").value_or("/");
-  if (contains(path, "/..")) return fail("its cgroup lies outside gpunode's cgroup namespace");
-  if (!v1) return denied_by_programs(host, "/sys/fs/cgroup" + path, nodes);
+  const Result<DeviceCgroup> cgroup = find_device_cgroup(host, pid);
+  if (!cgroup) return fail(cgroup.error());
+  if (!cgroup->is_v1) return denied_by_programs(host, cgroup->folder, nodes);
 
-  const Result<std::string> list =
-      host.read(fmt::format("/sys/fs/cgroup/devices{}/devices.list", path == "/" ? "" : path));
+  const Result<std::string> list = host.read(cgroup->folder + "/devices.list");
   if (!list) return fail(list.error());
   Strings denied;
   for (const DeviceNode& node : nodes) {

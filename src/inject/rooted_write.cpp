@@ -50,6 +50,8 @@ Result<void> move_into_place(const UniqueFd& folder, const std::string& temporar
 
 }  // namespace
 
+std::string descriptor_path(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
+
 Result<UniqueFd> make_folders(const Host& root, std::string_view path) {
   int steps_left = kMaxSteps;
   return make_folders_within(root, std::string(path), steps_left);

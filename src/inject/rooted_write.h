@@ -11,6 +11,9 @@
 // made through that folder's descriptor, so no link and no rename can send it elsewhere.
 namespace gpunode {
 
+// For system calls that take no descriptor.
+std::string descriptor_path(const UniqueFd& file);
+
 // Makes what is missing, also behind a dangling link.
 [[nodiscard]] Result<UniqueFd> make_folders(const Host& root, std::string_view path);
 

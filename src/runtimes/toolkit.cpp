@@ -62,6 +62,10 @@ Toolkit read_toolkit(const Host& host, const std::vector<Engine>& engines, const
 
   EngineConfig loaded;
   const Tree document = load_config_file(host, path, parse_toml, loaded);
+  // gpunode works like that mode, whatever the file says: it reads neither no-cgroups nor ldconfig.
+  const bool is_replaced =
+      base_name(host.resolve(find_program(host, "nvidia-container-runtime-hook")).value_or("")) == "gpunode";
+  if (is_replaced) toolkit.mode = "jit-cdi";
   toolkit.unreadable = loaded.unreadable;
   if (loaded.files.empty()) return toolkit;
   toolkit.config_path = path;
@@ -71,7 +75,7 @@ Toolkit read_toolkit(const Host& host, const std::vector<Engine>& engines, const
   toolkit.root = clean_path(cli["root"].text());
   toolkit.no_cgroups = cli["no-cgroups"].boolean().value_or(false);
   toolkit.ldconfig = cli["ldconfig"].text();
-  if (runtime["mode"].is_text()) toolkit.mode = runtime["mode"].text();
+  if (runtime["mode"].is_text() && !is_replaced) toolkit.mode = runtime["mode"].text();
   toolkit.cdi_folders = runtime["modes"]["cdi"]["spec-dirs"].texts();
   toolkit.accepts_variable =
       document["accept-nvidia-visible-devices-envvar-when-unprivileged"].boolean().value_or(true);

@@ -16,8 +16,6 @@ constexpr std::string_view kParameters = "/proc/driver/nvidia/params";
 constexpr std::string_view kMayModify = "ModifyDeviceFiles: 1";
 constexpr size_t kMaxParametersSize = 65536;
 
-std::string path_of(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
-
 }  // namespace
 
 Result<void> forbid_new_device_nodes(const Host& image) {
@@ -33,8 +31,8 @@ Result<void> forbid_new_device_nodes(const Host& image) {
   const Result<NewFile> copy =
       create_file_in(*folder, "/dev", replace_all(*text, kMayModify, "ModifyDeviceFiles: 0"));
   if (!copy) return fail(copy.error());
-  const bool mounted =
-      ::mount(path_of(copy->file).c_str(), path_of(*original).c_str(), nullptr, MS_BIND, nullptr) == 0;
+  const bool mounted = ::mount(descriptor_path(copy->file).c_str(), descriptor_path(*original).c_str(),
+                               nullptr, MS_BIND, nullptr) == 0;
   const int error = errno;
   ::unlinkat(folder->get(), copy->name.c_str(), 0);
   if (!mounted) return fail_errno(fmt::format("cannot mount over {}", kParameters), error);

@@ -78,15 +78,20 @@ Result<Host> open_container_root(std::string_view state, const std::string& conf
   return root;
 }
 
+Result<void> check_not_the_kernels(const UniqueFd& file, std::string_view path) {
+  struct statfs info {};
+  if (::fstatfs(file.get(), &info) != 0) return fail_errno(path);
+  const int64_t type = info.f_type;
+  if (type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC)
+    return fail(fmt::format("{}: leads into the kernel's own files", path));
+  return {};
+}
+
 Result<UniqueFd> open_image_file(const Host& image, std::string_view path) {
   // Host trusts a path that starts with /proc/ not to be a device.
   Result<UniqueFd> file = image.open_regular(join_path("/.", path));
   if (!file) return fail_errno(path, file.error().code);
-  struct statfs info {};
-  if (::fstatfs(file->get(), &info) != 0) return fail_errno(path);
-  const int64_t type = info.f_type;
-  if (type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC)
-    return fail(fmt::format("{}: leads into the kernel's own files", path));
+  if (const Result<void> plain = check_not_the_kernels(*file, path); !plain) return fail(plain.error());
   return file;
 }
 

@@ -14,6 +14,8 @@ namespace gpunode {
 // `config_path` replaces the bundle's config.json if it is not empty.
 [[nodiscard]] Result<Host> open_container_root(std::string_view state, const std::string& config_path = "");
 
+// An error for a file or folder of /proc or /sys, where an image's link may lead.
+[[nodiscard]] Result<void> check_not_the_kernels(const UniqueFd& file, std::string_view path);
 // Only a regular file, and none that a link reaches in /proc or /sys, where reading has effects.
 [[nodiscard]] Result<UniqueFd> open_image_file(const Host& image, std::string_view path);
 [[nodiscard]] Result<std::string> read_image_file(const Host& image, std::string_view path, size_t limit);
