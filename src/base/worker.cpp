@@ -99,12 +99,23 @@ std::optional<int> reap(pid_t pid, milliseconds patience) {
   }
 }
 
+// Workers that outlived SIGKILL. One that dies later would stay a zombie for as long as this process runs.
+void reap_stuck_workers(std::optional<pid_t> another = std::nullopt) {
+  static std::mutex one_at_a_time;
+  static std::vector<pid_t> stuck;
+  const std::scoped_lock lock(one_at_a_time);
+  std::erase_if(stuck, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+  if (another) stuck.push_back(*another);
+}
+
 // SIGTERM first: a SIGKILL has frozen some drivers.
 bool end_child(pid_t pid) {
   ::kill(pid, SIGTERM);
   if (reap(pid, kTimeToDie)) return true;
   ::kill(pid, SIGKILL);
-  return reap(pid, kTimeToDie).has_value();
+  if (reap(pid, kTimeToDie)) return true;
+  reap_stuck_workers(pid);
+  return false;
 }
 
 Ending::Kind relay_messages(const Job& job, const UniqueFd& answers) {
@@ -140,6 +151,7 @@ void send_line(const std::string& line) {
 }  // namespace
 
 Ending run_job(const Job& job) {
+  reap_stuck_workers();
   const bool exclusive = !job.exclusive_key.empty();
   if (exclusive && is_marked_stuck(job.exclusive_key))
     return {.kind = Ending::Kind::blocked_by_earlier, .lingers = true};
