@@ -16,7 +16,7 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct GenerateOptions {
   NodeOptions node;
   std::string output, format;
   SpecChoices choices;
@@ -33,7 +33,7 @@ Result<Strings> checked_words(std::string_view flag, const Strings& values, cons
   return found;
 }
 
-Result<SpecChoices> choices_of(const Options& options) {
+Result<SpecChoices> choices_of(const GenerateOptions& options) {
   SpecChoices choices = options.choices;
   choices.only_devices = split_at_commas(choices.only_devices);
   const Result<Strings> naming =
@@ -50,7 +50,7 @@ Result<SpecChoices> choices_of(const Options& options) {
 }
 
 // The spec is going where engines read it, so it has to work there.
-Result<void> check_for_engines(const Options& options, const std::string& path, const Tree& spec) {
+Result<void> check_for_engines(const GenerateOptions& options, const std::string& path, const Tree& spec) {
   const Result<Host> node = Host::open(options.node.root);
   for (const Tree& hook : spec["containerEdits"]["hooks"].items()) {
     if (node && !node->exists(hook["path"].text()))
@@ -60,7 +60,7 @@ Result<void> check_for_engines(const Options& options, const std::string& path, 
   return Host::open("/").and_then([&](const Host& here) { return check_no_rival(here, path, spec); });
 }
 
-Result<void> save(const Options& options, const Tree& spec, const std::string& text) {
+Result<void> save(const GenerateOptions& options, const Tree& spec, const std::string& text) {
   const std::filesystem::path path = std::filesystem::absolute(options.output);
   if (path.parent_path().filename() == "cdi") {
     if (path.extension() != ".yaml" && path.extension() != ".json")
@@ -77,12 +77,14 @@ Result<void> save(const Options& options, const Tree& spec, const std::string& t
   return write_atomically(options.output, text);
 }
 
-int run_generate(const Options& options) {
+int run_generate(const GenerateOptions& options) {
   const Result<NodeAccess> node = access_node(options.node);
   const Result<SpecChoices> choices = node ? choices_of(options) : fail(node.error());
   if (!choices) return print_error(choices.error().message, kExitUsage);
   for (const std::string& flag : options.ignored) warn(flag + " has no effect in gpunode");
   const Result<Spec> spec = generate_spec(*node, *choices);
+  if (!spec && spec.error().code == kNoSuchDeviceId)
+    return print_error("no spec was written: --device-id: " + spec.error().message, kExitProblem);
   if (!spec) {
     return print_error(
         fmt::format("no spec was written: {}. `gpunode doctor` names the cause.", spec.error().message),
@@ -90,6 +92,8 @@ int run_generate(const Options& options) {
   }
   for (const std::string& warning : spec->warnings) warn(warning);
   const bool json = options.format.empty() ? options.output.ends_with(".json") : options.format == "json";
+  if (options.output.ends_with(json ? ".yaml" : ".json"))
+    warn(fmt::format("{} gets {}, which its name does not say", options.output, json ? "JSON" : "YAML"));
   const std::string text = json ? to_json(spec->document) + "\n" : to_yaml(spec->document);
   if (options.output.empty() || options.output == "-") return print(text, kExitFine);
   const Result<void> saved = save(options, spec->document, text);
@@ -99,7 +103,7 @@ int run_generate(const Options& options) {
 }
 
 // A vendor or a class, by CDI's rules.
-Arguments::Taker take_name(std::string& value) {
+Arguments::Taker take_kind_part(std::string& value) {
   return [&value](const std::string& text) {
     value = text;
     const std::string name = lower(text);
@@ -112,7 +116,7 @@ Arguments::Taker take_name(std::string& value) {
   };
 }
 
-void declare_spec_choices(Arguments command, Options& options) {
+void declare_spec_choices(Arguments command, GenerateOptions& options) {
   SpecChoices& choices = options.choices;
   Strings modes = {"auto", "nvml", "wsl"};
   for (const Extra& extra : kExtras) modes.emplace_back(extra.mode);
@@ -120,9 +124,10 @@ void declare_spec_choices(Arguments command, Options& options) {
   command.list("--device-name-strategy", "index|type-index|uuid", options.naming,
                "(default: index and uuid)");
   command.list("--device-id", "ID", choices.only_devices, "Only these GPUs, by index or UUID");
-  command.custom("--vendor", "NAME", take_name(choices.vendor),
+  command.custom("--vendor", "NAME", take_kind_part(choices.vendor),
                  "The kind's first half (default: nvidia.com)");
-  command.custom("--class", "NAME", take_name(choices.cdi_class), "The kind's second half (default: gpu)");
+  command.custom("--class", "NAME", take_kind_part(choices.cdi_class),
+                 "The kind's second half (default: gpu)");
   command.list("--disable-hook,--disable-hooks", "STEP", choices.edits.disabled_hooks,
                "Leave out a step of the hook, or `all`");
   const auto take_hook_path = [&choices](const std::string& path) {
@@ -134,7 +139,7 @@ void declare_spec_choices(Arguments command, Options& options) {
 }
 
 // Scripts written for nvidia-ctk pass these.
-void declare_ignored(Arguments command, Strings& ignored) {
+void declare_ctk_only_flags(Arguments command, Strings& ignored) {
   for (const char* flag : {"--dev-root", "--ldconfig-path", "--nvidia-cdi-hook-path", "--nvidia-ctk-path",
                            "--library-search-path", "--config-search-path", "--feature-flag"}) {
     const auto take = [&ignored, flag](const std::string& /*value*/) {
@@ -148,7 +153,7 @@ void declare_ignored(Arguments command, Strings& ignored) {
 }  // namespace
 
 void declare_cdi_generate(Arguments cdi) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<GenerateOptions>();
   Arguments command = cdi.command("generate", "Write the CDI spec for this node's GPUs",
                                   [options] { return run_generate(*options); });
   declare_node(command, options->node);
@@ -156,7 +161,7 @@ void declare_cdi_generate(Arguments cdi) {
                "Replace this file in one step (default: standard output)");
   command.choice("--format", {"yaml", "json"}, options->format, "(default: by the file's name, else yaml)");
   declare_spec_choices(command, *options);
-  declare_ignored(command, options->ignored);
+  declare_ctk_only_flags(command, options->ignored);
 }
 
 }  // namespace gpunode

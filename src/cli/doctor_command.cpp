@@ -15,14 +15,14 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct DoctorOptions {
   NodeOptions node;
   Target target;
   std::string from;
   bool json = false, fix = false, yes = false;
 };
 
-Result<Snapshot> load_snapshot(const Options& options) {
+Result<Snapshot> load_snapshot(const DoctorOptions& options) {
   const Result<std::string> text = read_input(options.from, kMaxSnapshotSize);
   if (!text) return fail(text.error());
   const std::string name = options.from == "-" ? "standard input" : options.from;
@@ -40,7 +40,7 @@ Result<Snapshot> load_snapshot(const Options& options) {
   return snapshot;
 }
 
-int exit_code_of(Verdict verdict) {
+int exit_code_of_report(Verdict verdict) {
   if (verdict == Verdict::broken) return kExitProblem;
   return verdict == Verdict::unknown ? kExitUnknown : kExitFine;
 }
@@ -58,7 +58,7 @@ void show_repairs(const Repairs& repairs) {
   }
 }
 
-bool is_confirmed(const Options& options) {
+bool is_confirmed(const DoctorOptions& options) {
   if (options.yes) return true;
   if (::isatty(STDIN_FILENO) == 0) {
     tell("Nothing was changed: without a terminal to ask on, --fix needs --yes.\n\n");
@@ -90,7 +90,7 @@ struct Outcome {
   bool attempted = false, failed = false;
 };
 
-Outcome repair_node(const Options& options, const Snapshot& snapshot) {
+Outcome repair_node(const DoctorOptions& options, const Snapshot& snapshot) {
   const Repairs repairs = find_repairs(options.node, snapshot, diagnose(snapshot));
   show_repairs(repairs);
   Outcome outcome{.attempted = !repairs.possible.empty() && is_confirmed(options)};
@@ -105,14 +105,14 @@ Outcome repair_node(const Options& options, const Snapshot& snapshot) {
   return outcome;
 }
 
-int run_doctor(const Options& options) {
+int run_doctor(const DoctorOptions& options) {
   const auto look = [&] { return observe(options.node, Scope::everything, options.target); };
   Result<Snapshot> snapshot = options.from.empty() ? look() : load_snapshot(options);
   const Outcome outcome = snapshot && options.fix ? repair_node(options, *snapshot) : Outcome();
   if (outcome.attempted) snapshot = look();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const Report report = diagnose(*snapshot);
-  const int code = outcome.failed ? kExitProblem : exit_code_of(report.verdict);
+  const int code = outcome.failed ? kExitProblem : exit_code_of_report(report.verdict);
   if (!options.json) return print(render_report(Terminal::detect(), *snapshot, report), code);
   Tree document = report_to_json(report);
   if (options.fix) document.append("repairs", outcome.repairs);
@@ -122,7 +122,7 @@ int run_doctor(const Options& options) {
 }  // namespace
 
 void declare_doctor(Arguments program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DoctorOptions>();
   Arguments command = program.command("doctor", "Name the root cause of a broken GPU node or container",
                                       [options] { return run_doctor(*options); });
   declare_target(command, options->target);

@@ -13,7 +13,7 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct DropInOptions {
   std::string root = "/", folder;
   bool dry_run = false;
 };
@@ -22,7 +22,7 @@ enum class Change : bool { install, remove };
 
 class Links {
  public:
-  Links(const Host& host, const Options& options)
+  Links(const Host& host, const DropInOptions& options)
       : host_(&host), dry_run_(options.dry_run), program_(hook_path_on(host, options.root)) {
     const std::string base = options.root == "/" ? std::filesystem::current_path().string() : "/";
     folder_ = options.folder.empty() ? parent_of(program_) : absolute_from(base, options.folder);
@@ -73,7 +73,7 @@ class Links {
   std::string program_, folder_;
 };
 
-int run_drop_in(const Options& options, Change change) {
+int run_drop_in(const DropInOptions& options, Change change) {
   const Result<Host> host = Host::open(options.root);
   if (!host) return print_error("--root " + host.error().message, kExitUsage);
   const Links links(*host, options);
@@ -88,7 +88,7 @@ int run_drop_in(const Options& options, Change change) {
 }
 
 void declare_change(Arguments group, const std::string& name, const std::string& description, Change change) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<DropInOptions>();
   Arguments command =
       group.command(name, description, [options, change] { return run_drop_in(*options, change); });
   command.text("--root", "DIR", options->root, "Where the node's files are (default: /)");

@@ -99,7 +99,7 @@ PsView::PsView(const Snapshot& seen, bool with_holders)
     : snapshot(&seen),
       holders(with_holders),
       usage(find_usage(seen)),
-      findings(judge_usage(seen)),
+      findings(judge_usage(seen, usage)),
       gaps(driver_gaps(seen)) {
   for (const Gpu& gpu : seen.driver.gpus) {
     if (!gpu.fault && gpu.processes.is_unreadable())

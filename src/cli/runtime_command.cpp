@@ -14,7 +14,7 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct ConfigureOptions {
   NodeOptions node;
   ConfigureRequest request;
   bool dry_run = false, json = false;
@@ -24,7 +24,7 @@ struct Options {
 using Steps = std::vector<FixStep>;
 
 // Those that should have the driver and lack it: each keeps the runtime that it was created with.
-void add_containers_to_recreate(const Options& options, const Plan& plan, Steps& steps) {
+void add_containers_to_recreate(const ConfigureOptions& options, const Plan& plan, Steps& steps) {
   const Result<Snapshot> snapshot = observe(options.node, Scope::everything);
   if (!snapshot) return;
   const Node node(*snapshot);
@@ -38,8 +38,8 @@ void add_containers_to_recreate(const Options& options, const Plan& plan, Steps&
   }
 }
 
-Steps next_steps(const Options& options, const Plan& plan) {
-  if (plan.edits.empty()) return {};
+Steps next_steps(const ConfigureOptions& options, const Plan& plan) {
+  if (!plan.needs_restart()) return {};
   const ConfigureRequest& request = options.request;
   Steps steps = {restart(plan.engine)};
   if (plan.undoes) {
@@ -78,22 +78,33 @@ std::string render_diff(const Terminal& terminal, const FileEdit& edit) {
   return out;
 }
 
-std::string outcome_of(const Options& options, const Plan& plan) {
+std::string what_was_undone(const Plan& plan) {
+  Strings sentences;
+  for (const FileEdit& edit : plan.edits) {
+    sentences.push_back(edit.after ? fmt::format("Restored {}.", edit.path)
+                                   : fmt::format("Removed {}, which gpunode had created.", edit.path));
+  }
+  return join(sentences, " ");
+}
+
+std::string outcome_of(const ConfigureOptions& options, const Plan& plan) {
   if (!plan.changes_anything())
-    return plan.undoes ? "Nothing to undo." : fmt::format("{} is configured already.", plan.engine.label());
+    return plan.undoes ? "Nothing to undo."
+                       : fmt::format("{} is configured already{}.", plan.engine.label(),
+                                     plan.needs_restart() ? ", and has not been restarted since" : "");
   if (options.dry_run) return "Dry run: nothing was written.";
+  if (plan.undoes) return what_was_undone(plan);
   Strings paths;
   for (const FileEdit& edit : plan.edits) paths.push_back(edit.path);
-  if (plan.undoes) return fmt::format("Restored {}.", join(paths));
   if (paths.empty()) return "Made the link.";
   return fmt::format("Wrote {}. --undo takes it back, from {}.", join(paths), plan.backup_folder);
 }
 
-std::string render_text(const Options& options, const Plan& plan, const Steps& steps) {
+std::string render_text(const ConfigureOptions& options, const Plan& plan, const Steps& steps) {
   const Terminal terminal = Terminal::detect();
   std::string out = render_plan(terminal, plan);
   out += fmt::format("{}{}\n", out.empty() ? "" : "\n", printable(outcome_of(options, plan)));
-  if (!steps.empty()) out += options.dry_run ? "After a real run:\n" : "Next:\n";
+  if (!steps.empty()) out += options.dry_run && plan.changes_anything() ? "After a real run:\n" : "Next:\n";
   for (size_t at = 0; at < steps.size(); ++at) {
     out += fmt::format("  {}. {}\n", at + 1, terminal.wrap(steps[at].text, 5));
     if (!steps[at].command.empty())
@@ -102,7 +113,7 @@ std::string render_text(const Options& options, const Plan& plan, const Steps& s
   return out;
 }
 
-Tree to_document(const Options& options, const Plan& plan, const Steps& steps) {
+Tree to_document(const ConfigureOptions& options, const Plan& plan, const Steps& steps) {
   Tree files = Tree::List();
   for (const FileEdit& edit : plan.edits) {
     const char* action = !edit.before ? "create" : edit.after ? "edit" : "remove";
@@ -126,14 +137,14 @@ Tree to_document(const Options& options, const Plan& plan, const Steps& steps) {
 }
 
 // A relative path starts at the working folder, which only the real root has.
-std::string on_node(const Options& options, const std::string& path) {
+std::string on_node(const ConfigureOptions& options, const std::string& path) {
   if (path.empty()) return path;
   std::error_code ignored;
   return absolute_from(options.node.root == "/" ? std::filesystem::current_path(ignored).string() : "/",
                        path);
 }
 
-Result<Plan> configure(const Options& options) {
+Result<Plan> configure(const ConfigureOptions& options) {
   const Result<Host> host = Host::open(options.node.root);
   if (!host) return fail("--root " + host.error().message);
   ConfigureRequest request = options.request;
@@ -152,7 +163,7 @@ Result<Plan> configure(const Options& options) {
   return plan;
 }
 
-int run_configure(const Options& options) {
+int run_configure(const ConfigureOptions& options) {
   const Result<Plan> plan = configure(options);
   if (!plan) {
     const Error& error = plan.error();
@@ -180,7 +191,7 @@ struct FlagNames {
   std::string as_default, cdi, name, binary;
 };
 
-Arguments declare_configure(Arguments program, const std::shared_ptr<Options>& options,
+Arguments declare_configure(Arguments program, const std::shared_ptr<ConfigureOptions>& options,
                             const FlagNames& names) {
   ConfigureRequest& request = options->request;
   Arguments command =
@@ -205,7 +216,17 @@ Arguments declare_configure(Arguments program, const std::shared_ptr<Options>& o
   return command;
 }
 
-const Strings kRuntimes = {"containerd", "crio", "docker"};
+Flag declare_runtime_choice(Arguments command, std::string& runtime, const std::string& help) {
+  const auto take = [&runtime](const std::string& text) -> std::string {
+    runtime = text;
+    if (has({"containerd", "crio", "docker"}, text)) return "";
+    if (has({"k3s", "rke2", "microk8s", "k0s"}, lower(text)))
+      return fmt::format("{} runs containerd: use --runtime containerd, which finds its files", text);
+    if (lower(text) == "podman") return "Podman needs no handler, only a spec: see `gpunode cdi generate`";
+    return fmt::format("'{}' is not one of containerd, crio, docker", text);
+  };
+  return command.custom("--runtime", "containerd|crio|docker", take, help);
+}
 
 }  // namespace
 
@@ -220,20 +241,21 @@ std::string render_plan(const Terminal& terminal, const Plan& plan) {
 }
 
 void declare_runtime(Arguments program) {
-  const auto options = std::make_shared<Options>();
-  declare_configure(program, options, {"--set-as-default", "--enable-cdi", "--name", "--binary"})
-      .choice("--runtime", kRuntimes, options->request.runtime, "containerd covers k3s, RKE2 and MicroK8s")
+  const auto options = std::make_shared<ConfigureOptions>();
+  const Arguments command =
+      declare_configure(program, options, {"--set-as-default", "--enable-cdi", "--name", "--binary"});
+  declare_runtime_choice(command, options->request.runtime, "containerd covers k3s, RKE2 and MicroK8s")
       .required();
 }
 
 void declare_ctk_runtime(Arguments program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ConfigureOptions>();
   options->request.runtime = "docker";
   Arguments command = declare_configure(
       program, options,
       {"--set-as-default,--nvidia-set-as-default", "--cdi.enabled,--cdi.enable,--enable-cdi",
        "--nvidia-runtime-name", "--nvidia-runtime-path,--runtime-path"});
-  command.choice("--runtime", kRuntimes, options->request.runtime, "The runtime (default: docker)");
+  declare_runtime_choice(command, options->request.runtime, "The runtime (default: docker)");
   command.choice("--config-source", {"file", "command"}, options->ignored,
                  "Accepted; gpunode always reads the files");
   command.text("--executable-path", "FILE", options->ignored, "Accepted; gpunode runs no program");

@@ -10,13 +10,13 @@
 namespace gpunode {
 namespace {
 
-struct Options {
+struct SnapshotOptions {
   NodeOptions node;
   Target target;
   std::string file, format;
 };
 
-int run_snapshot(const Options& options) {
+int run_snapshot(const SnapshotOptions& options) {
   const Result<Snapshot> snapshot = observe(options.node, Scope::everything, options.target);
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const std::string text = to_json(snapshot_to_tree(*snapshot)) + "\n";
@@ -28,7 +28,7 @@ int run_snapshot(const Options& options) {
 }  // namespace
 
 void declare_snapshot(Arguments program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<SnapshotOptions>();
   Arguments command = program.command("snapshot", "Write all that doctor looks at, as JSON without secrets",
                                       [options] { return run_snapshot(*options); });
   command.text("FILE", "", options->file, "Where to write it (default: standard output)");

@@ -11,7 +11,7 @@ namespace {
 
 const KeyPath kDefaultPath = {"crio", "runtime", "default_runtime"};
 
-KeyPath table_of(std::string_view handler) { return KeyPath{"crio", "runtime", "runtimes"} / handler; }
+KeyPath crio_table_of(std::string_view handler) { return KeyPath{"crio", "runtime", "runtimes"} / handler; }
 
 std::string main_file_of(const Host& host, const Engine& engine) {
   const std::string named =
@@ -20,7 +20,8 @@ std::string main_file_of(const Host& host, const Engine& engine) {
 }
 
 // In the order in which CRI-O reads them: the main file, then every file of the drop-in folder.
-Result<std::vector<Document>> load_files(const Host& host, const Engine& engine, const std::string& own) {
+Result<std::vector<Document>> load_crio_files(const Host& host, const Engine& engine,
+                                              const std::string& own) {
   Strings paths = host.glob(join_path(engine.config_path, "*"));
   std::erase_if(paths,
                 [&](const std::string& path) { return host.stat(path).value_or(FileInfo()).is_folder(); });
@@ -39,8 +40,8 @@ Document* last_with(std::vector<Document>& documents, const KeyPath& path) {
 
 // A later file replaces a handler's whole table.
 Settings handler_in_force(std::vector<Document>& documents, std::string_view name) {
-  const Document* last = last_with(documents, table_of(name));
-  return last != nullptr ? values_within(last->settings, table_of(name)) : Settings();
+  const Document* last = last_with(documents, crio_table_of(name));
+  return last != nullptr ? values_within(last->settings, crio_table_of(name)) : Settings();
 }
 
 // The monitor's path above all: CRI-O drops a handler whose conmon it cannot find.
@@ -58,8 +59,9 @@ Settings model_of(std::vector<Document>& documents) {
   return {};
 }
 
-void add_handler(Document& home, const std::string& name, const std::string& binary, const Settings& model) {
-  const KeyPath table = table_of(name);
+void add_crio_handler(Document& home, const std::string& name, const std::string& binary,
+                      const Settings& model) {
+  const KeyPath table = crio_table_of(name);
   const bool is_new = !home.mentions(table);
   home.set(table / "runtime_path", quoted_literal(binary));
   if (is_new) {
@@ -81,11 +83,11 @@ Result<void> plan_crio(const Host& host, const ConfigureRequest& request, Plan& 
   std::string named = names_folder ? "" : request.config;
   if (!request.drop_in.empty()) named = request.drop_in;
   const std::string own_path = named.empty() ? join_path(folder, "99-nvidia.toml") : named;
-  Result<std::vector<Document>> documents = load_files(host, plan.engine, own_path);
+  Result<std::vector<Document>> documents = load_crio_files(host, plan.engine, own_path);
   if (!documents) return fail(documents.error());
 
   Document* own = &*std::ranges::find(*documents, own_path, &Document::path);
-  Document* with_handler = last_with(*documents, table_of(request.name));
+  Document* with_handler = last_with(*documents, crio_table_of(request.name));
   Document* home = with_handler != nullptr && (named.empty() || with_handler > own) ? with_handler : own;
   Document* with_default = last_with(*documents, kDefaultPath);
   const Settings model = model_of(*documents);
@@ -95,7 +97,7 @@ Result<void> plan_crio(const Host& host, const ConfigureRequest& request, Plan& 
     Document* target = with_default != nullptr && with_default > home ? with_default : home;
     target->set(kDefaultPath, quoted_literal(request.name));
   }
-  add_handler(*home, request.name, plan.binary, model);
+  add_crio_handler(*home, request.name, plan.binary, model);
   return add_edits(*documents, plan);
 }
 

@@ -10,6 +10,7 @@
 #include "configure/planners.h"
 #include "configure/revert.h"
 #include "configure/target.h"
+#include "runtimes/engine_state.h"
 
 namespace gpunode {
 namespace {
@@ -106,6 +107,17 @@ Result<void> write_all_or_none(const Host& host, const std::vector<Write>& write
 }
 
 }  // namespace
+
+bool Plan::needs_restart() const {
+  if (!edits.empty()) return true;
+  const auto is_newer = [&](const ConfigFile& file) {
+    return file.names_nvidia && changed_since_start(engine, file);
+  };
+  // A distribution's template is among the unread files.
+  return !undoes && engine.pid &&
+         (std::ranges::any_of(engine.config.files, is_newer) ||
+          (engine.generates_config() && std::ranges::any_of(engine.unread_files, is_newer)));
+}
 
 Result<void> add_edits(const std::vector<Document>& documents, Plan& plan) {
   for (const Document& document : documents) {

@@ -20,21 +20,23 @@ struct ConfigureRequest {
   bool adds_handler = true, as_default = false, enables_cdi = false, undoes = false;
 };
 
-struct Link {
+struct ProgramLink {
   std::string path, target;
 };
 
 struct Plan {
   Engine engine;
   std::string binary;
-  bool binary_is_there = false;  // once the plan is carried out
-  std::optional<Link> link;      // makes `binary`
-  std::vector<FileEdit> edits;   // only files that change
+  bool binary_is_there = false;     // once the plan is carried out
+  std::optional<ProgramLink> link;  // makes `binary`
+  std::vector<FileEdit> edits;      // only files that change
   Strings notes, warnings;
   std::string backup_folder;
   bool undoes = false;
 
   [[nodiscard]] bool changes_anything() const { return link || !edits.empty(); }
+  // Its daemon is older than the plan's edits, or than those of an earlier run.
+  [[nodiscard]] bool needs_restart() const;
 };
 
 // Writes nothing.

@@ -6,6 +6,7 @@
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
 #include "knowledge/compatibility.h"
+#include "runtimes/engine_state.h"
 
 namespace gpunode {
 namespace {
@@ -88,9 +89,7 @@ bool has_handler(const Node& node) {
 
 const Engine* podman_if_alone(const Node& node) {
   const auto podman = std::ranges::find(*node->engines, "podman", &Engine::kind);
-  const bool alone =
-      std::ranges::none_of(*node->engines, [](const Engine& engine) { return engine.pid.has_value(); });
-  return alone && podman != node->engines->end() ? &*podman : nullptr;
+  return !any_daemon_runs(*node->engines) && podman != node->engines->end() ? &*podman : nullptr;
 }
 
 // The setting by which the whole node relies on CDI, if there is one.

@@ -55,15 +55,13 @@ void version_mismatch(const Node& node, Findings& out) {
 
 void libraries_missing(const Node& node, Findings& out) {
   const DriverFiles& files = *node->driver_files;
-  const bool hosts_vgpus = std::ranges::any_of(
-      node->driver.gpus, [](const Gpu& gpu) { return gpu.virtualization == nvml::kVirtualizationHost; });
   const bool wrong_flag = has(node->driver_roots.empty, node->driver_roots.requested);
   if (node.inside() || !node->driver_files.known() || files.denied || wrong_flag ||
       !(node->module->loaded || node->system->wsl))
     return;
   Strings missing;
   if (files.nvml.empty() && !node->system->tegra) missing.emplace_back(kNvmlSoname);
-  if (files.cuda.empty() && !hosts_vgpus && !node->system->tegra) missing.emplace_back(kCudaSoname);
+  if (files.cuda.empty() && !node.hosts_vgpus() && !node->system->tegra) missing.emplace_back(kCudaSoname);
   if (missing.empty()) return;
   Draft& draft =
       out.raise("driver-libs-missing", "",

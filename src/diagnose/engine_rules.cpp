@@ -3,15 +3,13 @@
 #include "base/format.h"
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
+#include "runtimes/engine_state.h"
 
 // Whether each container engine has an nvidia handler, and uses it.
 namespace gpunode {
 namespace {
 
 using Victims = std::vector<const ExaminedContainer*>;
-
-// A file's time and a process's start are each rounded down to a second.
-constexpr int64_t kClockSlack = 2;
 
 std::string list_handlers(const Engine& engine) {
   Strings names = engine.kind == "crio" ? Strings() : Strings{"runc"};
@@ -36,10 +34,8 @@ Victims victims_of(const Node& node, const Engine& engine) {
 }
 
 bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
-  const bool another_runs =
-      std::ranges::any_of(*node->engines, [](const Engine& other) { return other.pid.has_value(); });
   // Beside an engine that runs, another's files are leftovers.
-  if (!engine.pid && engine.kind != "podman" && another_runs) return true;
+  if (!engine.pid && engine.kind != "podman" && any_daemon_runs(*node->engines)) return true;
   for (const ConfigFile& file : engine.config.files) {
     if (file.error.empty()) continue;
     const bool runs_on_old_text = engine.pid && file.modified > engine.started;
@@ -189,7 +185,7 @@ void displaced_handler(const Node& node, const Engine& engine, const Victims& vi
 
 bool restart_needed(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
   const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
-    return file.names_nvidia && file.modified > engine.started + kClockSlack;
+    return file.names_nvidia && changed_since_start(engine, file);
   });
   if (newer == engine.config.files.end()) return false;
   // The handler is live if the daemon has used it; then the edit may have been about something else.

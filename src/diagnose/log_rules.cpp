@@ -57,7 +57,7 @@ Strings decide(const Node& node, const ExaminedContainer& examined, const Logged
   return !left.empty() && is_enough && log_may_decide(node, left.front()) ? left : Strings();
 }
 
-void judge(const Node& node, const ExaminedContainer& examined, Findings& out) {
+void judge_logged(const Node& node, const ExaminedContainer& examined, Findings& out) {
   const Container& container = examined.container;
   const bool asked_for_nothing = !expects_gpu(examined) && examined.view.is_absent();
   for (const LoggedError& error : examined.errors) {
@@ -103,7 +103,7 @@ void judge(const Node& node, const ExaminedContainer& examined, Findings& out) {
 
 void check_container_logs(const Node& node, Findings& out) {
   for (const ExaminedContainer& examined : *node->containers) {
-    if (!node.lacks_driver(examined)) judge(node, examined, out);
+    if (!node.lacks_driver(examined)) judge_logged(node, examined, out);
   }
 }
 

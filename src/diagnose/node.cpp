@@ -81,6 +81,11 @@ std::string Node::driver_cuda() const {
   return newest > 0 ? std::to_string(newest) : "";
 }
 
+bool Node::hosts_vgpus() const {
+  return std::ranges::any_of(snapshot_->driver.gpus,
+                             [](const Gpu& gpu) { return gpu.virtualization == nvml::kVirtualizationHost; });
+}
+
 bool Node::may_have_gpus() const {
   const Snapshot& s = *snapshot_;
   const bool elsewhere = !s.pci.known() || s.system->wsl || s.system->tegra || !s.driver.gpus.empty();

@@ -26,6 +26,8 @@ class Node {
   [[nodiscard]] std::string driver_cuda() const;
   // False when the bus is known to have none for this driver.
   [[nodiscard]] bool may_have_gpus() const;
+  // Such a node hands its GPUs to virtual machines, and runs no CUDA itself.
+  [[nodiscard]] bool hosts_vgpus() const;
 
   // Kernel messages that still stand: no reload of the driver or recovery of the GPU came after them.
   [[nodiscard]] const std::vector<const KernelEvent*>& events() const { return events_; }

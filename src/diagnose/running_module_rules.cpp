@@ -81,9 +81,7 @@ Severity lazily_made(const Node& node) {
 }
 
 void uvm_not_loaded(const Node& node, Findings& out) {
-  const bool hosts_vgpus = std::ranges::any_of(
-      node->driver.gpus, [](const Gpu& gpu) { return gpu.virtualization == nvml::kVirtualizationHost; });
-  if (node->module->uvm_loaded || hosts_vgpus) return;
+  if (node->module->uvm_loaded || node.hosts_vgpus()) return;
   const Severity severity = lazily_made(node);
   out.raise("uvm-not-loaded", "", "nvidia_uvm is not loaded, and CUDA cannot start without it")
       .as(severity)

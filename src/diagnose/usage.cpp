@@ -118,6 +118,11 @@ void trespass(const std::vector<GpuUse>& usage, Findings& out) {
   }
 }
 
+void apply_usage_rules(const Node& node, const std::vector<GpuUse>& usage, Findings& out) {
+  hidden_processes(node, usage, out);
+  trespass(usage, out);
+}
+
 }  // namespace
 
 bool names_gpu(std::string_view id, const Gpu& gpu) {
@@ -151,15 +156,11 @@ std::vector<GpuUse> find_usage(const Snapshot& snapshot) {
   return usage;
 }
 
-void check_usage(const Node& node, Findings& out) {
-  const std::vector<GpuUse> usage = find_usage(*node);
-  hidden_processes(node, usage, out);
-  trespass(usage, out);
-}
+void check_usage(const Node& node, Findings& out) { apply_usage_rules(node, find_usage(*node), out); }
 
-std::vector<Finding> judge_usage(const Snapshot& snapshot) {
+std::vector<Finding> judge_usage(const Snapshot& snapshot, const std::vector<GpuUse>& usage) {
   Findings findings;
-  check_usage(Node(snapshot), findings);
+  apply_usage_rules(Node(snapshot), usage, findings);
   return rank(findings.finish());
 }
 

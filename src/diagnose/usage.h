@@ -33,7 +33,7 @@ struct GpuUse {
 
 std::vector<GpuUse> find_usage(const Snapshot& snapshot);
 // The findings that `ps` shows.
-std::vector<Finding> judge_usage(const Snapshot& snapshot);
+std::vector<Finding> judge_usage(const Snapshot& snapshot, const std::vector<GpuUse>& usage);
 
 const MigInstance* find_instance(const Gpu& gpu, const GpuProcess& process);
 // Whether a device plugin's or a container's device id means this GPU, or one of its MIG instances.

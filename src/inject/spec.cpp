@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "host/path_walk.h"
 #include "inject/extras.h"
+#include "inject/rooted_write.h"
 #include "runtimes/engine.h"
 
 namespace gpunode {
@@ -45,6 +46,21 @@ std::string name_of(const GpuDevice& device, std::string_view naming) {
   return (contains(device.index, ":") ? "mig" : "gpu") + device.index;
 }
 
+Error why_not_usable(const Inventory& inventory, const std::string& id) {
+  Strings indexes;
+  bool any_nameless = false;
+  for (const GpuDevice& device : inventory.devices) {
+    if ((device.index == id || device.uuid == id) && !device.is_split)
+      return {.code = EIO, .message = fmt::format("GPU {}: {}", device.index, device.problem)};
+    if (!device.is_split) indexes.push_back(device.index);
+    any_nameless |= device.uuid.empty() && !device.problem.empty();
+  }
+  // A lost GPU no longer tells its UUID.
+  return {
+      .code = any_nameless && id.starts_with("GPU-") ? EIO : kNoSuchDeviceId,
+      .message = fmt::format("no usable GPU is called '{}'; the node has {}", id, join_some(indexes, 16))};
+}
+
 Result<std::vector<GpuDevice>> chosen_devices(const Inventory& inventory, const Strings& only) {
   std::vector<GpuDevice> devices = inventory.devices;
   std::erase_if(devices, [](const GpuDevice& device) { return device.is_split || !device.problem.empty(); });
@@ -55,7 +71,7 @@ Result<std::vector<GpuDevice>> chosen_devices(const Inventory& inventory, const 
   if (only.empty() || has(only, "all")) return devices;
   for (const std::string& id : only) {
     const auto is_it = [&](const GpuDevice& device) { return device.index == id || device.uuid == id; };
-    if (std::ranges::none_of(devices, is_it)) return fail(fmt::format("no usable GPU is called '{}'", id));
+    if (std::ranges::none_of(devices, is_it)) return fail(why_not_usable(inventory, id));
   }
   std::erase_if(devices, [&](const GpuDevice& one) { return !has(only, one.index) && !has(only, one.uuid); });
   return devices;
@@ -84,8 +100,14 @@ std::string own_path() {
 
 std::string hook_path_on(const Host& host, const std::string& root) {
   std::string own = own_path();
-  if (clean_path(root) == "/" || host.exists(own)) return own;
-  if (is_under(own, root)) return clean_path(std::string_view(own).substr(root.size()));
+  // Like `own`, it has to be absolute and without links, whatever was typed.
+  const std::string real_root = host.open_folder("/")
+                                    .and_then([&](const UniqueFd& folder) {
+                                      return read_link_at(AT_FDCWD, descriptor_path(folder), root);
+                                    })
+                                    .value_or(root);
+  if (real_root == "/" || host.exists(own)) return own;
+  if (is_under(own, real_root)) return clean_path(std::string_view(own).substr(real_root.size()));
   const std::string installed = find_program(host, "gpunode");
   return installed.empty() ? own : installed;
 }

@@ -17,6 +17,9 @@ struct SpecChoices {
   EditChoices edits;                   // without a hook path, hook_path_on() is used
 };
 
+// The code of the error for an id in `only_devices` that the node does not have.
+constexpr int kNoSuchDeviceId = EDOM;
+
 struct Spec {
   Tree document;
   Strings warnings;

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "runtimes/bundle.h"
+#include "runtimes/engine_state.h"
 #include "runtimes/pods.h"
 #include "runtimes/start_errors.h"
 
@@ -120,9 +121,7 @@ class Lister {
     const Services& services = *sources_.services;
     const bool slurm =
         find_service(services, "slurmd") != nullptr || find_service(services, "slurmstepd") != nullptr;
-    const bool engine_runs =
-        std::ranges::any_of(*sources_.engines, [](const Engine& engine) { return engine.pid.has_value(); });
-    if (!slurm && engine_runs && !host_->exists("/etc/enroot")) return;
+    if (!slurm && any_daemon_runs(*sources_.engines) && !host_->exists("/etc/enroot")) return;
     const FileInfo node_root = host_->stat("/").value_or(FileInfo());
     std::set<std::pair<std::string, uint64_t>> seen;
     for (const int pid : list_pids(*host_).value_or(std::vector<int>())) {

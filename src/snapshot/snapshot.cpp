@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/version.h"
+#include "runtimes/engine_state.h"
 
 namespace gpunode {
 
 bool is_inside_container(const System& system, const std::vector<Engine>& engines) {
   // A node can itself be a container, as in kind. It then runs an engine.
-  return system.container_root &&
-         std::ranges::none_of(engines, [](const Engine& engine) { return engine.pid.has_value(); });
+  return system.container_root && !any_daemon_runs(engines);
 }
 
 bool nvml_pids_are_visible(const Snapshot& snapshot) {

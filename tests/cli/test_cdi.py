@@ -191,6 +191,17 @@ def test_bad_flag_is_named(gpunode, flag):
     assert flag.partition("=")[0] in gpunode("cdi", "generate", flag, exits=(2,)).stderr
 
 
+def test_unknown_device_id_is_told_the_nodes_own(gpunode, node):
+    said = gpunode("cdi", "generate", "--root", node({"gpus": 2}).root, "--device-id=7", exits=(1,)).stderr
+    assert "the node has 0, 1" in said and "doctor" not in said
+
+
+def test_format_that_the_files_name_belies_is_warned_of(gpunode, node, tmp_path):
+    flags = ["--root", node({}).root, "--output", tmp_path / "x.json"]
+    assert "gets YAML" in gpunode("cdi", "generate", *flags, "--format=yaml").stderr
+    assert gpunode("cdi", "generate", *flags, "--format=json").stderr == ""
+
+
 def test_list_refuses_a_spec_that_was_cut_short(gpunode, node):
     text = """cdiVersion: 0.5.0
 kind: nvidia.com/gpu

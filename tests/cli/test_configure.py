@@ -123,8 +123,30 @@ def test_a_new_file_keeps_runc_and_is_removed_by_undo(root):
     root.configure()
     assert set(root.runtimes(CONTAINERD)["runtimes"]) == {"runc", "nvidia"}
     root.configure("--set-as-default")
-    root.configure("--undo")
+    assert f"Removed {CONTAINERD}" in root.configure("--undo").stdout
     assert root.files() == {}
+
+
+def test_version_4_has_the_table_of_version_3(root):
+    root.write(CONTAINERD, PLAIN.replace("version = 2", "version = 4").replace(V2, V3))
+    root.configure("--set-as-default")
+    assert root.runtimes(CONTAINERD, V3)["runtimes"]["nvidia"] == HANDLER
+    assert root.runtimes(CONTAINERD, V3)["default_runtime_name"] == "nvidia"
+    assert "version = 4" in root.read(CONTAINERD) and V2 not in root.read(CONTAINERD)
+
+
+@pytest.mark.parametrize(("name", "says"), [("k3s", "--runtime containerd"), ("podman", "cdi generate")])
+def test_another_name_for_a_runtime_is_told_the_way(root, name, says):
+    assert says in root.configure(runtime=name, exits=(2,)).stderr
+
+
+@pytest.mark.parametrize("name", ["containerd", "k3s"])
+def test_a_second_run_repeats_the_restart_while_it_is_due(simulated, name):
+    root = simulated(name)
+    first, second = (json.loads(root.configure("-o", "json").stdout) for _ in range(2))
+    assert not second["changed"] and second["next"] == first["next"]
+    os.utime(root.path(first["files"][0]["path"]), (1, 1))
+    assert json.loads(root.configure("-o", "json").stdout)["next"] == []
 
 
 def test_undo_keeps_later_edits(root):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -71,12 +72,38 @@ def test_nvidia_container_runtime(call, tmp_path):
     assert call("nvidia-container-runtime", "state", "id").stdout == "state id\n"
 
 
-@pytest.mark.parametrize(("devices", "code"), [("void", 0), ("all", 1)])
-def test_prestart_hook_stops_a_container_that_the_shim_did_not_serve(call, tmp_path, devices, code):
-    (tmp_path / "config.json").write_text(
-        json.dumps({"process": {"env": [f"NVIDIA_VISIBLE_DEVICES={devices}"]}})
-    )
-    done = call(
-        "nvidia-container-runtime-hook", "prestart", stdin=json.dumps({"bundle": str(tmp_path)}), code=code
-    )
-    assert ("--set-as-default" in done.stderr) == bool(code)
+def test_nvidia_ctk_configures_docker_by_default(call, tmp_path):
+    flags = ["--nvidia-set-as-default", "--cdi.enabled", "--nvidia-runtime-name=gpu", "--config-source=file"]
+    call("nvidia-ctk", "runtime", "configure", *flags, "--nvidia-runtime-path=/opt/shim", "--root", tmp_path)
+    assert json.loads((tmp_path / "etc/docker/daemon.json").read_text()) == {
+        "runtimes": {"gpu": {"path": "/opt/shim"}},
+        "default-runtime": "gpu",
+        "features": {"cdi": True},
+    }
+
+
+@pytest.mark.parametrize("root", ["node", "./node/", "link"])
+def test_links_name_the_nodes_own_path_under_any_spelling_of_the_root(binary, tmp_path, root):
+    (folder := tmp_path / "node/opt/tools").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("node")
+    shutil.copy(binary, folder)
+    subprocess.run([folder / binary.name, "drop-in", "install", "--root", root], cwd=tmp_path, check=True)
+    assert os.readlink(folder / "nvidia-ctk") == f"/opt/tools/{binary.name}"
+
+
+@pytest.mark.parametrize(("devices", "says"), [("void", ""), ("nvidia.com/gpu=0", "not CDI names")])
+def test_prestart_hook_needs_no_driver_to_pass_or_refuse_these(call, tmp_path, devices, says):
+    config = {"process": {"env": [f"NVIDIA_VISIBLE_DEVICES={devices}"]}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    state = json.dumps({"bundle": str(tmp_path)})
+    assert says in call("nvidia-container-runtime-hook", "prestart", stdin=state, code=bool(says)).stderr
+
+
+def test_the_toolkits_hook_settings_raise_no_finding_once_gpunode_is_the_hook(gpunode, node):
+    root = node({"engine": {"name": "docker", "handler": "none"}, "toolkit": {"no_cgroups": True}}).root
+    assert "no-cgroups-misset" in gpunode("doctor", "--root", root, exits=(1,)).stdout
+    (root / "usr/bin/gpunode").touch(0o755)
+    for name in NAMES:
+        (root / "usr/bin" / name).unlink(missing_ok=True)
+    gpunode("drop-in", "install", "--root", root)
+    assert "no-cgroups-misset" not in gpunode("doctor", "--root", root).stdout
