@@ -30,6 +30,15 @@ std::string placed(std::string_view message, size_t first_line) {
 
 }  // namespace
 
+Result<void> GatheredInput::within_limits(size_t unread_bytes) const {
+  constexpr size_t kMostEntries = 250'000;
+  if (held_bytes_ + unread_bytes > kMostUnfinished)
+    return fail(fmt::format("more than {} of it is JSON that does not end", format_bytes(kMostUnfinished)));
+  if (roll_->size() + own_words_.size() + streams_.size() + skipped_->size() > kMostEntries)
+    return fail(fmt::format("there are more than {} answers and errors", kMostEntries));
+  return {};
+}
+
 void GatheredInput::skip(std::string reason) { skipped_->push_back({source_, std::move(reason)}); }
 
 void GatheredInput::note_stray_line(std::string_view what) {
@@ -97,6 +106,7 @@ bool GatheredInput::take_heading(std::string_view line) {
 
 void GatheredInput::take_line(std::string_view line) {
   ++line_;
+  if (!within_limits()) return;
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
   while (line.ends_with('\r')) line.remove_suffix(1);
   if (take_heading(line)) return;
@@ -107,9 +117,13 @@ void GatheredInput::take_line(std::string_view line) {
     case GatheredLine::Kind::plain:
       return take_text(block_, line);
     case GatheredLine::Kind::labelled:
-      if (block_.empty() || parts.text.starts_with('{') || streams_.contains(parts.label))
-        return take_text(parts.label, parts.text);
-      return take_text(block_, line);
+      if (!block_.empty() && !parts.text.starts_with('{') && !streams_.contains(parts.label))
+        return take_text(block_, line);
+      // `clush -bL` groups the hosts anew for each line.
+      for (const std::string& host : hosts_under(parts.label)) {
+        if (within_limits()) take_text(host, parts.text);
+      }
+      return;
     case GatheredLine::Kind::complaint:
       return take_complaint(parts);
     case GatheredLine::Kind::error:

@@ -23,8 +23,8 @@ class GatheredInput {
 
   void take_line(std::string_view line);
   void finish();
-  // Of answers that have not ended yet.
-  [[nodiscard]] size_t held_bytes() const { return held_bytes_; }
+  // Once this fails, no more lines are taken.
+  [[nodiscard]] Result<void> within_limits(size_t unread_bytes = 0) const;
 
  private:
   bool take_heading(std::string_view line);
@@ -45,6 +45,7 @@ class GatheredInput {
   std::string first_stray_line_;
 };
 
+constexpr size_t kMostUnfinished = size_t{256} << 20U;
 constexpr std::string_view kStandardInput = "standard input";
 
 }  // namespace gpunode

@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "base/file.h"
-#include "base/format.h"
 #include "base/path.h"
 #include "base/unique_fd.h"
 #include "fleet/fleet.h"
@@ -15,7 +14,6 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kChunkSize = size_t{64} << 10U;
-constexpr size_t kMostUnfinished = size_t{256} << 20U;
 constexpr int kDeepestFolder = 8;
 
 // Appends what one read gives, and answers with how much that was.
@@ -32,7 +30,7 @@ Result<void> feed_utf16(int fd, const std::string& start, GatheredInput& input) 
   if (!rest) return fail(rest.error());
   const std::string text = normalize_text(start + *rest);
   for (const std::string_view line : split(text, '\n')) input.take_line(line);
-  return {};
+  return input.within_limits();
 }
 
 // A line at a time, so that memory follows the number of nodes and not the size of their answers.
@@ -49,12 +47,11 @@ Result<void> feed_lines(int fd, GatheredInput& input) {
       start = end + 1;
     }
     buffer.erase(0, start);
-    if (buffer.size() + input.held_bytes() > kMostUnfinished)
-      return fail(fmt::format("more than {} of it is JSON that does not end", format_bytes(kMostUnfinished)));
+    if (Result<void> fits = input.within_limits(buffer.size()); !fits) return fits;
   }
   if (!fresh) return fail(fresh.error());
   if (!buffer.empty()) input.take_line(buffer);
-  return {};
+  return input.within_limits();
 }
 
 class FleetReader {

@@ -23,6 +23,7 @@ class RollCall {
   void place_task(const std::string& task, const std::string& host);
   // Task numbers mean nothing outside the input that they came from.
   void end_input();
+  [[nodiscard]] size_t size() const { return answers_.size() + remarks_.size(); }
 
   // One entry for each node, in the order of their names.
   std::vector<NodeAnswer> finish();

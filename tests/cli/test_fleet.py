@@ -191,6 +191,12 @@ def test_interleaved_lines_of_srun(fleet):
     assert "execve" in reasons(found)["gpu11"] and found["skipped_input"] == []
 
 
+def test_clush_groups_each_line_by_itself(fleet):
+    text = 'n[1-3]: {"schema": "gpunode.report/1", "findings": [],\nn2: "verdict": "unknown"\n'
+    text += 'n[1,3]: "verdict": "healthy"\nn[1-3]: }\n'
+    assert states(fleet(stdin=text)) == {"unknown": "n2", "healthy": "n[1,3]"}
+
+
 def test_loops_over_kubectl_and_ssh(fleet):
     text = 'Defaulted container "agent" out of: agent, prepare (init)\n' + json.dumps(report("w1"), indent=2)
     text += "\ncommand terminated with exit code 1\n"
