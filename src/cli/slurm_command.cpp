@@ -1,7 +1,207 @@
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#include "base/file.h"
+#include "base/format.h"
 #include "cli/commands.h"
+#include "cli/observe.h"
+#include "cli/report_output.h"
+#include "inject/mig_minors.h"
+#include "slurm/gres.h"
+#include "slurm/hook.h"
 
 namespace gpunode {
+namespace {
 
-void declare_slurm(Arguments /*program*/) {}
+// Slurm kills a HealthCheckProgram after 60 s.
+constexpr double kHookSeconds = 55;
+// Doctor's 10 s, and two calls of scontrol.
+constexpr double kLeastHookSeconds = 25;
+
+struct SlurmOptions {
+  NodeOptions node;
+  SlurmRequest request;
+  bool json = false, no_tests = false;
+};
+
+struct GresOptions {
+  NodeOptions node;
+  GresRequest request;
+  std::string output;
+};
+
+std::string slurm_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread has started yet
+  return value != nullptr ? value : "";
+}
+
+// scontrol would take a list, or ALL, for many nodes.
+bool is_one_slurm_name(std::string_view name) {
+  return !name.empty() && !name.starts_with('-') && lower(name) != "all" &&
+         lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
+}
+
+std::string own_slurm_name() {
+  if (std::string name = slurm_variable("SLURMD_NODENAME"); !name.empty()) return name;
+  std::array<char, 256> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  return std::string(cut(host.data(), ".").first);
+}
+
+Result<SlurmRequest> complete_request(const SlurmOptions& options) {
+  if (const Result<void> root = check_root(options.node); !root) return fail(root.error());
+  SlurmRequest request = options.request;
+  Scontrol& scontrol = request.scontrol;
+  if (scontrol.node.empty()) scontrol.node = own_slurm_name();
+  if (!is_one_slurm_name(scontrol.node))
+    return fail(fmt::format("'{}' is not the name of one node", scontrol.node));
+  if (scontrol.program.empty()) {
+    scontrol.program = find_scontrol(slurm_variable("PATH"));
+  } else if (!scontrol.program.starts_with('/')) {
+    return fail("--scontrol needs an absolute path");
+  }
+
+  CheckRequest& check = request.check;
+  for (const std::string& test : check.tests) {
+    if (!has(check_test_names(), test))
+      return fail(fmt::format("'{}' is not one of the tests {}", test, join(check_test_names())));
+  }
+  check.root = options.node.root;
+  check.driver_root = options.node.driver_root;
+  check.own_slurm_job = slurm_variable("SLURM_JOB_ID");
+  if (const double seconds = options.node.timeout_seconds; seconds > 0) {
+    if (seconds < kLeastHookSeconds)
+      return fail(fmt::format("--timeout has to be at least {} here", kLeastHookSeconds));
+    check.timeout = std::chrono::duration<double>(seconds);
+  }
+  request.run_tests = request.hook != SlurmHook::health && !options.no_tests;
+  if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
+    if (check.own_slurm_job.empty())
+      return fail("SLURM_JOB_ID is not set: this command is for slurmd to run");
+    if (check.tests.empty())
+      check.tests = request.hook == SlurmHook::prolog ? Strings{"cuda"} : Strings{"cuda", "memory"};
+    request.job_gpus = slurm_variable("SLURM_JOB_GPUS");
+    request.job_visible_devices = slurm_variable("CUDA_VISIBLE_DEVICES");
+  } else if (std::string visible = slurm_variable("CUDA_VISIBLE_DEVICES"); !visible.empty()) {
+    check.visible_devices = std::move(visible);
+  }
+  return request;
+}
+
+int run_slurm(const SlurmOptions& options) {
+  const Result<SlurmRequest> request = complete_request(options);
+  if (!request) return print_error(request.error().message, kExitUsage);
+  const SlurmOutcome outcome = run_slurm_hook(*request);
+  const int code = exit_code_of(outcome.status);
+  if (!options.json) return print(printable(request->scontrol.node + ": " + outcome.message) + "\n", code);
+  const std::optional<NodeEvidence>& seen = outcome.evidence;
+  return print_json(Tree::object({{"schema", "gpunode.slurm/1"},
+                                  {"node", request->scontrol.node},
+                                  {"status", name_of(outcome.status)},
+                                  {"action", name_of(outcome.action)},
+                                  {"message", outcome.message},
+                                  {"report", seen ? report_to_json(seen->report, seen->snapshot) : Tree()},
+                                  {"check", seen && seen->check ? check_to_json(*seen->check) : Tree()}}),
+                    code);
+}
+
+void declare_hook_tests(Arguments command, SlurmOptions& options) {
+  SlurmRequest& request = options.request;
+  const Flag tests =
+      command.list("TEST", join(check_test_names(), "|"), request.check.tests, "The tests to run");
+  if (request.hook == SlurmHook::check) {
+    command.flag("--if-drained", request.only_if_drained, "Do nothing unless gpunode has drained the node");
+  } else {
+    command.flag("--no-tests", options.no_tests, "Only look, as doctor does").excludes(tests);
+  }
+}
+
+void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name,
+                        const std::string& description) {
+  const auto options = std::make_shared<SlurmOptions>();
+  options->request.hook = hook;
+  options->node.timeout_seconds = kHookSeconds;
+  Arguments command = slurm.command(name, description, [options] { return run_slurm(*options); });
+  if (hook != SlurmHook::health) declare_hook_tests(command, *options);
+  Scontrol& scontrol = options->request.scontrol;
+  command.text("--node", "NAME", scontrol.node,
+               "Slurm's name for this node (default: SLURMD_NODENAME, or the host name)");
+  command.text("--scontrol", "PATH", scontrol.program, "Slurm's scontrol (default: found by itself)");
+  command.flag("--dry-run", options->request.dry_run, "Say what would be done to the node, and do nothing");
+  if (hook == SlurmHook::check) options->node.timeout_seconds = 0;
+  declare_node(command, options->node);
+  declare_output(command, options->json);
+}
+
+// A gres.conf often holds other resources, or other nodes' lines.
+Result<std::string> save_gres_conf(const std::string& path, const std::string& text) {
+  const Result<std::string> old = read_input(path, 4 * kMebibyte);
+  if (!old && !old.error().is_absence()) return fail(old.error());
+  if (old && *old == text) return path + " is up to date.\n";
+  std::string said = fmt::format("Wrote {}.", path);
+  if (old && !old->empty()) {
+    std::string backup = path + ".old";
+    for (int number = 2; ::access(backup.c_str(), F_OK) == 0; ++number)
+      backup = fmt::format("{}.old{}", path, number);
+    if (const Result<void> kept = write_atomically(backup, *old); !kept) return fail(kept.error());
+    said += fmt::format(" What it held is in {}.", backup);
+  }
+  if (const Result<void> written = write_atomically(path, text); !written) return fail(written.error());
+  return said + " Compare its first lines with slurm.conf, check it with `slurmd -G`, and restart slurmd.\n";
+}
+
+int run_gres(const GresOptions& options) {
+  for (const std::string& name : {options.request.node, options.request.type}) {
+    if (!name.empty() && !is_one_slurm_name(name))
+      return print_error(fmt::format("'{}' is not a name that gres.conf can hold", name), kExitUsage);
+  }
+  const Result<Snapshot> snapshot = observe(options.node, Scope::gpus);
+  if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
+  GresRequest request = options.request;
+  const Result<Host> host = Host::open(options.node.root);
+  const MigMinors minors = host ? read_mig_minors(*host) : MigMinors();
+  request.capability_file = [&](const std::string& capability) -> std::optional<std::string> {
+    const auto minor = minors.find(capability);
+    if (minor == minors.end() || !host->exists(capability_node(minor->second))) return std::nullopt;
+    return capability_node(minor->second);
+  };
+  const Result<std::string> text = generate_gres_conf(*snapshot, request);
+  if (!text && text.error().code != EIO) return print_error(text.error().message, kExitUsage);
+  if (!text) return print_error(text.error().message + ". See `gpunode doctor`.", kExitProblem);
+  if (options.output.empty() || options.output == "-") return print(*text, kExitFine);
+  const Result<std::string> saved = save_gres_conf(options.output, *text);
+  return saved ? print(*saved, kExitFine) : print_error(saved.error().message, kExitUsage);
+}
+
+void declare_gres(Arguments slurm) {
+  const auto options = std::make_shared<GresOptions>();
+  Arguments command =
+      slurm.command("gres", "Write gres.conf for this node's GPUs", [options] { return run_gres(*options); });
+  command.text("-o,--output", "FILE", options->output,
+               "Write it here, and keep what the file held beside it");
+  command.text("--type", "NAME", options->request.type,
+               "The type that slurm.conf gives the GPUs (default: their model)");
+  command.text("--node", "NAME", options->request.node,
+               "Start each line with NodeName=NAME, for a shared file");
+  declare_node(command, options->node);
+}
+
+}  // namespace
+
+void declare_slurm(Arguments program) {
+  const Arguments slurm =
+      program.command("slurm", "Drain a Slurm node on a GPU fault, and resume it when that is gone");
+  declare_slurm_hook(slurm, SlurmHook::health, "health",
+                     "As HealthCheckProgram: look at the node, and drain or resume it");
+  declare_slurm_hook(slurm, SlurmHook::prolog, "prolog",
+                     "As Prolog: look at the node, and test the job's GPUs (default: cuda)");
+  declare_slurm_hook(slurm, SlurmHook::epilog, "epilog",
+                     "As Epilog: the same after the job (default: cuda memory)");
+  declare_slurm_hook(slurm, SlurmHook::check, "check", "Test every GPU, and drain or resume the node");
+  declare_gres(slurm);
+}
 
 }  // namespace gpunode

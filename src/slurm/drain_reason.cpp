@@ -1,0 +1,73 @@
+#include "slurm/drain_reason.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kReasonPrefix = "gpunode[";
+constexpr size_t kLongestReasonText = 240;
+
+// FNV-1a, folded. It shows an edit, such as an administrator's "keep drained"; it is no secret.
+std::string sealed(std::string_view text) {
+  uint32_t hash = 2166136261U;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+  return fmt::format("{} #{:04x}", text, (hash >> 16U) ^ (hash & 0xffffU));
+}
+
+// The reason passes through scontrol's quoting, sinfo's columns and the accounting database.
+std::string plain_ascii(std::string_view text) {
+  std::string plain;
+  for (const char c : text.substr(0, kLongestReasonText)) {
+    const bool fits = c > ' ' && c <= '~' && !contains("\"\\|", {&c, 1});
+    if (fits || !plain.ends_with(' ')) plain += fits ? c : ' ';
+  }
+  return std::string(trim(plain));
+}
+
+}  // namespace
+
+std::string to_text(const DrainReason& reason) {
+  const std::string cause = reason.tests.empty()
+                                ? reason.finding
+                                : fmt::format("check {} {}{}", join(reason.tests, ","), name_of(reason.level),
+                                              reason.floors ? " floors" : "");
+  return sealed(fmt::format("{}{}]: {}", kReasonPrefix, cause, plain_ascii(reason.text)));
+}
+
+std::optional<DrainReason> parse_drain_reason(std::string_view text) {
+  const std::string_view body = text.substr(0, text.rfind(" #"));
+  if (!body.starts_with(kReasonPrefix) || sealed(body) != text) return std::nullopt;
+  const auto [cause, said] = cut(body.substr(kReasonPrefix.size()), "]: ");
+  const Views parts = words(cause);
+  if (parts.size() == 1) return DrainReason{.finding = std::string(cause), .text = std::string(said)};
+  const std::optional<CheckLevel> level = parts.size() > 2 ? check_level_named(parts[2]) : std::nullopt;
+  if (!level) return std::nullopt;
+  return DrainReason{.tests = owned(words(parts[1], ",")),
+                     .level = *level,
+                     .floors = parts.size() > 3,
+                     .text = std::string(said)};
+}
+
+bool is_fleeting(std::string_view finding) {
+  return has({"gpu-xid-fault", "gpu-memory-ecc-fault", "gsp-firmware-failure", "driver-hung"}, finding);
+}
+
+std::optional<DrainReason> revise_reason(const DrainReason& held, DrainReason fresh) {
+  if (fresh.tests.empty()) {
+    const bool asks_less = !held.tests.empty() || (is_fleeting(held.finding) && !is_fleeting(fresh.finding));
+    return asks_less || fresh.finding == held.finding ? std::nullopt : std::optional(fresh);
+  }
+  Strings tests = held.tests;
+  for (const std::string& test : fresh.tests) add_once(tests, test);
+  fresh.tests = tests;
+  fresh.level = std::max(fresh.level, held.level);
+  fresh.floors |= held.floors;
+  if (fresh.tests == held.tests && fresh.level == held.level && fresh.floors == held.floors)
+    return std::nullopt;
+  return fresh;
+}
+
+}  // namespace gpunode

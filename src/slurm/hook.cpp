@@ -1,0 +1,193 @@
+#include "slurm/hook.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/worker.h"
+#include "slurm/job_gpus.h"
+#include "snapshot/collect.h"
+
+namespace gpunode {
+namespace {
+
+using HookSeconds = std::chrono::duration<double>;
+
+// With less than doctor's usual time, a slow driver would be taken for a hung one.
+constexpr HookSeconds kLeastForDoctor{10};
+constexpr HookSeconds kMostForDoctor{30};
+constexpr HookSeconds kLeastForTests{5};
+// To read the node's state and to change it, and for late workers to die.
+constexpr HookSeconds kKeptForSlurm = 2 * Scontrol::kPatience + std::chrono::seconds(1);
+
+class HookRun {
+ public:
+  explicit HookRun(const SlurmRequest& request) : request_(&request), scontrol_(request.scontrol) {
+    evidence_.floors = !request.check.minimums.empty() || request.check.baseline.has_value();
+  }
+
+  SlurmOutcome run() {
+    look();
+    if (request_->check.root == "/" && evidence_.snapshot.slurm->configured_gpus)
+      scontrol_.slurm_conf = evidence_.snapshot.slurm->slurm_conf;
+    SlurmOutcome outcome = request_->job_gpus.empty() ? for_node() : for_job();
+    if (outcome.status != CheckStatus::skipped || evidence_.check) outcome.evidence = std::move(evidence_);
+    return outcome;
+  }
+
+ private:
+  [[nodiscard]] HookSeconds time_left() const {
+    if (!request_->check.timeout) return HookSeconds::max();
+    return *request_->check.timeout - (Clock::now() - start_) - kKeptForSlurm;
+  }
+
+  void look() {
+    evidence_.snapshot = collect({.root = request_->check.root,
+                                  .driver_root = request_->check.driver_root,
+                                  .timeout = std::clamp(time_left(), kLeastForDoctor, kMostForDoctor)});
+    evidence_.report = diagnose(evidence_.snapshot);
+  }
+
+  void test(const Strings& gpus) {
+    if (time_left() < kLeastForTests) {
+      evidence_.not_tested = "no time was left for the tests";
+      return;
+    }
+    CheckRequest check = request_->check;
+    check.gpus = gpus;
+    if (check.timeout) check.timeout = time_left();
+    if (Result<CheckReport> report = run_checks(check)) {
+      evidence_.check = std::move(*report);
+    } else {
+      evidence_.not_tested = report.error().message;
+    }
+  }
+
+  // Slurm is called only after a fault: a large job starts on thousands of nodes at once.
+  SlurmOutcome for_job() {
+    const Result<JobGpus> gpus =
+        find_job_gpus(evidence_.snapshot, request_->job_gpus, request_->job_visible_devices);
+    const bool is_hit = has_fault_on(evidence_, gpus ? gpus->addresses : Strings());
+    if (request_->run_tests && !is_hit) {
+      if (gpus) test(gpus->uuids);
+      if (!gpus) evidence_.not_tested = "the job's GPUs are not known: " + gpus.error().message;
+    }
+    const std::optional<DrainReason> fault = fault_in(evidence_);
+    if (!fault) return without_fault();
+    SlurmOutcome outcome = drain(*fault, scontrol_.show());
+    if (!is_hit && fault->tests.empty()) {
+      outcome.status = without_fault().status;
+      outcome.message += "; the job's own GPUs are not affected";
+    }
+    return outcome;
+  }
+
+  SlurmOutcome for_node() {
+    const Result<SlurmNode> before = scontrol_.show();
+    if (!before) return without_slurm(before.error());
+    if (!before->has_gpus) return {.message = "Slurm gives this node no GPU"};
+    const std::optional<DrainReason> held = own_drain(*before);
+    if (request_->only_if_drained && !held) return {.message = "gpunode has not drained this node"};
+    if (const auto fault = fault_in(evidence_)) return drain(*fault, before);
+    // Someone may be working on it.
+    if (before->is_out_of_service() && !held)
+      return {.action = SlurmAction::kept,
+              .message = "left as it is, with another's reason: " + before->reason};
+
+    if (request_->run_tests) test({});
+    // Tests can bring a fault out, and the first look may be older than the drain.
+    const bool looks_again = (held || request_->run_tests) && time_left() >= kLeastForDoctor;
+    if (looks_again) look();
+    if (const auto fault = fault_in(evidence_)) return drain(*fault, scontrol_.show());
+    if (!held) return without_fault();
+    const std::string obstacle =
+        looks_again ? why_not_resume(evidence_, *held, *before) : "no time was left to look again";
+    return obstacle.empty() ? resume(*before, *held) : keep_drained(obstacle);
+  }
+
+  static std::optional<DrainReason> own_drain(const SlurmNode& node) {
+    return has(node.states, "DRAIN") ? parse_drain_reason(node.reason) : std::nullopt;
+  }
+
+  [[nodiscard]] SlurmOutcome without_fault() const {
+    if (const std::string doubt = doubt_in(evidence_); !doubt.empty())
+      return {.status = CheckStatus::unknown, .message = "could not tell: " + doubt};
+    if (!evidence_.check) return {.status = CheckStatus::passed, .message = "no fault found"};
+    if (evidence_.check->status == CheckStatus::passed)
+      return {.status = CheckStatus::passed, .message = evidence_.check->reason};
+    return {.message = "tests skipped: " + evidence_.check->reason};
+  }
+
+  [[nodiscard]] SlurmOutcome without_slurm(const Error& error) const {
+    const std::optional<DrainReason> fault = fault_in(evidence_);
+    if (fault && fault->finding != "no-gpu") return drain(*fault, fail(error));
+    return {.status = CheckStatus::unknown, .action = SlurmAction::failed, .message = error.message};
+  }
+
+  [[nodiscard]] SlurmOutcome keep_drained(const std::string& obstacle) const {
+    return {.status = without_fault().status,
+            .action = SlurmAction::kept,
+            .message = "stays drained: " + obstacle};
+  }
+
+  [[nodiscard]] SlurmOutcome drain(const DrainReason& fault, const Result<SlurmNode>& node) const {
+    const auto outcome = [](SlurmAction action, const std::string& what, const std::string& reason) {
+      return SlurmOutcome{.status = CheckStatus::failed, .action = action, .message = what + ": " + reason};
+    };
+    std::string reason = to_text(fault);
+    if (!node)
+      return outcome(SlurmAction::failed, fmt::format("not drained ({})", node.error().message), reason);
+    if (const std::optional<DrainReason> held = own_drain(*node)) {
+      const std::optional<DrainReason> revised = revise_reason(*held, fault);
+      // A fault that outlasts a reboot is dated anew, or that reboot would later pass for its cure.
+      const bool outlasted = node->reason_time && *node->reason_time < evidence_.snapshot.system->boot_time;
+      if (!revised && !outlasted) return outcome(SlurmAction::kept, "stays drained", reason);
+      reason = to_text(revised.value_or(*held));
+    } else if (node->is_out_of_service()) {
+      return outcome(SlurmAction::kept,
+                     fmt::format("left as it is, with another's reason ({})", node->reason), reason);
+    }
+    if (request_->dry_run) return outcome(SlurmAction::none, "would drain", reason);
+    // A node in service can have a reason too, such as a planned reboot's. It is not ours to replace.
+    const bool has_note = !node->reason.empty() && !parse_drain_reason(node->reason);
+    const Result<void> drained = scontrol_.drain(has_note ? node->reason : reason);
+    if (!drained)
+      return outcome(SlurmAction::failed, fmt::format("not drained ({})", drained.error().message), reason);
+    return outcome(SlurmAction::drained, "drained", reason);
+  }
+
+  [[nodiscard]] SlurmOutcome resume(const SlurmNode& before, const DrainReason& held) const {
+    const Result<SlurmNode> now = scontrol_.show();
+    if (!now) return without_slurm(now.error());
+    if (now->reason != before.reason || now->reason_time != before.reason_time)
+      return {.action = SlurmAction::kept, .message = "left as it is: its reason has changed meanwhile"};
+    if (const std::string obstacle = why_not_resume(evidence_, held, *now); !obstacle.empty())
+      return keep_drained(obstacle);
+    if (request_->dry_run)
+      return {.status = CheckStatus::passed, .message = "would resume from " + before.reason};
+    if (const Result<void> resumed = scontrol_.undrain(); !resumed) return without_slurm(resumed.error());
+    return {.status = CheckStatus::passed,
+            .action = SlurmAction::resumed,
+            .message = "resumed from " + before.reason};
+  }
+
+  const SlurmRequest* request_;
+  Scontrol scontrol_;
+  Clock::time_point start_ = Clock::now();
+  NodeEvidence evidence_;
+};
+
+}  // namespace
+
+std::string_view name_of(SlurmAction action) {
+  constexpr std::array<std::string_view, 5> kNames = {"none", "drained", "kept", "resumed", "failed"};
+  return kNames.at(static_cast<size_t>(action));
+}
+
+SlurmOutcome run_slurm_hook(const SlurmRequest& request) {
+  const bool is_for_job = request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog;
+  if (is_for_job && words(request.job_gpus, ", ").empty()) return {.message = "the job has no GPU"};
+  return HookRun(request).run();
+}
+
+}  // namespace gpunode

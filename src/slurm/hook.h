@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "checks/check.h"
+#include "slurm/evidence.h"
+#include "slurm/scontrol.h"
+
+// Looks at the node on Slurm's behalf, and drains or resumes it. docs/slurm.md has the rules.
+namespace gpunode {
+
+enum class SlurmHook : uint8_t { prolog, epilog, health, check };
+enum class SlurmAction : uint8_t { none, drained, kept, resumed, failed };
+std::string_view name_of(SlurmAction action);
+
+struct SlurmRequest {
+  SlurmHook hook = SlurmHook::health;
+  Scontrol scontrol;
+  // Its root is doctor's too. Its timeout, if it has one, is for the whole hook.
+  CheckRequest check;
+  bool run_tests = false;
+  bool only_if_drained = false;
+  bool dry_run = false;
+  std::string job_gpus, job_visible_devices;  // of a prolog's or an epilog's job
+};
+
+struct SlurmOutcome {
+  // failed: a fault. In a prolog or an epilog, only one that the job's GPUs have.
+  CheckStatus status = CheckStatus::skipped;
+  SlurmAction action = SlurmAction::none;
+  std::string message;
+  std::optional<NodeEvidence> evidence;
+};
+
+SlurmOutcome run_slurm_hook(const SlurmRequest& request);
+
+}  // namespace gpunode

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "base/text.h"
+
+namespace gpunode {
+
+// A node as slurmctld has it.
+struct SlurmNode {
+  Strings states;  // "IDLE", "DRAIN"
+  std::string reason;
+  std::optional<int64_t> reason_time;
+  bool has_gpus = false;
+
+  [[nodiscard]] bool is_out_of_service() const;
+};
+
+// Slurm's own client, run by its path and never through a shell.
+struct Scontrol {
+  static constexpr std::chrono::seconds kPatience{6};
+
+  std::string program;
+  std::string slurm_conf;  // for a hook that is given no SLURM_CONF
+  std::string node;
+
+  [[nodiscard]] Result<SlurmNode> show() const;
+  [[nodiscard]] Result<void> drain(const std::string& reason) const;
+  // Lifts the drain alone. State=RESUME would also cancel a reboot, or raise a node that is down.
+  [[nodiscard]] Result<void> undrain() const;
+};
+
+// Hooks have no PATH, so the usual folders are searched as well. "" if there is none.
+std::string find_scontrol(std::string_view search_path);
+
+}  // namespace gpunode
