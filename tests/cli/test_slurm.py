@@ -1,4 +1,4 @@
-"""`gpunode slurm` on simulated nodes, with a stand-in for scontrol. tests/e2e/test_slurm.py has the real one."""
+"""`gpunode slurm` on simulated nodes, with a stand-in for scontrol. test_slurm_cluster.py has the real one."""
 
 import json
 import subprocess
