@@ -1,6 +1,7 @@
 """containerd, driven by ctr as nerdctl would drive it, and configured for a kubelet."""
 
 import secrets
+from pathlib import Path
 
 from . import image, needs
 from .container import CUDA_ENVIRONMENT, TOOL_MOUNTS, Container, Gets
@@ -26,6 +27,41 @@ NVIDIA_HANDLER = f"""
 runtime_type = "io.containerd.runc.v2"
 options.BinaryName = "{{binary}}"
 """
+
+
+def answers(node):
+    # ctr waits long for a socket that is not there yet.
+    return node.succeeds("sh", "-c", "test -S /run/containerd/containerd.sock && ctr version")
+
+
+class SupervisedContainerd:
+    """containerd with a unit that brings it back, as its packages install it."""
+
+    def __init__(self, node, release="containerd-1.7"):
+        needs.program("runc")
+        self.node = node
+        files = needs.cached(release, "kubernetes")
+        node.install(Path(__file__).with_name("supervise.sh"))
+        for program in (files / "usr/bin").iterdir():
+            node.shell('touch "$2"; mount --bind -o ro "$1" "$2"', program, f"/usr/bin/{program.name}")
+        # Debian's build says its version only when it is run, so gpunode takes the package's.
+        version = node.run("containerd", "--version").split()[2]
+        package = f"Package: containerd\nStatus: install ok installed\nVersion: {version}\n\n"
+        node.write("/var/lib/dpkg/status", package)
+        node.run("cp", next(files.glob("**/containerd.service")), "/usr/lib/systemd/system/")
+        node.write(CONFIGURATION_FILE, CONFIGURATION.format(default="runc"))
+        node.start("supervise.sh", "containerd", ready=self.answers)
+
+    @property
+    def pid(self):
+        return self.node.run("cat", "/run/containerd.pid")
+
+    def answers(self):
+        return answers(self.node)
+
+    def restart(self):
+        self.node.stop(self.pid)
+        wait_until(self.answers, "containerd is back")
 
 
 class Containerd:
@@ -84,6 +120,4 @@ class Containerd:
             self.ctr("containers", "delete", container_id)
 
     def _start_daemon(self):
-        # ctr waits long for a socket that is not there yet.
-        probe = "test -S /run/containerd/containerd.sock && ctr version"
-        self._pid = self.node.start("containerd", ready=lambda: self.node.succeeds("sh", "-c", probe))
+        self._pid = self.node.start("containerd", ready=lambda: answers(self.node))

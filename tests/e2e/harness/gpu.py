@@ -29,11 +29,13 @@ SHOW_KERNEL_FILES = f"""
 
 
 class SimulatedGpu:
-    def __init__(self, node, driver="550.127.05"):
-        self.node, self.driver = node, driver
+    def __init__(self, node, driver="550.127.05", count=1):
+        self.node, self.driver, self.count = node, driver, count
         self.tree = self._build({})
         node.shell(COPY_KERNEL_FILES + SHOW_KERNEL_FILES, self.tree)
-        self.uuid = node.shell("grep -ho 'GPU-.*' /proc/driver/nvidia/gpus/*/information")
+        self.uuids = node.shell("grep -ho 'GPU-.*' /proc/driver/nvidia/gpus/*/information").split()
+        self.uuid = self.uuids[0]
+        self.addresses = node.run("ls", "/proc/driver/nvidia/gpus").split()
 
     def install_driver(self):
         """Returns the files that a runtime mounts into a container."""
@@ -48,7 +50,13 @@ class SimulatedGpu:
 
     def answer_as(self, description):
         """NVML answers as on this simulated node from now on, in the running containers too."""
-        self.node.shell('cat "$1" >"$2"', self._nvml_of(description), self.library("libnvidia-ml"))
+        self.node.shell('cat "$1" 1<>"$2"', self._nvml_of(description), self.library("libnvidia-ml"))
+
+    def log(self, message):
+        """The kernel logs this now."""
+        sequence = self.node.shell("wc -l </dev/kmsg")
+        microseconds = int(float(self.node.run("cat", "/proc/uptime").split()[0]) * 1e6)
+        self.node.shell('echo "$1" >>/dev/kmsg', f"4,{sequence},{microseconds},-;{message}")
 
     def answer_inside(self, container, own, *others):
         """In `container` alone, NVML answers as it does in the simulated container `own`."""
@@ -72,6 +80,8 @@ class SimulatedGpu:
     def _build(self, description):
         folder = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))
         described = folder / "node.yaml"
-        described.write_text(json.dumps({"gpus": 1, "driver": {"version": self.driver}} | description))
+        described.write_text(
+            json.dumps({"gpus": self.count, "driver": {"version": self.driver}} | description)
+        )
         builder = [sys.executable, needs.PROJECT / "sim/build-node", "--libraries", needs.SIMULATOR]
         return Path(subprocess.check_output([*builder, described, folder / "root"], text=True).strip())

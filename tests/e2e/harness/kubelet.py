@@ -43,6 +43,12 @@ KERNEL_SETTINGS = {
 }
 
 
+def show_kernel_settings(node):
+    for name, value in KERNEL_SETTINGS.items():
+        node.write(f"/run/sysctl/{name}", f"{value}\n")
+        node.run("mount", "--bind", f"/run/sysctl/{name}", f"/proc/sys/{name}")
+
+
 def manifest(name, command, env):
     mounts = {f"tool-{index}": paths for index, paths in enumerate(TOOL_MOUNTS.items())}
     container = {
@@ -67,9 +73,7 @@ class Kubelet:
         node.install(needs.cached("kubelet/bin/kubelet"))
         self.node = node
         self.containerd = Containerd(node, driver_files, archive, namespace="k8s.io")
-        for name, value in KERNEL_SETTINGS.items():
-            node.write(f"/run/sysctl/{name}", f"{value}\n")
-            node.run("mount", "--bind", f"/run/sysctl/{name}", f"/proc/sys/{name}")
+        show_kernel_settings(node)
         node.write("/var/lib/kubelet/config.yaml", json.dumps(CONFIGURATION))
         node.run("mkdir", "-p", MANIFESTS)
         socket = "/var/lib/kubelet/pod-resources/kubelet.sock"

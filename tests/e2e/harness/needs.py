@@ -21,9 +21,9 @@ def program(name):
     return Path(path)
 
 
-def cached(name):
+def cached(name, part="containers"):
     if not (CACHE / name).exists():
-        pytest.skip(f"needs {CACHE / name}: run scripts/setup containers, with micromamba on PATH")
+        pytest.skip(f"needs {CACHE / name}: run scripts/setup {part}, with micromamba on PATH")
     return CACHE / name
 
 

@@ -84,8 +84,8 @@ class Node(Machine):
                 'grep ^0:: "$1" >"$2"; mount --bind "$2" "$1"', f"/proc/{pid}/cgroup", f"/run/cgroup-{pid}"
             )
 
-    def stop(self, pid):
-        self.shell('kill "$1"', pid)
+    def stop(self, pid, signal="TERM"):
+        self.shell('kill -s "$1" "$2"', signal, pid)
         wait_until(lambda: not self.succeeds("test", "-e", f"/proc/{pid}"), f"process {pid} has ended")
 
 

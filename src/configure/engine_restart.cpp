@@ -1,0 +1,110 @@
+#include "configure/engine_restart.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "base/format.h"
+#include "base/path.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kContainerdUnit = "containerd.service";
+// The first has precedence.
+constexpr std::array kUnitFolders = {
+    "/etc/systemd/system.control",   "/run/systemd/system.control", "/run/systemd/transient",
+    "/etc/systemd/system",           "/run/systemd/system",         "/run/systemd/generator",
+    "/usr/local/lib/systemd/system", "/usr/lib/systemd/system",     "/lib/systemd/system"};
+// The same on every architecture; glibc 2.28's headers lack it.
+constexpr int kPidfdSendSignal = 424;
+// A daemon that refuses its configuration has ended by then.
+constexpr std::chrono::seconds kTimeToSettle{2};
+
+using UnitSettings = std::map<std::string, std::string>;
+
+// The unit's file, then its drop-ins, as systemd applies them.
+Strings files_of_unit(const Host& host) {
+  Strings files;
+  std::map<std::string, std::string> drop_ins;
+  for (const char* folder : kUnitFolders) {
+    const std::string unit = join_path(folder, kContainerdUnit);
+    if (files.empty() && host.exists(unit)) files.push_back(unit);
+    for (const std::string& pattern : {unit + ".d/*.conf", join_path(folder, "service.d/*.conf")}) {
+      for (const std::string& path : host.glob(pattern)) drop_ins.emplace(base_name(path), path);
+    }
+  }
+  for (const auto& [name, path] : drop_ins) files.push_back(path);
+  return files;
+}
+
+Result<UnitSettings> read_service_section(const Host& host) {
+  UnitSettings settings = {{"Restart", "no"}, {"KillMode", "control-group"}};
+  for (const std::string& path : files_of_unit(host)) {
+    const Result<std::string> text = host.read_text(path);
+    if (!text) return fail(text.error());
+    std::string_view section;
+    for (const std::string_view line : lines(*text)) {
+      const auto [key, value] = cut(trim(line), "=");
+      if (key.starts_with('[')) section = key;
+      if (section == "[Service]") settings[std::string(trim(key))] = trim(value);
+    }
+  }
+  return settings;
+}
+
+std::optional<Process> find_successor(const Host& host, const Engine& engine) {
+  for (const Process& process : find_services(host).value_or(Services())) {
+    if (process.name == engine.kind && process.pid != engine.pid &&
+        base_name(process.cgroup) == kContainerdUnit)
+      return process;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string why_not_restart(const Host& host, const Engine& engine) {
+  if (engine.kind != "containerd" || !engine.flavour.empty())
+    return "only a containerd with a systemd unit of its own can be restarted alone";
+  const Result<Process> daemon = read_process(host, engine.pid.value_or(0));
+  const Result<Services> services = find_services(host);
+  if (!daemon || !services) return (daemon ? services.error() : daemon.error()).message;
+  if (!host.exists("/run/systemd/system") || daemon->parent != 1 ||
+      base_name(daemon->cgroup) != kContainerdUnit)
+    return fmt::format("systemd does not run it as {}, so nothing may start it again", kContainerdUnit);
+  if (find_service(*services, "dockerd") != nullptr)
+    return "Docker runs here too, and systemd may restart it with containerd, which stops its containers";
+  Result<UnitSettings> unit = read_service_section(host);
+  if (!unit) return unit.error().message;
+  if (const std::string& policy = (*unit)["Restart"]; policy != "always")
+    return fmt::format("{} has Restart={}, so systemd may not start it again", kContainerdUnit, policy);
+  if (const std::string& mode = (*unit)["KillMode"]; mode != "process")
+    return fmt::format("{} has KillMode={}, so the containers would end with it", kContainerdUnit, mode);
+  return {};
+}
+
+Result<void> ask_to_end(const Host& host, const Engine& engine) {
+  // Through its folder, not its number: under another root, the number may be another process's.
+  const Result<UniqueFd> process = host.open_folder(fmt::format("/proc/{}", engine.pid.value_or(0)));
+  if (!process) return fail(process.error());
+  if (::syscall(kPidfdSendSignal, process->get(), SIGTERM, nullptr, 0) != 0)
+    return fail_errno(fmt::format("cannot signal process {}", engine.pid.value_or(0)));
+  return {};
+}
+
+bool comes_back(const Host& host, const Engine& engine, std::chrono::duration<double> patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (std::chrono::steady_clock::now() < deadline) {
+    const std::optional<Process> successor = find_successor(host, engine);
+    std::this_thread::sleep_for(successor ? kTimeToSettle : std::chrono::milliseconds(200));
+    if (successor && still_runs(host, *successor)) return true;
+  }
+  return false;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,31 @@
+#include "runtimes/gpu_route.h"
+
+#include <algorithm>
+
+#include "base/version.h"
+
+namespace gpunode {
+
+const Engine* kubelets_engine(const std::vector<Engine>& engines) {
+  const auto found = std::ranges::find_if(
+      engines, [](const Engine& engine) { return engine.serves_kubernetes && engine.pid; });
+  return found != engines.end() ? &*found : nullptr;
+}
+
+bool acts_on_cdi(const Engine& engine) {
+  // containerd 1.6 accepts enable_cdi, and ignores it.
+  const bool ignores_it = engine.kind == "containerd" && contains(engine.version, ".") &&
+                          Version(engine.version) < Version("1.7");
+  return engine.config.cdi == true && !ignores_it;
+}
+
+bool has_working_handler(const Engine& engine) {
+  const Handler* handler = engine.config.nvidia_handler();
+  return handler != nullptr && !handler->binary_missing;
+}
+
+bool awaits_restart(const Host& host, const Engine& engine) {
+  return engine.pid && to_integer(cut(host.value(kRestartNeededFile), "\n").first) == *engine.pid;
+}
+
+}  // namespace gpunode
