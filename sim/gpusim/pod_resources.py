@@ -19,19 +19,27 @@ def _field(number: int, value: bytes | str) -> bytes:
     return bytes([*encoded, size]) + data
 
 
+def _devices(resource: str, ids: list[str]) -> bytes:
+    return _field(1, resource) + b"".join(_field(2, each) for each in ids)
+
+
+def allocatable(ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
+    """A v1.AllocatableResourcesResponse. Joined, they are a longer one."""
+    return _field(1, _devices(resource, ids))
+
+
 def pod(name: str, ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
     """A v1.ListPodResourcesResponse with one pod of namespace `ml`. Joined, they are a longer one."""
-    devices = _field(1, resource) + b"".join(_field(2, each) for each in ids)
-    container = _field(1, "main") + _field(2, devices)
+    container = _field(1, "main") + _field(2, _devices(resource, ids))
     return _field(1, _field(1, name) + _field(2, "ml") + _field(3, container))
 
 
 @contextlib.contextmanager
-def serve(socket: Path, reply: Callable[[], bytes]) -> Iterator[None]:
+def serve(socket: Path, reply: Callable[[], bytes], call: str = "List") -> Iterator[None]:
     """If `reply` raises, the call fails with a gRPC status."""
     grpc = import_module("grpc")  # it comes without types
     method = grpc.unary_unary_rpc_method_handler(lambda _request, _context: reply())
-    handler = grpc.method_handlers_generic_handler("v1.PodResourcesLister", {"List": method})
+    handler = grpc.method_handlers_generic_handler("v1.PodResourcesLister", {call: method})
     server = grpc.server(ThreadPoolExecutor(1), [handler])
     socket.parent.mkdir(parents=True, exist_ok=True)
     folder = os.open(socket.parent, os.O_PATH)  # the whole path may be too long for a socket's address

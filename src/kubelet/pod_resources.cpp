@@ -12,7 +12,7 @@ namespace gpunode {
 namespace {
 
 // Field numbers of k8s.io/kubelet/pkg/apis/podresources/v1/api.proto.
-constexpr uint32_t kPods = 1;
+constexpr uint32_t kPods = 1, kAllocatableDevices = 1;
 constexpr uint32_t kPodName = 1, kPodNamespace = 2, kPodContainers = 3;
 constexpr uint32_t kContainerName = 1, kContainerDevices = 2;
 constexpr uint32_t kResourceName = 1, kDeviceIds = 2;
@@ -55,6 +55,27 @@ std::string_view find_socket(const Host& host) {
   return found != kUsualSockets.end() ? *found : kUsualSockets.front();
 }
 
+Result<std::vector<PodDevices>> decode_allocatable(std::string_view reply) {
+  std::vector<PodDevices> all;
+  try {
+    for (const std::string_view devices : repeated(reply, kAllocatableDevices))
+      all.push_back({.resource = text(devices, kResourceName), .ids = owned(repeated(devices, kDeviceIds))});
+  } catch (const protozero::exception& error) {
+    return fail(fmt::format("the reply is not a list of devices: {}", error.what()));
+  }
+  return all;
+}
+
+Result<std::vector<PodDevices>> ask_lister(const Host& host, std::string_view socket, std::string_view method,
+                                           decltype(decode_allocatable) decode, Clock::time_point deadline) {
+  const std::string_view path = socket.empty() ? find_socket(host) : socket;
+  const Result<UniqueFd> connection = connect_under(host, path);
+  if (!connection) return fail(connection.error());
+  Result<std::vector<PodDevices>> all = call_grpc(*connection, method, "", deadline).and_then(decode);
+  if (!all) return fail(fmt::format("{}: {}", path, all.error().message), all.error().code);
+  return all;
+}
+
 }  // namespace
 
 Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply) {
@@ -69,13 +90,13 @@ Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply) {
 
 Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
                                                    Clock::time_point deadline) {
-  const std::string_view path = socket.empty() ? find_socket(host) : socket;
-  const Result<UniqueFd> connection = connect_under(host, path);
-  if (!connection) return fail(connection.error());
-  Result<std::vector<PodDevices>> all =
-      call_grpc(*connection, "/v1.PodResourcesLister/List", "", deadline).and_then(decode_pod_resources);
-  if (!all) return fail(fmt::format("{}: {}", path, all.error().message), all.error().code);
-  return all;
+  return ask_lister(host, socket, "/v1.PodResourcesLister/List", decode_pod_resources, deadline);
+}
+
+Result<std::vector<PodDevices>> list_allocatable_devices(const Host& host, std::string_view socket,
+                                                         Clock::time_point deadline) {
+  return ask_lister(host, socket, "/v1.PodResourcesLister/GetAllocatableResources", decode_allocatable,
+                    deadline);
 }
 
 }  // namespace gpunode

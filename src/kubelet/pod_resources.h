@@ -24,5 +24,9 @@ struct PodDevices {
 // `socket` is a path under the root; "" is wherever a known distribution keeps it.
 [[nodiscard]] Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
                                                                  Clock::time_point deadline);
+// The healthy devices, in use or not. They name no pod.
+[[nodiscard]] Result<std::vector<PodDevices>> list_allocatable_devices(const Host& host,
+                                                                       std::string_view socket,
+                                                                       Clock::time_point deadline);
 
 }  // namespace gpunode
