@@ -1,7 +1,227 @@
+#include <algorithm>
+#include <memory>
+#include <tuple>
+
+#include "base/documents.h"
+#include "base/format.h"
 #include "cli/commands.h"
+#include "cli/fleet_command.h"
+#include "cli/kubectl_agents.h"
+#include "cli/options.h"
+#include "fleet/host_range.h"
 
 namespace gpunode {
+namespace {
 
-void declare_kubectl_plugin(Arguments /*program*/) {}
+constexpr size_t kMostAtATime = 128;
+
+struct PluginOptions {
+  Kubectl kubectl;
+  NodeChoice nodes;
+  std::string target, pod_namespace;
+  size_t at_a_time = 16;
+  bool json = false;
+  FleetOutput fleet;
+
+  [[nodiscard]] std::string output_flag() const { return json ? "--output=json" : "--output=text"; }
+};
+
+int give_up(const Error& error) {
+  return print_error(error.message, error.code == EINVAL ? kExitUsage : kExitUnknown);
+}
+
+// It cannot be taken for a flag, or widen a selector.
+bool is_object_name(std::string_view name) {
+  return !name.empty() && !name.starts_with('-') &&
+         trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-.").empty();
+}
+
+// What comes from a node is text from outside.
+std::string printable_lines(std::string_view text) {
+  Strings kept;
+  for (const std::string_view line : split(text, '\n')) kept.push_back(printable(line));
+  return join(kept, "\n");
+}
+
+int relay_from_node(const PluginOptions& options, const std::string& name, const Strings& command,
+                    std::string_view sought = "node") {
+  if (!is_object_name(name))
+    return print_error(fmt::format("'{}' is not the name of a {}", name, sought), kExitUsage);
+  const Result<std::vector<ClusterNode>> nodes =
+      find_cluster_nodes(options.kubectl, {.name = name, .agent_namespace = options.nodes.agent_namespace});
+  if (!nodes) return give_up(nodes.error());
+  if (nodes->empty()) return print_error(fmt::format("there is no {} named {}", sought, name), kExitUsage);
+  const Result<KubectlAnswer> answer = ask_agent(options.kubectl, nodes->front(), command);
+  if (!answer)
+    return give_up({answer.error().code, fmt::format("node {}: {}", name, answer.error().message)});
+  return print(printable_lines(answer->output), std::min(answer->code, kExitUnknown));
+}
+
+int diagnose_pod(const PluginOptions& options, const Tree& pod) {
+  const std::string name = pod["metadata"]["namespace"].text() + "/" + pod["metadata"]["name"].text();
+  if (const std::string& node = pod["spec"]["nodeName"].text(); !node.empty())
+    return relay_from_node(options, node, {"doctor", "--pod=" + name, options.output_flag()});
+  std::string why;
+  for (const Tree& condition : pod["status"]["conditions"].items()) {
+    if (condition["type"].text() == "PodScheduled") why = " " + condition["message"].text();
+  }
+  return print_error(
+      fmt::format("pod {} is on no node yet.{} `kubectl gpunode fleet` shows why nodes withhold GPUs.", name,
+                  why),
+      kExitUnknown);
+}
+
+int run_plugin_doctor(const PluginOptions& options) {
+  auto [kind, name] = cut(options.target, "/");
+  if (!contains(options.target, "/")) std::swap(kind, name);
+  const Strings on_node = {"doctor", options.output_flag()};
+  if (kind == "node" || kind == "nodes") return relay_from_node(options, std::string(name), on_node);
+  // Anything else before a slash is a namespace, as doctor's findings write it.
+  const bool has_namespace = !kind.empty() && kind != "pod" && kind != "pods";
+  const std::string pod_namespace = has_namespace ? std::string(kind) : options.pod_namespace;
+  if (!is_object_name(name))
+    return print_error(fmt::format("'{}' is not the name of a pod or node", options.target), kExitUsage);
+  Strings arguments = {fmt::format("pod/{}", name), "--ignore-not-found", "--output=json"};
+  if (!pod_namespace.empty()) arguments.push_back("--namespace=" + pod_namespace);
+  const Result<std::string> pod = options.kubectl.get(arguments);
+  if (!pod) return give_up(pod.error());
+  if (const Result<Tree> found = parse_json(*pod)) return diagnose_pod(options, *found);
+  const std::string sought =
+      fmt::format("pod in {}", pod_namespace.empty() ? "this namespace" : pod_namespace);
+  if (!kind.empty()) return print_error(fmt::format("there is no {} named {}", sought, name), kExitUsage);
+  return relay_from_node(options, std::string(name), on_node, sought + ", and no node,");
+}
+
+void tell_left_out(Views names, std::string_view why) {
+  if (names.empty()) return;
+  std::ranges::sort(names, host_comes_before);
+  std::ignore = print_error(fmt::format("left out, {}: {}", why, fold_hosts(names)), kExitFine);
+}
+
+// A control plane has no agent and no GPU, and must not make every answer "could not tell".
+Result<std::vector<ClusterNode>> nodes_to_ask(const PluginOptions& options) {
+  Result<std::vector<ClusterNode>> nodes = find_cluster_nodes(options.kubectl, options.nodes);
+  if (!nodes) return nodes;
+  if (nodes->empty()) return fail("no node matches");
+  const auto is_bystander = [](const ClusterNode& node) {
+    return node.agent_pod.empty() && !node.claims_gpus;
+  };
+  Views bystanders;
+  for (const ClusterNode& node : *nodes) {
+    if (is_bystander(node)) bystanders.push_back(node.name);
+  }
+  tell_left_out(bystanders, "with no gpunode agent and no sign of a GPU");
+  std::erase_if(*nodes, is_bystander);
+  if (nodes->empty()) return fail("no node has a gpunode agent", EIO);
+  return nodes;
+}
+
+int run_plugin_ps(const PluginOptions& options) {
+  const Strings command = {"ps", options.output_flag()};
+  if (!options.target.empty())
+    return relay_from_node(options, replace_all(options.target, "node/", ""), command);
+  const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
+  if (!nodes) return give_up(nodes.error());
+  std::vector<Result<KubectlAnswer>> answers(nodes->size());
+  for_each_side_by_side(nodes->size(), options.at_a_time,
+                        [&](size_t at) { answers[at] = ask_agent(options.kubectl, (*nodes)[at], command); });
+  int code = kExitFine;
+  Strings sections;
+  Tree list = Tree::List();
+  for (size_t at = 0; at < answers.size(); ++at) {
+    const ClusterNode& node = (*nodes)[at];
+    const Result<KubectlAnswer>& answer = answers[at];
+    const Result<Tree> document = !answer        ? fail(answer.error())
+                                  : options.json ? parse_json(answer->output)
+                                                 : Tree();
+    // Where there is no GPU, ps has no driver to ask.
+    if (!document || (answer->code != kExitFine && node.claims_gpus)) code = kExitUnknown;
+    const std::string problem = document ? "" : document.error().message;
+    list.push(Tree::object(
+        {{"node", node.name}, {"ps", document.value_or(Tree())}, {"error", Tree::text_or_null(problem)}}));
+    sections.push_back(
+        fmt::format("{}\n{}", Terminal::detect().paint(Tone::bold, "node/" + printable(node.name)),
+                    printable_lines(document ? answer->output : "did not answer: " + problem + "\n")));
+  }
+  if (!options.json) return print(join(sections, "\n"), code);
+  return print_json(Tree::object({{"schema", "gpunode.cluster-ps/1"}, {"nodes", list}}), code);
+}
+
+NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node) {
+  const Result<NodeAnswer> read =
+      ask_agent(kubectl, node, {"doctor", "--output=json"})
+          .and_then([](const KubectlAnswer& answer) { return parse_json(answer.output); })
+          .and_then(read_answer);
+  NodeAnswer answer = read ? *read : NodeAnswer{.reason = read.error().message};
+  answer.node = node.name;  // which its host name need not be
+  return answer;
+}
+
+int run_plugin_fleet(const PluginOptions& options) {
+  const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
+  if (!nodes) return give_up(nodes.error());
+  std::vector<NodeAnswer> answers(nodes->size());
+  for_each_side_by_side(nodes->size(), options.at_a_time,
+                        [&](size_t at) { answers[at] = ask_for_report(options.kubectl, (*nodes)[at]); });
+  RollCall roll;
+  Views without_gpu;
+  for (size_t at = 0; at < answers.size(); ++at) {
+    const ClusterNode& node = (*nodes)[at];
+    if (!node.claims_gpus && std::ranges::count(answers[at].faults, "no-gpu", &NodeFault::id) > 0) {
+      without_gpu.push_back(node.name);
+    } else {
+      roll.add_answer(node.name, std::move(answers[at]));
+    }
+  }
+  tell_left_out(without_gpu, "with no GPU");
+  if (without_gpu.size() == nodes->size()) return print_error("no node has an NVIDIA GPU", kExitProblem);
+  return show_fleet(group_fleet(roll.finish(), {}), options.fleet);
+}
+
+// As with kubectl itself, these may come before the command or after it.
+Arguments with_cluster_flags(Arguments command, PluginOptions& options) {
+  command.text("-n,--namespace", "NAME", options.pod_namespace, "The namespace of POD");
+  command.text("--context", "NAME", options.kubectl.context, "The kubeconfig's context to use");
+  command.text("--kubeconfig", "FILE", options.kubectl.kubeconfig, "The kubeconfig to use");
+  command.text("--agent-namespace", "NAME", options.nodes.agent_namespace,
+               "Where the agents are (default: any)");
+  command.seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 30)");
+  return command;
+}
+
+Flag declare_many_nodes(Arguments command, PluginOptions& options) {
+  const auto take = [&options](const std::string& text) {
+    options.at_a_time = to_unsigned(text).value_or(0);
+    const bool fits = options.at_a_time >= 1 && options.at_a_time <= kMostAtATime;
+    return fits ? "" : fmt::format("'{}' is not a number from 1 to {}", text, kMostAtATime);
+  };
+  command.custom("--parallel", "N", take, "How many nodes are asked at a time (default: 16)");
+  return command.text("-l,--selector", "LABELS", options.nodes.selector, "Only the nodes with these labels");
+}
+
+}  // namespace
+
+void declare_kubectl_plugin(Arguments program) {
+  const auto options = std::make_shared<PluginOptions>();
+  const auto add = [&](const char* name, const char* description, int (*run)(const PluginOptions&)) {
+    return with_cluster_flags(program.command(name, description, [options, run] { return run(*options); }),
+                              *options);
+  };
+  with_cluster_flags(program, *options);
+
+  Arguments doctor = add("doctor", "Name the root cause on a pod's node, or on a node", run_plugin_doctor);
+  doctor.text("TARGET", "POD|NODE", options->target, "A name, NAMESPACE/POD, pod/NAME or node/NAME")
+      .required();
+  declare_output(doctor, options->json);
+
+  Arguments ps = add("ps", "List the GPU processes of one node, or of all", run_plugin_ps);
+  ps.text("NODE", "NAME", options->target, "Only this node").excludes(declare_many_nodes(ps, *options));
+  declare_output(ps, options->json);
+
+  Arguments fleet =
+      add("fleet", "Group all nodes' faults by cause, and show the odd nodes out", run_plugin_fleet);
+  declare_many_nodes(fleet, *options);
+  declare_fleet_output(fleet, options->fleet);
+}
 
 }  // namespace gpunode
