@@ -1,0 +1,175 @@
+# tools/render_manifests.py generates this file from deploy/helm/gpunode. Set the image before you apply it.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpunode
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpunode
+  namespace: "gpunode"
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpunode
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  # The GPUProblem condition.
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # An Event on a pod needs the pod's UID.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpunode
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpunode
+subjects:
+  - kind: ServiceAccount
+    name: gpunode
+    namespace: "gpunode"
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: gpunode
+  namespace: "gpunode"
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpunode
+      app.kubernetes.io/instance: "gpunode"
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+    type: RollingUpdate
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpunode
+        app.kubernetes.io/instance: "gpunode"
+        app.kubernetes.io/version: "0.1.0"
+      annotations:
+        kubectl.kubernetes.io/default-container: agent
+    spec:
+      serviceAccountName: gpunode
+      # NVML names processes by the node's PIDs.
+      hostPID: true
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-node-critical
+      tolerations:
+      - key: nvidia.com/gpu
+        operator: Exists
+      - key: CriticalAddonsOnly
+        operator: Exists
+      initContainers:
+        - name: prepare
+          image: "localhost/gpunode:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          # The usual path would leave a file in the node's /dev.
+          terminationMessagePath: /tmp/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          args:
+            - prepare
+            - --root=/host
+            - "--folder=/opt/gpunode/bin"
+            - --engine=configure
+          volumeMounts:
+            - {name: root, mountPath: /host, mountPropagation: HostToContainer}
+      containers:
+        - name: agent
+          image: "localhost/gpunode:0.1.0"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          # The usual path would leave a file in the node's /dev.
+          terminationMessagePath: /tmp/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          args:
+            - agent
+            - --root=/host
+            - --listen=:9400
+            - "--hook-path=/opt/gpunode/bin/gpunode"
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          ports:
+            - {name: metrics, containerPort: 9400}
+          startupProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          volumeMounts:
+            - {name: root, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            # NVML opens /dev by itself, and a driver that arrives late adds to it.
+            - {name: dev, mountPath: /dev}
+            - {name: state, mountPath: /host/run/gpunode}
+            - {name: dev, mountPath: /host/dev}
+            - {name: cdi, mountPath: /host/run/cdi}
+            - {name: device-plugins, mountPath: "/host/var/lib/kubelet/device-plugins"}
+      volumes:
+        - name: root
+          hostPath: {path: /, type: Directory}
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        - name: state
+          hostPath: {path: /run/gpunode, type: DirectoryOrCreate}
+        - name: cdi
+          hostPath: {path: /run/cdi, type: DirectoryOrCreate}
+        - name: device-plugins
+          hostPath: {path: "/var/lib/kubelet/device-plugins", type: Directory}
