@@ -51,6 +51,8 @@ struct CheckResult {
   CheckStatus status = CheckStatus::unknown;
   std::string reason;  // empty only for a plain pass
   std::vector<Figure> figures;
+  // Speeds are comparable between results of one kind: "NVIDIA L4, PCIe 4.0 x16". Empty without figures.
+  std::string kind;
 };
 
 struct CheckReport {
@@ -67,7 +69,7 @@ struct CheckReport {
   std::vector<CheckResult> results;
 };
 
-// Figures of an earlier run, by figure name and then by GPU model.
+// Figures of an earlier run, by figure name and then by the kind of result.
 struct CheckBaseline {
   CheckLevel level = CheckLevel::quick;
   std::map<std::string, std::map<std::string, double>> figures;
@@ -96,7 +98,11 @@ struct CheckRequest {
   std::optional<CheckBaseline> baseline;
   double baseline_tolerance = 0.1;  // how far below the baseline a figure may be
   std::string nccl_library;         // under the root; searched for if empty
-  // For the whole run, waiting included. By default 55 s, 5 min or 30 min, by level.
+  Strings nccl_settings;            // "NCCL_ALGO=Ring"
+  // The sweep's first and last size, in place of the level's. Multiples of 1 KiB.
+  std::optional<std::pair<uint64_t, uint64_t>> nccl_sizes;
+  // For the whole run, waiting included. By default 55 s, 5 min or 30 min, by level, after waiting up to an
+  // hour.
   std::optional<std::chrono::duration<double>> timeout;
   // Called from any thread, one call at a time.
   std::function<void(const CheckProgress&)> on_progress;

@@ -20,7 +20,8 @@ std::optional<Enum> enum_named(const std::array<std::string_view, 3>& names, std
 // More digits than a measurement has would only be noise.
 Tree rounded(double value) {
   if (value == std::floor(value) && std::abs(value) < 1e15) return static_cast<int64_t>(value);
-  return std::round(value * 1000) / 1000;
+  const double scale = std::pow(10.0, std::max(4 - std::floor(std::log10(std::abs(value))), 0.0));
+  return std::round(value * scale) / scale;
 }
 
 Tree checked_gpus_to_json(const std::vector<CheckedGpu>& gpus) {
@@ -37,23 +38,20 @@ Tree checked_gpus_to_json(const std::vector<CheckedGpu>& gpus) {
 Tree result_to_json(const CheckResult& result) {
   Tree figures = Tree::List();
   for (const Figure& figure : result.figures)
-    figures.push(Tree::object({{"name", figure.name}, {"value", rounded(figure.value)}, {"unit", figure.unit}}));
+    figures.push(
+        Tree::object({{"name", figure.name}, {"value", rounded(figure.value)}, {"unit", figure.unit}}));
   return Tree::object({{"test", result.test},
                        {"part", Tree::text_or_null(result.part)},
                        {"gpus", checked_gpus_to_json(result.gpus)},
                        {"status", name_of(result.status)},
                        {"reason", Tree::text_or_null(result.reason)},
+                       {"kind", Tree::text_or_null(result.kind)},
                        {"figures", figures}});
 }
 
 }  // namespace
 
 Strings check_test_names() { return {"cuda", "memory", "bandwidth", "compute", "nccl"}; }
-
-Strings judged_figure_names() {
-  return {"memory_bandwidth", "host_to_device", "device_to_host", "peer_bandwidth",
-          "compute_rate",     "nccl_busbw",     "nccl_avg_busbw"};
-}
 
 std::string_view name_of(CheckLevel level) { return kLevelNames.at(static_cast<size_t>(level)); }
 std::string_view name_of(CheckStatus status) { return kStatusNames.at(static_cast<size_t>(status)); }

@@ -1,0 +1,53 @@
+#include "checks/sensors.h"
+
+#include "base/format.h"
+#include "checks/card.h"
+
+namespace gpunode {
+
+Sensors::Sensors(const nvml::Library& library, unsigned index) : reader_(library, index, announce) {
+  reader_.read_identity();
+}
+
+Sensors::Reading Sensors::read() {
+  reader_.read_sensors();
+  return {.megahertz = reader_.get<unsigned>(reader_.library().nvmlDeviceGetClockInfo, reader_.device(),
+                                             nvml::kClockMultiprocessor),
+          .celsius = reader_.gpu().celsius,
+          .milliwatts = reader_.gpu().milliwatts,
+          .clock_reasons = reader_.read_clock_reasons()};
+}
+
+Sensors::PcieLink Sensors::pcie_link() {
+  const nvml::Library& api = reader_.library();
+  return {.best_generation = reader_.get<unsigned>(api.nvmlDeviceGetMaxPcieLinkGeneration, reader_.device()),
+          .best_width = reader_.get<unsigned>(api.nvmlDeviceGetMaxPcieLinkWidth, reader_.device()),
+          .width = reader_.get<unsigned>(api.nvmlDeviceGetCurrPcieLinkWidth, reader_.device())};
+}
+
+bool Sensors::has_nvlink_to(const Sensors& other) {
+  return reader_.get<unsigned>(reader_.library().nvmlDeviceGetP2PStatus, reader_.device(),
+                               other.reader_.device(), nvml::kPeerOverNvLink) == nvml::kPeerStatusOk;
+}
+
+std::optional<unsigned> Sensors::lowered_watts() {
+  const nvml::Library& api = reader_.library();
+  const auto limit = reader_.get<unsigned>(api.nvmlDeviceGetEnforcedPowerLimit, reader_.device());
+  const auto usual = reader_.get<unsigned>(api.nvmlDeviceGetPowerManagementDefaultLimit, reader_.device());
+  return limit && usual && *limit < *usual ? std::optional(*limit / 1000) : std::nullopt;
+}
+
+bool Sensors::is_held_back() {
+  return (reader_.read_clock_reasons().value_or(0) & nvml::kReasonClocksSet) != 0 ||
+         reader_.get<unsigned>(reader_.library().nvmlDeviceGetVirtualizationMode, reader_.device()) ==
+             nvml::kVirtualizationGuest;
+}
+
+Outcome begin_speed_outcome(Sensors& sensors, const TestedGpu& gpu) {
+  Outcome outcome{.is_like_siblings = !gpu.gpu_instance && !sensors.is_held_back()};
+  if (const std::optional<unsigned> watts = sensors.lowered_watts())
+    outcome.traits.push_back(fmt::format("limited to {} W", *watts));
+  return outcome;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "checks/card.h"
+#include "checks/sensors.h"
+#include "checks/steps.h"
+#include "host/host.h"
+
+namespace gpunode {
+
+// The driver as a `check` worker sees it: CUDA is shown the GPUs of the order's steps, and no others.
+// A call that fails ends the worker through give_up(), so tests read as if none could.
+class Session {
+ public:
+  explicit Session(WorkOrder order);
+
+  [[nodiscard]] const WorkOrder& order() const { return order_; }
+  [[nodiscard]] const Host& host() const { return host_; }
+  // Makes its context on first use.
+  Card& card(const TestedGpu& gpu);
+  Sensors sensors(const TestedGpu& gpu);
+  // Gives the GPUs back, so that the next worker finds their memory free and may use one in exclusive mode.
+  void close();
+
+ private:
+  WorkOrder order_;
+  Host host_;
+  Strings uuids_;  // by CUDA's ordinal
+  std::unique_ptr<cuda::Library> cuda_;
+  std::unique_ptr<nvml::Library> nvml_;
+  std::deque<Card> cards_;
+};
+
+// A test of one step.
+using GpuTest = Outcome(Session& session, const std::vector<TestedGpu>& gpus);
+GpuTest test_cuda, test_memory, test_device_bandwidth, test_host_bandwidth, test_peer_bandwidth, test_compute,
+    test_nccl;
+
+// The worker's side of run_steps().
+void serve_steps(const WorkOrder& order);
+
+}  // namespace gpunode

@@ -1,0 +1,92 @@
+#include "checks/surroundings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/codec.h"
+#include "base/format.h"
+#include "base/path.h"
+#include "base/stuck_marker.h"
+#include "host/loader.h"
+#include "host/pci.h"
+#include "runtimes/owner.h"
+
+namespace gpunode {
+namespace {
+
+std::vector<GpuSlot> read_gpu_slots(const Host& host) {
+  std::vector<GpuSlot> slots;
+  for (const PciDevice& device : read_pci(host).value_or(PciBus()).gpus) {
+    if (device.driver != "nvidia") continue;
+    GpuSlot& slot = slots.emplace_back(GpuSlot{.address = device.address, .width = device.port_max_width});
+    if (const auto node = to_unsigned(host.value("/sys/bus/pci/devices/" + device.address + "/numa_node")))
+      slot.numa_node = static_cast<unsigned>(*node);
+  }
+  return slots;
+}
+
+// The loader's folders, then where NCCL's own build, the toolkits and pip put it.
+Strings nccl_folders(const Host& host, const std::string& library_path) {
+  Strings folders = owned(words(library_path, ":"));
+  for (const std::string& file : host.glob("/etc/ld.so.conf.d/*.conf")) {
+    const std::string text = host.read_text(file).value_or("");
+    for (const std::string_view line : lines(text)) folders.emplace_back(trim(cut(line, "#").first));
+  }
+  folders.insert(folders.end(),
+                 {fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib", "/usr/local/lib",
+                  "/usr/local/cuda/lib*", "/opt/nccl/build/lib", "/opt/nccl/lib", "/opt/conda/lib",
+                  "/usr/local/lib*/python3*/*-packages/nvidia/nccl/lib",
+                  "/opt/conda/lib/python3*/site-packages/nvidia/nccl/lib"});
+  std::erase_if(folders, [](const std::string& folder) { return !folder.starts_with('/'); });
+  return folders;
+}
+
+Fact<std::string> find_nccl(const Host& host, const std::string& library_path) {
+  for (const std::string& folder : nccl_folders(host, library_path)) {
+    for (const std::string& path : host.glob(join_path(folder, "libnccl.so.2"))) {
+      // It runs with our rights, so another user's copy is loaded only when it is named.
+      const Result<FileInfo> file = host.stat(path);
+      if (file && file->is_regular() && (file->uid == 0 || file->uid == ::geteuid()) &&
+          (file->mode & S_IWOTH) == 0)
+        return path;
+    }
+  }
+  return Fact<std::string>::absent();
+}
+
+}  // namespace
+
+CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::time_point deadline) {
+  CheckSurroundings found{
+      .jobs = Fact<std::vector<RunningJob>>::unreadable("the node's processes were not read in time"),
+      .nccl = Fact<std::string>::unreadable("the search for libnccl.so.2 did not end in time")};
+  const bool wants_nccl =
+      request.nccl_library.empty() && (request.tests.empty() || has(request.tests, "nccl"));
+  run_job({.name = std::string(kSurroundingsOfCheckJob),
+           .request = Tree::object({{"root", request.root}, {"nccl", wants_nccl}}),
+           .deadline = [&] { return deadline; },
+           .on_message = [&](const Tree& message) { std::ignore = decode(message, found); },
+           .exclusive_key = exclusive_key(kSurroundingsOfCheckJob, request.root)});
+  if (!wants_nccl) found.nccl = request.nccl_library;
+  return found;
+}
+
+void serve_check_surroundings(const Tree& request) {
+  const Result<Host> host = Host::open(request["root"].text());
+  if (!host) return;
+  const std::vector<GpuSlot> slots = read_gpu_slots(*host);
+  const std::string cgroups = host->read("/proc/self/cgroup").value_or("");
+  const std::string own_cgroup =
+      cgroup_path(cgroups, "devices").value_or(cgroup_path(cgroups, "").value_or(""));
+  send_message(
+      Tree::object({{"slots", encode(slots)}, {"own_pod_uid", parse_cgroup(own_cgroup).owner.pod_uid}}));
+  send_message(Tree::object({{"jobs", encode(Fact(find_running_jobs(*host, slots)))}}));
+  if (request["nccl"].boolean() != true) return;
+  const char* library_path = std::getenv("LD_LIBRARY_PATH");  // NOLINT(concurrency-mt-unsafe): one thread
+  send_message(
+      Tree::object({{"nccl", encode(find_nccl(*host, library_path != nullptr ? library_path : ""))}}));
+}
+
+}  // namespace gpunode

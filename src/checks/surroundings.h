@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fact.h"
+#include "base/worker.h"
+#include "checks/check.h"
+#include "host/host.h"
+
+// What `check` reads from the node's files, beyond what `ps` does.
+namespace gpunode {
+
+constexpr std::string_view kSurroundingsOfCheckJob = "check-files";
+
+struct GpuSlot {
+  std::string address;
+  std::optional<unsigned> width, numa_node;
+  GPUNODE_FIELDS(address, width, numa_node)
+};
+
+struct RunningJob {
+  std::string id;
+  bool runs_gpunode = false;
+  // PCI addresses or device files. Nothing if there is no telling which GPUs it has, if any.
+  std::optional<Strings> gpus;
+  GPUNODE_FIELDS(id, runs_gpunode, gpus)
+};
+
+struct CheckSurroundings {
+  std::vector<GpuSlot> slots;  // of all the node's GPUs that have the driver, in the order of the bus
+  Fact<std::vector<RunningJob>> jobs;
+  std::string own_pod_uid;
+  Fact<std::string> nccl;  // its path
+  GPUNODE_FIELDS(slots, jobs, own_pod_uid, nccl)
+};
+
+CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::time_point deadline);
+void serve_check_surroundings(const Tree& request);
+
+// From the jobs' processes and cgroups, since Slurm's own commands must not be called from its hooks.
+[[nodiscard]] Result<std::vector<RunningJob>> find_running_jobs(const Host& host,
+                                                                const std::vector<GpuSlot>& slots);
+
+}  // namespace gpunode

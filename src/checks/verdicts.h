@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "checks/steps.h"
+
+// From what was measured to a report. These are pure functions.
+namespace gpunode {
+
+// Judges the speeds against the operator's minimums, the peak, the node's other GPUs and the baseline.
+// The results are in the order of `measured`.
+std::vector<CheckResult> judge_speeds(const CheckRequest& request, const std::vector<StepResult>& measured);
+// Sorts the results, and derives the report's status and reason from them.
+void conclude(CheckReport& report);
+
+}  // namespace gpunode

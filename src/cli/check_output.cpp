@@ -1,0 +1,113 @@
+#include "cli/check_output.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "checks/steps.h"
+#include "metrics/exposition.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::array kCheckStatuses = {CheckStatus::passed, CheckStatus::failed, CheckStatus::skipped,
+                                       CheckStatus::unknown};
+
+struct ShownFigure {
+  std::string_view name, label;
+};
+constexpr std::array<ShownFigure, 14> kShownFigures = {{{"memory_tested", "tested "},
+                                                        {"patterns", "patterns "},
+                                                        {"memory_bandwidth", ""},
+                                                        {"memory_peak", "peak "},
+                                                        {"host_to_device", "to GPU "},
+                                                        {"device_to_host", "from GPU "},
+                                                        {"peer_bandwidth", ""},
+                                                        {"compute_rate", ""},
+                                                        {"clock", ""},
+                                                        {"highest_temperature", ""},
+                                                        {"highest_power", ""},
+                                                        {"nccl_busbw", "busbw "},
+                                                        {"nccl_avg_busbw", "average "},
+                                                        {"largest_message", "up to "}}};
+
+std::string paint_status(const Terminal& terminal, CheckStatus status) {
+  constexpr std::array kTones = {Tone::green, Tone::red, Tone::dim, Tone::yellow};
+  return terminal.paint(kTones.at(static_cast<size_t>(status)), name_of(status));
+}
+
+// A pass shows its figures, and anything else its reason.
+std::string details_of(const CheckResult& result) {
+  Strings parts;
+  for (const ShownFigure& shown : kShownFigures) {
+    const Figure* figure = find_figure(result.figures, shown.name);
+    if (figure == nullptr || result.status != CheckStatus::passed) continue;
+    const std::string amount = figure->unit == "bytes" ? format_bytes(static_cast<uint64_t>(figure->value))
+                                                       : format_figure(figure->value) + " " + figure->unit;
+    parts.push_back(fmt::format("{}{}", shown.label, trim(amount)));
+  }
+  const std::string figures = join(parts);
+  return printable(figures + (figures.empty() || result.reason.empty() ? "" : "; ") + result.reason);
+}
+
+Labels labels_of_result(const CheckResult& result) {
+  Labels labels = {{"test", result.test}, {"part", result.part}};
+  if (result.test == "nccl" || result.gpus.empty()) return labels;
+  labels.add("gpu", std::to_string(result.gpus.front().index)).add("UUID", result.gpus.front().uuid);
+  if (result.gpus.size() == 2) labels.add("peer", std::to_string(result.gpus.back().index));
+  return labels;
+}
+
+}  // namespace
+
+std::string render_check(const Terminal& terminal, const CheckReport& report) {
+  Strings models;
+  for (const CheckedGpu& gpu : report.gpus) add_once(models, gpu.model);
+  Strings heading = {report.node};
+  for (const std::string& model : models) {
+    if (!model.empty())
+      heading.push_back(
+          fmt::format("{} × {}", std::ranges::count(report.gpus, model, &CheckedGpu::model), model));
+  }
+  if (!report.driver_version.empty()) heading.push_back("driver " + report.driver_version);
+  heading.push_back(fmt::format("level {}", name_of(report.level)));
+  heading.push_back(fmt::format("{:.1f} s", report.seconds));
+  std::string out = terminal.paint(Tone::bold, printable(join(heading, " · "))) + "\n\n";
+
+  std::vector<Strings> rows = {{"TEST", "ON", "STATUS", "DETAILS"}};
+  for (const CheckResult& result : report.results) {
+    const bool is_on_all = result.test == "nccl" && result.gpus.size() > 2;
+    rows.push_back({result.part.empty() ? result.test : result.test + " " + result.part,
+                    is_on_all ? count_of(result.gpus.size(), "GPU") : printable(name_gpus(result)),
+                    paint_status(terminal, result.status), details_of(result)});
+  }
+  if (rows.size() > 1) out += format_table(rows) + "\n";
+  return out + paint_status(terminal, report.status) + ": " +
+         terminal.wrap(report.reason, name_of(report.status).size() + 2) + "\n";
+}
+
+std::string check_to_prometheus(const CheckReport& report) {
+  std::string out;
+  Family status(out, "gpunode_check_status", "gauge",
+                "1 for the status of the last check, and 0 for the others.");
+  for (const CheckStatus one : kCheckStatuses)
+    status.add({{"status", name_of(one)}}, one == report.status ? 1 : 0);
+  const Labels level = {{"level", name_of(report.level)}};
+  Family(out, "gpunode_check_timestamp_seconds", "gauge", "When the last check began.")
+      .add(level, report.started);
+  Family(out, "gpunode_check_duration_seconds", "gauge", "How long it took.")
+      .add(level, fmt::format("{:.3f}", report.seconds));
+  Family results(out, "gpunode_check_result", "gauge", "1 for each result, with its status.");
+  for (const CheckResult& result : report.results)
+    results.add(labels_of_result(result).add("status", name_of(result.status)), 1);
+  Family figures(out, "gpunode_check_figure", "gauge", "What a test measured, in the unit of its label.");
+  for (const CheckResult& result : report.results) {
+    for (const Figure& figure : result.figures) {
+      figures.add(labels_of_result(result).add("figure", figure.name).add("unit", figure.unit),
+                  fmt::format("{}", figure.value));
+    }
+  }
+  return out;
+}
+
+}  // namespace gpunode
