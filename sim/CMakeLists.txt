@@ -1,7 +1,7 @@
 # The simulated driver. Each library is a template: sim/gpusim writes a node's answers into a copy.
 # They are loaded into containers and uninstrumented programs, so they need only libc and get no sanitizer.
-function(add_simulated_library target soname source)
-  add_library(${target} SHARED ${source} driver/answers.cpp driver/faults.cpp)
+function(add_simulated_library target soname)
+  add_library(${target} SHARED ${ARGN})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -O2 -g0 -fno-exceptions -fno-rtti)
   target_link_options(${target} PRIVATE -s LINKER:--as-needed,--no-undefined,-soname,${soname})
@@ -9,6 +9,13 @@ function(add_simulated_library target soname source)
     CXX_VISIBILITY_PRESET hidden NO_SONAME ON PREFIX "" SUFFIX "" OUTPUT_NAME ${soname})
 endfunction()
 
-add_simulated_library(sim_nvml libnvidia-ml.so.1 driver/nvml.cpp)
-add_simulated_library(sim_cuda libcuda.so.1 driver/cuda.cpp)
-add_custom_target(sim DEPENDS sim_nvml sim_cuda)
+set(answering driver/answers.cpp driver/faults.cpp)
+add_simulated_library(sim_nvml libnvidia-ml.so.1 driver/nvml.cpp ${answering})
+add_simulated_library(sim_cuda libcuda.so.1 driver/cuda.cpp driver/cuda_device.cpp driver/cuda_kernels.cpp
+                      ${answering})
+target_include_directories(sim_cuda SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+target_compile_options(sim_cuda PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+target_link_libraries(sim_cuda PRIVATE ${CMAKE_DL_LIBS})
+add_simulated_library(sim_nccl libnccl.so.2 driver/nccl.cpp)
+target_link_libraries(sim_nccl PRIVATE sim_cuda)
+add_custom_target(sim DEPENDS sim_nvml sim_cuda sim_nccl)

@@ -46,6 +46,22 @@ class Fault:
 
 
 @dataclass
+class UnderLoad:
+    """How a GPU behaves when CUDA uses it. Speeds are percentages of a healthy one's."""
+
+    memory_speed: int = 100
+    host_speed: int = 100
+    peer_speed: int = 100
+    compute_speed: int = 100
+    stuck_bit: bool = False  # one bit near the end of its memory always reads 1
+    wrong_result: str | None = None  # this kernel leaves one bit wrong
+    corrupts: Literal["host-copy", "peer-copy", "all-reduce"] | None = None
+    hangs_in: str | None = None  # a kernel's name, or one of the above
+    ignores: str | None = None  # this kernel is accepted and never runs
+    kernel_error: int = 0  # the first kernel spoils the context with this code
+
+
+@dataclass
 class GpuState:
     minor: int | None = None
     bound_to: Literal["nvidia", "nouveau", "vfio-pci", "nothing"] = "nvidia"
@@ -72,6 +88,8 @@ class GpuState:
     xid_events: list[int] = field(default_factory=list)  # NVML gives these to each new listener
     unlisted_mib: int = 0  # in use by no process that NVML lists
     fault: Fault | None = None
+    power_limit_watts: int | None = None
+    cuda: UnderLoad = field(default_factory=UnderLoad)
 
 
 @dataclass
@@ -214,6 +232,9 @@ class Description:
     gpus: int = 2
     gpu: dict[int | Literal["all"], GpuState] = field(default_factory=dict)  # an index replaces `all`
     virtual_machine: bool = False
+    unified_memory: bool = False  # the GPUs have no memory of their own, as on Jetson and DGX Spark
+    peer_access: bool = True
+    nccl: str | None = None  # the folder of libnccl.so.2
     acs: bool = False
     iommu: Literal["none", "passthrough", "translated"] = "none"
     secure_boot: bool = False

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from . import elf
 from .answers import Caller, cuda_answers, nvml_answers
+from .cuda import device_answers, nvml_settings
 from .layouts import MULTIARCH, NIX_DRIVER, WSL_STORE
 from .loader import write_loader_files
 from .models import branch
@@ -14,7 +15,7 @@ from .schema import DescriptionError
 from .system import write_distribution
 from .tree import Tree
 
-NVML, CUDA = "libnvidia-ml.so.1", "libcuda.so.1"
+NVML, CUDA, NCCL = "libnvidia-ml.so.1", "libcuda.so.1", "libnccl.so.2"
 TABLE_MARK, TABLE_SIZE = b"gpusim answer table, 131072 bytes", 131072
 # SONAME: the NVIDIA_DRIVER_CAPABILITIES word that brings it into a container.
 CAPABILITIES = {
@@ -53,7 +54,10 @@ def installed_path(node: Node, soname: str, version: str | None = None) -> str:
 def library_content(node: Node, soname: str, caller: Caller) -> bytes:
     if soname not in (NVML, CUDA):
         return elf.shared_object(soname)
-    answers = (nvml_answers if soname == NVML else cuda_answers)(node, caller)
+    if soname == NVML:
+        answers = nvml_settings(node, caller) + nvml_answers(node, caller)
+    else:
+        answers = cuda_answers(node, caller) + device_answers(node, caller)
     library = _with_answers(_template(node.libraries / soname), answers)
     too_new = [name for name, first in FIRST_BRANCH_WITH.items() if branch(node.driver.version) < first]
     for symbol in too_new + node.driver.missing_symbols:
@@ -67,6 +71,8 @@ def install_driver(node: Node) -> None:
     if version:
         _install_files(node, node.tree.under(layout.root), version)
         _add_layout_extras(node, version)
+    if node.described.nccl:
+        node.tree.write(f"{node.described.nccl}/{NCCL}", _template(node.libraries / NCCL), 0o755)
     folders = {"x86_64-linux-gnu.conf": [MULTIARCH, "/usr/lib64", "/usr/lib"]}
     if node.wsl:
         folders["ld.wsl.conf"] = [layout.libraries]
@@ -116,6 +122,8 @@ def _add_layout_extras(node: Node, version: str) -> None:
 def _check_function_names(node: Node) -> None:
     faults = [fault for fault in [node.driver.fault, *(gpu.state.fault for gpu in node.gpus)] if fault]
     calls = [fault.only_call or fault.from_call for fault in faults]
+    loads = [gpu.state.cuda for gpu in node.gpus]
+    calls += [name for load in loads for name in (load.wrong_result, load.hangs_in, load.ignores)]
     for name in filter(None, [*calls, *node.driver.missing_symbols]):
         if not any(f"\0{name}\0".encode() in _template(node.libraries / each) for each in (NVML, CUDA)):
             raise DescriptionError(f"node: the simulated driver has no function '{name}'")
