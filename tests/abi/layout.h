@@ -25,6 +25,7 @@ struct IsStdArray<std::array<T, N>> : std::true_type {};
 template <class T>
 constexpr size_t member_count() {
   // clang-format off
+  if (requires { T{{}, {}, {}, {}, {}, {}, {}, {}, {}}; }) return 9;
   if (requires { T{{}, {}, {}, {}, {}, {}, {}, {}}; }) return 8;
   if (requires { T{{}, {}, {}, {}, {}, {}, {}}; }) return 7;
   if (requires { T{{}, {}, {}, {}, {}, {}}; }) return 6;
@@ -35,7 +36,7 @@ constexpr size_t member_count() {
   return 2;
 }
 
-// References to the members in order. It does not compile for a struct with fewer than 2 or more than 8.
+// References to the members in order. It does not compile for a struct with fewer than 2 or more than 9.
 template <class T>
 auto members(const T& value) {
   constexpr size_t kCount = member_count<T>();
@@ -57,9 +58,12 @@ auto members(const T& value) {
   } else if constexpr (kCount == 7) {
     const auto& [a, b, c, d, e, f, g] = value;
     return std::tie(a, b, c, d, e, f, g);
-  } else {
+  } else if constexpr (kCount == 8) {
     const auto& [a, b, c, d, e, f, g, h] = value;
     return std::tie(a, b, c, d, e, f, g, h);
+  } else {
+    const auto& [a, b, c, d, e, f, g, h, i] = value;
+    return std::tie(a, b, c, d, e, f, g, h, i);
   }
 }
 
