@@ -7,31 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
+from .protobuf import field
+
 SOCKET = "var/lib/kubelet/pod-resources/kubelet.sock"
 
 
-def _field(number: int, value: bytes | str) -> bytes:
-    data = value.encode() if isinstance(value, str) else value
-    size, encoded = len(data), bytearray([number << 3 | 2])
-    while size > 0x7F:
-        encoded.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*encoded, size]) + data
-
-
 def _devices(resource: str, ids: list[str]) -> bytes:
-    return _field(1, resource) + b"".join(_field(2, each) for each in ids)
+    return field(1, resource) + b"".join(field(2, each) for each in ids)
 
 
 def allocatable(ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
     """A v1.AllocatableResourcesResponse. Joined, they are a longer one."""
-    return _field(1, _devices(resource, ids))
+    return field(1, _devices(resource, ids))
 
 
 def pod(name: str, ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
     """A v1.ListPodResourcesResponse with one pod of namespace `ml`. Joined, they are a longer one."""
-    container = _field(1, "main") + _field(2, _devices(resource, ids))
-    return _field(1, _field(1, name) + _field(2, "ml") + _field(3, container))
+    container = field(1, "main") + field(2, _devices(resource, ids))
+    return field(1, field(1, name) + field(2, "ml") + field(3, container))
 
 
 @contextlib.contextmanager

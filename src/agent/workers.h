@@ -6,7 +6,8 @@
 
 namespace gpunode {
 
-// `gpunode worker JOB`, for the jobs whose names start with "agent". Returns only with the reason that it cannot work.
+// `gpunode worker JOB`, for the jobs whose names start with "agent". Returns only with the reason that it
+// cannot work.
 Error run_agent_worker(std::string_view job);
 
 }  // namespace gpunode

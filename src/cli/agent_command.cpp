@@ -1,7 +1,154 @@
+#include <algorithm>
+#include <array>
+
+#include "agent/agent.h"
+#include "base/file.h"
+#include "base/format.h"
 #include "cli/commands.h"
+#include "cli/daemon.h"
+#include "cli/terminal.h"
+#include "kube_api/client.h"
 
 namespace gpunode {
+namespace {
 
-void declare_agent(Arguments /*program*/) {}
+// The flags of NVIDIA's plugin. As there, a flag beats its variable, which beats the file.
+struct PluginFlag {
+  const char *name, *variable, *key, *type, *help;
+};
+constexpr std::array kPluginFlags = {
+    PluginFlag{"--mig-strategy", "MIG_STRATEGY", "flags.migStrategy", "none|single|mixed",
+               "How MIG instances are offered (default: none)"},
+    PluginFlag{"--device-list-strategy", "DEVICE_LIST_STRATEGY", "flags.plugin.deviceListStrategy", "LIST",
+               "auto (the default), or any of cdi-cri, cdi-annotations, envvar and volume-mounts"},
+    PluginFlag{"--device-id-strategy", "DEVICE_ID_STRATEGY", "flags.plugin.deviceIDStrategy", "uuid|index",
+               "How GPUs are named to the runtime (default: uuid)"},
+    PluginFlag{"--shared-devices-allocation-policy", "SHARED_DEVICES_ALLOCATION_POLICY",
+               "flags.plugin.sharedDevicesAllocationPolicy", "distributed|packed",
+               "Spread replicas and instances over the GPUs, or fill each first"},
+    PluginFlag{"--cdi-annotation-prefix", "CDI_ANNOTATION_PREFIX", "flags.plugin.cdiAnnotationPrefix",
+               "PREFIX", "(default: cdi.k8s.io/)"},
+    PluginFlag{"--imex-channel-ids", "IMEX_CHANNEL_IDS", "imex.channelIDs", "LIST",
+               "IMEX channels that every GPU container gets"},
+    PluginFlag{"--pass-device-specs", "PASS_DEVICE_SPECS", "flags.plugin.passDeviceSpecs", "",
+               "Without CDI, name the device nodes to the kubelet too"},
+    PluginFlag{"--imex-required", "IMEX_REQUIRED", "imex.required", "",
+               "Offer no GPU while one of those channels is missing"},
+    PluginFlag{"--gds-enabled", "GDS_ENABLED", "flags.gdsEnabled", "",
+               "Add the devices of GPUDirect Storage"},
+    PluginFlag{"--mofed-enabled", "MOFED_ENABLED", "flags.mofedEnabled", "", "Add the InfiniBand devices"},
+    PluginFlag{"--gdrcopy-enabled", "GDRCOPY_ENABLED", "flags.gdrcopyEnabled", "", "Add GDRCopy's device"},
+};
+
+struct AgentOptions {
+  MetricsOptions metrics;
+  std::string config_file, kubeconfig, hook_path, kubelet_root;
+  bool watch_only = false;
+  std::map<std::string, std::string> plugin_values;  // by the file's keys
+};
+
+Result<PluginConfig> settle_plugin(const AgentOptions& options) {
+  Result<PluginConfig> config = PluginConfig();
+  if (const std::string& file = options.config_file; !file.empty())
+    config = read_input(file, kMebibyte).and_then([&](const std::string& bytes) {
+      return parse_plugin_config(bytes, file);
+    });
+  for (const auto& [key, value] : options.plugin_values) {
+    if (config) std::ignore = config->set(key, value);  // it was tried when it was given
+  }
+  return config;
+}
+
+Result<void> settle_cluster(const AgentOptions& options, const Host& host, AgentSettings& settings) {
+  MetricsSettings& common = settings.metrics;
+  if (options.kubeconfig.empty() && !runs_in_cluster()) {
+    common.log("no --kubeconfig and no service account, so no labels, condition or events");
+    return {};
+  }
+  if (const Result<ApiAccess> access = read_api_access(options.kubeconfig); !access)
+    return fail(access.error());
+  // The kubelet's own default. In a pod, the host name is the pod's.
+  if (common.node_name.empty() && !options.kubeconfig.empty())
+    common.node_name = lower(host.value("/proc/sys/kernel/hostname"));
+  if (!is_object_name(common.node_name))
+    return fail(fmt::format("--node-name (NODE_NAME): '{}' is not the name of a Node", common.node_name));
+  settings.kubeconfig = options.kubeconfig;
+  return {};
+}
+
+Result<AgentSettings> settle_agent(const AgentOptions& options, const Host& host) {
+  for (const auto& [flag, path] :
+       {std::pair("--hook-path", options.hook_path), std::pair("--kubelet-root", options.kubelet_root)}) {
+    if (!path.empty() && !path.starts_with('/'))
+      return fail(fmt::format("{}: '{}' is not an absolute path", flag, path));
+  }
+  Result<PluginConfig> plugin = settle_plugin(options);
+  Result<MetricsSettings> metrics = plugin ? settle_metrics(options.metrics) : fail(plugin.error());
+  if (!metrics) return fail(metrics.error());
+  if (!plugin->ignored.empty())
+    metrics->log(fmt::format("{}: of no effect in gpunode: {}", options.config_file, join(plugin->ignored)));
+  // NVIDIA's chart always writes "/", and gpunode finds the driver by itself.
+  if (metrics->driver_root.empty() && plugin->driver_root != "/") metrics->driver_root = plugin->driver_root;
+  if (!options.kubelet_root.empty())
+    metrics->kubernetes.socket = options.kubelet_root + "/pod-resources/kubelet.sock";
+  metrics->diagnoses = false;
+  // The GPU Operator unloads the driver and reconfigures MIG, which an open device would prevent.
+  metrics->hold_devices = metrics->hold_devices && !options.watch_only;
+  AgentSettings settings{.metrics = std::move(*metrics),
+                         .plugin = std::move(*plugin),
+                         .hook_path = options.hook_path,
+                         .watch_only = options.watch_only};
+  return settle_cluster(options, host, settings).map([&] { return settings; });
+}
+
+int run_agent(const AgentOptions& options) {
+  Result<Host> host = Host::open(options.metrics.node.root);
+  const Result<AgentSettings> settings =
+      host ? settle_agent(options, *host) : fail("--root " + host.error().message);
+  if (!settings) return print_error(settings.error().message, kExitUsage);
+  return run_daemon(settings->metrics, options.metrics.listen.value_or(ListenAddress()),
+                    [&](Exporter& exporter, const Serve& serve) {
+                      const Agent agent(*settings, std::move(*host), exporter.board());
+                      serve([&](std::string_view path) {
+                        if (path != "/readyz" || agent.has_looked()) return exporter.answer(path);
+                        return HttpResponse{.status = 503,
+                                            .tail = "The first look at the node is under way.\n"};
+                      });
+                    });
+}
+
+void declare_plugin_flags(Arguments command, AgentOptions& options) {
+  command.text("--config-file", "FILE", options.config_file, "The configuration of NVIDIA's device plugin")
+      .from_environment("CONFIG_FILE");
+  for (const PluginFlag& flag : kPluginFlags) {
+    const auto take = [&options, key = flag.key](const std::string& value) {
+      options.plugin_values[key] = value;
+      const Result<void> fits = PluginConfig().set(key, value);
+      return fits ? "" : fits.error().message;
+    };
+    (*flag.type != '\0' ? command.custom(flag.name, flag.type, take, flag.help)
+                        : command.custom_flag(flag.name, take, flag.help))
+        .from_environment(flag.variable);
+  }
+}
+
+}  // namespace
+
+void declare_agent(Arguments program) {
+  const auto options = std::make_shared<AgentOptions>();
+  Arguments command = program.command(
+      "agent", "Offer the GPUs to Kubernetes, watch their health, label the node and serve metrics",
+      [options] { return run_agent(*options); });
+  command.flag("--watch-only", options->watch_only,
+               "Offer nothing, and change nothing but the condition and events");
+  command.text("--kubeconfig", "FILE", options->kubeconfig,
+               "How to reach the API server (default: the pod's service account)");
+  command.text("--hook-path", "FILE", options->hook_path,
+               "Where the node has gpunode, for the CDI spec (default: found by itself)");
+  command.text("--kubelet-root", "DIR", options->kubelet_root,
+               "The kubelet's --root-dir (default: found by itself)");
+  declare_plugin_flags(command, *options);
+  declare_metrics_flags(command, options->metrics);
+}
 
 }  // namespace gpunode

@@ -34,6 +34,11 @@ Flag Arguments::flag(const std::string& names, bool& value, const std::string& h
   return Flag(app_->add_flag(names, value, help));
 }
 
+Flag Arguments::custom_flag(const std::string& names, const Taker& take, const std::string& help) {
+  return Flag(app_->add_flag(names, help)
+                  ->check(CLI::Validator([take](const std::string& text) { return take(text); }, "")));
+}
+
 Flag Arguments::custom(const std::string& names, const std::string& type, const Taker& take,
                        const std::string& help) {
   CLI::Option* option =

@@ -49,6 +49,8 @@ class Arguments {
   Flag choice(const std::string& names, const Strings& choices, std::string& value, const std::string& help);
   Flag seconds(const std::string& names, double& value, const std::string& help);
   Flag custom(const std::string& names, const std::string& type, const Taker& take, const std::string& help);
+  // `--name` is taken as "true", and `--name=VALUE` as that value.
+  Flag custom_flag(const std::string& names, const Taker& take, const std::string& help);
 
  private:
   CLI::App* app_;

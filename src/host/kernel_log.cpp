@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kMaxEvents = 2000;
 constexpr size_t kMaxTextSize = 240;
 constexpr size_t kMaxLogSize = 64 * kMebibyte;
+constexpr std::string_view kKernelLogPath = "/dev/kmsg";
 
 struct Phrase {
   std::string_view kind, speaker, words;
@@ -167,14 +168,16 @@ KernelLog KernelLogParser::events() const {
   return sorted;
 }
 
+Result<UniqueFd> open_kernel_log(const Host& host) {
+  return host.stat(kKernelLogPath).and_then([&](const FileInfo& info) {
+    return info.is_regular() ? host.open_regular(kKernelLogPath) : host.open_device(kKernelLogPath, 1, 11);
+  });
+}
+
 Result<void> for_each_kernel_record(const Host& host, const RecordTaker& take) {
-  constexpr std::string_view kPath = "/dev/kmsg";
-  const Result<FileInfo> info = host.stat(kPath);
-  if (!info) return fail(info.error().message, EIO);  // a missing log is not an empty log
-  const Result<UniqueFd> file =
-      info->is_regular() ? host.open_regular(kPath) : host.open_device(kPath, 1, 11);
-  if (!file) return fail(file.error().message, EIO);
-  return read_records(*file, kPath, take);
+  const Result<UniqueFd> file = open_kernel_log(host);
+  if (!file) return fail(file.error().message, EIO);  // a missing log is not an empty log
+  return read_records(*file, kKernelLogPath, take);
 }
 
 Result<KernelLog> read_kernel_log(const Host& host) {

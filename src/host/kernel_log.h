@@ -65,6 +65,8 @@ class KernelLogParser {
   int64_t last_gpu_line_ = 0;
 };
 
+// At its oldest record. Reading it does not block.
+[[nodiscard]] Result<UniqueFd> open_kernel_log(const Host& host);
 using RecordTaker = std::function<void(std::string_view)>;
 [[nodiscard]] Result<void> for_each_kernel_record(const Host& host, const RecordTaker& take);
 [[nodiscard]] Result<KernelLog> read_kernel_log(const Host& host);

@@ -1,15 +1,14 @@
 #include "kubelet/grpc_client.h"
 
-#include <nghttp2/nghttp2.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
-#include <memory>
 
 #include "base/format.h"
 #include "kubelet/grpc_frame.h"
+#include "kubelet/http2.h"
 
 namespace gpunode {
 namespace {
@@ -21,29 +20,11 @@ struct Call {
   std::optional<uint32_t> closed_with;  // an HTTP/2 error code
 };
 
-using Session = std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)>;
+using http2::as_text;
+using http2::header;
+using http2::socket_result;
 
 Call& call_of(void* user) { return *static_cast<Call*>(user); }
-
-// NOLINTBEGIN(cppcoreguidelines-pro-type-reinterpret-cast,cppcoreguidelines-pro-type-const-cast): nghttp2's
-// bytes
-std::string_view as_text(const uint8_t* bytes, size_t size) {
-  return {reinterpret_cast<const char*>(bytes), size};
-}
-
-nghttp2_nv header(std::string_view name, std::string_view value) {
-  const auto bytes = [](std::string_view text) {
-    return reinterpret_cast<uint8_t*>(const_cast<char*>(text.data()));
-  };
-  return {bytes(name), bytes(value), name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
-}
-// NOLINTEND(cppcoreguidelines-pro-type-reinterpret-cast,cppcoreguidelines-pro-type-const-cast)
-
-ssize_t socket_result(ssize_t count) {
-  if (count > 0) return count;
-  if (count == 0) return NGHTTP2_ERR_EOF;
-  return errno == EAGAIN || errno == EINTR ? NGHTTP2_ERR_WOULDBLOCK : NGHTTP2_ERR_CALLBACK_FAILURE;
-}
 
 ssize_t on_send(nghttp2_session* /*session*/, const uint8_t* bytes, size_t size, int /*flags*/, void* user) {
   return socket_result(::send(call_of(user).socket, bytes, size, MSG_NOSIGNAL));
@@ -86,7 +67,7 @@ ssize_t read_request(nghttp2_session* /*session*/, int32_t /*stream*/, uint8_t* 
   return static_cast<ssize_t>(size);
 }
 
-Session open_session(Call& call) {
+http2::Session open_session(Call& call) {
   nghttp2_session_callbacks* callbacks = nullptr;
   nghttp2_session* session = nullptr;
   if (nghttp2_session_callbacks_new(&callbacks) == 0) {
@@ -146,7 +127,7 @@ Result<std::string> reply_of(const Call& call) {
 Result<std::string> call_grpc(const UniqueFd& socket, std::string_view method, std::string_view request,
                               Clock::time_point deadline) {
   Call call{.socket = socket.get(), .unsent = frame_message(request)};
-  const Session session = open_session(call);
+  const http2::Session session = open_session(call);
   if (!session || !submit(session.get(), method)) return fail_errno("cannot start a call", ENOMEM);
   return exchange(session.get(), call, deadline).and_then([&] { return reply_of(call); });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "host/host.h"
@@ -8,5 +9,9 @@ namespace gpunode {
 
 // A non-blocking connection to a socket of the node. Links resolve inside the root.
 [[nodiscard]] Result<UniqueFd> connect_under(const Host& host, std::string_view path);
+// Fails if the path exists.
+[[nodiscard]] Result<UniqueFd> listen_under(const Host& host, std::string_view path);
+// The process that listens there, or 0 for one outside our PID namespace. Nothing if none does.
+std::optional<int> listener_at(const Host& host, std::string_view path);
 
 }  // namespace gpunode

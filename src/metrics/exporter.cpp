@@ -52,8 +52,7 @@ void update_diagnosis(const MetricsSettings& settings, Board& board, Millisecond
 
 // What makes a diagnosis out of date when it changes.
 std::string symptoms(const NodeState& node) {
-  std::string all = node.driver_version + (node.outage ? node.outage->reason : "");
-  for (const GpuState& gpu : node.gpus) all += gpu.outage ? gpu.outage->reason : ",";
+  std::string all = node.symptoms_of_driver();
   for (const auto& [address, tallies] : node.xids.all()) {
     for (const auto& [code, tally] : tallies) all += tally.latest ? address + std::to_string(code) : "";
   }
@@ -85,7 +84,7 @@ Exporter::Exporter(MetricsSettings settings)
       page_(std::make_shared<Page>(render_page({}, settings_, Clock::now()))) {
   threads_.emplace_back([this] { Sampler(settings_, board_).keep_sampling(); });
   threads_.emplace_back([this] { keep_reading_surroundings(); });
-  threads_.emplace_back([this] { keep_diagnosing(); });
+  if (settings_.diagnoses) threads_.emplace_back([this] { keep_diagnosing(); });
   threads_.emplace_back([this] { keep_publishing(); });
 }
 

@@ -28,6 +28,7 @@ class Exporter {
   HttpResponse answer(std::string_view path) const;
   // While the devices are released, nothing calls the driver.
   void set_released(bool released);
+  Board& board() { return board_; }
 
  private:
   void keep_publishing();

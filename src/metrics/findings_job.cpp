@@ -35,7 +35,10 @@ void serve_findings_job(const Tree& request_tree) {
   const Snapshot snapshot = collect({.root = request.root,
                                      .driver_root = request.driver_root,
                                      .timeout = std::chrono::milliseconds(request.timeout_ms)});
-  const Report report = diagnose(snapshot);
+  send_message(encode(summarize_diagnosis(snapshot, diagnose(snapshot))));
+}
+
+Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report) {
   Diagnosis diagnosis;
   for (const Finding& finding : report.findings) {
     diagnosis.findings.push_back({.id = finding.id,
@@ -45,7 +48,7 @@ void serve_findings_job(const Tree& request_tree) {
   }
   for (const Gap& gap : report.unchecked) add_once(diagnosis.unchecked, gap.area);
   for (const Gpu& gpu : snapshot.driver.gpus) diagnosis.gpus.push_back(identify(gpu, *snapshot.driver_proc));
-  send_message(encode(diagnosis));
+  return diagnosis;
 }
 
 }  // namespace gpunode

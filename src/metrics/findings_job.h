@@ -10,6 +10,9 @@
 // `doctor`, in a worker: its snapshot and its tables never weigh on the exporter's memory.
 namespace gpunode {
 
+struct Report;
+struct Snapshot;
+
 constexpr std::string_view kFindingsJob = "findings";
 
 struct FindingsRequest {
@@ -40,5 +43,6 @@ Fact<Diagnosis> run_diagnosis(const FindingsRequest& request,
                               const std::function<Clock::time_point()>& deadline);
 
 void serve_findings_job(const Tree& request);
+Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report);
 
 }  // namespace gpunode

@@ -34,6 +34,16 @@ bool NodeState::needs_recovery() const {
   });
 }
 
+std::string NodeState::symptoms_of_driver() const {
+  std::string all = driver_version + (outage ? outage->reason : "");
+  for (const GpuState& gpu : gpus) {
+    all += gpu.outage ? gpu.outage->reason : ",";
+    if (!gpu.reading) continue;
+    for (const MigInstance& instance : *gpu.reading->gpu.mig_instances) all += instance.uuid;
+  }
+  return all;
+}
+
 Outage outage_of(const DriverFault& fault) {
   Outage outage{.reason = fault.kind, .detail = describe(fault)};
   if (fault.is_error(nvml::kGpuIsLost)) outage.reason = "lost";

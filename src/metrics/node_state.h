@@ -51,6 +51,8 @@ struct NodeState {
   [[nodiscard]] const ActiveFinding* error_of(const std::string& address) const;
   // Whether the cure for some finding is to reset a GPU or reload the driver, which an open device prevents.
   [[nodiscard]] bool needs_recovery() const;
+  // Changes when the driver or a GPU fails or recovers, or a GPU is split anew.
+  [[nodiscard]] std::string symptoms_of_driver() const;
 };
 
 Outage outage_of(const DriverFault& fault);

@@ -29,6 +29,7 @@ struct MetricsSettings {
   Milliseconds timeout{10'000}, interval{30'000}, findings_interval{300'000};
   Milliseconds xid_window{300'000}, clock_events_window{300'000};
   bool hold_devices = true;
+  bool diagnoses = true;  // else another puts the diagnosis on the board
 
   std::string node_name;  // "" for the node's host name
   bool no_hostname = false, old_label_names = false, dashes_in_model = false;

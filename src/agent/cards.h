@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "agent/survey.h"
+#include "snapshot/snapshot.h"
+
+namespace gpunode {
+
+// The GPUs that NVML lists, and those on the bus that it should.
+std::vector<Card> list_cards(const Host& host, const Snapshot& snapshot);
+
+}  // namespace gpunode

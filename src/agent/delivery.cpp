@@ -1,0 +1,118 @@
+#include "agent/delivery.h"
+
+#include <algorithm>
+
+#include "agent/plugin_config.h"
+#include "base/format.h"
+#include "base/version.h"
+#include "diagnose/advice.h"
+#include "diagnose/node.h"
+#include "knowledge/compatibility.h"
+
+namespace gpunode {
+namespace {
+
+// A file's time and a process's start are each rounded down to a second.
+constexpr int64_t kRoundingSeconds = 2;
+
+bool knows_cdi(const Engine& engine) {
+  const Version first(first_release_with_cdi(engine.kind, Version("0.3.0")));
+  // cri-dockerd passes no CDI device on.
+  return engine.kind != "docker" && (!contains(engine.version, ".") || Version(engine.version) >= first);
+}
+
+Strings possible_strategies(const Engine& engine, const Strings& wanted) {
+  const bool has_cdi = knows_cdi(engine) && engine.config.cdi == true;
+  const Handler* handler = engine.config.nvidia_handler();
+  const bool has_handler = handler != nullptr && !handler->binary_missing;
+  if (!has(wanted, strategy::kAuto)) {
+    // The operator may know what the files do not tell.
+    const bool may_have_cdi = knows_cdi(engine) && engine.config.cdi != false;
+    const bool may_work = !engine.config.unreadable.empty() || (uses_cdi(wanted) && may_have_cdi) ||
+                          (uses_handler(wanted) && has_handler);
+    return may_work ? wanted : Strings();
+  }
+  // Kubelets before 1.29 drop the CRI field, and engines take a device that is named twice once.
+  if (has_cdi) return owned({strategy::kCdi, strategy::kAnnotations});
+  return has_handler ? owned({strategy::kVariable}) : Strings();
+}
+
+// The file that may have gained what the strategies need after the engine read it.
+const ConfigFile* unread_change(const Snapshot& snapshot, const Engine& engine, const Strings& strategies) {
+  const bool cdi_is_its_default = engine.kind != "containerd" || Version(engine.version).first() >= 2;
+  const bool has_delivered = std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
+    return one.container.owner.is_pod() && one.container.started >= engine.started && is_injected(*one.view);
+  });
+  if (has_delivered || (uses_cdi(strategies) && cdi_is_its_default)) return nullptr;
+  const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
+    return file.modified > engine.started + kRoundingSeconds && (file.names_nvidia || uses_cdi(strategies));
+  });
+  return newer != engine.config.files.end() ? &*newer : nullptr;
+}
+
+Notice no_way_in(const Engine& engine, const Strings& wanted) {
+  const bool is_auto = has(wanted, strategy::kAuto);
+  const bool wants_cdi = is_auto ? knows_cdi(engine) : uses_cdi(wanted);
+  const std::string lack = is_auto ? "has neither CDI on nor a working nvidia handler"
+                                   : fmt::format("cannot serve the strategy {}: it has {}", join(wanted),
+                                                 wants_cdi ? "no CDI" : "no working nvidia handler");
+  const bool is_too_old = wants_cdi && !knows_cdi(engine);
+  const std::string fix =
+      is_too_old ? "use --device-list-strategy auto"
+                 : fmt::format("`{}`, then `{}`",
+                               configure_command(engine, wants_cdi ? "--enable-cdi" : "--set-as-default"),
+                               restart(engine).command);
+  return {.id = is_auto || !wants_cdi ? "runtime-not-configured" : "runtime-lacks-cdi-support",
+          .text = fmt::format("no GPU is offered, since {} {} ({}). Fix: {}", engine.label(), lack,
+                              engine.config_path, fix),
+          .subjects = {engine.label()}};
+}
+
+}  // namespace
+
+const Engine* kubelet_engine(const Snapshot& snapshot) {
+  const std::vector<Engine>& engines = *snapshot.engines;
+  auto found = std::ranges::find_if(engines, &Engine::serves_kubernetes);
+  for (const char* kind : {"crio", "containerd"}) {
+    if (found == engines.end())
+      found = std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
+  }
+  return found != engines.end() && found->pid ? &*found : nullptr;
+}
+
+Delivery choose_delivery(const Host& host, const Snapshot& snapshot, const Strings& wanted,
+                         const Delivery& earlier, Notices& notices) {
+  const Engine* engine = kubelet_engine(snapshot);
+  const std::string wish = join(wanted, ",") + " ";
+  if (engine == nullptr) {  // it restarts, or has yet to start
+    if (!has(wanted, strategy::kAuto)) return {.strategies = wanted};
+    if (!earlier.strategies.empty() && earlier.basis.starts_with(wish)) return earlier;
+    notices.push_back(
+        {.id = "no-runtime-seen",
+         .text = "no GPU is offered yet, since neither containerd nor CRI-O is seen running. If one "
+                 "does run, give the agent the host's PID namespace, or name a --device-list-strategy.",
+         .is_error = false});
+    return {};
+  }
+  // An edit changes nothing until the engine restarts.
+  const std::string basis = fmt::format("{}{} {}", wish, engine->kind, engine->pid.value_or(0));
+  if (!earlier.strategies.empty() && earlier.basis == basis) return earlier;
+  const bool was_prepared_since = to_integer(cut(host.value(kRestartMarker), "\n").first) == engine->pid;
+  Strings strategies = possible_strategies(*engine, wanted);
+  if (strategies.empty()) {
+    notices.push_back(no_way_in(*engine, wanted));
+  } else if (const ConfigFile* file = unread_change(snapshot, *engine, strategies);
+             file != nullptr || was_prepared_since) {
+    notices.push_back(
+        {.id = "runtime-restart-needed",
+         .text = fmt::format("no GPU is offered, since {} started before {} last changed, and may not pass "
+                             "GPUs on yet. Fix: `{}`",
+                             engine->label(), file != nullptr ? file->path : engine->config_path,
+                             restart(*engine).command),
+         .subjects = {engine->label()}});
+    strategies.clear();
+  }
+  return {.strategies = std::move(strategies), .basis = basis};
+}
+
+}  // namespace gpunode

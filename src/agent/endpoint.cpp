@@ -1,0 +1,104 @@
+#include "agent/endpoint.h"
+
+#include <algorithm>
+
+#include "agent/plugin_calls.h"
+#include "base/format.h"
+#include "inject/rooted_write.h"
+#include "kubelet/grpc_client.h"
+#include "kubelet/unix_socket.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kTimeToRegister{5000};
+// After a registration, for the kubelet to open its stream.
+constexpr std::chrono::seconds kTimeToWatch{2};
+
+}  // namespace
+
+// The socket has the name that NVIDIA's plugin uses, so that only one of the two serves at a time.
+Endpoint::Endpoint(const Host& host, std::string resource_name, Log log)
+    : host_(&host),
+      name_(std::move(resource_name)),
+      path_(fmt::format("{}/nvidia-{}.sock", kPluginFolder, cut(name_, "/").second)),
+      log_(std::move(log)),
+      retries_(kFirstRetry, kLongestRetry) {}
+
+Endpoint::~Endpoint() {
+  if (owns_socket()) std::ignore = remove_entry(*host_, path_);
+}
+
+const Resource& Endpoint::resource() const {
+  return *std::ranges::find(offer_->resources, name_, &Resource::name);
+}
+
+// An open socket keeps its inode's number from being used again.
+bool Endpoint::owns_socket() const { return server_ && stamp_of(*host_, path_) == socket_stamp_; }
+
+void Endpoint::set_offer(std::shared_ptr<const Offer> offer) {
+  offer_ = std::move(offer);
+  std::string devices = device_list(*offer_, resource());
+  if (server_ && devices != devices_) server_->publish(devices);
+  devices_ = std::move(devices);
+}
+
+void Endpoint::add_waits(std::vector<pollfd>& waits) const {
+  if (server_) server_->add_waits(waits);
+}
+
+void Endpoint::serve() {
+  if (server_) server_->advance();
+}
+
+void Endpoint::tell(const std::string& state) {
+  if (std::exchange(told_, state) != state) log_(fmt::format("{}: {}", name_, state));
+}
+
+Result<void> Endpoint::listen() {
+  server_.reset();
+  if (listener_at(*host_, path_)) return fail("another device plugin has taken " + path_, EADDRINUSE);
+  std::ignore = remove_entry(*host_, path_);
+  Result<UniqueFd> socket = listen_under(*host_, path_);
+  if (!socket) return fail(socket.error());
+  socket_stamp_ = stamp_of(*host_, path_);
+  kubelet_stamp_.clear();
+  server_.emplace(std::move(*socket), [this](std::string_view method, std::string_view request) {
+    return answer_plugin_call(*offer_, resource(), method, request);
+  });
+  return {};
+}
+
+void Endpoint::keep_registered() {
+  if (registration_.valid()) {
+    if (registration_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    const Result<std::string> reply = registration_.get();
+    tell(reply ? "registered with the kubelet"
+               : "the kubelet refused to register it: " + reply.error().message);
+    next_try_ = Clock::now() + (reply ? kTimeToWatch : Clock::duration()) + retries_.next();
+  }
+  if (is_watched()) return retries_.reset();
+  const std::string kubelet = fmt::format("{}/kubelet.sock", kPluginFolder);
+  const std::string stamp = stamp_of(*host_, kubelet);
+  if (std::exchange(kubelet_stamp_, stamp) == stamp && Clock::now() < next_try_) return;
+  Result<UniqueFd> connection = connect_under(*host_, kubelet);
+  if (!connection) return tell("waiting for the kubelet to listen on " + kubelet);
+  const std::string request = register_request(resource(), path_.substr(kPluginFolder.size() + 1));
+  told_ = told_.starts_with("registered") ? "" : told_;  // each registration is worth a line
+  registration_ = std::async(std::launch::async, [socket = std::move(*connection), request] {
+    return call_grpc(socket, kRegisterMethod, request, Clock::now() + kTimeToRegister);
+  });
+}
+
+bool Endpoint::tend() {
+  // A kubelet that starts deletes every socket.
+  if (const Result<void> listening = owns_socket() ? Result<void>() : listen(); !listening) {
+    tell(listening.error().is_absence() ? fmt::format("waiting for the kubelet to make {}", kPluginFolder)
+                                        : listening.error().message);
+    return listening.error().code != EADDRINUSE;
+  }
+  keep_registered();
+  return true;
+}
+
+}  // namespace gpunode

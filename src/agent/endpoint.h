@@ -1,0 +1,55 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "agent/offer.h"
+#include "kubelet/grpc_server.h"
+#include "metrics/backoff.h"
+
+namespace gpunode {
+
+using Log = std::function<void(const std::string&)>;
+
+// One resource's socket, and its registration with whichever kubelet runs now.
+class Endpoint {
+ public:
+  Endpoint(const Host& host, std::string resource_name, Log log);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint(Endpoint&&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  Endpoint& operator=(Endpoint&&) = delete;
+  ~Endpoint();
+
+  // The offer must have this resource.
+  void set_offer(std::shared_ptr<const Offer> offer);
+  void add_waits(std::vector<pollfd>& waits) const;
+  // Answers the calls that have come.
+  void serve();
+  // Listens and registers again, where that is needed. Returns false if another plugin has the socket.
+  bool tend();
+  [[nodiscard]] bool is_watched() const { return server_ && server_->has_open_stream(); }
+
+ private:
+  [[nodiscard]] const Resource& resource() const;
+  [[nodiscard]] bool owns_socket() const;
+  Result<void> listen();
+  void keep_registered();
+  void tell(const std::string& state);
+
+  const Host* host_;
+  std::string name_, path_;
+  Log log_;
+  std::shared_ptr<const Offer> offer_;
+  std::string devices_;  // the list that was last published
+  std::string socket_stamp_, kubelet_stamp_, told_;
+  Backoff retries_;
+  Clock::time_point next_try_;
+  // The kubelet calls back before it answers, so the call has a thread of its own.
+  std::future<Result<std::string>> registration_;
+  std::optional<GrpcServer> server_;  // last, so that it closes first and that call ends
+};
+
+}  // namespace gpunode

@@ -1,0 +1,94 @@
+#include "agent/notices.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/node.h"
+#include "diagnose/usage.h"
+
+namespace gpunode {
+namespace {
+
+// The API server takes no longer message for an event.
+constexpr size_t kLongestText = 1000;
+
+std::string text_of(const Finding& finding) {
+  std::string text = finding.summary;
+  if (!finding.subjects.empty()) text += fmt::format(" ({})", join_some(finding.subjects));
+  if (!finding.evidence.empty())
+    text += ". Seen: " + shorten(trim(finding.evidence.front().observed, "."), 300);
+  text += ". Fix:";
+  for (const FixStep& step : finding.fix)
+    text += step.command.empty() ? " " + step.text : fmt::format(" {} `{}`", step.text, step.command);
+  const std::string tail = " More: gpunode explain " + finding.id;
+  return shorten(printable(text), kLongestText - tail.size()) + tail;
+}
+
+Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::vector<Card>& cards) {
+  if (finding.severity != Severity::error || finding.layer > Layer::driver) return {};
+  Strings named;
+  Strings all;
+  for (const Card& card : cards) {
+    all.push_back(card.address);
+    if (has(finding.subjects, card.address)) named.push_back(card.address);
+  }
+  const auto is_subject = [&](const PciDevice& gpu) { return has(finding.subjects, gpu.address); };
+  if (!named.empty() || std::ranges::any_of(snapshot.pci->gpus, is_subject)) return named;
+  // What is amiss in the driver as a whole does no harm while CUDA starts.
+  const bool cuda_starts = snapshot.driver.cuda_status.known() && *snapshot.driver.cuda_status == 0;
+  const bool is_about_a_folder = finding.id == "driver-root-empty" && snapshot.driver.answered();
+  return finding.layer != Layer::hardware && (cuda_starts || is_about_a_folder) ? Strings() : all;
+}
+
+bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {
+  return has(finding.subjects, subject_of(examined)) ||
+         std::ranges::count(finding.evidence, describe(examined), &Evidence::source) > 0;
+}
+
+bool has_one_of(const Snapshot& snapshot, const Container& container, const Strings& addresses) {
+  const auto is_held = [&](const std::string& address, const Gpu& gpu) {
+    return has(addresses, address) && std::ranges::any_of(container.allocated, [&](const std::string& id) {
+             return names_gpu(id, gpu);
+           });
+  };
+  // A lost GPU tells NVML no UUID any more.
+  return std::ranges::any_of(snapshot.driver.gpus,
+                             [&](const Gpu& gpu) { return is_held(gpu.address, gpu); }) ||
+         std::ranges::any_of(snapshot.driver_proc->gpus, [&](const ProcGpu& gpu) {
+           return is_held(gpu.address, {.index = UINT32_MAX, .uuid = gpu.uuid});
+         });
+}
+
+Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::vector<Card>& cards) {
+  Notice notice{.id = finding.id,
+                .text = text_of(finding),
+                .is_error = finding.severity == Severity::error,
+                .is_of_node = finding.layer <= Layer::runtime,
+                .subjects = finding.subjects,
+                .withdraws = unfit_gpus(snapshot, finding, cards)};
+  const bool hits_all = !cards.empty() && notice.withdraws.size() == cards.size();
+  const Strings& gpus =
+      notice.withdraws.empty() && finding.layer <= Layer::driver ? finding.subjects : notice.withdraws;
+  for (const ExaminedContainer& examined : *snapshot.containers) {
+    const Container& container = examined.container;
+    if (has(finding.subjects, subject_of(examined))) notice.is_of_node = false;
+    const bool is_hit = is_named_in(finding, examined) || has_one_of(snapshot, container, gpus) ||
+                        (hits_all && !container.allocated.empty());
+    const PodName pod{container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
+    if (is_hit && container.owner.is_pod() && std::ranges::count(notice.pods, pod) == 0)
+      notice.pods.push_back(pod);
+  }
+  return notice;
+}
+
+}  // namespace
+
+Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<Card>& cards) {
+  Notices notices;
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::info) notices.push_back(notice_of(snapshot, finding, cards));
+  }
+  return notices;
+}
+
+}  // namespace gpunode

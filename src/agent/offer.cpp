@@ -1,0 +1,114 @@
+#include "agent/offer.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+// gRPC's default limit on a message is 4 MiB, and the kubelet keeps it.
+constexpr int64_t kMostDeviceIds = 60'000;
+
+void offer_unit(Offer& offer, const std::string& name, OfferedUnit offered) {
+  if (offered.unit.uuid.empty()) return;
+  auto resource = std::ranges::find(offer.resources, name, &Resource::plain_name);
+  if (resource == offer.resources.end())
+    resource = offer.resources.insert(resource, {.name = name, .plain_name = name});
+  offered.healthy = offered.healthy && offered.unit.problem.empty();
+  resource->units.push_back(std::move(offered));
+}
+
+void share_resource(Resource& resource, Offer& offer) {
+  const auto wanted = offer.config.replicas.find(resource.plain_name);
+  if (wanted == offer.config.replicas.end()) return;
+  if (offer.config.renames_shared) resource.name += ".shared";
+  resource.replicas = std::min(wanted->second, kMostDeviceIds / std::ssize(resource.units));
+  if (resource.replicas == wanted->second) return;
+  offer.notices.push_back(
+      {.id = "too-many-replicas",
+       .text =
+           fmt::format("{} gets {} replicas, not {}: the kubelet takes no more than {} devices in one list",
+                       resource.name, resource.replicas, wanted->second, kMostDeviceIds),
+       .is_error = false,
+       .subjects = {resource.name}});
+}
+
+// "" if all GPUs are whole, or all are split into instances of one profile.
+std::string why_not_uniform(const std::vector<Card>& cards) {
+  Strings kinds;
+  for (const Card& card : cards) {
+    if (card.compute_capability.empty()) continue;  // it has never answered
+    if (card.mig_enabled != true) add_once(kinds, "whole GPUs");
+    for (const Unit& instance : card.instances) add_once(kinds, instance.profile);
+  }
+  return kinds.size() > 1 ? printable(join(kinds)) : "";
+}
+
+void offer_card(Offer& offer, size_t place, bool healthy, Strings& unsplit) {
+  const Card& card = offer.cards[place];
+  const std::string& strategy = offer.config.mig_strategy;
+  const bool is_split = card.mig_enabled == true;
+  if (!is_split || strategy == "none") {
+    // What a GPU that has never answered is split into is not known.
+    if (strategy == "none" || !card.compute_capability.empty())
+      offer_unit(offer, std::string(kGpuResource),
+                 {.unit = card.whole, .card = place, .healthy = healthy && !is_split});
+    if (is_split) unsplit.push_back(card.address);
+    return;
+  }
+  for (const Unit& instance : card.instances) {
+    const std::string name =
+        strategy == "single"
+            ? std::string(kGpuResource)
+            : "nvidia.com/mig-" + replace_all(replace_all(instance.profile, "+", "."), ",", ".");
+    offer_unit(offer, name, {.unit = instance, .card = place, .healthy = healthy});
+  }
+}
+
+}  // namespace
+
+const OfferedUnit* Resource::find(std::string_view id) const {
+  const std::string_view uuid = cut(id, "::").first;
+  const auto found =
+      std::ranges::find_if(units, [&](const OfferedUnit& one) { return one.unit.uuid == uuid; });
+  return found != units.end() ? &*found : nullptr;
+}
+
+Offer make_offer(const Survey& survey, const HealthBook& book, const PluginConfig& config) {
+  Offer offer{.config = config,
+              .cards = survey.cards,
+              .control_files = survey.control_files,
+              .extra_cdi_devices = survey.extra_cdi_devices};
+  offer.config.list_strategies = survey.delivery.strategies;
+  offer.config.imex_channels = survey.imex_channels;
+  if (const std::string kinds = config.mig_strategy == "single" ? why_not_uniform(offer.cards) : "";
+      !kinds.empty()) {
+    offer.breaks_single_strategy = true;
+    offer.notices.push_back(
+        {.id = "mig-strategy-unmet",
+         .text = fmt::format("no GPU is offered, since the MIG strategy is single and the node has {}. Fix: "
+                             "split all GPUs alike, or use the strategy mixed.",
+                             kinds)});
+    return offer;
+  }
+  Strings unsplit;
+  for (size_t place = 0; place < offer.cards.size(); ++place) {
+    const Card& card = offer.cards[place];
+    offer_card(offer, place,
+               card.answered && !book.withdrawn.contains(card.address) && !survey.delivery.strategies.empty(),
+               unsplit);
+  }
+  if (!unsplit.empty()) {
+    offer.notices.push_back({.id = "mig-strategy-unmet",
+                             .text = fmt::format("GPUs in MIG mode are not offered, since the MIG strategy "
+                                                 "is none ({}). Fix: use the strategy single or mixed.",
+                                                 join_some(unsplit)),
+                             .is_error = false,
+                             .subjects = unsplit});
+  }
+  for (Resource& resource : offer.resources) share_resource(resource, offer);
+  return offer;
+}
+
+}  // namespace gpunode

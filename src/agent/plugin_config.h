@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "base/text.h"
+
+// The configuration of NVIDIA's device plugin, as far as it applies to gpunode.
+namespace gpunode {
+
+namespace strategy {
+constexpr std::string_view kAuto = "auto";
+constexpr std::string_view kCdi = "cdi-cri";
+constexpr std::string_view kAnnotations = "cdi-annotations";
+constexpr std::string_view kVariable = "envvar";
+constexpr std::string_view kMounts = "volume-mounts";
+}  // namespace strategy
+
+struct PluginConfig {
+  std::string mig_strategy = "none", id_strategy = "uuid", sharing_policy = "distributed";
+  Strings list_strategies = {std::string(strategy::kAuto)};
+  std::string annotation_prefix = "cdi.k8s.io/", driver_root;
+  bool passes_device_specs = false;
+  bool gds = false, mofed = false, gdrcopy = false;
+  Strings imex_channels;
+  bool imex_required = false;
+
+  std::map<std::string, int64_t> replicas;  // by the resource's name
+  bool renames_shared = false, refuses_several_shares = false;
+  Strings ignored;  // keys that were given and have no effect
+
+  // Sets what the file calls `key`, such as "flags.migStrategy". A list is separated by commas.
+  [[nodiscard]] Result<void> set(std::string_view key, std::string_view value);
+};
+
+// An error names the file, the key and the cause.
+[[nodiscard]] Result<PluginConfig> parse_plugin_config(std::string_view bytes, const std::string& file);
+
+bool uses_cdi(const Strings& strategies);
+bool uses_handler(const Strings& strategies);
+
+}  // namespace gpunode

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "agent/cluster_job.h"
+#include "agent/endpoint.h"
+
+namespace gpunode {
+
+// Keeps the Node object up to date and delivers events, in a thread of its own. While the API server is
+// away, the latest status and the latest events wait for it.
+class Reporter {
+ public:
+  Reporter(std::string kubeconfig, std::string node_name, std::chrono::milliseconds timeout, Log log);
+
+  void report(const NodeStatus& status, const std::vector<ClusterEvent>& events);
+
+ private:
+  void run(const std::stop_token& stop);
+
+  std::chrono::milliseconds timeout_;
+  Log log_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  ClusterRequest wanted_;
+  bool has_news_ = false;
+  std::jthread thread_;  // last, so that it ends first
+};
+
+}  // namespace gpunode

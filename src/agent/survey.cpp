@@ -1,0 +1,181 @@
+#include "agent/survey.h"
+
+#include <algorithm>
+
+#include "agent/cards.h"
+#include "agent/delivery.h"
+#include "agent/notices.h"
+#include "agent/upkeep.h"
+#include "base/format.h"
+#include "diagnose/node.h"
+#include "kubelet/unix_socket.h"
+#include "snapshot/collect.h"
+
+namespace gpunode {
+namespace {
+
+// One of these changes when a driver comes, goes or is reloaded, or an engine starts.
+constexpr std::string_view kTellingPaths =
+    "/sys/module/nvidia /sys/module/nvidia_uvm /dev/nvidiactl /dev/nvidia-uvm /dev/kmsg /etc/ld.so.cache "
+    "/run/nvidia/driver/etc/ld.so.cache /run/nvidia/validations/.driver-ctr-ready "
+    "/run/containerd/containerd.sock /run/k3s/containerd/containerd.sock /run/crio/crio.sock";
+
+void add_stamp(const Host& host, const std::string& path, Stamps& stamps) {
+  if (!path.empty()) stamps[path] = stamp_of(host, path);
+}
+
+// The socket of a device plugin for NVIDIA's GPUs that is not this worker's parent; "" if there is none.
+std::string find_rival(const Host& host) {
+  for (const std::string& path : host.glob(fmt::format("{}/nvidia*.sock", kPluginFolder))) {
+    if (const std::optional<int> pid = listener_at(host, path); pid && *pid != ::getppid()) return path;
+  }
+  return {};
+}
+
+// In their places in time, so that the rules see which reload or recovery came after them.
+void add_remembered(const KernelLog& remembered, Snapshot& snapshot) {
+  constexpr int64_t kSameMoment = 5;
+  KernelLog log = *snapshot.kernel_log;
+  const size_t logged = log.size();
+  for (const KernelEvent& old : remembered) {
+    const auto is_it = [&](const KernelEvent& one) {
+      return one.kind == old.kind && one.gpu == old.gpu && one.code == old.code &&
+             one.since_boot.value_or(0) + kSameMoment >= old.since_boot;
+    };
+    if (std::ranges::any_of(log, is_it)) continue;
+    log.insert(
+        std::ranges::find_if(log, [&](const KernelEvent& one) { return one.since_boot > old.since_boot; }),
+        old);
+  }
+  if (log.size() == logged) return;
+  for (int64_t line = 0; KernelEvent & one : log) one.line = ++line;
+  if (snapshot.kernel_log.is_unreadable())
+    snapshot.gaps.push_back({.area = "kernel-log", .reason = snapshot.kernel_log.reason()});
+  snapshot.kernel_log = std::move(log);
+}
+
+// Those that did not answer, for no better known reason than that.
+Strings silent_cards(const std::vector<Card>& cards, const Notices& notices) {
+  Strings silent;
+  for (const Card& card : cards) {
+    const auto explains = [&](const Notice& notice) {
+      return notice.id != "driver-hung" && has(notice.withdraws, card.address);
+    };
+    if (!card.answered && std::ranges::none_of(notices, explains)) silent.push_back(card.address);
+  }
+  return silent;
+}
+
+Notices provide(const Host& host, Snapshot& snapshot, const SurveyRequest& request, Survey& survey) {
+  Notices obstacles;
+  survey.delivery =
+      choose_delivery(host, snapshot, request.list_strategies, request.earlier_delivery, obstacles);
+  const Result<void> prepared = prepare_units(host, snapshot, request, survey);
+  if (prepared || !snapshot.driver.answered()) return obstacles;
+  Notice& notice = obstacles.emplace_back(
+      Notice{.id = "gpus-not-prepared",
+             .text = "no GPU can be given to a container: " + printable(prepared.error().message)});
+  for (const Card& card : survey.cards) notice.withdraws.push_back(card.address);
+  return obstacles;
+}
+
+std::string blind_spot_of(const Report& report) {
+  if (report.verdict != Verdict::unknown) return {};
+  Strings gaps;
+  for (const Gap& gap : report.unchecked) gaps.push_back(fmt::format("{}: {}", gap.area, gap.reason));
+  return "the GPUs could not be examined; " + printable(join_some(gaps, 2));
+}
+
+void conclude(const Snapshot& snapshot, Report report, bool is_the_plugin, Survey& survey) {
+  // These two are about NVIDIA's plugin. The agent knows why it withholds a GPU, and uses no inotify.
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    return is_the_plugin && (finding.id == "plugin-health-stuck" || finding.id == "inotify-exhausted");
+  });
+  survey.notices = notices_of(snapshot, report, survey.cards);
+  survey.blind_spot = blind_spot_of(report);
+  survey.diagnosis = summarize_diagnosis(snapshot, report);
+  const Node node(snapshot);
+  survey.has_no_gpu = !node.may_have_gpus();
+  for (const KernelEvent* one : node.events()) {
+    if (is_fault_message(*one)) survey.standing.push_back(*one);
+  }
+}
+
+}  // namespace
+
+bool is_fault_message(const KernelEvent& one) {
+  return one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus;
+}
+
+std::string stamp_of(const Host& host, const std::string& path) {
+  const Result<FileInfo> file = host.stat(path);
+  if (!file) return {};
+  // The times of the kernel's own files move without a cause.
+  return file->is_regular() ? fmt::format("{} {} {}", file->inode, file->modified, file->size)
+                            : std::to_string(file->inode);
+}
+
+Survey take_survey(const Host& host, const SurveyRequest& request) {
+  Survey survey{.machine = host.value("/sys/class/dmi/id/product_name")};
+  const std::string rival = request.watch_only ? "" : find_rival(host);
+  survey.has_rival = !rival.empty();
+  const bool is_the_plugin = !request.watch_only && !survey.has_rival;
+  if (is_the_plugin && host.exists("/sys/module/nvidia")) make_device_nodes(request, survey.deeds);
+  for (const std::string_view path : words(kTellingPaths)) add_stamp(host, std::string(path), survey.stamps);
+
+  Snapshot snapshot = collect({.root = request.root,
+                               .driver_root = request.driver_root,
+                               .timeout = std::chrono::milliseconds(request.timeout_ms)});
+  add_remembered(request.remembered, snapshot);
+  survey.cards = list_cards(host, snapshot);
+  Report report = diagnose(snapshot);
+  survey.silent = silent_cards(survey.cards, notices_of(snapshot, report, survey.cards));
+  const auto is_new = [&](const std::string& address) {
+    return !has(request.earlier_silent.value_or(survey.silent), address);
+  };
+  if (std::ranges::any_of(survey.silent, is_new)) return {.silent = survey.silent, .is_doubtful = true};
+
+  survey.driver_version = snapshot.driver.version;
+  survey.cuda_version = snapshot.driver.cuda_version;
+  const size_t earlier_deeds = survey.deeds.size();
+  Notices obstacles =
+      is_the_plugin && !survey.cards.empty() ? provide(host, snapshot, request, survey) : Notices();
+  const Engine* engine = kubelet_engine(snapshot);
+  if (survey.deeds.size() > earlier_deeds) {  // the findings must be of the specs as they are now
+    snapshot.cdi_specs =
+        read_cdi_specs(host, engine != nullptr ? engine->config.cdi_folders : Strings(), snapshot.gaps);
+    report = diagnose(snapshot);
+  }
+  conclude(snapshot, std::move(report), is_the_plugin, survey);
+  if (survey.has_rival) {
+    obstacles.push_back(
+        {.id = "another-device-plugin",
+         .text = fmt::format("another device plugin answers on {}, so gpunode only watches until it is gone",
+                             printable(rival)),
+         .is_error = false});
+  }
+  for (Notice& obstacle : obstacles) {
+    // doctor's word on it would say less: that pods start without the driver, not that none is scheduled.
+    std::erase_if(survey.notices, [&](const Notice& notice) {
+      return notice.key() == obstacle.key() && notice.pods.empty();
+    });
+    survey.notices.push_back(std::move(obstacle));
+  }
+  for (const std::string& path : {rival, snapshot.driver_files->nvml, snapshot.driver_files->cuda})
+    add_stamp(host, path, survey.stamps);
+  return survey;
+}
+
+Notices judge_log(const Host& host, const KernelLog& events) {
+  const Snapshot snapshot{
+      .pci = read_pci(host), .kernel_log = events, .module = KernelModule{.loaded = true}};
+  Notices notices = notices_of(snapshot, diagnose(snapshot), list_cards(host, snapshot));
+  // The rules know too little here to speak of anything that the messages do not name.
+  std::erase_if(notices, [&](const Notice& notice) {
+    return std::ranges::none_of(events,
+                                [&](const KernelEvent& one) { return has(notice.subjects, one.gpu); });
+  });
+  return notices;
+}
+
+}  // namespace gpunode

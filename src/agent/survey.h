@@ -1,0 +1,134 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "host/kernel_log.h"
+#include "metrics/findings_job.h"
+
+// One look at the node, taken in a worker: `doctor`, and all that the agent needs beside its findings.
+namespace gpunode {
+
+constexpr std::string_view kSurveyJob = "agent-survey";
+constexpr std::string_view kLogVerdictJob = "agent-log";
+// NVIDIA's plugin's. The kubelet replays CDI names when a container restarts, so they must outlast a switch.
+constexpr std::string_view kPluginVendor = "k8s.device-plugin.nvidia.com";
+// It does not follow the kubelet's --root-dir.
+constexpr std::string_view kPluginFolder = "/var/lib/kubelet/device-plugins";
+
+using DevicePaths = std::map<std::string, std::string>;  // the node's, by the container's
+
+// What one container can be given: a whole GPU or a MIG instance.
+struct Unit {
+  std::string uuid, index;
+  std::string profile;  // "1g.10gb"
+  std::map<std::string, uint64_t> shares;
+  DevicePaths files;
+  std::string problem;  // why a container cannot have it
+  GPUNODE_FIELDS(uuid, index, profile, shares, files, problem)
+};
+
+// A physical GPU. Unless it answered, only its place and perhaps its names are known.
+struct Card {
+  std::string address, name, compute_capability, clique;
+  bool answered = false, is_virtual = false;
+  std::optional<bool> mig_enabled;
+  std::optional<uint64_t> total_bytes;
+  Unit whole;
+  std::vector<Unit> instances;
+
+  std::optional<int64_t> numa_node;
+  std::string pci_class;
+  Strings pci_route;  // from the host bridge down
+  int64_t nvlinks = 0;
+  Strings nvlink_peers;
+  GPUNODE_FIELDS(address, name, compute_capability, clique, answered, is_virtual, mig_enabled, total_bytes,
+                 whole, instances, numa_node, pci_class, pci_route, nvlinks, nvlink_peers)
+};
+
+struct PodName {
+  std::string pod_namespace, name, uid;
+  bool operator==(const PodName&) const = default;
+  GPUNODE_FIELDS(pod_namespace, name, uid)
+};
+
+// An error or a warning, ready to be told.
+struct Notice {
+  std::string id, text;
+  bool is_error = true, is_of_node = true;  // else it is one pod's own affair
+  Strings subjects;
+  Strings withdraws;  // GPUs, by address
+  std::vector<PodName> pods;
+  GPUNODE_FIELDS(id, text, is_error, is_of_node, subjects, withdraws, pods)
+
+  [[nodiscard]] std::string key() const { return id + " " + join(subjects); }
+};
+using Notices = std::vector<Notice>;
+
+// How GPUs get into containers.
+struct Delivery {
+  Strings strategies;  // none if they cannot
+  std::string basis;   // the run of the engine, and the wish, for which that holds
+  GPUNODE_FIELDS(strategies, basis)
+};
+
+struct SurveyRequest {
+  std::string root, driver_root, hook_path;
+  int64_t timeout_ms = 0;
+  bool watch_only = false;
+  Strings list_strategies, extras, imex_channels;
+  bool imex_required = false;
+
+  Delivery earlier_delivery;
+  KernelLog remembered;  // faults that the kernel's log may lack, or have lost
+  // The GPUs that did not answer last time. With it, a further one makes the survey doubtful.
+  std::optional<Strings> earlier_silent;
+  GPUNODE_FIELDS(root, driver_root, hook_path, timeout_ms, watch_only, list_strategies, extras, imex_channels,
+                 imex_required, earlier_delivery, remembered, earlier_silent)
+};
+
+using Stamps = std::map<std::string, std::string>;  // by path
+
+struct Survey {
+  Strings silent;
+  bool is_doubtful = false;  // then nothing was written, and what follows is empty
+
+  std::string driver_version, machine;
+  std::optional<int64_t> cuda_version;
+  std::vector<Card> cards;
+  bool has_no_gpu = false;
+  std::string blind_spot;  // why the verdict is unknown
+  Notices notices;         // the root cause first
+  Diagnosis diagnosis;
+  KernelLog standing;  // the logged faults that no reload or recovery has ended
+
+  bool has_rival = false;  // another device plugin runs
+  Delivery delivery;
+  DevicePaths control_files;
+  Strings extra_cdi_devices, imex_channels;
+  Strings deeds;  // what it changed on the node
+  Stamps stamps;  // when one of them changes, the survey is out of date
+  GPUNODE_FIELDS(silent, is_doubtful, driver_version, machine, cuda_version, cards, has_no_gpu, blind_spot,
+                 notices, diagnosis, standing, has_rival, delivery, control_files, extra_cdi_devices,
+                 imex_channels, deeds, stamps)
+};
+
+using Deadline = std::function<Clock::time_point()>;
+
+[[nodiscard]] Result<Survey> run_survey(const SurveyRequest& request, const Deadline& deadline);
+// What the rules make of these messages alone. It needs no driver, so a hung GPU cannot delay it.
+Notices run_log_verdict(const std::string& root, const KernelLog& events, const Deadline& deadline);
+
+// The workers' side.
+Survey take_survey(const Host& host, const SurveyRequest& request);
+Notices judge_log(const Host& host, const KernelLog& events);
+
+// Whether it tells of a fault by itself, whatever the driver says now.
+bool is_fault_message(const KernelEvent& one);
+// Changes when the file is made, replaced, rewritten or removed.
+std::string stamp_of(const Host& host, const std::string& path);
+
+}  // namespace gpunode

@@ -1,0 +1,126 @@
+#include "agent/upkeep.h"
+
+#include <algorithm>
+
+#include "agent/delivery.h"
+#include "agent/plugin_config.h"
+#include "base/documents.h"
+#include "base/format.h"
+#include "inject/extras.h"
+#include "inject/spec.h"
+#include "inject/spec_files.h"
+
+namespace gpunode {
+namespace {
+
+NodeAccess access_for(const SurveyRequest& request) {
+  NodeAccess node{.root = request.root,
+                  .deadline = Clock::now() + std::chrono::milliseconds(request.timeout_ms / 4)};
+  if (!request.driver_root.empty()) node.driver_root = request.driver_root;
+  return node;
+}
+
+DevicePaths paths_of(const DeviceFiles& files) {
+  DevicePaths paths;
+  for (const DeviceFile& file : files) paths[file.path] = file.host_path;
+  return paths;
+}
+
+void take_files(const Inventory& inventory, Unit& unit) {
+  const auto device = std::ranges::find(inventory.devices, unit.index, &GpuDevice::index);
+  unit.problem = device != inventory.devices.end() ? device->problem : "the driver does not list it";
+  if (device != inventory.devices.end()) unit.files = paths_of(device->files);
+}
+
+std::string spec_folder(const Snapshot& snapshot) {
+  const Engine* engine = kubelet_engine(snapshot);
+  const Strings folders = cdi_folders_or_default(engine != nullptr ? engine->config.cdi_folders : Strings());
+  return has(folders, "/var/run/cdi") ? "/var/run/cdi" : folders.back();
+}
+
+class SpecKeeper {
+ public:
+  SpecKeeper(const Host& host, const SurveyRequest& request, std::string folder, Survey& survey)
+      : host_(&host), request_(&request), folder_(std::move(folder)), survey_(&survey) {}
+
+  Result<void> keep_gpus(const Inventory& inventory) {
+    const std::string hook =
+        request_->hook_path.empty() ? hook_path_on(*host_, request_->root) : request_->hook_path;
+    survey_->stamps[hook] = stamp_of(*host_, hook);
+    if (!host_->exists(hook))
+      return fail(fmt::format(
+          "the node has no {}, which the CDI spec's hook runs; install gpunode there, or give --hook-path",
+          hook));
+    return gpu_spec(inventory, {.vendor = std::string(kPluginVendor), .edits = {.hook_path = hook}})
+        .and_then([&](const Tree& spec) { return save(spec); });
+  }
+
+  // Like NVIDIA's plugin, it does without those that the node lacks.
+  Result<void> keep_extra(const std::string& mode, const Strings& names) {
+    const Result<Spec> spec =
+        generate_spec(access_for(*request_), {.mode = mode, .vendor = std::string(kPluginVendor)});
+    if (!spec) return {};
+    for (const std::string& name : names)
+      survey_->extra_cdi_devices.push_back(fmt::format("{}={}", spec->document["kind"].text(), name));
+    return save(spec->document);
+  }
+
+ private:
+  Result<void> save(const Tree& spec) {
+    const std::string path = fmt::format("{}/{}.json", folder_, replace_all(spec["kind"].text(), "/", "-"));
+    const std::string before = stamp_of(*host_, path);
+    Result<void> saved = check_no_rival(*host_, path, spec).and_then([&] {
+      return write_spec(request_->root, path, to_json(spec) + "\n");
+    });
+    survey_->stamps[path] = stamp_of(*host_, path);
+    if (survey_->stamps[path] != before) survey_->deeds.push_back("wrote " + path);
+    return saved;
+  }
+
+  const Host* host_;
+  const SurveyRequest* request_;
+  std::string folder_;
+  Survey* survey_;
+};
+
+}  // namespace
+
+void make_device_nodes(const SurveyRequest& request, Strings& deeds) {
+  const NodeAccess node = access_for(request);
+  for (const MissingDeviceNode& device :
+       missing_device_nodes(node).value_or(std::vector<MissingDeviceNode>())) {
+    if (create_device_node(node.root, device)) deeds.push_back("created " + device.path);
+  }
+  for (const MissingCharLink& link : missing_char_links(node).value_or(std::vector<MissingCharLink>()))
+    std::ignore = create_char_link(node.root, link);
+}
+
+Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const SurveyRequest& request,
+                           Survey& survey) {
+  NodeAccess node = access_for(request);
+  node.known_driver = &snapshot.driver;
+  const Result<Inventory> inventory = take_inventory(node);
+  if (!inventory) return fail(inventory.error());
+  survey.control_files = paths_of(inventory->control_files);
+  for (Card& card : survey.cards) {
+    take_files(*inventory, card.whole);
+    for (Unit& instance : card.instances) take_files(*inventory, instance);
+  }
+  for (const std::string& channel : request.imex_channels) {
+    const std::string path = std::string(kImexChannel) + channel;
+    const DeviceFiles files = find_device_files(host, snapshot.driver_files->root, path);
+    if (files.empty() && request.imex_required) return fail(path + " is missing, and imex.required is set");
+    if (!files.empty()) survey.imex_channels.push_back(channel);
+    survey.control_files.merge(paths_of(files));
+  }
+  if (!uses_cdi(survey.delivery.strategies)) return {};
+  SpecKeeper keeper(host, request, spec_folder(snapshot), survey);
+  Result<void> kept = keeper.keep_gpus(*inventory);
+  if (kept && !survey.imex_channels.empty()) kept = keeper.keep_extra("imex", survey.imex_channels);
+  for (const std::string& mode : request.extras) {
+    if (kept) kept = keeper.keep_extra(mode, {"all"});
+  }
+  return kept;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,121 @@
+#include "kube_api/access.h"
+
+#include <mbedtls/base64.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/documents.h"
+#include "base/file.h"
+#include "base/format.h"
+#include "base/path.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMaxCredentialSize = size_t{4} << 20U;
+constexpr std::string_view kServiceAccount = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+std::string variable_or_empty(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one
+  return value != nullptr ? value : "";
+}
+
+Result<ApiAccess> read_service_account() {
+  ApiAccess access{.host = variable_or_empty("KUBERNETES_SERVICE_HOST"),
+                   .port = variable_or_empty("KUBERNETES_SERVICE_PORT")};
+  if (access.port.empty()) access.port = "443";
+  access.server_name = access.host;
+  const Result<std::string> authority = read_input(join_path(kServiceAccount, "ca.crt"), kMaxCredentialSize);
+  const Result<std::string> token = read_input(join_path(kServiceAccount, "token"), kMaxCredentialSize);
+  if (!authority || !token)
+    return fail("the pod's service account: " + (token ? authority : token).error().message);
+  access.authority = *authority;
+  access.token = trim(*token);
+  return access;
+}
+
+// The `kind` of that name, from the list "<kind>s".
+Result<Tree> find_named(const Tree& config, const std::string& kind, const std::string& name) {
+  for (const Tree& entry : config[kind + "s"].items()) {
+    if (entry["name"].text() == name) return entry[kind];
+  }
+  return fail(fmt::format("{}s: none is called '{}'", kind, name));
+}
+
+// Given as "<key>-data" in base64, or as a file's name; "" if neither is there.
+Result<std::string> read_pem(const Tree& section, const std::string& key, const std::string& folder) {
+  if (const std::string& file = section[key].text(); !file.empty() && section[key + "-data"].text().empty())
+    return read_input(file.starts_with('/') ? file : join_path(folder, file), kMaxCredentialSize);
+  const std::string digits = join(owned(words(section[key + "-data"].text())), "");
+  const std::vector<unsigned char> encoded(digits.begin(), digits.end());
+  std::vector<unsigned char> bytes(encoded.size());
+  size_t size = 0;
+  if (mbedtls_base64_decode(bytes.data(), bytes.size(), &size, encoded.data(), encoded.size()) != 0)
+    return fail(key + "-data: it is not base64");
+  bytes.resize(size);
+  return std::string(bytes.begin(), bytes.end());
+}
+
+Result<void> take_server(std::string_view url, ApiAccess& access) {
+  const auto [scheme, rest] = cut(url, "://");
+  const auto [address, prefix] = cut(rest, "/");
+  const bool is_ipv6 = address.starts_with('[');
+  const auto [host, port] = cut(address.substr(is_ipv6 ? 1 : 0), is_ipv6 ? "]" : ":");
+  if (scheme != "https" || host.empty()) return fail("server: it must be https://HOST[:PORT]");
+  access.host = host;
+  access.port = port.empty() ? "443" : trim(port, ":");
+  if (!trim(prefix, "/").empty()) access.path_prefix = join_path("/", trim(prefix, "/"));
+  return {};
+}
+
+Result<ApiAccess> access_of(const Tree& cluster, const Tree& user, const std::string& folder) {
+  if (cluster["insecure-skip-tls-verify"].boolean() == true)
+    return fail("insecure-skip-tls-verify: gpunode always verifies the server; give certificate-authority");
+  if (!cluster["proxy-url"].is_null()) return fail("proxy-url: gpunode uses no proxy");
+  if (!user["exec"].is_null() || !user["auth-provider"].is_null())
+    return fail(
+        "exec and auth-provider: gpunode runs no other program; give a token or a client certificate");
+  ApiAccess access{.server_name = cluster["tls-server-name"].text()};
+  if (const Result<void> taken = take_server(cluster["server"].text(), access); !taken)
+    return fail(taken.error());
+  if (access.server_name.empty()) access.server_name = access.host;
+  for (const auto& [section, key, target] :
+       {std::tuple(&cluster, "certificate-authority", &access.authority),
+        std::tuple(&user, "client-certificate", &access.certificate),
+        std::tuple(&user, "client-key", &access.key), std::tuple(&user, "tokenFile", &access.token)}) {
+    Result<std::string> content = read_pem(*section, key, folder);
+    if (!content) return fail(content.error());
+    *target = std::move(*content);
+  }
+  access.token = std::string(trim(access.token.empty() ? user["token"].text() : access.token));
+  if (access.authority.empty()) return fail("certificate-authority: the cluster has none");
+  return access;
+}
+
+Result<ApiAccess> read_kubeconfig(const Tree& config, const std::string& folder) {
+  const Result<Tree> context = find_named(config, "context", config["current-context"].text());
+  if (!context) return fail("current-context: " + context.error().message);
+  const Result<Tree> cluster = find_named(config, "cluster", (*context)["cluster"].text());
+  const Result<Tree> user = find_named(config, "user", (*context)["user"].text());
+  if (!cluster || !user) return fail((cluster ? user : cluster).error());
+  return access_of(*cluster, *user, folder);
+}
+
+}  // namespace
+
+bool runs_in_cluster() { return !variable_or_empty("KUBERNETES_SERVICE_HOST").empty(); }
+
+Result<ApiAccess> read_api_access(const std::string& kubeconfig) {
+  if (kubeconfig.empty()) return read_service_account();
+  const Result<std::string> bytes = read_input(kubeconfig, kMaxCredentialSize);
+  if (!bytes) return fail(bytes.error());
+  const std::string folder =
+      contains(kubeconfig, "/") ? kubeconfig.substr(0, kubeconfig.rfind('/') + 1) : ".";
+  Result<ApiAccess> access =
+      parse_yaml(*bytes).and_then([&](const Tree& config) { return read_kubeconfig(config, folder); });
+  if (!access) return fail(fmt::format("{}: {}", kubeconfig, access.error().message));
+  return access;
+}
+
+}  // namespace gpunode

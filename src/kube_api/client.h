@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/tree.h"
+#include "kube_api/tls_connection.h"
+
+namespace gpunode {
+
+// Speaks to the API server over one connection. Its calls block, so only a worker may make them.
+// An error's code is ENOENT for status 404, EEXIST for 409, EINVAL for another refusal, and EIO for what may
+// pass.
+class ApiClient {
+ public:
+  explicit ApiClient(ApiAccess access) : access_(std::move(access)) {}
+
+  [[nodiscard]] Result<Tree> get(std::string_view path) { return exchange("GET", path, "", {}); }
+  [[nodiscard]] Result<Tree> create(std::string_view path, const Tree& object) {
+    return exchange("POST", path, "application/json", object);
+  }
+  [[nodiscard]] Result<Tree> patch(std::string_view path, const Tree& changes) {
+    return exchange("PATCH", path, "application/strategic-merge-patch+json", changes);
+  }
+
+ private:
+  Result<Tree> exchange(std::string_view method, std::string_view path, std::string_view type,
+                        const Tree& body);
+  [[nodiscard]] std::string address() const;
+
+  ApiAccess access_;
+  std::optional<TlsConnection> connection_;
+};
+
+// Whether it can be an object's name, and so part of a path: lower-case letters, digits, "-" and ".".
+bool is_object_name(std::string_view name);
+
+}  // namespace gpunode
