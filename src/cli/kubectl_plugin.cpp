@@ -218,7 +218,7 @@ void declare_kubectl_plugin(Arguments program) {
   ps.text("NODE", "NAME", options->target, "Only this node").excludes(declare_many_nodes(ps, *options));
   declare_output(ps, options->json);
 
-  Arguments fleet =
+  const Arguments fleet =
       add("fleet", "Group all nodes' faults by cause, and show the odd nodes out", run_plugin_fleet);
   declare_many_nodes(fleet, *options);
   declare_fleet_output(fleet, options->fleet);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <tuple>
 
@@ -8,6 +9,7 @@
 #include "cli/prepare_steps.h"
 #include "cli/terminal.h"
 #include "configure/node_files.h"
+#include "diagnose/node.h"
 
 namespace gpunode {
 namespace {
@@ -29,7 +31,8 @@ int run_prepare(const PrepareOptions& options) {
   const Result<Host> host = Host::open(options.node.root);
   if (!snapshot || !host)
     return print_error((snapshot ? host.error() : snapshot.error()).message, kExitUsage);
-  const bool has_gpu = !snapshot->pci->gpus.empty() || !snapshot->driver.gpus.empty();
+  const bool has_gpu =
+      !snapshot->driver.gpus.empty() || !std::ranges::all_of(snapshot->pci->gpus, is_passed_through);
 
   const Result<UniqueFd> lock = lock_node(*host);
   if (!lock) return print_error(lock.error().message, kExitProblem);
@@ -40,9 +43,9 @@ int run_prepare(const PrepareOptions& options) {
   }
   if (options.engine == "leave") return kExitFine;
   if (!has_gpu) {
-    tell_step(fmt::format("The engine stays as it is: {}.", snapshot->pci.is_unreadable()
-                                                                ? snapshot->pci.reason()
-                                                                : "the node has no NVIDIA GPU"));
+    tell_step(fmt::format("The engine stays as it is: {}.",
+                          snapshot->pci.is_unreadable() ? snapshot->pci.reason()
+                                                        : "the node has no NVIDIA GPU for containers"));
     return kExitFine;
   }
   const Result<void> ready =

@@ -16,6 +16,8 @@ namespace {
 
 // /run is emptied at boot, so this allows one restart for each boot, whatever undoes the edit.
 constexpr const char* kRestartedFile = "/run/gpunode/engine-restarted";
+// That file's text once the restart has failed.
+constexpr const char* kStayedDown = "stayed down";
 // A file's time and a process's start are each rounded down to a second.
 constexpr int64_t kSecondsOfSlack = 2;
 
@@ -44,6 +46,9 @@ std::string doubt_about(const Engine& engine, const Plan& plan) {
 }
 
 Result<void> edit_configuration(const Host& host, const Engine& engine, const ConfigureRequest& request) {
+  if (host.value(kRestartedFile) == kStayedDown)
+    return fail(fmt::format("{} did not start with gpunode's edit before; remove {} to try again",
+                            engine.label(), kRestartedFile));
   const Result<Plan> plan = plan_configuration(host, request);
   if (!plan) return fail(plan.error());
   // k3s and MicroK8s show a template's change in their own file only after a restart.
@@ -51,7 +56,7 @@ Result<void> edit_configuration(const Host& host, const Engine& engine, const Co
   // The marker comes first: the agent must never see the edit without it.
   const std::string marker(kRestartNeededFile);
   Result<void> done =
-      replace_file(host, marker, fmt::format("{}\n{}\n", *engine.pid, doubt_about(engine, *plan)));
+      replace_file(host, marker, fmt::format("{}\n{}\n", engine.pid.value_or(0), doubt_about(engine, *plan)));
   if (done) done = carry_out(host, *plan);
   if (!done) {
     std::ignore = remove_entry(host, marker);
@@ -78,6 +83,7 @@ void leave_restart_to_user(const Engine& engine, const std::string& why) {
 
 // systemd goes on trying, and will then find the file that worked.
 Result<void> take_edit_back(const Host& host, const Engine& engine) {
+  std::ignore = replace_file(host, kRestartedFile, kStayedDown);
   const Result<void> undone =
       plan_configuration(host, {.runtime = engine.kind, .config = engine.config_path, .undoes = true})
           .and_then([&](const Plan& plan) { return carry_out(host, plan); });

@@ -88,11 +88,9 @@ std::string explain_in_a_line(const Validation& validation) {
                                cause->summary == validation.reason ? "" : ": " + cause->summary, cause->id));
 }
 
-int print_validation(const ValidateOptions& options, const Attempt& attempt) {
-  const Validation& validation = attempt.validation;
+int print_validation(const ValidateOptions& options, const Validation& validation, bool has_file) {
   const int code = exit_code_of(validation.status);
   if (options.json) {
-    const bool has_file = validation.is_ready() && !options.writes_no_file;
     return print_json(
         Tree::object(
             {{"schema", "gpunode.validate/1"},
@@ -128,7 +126,7 @@ int run_validate(ValidateOptions options) {
     const Clock::time_point began = Clock::now();
     const Attempt attempt = try_once(*host, options, time_left());
     if (const Result<void> kept = update_ready_file(*host, options, attempt); !kept) {
-      std::ignore = print_validation(options, attempt);
+      std::ignore = print_validation(options, attempt.validation, false);
       return print_error(kept.error().message + "; --no-ready-file does without it",
                          attempt.validation.status == CheckStatus::failed ? kExitProblem : kExitUnknown);
     }
@@ -136,7 +134,8 @@ int run_validate(ValidateOptions options) {
     const Duration needed =
         Duration(options.interval_seconds) + std::max<Duration>(2 * (Clock::now() - began), kLeastTimeToTry);
     if (attempt.validation.is_ready() || !options.waits || time_left().value_or(needed) < needed)
-      return print_validation(options, attempt);
+      return print_validation(options, attempt.validation,
+                              attempt.validation.is_ready() && !options.writes_no_file);
     if (const std::string why = explain_in_a_line(attempt.validation); why != told) {
       std::ignore =
           write_all(STDERR_FILENO, "standard error", fmt::format("waiting for {}: {}\n", options.part, why));

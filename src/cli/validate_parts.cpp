@@ -107,11 +107,12 @@ Validation validate_runtime(const Host& host, const Node& node, const Report& re
   if (node.inside()) return {.status = CheckStatus::passed, .reason = "this container was given the driver"};
   if (const Engine* engine = kubelets_engine(*node->engines);
       engine != nullptr && awaits_restart(host, *engine)) {
-    return failed_by(Draft("runtime-restart-needed", engine->label(),
-                           fmt::format("{} started before it was configured for GPUs", engine->label()))
-                         .seen(std::string(kRestartNeededFile), fmt::format("names pid {}", *engine->pid))
-                         .fix(restart(*engine))
-                         .finish());
+    return failed_by(
+        Draft("runtime-restart-needed", engine->label(),
+              fmt::format("{} started before it was configured for GPUs", engine->label()))
+            .seen(std::string(kRestartNeededFile), fmt::format("names pid {}", engine->pid.value_or(0)))
+            .fix(restart(*engine))
+            .finish());
   }
   const std::optional<Finding> cause = first_finding(report, [](const Finding& finding) {
     // These are about handing GPUs out, which comes later.

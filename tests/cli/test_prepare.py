@@ -80,6 +80,7 @@ LEFT_ALONE = {
     "crio": (bare(name="crio"), [], "CDI on already"),
     "handler": ({"engine": {"handler": "optional"}}, [], "an nvidia handler already"),
     "no-gpu": (bare() | {"gpus": 0, "driver": {"loaded": False}}, [], "no NVIDIA GPU"),
+    "passed-through": (bare() | {"gpu": {"all": {"bound_to": "vfio-pci"}}}, [], "no NVIDIA GPU"),
     "no-kubelet": (bare(name="docker"), [], "no running engine serves a kubelet"),
     "invalid": (bare({f"/{CONFIG}": "version = ["}), [], "config.toml: line 1"),
     "told-to": (bare(), ["--engine", "leave"], "Installed"),

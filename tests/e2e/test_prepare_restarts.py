@@ -48,3 +48,5 @@ def test_an_edit_that_keeps_the_daemon_down_is_taken_back(gpu_node):
     assert "its configuration was restored" in prepare(gpu_node, "--engine=restart", "--timeout=12")
     assert gpu_node.run("cat", CONFIGURATION_FILE) == original
     wait_until(containerd.answers, "containerd is back")
+    assert "did not start with gpunode's edit" in prepare(gpu_node)
+    assert gpu_node.run("cat", CONFIGURATION_FILE) == original
