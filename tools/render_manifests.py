@@ -8,7 +8,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 CHART = PROJECT / "deploy/helm/gpunode"
-MANIFESTS = {"gpunode.yaml": [], "gpunode-watch-only.yaml": ["--set", "watchOnly=true"]}
+MANIFESTS: dict[str, list[str]] = {"gpunode.yaml": [], "gpunode-watch-only.yaml": ["--set", "watchOnly=true"]}
 
 START = """\
 # tools/render_manifests.py generates this file from deploy/helm/gpunode. Set the image before you apply it.

@@ -145,3 +145,42 @@ spec:
           hostPath: {path: /dev, type: Directory}
         - name: state
           hostPath: {path: /run/gpunode, type: DirectoryOrCreate}
+---
+# RBAC lets the agents patch every node. This narrows each to the node that its token names.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpunode
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [nodes, nodes/status]
+  matchConditions:
+    - name: is-an-agent
+      expression: request.userInfo.username == "system:serviceaccount:gpunode:gpunode"
+  validations:
+    - expression: object.metadata.name in request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
+      message: a gpunode agent may change only its own node
+      reason: Forbidden
+    - expression: object.?spec == oldObject.?spec
+      message: a gpunode agent may not change a node's spec
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpunode
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpunode
+  validationActions: [Deny]

@@ -73,6 +73,8 @@ runtimeClass:
 
 rbac:
   create: true
+  # On Kubernetes 1.30 and newer, an admission policy keeps each agent to its own node.
+  ownNodeOnly: true
 serviceAccount:
   create: true
   # By default the release's full name.

@@ -1,5 +1,6 @@
 """A one-node cluster: etcd, the control plane, a kubelet and containerd. Its network ends at the node."""
 
+import copy
 import json
 
 from . import kubelet, needs
@@ -137,6 +138,13 @@ class Cluster:
 
     def kubectl(self, *arguments, stdin=""):
         return self.node.run("kubectl", *arguments, stdin=stdin)
+
+    def kubeconfig_as(self, user, extra):
+        """The path of one with which the administrator acts as `user`."""
+        document = copy.deepcopy(FILES[KUBECONFIG])
+        document["users"][0]["user"] |= {"as": user, "as-user-extra": extra}
+        self.node.write(f"{KUBECONFIG}-as", json.dumps(document))
+        return f"{KUBECONFIG}-as"
 
     def create(self, *objects):
         self.kubectl("create", "--filename=-", "--validate=false", stdin="".join(map(json.dumps, objects)))
