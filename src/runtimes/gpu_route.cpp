@@ -16,7 +16,9 @@ bool acts_on_cdi(const Engine& engine) {
   // containerd 1.6 accepts enable_cdi, and ignores it.
   const bool ignores_it = engine.kind == "containerd" && contains(engine.version, ".") &&
                           Version(engine.version) < Version("1.7");
-  return engine.config.cdi == true && !ignores_it;
+  // cri-dockerd passes no CDI device on.
+  const bool never_gets_it = engine.kind == "docker" && engine.serves_kubernetes;
+  return engine.config.cdi == true && !ignores_it && !never_gets_it;
 }
 
 bool has_working_handler(const Engine& engine) {
