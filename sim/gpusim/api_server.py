@@ -4,6 +4,7 @@ import http.server
 import json
 import ssl
 import subprocess
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,10 @@ class ApiServer(http.server.ThreadingHTTPServer):
         self.reads = self.writes = 0
         self.is_away = False
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # a client may hang up at any time
+            raise
 
     def close(self) -> None:
         self.shutdown()

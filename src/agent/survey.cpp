@@ -92,6 +92,10 @@ void conclude(const Snapshot& snapshot, Report report, bool is_the_plugin, Surve
     return is_the_plugin && (finding.id == "plugin-health-stuck" || finding.id == "inotify-exhausted");
   });
   survey.notices = notices_of(snapshot, report, survey.cards);
+  // Unless a pod suffers, the choice of a delivery has the better word on the runtime.
+  std::erase_if(survey.notices, [&](const Notice& notice) {
+    return is_the_plugin && notice.pods.empty() && (notice.id == "runtime-not-configured" || notice.id == "runtime-restart-needed");
+  });
   survey.blind_spot = blind_spot_of(report);
   survey.diagnosis = summarize_diagnosis(snapshot, report);
   const Node node(snapshot);
@@ -154,13 +158,7 @@ Survey take_survey(const Host& host, const SurveyRequest& request) {
                              printable(rival)),
          .is_error = false});
   }
-  for (Notice& obstacle : obstacles) {
-    // doctor's word on it would say less: that pods start without the driver, not that none is scheduled.
-    std::erase_if(survey.notices, [&](const Notice& notice) {
-      return notice.key() == obstacle.key() && notice.pods.empty();
-    });
-    survey.notices.push_back(std::move(obstacle));
-  }
+  survey.notices.insert(survey.notices.end(), obstacles.begin(), obstacles.end());
   for (const std::string& path : {rival, snapshot.driver_files->nvml, snapshot.driver_files->cuda})
     add_stamp(host, path, survey.stamps);
   return survey;

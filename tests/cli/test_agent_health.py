@@ -1,12 +1,14 @@
 """gpunode agent withdraws a faulty GPU, and only that, for as long as the fault lasts."""
 
 import json
+import resource
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from test_agent_support import BARE_NODE, SPEC, STATE, rig  # noqa: F401
-from test_metrics_served import install_nvml
+from test_metrics_served import PATIENCE_SECONDS, install_nvml
 
 # ruff: noqa: F811
 PODS = [{"name": f"train-{gpu}", "gpus": [gpu], "injection": "cdi"} for gpu in (0, 1)]
@@ -163,20 +165,18 @@ def test_the_state_of_another_boot_does_not_count(rig):
     assert here.start().plugin().healthy() == here.uuids
 
 
-def test_an_agent_that_is_killed_mid_write_leaves_whole_files(rig):
-    here = rig().start()
+def test_an_agent_that_is_killed_mid_write_leaves_a_whole_file(rig):
+    here = rig().start(kubeconfig=False)
     here.until_offered(0, 1)
-    here.kill()
-    files = {path: path.read_text() for path in (here.root / SPEC, here.root / STATE)}
+    here.http.until_holding(1)
+    before = here.until(lambda: (here.root / STATE).exists() and (here.root / STATE).read_text())
+    # The kernel kills a process at its first write past this size, which only the next state has.
+    (here.folder / "log").write_text("")
+    resource.prlimit(here.process.pid, resource.RLIMIT_CORE, (0, 0))
+    resource.prlimit(here.process.pid, resource.RLIMIT_FSIZE, (1100, 1100))
     here.log_xid(1, 79)
-    # The kernel kills a process at the first write past its limit on a file's size.
-    here.binary, binary = here.folder / "limited", here.binary
-    here.binary.write_text(f'#!/bin/sh\nexec prlimit --fsize=1200 --core=0 {binary} "$@"\n')
-    here.binary.chmod(0o755)
-    here.start()
-    assert here.process.wait(120) < 0
-    assert {path: path.read_text() for path in files} == files
-    assert [path.stat().st_size for path in (here.root / STATE).parent.glob(".*")] == [1200]
-    here.binary = binary
+    assert here.process.wait(PATIENCE_SECONDS) == -signal.SIGXFSZ
+    assert [path.stat().st_size for path in (here.root / STATE).parent.glob(".*")] == [1100]
+    assert (here.root / STATE).read_text() == before
     here.kubelet.plugins.clear()
-    here.start().until_offered(0)
+    assert here.start().plugin().healthy() == here.uuids[:1]

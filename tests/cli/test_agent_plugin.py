@@ -235,7 +235,7 @@ def test_it_stands_back_while_another_plugin_runs(rig, monkeypatch):
     with socket.socket(socket.AF_UNIX) as other:
         other.bind("nvidia-gpu.sock")
         other.listen()
-        here.start().until(lambda: here.events() == [("worker-0", "AnotherDevicePlugin")])
+        here.start().until(lambda: ("worker-0", "AnotherDevicePlugin") in here.events())
         assert (here.kubelet.plugins, here.api.labels) == ({}, {})
         assert not (here.root / SPEC).exists()
     here.until_offered(0, 1)

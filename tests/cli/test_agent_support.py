@@ -35,11 +35,14 @@ class Rig:
 
     def start(self, *arguments, config=None, kubeconfig=None, variables=None):
         command = [self.binary, "agent", "--root", self.root, "--listen", "127.0.0.1:0", *arguments]
-        command += ["--hook-path", "/usr/bin/gpunode", "--kubeconfig", kubeconfig or self.api.kubeconfig()]
+        command += ["--hook-path", "/usr/bin/gpunode"]
+        if kubeconfig is not False:
+            command += ["--kubeconfig", kubeconfig or self.api.kubeconfig()]
         if config is not None:
             (self.folder / "config.yaml").write_text(config)
             command += ["--config-file", self.folder / "config.yaml"]
-        with (self.folder / "log").open("w") as log:
+        (self.folder / "log").write_text("")
+        with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, stderr=log, env=passed_environment() | (variables or {}))
         self.http = Server(self.process, self.folder / "log")
         return self
