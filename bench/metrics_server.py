@@ -40,15 +40,14 @@ class Server:
 
     def settle(self) -> int:
         """Waits for a full page, and until only the sampling worker is left. Returns its PID."""
-        _wait_for(lambda: self.scrape().count(b"\nDCGM_FI_DEV_GPU_TEMP{") == GPUS)
-        _wait_for(lambda: b"\ngpunode_findings_age_seconds" in self.scrape())
+        wait_for(lambda: self.scrape().count(b"\nDCGM_FI_DEV_GPU_TEMP{") == GPUS)
+        wait_for(lambda: b"\ngpunode_findings_age_seconds" in self.scrape())
         while len(workers := self.workers()) != 1 or _read(workers[0], "comm") != "gpunode-sample\n":
             time.sleep(0.01)
         return int(workers[0])
 
     def megabytes(self) -> float:
-        rollups = "".join(_read(pid, "smaps_rollup") for pid in (self.pid, self.settle()))
-        return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) * 1024 / 1e6
+        return megabytes_of([self.pid, self.settle()])
 
     def descriptors(self) -> int:
         """The fewest of several looks, since a passing worker takes a few."""
@@ -66,11 +65,16 @@ def _read(pid: int | str, name: str) -> str:
     return ""
 
 
-def _wait_for(condition: Callable[[], bool]) -> None:
+def megabytes_of(pids: list[int]) -> float:
+    rollups = "".join(_read(pid, "smaps_rollup") for pid in pids)
+    return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) * 1024 / 1e6
+
+
+def wait_for(condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
         if time.monotonic() > deadline:
-            raise CommandFailed("gpunode metrics does not serve every GPU")
+            raise CommandFailed("the daemon did not get to the state that was waited for")
         time.sleep(0.02)
 
 

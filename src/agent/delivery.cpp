@@ -7,7 +7,7 @@
 #include "base/version.h"
 #include "diagnose/advice.h"
 #include "diagnose/node.h"
-#include "knowledge/compatibility.h"
+#include "runtimes/gpu_route.h"
 
 namespace gpunode {
 namespace {
@@ -15,16 +15,14 @@ namespace {
 // A file's time and a process's start are each rounded down to a second.
 constexpr int64_t kRoundingSeconds = 2;
 
-bool knows_cdi(const Engine& engine) {
-  const Version first(first_release_with_cdi(engine.kind, Version("0.3.0")));
-  // cri-dockerd passes no CDI device on.
-  return engine.kind != "docker" && (!contains(engine.version, ".") || Version(engine.version) >= first);
+// Whether it would act on CDI, if that were turned on.
+bool knows_cdi(Engine engine) {
+  engine.config.cdi = true;
+  return acts_on_cdi(engine);
 }
 
 Strings possible_strategies(const Engine& engine, const Strings& wanted) {
-  const bool has_cdi = knows_cdi(engine) && engine.config.cdi == true;
-  const Handler* handler = engine.config.nvidia_handler();
-  const bool has_handler = handler != nullptr && !handler->binary_missing;
+  const bool has_handler = has_working_handler(engine);
   if (!has(wanted, strategy::kAuto)) {
     // The operator may know what the files do not tell.
     const bool may_have_cdi = knows_cdi(engine) && engine.config.cdi != false;
@@ -33,7 +31,7 @@ Strings possible_strategies(const Engine& engine, const Strings& wanted) {
     return may_work ? wanted : Strings();
   }
   // Kubelets before 1.29 drop the CRI field, and engines take a device that is named twice once.
-  if (has_cdi) return owned({strategy::kCdi, strategy::kAnnotations});
+  if (acts_on_cdi(engine)) return owned({strategy::kCdi, strategy::kAnnotations});
   return has_handler ? owned({strategy::kVariable}) : Strings();
 }
 
@@ -70,19 +68,20 @@ Notice no_way_in(const Engine& engine, const Strings& wanted) {
 
 }  // namespace
 
-const Engine* kubelet_engine(const Snapshot& snapshot) {
+const Engine* engine_for_pods(const Snapshot& snapshot) {
   const std::vector<Engine>& engines = *snapshot.engines;
-  auto found = std::ranges::find_if(engines, &Engine::serves_kubernetes);
+  if (std::ranges::any_of(engines, &Engine::serves_kubernetes)) return kubelets_engine(engines);
   for (const char* kind : {"crio", "containerd"}) {
-    if (found == engines.end())
-      found = std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
+    const auto found =
+        std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
+    if (found != engines.end()) return &*found;
   }
-  return found != engines.end() && found->pid ? &*found : nullptr;
+  return nullptr;
 }
 
 Delivery choose_delivery(const Host& host, const Snapshot& snapshot, const Strings& wanted,
                          const Delivery& earlier, Notices& notices) {
-  const Engine* engine = kubelet_engine(snapshot);
+  const Engine* engine = engine_for_pods(snapshot);
   const std::string wish = join(wanted, ",") + " ";
   if (engine == nullptr) {  // it restarts, or has yet to start
     if (!has(wanted, strategy::kAuto)) return {.strategies = wanted};
@@ -97,12 +96,11 @@ Delivery choose_delivery(const Host& host, const Snapshot& snapshot, const Strin
   // An edit changes nothing until the engine restarts.
   const std::string basis = fmt::format("{}{} {}", wish, engine->kind, engine->pid.value_or(0));
   if (!earlier.strategies.empty() && earlier.basis == basis) return earlier;
-  const bool was_prepared_since = to_integer(cut(host.value(kRestartMarker), "\n").first) == engine->pid;
   Strings strategies = possible_strategies(*engine, wanted);
   if (strategies.empty()) {
     notices.push_back(no_way_in(*engine, wanted));
   } else if (const ConfigFile* file = unread_change(snapshot, *engine, strategies);
-             file != nullptr || was_prepared_since) {
+             file != nullptr || awaits_restart(host, *engine)) {
     notices.push_back(
         {.id = "runtime-restart-needed",
          .text = fmt::format("no GPU is offered, since {} started before {} last changed, and may not pass "

@@ -94,7 +94,8 @@ void conclude(const Snapshot& snapshot, Report report, bool is_the_plugin, Surve
   survey.notices = notices_of(snapshot, report, survey.cards);
   // Unless a pod suffers, the choice of a delivery has the better word on the runtime.
   std::erase_if(survey.notices, [&](const Notice& notice) {
-    return is_the_plugin && notice.pods.empty() && (notice.id == "runtime-not-configured" || notice.id == "runtime-restart-needed");
+    return is_the_plugin && notice.pods.empty() &&
+           (notice.id == "runtime-not-configured" || notice.id == "runtime-restart-needed");
   });
   survey.blind_spot = blind_spot_of(report);
   survey.diagnosis = summarize_diagnosis(snapshot, report);
@@ -144,7 +145,7 @@ Survey take_survey(const Host& host, const SurveyRequest& request) {
   const size_t earlier_deeds = survey.deeds.size();
   Notices obstacles =
       is_the_plugin && !survey.cards.empty() ? provide(host, snapshot, request, survey) : Notices();
-  const Engine* engine = kubelet_engine(snapshot);
+  const Engine* engine = engine_for_pods(snapshot);
   if (survey.deeds.size() > earlier_deeds) {  // the findings must be of the specs as they are now
     snapshot.cdi_specs =
         read_cdi_specs(host, engine != nullptr ? engine->config.cdi_folders : Strings(), snapshot.gaps);

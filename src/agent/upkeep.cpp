@@ -33,7 +33,7 @@ void take_files(const Inventory& inventory, Unit& unit) {
 }
 
 std::string spec_folder(const Snapshot& snapshot) {
-  const Engine* engine = kubelet_engine(snapshot);
+  const Engine* engine = engine_for_pods(snapshot);
   const Strings folders = cdi_folders_or_default(engine != nullptr ? engine->config.cdi_folders : Strings());
   return has(folders, "/var/run/cdi") ? "/var/run/cdi" : folders.back();
 }

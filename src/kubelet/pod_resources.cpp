@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <protozero/pbf_reader.hpp>
+#include <protozero/exception.hpp>
 
 #include "base/format.h"
 #include "kubelet/grpc_client.h"
+#include "kubelet/protobuf.h"
 #include "kubelet/unix_socket.h"
 
 namespace gpunode {
 namespace {
+
+using protobuf::repeated;
+using protobuf::text;
 
 // Field numbers of k8s.io/kubelet/pkg/apis/podresources/v1/api.proto.
 constexpr uint32_t kPods = 1, kAllocatableDevices = 1;
@@ -20,22 +24,6 @@ constexpr uint32_t kResourceName = 1, kDeviceIds = 2;
 constexpr std::array<std::string_view, 3> kUsualSockets = {
     "/var/lib/kubelet/pod-resources/kubelet.sock", "/var/lib/k0s/kubelet/pod-resources/kubelet.sock",
     "/var/snap/microk8s/common/var/lib/kubelet/pod-resources/kubelet.sock"};
-
-// Every occurrence of a string or message field.
-Views repeated(std::string_view message, uint32_t field) {
-  Views values;
-  protozero::pbf_reader reader(message.data(), message.size());
-  while (reader.next(field, protozero::pbf_wire_type::length_delimited)) {
-    const protozero::data_view value = reader.get_view();
-    values.emplace_back(value.data(), value.size());
-  }
-  return values;
-}
-
-std::string text(std::string_view message, uint32_t field) {
-  const Views values = repeated(message, field);
-  return values.empty() ? "" : std::string(values.back());
-}
 
 void add_pod(std::string_view pod, std::vector<PodDevices>& all) {
   for (const std::string_view container : repeated(pod, kPodContainers)) {
