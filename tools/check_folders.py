@@ -1,14 +1,15 @@
 #!/usr/bin/python3
-"""Checks the two rules that hold between the C++ files, without compiling them.
+"""Checks the rules that hold between the C++ files, without compiling them.
 
 A folder of src/ includes only from the folders that it USES in src/CMakeLists.txt, and from those that
-they use. And no two files of a folder have the same private name, since a folder is compiled as one file.
+they use. No two files of a folder have the same private name, since a folder is compiled as one file.
+No two headers define the same type, since the linker would mix up what is compiled for each.
 """
 
 import argparse
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 FOLDER = re.compile(r"^add_folder\((\w+)([^)]*)\)", re.MULTILINE)
@@ -16,6 +17,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 # clang-format starts a declaration in the first column. What it declares comes before these signs.
 TYPE = re.compile(r"(?:struct|class|union|enum(?: class)?|concept) (\w+)|using (\w+) =")
 OBJECT_OR_FUNCTION = re.compile(r"[\w\[][^=({]*?[\w>&*\]] (?!operator)(\w+)(?:\(| =|\{|\[|;)")
+NAMESPACE = re.compile(r"namespace ([\w:]+) \{$")
 TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 RAW_STRING = re.compile(r'R"(\w*)\(.*?\)\1"', re.DOTALL)
 
@@ -44,7 +46,7 @@ def forbidden_includes(src: Path) -> Iterator[str]:
                 continue
             header, top = header.resolve(), src.resolve()
             if not header.is_relative_to(top) or header.relative_to(top).parts[0] not in usable[folder]:
-                yield f"{file}:{number}: {folder} may not include {include[1]}: see USES in src/CMakeLists.txt"
+                yield f"{file}:{number}: {folder} may not include {include[1]}: see src/CMakeLists.txt"
 
 
 def declared_name(line: str) -> str | None:
@@ -69,13 +71,27 @@ def private_names(file: Path) -> dict[str, int]:
     return names
 
 
-def clashes(folder: Path) -> Iterator[str]:
+def public_types(header: Path) -> dict[str, int]:
+    """What the header defines, by its name with the namespace, with the line."""
+    types: dict[str, int] = {}
+    namespaces: list[str] = []
+    for number, line in enumerate(header.read_text().splitlines(), 1):
+        if opened := NAMESPACE.match(line):
+            namespaces.append(opened[1])
+        elif line.startswith("}  // namespace"):
+            del namespaces[-1:]
+        elif (found := TYPE.match(line)) and "{" in line:
+            types.setdefault("::".join([*namespaces, found[1] or found[2]]), number)
+    return types
+
+
+def clashes(files: Iterable[Path], names_in: Callable[[Path], dict[str, int]], why: str) -> Iterator[str]:
     first: dict[str, str] = {}
-    for file in sorted(folder.rglob("*.cpp")):
-        for name, number in private_names(file).items():
+    for file in sorted(files):
+        for name, number in names_in(file).items():
             place = f"{file}:{number}"
             if first.setdefault(name, place) != place:
-                yield f"{place}: rename {name}, which {first[name]} has too: a folder is compiled as one file"
+                yield f"{place}: rename {name}, which {first[name]} has too: {why}"
 
 
 def main() -> int:
@@ -83,9 +99,10 @@ def main() -> int:
     parser.add_argument("project", nargs="?", type=Path, default=Path(), help="default: this folder")
     project = parser.parse_args().project
     problems = list(forbidden_includes(project / "src"))
+    problems += clashes(project.glob("src/**/*.h"), public_types, "the linker would mix them up")
     for pattern in ("src/*/", "tests/unit/*/", "tests/fuzz/"):
         for folder in sorted(project.glob(pattern)):
-            problems += clashes(folder)
+            problems += clashes(folder.rglob("*.cpp"), private_names, "a folder is compiled as one file")
     for problem in problems:
         print(problem, file=sys.stderr)
     return 1 if problems else 0
