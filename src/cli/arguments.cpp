@@ -5,6 +5,7 @@
 #include "base/build_version.h"
 #include "base/format.h"
 #include "cli/options.h"
+#include "cli/outline.h"
 #include "cli/terminal.h"
 
 namespace gpunode {
@@ -14,6 +15,44 @@ namespace {
 std::string chosen_words(const CLI::App& app) {
   return app.get_name() +
          (app.get_subcommands().empty() ? "" : " " + chosen_words(*app.get_subcommands().front()));
+}
+
+// "text|json" lists its values; "ID|NAME" only names two kinds.
+Strings choices_in(const std::string& type) {
+  const bool lists = std::ranges::all_of(type, [](char letter) { return letter < 'A' || letter > 'Z'; });
+  return lists ? owned(words(type, "|")) : Strings();
+}
+
+FlagOutline outline_option(const CLI::Option& option) {
+  FlagOutline flag{.type = option.get_type_name(),
+                   .help = option.get_description(),
+                   .variable = option.get_envname(),
+                   .choices = choices_in(option.get_type_name()),
+                   .required = option.get_required(),
+                   .repeats = option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll};
+  for (const std::string& name : option.get_snames()) flag.names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) flag.names.push_back("--" + name);
+  if (flag.names.empty() && flag.choices.empty()) flag.type = option.get_name();
+  return flag;
+}
+
+CommandOutline outline_app(const CLI::App& app) {
+  CommandOutline command{.name = app.get_name(), .description = app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group().empty()) continue;
+    (option->nonpositional() ? command.flags : command.positionals).push_back(outline_option(*option));
+  }
+  for (const CLI::App* inner : app.get_subcommands(nullptr)) {
+    if (!inner->get_group().empty()) command.commands.push_back(outline_app(*inner));
+  }
+  return command;
+}
+
+void declare_program(const Program& program, CLI::App& app, Arguments::Action& chosen) {
+  app.set_version_flag("--version", "", "Print the version");
+  app.footer(
+      "Exit codes: 0 fine or warnings only, 1 a problem was found, 2 bad usage or input, 3 could not tell.");
+  program.declare({app, chosen});
 }
 
 }  // namespace
@@ -29,6 +68,10 @@ Arguments Arguments::command(const std::string& name, const std::string& descrip
   if (action) command->callback([chosen = chosen_, action] { *chosen = action; });
   return {*command, *chosen_};
 }
+
+Arguments Arguments::hidden() { return {*app_->group(""), *chosen_}; }
+
+CommandOutline Arguments::outline() const { return outline_app(*app_); }
 
 Flag Arguments::flag(const std::string& names, bool& value, const std::string& help) {
   return Flag(app_->add_flag(names, value, help));
@@ -87,13 +130,17 @@ Flag Arguments::seconds(const std::string& names, double& value, const std::stri
 
 int print_version() { return print(fmt::format("gpunode {}\n", build_version()), kExitFine); }
 
+CommandOutline outline_of(const Program& program) {
+  CLI::App app(program.description, program.name);
+  Arguments::Action chosen;
+  declare_program(program, app, chosen);
+  return outline_app(app);
+}
+
 int run_program(const Program& program, int argc, char** argv) {
   CLI::App app(program.description, program.name);
-  app.set_version_flag("--version", "", "Print the version");
-  app.footer(
-      "Exit codes: 0 fine or warnings only, 1 a problem was found, 2 bad usage or input, 3 could not tell.");
   Arguments::Action chosen;
-  program.declare({app, chosen});
+  declare_program(program, app, chosen);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForVersion&) {

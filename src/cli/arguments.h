@@ -14,6 +14,8 @@ class Option;
 // Lets each command declare its own flags, while CLI11's large header stays in one source file.
 namespace gpunode {
 
+struct CommandOutline;
+
 class Flag {
  public:
   explicit Flag(CLI::Option* option) : option_(option) {}
@@ -41,6 +43,10 @@ class Arguments {
   Arguments command(const std::string& name, const std::string& description, const Action& action = nullptr);
   // What runs when no command is named.
   void by_default(Action action) { *chosen_ = std::move(action); }
+  // Leaves this command out of the help, the manual and completion.
+  Arguments hidden();
+  // All that has been declared in this command so far.
+  [[nodiscard]] CommandOutline outline() const;
 
   Flag flag(const std::string& names, bool& value, const std::string& help);
   // An empty value is refused: it is most likely a script's unset variable.
@@ -64,6 +70,7 @@ struct Program {
 
 // Parses the command line and runs the chosen action. Returns the exit code.
 int run_program(const Program& program, int argc, char** argv);
+CommandOutline outline_of(const Program& program);
 int print_version();
 
 }  // namespace gpunode

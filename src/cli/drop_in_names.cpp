@@ -50,6 +50,12 @@ Strings drop_in_names() {
   return names;
 }
 
+Program kubectl_plugin() {
+  return {.name = "kubectl gpunode",
+          .description = "Asks the gpunode agents of a cluster what is wrong, without SSH.",
+          .declare = declare_kubectl_plugin};
+}
+
 std::optional<int> run_by_name(std::span<char*> words) {
   if (words.empty()) return std::nullopt;
   const auto after = [&](size_t count) { return Strings(words.subspan(count).begin(), words.end()); };
@@ -64,12 +70,8 @@ std::optional<int> run_by_name(std::span<char*> words) {
                         .declare = declare_dcgm_exporter},
                        static_cast<int>(words.size()), words.data());
   }
-  if (name == "kubectl-gpunode") {
-    return run_program({.name = "kubectl gpunode",
-                        .description = "Asks the gpunode agents of a cluster what is wrong, without SSH.",
-                        .declare = declare_kubectl_plugin},
-                       static_cast<int>(words.size()), words.data());
-  }
+  if (name == "kubectl-gpunode")
+    return run_program(kubectl_plugin(), static_cast<int>(words.size()), words.data());
   const std::string_view command = words.size() > 1 ? words[1] : "";
   if (command == "hook") return run_hook_command(after(2));
   if (command == "shim") return run_shim(after(2));

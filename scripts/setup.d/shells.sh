@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+setup_shells() {
+  install_debs fish zsh man-db groff-base
+}
