@@ -1,7 +1,6 @@
 """Holds gpunode to its budgets of time and memory. docs/benchmarks.md gives the method."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,6 +12,8 @@ from gpusim import build_node
 from injection import beside_toolkit
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 from metrics_server import measure_metrics
+
+from fleet import measure_fleet
 
 
 @dataclass(frozen=True)
@@ -81,18 +82,18 @@ def metrics(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_metrics(bench.gpunode, bench.libraries, bench.scratch)]
 
 
+def fleet(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_fleet(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
+
+
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
     "doctor": doctor,
     "ps": ps,
     "cdi": cdi,
     "metrics": metrics,
+    "fleet": fleet,
 }
-
-
-def has_command(gpunode: str, command: str) -> bool:
-    usage = subprocess.run([gpunode, "--help"], capture_output=True, text=True, check=True).stdout
-    return any(line.split()[:1] == [command] for line in usage.splitlines())
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -108,9 +109,6 @@ def main() -> int:
     arguments = parse_arguments()
     gpunode, missed = str(arguments.gpunode.absolute()), False
     for name in arguments.only or BENCHMARKS:
-        if name != "start-up" and not has_command(gpunode, name):
-            print(f"{name}: skipped, {arguments.gpunode} has no such command")
-            continue
         with tempfile.TemporaryDirectory(prefix="gpunode-bench-") as scratch:
             try:
                 figures = BENCHMARKS[name](Bench(gpunode, arguments.libraries, Path(scratch), arguments.runs))
