@@ -4,26 +4,37 @@ export GPUNODE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpunode
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 # $(call build,PRESET,TARGETS): all targets if none is named.
-build = cmake --preset $(1) --log-level=WARNING >/dev/null && cmake --build --preset $(1) $(if $(2),--target $(2))
+build = tools/check_folders.py && cmake --preset $(1) --log-level=NOTICE >/dev/null && \
+        cmake --build --preset $(1) $(if $(2),--target $(2))
 
-.PHONY: all run test asan lint format bench install package clean
+.PHONY: all run test test-gpu test-arm64 asan asan-build lint format bench install package package-arm64 clean
 .NOTPARALLEL:
 
 all:
-	@scripts/setup build
-	$(call build,release,gpunode)
+	@scripts/setup build release
+	$(call build,release,manual)
 
 run: all
 	@scripts/demo build/release
 
 test: package
-	@scripts/setup test containers
+	@scripts/setup test containers extras
 	$(call build,release)
 	scripts/test build/release unit cli e2e
 
-asan:
-	@scripts/setup build test
+test-gpu: all
+	scripts/test-gpu build/release
+
+test-arm64: package-arm64
+	@scripts/setup test
+	$(call build,arm64,sim)
+	scripts/test build/arm64 arm64
+
+asan-build:
+	@scripts/setup build test extras
 	$(call build,asan)
+
+asan: asan-build
 	scripts/test build/asan unit cli
 
 lint:
@@ -35,16 +46,21 @@ format:
 	@scripts/setup lint
 	scripts/lint --format
 
-bench:
-	@scripts/setup build bench
-	$(call build,release,gpunode sim)
+bench: all
+	@scripts/setup bench
+	$(call build,release,sim)
 	bench/run --gpunode build/release/gpunode --libraries build/release/sim
 
 install: all
 	cmake --install build/release --prefix $(PREFIX) --strip
 
 package: all
-	cpack --config build/release/CPackConfig.cmake
+	@scripts/setup package
+	$(call build,release,packages)
+
+package-arm64:
+	@scripts/setup build package arm64
+	$(call build,arm64,packages)
 
 clean:
 	rm -rf build

@@ -22,12 +22,18 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   add_compile_options(-Wno-maybe-uninitialized -Wno-array-bounds -Wno-restrict -Wno-stringop-overflow
                       -Wno-stringop-overread)
 endif()
+# In a folder compiled as one file, GCC takes every source for a header, where a private type would be a mistake.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND GPUNODE_UNITY)
+  add_compile_options(-Wno-subobject-linkage)
+endif()
 
 # What the product and its unit tests are built with. The simulated driver does without.
 add_library(gpunode_options INTERFACE)
 target_include_directories(gpunode_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(gpunode_options INTERFACE _GLIBCXX_ASSERTIONS $<$<CONFIG:Release>:_FORTIFY_SOURCE=2>)
 target_compile_options(gpunode_options INTERFACE -fstack-protector-strong -ffunction-sections -fdata-sections)
+# Nothing replaces the functions of an executable, so the compiler may inline them.
+target_compile_options(gpunode_options INTERFACE $<$<CONFIG:Release>:-fPIE>)
 target_link_options(gpunode_options INTERFACE LINKER:--gc-sections,-z,relro,-z,now)
 if(GPUNODE_SANITIZE)
   target_compile_options(gpunode_options INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -36,14 +42,13 @@ else()
   target_link_options(gpunode_options INTERFACE -static-libstdc++ -static-libgcc)
 endif()
 
-# precompile(TARGET GROUP HEADER...): the targets of a group share what the first of them precompiled.
-function(precompile target group)
-  get_property(owner GLOBAL PROPERTY precompiled_${group})
-  if(GPUNODE_PRECOMPILE AND owner)
-    target_precompile_headers(${target} REUSE_FROM ${owner})
-  elseif(GPUNODE_PRECOMPILE)
-    target_precompile_headers(${target} PRIVATE <algorithm> <array> <chrono> <functional> <map> <memory> <optional>
-                              <string> <variant> <vector> <fmt/core.h> <tl/expected.hpp> ${ARGN})
-    set_property(GLOBAL PROPERTY precompiled_${group} ${target})
-  endif()
+# The dev preset compiles file by file, so that an edit rebuilds little.
+function(compile_as_one_file target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUNODE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
+
+# On x86-64, -Os alone copies memory with `rep movsb`, which is slow for short strings.
+set(OPTIMISE_FOR_SIZE -Os)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND OPTIMISE_FOR_SIZE -mstringop-strategy=libcall)
+endif()

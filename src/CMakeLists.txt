@@ -1,6 +1,7 @@
-# One static library for each folder. USES lists the only folders and libraries that it may call.
+# One static library for each folder. USES lists the only folders and libraries that it may call, and
+# tools/check_folders.py holds its includes to that. A release optimises HOT folders for speed, the rest for size.
 function(add_folder name)
-  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
+  cmake_parse_arguments(ARG "HOT" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   if(NOT sources)
     add_library(gpunode_${name} INTERFACE)
@@ -8,14 +9,20 @@ function(add_folder name)
   endif()
   add_library(gpunode_${name} STATIC ${sources})
   target_link_libraries(gpunode_${name} PUBLIC gpunode_options ${ARG_USES})
-  precompile(gpunode_${name} product)
+  compile_as_one_file(gpunode_${name})
+  if(ARG_HOT)
+    # The linker keeps the first copy of a template that it meets, so the fast ones go first.
+    set(hot_objects ${hot_objects} $<$<CONFIG:Release>:$<TARGET_OBJECTS:gpunode_${name}>> PARENT_SCOPE)
+  else()
+    target_compile_options(gpunode_${name} PRIVATE $<$<CONFIG:Release>:${OPTIMISE_FOR_SIZE}>)
+  endif()
 endfunction()
 
-add_folder(base USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} Threads::Threads)
+add_folder(base HOT USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} Threads::Threads)
 add_folder(knowledge USES gpunode_base)
-add_folder(host USES gpunode_base)
+add_folder(host HOT USES gpunode_base)
 add_folder(driver USES gpunode_host ${CMAKE_DL_LIBS})
-add_folder(runtimes USES gpunode_host)
+add_folder(runtimes HOT USES gpunode_host)
 add_folder(snapshot USES gpunode_driver gpunode_runtimes gpunode_knowledge)
 add_folder(diagnose USES gpunode_snapshot)
 add_folder(inject USES gpunode_driver gpunode_runtimes)
@@ -37,12 +44,17 @@ add_custom_command(
   DEPENDS ${tables} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
   VERBATIM)
 target_sources(gpunode_knowledge PRIVATE embedded_data.cpp)
+# doctor, ps and fleet spend a third of their time in these.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  set_source_files_properties(base/json.cpp base/text.cpp base/tree.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
 set_source_files_properties(embedded_data.cpp PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 set_source_files_properties(base/build_version.cpp PROPERTIES COMPILE_DEFINITIONS GPUNODE_VERSION="${PROJECT_VERSION}")
 
-add_executable(gpunode main.cpp)
+add_executable(gpunode main.cpp ${hot_objects})
 target_link_libraries(gpunode PRIVATE gpunode_cli)
 set_target_properties(gpunode PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# Engines take a runtime's path without arguments, so the shim has a name of its own.
-add_custom_command(TARGET gpunode POST_BUILD
-                   COMMAND ${CMAKE_COMMAND} -E create_symlink gpunode ${PROJECT_BINARY_DIR}/gpunode-runtime)
+# Engines take a runtime's path without arguments, and kubectl finds a plugin by its name.
+foreach(name gpunode-runtime kubectl-gpunode)
+  file(CREATE_LINK gpunode ${PROJECT_BINARY_DIR}/${name} SYMBOLIC)
+endforeach()
