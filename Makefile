@@ -47,7 +47,7 @@ format:
 	scripts/lint --format
 
 bench: all
-	@scripts/setup bench
+	@scripts/setup test bench
 	$(call build,release,sim)
 	bench/run --gpunode build/release/gpunode --libraries build/release/sim
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent import measure_agent
 from busy_node import GPU_PROCESSES, busy_node
 from gpusim import build_node
 from injection import beside_toolkit
@@ -82,6 +83,10 @@ def metrics(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_metrics(bench.gpunode, bench.libraries, bench.scratch)]
 
 
+def agent(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_agent(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
+
+
 def fleet(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_fleet(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
 
@@ -92,6 +97,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "ps": ps,
     "cdi": cdi,
     "metrics": metrics,
+    "agent": agent,
     "fleet": fleet,
 }
 
