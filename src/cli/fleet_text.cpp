@@ -8,15 +8,15 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kMostFleetRows = 8;
-constexpr size_t kMostOddRows = 24;
+constexpr size_t kMostListed = 24;
 
 Tone tone_of_health(NodeHealth health) {
   constexpr std::array kTones = {Tone::yellow, Tone::dim, Tone::green, Tone::yellow, Tone::yellow, Tone::red};
   return kTones.at(static_cast<size_t>(health));
 }
 
-std::string rows_left_out(size_t rows, size_t most) {
-  return rows > most ? fmt::format("  … and {} more; --output json lists them\n", rows - most) : "";
+std::string rows_left_out(size_t count, size_t most) {
+  return count > most ? fmt::format("  … and {} more; --output json lists them\n", count - most) : "";
 }
 
 // Each text under its hosts. A host list is never wrapped or cut, so that it can be pasted.
@@ -32,7 +32,7 @@ std::string render_groups(const Terminal& terminal, const Fleet& fleet, const No
 
 std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, const FleetFault& fault) {
   const std::string label = printable(fmt::format("{}[{}]", name_of(fault.severity), fault.id));
-  std::string out = fmt::format(
+  const std::string out = fmt::format(
       "\n{} on {}: {}\n", terminal.paint(fault.severity == Severity::error ? Tone::red : Tone::yellow, label),
       count_of(fault.nodes.size(), "node"), printable(fault.title));
   if (fault.summaries.size() <= kMostFleetRows) return out + render_groups(terminal, fleet, fault.summaries);
@@ -68,26 +68,27 @@ std::string render_like_hardware(const Terminal& terminal, const Fleet& fleet, c
     }
     if (!values.empty()) rows.push_back({"  " + label_of_trait(trait.name), join_some(values)});
   }
-  std::string out = fmt::format("\n{} with {}\n{}", count_of(like.nodes.size(), "node"),
-                                terminal.paint(Tone::bold, printable(like.gpu_model)), format_table(rows));
+  const std::string out =
+      fmt::format("\n{} with {}\n{}", count_of(like.nodes.size(), "node"),
+                  terminal.paint(Tone::bold, printable(like.gpu_model)), format_table(rows));
   rows.clear();
   size_t count = 0;
   for (const OddNodes& odd : fleet.odd) {
-    if (odd.gpu_model != like.gpu_model || ++count > kMostOddRows) continue;
+    if (odd.gpu_model != like.gpu_model || ++count > kMostListed) continue;
     rows.push_back(
         {"  " + terminal.paint(Tone::cyan, "odd"),
          fmt::format("{} {}, not {}", label_of_trait(odd.what), printable(odd.value), printable(odd.usual)),
          terminal.paint(Tone::bold, printable(fleet.hosts(odd.nodes)))});
   }
-  return out + format_table(rows) + rows_left_out(count, kMostOddRows);
+  return out + format_table(rows) + rows_left_out(count, kMostListed);
 }
 
 std::string render_skipped_input(const Terminal& terminal, const std::vector<SkippedInput>& skipped) {
   if (skipped.empty()) return {};
   std::string out = "\n" + terminal.paint(Tone::yellow, "skipped input:") + "\n";
-  for (size_t at = 0; at < std::min(skipped.size(), kMostOddRows); ++at)
+  for (size_t at = 0; at < std::min(skipped.size(), kMostListed); ++at)
     out += "  " + printable(skipped[at].source + ": " + skipped[at].reason) + "\n";
-  return out + rows_left_out(skipped.size(), kMostOddRows);
+  return out + rows_left_out(skipped.size(), kMostListed);
 }
 
 }  // namespace

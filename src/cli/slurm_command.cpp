@@ -4,8 +4,10 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "checks/baseline.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
@@ -18,12 +20,16 @@ namespace {
 
 // Slurm kills a HealthCheckProgram after 60 s.
 constexpr double kHookSeconds = 55;
+// Enough for the longest level.
+constexpr double kSlurmCheckSeconds = 1900;
 // Doctor's 10 s, and two calls of scontrol.
 constexpr double kLeastHookSeconds = 25;
 
 struct SlurmOptions {
   NodeOptions node;
   SlurmRequest request;
+  Strings minimums;
+  std::string level = "quick", baseline;
   bool json = false, no_tests = false;
 };
 
@@ -51,6 +57,28 @@ std::string own_slurm_name() {
   return std::string(cut(host.data(), ".").first);
 }
 
+// A mistake here has to show at once, and not on the day when a node is idle enough to be tested.
+Result<void> take_hook_tests(const SlurmOptions& options, CheckRequest& check) {
+  for (const std::string& test : check.tests) {
+    if (!has(check_test_names(), test))
+      return fail(fmt::format("'{}' is not one of the tests {}", test, join(check_test_names())));
+  }
+  check.level = check_level_named(options.level).value_or(CheckLevel::quick);
+  for (const std::string& minimum : options.minimums) {
+    const auto [figure, number] = cut(minimum, "=");
+    const double value = parse_json(number).value_or(Tree()).number().value_or(0);
+    if (value <= 0 || !has(judged_figure_names(), figure))
+      return fail(fmt::format("--min: '{}' is not FIGURE=NUMBER, for one of {}", minimum,
+                              join(judged_figure_names())));
+    check.minimums[std::string(figure)] = value;
+  }
+  if (options.baseline.empty()) return {};
+  const Result<CheckBaseline> baseline = read_input(options.baseline, kMebibyte).and_then(parse_baseline);
+  if (!baseline) return fail(fmt::format("--baseline {}: {}", options.baseline, baseline.error().message));
+  check.baseline = *baseline;
+  return {};
+}
+
 Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   if (const Result<void> root = check_root(options.node); !root) return fail(root.error());
   SlurmRequest request = options.request;
@@ -65,18 +93,13 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   }
 
   CheckRequest& check = request.check;
-  for (const std::string& test : check.tests) {
-    if (!has(check_test_names(), test))
-      return fail(fmt::format("'{}' is not one of the tests {}", test, join(check_test_names())));
-  }
+  if (const Result<void> taken = take_hook_tests(options, check); !taken) return fail(taken.error());
   check.root = options.node.root;
   check.driver_root = options.node.driver_root;
   check.own_slurm_job = slurm_variable("SLURM_JOB_ID");
-  if (const double seconds = options.node.timeout_seconds; seconds > 0) {
-    if (seconds < kLeastHookSeconds)
-      return fail(fmt::format("--timeout has to be at least {} here", kLeastHookSeconds));
-    check.timeout = std::chrono::duration<double>(seconds);
-  }
+  if (options.node.timeout_seconds < kLeastHookSeconds)
+    return fail(fmt::format("--timeout has to be at least {} here", kLeastHookSeconds));
+  request.timeout = std::chrono::duration<double>(options.node.timeout_seconds);
   request.run_tests = request.hook != SlurmHook::health && !options.no_tests;
   if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
     if (check.own_slurm_job.empty())
@@ -112,6 +135,11 @@ void declare_hook_tests(Arguments command, SlurmOptions& options) {
   SlurmRequest& request = options.request;
   const Flag tests =
       command.list("TEST", join(check_test_names(), "|"), request.check.tests, "The tests to run");
+  command.choice("--level", {"quick", "standard", "long"}, options.level,
+                 "As for gpunode check (default: quick)");
+  command.list("--min", "FIGURE=VALUE", options.minimums, "Drain the node if a speed is below this");
+  command.text("--baseline", "FILE", options.baseline, "Drain the node if a speed is 10% below this file's");
+  command.text("--nccl-library", "FILE", request.check.nccl_library, "As for gpunode check");
   if (request.hook == SlurmHook::check) {
     command.flag("--if-drained", request.only_if_drained, "Do nothing unless gpunode has drained the node");
   } else {
@@ -123,7 +151,7 @@ void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name
                         const std::string& description) {
   const auto options = std::make_shared<SlurmOptions>();
   options->request.hook = hook;
-  options->node.timeout_seconds = kHookSeconds;
+  options->node.timeout_seconds = hook == SlurmHook::check ? kSlurmCheckSeconds : kHookSeconds;
   Arguments command = slurm.command(name, description, [options] { return run_slurm(*options); });
   if (hook != SlurmHook::health) declare_hook_tests(command, *options);
   Scontrol& scontrol = options->request.scontrol;
@@ -131,7 +159,6 @@ void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name
                "Slurm's name for this node (default: SLURMD_NODENAME, or the host name)");
   command.text("--scontrol", "PATH", scontrol.program, "Slurm's scontrol (default: found by itself)");
   command.flag("--dry-run", options->request.dry_run, "Say what would be done to the node, and do nothing");
-  if (hook == SlurmHook::check) options->node.timeout_seconds = 0;
   declare_node(command, options->node);
   declare_output(command, options->json);
 }

@@ -99,7 +99,8 @@ Strings field_of_each(const Tree& list, std::string_view key) {
   return values;
 }
 
-void take_check_result(const Tree& result, const std::string& conditions, NodeAnswer& answer) {
+void take_check_result(const Tree& result, const std::string& run, NodeAnswer& answer) {
+  const std::string conditions = run + ", " + result["kind"].text();
   const std::string& status = result["status"].text();
   if (status == "failed") {
     add_fault({.id = "check-" + result["test"].text(),
@@ -129,9 +130,9 @@ Result<NodeAnswer> from_check(const Tree& check) {
   // With --if-busy fail the status is failed, though nothing was tested.
   if (status == "skipped" || check["busy"].boolean() == true) return answer;
   answer.health = status == "unknown" ? NodeHealth::unknown : NodeHealth::healthy;
-  const std::string conditions =
+  const std::string run =
       fmt::format("{}, {}", count_of(check["gpus"].items().size(), "GPU"), check["level"].text());
-  for (const Tree& result : check["results"].items()) take_check_result(result, conditions, answer);
+  for (const Tree& result : check["results"].items()) take_check_result(result, run, answer);
   if (status == "failed" && answer.faults.empty())
     add_fault({.id = "check", .summary = answer.reason}, answer);
   if (answer.health != NodeHealth::unknown) answer.reason.clear();
@@ -148,6 +149,11 @@ Result<NodeAnswer> from_slurm_hook(const Tree& hook) {
     Result<NodeAnswer> part = read(hook[key]);
     if (!part) return fail(fmt::format("in its {}, {}", key, part.error().message));
     merge_answer(std::move(*part), answer);
+  }
+  // It was asked to test the GPUs, and has only looked at them.
+  if (hook["status"].text() == "skipped" && answer.health == NodeHealth::healthy) {
+    answer.health = NodeHealth::skipped;
+    answer.reason = shorten(hook["message"].text(), kLongestSummary);
   }
   return answer;
 }

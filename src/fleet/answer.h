@@ -28,7 +28,7 @@ struct NodeFault {
 // The slowest GPU's, or pair's, figure.
 struct NodeSpeed {
   std::string figure, unit;
-  std::string conditions;  // "8 GPUs, quick": speeds compare only where these are the same
+  std::string conditions;  // speeds compare only where these are the same
   double value = 0;
 };
 

@@ -82,7 +82,7 @@ GatheredLine classify_line(std::string_view line) {
     const auto [source, text] = cut(start.substr(1), "] ");
     return {.kind = LineKind::labelled, .label = source.substr(0, source.rfind('/')), .text = text};
   }
-  if (start.empty() || !(is_name_character(start.front()) || start.front() == '#')) return {.text = line};
+  if (start.empty() || (!is_name_character(start.front()) && start.front() != '#')) return {.text = line};
   if (std::ranges::any_of(kChatter, [&](std::string_view chatter) { return start.starts_with(chatter); }))
     return {.kind = LineKind::chatter};
   if (start.starts_with("Error from server") || start.starts_with("Unable to connect"))

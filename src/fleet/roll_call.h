@@ -31,7 +31,7 @@ class RollCall {
  private:
   struct Remark {
     std::string text;
-    Weight weight;
+    Weight weight = Weight::expected;
   };
 
   std::vector<NodeAnswer> answers_;

@@ -60,7 +60,7 @@ std::string unchecked_part(const NodeEvidence& evidence, bool needs_cuda) {
 }  // namespace
 
 std::optional<DrainReason> fault_in(const NodeEvidence& evidence) {
-  if (const Strings tests = failed_tests(evidence); !tests.empty())
+  if (const Strings tests = failed_tests(evidence); evidence.check && !tests.empty())
     return DrainReason{.tests = tests,
                        .level = evidence.check->level,
                        .floors = evidence.floors,

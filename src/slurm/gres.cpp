@@ -82,6 +82,7 @@ std::string device_file_of(const Gpu& gpu) {
 Result<std::string> generate_gres_conf(const Snapshot& snapshot, const GresRequest& request) {
   if (const Result<void> seen = check_all_gpus_are_seen(snapshot); !seen) return fail(seen.error());
   std::vector<const Gpu*> gpus;
+  gpus.reserve(snapshot.driver.gpus.size());
   for (const Gpu& gpu : snapshot.driver.gpus) gpus.push_back(&gpu);
   if (!request.type.empty() &&
       std::ranges::any_of(gpus, [&](const Gpu* gpu) { return gpu->name != gpus.front()->name; }))

@@ -37,8 +37,7 @@ class HookRun {
 
  private:
   [[nodiscard]] HookSeconds time_left() const {
-    if (!request_->check.timeout) return HookSeconds::max();
-    return *request_->check.timeout - (Clock::now() - start_) - kKeptForSlurm;
+    return request_->timeout - (Clock::now() - start_) - kKeptForSlurm;
   }
 
   void look() {
@@ -55,7 +54,7 @@ class HookRun {
     }
     CheckRequest check = request_->check;
     check.gpus = gpus;
-    if (check.timeout) check.timeout = time_left();
+    check.timeout = time_left();
     if (Result<CheckReport> report = run_checks(check)) {
       evidence_.check = std::move(*report);
     } else {

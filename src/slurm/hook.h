@@ -19,8 +19,8 @@ std::string_view name_of(SlurmAction action);
 struct SlurmRequest {
   SlurmHook hook = SlurmHook::health;
   Scontrol scontrol;
-  // Its root is doctor's too. Its timeout, if it has one, is for the whole hook.
-  CheckRequest check;
+  CheckRequest check;  // its root is doctor's too
+  std::chrono::duration<double> timeout{};
   bool run_tests = false;
   bool only_if_drained = false;
   bool dry_run = false;

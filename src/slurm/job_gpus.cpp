@@ -66,7 +66,7 @@ Result<GpuList> in_slurms_order(const Snapshot& snapshot, size_t wanted) {
   if (std::ranges::any_of(gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; }))
     return fail("on a node with MIG, that needs AutoDetect=nvml and a job on MIG instances");
   if (snapshot.slurm->detects) return detected_by_slurm(snapshot);
-  const GpuList list = listed_in_gres_conf(snapshot);
+  GpuList list = listed_in_gres_conf(snapshot);
   // Slurm regroups gres.conf's lines by the order of the types in slurm.conf.
   const auto is_other_model = [&](const Gpu& gpu) {
     return !gpu.name.empty() && gpu.name != gpus.front().name;

@@ -29,7 +29,7 @@ std::vector<char*> pointers_to(Strings& texts) {
 Strings environment_for(const Scontrol& scontrol) {
   Strings variables = {"SLURM_TIME_FORMAT=%s"};
   bool has_conf = scontrol.slurm_conf.empty();
-  for (char** at = environ; *at != nullptr; ++at) {
+  for (char* const* at = environ; *at != nullptr; ++at) {
     const std::string_view name = cut(*at, "=").first;
     has_conf |= name == "SLURM_CONF";
     // These would change what it prints, or which cluster it asks.

@@ -109,9 +109,14 @@ def test_faults_are_grouped_by_cause(gpunode, fleet):
         (as_lines(check("a", status="skipped")), 0, "skipped"),
         (as_lines(check("a", 0, status="failed", busy=True)), 0, "skipped"),
         (as_lines(report("a.ml.example"), check("a", 50)), 0, "healthy"),
+        (
+            as_lines({"schema": "gpunode.slurm/1", "node": "a", "status": "skipped", "report": report("b")}),
+            0,
+            "skipped",
+        ),
         ("a: the agent's pod is not running\n", 3, "unanswered"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_state_and_exit_code(fleet, text, code, state):
     assert states(fleet(stdin=text, exits=(code,))) == {state: "a"}

@@ -1,10 +1,12 @@
-"""`gpunode slurm` on simulated nodes, with a stand-in for scontrol. test_slurm_cluster.py has the real one."""
+"""`gpunode slurm` on simulated nodes, with a stand-in for scontrol. tests/e2e has the real one."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
 from conftest import passed_environment
+from gpusim import build_node
 
 SCONTROL = """#!/bin/sh
 cd "${0%/*}"
@@ -24,16 +26,14 @@ REVERSED = {"gpus": 3, "gpu": {0: {"minor": 2}, 2: {"minor": 0}}}
 class Slurm:
     """Keeps one node's state as slurmctld would."""
 
-    def __init__(self, binary, build, folder):
-        self.binary, self.build, self.folder = binary, build, folder
+    def __init__(self, binary, root_of, folder):
+        self.binary, self.root_of, self.folder = binary, root_of, folder
         self.state, self.reason, self.since, self.gres = "IDLE", "", AFTER_BOOT, "gpu:a10g:2(S:0)"
         (folder / "scontrol").write_text(SCONTROL)
         (folder / "scontrol").chmod(0o755)
 
     def run(self, *words, on=None, exits=0, **variables):
-        root = self.build(
-            {"engine": None, "device_plugin": None, "toolkit": None, "slurm": {}} | (on or {})
-        ).root
+        root = self.root_of(on or {})
         reason = f"   Reason={self.reason} [root@{self.since}]\n" if self.reason else ""
         shown = f"NodeName=n1 Arch=x86_64\n   Gres={self.gres}\n   State={self.state} Weight=1\n{reason}\n"
         (self.folder / "shown").write_text(shown)
@@ -56,9 +56,27 @@ class Slurm:
             update.unlink()
 
 
+@pytest.fixture(scope="module")
+def root_of(tmp_path_factory, sim_libraries):
+    """Each description is built once: the hooks change nothing on the node."""
+    roots = {}
+
+    def build(description):
+        if str(description) not in roots:
+            described = {"engine": None, "device_plugin": None, "toolkit": None, "slurm": {}} | description
+            roots[str(description)] = build_node(
+                described, tmp_path_factory.mktemp("node") / "root", sim_libraries
+            ).root
+        return roots[str(description)]
+
+    yield build
+    for root in roots.values():
+        shutil.rmtree(root, ignore_errors=True)
+
+
 @pytest.fixture
-def slurm(binary, node, tmp_path):
-    return Slurm(binary, node, tmp_path)
+def slurm(binary, root_of, tmp_path):
+    return Slurm(binary, root_of, tmp_path)
 
 
 def gpus_tested(outcome):
@@ -129,6 +147,41 @@ def test_an_xid_that_left_the_log_is_not_cured(slurm):
     assert slurm.run("health")["action"] == "kept"
     slurm.since = BEFORE_BOOT
     assert slurm.run("health")["action"] == "resumed"
+
+
+def test_a_failed_test_is_lifted_only_by_as_much(slurm):
+    stuck = {"gpu": {"all": {"cuda": {"stuck_bit": True}}}}
+    slurm.run("check", "memory", "--min", "host_to_device=1", on=stuck, exits=1)
+    assert slurm.reason.startswith("gpunode[check memory quick floors]: ")
+    slurm.run("health", on=MISMATCH, exits=1)
+    floor = ("--min", "host_to_device=1")
+    busy = {"processes": [{"command": "python", "uses": [{"gpu": 0, "mib": 900}]}]}
+    assert slurm.run("health")["action"] == "kept"
+    assert slurm.run("check", "cuda", *floor)["action"] == "kept"
+    assert slurm.run("check", "memory")["action"] == "kept"
+    assert slurm.run("check", "memory", *floor, on=busy)["action"] == "kept"
+    assert slurm.run("check", "memory", *floor, CUDA_VISIBLE_DEVICES="0")["action"] == "kept"
+    assert slurm.run("check", "memory", *floor, "--if-drained")["action"] == "resumed"
+    assert slurm.run("check", "--if-drained")["check"] is None
+
+
+@pytest.mark.parametrize(
+    ("gres_conf", "places", "indexes"),
+    [
+        ("Name=gpu File=/dev/nvidia[0-2]", "0", [2]),
+        ("Name=gpu File=/dev/nvidia1\nName=gpu File=/dev/nvidia2,/dev/nvidia0", "0,1", [0, 1]),
+        ("AutoDetect=nvml", "0", [0]),
+        ("AutoDetect=nvidia", "0", None),
+        ("Name=gpu File=/dev/nvidia[0-2]", "3", None),
+    ],
+    ids=range(5),
+)
+def test_the_jobs_gpus_are_places_in_slurms_list(slurm, gres_conf, places, indexes):
+    described = REVERSED | {"slurm": {"gres_conf": gres_conf}}
+    outcome = slurm.for_job(
+        "prolog", gpus=places, on=described, CUDA_VISIBLE_DEVICES=places, exits=0 if indexes else 3
+    )
+    assert gpus_tested(outcome) == indexes
 
 
 def test_a_prolog_turns_away_only_the_job_whose_gpu_is_at_fault(slurm):

@@ -1,4 +1,4 @@
-"""The files of deploy/slurm under a real slurmctld and slurmd, which were started on a generated gres.conf."""
+"""The files of deploy/slurm under a real slurmctld and slurmd, started on a generated gres.conf."""
 
 import json
 
@@ -7,7 +7,9 @@ from harness.node import booted_node
 from harness.slurm import HOOKS, NAME, Slurm
 from harness.waiting import wait_until
 
-FAILED_REMAP = {"gpu": {0: {"remap_failed": True}}}
+# NVML's GPU 0 is /dev/nvidia1, which is the second that Slurm hands out.
+KERNELS_FAIL = {"gpu": {0: {"cuda": {"kernel_error": 700}}}}
+STUCK_BIT = {"gpu": {1: {"cuda": {"stuck_bit": True}}}}
 CUDA_FAILS = {"driver": {"cuda_init": 999}}
 
 
@@ -51,6 +53,58 @@ def test_an_administrators_drain_is_left_alone(slurm):
     slurm.gpus.behave_as({})
     assert "another's reason" in slurm.health()
     assert (slurm.state(), slurm.reason()) == ("drained", "new cables on Friday")
+
+
+def test_the_periodic_job_drains_and_only_a_passed_test_resumes(slurm):
+    assert slurm.run(f"{HOOKS}/periodic", "cuda").startswith("1 node · 1 healthy")
+    slurm.wait_for("idle")
+    slurm.gpus.behave_as({"gpu": {0: {"cuda": {"corrupts": "host-copy"}}}})
+    done = slurm.attempt(f"{HOOKS}/periodic", "bandwidth")
+    assert done.returncode == 1 and "error[check-bandwidth] on 1 node" in done.stdout, done.stdout
+    slurm.wait_for("drained")
+    assert slurm.reason().startswith("gpunode[check bandwidth quick]: ")
+    slurm.gpus.behave_as({})
+    assert "stays drained" in slurm.health()
+    assert slurm.check("bandwidth")["action"] == "resumed"
+
+
+def test_no_test_runs_while_a_job_holds_a_gpu(slurm):
+    job = slurm.submit("--gres=gpu:1", command="touch started; exec sleep 600")
+    wait_until(lambda: slurm.node.succeeds("rm", "/run/started"), "the job runs")
+    slurm.gpus.behave_as(KERNELS_FAIL)
+    outcome = slurm.check("cuda")
+    assert (outcome["status"], outcome["action"]) == ("skipped", "none") and f"job {job}" in outcome[
+        "message"
+    ]
+    assert slurm.run(f"{HOOKS}/periodic") == "No GPU node is idle."
+
+
+def test_the_prolog_tests_the_jobs_own_gpu_and_no_other(slurm):
+    slurm.gpus.behave_as(KERNELS_FAIL)
+    slurm.run("srun", "--gres=gpu:1", "true")
+    slurm.wait_for("idle")
+    job = slurm.submit("--gres=gpu:2", command="touch ran")
+    slurm.wait_for("drained")
+    assert slurm.reason().startswith("gpunode[check cuda quick]: ")
+    wait_until(lambda: slurm.job(job)["JobState"] == "PENDING", "the job is requeued")
+    assert slurm.job(job)["Priority"] != "0" and not slurm.node.succeeds("test", "-e", "/run/ran")
+
+
+def test_the_epilog_finds_what_the_job_left(slurm):
+    slurm.gpus.behave_as(STUCK_BIT)
+    slurm.run("srun", "--gres=gpu:1", "true")
+    slurm.wait_for("drained")
+    assert slurm.reason().startswith("gpunode[check memory quick]: ")
+
+
+@pytest.mark.parametrize("program", ["exit 1", "kill -SEGV $$", "echo usage; exit 2"])
+def test_a_broken_gpunode_stops_no_job(slurm, program):
+    slurm.node.shell("mv /usr/local/bin/gpunode /run")
+    slurm.node.write("/usr/local/bin/gpunode", f"#!/bin/sh\n{program}\n")
+    slurm.node.run("chmod", "+x", "/usr/local/bin/gpunode")
+    done = slurm.attempt("srun", "--gres=gpu:1", "true")
+    slurm.node.shell("mv /run/gpunode /usr/local/bin")
+    assert (done.returncode, slurm.reason()) == (0, "none")
 
 
 def test_fleet_reads_what_srun_gathers(slurm):
