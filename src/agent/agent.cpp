@@ -18,15 +18,15 @@ constexpr size_t kMostUnsurveyed = 256;
 
 // A GPU that has stopped answering keeps its place in the kubelet's list, and its part in the labels.
 void keep_what_was_known(const Survey& earlier, Survey& survey) {
-  for (Card& card : survey.cards) {
-    const auto known = std::ranges::find(earlier.cards, card.address, &Card::address);
+  for (NodeGpu& card : survey.cards) {
+    const auto known = std::ranges::find(earlier.cards, card.address, &NodeGpu::address);
     if (card.answered || known == earlier.cards.end() || known->whole.uuid.empty()) continue;
     card = *known;
     card.answered = false;
   }
 }
 
-std::string describe_offer(const Offer& offer) {
+std::string describe_offer(const PluginOffer& offer) {
   Strings parts;
   for (const Resource& resource : offer.resources) {
     parts.push_back(fmt::format(
@@ -197,7 +197,7 @@ void Agent::log_on_change(std::string& last, const std::string& line) const {
 
 void Agent::publish(const Strings& returned) {
   const bool is_the_plugin = plugin_ && !survey_.has_rival;
-  const Offer offer = is_the_plugin ? make_offer(survey_, book_, settings_.plugin) : Offer();
+  const PluginOffer offer = is_the_plugin ? make_offer(survey_, book_, settings_.plugin) : PluginOffer();
   if (plugin_) plugin_->set_offer(offer);
   has_looked_ = true;
 

@@ -46,7 +46,7 @@ Bulletin::News Bulletin::update(const Notices& notices, const std::string& blind
           fmt::format("{}[{}]: {}", notice.is_error ? "error" : "warning", notice.id, notice.text));
       if (notice.is_of_node) add_event(event, news);
     }
-    for (const PodName& pod : notice.pods) {
+    for (const AffectedPod& pod : notice.pods) {
       if (std::ranges::count(told.pods, pod) == 0)
         add_event({.reason = event.reason, .message = event.message, .pod = pod}, news);
     }

@@ -21,7 +21,7 @@ struct ClusterEvent {
   std::string reason, message;
   bool is_warning = true;
   int64_t time = 0;
-  std::optional<PodName> pod;  // else it is about the node
+  std::optional<AffectedPod> pod;  // else it is about the node
   GPUNODE_FIELDS(suffix, reason, message, is_warning, time, pod)
 };
 

@@ -36,7 +36,7 @@ const Resource& Endpoint::resource() const {
 // An open socket keeps its inode's number from being used again.
 bool Endpoint::owns_socket() const { return server_ && stamp_of(*host_, path_) == socket_stamp_; }
 
-void Endpoint::set_offer(std::shared_ptr<const Offer> offer) {
+void Endpoint::set_offer(std::shared_ptr<const PluginOffer> offer) {
   offer_ = std::move(offer);
   std::string devices = device_list(*offer_, resource());
   if (server_ && devices != devices_) server_->publish(devices);

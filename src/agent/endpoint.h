@@ -24,7 +24,7 @@ class Endpoint {
   ~Endpoint();
 
   // The offer must have this resource.
-  void set_offer(std::shared_ptr<const Offer> offer);
+  void set_offer(std::shared_ptr<const PluginOffer> offer);
   void add_waits(std::vector<pollfd>& waits) const;
   // Answers the calls that have come.
   void serve();
@@ -42,7 +42,7 @@ class Endpoint {
   const Host* host_;
   std::string name_, path_;
   Log log_;
-  std::shared_ptr<const Offer> offer_;
+  std::shared_ptr<const PluginOffer> offer_;
   std::string devices_;  // the list that was last published
   std::string socket_stamp_, kubelet_stamp_, told_;
   Backoff retries_;

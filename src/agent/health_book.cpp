@@ -31,11 +31,11 @@ void HealthBook::withdraw(const Notices& notices) {
 Strings HealthBook::take(const Survey& survey) {
   if (!survey.cards.empty() || survey.has_no_gpu) {
     std::erase_if(withdrawn, [&](const auto& entry) {
-      return std::ranges::count(survey.cards, entry.first, &Card::address) == 0;
+      return std::ranges::count(survey.cards, entry.first, &NodeGpu::address) == 0;
     });
   }
   Strings returned;
-  for (const Card& card : survey.cards) {
+  for (const NodeGpu& card : survey.cards) {
     const auto entry = withdrawn.find(card.address);
     if (entry != withdrawn.end())
       entry->second.clean_surveys = card.answered ? entry->second.clean_surveys + 1 : 0;

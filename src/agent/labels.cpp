@@ -45,7 +45,7 @@ std::string_view family_of(int64_t major, int64_t minor) {
 
 class LabelWriter {
  public:
-  explicit LabelWriter(const Offer& offer) : offer_(&offer) {}
+  explicit LabelWriter(const PluginOffer& offer) : offer_(&offer) {}
 
   void set(std::string_view key, std::string_view value) {
     labels_[fmt::format("nvidia.com/{}", key)] = label_value(value);
@@ -62,8 +62,8 @@ class LabelWriter {
     set(key + ".sharing-strategy", replicas > 1 ? "time-slicing" : "none");
   }
 
-  void describe_gpus(const Card& card) {
-    const auto count = static_cast<size_t>(std::ranges::count(offer_->cards, card.name, &Card::name));
+  void describe_gpus(const NodeGpu& card) {
+    const auto count = static_cast<size_t>(std::ranges::count(offer_->cards, card.name, &NodeGpu::name));
     describe_resource("gpu", card.name, count, card.mig_enabled != true);
     if (card.total_bytes) set("gpu.memory", std::to_string(*card.total_bytes / kMebibyte));
     const auto [major, minor] = cut(card.compute_capability, ".");
@@ -112,17 +112,17 @@ class LabelWriter {
   NodeLabels take() { return std::move(labels_); }
 
  private:
-  const Offer* offer_;
+  const PluginOffer* offer_;
   NodeLabels labels_;
 };
 
 }  // namespace
 
-NodeLabels labels_of(const Survey& survey, const Offer& offer) {
-  const std::vector<Card>& cards = offer.cards;
+NodeLabels labels_of(const Survey& survey, const PluginOffer& offer) {
+  const std::vector<NodeGpu>& cards = offer.cards;
   // Of several models, the most numerous.
-  const auto typical = std::ranges::max_element(cards, {}, [&](const Card& card) {
-    return std::tuple(!card.compute_capability.empty(), std::ranges::count(cards, card.name, &Card::name),
+  const auto typical = std::ranges::max_element(cards, {}, [&](const NodeGpu& card) {
+    return std::tuple(!card.compute_capability.empty(), std::ranges::count(cards, card.name, &NodeGpu::name),
                       card.mig_enabled != true);
   });
   if (typical == cards.end() || typical->compute_capability.empty() || survey.driver_version.empty())
@@ -131,12 +131,12 @@ NodeLabels labels_of(const Survey& survey, const Offer& offer) {
   const auto any = [&](const auto& test) { return std::ranges::any_of(cards, test) ? "true" : "false"; };
   labels.set("gpu.present", "true");
   labels.set("gpu.machine", survey.machine.empty() ? "unknown" : survey.machine);
-  labels.set("mig.capable", any([](const Card& card) { return card.mig_enabled.has_value(); }));
-  labels.set("vgpu.present", any(&Card::is_virtual));
+  labels.set("mig.capable", any([](const NodeGpu& card) { return card.mig_enabled.has_value(); }));
+  labels.set("vgpu.present", any(&NodeGpu::is_virtual));
   labels.set("mps.capable", "false");
   if (offer.config.mig_strategy != "none") labels.set("mig.strategy", offer.config.mig_strategy);
   Strings cliques;
-  for (const Card& card : cards) {
+  for (const NodeGpu& card : cards) {
     if (!card.clique.empty()) add_once(cliques, card.clique);
   }
   if (cliques.size() == 1) labels.set("gpu.clique", cliques.front());

@@ -13,7 +13,7 @@ constexpr std::string_view kCountLabel = "nvidia.com/gpu.count";
 constexpr std::string_view kTimestampLabel = "nvidia.com/gfd.timestamp";
 
 // With GPU Feature Discovery's names and values, but for its timestamp.
-NodeLabels labels_of(const Survey& survey, const Offer& offer);
+NodeLabels labels_of(const Survey& survey, const PluginOffer& offer);
 // Whether it is one that labels_of() gives only at times, and so must go when it does not. The others under
 // nvidia.com/ are always given, or are the operator's or the user's.
 bool is_passing_label(std::string_view key);

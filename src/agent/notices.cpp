@@ -24,11 +24,11 @@ std::string text_of(const Finding& finding) {
   return shorten(printable(text), kLongestText - tail.size()) + tail;
 }
 
-Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::vector<Card>& cards) {
+Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::vector<NodeGpu>& cards) {
   if (finding.severity != Severity::error || finding.layer > Layer::driver) return {};
   Strings named;
   Strings all;
-  for (const Card& card : cards) {
+  for (const NodeGpu& card : cards) {
     all.push_back(card.address);
     if (has(finding.subjects, card.address)) named.push_back(card.address);
   }
@@ -59,7 +59,7 @@ bool has_one_of(const Snapshot& snapshot, const Container& container, const Stri
          });
 }
 
-Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::vector<Card>& cards) {
+Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::vector<NodeGpu>& cards) {
   Notice notice{.id = finding.id,
                 .text = text_of(finding),
                 .is_error = finding.severity == Severity::error,
@@ -74,7 +74,7 @@ Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::ve
     if (has(finding.subjects, subject_of(examined))) notice.is_of_node = false;
     const bool is_hit = is_named_in(finding, examined) || has_one_of(snapshot, container, gpus) ||
                         (hits_all && !container.allocated.empty());
-    const PodName pod{container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
+    const AffectedPod pod{container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
     if (is_hit && container.owner.is_pod() && std::ranges::count(notice.pods, pod) == 0)
       notice.pods.push_back(pod);
   }
@@ -83,7 +83,7 @@ Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::ve
 
 }  // namespace
 
-Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<Card>& cards) {
+Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<NodeGpu>& cards) {
   Notices notices;
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info) notices.push_back(notice_of(snapshot, finding, cards));

@@ -6,6 +6,6 @@
 namespace gpunode {
 
 // The errors and warnings, each with the GPUs that it makes unfit and the pods that it touches.
-Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<Card>& cards);
+Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<NodeGpu>& cards);
 
 }  // namespace gpunode

@@ -10,7 +10,7 @@ namespace {
 // gRPC's default limit on a message is 4 MiB, and the kubelet keeps it.
 constexpr int64_t kMostDeviceIds = 60'000;
 
-void offer_unit(Offer& offer, const std::string& name, OfferedUnit offered) {
+void offer_unit(PluginOffer& offer, const std::string& name, OfferedUnit offered) {
   if (offered.unit.uuid.empty()) return;
   auto resource = std::ranges::find(offer.resources, name, &Resource::plain_name);
   if (resource == offer.resources.end())
@@ -19,7 +19,7 @@ void offer_unit(Offer& offer, const std::string& name, OfferedUnit offered) {
   resource->units.push_back(std::move(offered));
 }
 
-void share_resource(Resource& resource, Offer& offer) {
+void share_resource(Resource& resource, PluginOffer& offer) {
   const auto wanted = offer.config.replicas.find(resource.plain_name);
   if (wanted == offer.config.replicas.end()) return;
   if (offer.config.renames_shared) resource.name += ".shared";
@@ -35,9 +35,9 @@ void share_resource(Resource& resource, Offer& offer) {
 }
 
 // "" if all GPUs are whole, or all are split into instances of one profile.
-std::string why_not_uniform(const std::vector<Card>& cards) {
+std::string why_not_uniform(const std::vector<NodeGpu>& cards) {
   Strings kinds;
-  for (const Card& card : cards) {
+  for (const NodeGpu& card : cards) {
     if (card.compute_capability.empty()) continue;  // it has never answered
     if (card.mig_enabled != true) add_once(kinds, "whole GPUs");
     for (const Unit& instance : card.instances) add_once(kinds, instance.profile);
@@ -45,8 +45,8 @@ std::string why_not_uniform(const std::vector<Card>& cards) {
   return kinds.size() > 1 ? printable(join(kinds)) : "";
 }
 
-void offer_card(Offer& offer, size_t place, bool healthy, Strings& unsplit) {
-  const Card& card = offer.cards[place];
+void offer_card(PluginOffer& offer, size_t place, bool healthy, Strings& unsplit) {
+  const NodeGpu& card = offer.cards[place];
   const std::string& strategy = offer.config.mig_strategy;
   const bool is_split = card.mig_enabled == true;
   if (!is_split || strategy == "none") {
@@ -75,11 +75,11 @@ const OfferedUnit* Resource::find(std::string_view id) const {
   return found != units.end() ? &*found : nullptr;
 }
 
-Offer make_offer(const Survey& survey, const HealthBook& book, const PluginConfig& config) {
-  Offer offer{.config = config,
-              .cards = survey.cards,
-              .control_files = survey.control_files,
-              .extra_cdi_devices = survey.extra_cdi_devices};
+PluginOffer make_offer(const Survey& survey, const HealthBook& book, const PluginConfig& config) {
+  PluginOffer offer{.config = config,
+                    .cards = survey.cards,
+                    .control_files = survey.control_files,
+                    .extra_cdi_devices = survey.extra_cdi_devices};
   offer.config.list_strategies = survey.delivery.strategies;
   offer.config.imex_channels = survey.imex_channels;
   if (const std::string kinds = config.mig_strategy == "single" ? why_not_uniform(offer.cards) : "";
@@ -94,7 +94,7 @@ Offer make_offer(const Survey& survey, const HealthBook& book, const PluginConfi
   }
   Strings unsplit;
   for (size_t place = 0; place < offer.cards.size(); ++place) {
-    const Card& card = offer.cards[place];
+    const NodeGpu& card = offer.cards[place];
     offer_card(offer, place,
                card.answered && !book.withdrawn.contains(card.address) && !survey.delivery.strategies.empty(),
                unsplit);

@@ -13,7 +13,7 @@ constexpr std::string_view kGpuResource = "nvidia.com/gpu";
 
 struct OfferedUnit {
   Unit unit;
-  size_t card = 0;  // its place in Offer::cards
+  size_t card = 0;  // its place in PluginOffer::cards
   bool healthy = false;
 };
 
@@ -27,9 +27,9 @@ struct Resource {
   [[nodiscard]] const OfferedUnit* find(std::string_view id) const;
 };
 
-struct Offer {
+struct PluginOffer {
   PluginConfig config;  // with the list strategies that are in force
-  std::vector<Card> cards;
+  std::vector<NodeGpu> cards;
   std::vector<Resource> resources;
   DevicePaths control_files;
   Strings extra_cdi_devices;
@@ -37,6 +37,6 @@ struct Offer {
   Notices notices;  // where the configuration does not fit the GPUs
 };
 
-Offer make_offer(const Survey& survey, const HealthBook& book, const PluginConfig& config);
+PluginOffer make_offer(const Survey& survey, const HealthBook& book, const PluginConfig& config);
 
 }  // namespace gpunode

@@ -31,7 +31,7 @@ std::string two_texts(std::string_view first, std::string_view second) {
 
 std::string plugin_options() { return integer_field(kHasPreference, 1); }
 
-std::string cdi_fields(const Offer& offer, const Resource& resource, const Strings& names) {
+std::string cdi_fields(const PluginOffer& offer, const Resource& resource, const Strings& names) {
   Strings devices;
   for (const std::string& name : names) devices.push_back(fmt::format("{}/gpu={}", kPluginVendor, name));
   devices.insert(devices.end(), offer.extra_cdi_devices.begin(), offer.extra_cdi_devices.end());
@@ -66,7 +66,7 @@ std::string handler_fields(const PluginConfig& config, Strings names, const Devi
   return fields;
 }
 
-Result<std::string> allocate(const Offer& offer, const Resource& resource, std::string_view request) {
+Result<std::string> allocate(const PluginOffer& offer, const Resource& resource, std::string_view request) {
   const PluginConfig& config = offer.config;
   const Views ids = protobuf::repeated(request, kIds);
   if (resource.replicas > 1 && config.refuses_several_shares && ids.size() > 1)
@@ -86,7 +86,7 @@ Result<std::string> allocate(const Offer& offer, const Resource& resource, std::
          (uses_handler(config.list_strategies) ? handler_fields(config, names, files) : "");
 }
 
-Result<std::string> prefer(const Offer& offer, const Resource& resource, std::string_view request) {
+Result<std::string> prefer(const PluginOffer& offer, const Resource& resource, std::string_view request) {
   const auto count = static_cast<size_t>(std::max(protobuf::integer(request, kWantedCount), 0));
   std::string fields;
   for (const std::string& id : prefer_devices(offer, resource, protobuf::repeated(request, kIds),
@@ -95,7 +95,7 @@ Result<std::string> prefer(const Offer& offer, const Resource& resource, std::st
   return fields;
 }
 
-GrpcReply for_each_container(decltype(allocate)& answer, const Offer& offer, const Resource& resource,
+GrpcReply for_each_container(decltype(allocate)& answer, const PluginOffer& offer, const Resource& resource,
                              std::string_view request) {
   GrpcReply reply;
   try {
@@ -118,7 +118,7 @@ std::string register_request(const Resource& resource, std::string_view socket_n
          bytes_field(kResource, resource.name) + bytes_field(kOptions, plugin_options());
 }
 
-std::string device_list(const Offer& offer, const Resource& resource) {
+std::string device_list(const PluginOffer& offer, const Resource& resource) {
   std::string list;
   for (const OfferedUnit& one : resource.units) {
     std::string state = bytes_field(kHealth, one.healthy ? "Healthy" : "Unhealthy");
@@ -133,7 +133,7 @@ std::string device_list(const Offer& offer, const Resource& resource) {
   return list;
 }
 
-GrpcReply answer_plugin_call(const Offer& offer, const Resource& resource, std::string_view method,
+GrpcReply answer_plugin_call(const PluginOffer& offer, const Resource& resource, std::string_view method,
                              std::string_view request) {
   const std::string_view call = cut(method, "/v1beta1.DevicePlugin/").second;
   if (call == "Allocate") return for_each_container(allocate, offer, resource, request);

@@ -10,8 +10,8 @@ constexpr std::string_view kRegisterMethod = "/v1beta1.Registration/Register";
 
 std::string register_request(const Resource& resource, std::string_view socket_name);
 // A ListAndWatchResponse.
-std::string device_list(const Offer& offer, const Resource& resource);
-GrpcReply answer_plugin_call(const Offer& offer, const Resource& resource, std::string_view method,
+std::string device_list(const PluginOffer& offer, const Resource& resource);
+GrpcReply answer_plugin_call(const PluginOffer& offer, const Resource& resource, std::string_view method,
                              std::string_view request);
 
 }  // namespace gpunode

@@ -22,15 +22,15 @@ PluginServer::~PluginServer() {
   ::eventfd_write(bell_.get(), 1);
 }
 
-void PluginServer::set_offer(Offer offer) {
+void PluginServer::set_offer(PluginOffer offer) {
   const std::scoped_lock lock(mutex_);
-  new_offer_ = std::make_shared<const Offer>(std::move(offer));
+  new_offer_ = std::make_shared<const PluginOffer>(std::move(offer));
   ::eventfd_write(bell_.get(), 1);
 }
 
 void PluginServer::adopt_offer(Endpoints& endpoints) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Offer> offer = std::move(new_offer_);
+  const std::shared_ptr<const PluginOffer> offer = std::move(new_offer_);
   lock.unlock();
   if (!offer) return;
   std::erase_if(endpoints, [&](const auto& entry) {

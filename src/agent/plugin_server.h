@@ -18,7 +18,7 @@ class PluginServer {
   PluginServer& operator=(PluginServer&&) = delete;
   ~PluginServer();
 
-  void set_offer(Offer offer);
+  void set_offer(PluginOffer offer);
   // Whether another plugin has taken one of the sockets.
   [[nodiscard]] bool is_displaced() const { return displaced_; }
 
@@ -32,7 +32,7 @@ class PluginServer {
   Log log_;
   UniqueFd bell_;
   std::mutex mutex_;
-  std::shared_ptr<const Offer> new_offer_;
+  std::shared_ptr<const PluginOffer> new_offer_;
   std::atomic<bool> displaced_ = false;
   std::jthread thread_;  // last, so that it ends first
 };

@@ -12,7 +12,7 @@ constexpr size_t kMostCandidates = 16;  // every subset is tried
 constexpr int64_t kWorthOfNvLink = 100;
 
 // From 10 (another CPU) to 50 (one switch).
-int64_t pcie_closeness(const Card& one, const Card& other) {
+int64_t pcie_closeness(const NodeGpu& one, const NodeGpu& other) {
   const auto [rest, other_rest] = std::ranges::mismatch(one.pci_route, other.pci_route);
   const auto shared = rest - one.pci_route.begin();
   if (shared == 0) return one.numa_node && one.numa_node == other.numa_node ? 20 : 10;
@@ -20,11 +20,11 @@ int64_t pcie_closeness(const Card& one, const Card& other) {
   return one.pci_route.end() - rest <= 2 && other.pci_route.end() - other_rest <= 2 ? 50 : 40;
 }
 
-int64_t closeness(const std::vector<Card>& cards, const Card& one, const Card& other) {
+int64_t closeness(const std::vector<NodeGpu>& cards, const NodeGpu& one, const NodeGpu& other) {
   // A link that ends at no GPU ends at a switch, which reaches them all.
-  const auto to_switches = [&](const Card& card) {
+  const auto to_switches = [&](const NodeGpu& card) {
     return card.nvlinks - std::ranges::count_if(card.nvlink_peers, [&](const std::string& peer) {
-             return std::ranges::count(cards, peer, &Card::address) > 0;
+             return std::ranges::count(cards, peer, &NodeGpu::address) > 0;
            });
   };
   const int64_t links =
@@ -34,7 +34,8 @@ int64_t closeness(const std::vector<Card>& cards, const Card& one, const Card& o
 
 // The first `fixed` ids are taken. Of equally good sets, the one that breaks the fewest links to the rest
 // wins.
-Strings best_linked(const Offer& offer, const Resource& resource, Strings ids, size_t fixed, size_t count) {
+Strings best_linked(const PluginOffer& offer, const Resource& resource, Strings ids, size_t fixed,
+                    size_t count) {
   if (ids.size() > kMostCandidates) ids.resize(std::max(count, kMostCandidates));
   if (ids.size() <= count) return ids;
   struct Pair {
@@ -42,7 +43,7 @@ Strings best_linked(const Offer& offer, const Resource& resource, Strings ids, s
     int64_t worth;
   };
   std::vector<Pair> pairs;
-  const auto card_at = [&](size_t at) -> const Card& { return offer.cards[resource.find(ids[at])->card]; };
+  const auto card_at = [&](size_t at) -> const NodeGpu& { return offer.cards[resource.find(ids[at])->card]; };
   for (size_t one = 0; one < ids.size(); ++one) {
     for (size_t other = 0; other < one; ++other)
       pairs.push_back({1U << one | 1U << other, closeness(offer.cards, card_at(one), card_at(other))});
@@ -67,7 +68,7 @@ Strings best_linked(const Offer& offer, const Resource& resource, Strings ids, s
 }
 
 // One at a time, from the GPU that has the fewest in use, or the most.
-Strings balanced(const Offer& offer, const Resource& resource, const Strings& ids, size_t fixed,
+Strings balanced(const PluginOffer& offer, const Resource& resource, const Strings& ids, size_t fixed,
                  size_t count) {
   std::map<size_t, int64_t> in_use;
   std::map<size_t, Views> spare;
@@ -92,7 +93,7 @@ Strings balanced(const Offer& offer, const Resource& resource, const Strings& id
 
 }  // namespace
 
-Strings prefer_devices(const Offer& offer, const Resource& resource, const Views& available,
+Strings prefer_devices(const PluginOffer& offer, const Resource& resource, const Views& available,
                        const Views& required, size_t count) {
   // The kubelet lists them in no order, and fills up by itself what is missing from the answer.
   const std::set<std::string_view> must(required.begin(), required.end());

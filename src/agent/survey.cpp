@@ -55,9 +55,9 @@ void add_remembered(const KernelLog& remembered, Snapshot& snapshot) {
 }
 
 // Those that did not answer, for no better known reason than that.
-Strings silent_cards(const std::vector<Card>& cards, const Notices& notices) {
+Strings silent_cards(const std::vector<NodeGpu>& cards, const Notices& notices) {
   Strings silent;
-  for (const Card& card : cards) {
+  for (const NodeGpu& card : cards) {
     const auto explains = [&](const Notice& notice) {
       return notice.id != "driver-hung" && has(notice.withdraws, card.address);
     };
@@ -75,7 +75,7 @@ Notices provide(const Host& host, Snapshot& snapshot, const SurveyRequest& reque
   Notice& notice = obstacles.emplace_back(
       Notice{.id = "gpus-not-prepared",
              .text = "no GPU can be given to a container: " + printable(prepared.error().message)});
-  for (const Card& card : survey.cards) notice.withdraws.push_back(card.address);
+  for (const NodeGpu& card : survey.cards) notice.withdraws.push_back(card.address);
   return obstacles;
 }
 

@@ -32,7 +32,7 @@ struct Unit {
 };
 
 // A physical GPU. Unless it answered, only its place and perhaps its names are known.
-struct Card {
+struct NodeGpu {
   std::string address, name, compute_capability, clique;
   bool answered = false, is_virtual = false;
   std::optional<bool> mig_enabled;
@@ -49,9 +49,9 @@ struct Card {
                  whole, instances, numa_node, pci_class, pci_route, nvlinks, nvlink_peers)
 };
 
-struct PodName {
+struct AffectedPod {
   std::string pod_namespace, name, uid;
-  bool operator==(const PodName&) const = default;
+  bool operator==(const AffectedPod&) const = default;
   GPUNODE_FIELDS(pod_namespace, name, uid)
 };
 
@@ -61,7 +61,7 @@ struct Notice {
   bool is_error = true, is_of_node = true;  // else it is one pod's own affair
   Strings subjects;
   Strings withdraws;  // GPUs, by address
-  std::vector<PodName> pods;
+  std::vector<AffectedPod> pods;
   GPUNODE_FIELDS(id, text, is_error, is_of_node, subjects, withdraws, pods)
 
   [[nodiscard]] std::string key() const { return id + " " + join(subjects); }
@@ -98,7 +98,7 @@ struct Survey {
 
   std::string driver_version, machine;
   std::optional<int64_t> cuda_version;
-  std::vector<Card> cards;
+  std::vector<NodeGpu> cards;
   bool has_no_gpu = false;
   std::string blind_spot;  // why the verdict is unknown
   Notices notices;         // the root cause first

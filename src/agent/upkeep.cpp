@@ -102,7 +102,7 @@ Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const Sur
   const Result<Inventory> inventory = take_inventory(node);
   if (!inventory) return fail(inventory.error());
   survey.control_files = paths_of(inventory->control_files);
-  for (Card& card : survey.cards) {
+  for (NodeGpu& card : survey.cards) {
     take_files(*inventory, card.whole);
     for (Unit& instance : card.instances) take_files(*inventory, instance);
   }
