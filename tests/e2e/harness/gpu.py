@@ -1,10 +1,11 @@
 """Puts the simulator's GPU, kernel module and driver files into a node. Processes and cgroups stay real."""
 
-import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import yaml
 
 from . import needs
 
@@ -81,7 +82,7 @@ class SimulatedGpu:
         folder = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))
         described = folder / "node.yaml"
         described.write_text(
-            json.dumps({"gpus": self.count, "driver": {"version": self.driver}} | description)
+            yaml.safe_dump({"gpus": self.count, "driver": {"version": self.driver}} | description)
         )
         builder = [sys.executable, needs.PROJECT / "sim/build-node", "--libraries", needs.SIMULATOR]
         return Path(subprocess.check_output([*builder, described, folder / "root"], text=True).strip())

@@ -1,0 +1,121 @@
+"""The Helm chart as helm renders it, and the image's archive. Neither needs root."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import tarfile
+
+import pytest
+import yaml
+from harness import needs
+
+CHART = needs.PROJECT / "deploy/helm/gpunode"
+
+
+@pytest.fixture(scope="module")
+def helm():
+    return needs.cached("kubelet/bin/helm", "kubernetes")
+
+
+def attempt(*command):
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def render(helm, *flags):
+    done = attempt(helm, "template", "gpunode", CHART, *flags)
+    assert done.returncode == 0, done.stderr
+    return {document["kind"]: document for document in yaml.safe_load_all(done.stdout) if document}
+
+
+def pod_of(objects):
+    return objects["DaemonSet"]["spec"]["template"]
+
+
+def test_the_plain_manifests_are_the_charts(helm):
+    done = attempt(sys.executable, needs.PROJECT / "tools/render_manifests.py", "--check", "--helm", helm)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_chart_has_the_programs_version():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    version = attempt(needs.GPUNODE, "--version").stdout.split()[1]
+    assert (chart["version"], chart["appVersion"]) == (version, version)
+
+
+EVERYTHING = [
+    "--set=devicePlugin.migStrategy=single,devicePlugin.deviceListStrategy=envvar,devicePlugin.passDeviceSpecs=true",
+    "--set=devicePlugin.deviceIDStrategy=index,existingConfig.name=mine,metrics.collectors=x,hostNetwork=true",
+    "--set=metrics.podMonitor.enabled=true,runtimeClass.create=true,image.pullSecrets={key}",
+]
+VALUES = {file.stem: [f"--values={file}"] for file in sorted(CHART.glob("examples/*.yaml"))} | {
+    "all": EVERYTHING
+}
+
+
+@pytest.mark.parametrize("flags", VALUES.values(), ids=VALUES)
+def test_every_flag_and_volume_exists(helm, flags):
+    pod = pod_of(render(helm, *flags))["spec"]
+    volumes = {volume["name"] for volume in pod["volumes"]}
+    for container in pod["containers"] + pod.get("initContainers", []):
+        command, *arguments = container["args"]
+        known = attempt(needs.GPUNODE, command, "--help").stdout.replace(",", " ").split()
+        assert {argument.partition("=")[0] for argument in arguments} <= set(known)
+        assert {mount["name"] for mount in container["volumeMounts"]} <= volumes
+
+
+def test_watching_gets_no_way_to_change_the_node(helm):
+    objects = render(helm, *VALUES["watch-only"])
+    pod = pod_of(objects)["spec"]
+    assert "initContainers" not in pod
+    writable = {
+        mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"] if not mount.get("readOnly")
+    }
+    assert writable == {"/dev", "/host/run/gpunode"}
+    assert [rule["verbs"] for rule in objects["ClusterRole"]["rules"] if rule["resources"] == ["nodes"]] == [
+        ["get"]
+    ]
+
+
+def test_a_changed_configuration_restarts_the_agents(helm):
+    sliced, mig = (render(helm, *VALUES[name]) for name in ("time-slicing", "mig"))
+    assert yaml.safe_load(mig["ConfigMap"]["data"]["config.yaml"])["flags"] == {"migStrategy": "mixed"}
+    assert pod_of(sliced)["metadata"]["annotations"] != pod_of(mig)["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    ("values", "says"),
+    [
+        ("watchonly=true", "watchonly"),
+        ("prepare.engine=reboot", "engine"),
+        ("kubelet.root=data", "root"),
+        ("config.version=v1,existingConfig.name=mine", "not both"),
+    ],
+)
+def test_a_wrong_value_is_refused(helm, values, says):
+    done = attempt(helm, "template", CHART, "--set", values)
+    assert done.returncode != 0 and says in done.stderr
+
+
+def build_image(binary, output, *flags):
+    tool = needs.PROJECT / "tools/build_image.py"
+    return attempt(sys.executable, tool, "--binary", binary, "--output", output, *flags)
+
+
+def test_the_image_depends_on_its_input_alone(tmp_path):
+    for name in ("first", "second"):
+        subprocess.run(["cp", "/bin/true", tmp_path / name], check=True)
+        assert build_image(tmp_path / name, tmp_path / f"{name}.tar").returncode == 0
+    assert (tmp_path / "first.tar").read_bytes() == (tmp_path / "second.tar").read_bytes()
+    with tarfile.open(tmp_path / "first.tar") as archive:
+        digest = json.load(archive.extractfile("index.json"))["manifests"][0]["digest"]
+        manifest = archive.extractfile("blobs/" + digest.replace(":", "/")).read()
+    assert digest == "sha256:" + hashlib.sha256(manifest).hexdigest()
+
+
+def test_an_image_that_could_not_run_is_refused(tmp_path):
+    output = tmp_path / "image.tar"
+    assert "not a program" in build_image(__file__, output).stderr
+    assert "libtinfo" in build_image("/bin/bash", output).stderr
+    assert "--sysroot" in build_image("/bin/true", output, "--sysroot", tmp_path).stderr
+    assert list(tmp_path.iterdir()) == []
