@@ -62,6 +62,26 @@ void request(const Node& node, const ExaminedContainer& examined, const std::str
   }
 }
 
+// The file says that CDI is on, a container shows that it is not, and the daemon has not read that file.
+bool awaits_restart(const Node& node, const Engine& engine, const ExaminedContainer& examined,
+                    Findings& out) {
+  const auto newer = std::ranges::find_if(
+      engine.config.files, [&](const ConfigFile& file) { return changed_since_start(engine, file); });
+  const bool is_opt_in = engine.kind == "containerd" && Version(engine.version) < Version("2");
+  if (!engine.pid || !is_opt_in || newer == engine.config.files.end() || !examined.view.known() ||
+      is_nvidia_binary(examined.container.handler.value_or("")))
+    return false;
+  Draft& draft = out.raise("runtime-restart-needed", engine.label(),
+                           fmt::format("{} started before CDI was turned on", engine.label()))
+                     .seen(newer->path, "changed " + format_time(newer->modified))
+                     .seen(fmt::format("{} (pid {})", engine.kind, engine.pid.value_or(0)),
+                           "started " + format_time(engine.started))
+                     .fix(restart(engine))
+                     .fix(recreate(examined));
+  add_lack_of_driver(draft, node, examined);
+  return true;
+}
+
 void requests(const Node& node, const Specs& searched, Findings& out) {
   for (const ExaminedContainer& examined : *node->containers) {
     const Container& container = examined.container;
@@ -77,6 +97,7 @@ void requests(const Node& node, const Specs& searched, Findings& out) {
           .fix(recreate(examined));
       continue;
     }
+    if (engine != nullptr && awaits_restart(node, *engine, examined, out)) continue;
     for (const std::string& device : container.cdi_devices) request(node, examined, device, searched, out);
   }
 }

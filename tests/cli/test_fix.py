@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import tomllib
 
 import pytest
 
@@ -73,6 +74,26 @@ def test_a_missing_device_node_is_created(gpunode, node):
     report = fix(gpunode, root, "--yes")
     assert (ids(report), statuses(report)) == ([], ["made"])
     assert (root / "dev/nvidia1").stat().st_rdev == os.makedev(195, 1)
+
+
+def test_char_links_are_created_and_the_container_is_left(gpunode, node):
+    revoked = {"cgroup_version": 1, "containers": [{"devices_allowed": False}], "remove": ["/dev/char/*"]}
+    root = node(revoked).root
+    report = fix(gpunode, root, "--yes")
+    assert (ids(report), statuses(report)) == (["device-access-revoked"], ["made"])
+    assert os.readlink(root / "dev/char/195:0") == "../nvidia0"
+    assert fix(gpunode, root, "--yes")["repairs"] == []
+
+
+def test_cdi_is_turned_on_and_no_handler_is_added(gpunode, node):
+    plugin = {"env": {"DEVICE_LIST_STRATEGY": "cdi-cri"}}
+    spec = {"path": "/var/run/cdi/k8s.json", "kind": "k8s.device-plugin.nvidia.com/gpu"}
+    root = node(NO_HANDLER | {"device_plugin": plugin, "cdi": [spec]}).root
+    assert ids(fix(gpunode, root)) == ["runtime-lacks-cdi-support"]
+    report = fix(gpunode, root, "--yes")
+    assert (ids(report), statuses(report)) == (["runtime-restart-needed"], ["made"])
+    cri = tomllib.loads((root / CONFIG).read_text())["plugins"]["io.containerd.grpc.v1.cri"]
+    assert cri["enable_cdi"] is True and "nvidia" not in cri["containerd"]["runtimes"]
 
 
 def test_a_snapshot_cannot_be_fixed(gpunode):
