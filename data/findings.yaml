@@ -945,7 +945,9 @@
     `sudo slurmd -G` lists fewer GPUs than `nvidia-smi -L`. If nvidia-smi is short of one too, a GPU is lost.
   avoid: Lowering the count, or resuming the node, before the cause is known.
   fix:
-    - text: Use a Slurm built with NVML, or list the devices with File= in gres.conf. Check the result, then restart slurmd.
+    - text: Put the lines that this prints into gres.conf. They need no NVML in Slurm.
+      command: gpunode slurm gres
+    - text: Check the result, then restart slurmd.
       command: sudo slurmd -G
     - text: Resume the node once the count is right.
       command: sudo scontrol update NodeName=<node> State=RESUME

@@ -114,7 +114,7 @@ int run_doctor(const DoctorOptions& options) {
   const Report report = diagnose(*snapshot);
   const int code = outcome.failed ? kExitProblem : exit_code_of_report(report.verdict);
   if (!options.json) return print(render_report(Terminal::detect(), *snapshot, report), code);
-  Tree document = report_to_json(report);
+  Tree document = report_to_json(report, *snapshot);
   if (options.fix) document.append("repairs", outcome.repairs);
   return print_json(document, code);
 }
