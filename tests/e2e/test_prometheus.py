@@ -36,6 +36,16 @@ def query(node, expression):
     return [series["metric"] for series in reply["data"]["result"]]
 
 
+def empty_panels(node):
+    """A query that Prometheus refuses fails the test."""
+    return {
+        panel["title"]
+        for panel in json.loads(DASHBOARD.read_text())["panels"]
+        for target in panel["targets"]
+        if not query(node, re.sub(r"\$\w+", ".*", target["expr"]))
+    }
+
+
 def test_the_alerts_pass_their_own_tests(programs):
     test = [programs / "promtool", "test", "rules", ALERTS.with_suffix(".test.yaml")]
     done = subprocess.run(test, capture_output=True, text=True)
@@ -43,7 +53,9 @@ def test_the_alerts_pass_their_own_tests(programs):
 
 
 def test_a_hung_gpu_fires_the_shipped_alert(node, programs, tmp_path):
-    healthy = build(tmp_path / "healthy", "{model: H100, processes: [{uses: [{gpu: 0}]}]}")
+    healthy = build(
+        tmp_path / "healthy", "{model: H100, gpu: {0: {xid_events: [13]}}, processes: [{uses: [{gpu: 0}]}]}"
+    )
     hanging = build(tmp_path / "hanging", "{model: H100, gpu: {1: {fault: {kind: hang}}}}")
     exporter = ["metrics", "--listen", "127.0.0.1", "--collect-interval", "500", "--timeout", "3"]
     node.start(
@@ -78,13 +90,8 @@ def test_a_hung_gpu_fires_the_shipped_alert(node, programs, tmp_path):
     node.start("prometheus", *flags, ready=lambda: fetch(node, "http://127.0.0.1:9090/-/ready"))
     wait_until(lambda: len(query(node, "DCGM_FI_DEV_GPU_TEMP")) == 2, "both GPUs are scraped")
 
-    panels = {
-        panel["title"]: panel["targets"][0]["expr"] for panel in json.loads(DASHBOARD.read_text())["panels"]
-    }
-    empty = {
-        title for title, expression in panels.items() if not query(node, re.sub(r"\$\w+", ".*", expression))
-    }
-    assert empty <= {"Findings", "Unhealthy GPUs, and why", "Xids"}
+    of_faults = {"Findings", "Unhealthy GPUs, and why"}
+    wait_until(lambda: empty_panels(node) <= of_faults, "the dashboard shows the healthy node")
 
     for library in hanging.glob("usr/lib/*/libnvidia-ml.so.*.*"):
         node.run("mv", library, healthy / library.relative_to(hanging))
@@ -92,3 +99,4 @@ def test_a_hung_gpu_fires_the_shipped_alert(node, programs, tmp_path):
     alerts = wait_until(lambda: query(node, firing), "the alert fires")
     assert [(alert["gpu"], alert["reason"]) for alert in alerts] == [("1", "hung")]
     assert [series["gpu"] for series in query(node, "DCGM_FI_DEV_GPU_TEMP")] == ["0"]
+    wait_until(lambda: not empty_panels(node) & of_faults, "the dashboard shows the fault")
