@@ -164,6 +164,8 @@ ONE_NUMBER(nvmlDeviceGetTotalEnergyConsumption, Wide)
 TWO_NUMBERS(nvmlDeviceGetEncoderUtilization, unsigned)
 TWO_NUMBERS(nvmlDeviceGetDecoderUtilization, unsigned)
 TWO_NUMBERS(nvmlDeviceGetEccMode, unsigned)
+TWO_NUMBERS(nvmlDeviceGetAutoBoostedClocksEnabled, unsigned)
+ONE_NUMBER(nvmlDeviceGetInforomConfigurationChecksum, unsigned)
 TWO_NUMBERS(nvmlDeviceGetPowerManagementLimitConstraints, unsigned)
 NUMBER_BY_KIND(nvmlDeviceGetClockInfo)
 NUMBER_BY_KIND(nvmlDeviceGetMaxClockInfo)
@@ -183,7 +185,6 @@ PROCESSES(nvmlDeviceGetMPSComputeRunningProcesses_v3)
 
 Status nvmlInit_v2() { return Call(__func__).numbers(); }
 // clang-format on
-Status nvmlInitWithFlags(unsigned /*flags*/) { return Call(__func__).numbers(); }
 Status nvmlShutdown() { return Call(__func__).numbers(); }
 Status nvmlSystemGetDriverVersion(char* out, unsigned size) { return Call(__func__).text({out, size}); }
 Status nvmlSystemGetCudaDriverVersion_v2(int* out) { return Call(__func__).numbers(*out); }
@@ -240,6 +241,58 @@ Status nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* out) {
   *out = {};
   return Call(__func__, device).numbers(out->state, out->status, out->cluster.back(), out->clique);
 }
+
+Status nvmlDeviceGetGpuFabricInfoV(Device device, FabricHealth* out) {
+  if (out->version != kFabricHealthVersion2 && out->version != kFabricHealthVersion3)
+    return kArgumentVersionMismatch;
+  return Call(__func__, device, {out->version >> 24U}).numbers(out->mask, out->summary);
+}
+
+Status nvmlDeviceGetPlatformInfo(Device device, Platform* out) {
+  if (out->version != kPlatformVersion) return kArgumentVersionMismatch;
+  return Call(__func__, device)
+      .numbers(out->guid[0], out->chassis_serial[0], out->slot, out->tray, out->host, out->peer_type,
+               out->module);
+}
+
+Status nvmlDeviceGetMemoryErrorCounter(Device device, unsigned kind, unsigned period, unsigned place,
+                                       Wide* out) {
+  return Call(__func__, device, {kind, period, place}).numbers(*out);
+}
+
+Status nvmlDeviceGetNvLinkErrorCounter(Device device, unsigned link, unsigned kind, Wide* out) {
+  return Call(__func__, device, {link, kind}).numbers(*out);
+}
+
+Status nvmlDeviceGetRowRemapperHistogram(Device device, SpareRows* out) {
+  return Call(__func__, device).numbers(out->all, out->high, out->partial, out->low, out->none);
+}
+
+Status nvmlDeviceGetSramEccErrorStatus(Device device, SramErrors* out) {
+  if (out->version != kSramErrorsVersion) return kArgumentVersionMismatch;
+  return Call(__func__, device).numbers(out->past_threshold);
+}
+
+Status nvmlDeviceGetUnrepairableMemoryFlag_v1(Device device, Unrepairable* out) {
+  return Call(__func__, device).numbers(out->flag);
+}
+
+Status nvmlDeviceGetMarginTemperature(Device device, Margin* out) {
+  if (out->version != kMarginVersion) return kArgumentVersionMismatch;
+  return Call(__func__, device).numbers(out->celsius);
+}
+
+Status nvmlDeviceGetCpuAffinity(Device device, unsigned /*words*/, unsigned long* out) {
+  return Call(__func__, device).numbers(*out);
+}
+
+Status nvmlDeviceGetMemoryAffinity(Device device, unsigned /*words*/, unsigned long* out,
+                                   unsigned /*scope*/) {
+  return Call(__func__, device).numbers(*out);
+}
+
+Status nvmlDeviceValidateInforom(Device device) { return Call(__func__, device).numbers(); }
+Status nvmlSystemGetConfComputeState(ConfidentialState* out) { return Call(__func__).numbers(out->feature); }
 
 Status nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
   if (const Status status = sim::suffer_faults(handle_of(device), __func__)) return status;

@@ -44,7 +44,7 @@ def nvml_answers(node: Node, caller: Caller) -> str:
     for handle, gpu in enumerate(caller.gpus, 1):
         table = _identity(node, gpu) | _health(node, gpu) | _links(node, gpu) | _load(node, gpu, caller)
         table |= _mig_slots(node, gpu, handle)
-        table |= _telemetry(node, gpu) | _field_values(node, gpu)
+        table |= _telemetry(node, gpu) | _field_values(node, gpu) | _server_board(node, gpu)
         lines += [*_lines(handle, table, "nvmlDeviceGet"), *_fault(handle, gpu.state.fault)]
         lines += _lines(handle, _events(gpu) | _profiling(node, gpu, handle))
         for slot in range(len(gpu.state.mig or [])):
@@ -104,8 +104,8 @@ def _system(node: Node, caller: Caller) -> Table:
     start = Error(next((code for applies, code in causes if applies), 0))
     return {
         "nvmlInit_v2": start,
-        "nvmlInitWithFlags": start,
         "nvmlShutdown": (),
+        "nvmlSystemGetConfComputeState": 0,
         "nvmlSystemGetDriverVersion": node.driver.version,
         "nvmlSystemGetNVMLVersion": f"{cuda_level(node.driver.version) // 1000}.{node.driver.version}",
         "nvmlSystemGetCudaDriverVersion_v2": cuda_level(node.driver.version),
@@ -223,6 +223,31 @@ def _telemetry(node: Node, gpu: Gpu) -> Table:
     return table | {"Serial": f"16500000{gpu.minor:02}", "EccMode": (1, 1)}
 
 
+def _server_board(node: Node, gpu: Gpu) -> Table:
+    if node.model.geforce or node.model.capability < (8, 0):
+        return {}
+    state = gpu.state
+    table: Table = {
+        "CpuAffinity": 0xFFFF,
+        "MemoryAffinity": 1,
+        "MarginTemperature": (87 - state.celsius) % 2**32,
+        "RowRemapperHistogram": (640 - state.remapped_rows, state.remapped_rows, 0, 0, 0),
+        "SramEccErrorStatus": 0,
+        "MemoryErrorCounter 0 0 2": state.ecc_corrected,
+        "MemoryErrorCounter 1 0 7": 0,
+    }
+    table |= {
+        f"NvLinkErrorCounter {link} 1": link in state.nvlinks_down for link in range(node.model.nvlinks)
+    }
+    if node.model.capability < (10, 0):
+        return table
+    return table | {
+        "GpuFabricInfoV 2": (0xAA, 0),
+        "PlatformInfo": (gpu.minor + 1, ord("C"), 255, 3, 1, 0, gpu.minor + 1),
+        "FieldValues 222": (3, 15 << 8 | 13),  # a bit error ratio of 15e-13
+    }
+
+
 def _field_values(node: Node, gpu: Gpu) -> Table:
     """Each is a type (1: 32 bits, 3: 64 bits) and a value."""
     table: Table = {"FieldValues 74": (3, 0), "FieldValues 75": (3, 0)}
@@ -234,7 +259,7 @@ def _field_values(node: Node, gpu: Gpu) -> Table:
 
 
 def _events(gpu: Gpu) -> Table:
-    table: Table = {"nvmlDeviceRegisterEvents": ()}
+    table: Table = {"nvmlDeviceRegisterEvents": (), "nvmlDeviceValidateInforom": ()}
     return table | {f"nvmlEventSetWait_v2 {at}": xid for at, xid in enumerate(gpu.state.xid_events)}
 
 

@@ -19,7 +19,9 @@ int exit_code_of(const NodeState& node) {
 int print_once(const MetricsSettings& settings) {
   const NodeState node = measure_once(settings);
   const Page page = render_page(node, settings, Clock::now());
-  return print(page.text + page.ages_at(Clock::now()), exit_code_of(node));
+  const auto count = static_cast<unsigned>(node.gpus.size());
+  const bool chose_none = count > 0 && settings.devices.left_out(count).size() == count;
+  return print(page.text + page.ages_at(Clock::now()), chose_none ? kExitUsage : exit_code_of(node));
 }
 
 int run_metrics(const MetricsOptions& options) {

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/version.h"
+#include "driver/driver_job.h"
 #include "driver/nvml_api.h"
 #include "knowledge/compatibility.h"
 #include "knowledge/error_codes.h"
@@ -248,6 +249,7 @@ bool is_injected(const ContainerView& view) {
 }
 
 std::string describe(const DriverFault& fault) {
+  if (fault.kind == kLeftOut) return "it was left out on request";
   if (fault.kind == DriverFault::kHung)
     return fmt::format("{} has not returned {}", fault.call, fault.detail);
   if (fault.kind == DriverFault::kCrashed) return fmt::format("{} crashed ({})", fault.call, fault.detail);

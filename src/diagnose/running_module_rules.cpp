@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
+#include "driver/driver_job.h"
 #include "driver/nvml_api.h"
 
 // Faults of a kernel module that is loaded.
@@ -45,7 +46,9 @@ void gsp_failure(const Node& node, Findings& out) {
 void driver_hung(const Node& node, Findings& out) {
   const auto judge = [&](const std::optional<DriverFault>& fault, const std::string& subject,
                          const char* source) {
-    if (!fault || (fault->kind == DriverFault::kError && fault->code != nvml::kTimeout)) return;
+    if (!fault || fault->kind == kLeftOut ||
+        (fault->kind == DriverFault::kError && fault->code != nvml::kTimeout))
+      return;
     const bool crashed = fault->kind == DriverFault::kCrashed;
     Draft& draft =
         out.raise("driver-hung", subject,

@@ -10,13 +10,15 @@
 namespace gpunode {
 
 constexpr std::string_view kDriverJob = "driver";
+constexpr std::string_view kLeftOut = "left-out";
 
 struct DriverRequest {
   std::string root;        // as given with --root
   std::string nvml, cuda;  // under that root; `cuda` may be empty
   bool health = false, process_utilization = false, start_cuda = false;
   std::optional<unsigned> only_gpu;
-  GPUNODE_FIELDS(root, nvml, cuda, health, process_utilization, start_cuda, only_gpu)
+  std::vector<unsigned> left_out;  // these GPUs get a fault of the kind kLeftOut, and no call
+  GPUNODE_FIELDS(root, nvml, cuda, health, process_utilization, start_cuda, only_gpu, left_out)
 };
 
 // Asks the driver in a worker. A GPU that hangs or crashes it costs only its own data.

@@ -53,6 +53,12 @@ bool serve_gpus(const nvml::Library& library, const DriverRequest& request, unsi
   std::vector<std::thread> threads;
   for (unsigned index = 0; index < count; ++index) {
     if (request.only_gpu && index != request.only_gpu) continue;
+    if (std::ranges::count(request.left_out, index) > 0) {
+      const Gpu unasked{.index = index, .fault = DriverFault{.kind = std::string(kLeftOut)}};
+      send_message(Tree::object({{"gpu", index}, {"data", encode(unasked)}, {"done", true}}));
+      healthy[index] = 0;  // cuInit would reach it too
+      continue;
+    }
     try {
       threads.emplace_back(serve_gpu, std::cref(library), std::cref(request), index,
                            std::ref(healthy[index]));

@@ -23,7 +23,6 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kNotFound, 6, NVML_ERROR_NOT_FOUND)                                      \
   X(kInsufficientSize, 7, NVML_ERROR_INSUFFICIENT_SIZE)                      \
   X(kInsufficientPower, 8, NVML_ERROR_INSUFFICIENT_POWER)                    \
-  X(kDriverNotLoaded, 9, NVML_ERROR_DRIVER_NOT_LOADED)                       \
   X(kTimeout, 10, NVML_ERROR_TIMEOUT)                                        \
   X(kFunctionNotFound, 13, NVML_ERROR_FUNCTION_NOT_FOUND)                    \
   X(kGpuIsLost, 15, NVML_ERROR_GPU_IS_LOST)                                  \
@@ -32,7 +31,6 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kVersionMismatch, 18, NVML_ERROR_LIB_RM_VERSION_MISMATCH)                \
   X(kArgumentVersionMismatch, 25, NVML_ERROR_ARGUMENT_VERSION_MISMATCH)      \
   X(kUnknownError, 999, NVML_ERROR_UNKNOWN)                                  \
-  X(kInitNoGpus, 1, NVML_INIT_FLAG_NO_GPUS)                                  \
   X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE)                          \
   X(kMaxNvLinks, 18, NVML_NVLINK_MAX_LINKS)                                  \
   X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU)                                \
@@ -52,7 +50,6 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kVirtualizationGuest, 2, NVML_GPU_VIRTUALIZATION_MODE_VGPU)              \
   X(kVirtualizationHost, 3, NVML_GPU_VIRTUALIZATION_MODE_HOST_VGPU)          \
   X(kFabricNotSupported, 0, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED)             \
-  X(kFabricInProgress, 2, NVML_GPU_FABRIC_STATE_IN_PROGRESS)                 \
   X(kFabricCompleted, 3, NVML_GPU_FABRIC_STATE_COMPLETED)                    \
   X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)          \
   X(kRecoveryReset, 1, NVML_GPU_RECOVERY_ACTION_GPU_RESET)                   \
@@ -70,6 +67,17 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kGpmSupportVersion, 1, NVML_GPM_SUPPORT_VERSION)                         \
   X(kGpmQueryVersion, 1, NVML_GPM_METRICS_GET_VERSION)                       \
   X(kMaxGpmMetrics, 333, NVML_GPM_METRIC_MAX)                                \
+  X(kCorruptedInforom, 14, NVML_ERROR_CORRUPTED_INFOROM)                     \
+  X(kLinkReplays, 0, NVML_NVLINK_ERROR_DL_REPLAY)                            \
+  X(kLinkRecoveries, 1, NVML_NVLINK_ERROR_DL_RECOVERY)                       \
+  X(kLinkFlitErrors, 2, NVML_NVLINK_ERROR_DL_CRC_FLIT)                       \
+  X(kLinkDataErrors, 3, NVML_NVLINK_ERROR_DL_CRC_DATA)                       \
+  X(kAffinityOfNode, 0, NVML_AFFINITY_SCOPE_NODE)                            \
+  X(kMarginVersion, 0x01000008, nvmlMarginTemperature_v1)                    \
+  X(kSramErrorsVersion, 0x01000068, nvmlEccSramErrorStatus_v1)               \
+  X(kPlatformVersion, 0x0200002c, nvmlPlatformInfo_v2)                       \
+  X(kFabricHealthVersion2, 0x02000024, nvmlGpuFabricInfo_v2)                 \
+  X(kFabricHealthVersion3, 0x03000028, nvmlGpuFabricInfo_v3)                 \
   X(kMemoryVersion2, 0x02000028, nvmlMemory_v2)
 
 #define GPUNODE_DECLARE(name, value, original) constexpr unsigned name = value;
@@ -128,6 +136,53 @@ struct FabricInfo {
   Status status;
   unsigned clique;
   unsigned char state;
+};
+
+// nvmlGpuFabricInfo_v3_t. Version 2 ends before `summary`.
+struct FabricHealth {
+  unsigned version;
+  std::array<unsigned char, 16> cluster;
+  Status status;
+  unsigned clique;
+  unsigned char state;
+  unsigned mask;
+  unsigned char summary;
+};
+
+// nvmlPlatformInfo_v2_t
+struct Platform {
+  unsigned version;
+  std::array<unsigned char, 16> guid, chassis_serial;
+  unsigned char slot, tray, host, peer_type, module;
+};
+
+// nvmlRowRemapperHistogramValues_t: memory banks, by how many spare rows they have left.
+struct SpareRows {
+  unsigned all, high, partial, low, none;
+};
+
+// nvmlMarginTemperature_v1_t
+struct Margin {
+  unsigned version;
+  int celsius;
+};
+
+// nvmlEccSramErrorStatus_v1_t
+struct SramErrors {
+  unsigned version;
+  Wide lifetime_parity, lifetime_double, lifetime_corrected, parity, double_bit, corrected;
+  Wide in_l2, in_sm, in_pcie, in_mcu, elsewhere;
+  unsigned past_threshold;
+};
+
+// nvmlUnrepairableMemoryStatus_v1_t
+struct Unrepairable {
+  unsigned flag;
+};
+
+// nvmlConfComputeSystemState_t
+struct ConfidentialState {
+  unsigned environment, feature, developer_mode;
 };
 
 // nvmlGridLicenseExpiry_t
@@ -197,7 +252,6 @@ struct GpmQuery {
 // X(symbol, parameters...). All return a Status.
 #define GPUNODE_NVML_FUNCTIONS(X)                                                  \
   X(nvmlInit_v2, void)                                                             \
-  X(nvmlInitWithFlags, unsigned)                                                   \
   X(nvmlShutdown, void)                                                            \
   X(nvmlSystemGetDriverVersion, char*, unsigned)                                   \
   X(nvmlSystemGetCudaDriverVersion_v2, int*)                                       \
@@ -265,6 +319,20 @@ struct GpmQuery {
   X(nvmlDeviceGetTotalEnergyConsumption, Device, Wide*)                            \
   X(nvmlDeviceGetBAR1MemoryInfo, Device, Bar1Memory*)                              \
   X(nvmlDeviceGetP2PStatus, Device, Device, unsigned, unsigned*)                   \
+  X(nvmlDeviceGetMemoryErrorCounter, Device, unsigned, unsigned, unsigned, Wide*)  \
+  X(nvmlDeviceGetNvLinkErrorCounter, Device, unsigned, unsigned, Wide*)            \
+  X(nvmlDeviceGetRowRemapperHistogram, Device, SpareRows*)                         \
+  X(nvmlDeviceGetSramEccErrorStatus, Device, SramErrors*)                          \
+  X(nvmlDeviceGetUnrepairableMemoryFlag_v1, Device, Unrepairable*)                 \
+  X(nvmlDeviceGetMarginTemperature, Device, Margin*)                               \
+  X(nvmlDeviceGetGpuFabricInfoV, Device, FabricHealth*)                            \
+  X(nvmlDeviceGetPlatformInfo, Device, Platform*)                                  \
+  X(nvmlDeviceGetCpuAffinity, Device, unsigned, unsigned long*)                    \
+  X(nvmlDeviceGetMemoryAffinity, Device, unsigned, unsigned long*, unsigned)       \
+  X(nvmlDeviceGetAutoBoostedClocksEnabled, Device, unsigned*, unsigned*)           \
+  X(nvmlDeviceGetInforomConfigurationChecksum, Device, unsigned*)                  \
+  X(nvmlDeviceValidateInforom, Device)                                             \
+  X(nvmlSystemGetConfComputeState, ConfidentialState*)                             \
   X(nvmlSystemGetNVMLVersion, char*, unsigned)                                     \
   X(nvmlEventSetCreate, EventSet*)                                                 \
   X(nvmlDeviceRegisterEvents, Device, Wide, EventSet)                              \

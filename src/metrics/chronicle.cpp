@@ -24,6 +24,10 @@ Strings Chronicle::news(const NodeState& node, const MetricsSettings& settings) 
     note(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : "", lines);
     if (gpu.reading) note_missing_fields(*gpu.reading, settings, lines);
   }
+  if (const auto count = static_cast<unsigned>(node.gpus.size());
+      count > 0 && settings.devices.reaches_past(count))
+    note("--devices",
+         fmt::format("it names more than this node's {}, which count from 0", count_of(count, "GPU")), lines);
   const Surroundings& around = node.surroundings;
   if (around.xid_log.reason() == Fact<XidLog>().reason()) return lines;  // not looked at yet
   note("kernel log", around.xid_log.reason(), lines);

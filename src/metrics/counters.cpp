@@ -52,11 +52,11 @@ std::string quoted(std::string_view text) { return fmt::format("'{}'", shorten(t
 Result<std::string> add_row(const Row& row, std::vector<Counter>& counters) {
   const Field* field = find_field(row.name);
   if (row.type.empty()) return fail(quoted(row.name) + " has no type; a row is FIELD, type, help");
-  if (field == nullptr && !is_unsupplied_field(row.name))
+  if (field == nullptr && why_unsupplied(row.name).empty())
     return fail(quoted(row.name) + " is not a DCGM field");
   if (!has({"gauge", "counter", "histogram", "summary", "label"}, row.type))
     return fail(quoted(row.type) + " is not a type; use gauge, counter or label");
-  if (field == nullptr) return "gpunode does not supply it";
+  if (field == nullptr) return fmt::format("gpunode does not supply it: {}", why_unsupplied(row.name));
   if (std::ranges::count(counters, row.name, &Counter::name) > 0) return "an earlier row has it";
   if (field->is_text() && row.type != "label") return "it is text, so its type has to be label";
   if (!field->is_from_nvml() && row.type == "label") return "it cannot be a label";

@@ -49,6 +49,25 @@ bool DeviceChoice::has_gpu(unsigned index, bool has_instances) const {
   return flexible_ ? !has_instances : holds(gpus_, index);
 }
 
+std::vector<unsigned> DeviceChoice::left_out(unsigned count) const {
+  std::vector<unsigned> gpus;
+  for (unsigned gpu = 0; gpu < count; ++gpu) {
+    bool wanted = holds(gpus_, gpu);
+    for (unsigned position = 0; position < kInstancesOfAGpu; ++position)
+      wanted |= has_instance(gpu, position);
+    if (!wanted) gpus.push_back(gpu);
+  }
+  return gpus;
+}
+
+bool DeviceChoice::reaches_past(unsigned count) const {
+  const auto passes = [](const Ranges& ranges, uint64_t end) {
+    return std::ranges::any_of(
+        ranges, [&](const auto& range) { return range.second >= end && range.second != UINT64_MAX; });
+  };
+  return passes(gpus_, count) || passes(instances_, count * kInstancesOfAGpu);
+}
+
 bool DeviceChoice::has_instance(unsigned gpu, unsigned position) const {
   return flexible_ || holds(instances_, gpu * kInstancesOfAGpu + position);
 }

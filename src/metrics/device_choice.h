@@ -8,6 +8,8 @@
 
 namespace gpunode {
 
+constexpr unsigned kMostSampledGpus = 64;
+
 // dcgm-exporter's --devices: which GPUs and MIG instances get series.
 class DeviceChoice {
  public:
@@ -17,6 +19,10 @@ class DeviceChoice {
   [[nodiscard]] bool has_gpu(unsigned index, bool has_instances) const;
   // DCGM numbers instances across the node, with room for a full set on each GPU.
   [[nodiscard]] bool has_instance(unsigned gpu, unsigned position) const;
+  // Those of the first `count` GPUs that can have no series, and so are never asked.
+  [[nodiscard]] std::vector<unsigned> left_out(unsigned count) const;
+  // Whether a list names a GPU, or an instance of one, that a node with `count` GPUs does not have.
+  [[nodiscard]] bool reaches_past(unsigned count) const;
 
  private:
   using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;

@@ -37,9 +37,11 @@ void update_surroundings(const MetricsSettings& settings, Board& board, Millisec
 
 void update_diagnosis(const MetricsSettings& settings, Board& board, Milliseconds timeout) {
   const Clock::time_point deadline = Clock::now() + timeout + kDiagnosisGrace;
-  Fact<Diagnosis> diagnosis = run_diagnosis(
-      {.root = settings.root, .driver_root = settings.driver_root, .timeout_ms = timeout.count()},
-      [&] { return board.at_latest(deadline); });
+  Fact<Diagnosis> diagnosis = run_diagnosis({.root = settings.root,
+                                             .driver_root = settings.driver_root,
+                                             .timeout_ms = timeout.count(),
+                                             .left_out = settings.devices.left_out(kMostSampledGpus)},
+                                            [&] { return board.at_latest(deadline); });
   if (!diagnosis.known()) {  // the earlier one stays, and its age grows
     if (!board.has_ended()) settings.log(diagnosis.reason());
     return;

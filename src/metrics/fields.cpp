@@ -59,9 +59,11 @@ const Field* find_field(std::string_view name) {
   return found != all_fields().end() ? &*found : nullptr;
 }
 
-bool is_unsupplied_field(std::string_view name) {
-  return std::ranges::any_of(read_table("dcgm_unsupplied.tsv"),
-                             [&](const Views& row) { return matches_glob(row[0], name); });
+std::string_view why_unsupplied(std::string_view name) {
+  for (const Views& row : read_table("dcgm_unsupplied.tsv")) {
+    if (matches_glob(row[0], name)) return row[1];
+  }
+  return {};
 }
 
 std::string convert(const Field& field, uint64_t reading) {

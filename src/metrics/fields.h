@@ -40,8 +40,8 @@ using Fields = std::vector<const Field*>;
 const std::vector<Field>& all_fields();
 // By its name or an alias.
 const Field* find_field(std::string_view name);
-// A field that DCGM has and gpunode does not.
-bool is_unsupplied_field(std::string_view name);
+// Why gpunode lacks this field of DCGM's; "" for any other name.
+std::string_view why_unsupplied(std::string_view name);
 
 // A reading in DCGM's unit and notation; "" if it cannot be true.
 std::string convert(const Field& field, uint64_t reading);

@@ -34,7 +34,8 @@ void serve_findings_job(const Tree& request_tree) {
   if (!decode(request_tree, request)) return;
   const Snapshot snapshot = collect({.root = request.root,
                                      .driver_root = request.driver_root,
-                                     .timeout = std::chrono::milliseconds(request.timeout_ms)});
+                                     .timeout = std::chrono::milliseconds(request.timeout_ms),
+                                     .left_out = request.left_out});
   send_message(encode(summarize_diagnosis(snapshot, diagnose(snapshot))));
 }
 

@@ -18,7 +18,8 @@ constexpr std::string_view kFindingsJob = "findings";
 struct FindingsRequest {
   std::string root, driver_root;
   int64_t timeout_ms = 0;
-  GPUNODE_FIELDS(root, driver_root, timeout_ms)
+  std::vector<unsigned> left_out;  // GPUs
+  GPUNODE_FIELDS(root, driver_root, timeout_ms, left_out)
 };
 
 struct ActiveFinding {

@@ -2,55 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <variant>
 
 #include "base/version.h"
+#include "metrics/nvml_question.h"
 
-namespace gpunode {
+namespace gpunode::sources {
 namespace {
-
-using nvml::kSuccess;
-using nvml::Library;
-using nvml::Wide;
-
-using Value = std::variant<std::monostate, uint64_t, double, std::string>;
-
-struct Question {
-  GpuReader& reader;
-  const Library& nvml;
-  const Gpu& gpu;
-  nvml::Device device;
-  unsigned argument;
-};
-
-template <class Number>
-Value whole(const std::optional<Number>& number) {
-  return number ? Value(static_cast<uint64_t>(*number)) : Value();
-}
-
-// The member of an answer that the argument picks.
-template <class... Numbers>
-Value pick(const Question& ask, Numbers... numbers) {
-  return std::array{static_cast<uint64_t>(numbers)...}.at(ask.argument);
-}
-
-template <auto Function, class Number = unsigned>
-Value number(const Question& ask) {
-  return whole(ask.reader.get<Number>(ask.nvml.*Function, ask.device));
-}
-
-template <auto Function>
-Value number_by_kind(const Question& ask) {
-  return whole(ask.reader.get<unsigned>(ask.nvml.*Function, ask.device, ask.argument));
-}
-
-template <auto Function>
-Value one_of_two(const Question& ask) {
-  unsigned first = 0;
-  const std::optional<unsigned> second = ask.reader.get<unsigned>(ask.nvml.*Function, ask.device, &first);
-  return second ? pick(ask, first, *second) : Value();
-}
 
 template <auto Member>
 Value already_read(const Question& ask) {
@@ -130,11 +87,6 @@ Value license(const Question& ask) {
       found->features, [](const nvml::LicensableFeature& one) { return one.licensed != 0; }));
 }
 
-Value fabric_clique(const Question& ask) {
-  const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
-  return found && found->state == nvml::kFabricCompleted ? Value(uint64_t{found->clique}) : Value();
-}
-
 // DCGM keeps the major number in the upper 16 bits.
 Value capability(const Question& ask) {
   const Version version(ask.gpu.compute_capability);
@@ -164,45 +116,6 @@ Value brand(const Question& ask) {
   return std::string(code < kBrands.size() ? kBrands.at(code) : "");
 }
 
-Value value_in(const nvml::FieldValue& field) {
-  if (field.status != kSuccess) return {};
-  // Driver 545 calls this whole number a double.
-  switch (field.id == nvml::kFieldMemoryTemperature ? nvml::kTypeUnsigned : field.type) {
-    case nvml::kTypeDouble:
-      return std::bit_cast<double>(field.value);
-    case nvml::kTypeUnsigned:
-      return uint64_t{static_cast<uint32_t>(field.value)};
-    case nvml::kTypeUnsignedShort:
-      return uint64_t{static_cast<uint16_t>(field.value)};
-    case nvml::kTypeSigned:
-      return static_cast<double>(static_cast<int32_t>(field.value));
-    case nvml::kTypeSignedWide:
-      return static_cast<double>(static_cast<int64_t>(field.value));
-    default:
-      return uint64_t{field.value};
-  }
-}
-
-// A counter that NVML keeps for each NVLink, over the links that have it.
-Value link_sum(const Question& ask) {
-  std::vector<nvml::FieldValue> links;
-  links.reserve(nvml::kMaxNvLinks);
-  for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link)
-    links.push_back({.id = ask.argument, .scope = link});
-  read_field_values(ask.reader, links);
-  std::optional<uint64_t> sum;
-  for (const nvml::FieldValue& link : links) {
-    const Value value = value_in(link);
-    if (const auto* count = std::get_if<uint64_t>(&value)) sum = sum.value_or(0) + *count;
-  }
-  return whole(sum);
-}
-
-struct Source {
-  std::string_view name;
-  Value (*read)(const Question&);
-};
-
 constexpr auto kSources = std::to_array<Source>({
     {"application_clock", number_by_kind<&Library::nvmlDeviceGetApplicationsClock>},
     {"bar1", bar1},
@@ -225,7 +138,6 @@ constexpr auto kSources = std::to_array<Source>({
     {"encoder", one_of_two<&Library::nvmlDeviceGetEncoderUtilization>},
     {"energy", number<&Library::nvmlDeviceGetTotalEnergyConsumption, Wide>},
     {"enforced_power_limit", already_read<&Gpu::limit_milliwatts>},
-    {"fabric_clique", fabric_clique},
     {"fan", number<&Library::nvmlDeviceGetFanSpeed>},
     {"field", [](const Question&) { return Value(); }},  // its nvml_field alone
     {"gpu_count",
@@ -237,7 +149,6 @@ constexpr auto kSources = std::to_array<Source>({
      }},
     {"inforom_image", text<&Library::nvmlDeviceGetInforomImageVersion>},
     {"license", license},
-    {"link_sum", link_sum},
     {"max_clock", number_by_kind<&Library::nvmlDeviceGetMaxClockInfo>},
     {"memory", memory},
     {"memory_share", memory_share},
@@ -278,24 +189,37 @@ bool keep(const Field& field, const Value& value, FieldValues& values) {
   return !written.empty() && values.emplace(field.name, std::move(written)).second;
 }
 
-}  // namespace
+const Source* find_source(std::string_view name) {
+  for (const std::span<const Source> table : {std::span<const Source>(kSources), server_sources()}) {
+    if (const auto found = std::ranges::find(table, name, &Source::name); found != table.end())
+      return &*found;
+  }
+  return nullptr;
+}
 
-bool is_nvml_source(std::string_view name) { return std::ranges::count(kSources, name, &Source::name) > 0; }
+}  // namespace
+}  // namespace gpunode::sources
+
+namespace gpunode {
+
+bool is_nvml_source(std::string_view name) { return sources::find_source(name) != nullptr; }
 
 FieldValues read_direct_fields(GpuReader& reader, nvml::Device device, const Fields& fields) {
   FieldValues values;
   Fields unanswered;
   std::vector<nvml::FieldValue> queries;
   for (const Field* field : fields) {
-    const auto* source = std::ranges::find(kSources, field->source, &Source::name);
-    if (source == kSources.end()) continue;
-    const Question question{reader, reader.library(), reader.gpu(), device, field->argument.value_or(0)};
-    if (keep(*field, source->read(question), values) || !field->nvml_field) continue;
+    const sources::Source* source = sources::find_source(field->source);
+    if (source == nullptr) continue;
+    const sources::Question question{reader, reader.library(), reader.gpu(), device,
+                                     field->argument.value_or(0)};
+    if (sources::keep(*field, source->read(question), values) || !field->nvml_field) continue;
     unanswered.push_back(field);
     queries.push_back({.id = *field->nvml_field});
   }
   read_field_values(reader, queries);
-  for (size_t at = 0; at < queries.size(); ++at) keep(*unanswered[at], value_in(queries[at]), values);
+  for (size_t at = 0; at < queries.size(); ++at)
+    sources::keep(*unanswered[at], sources::value_in(queries[at]), values);
   return values;
 }
 
@@ -303,7 +227,7 @@ void read_field_values(GpuReader& reader, std::span<nvml::FieldValue> queries) {
   if (queries.empty()) return;
   const nvml::Status status = reader.call(reader.library().nvmlDeviceGetFieldValues, reader.device(),
                                           static_cast<int>(queries.size()), queries.data());
-  if (status == kSuccess) return;
+  if (status == nvml::kSuccess) return;
   for (nvml::FieldValue& query : queries) query.status = status;
 }
 

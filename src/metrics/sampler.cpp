@@ -36,7 +36,8 @@ SamplingRequest request_for(const MetricsSettings& settings, const DriverFiles& 
   SamplingRequest request{.root = settings.root,
                           .nvml = files.nvml,
                           .cuda = files.cuda_version == files.nvml_version ? files.cuda : "",
-                          .process_utilization = settings.kubernetes.each_sharer};
+                          .process_utilization = settings.kubernetes.each_sharer,
+                          .skip = settings.devices.left_out(kMostSampledGpus)};
   for (const Counter& counter : settings.counters)
     add_once(request.field_names, std::string(counter.field->name));
   return request;
@@ -141,10 +142,11 @@ Clock::time_point Sampler::run_round() {
   if (!suspects_.empty()) together.exclusive_key = exclusive_key(kSamplingJob, settings_->root);
   const auto [needs_recovery, gpu_count] =
       board_->read([](const NodeState& node) { return std::pair(node.needs_recovery(), node.gpus.size()); });
-  const bool holds = settings_->hold_devices && suspects_.empty() && !needs_recovery;
+  const bool has_work = gpu_count == 0 || !together.request.chosen(static_cast<unsigned>(gpu_count)).empty();
+  const bool holds = settings_->hold_devices && suspects_.empty() && !needs_recovery && has_work;
   if (holds) together.request.interval_ms = settings_->interval.count();
 
-  const bool any_is_trusted = suspects_.empty() || suspects_.size() < gpu_count;
+  const bool any_is_trusted = suspects_.empty() || has_work;
   const SessionResult result = any_is_trusted ? read_together(together) : SessionResult();
   try_suspects(*usual);
   const bool failed = result.outage || result.worker_failed;

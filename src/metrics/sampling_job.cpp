@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "diagnose/node.h"
 #include "driver/kernel_module.h"
+#include "metrics/device_choice.h"
 #include "metrics/gpu_meter.h"
 
 namespace gpunode {
@@ -14,7 +15,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr unsigned kMaxGpus = 64;
 constexpr milliseconds kLongestEventWait{5000};
 constexpr milliseconds kDriverCheckPeriod{2000};
 
@@ -102,7 +102,7 @@ Result<void> sample(const Host& host, const SamplingRequest& request) {
       !started)
     return started;
   if (count == 0) return fail("NVML sees no GPU");
-  count = std::min(count, kMaxGpus);
+  count = std::min(count, kMostSampledGpus);
   send_message(Tree::object({{"count", count}}));
 
   Fields fields;
@@ -115,7 +115,7 @@ Result<void> sample(const Host& host, const SamplingRequest& request) {
   for (const unsigned gpu : gpus)
     threads.emplace_back(sample_gpu, std::cref(nvml), std::cref(request),
                          GpuMeter(fields, gpus, request.process_utilization), gpu);
-  if (request.interval_ms) finish_when_driver_changes(host, request, stamp);
+  if (request.interval_ms && !gpus.empty()) finish_when_driver_changes(host, request, stamp);
   threads.clear();
   std::ignore = call(nvml.nvmlShutdown);
   return {};

@@ -127,7 +127,8 @@ class Collector {
                                  .cuda = files.cuda_version == files.nvml_version ? files.cuda : "",
                                  .health = !lists_processes(request_->scope),
                                  .process_utilization = lists_processes(request_->scope),
-                                 .start_cuda = everything && can_start_cuda(snapshot_)};
+                                 .start_cuda = everything && can_start_cuda(snapshot_),
+                                 .left_out = request_->left_out};
     DriverState driver{.not_asked = why_not_ask_driver(snapshot_)};
     const bool read_proc = snapshot_.module->loaded && !lists_processes(request_->scope);
     if (snapshot_.module.known() && !snapshot_.module->loaded)

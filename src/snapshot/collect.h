@@ -22,6 +22,7 @@ struct CollectRequest {
   Scope scope = Scope::everything;
 
   std::chrono::duration<double> timeout{10};
+  std::vector<unsigned> left_out;  // GPUs that NVML is not asked about
 };
 
 // Looks at the node through workers. Whatever is not there by the timeout is marked as unreadable.

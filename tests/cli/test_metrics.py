@@ -91,6 +91,42 @@ def test_every_field_can_be_asked_for(node, once, counters, request):
     assert scrape.each("DCGM_EXP_P2P_STATUS", "peer_gpu", gpu="0", link_status="OK") == {"1": 0}
 
 
+def test_fields_of_a_server_board(node, once, counters):
+    numbers = {
+        "BANKS_REMAP_ROWS_AVAIL_MAX": 638, "BANK_REMAP_AVAIL_HIGH": 2, "GPU_TEMP_LIMIT": -3, "ECC_SBE_VOL_DEV": 5,
+        "ECC_DBE_VOL_SRM": 0, "NVLINK_RECOVERY_ERROR_COUNT_L17": 1, "NVLINK_RECOVERY_ERROR_COUNT_L16": 0,
+        "NVLINK_COUNT_SYMBOL_BER_FLOAT": 1.5e-12, "FABRIC_MANAGER_STATUS": 3, "FABRIC_HEALTH_MASK": 0xAA,
+        "PLATFORM_TRAY_INDEX": 3, "CPU_AFFINITY_0": 0xFFFF, "CPU_AFFINITY_1": 0, "INFOROM_CONFIG_VALID": 1,
+    }  # fmt: skip
+    texts = {
+        "FABRIC_CLUSTER_UUID": "00000000-0000-0000-0000-000000000001",
+        "PLATFORM_INFINIBAND_GUID": "0x0000000000000001",
+        "PLATFORM_CHASSIS_SERIAL_NUMBER": "C",
+    }
+    absent = ["PLATFORM_CHASSIS_SLOT_NUMBER", "FABRIC_HEALTH_SUMMARY", "NVSWITCH_VOLTAGE_MVOLT"]
+    rows = [
+        f"DCGM_FI_DEV_{name}, {'label' if name in texts else 'gauge'}" for name in [*numbers, *texts, *absent]
+    ]
+    state = {"remapped_rows": 2, "celsius": 90, "ecc_corrected": 5, "nvlinks_down": [17]}
+    scrape = once(node({"model": "B200", "gpus": 8, "gpu": {0: state}}), *counters(*rows))
+    assert {name: scrape.value(f"DCGM_FI_DEV_{name}", gpu="0") for name in numbers} == numbers
+    labels = scrape.labels("DCGM_FI_DEV_GPU_TEMP_LIMIT", gpu="0")
+    assert {name: labels[f"DCGM_FI_DEV_{name}"] for name in texts} == texts
+    assert [name for name in absent if name in scrape.text or name not in scrape.log] == []
+    assert "it describes an NVSwitch" in scrape.log
+
+
+def test_a_gpu_that_is_not_chosen_is_never_asked(node, once):
+    scrape = once(node({"gpu": {1: HANG}}), "-d", "g:0")
+    assert scrape.each("gpunode_gpu_healthy", "gpu") == scrape.each("DCGM_FI_DEV_GPU_UTIL", "gpu") | {"0": 1}
+    assert scrape.select("gpunode_finding") == [] and scrape.select("gpunode_unchecked", area="gpu")
+
+
+@pytest.mark.parametrize(("choice", "code"), [("g:9", 2), ("i:14", 2), ("g:1-9", 0)])
+def test_choosing_a_gpu_that_is_not_there_is_told(node, once, choice, code):
+    assert "more than this node's 2 GPUs" in once(node({}), "-d", choice, exits=(code,)).log
+
+
 def test_an_old_driver_cannot_tell_reserved_memory(node, once):
     scrape = once(node({"model": "T4", "driver": {"version": "470.256.02"}}))
     assert scrape.value("DCGM_FI_DEV_FB_USED", gpu="0") == 320

@@ -57,6 +57,6 @@ health-functions-missing:
   node:
     driver:
       missing_symbols:
-        [nvmlDeviceGetRemappedRows, nvmlDeviceGetNvLinkState, nvmlDeviceGetFieldValues, nvmlDeviceGetMigMode, nvmlInitWithFlags]
+        [nvmlDeviceGetRemappedRows, nvmlDeviceGetNvLinkState, nvmlDeviceGetFieldValues, nvmlDeviceGetMigMode]
   resembles: [driver-hung]
   intact: [0, 1]

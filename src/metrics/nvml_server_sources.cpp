@@ -1,0 +1,224 @@
+#include <algorithm>
+#include <bit>
+#include <climits>
+
+#include "base/format.h"
+#include "metrics/nvml_question.h"
+#include "metrics/nvml_sources.h"
+
+namespace gpunode::sources {
+namespace {
+
+template <class Answer, class Function>
+std::optional<Answer> versioned(const Question& ask, const Function& function, unsigned version) {
+  Answer answer{.version = version};
+  return ask.reader.call(function, ask.device, &answer) == kSuccess ? std::optional(answer) : std::nullopt;
+}
+
+template <unsigned Kind, unsigned Period>
+Value ecc_errors_in(const Question& ask) {
+  return whole(
+      ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetMemoryErrorCounter, ask.device, Kind, Period, ask.argument));
+}
+
+Value spare_rows(const Question& ask) {
+  const auto banks = ask.reader.get<nvml::SpareRows>(ask.nvml.nvmlDeviceGetRowRemapperHistogram, ask.device);
+  return banks ? pick(ask, banks->all, banks->high, banks->partial, banks->low, banks->none) : Value();
+}
+
+Value sram_threshold(const Question& ask) {
+  const auto found =
+      versioned<nvml::SramErrors>(ask, ask.nvml.nvmlDeviceGetSramEccErrorStatus, nvml::kSramErrorsVersion);
+  return found ? pick(ask, found->past_threshold) : Value();
+}
+
+Value unrepairable(const Question& ask) {
+  const auto found =
+      ask.reader.get<nvml::Unrepairable>(ask.nvml.nvmlDeviceGetUnrepairableMemoryFlag_v1, ask.device);
+  return found ? pick(ask, found->flag) : Value();
+}
+
+Value inforom_valid(const Question& ask) {
+  const nvml::Status status = ask.reader.call(ask.nvml.nvmlDeviceValidateInforom, ask.device);
+  return status == kSuccess || status == nvml::kCorruptedInforom ? pick(ask, status == kSuccess) : Value();
+}
+
+Value temperature_margin(const Question& ask) {
+  const auto found =
+      versioned<nvml::Margin>(ask, ask.nvml.nvmlDeviceGetMarginTemperature, nvml::kMarginVersion);
+  return found ? Value(std::to_string(found->celsius)) : Value();
+}
+
+template <unsigned Kind>
+Value link_errors(const Question& ask) {
+  return whole(
+      ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetNvLinkErrorCounter, ask.device, ask.argument, Kind));
+}
+
+// A counter that NVML keeps for each NVLink, over the links that have it.
+Value link_sum(const Question& ask) {
+  std::vector<nvml::FieldValue> links;
+  links.reserve(nvml::kMaxNvLinks);
+  for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link)
+    links.push_back({.id = ask.argument, .scope = link});
+  read_field_values(ask.reader, links);
+  std::optional<uint64_t> sum;
+  for (const nvml::FieldValue& link : links) {
+    const Value value = value_in(link);
+    if (const auto* count = std::get_if<uint64_t>(&value)) sum = sum.value_or(0) + *count;
+  }
+  return whole(sum);
+}
+
+// NVML's own figure for all links together.
+Value all_links(const Question& ask) {
+  std::array<nvml::FieldValue, 1> query = {{{.id = ask.argument, .scope = UINT_MAX}}};
+  read_field_values(ask.reader, query);
+  return value_in(query[0]);
+}
+
+// Four bits of mantissa above eight of negative exponent.
+Value bit_error_ratio(const Question& ask) {
+  const Value raw = all_links(ask);
+  const auto* bits = std::get_if<uint64_t>(&raw);
+  if (bits == nullptr) return {};
+  return fmt::format("{}e-{}", *bits >> 8U & 0xfU, *bits & 0xffU);
+}
+
+// Clique and cluster mean nothing until the GPU has joined.
+std::optional<nvml::FabricInfo> joined_fabric(const Question& ask) {
+  const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
+  return found && found->state == nvml::kFabricCompleted ? found : std::nullopt;
+}
+
+Value fabric_clique(const Question& ask) {
+  const auto found = joined_fabric(ask);
+  return found ? pick(ask, found->clique) : Value();
+}
+
+Value fabric_cluster(const Question& ask) {
+  const auto found = joined_fabric(ask);
+  if (!found) return {};
+  std::string uuid;
+  for (const unsigned char byte : found->cluster) uuid += fmt::format("{:02x}", byte);
+  for (const size_t dash : {8U, 13U, 18U, 23U}) uuid.insert(dash, "-");
+  return uuid;
+}
+
+// DCGM counts as NVML does, and has one more state for a start that ended in failure.
+Value fabric_status(const Question& ask) {
+  const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
+  if (!found) return {};
+  const bool failed = found->state == nvml::kFabricCompleted && found->status != kSuccess;
+  return pick(ask, found->state + (failed ? 1 : 0));
+}
+
+Value fabric_health(const Question& ask) {
+  const auto& function = ask.nvml.nvmlDeviceGetGpuFabricInfoV;
+  const auto found = versioned<nvml::FabricHealth>(
+      ask, function, ask.argument == 0 ? nvml::kFabricHealthVersion2 : nvml::kFabricHealthVersion3);
+  return found ? pick(ask, found->mask, found->summary) : Value();
+}
+
+std::optional<nvml::Platform> read_platform(const Question& ask) {
+  return versioned<nvml::Platform>(ask, ask.nvml.nvmlDeviceGetPlatformInfo, nvml::kPlatformVersion);
+}
+
+// Outside a rack, the bytes that place a GPU in one are all ones.
+Value platform(const Question& ask) {
+  const auto found = read_platform(ask);
+  if (!found) return {};
+  const auto or_none = [](unsigned char place) { return place == UCHAR_MAX ? UINT64_MAX : place; };
+  return pick(ask, or_none(found->slot), or_none(found->tray), found->host, found->peer_type, found->module);
+}
+
+Value platform_guid(const Question& ask) {
+  const auto found = read_platform(ask);
+  return found ? fmt::format("{:#018x}", std::bit_cast<std::array<uint64_t, 2>>(found->guid)[0]) : Value();
+}
+
+Value chassis_serial(const Question& ask) {
+  const auto found = read_platform(ask);
+  if (!found || found->chassis_serial[0] == UCHAR_MAX) return {};
+  return std::string(found->chassis_serial.begin(), std::ranges::find(found->chassis_serial, 0));
+}
+
+// One word of a set of 256 bits, signed as DCGM has it.
+template <class Function, class... Scope>
+Value affinity(const Question& ask, const Function& function, Scope... scope) {
+  std::array<unsigned long, 4> set{};
+  if (ask.reader.call(function, ask.device, unsigned{set.size()}, set.data(), scope...) != kSuccess)
+    return {};
+  return std::to_string(static_cast<int64_t>(set.at(ask.argument)));
+}
+
+Value confidential_mode(const Question& ask) {
+  const auto found = ask.reader.get<nvml::ConfidentialState>(ask.nvml.nvmlSystemGetConfComputeState);
+  return found ? pick(ask, found->feature) : Value();
+}
+
+Value gpm_support(const Question& ask) {
+  const auto found =
+      versioned<nvml::GpmSupport>(ask, ask.nvml.nvmlGpmQueryDeviceSupport, nvml::kGpmSupportVersion);
+  return found ? pick(ask, found->supported) : Value();
+}
+
+constexpr auto kServerSources = std::to_array<Source>({
+    {"all_links", all_links},
+    {"auto_boost", one_of_two<&Library::nvmlDeviceGetAutoBoostedClocksEnabled>},
+    {"bit_error_ratio", bit_error_ratio},
+    {"chassis_serial", chassis_serial},
+    {"confidential_mode", confidential_mode},
+    {"cpu_affinity", [](const Question& ask) { return affinity(ask, ask.nvml.nvmlDeviceGetCpuAffinity); }},
+    {"ecc_corrected_ever_in", ecc_errors_in<nvml::kCorrected, nvml::kAggregate>},
+    {"ecc_corrected_in", ecc_errors_in<nvml::kCorrected, nvml::kVolatile>},
+    {"ecc_uncorrected_ever_in", ecc_errors_in<nvml::kUncorrected, nvml::kAggregate>},
+    {"ecc_uncorrected_in", ecc_errors_in<nvml::kUncorrected, nvml::kVolatile>},
+    {"fabric_clique", fabric_clique},
+    {"fabric_cluster", fabric_cluster},
+    {"fabric_health", fabric_health},
+    {"fabric_status", fabric_status},
+    {"gpm_support", gpm_support},
+    {"inforom_checksum", number<&Library::nvmlDeviceGetInforomConfigurationChecksum>},
+    {"inforom_valid", inforom_valid},
+    {"link_data_errors", link_errors<nvml::kLinkDataErrors>},
+    {"link_flit_errors", link_errors<nvml::kLinkFlitErrors>},
+    {"link_recoveries", link_errors<nvml::kLinkRecoveries>},
+    {"link_replays", link_errors<nvml::kLinkReplays>},
+    {"link_sum", link_sum},
+    {"numa_affinity",
+     [](const Question& ask) {
+       return affinity(ask, ask.nvml.nvmlDeviceGetMemoryAffinity, nvml::kAffinityOfNode);
+     }},
+    {"platform", platform},
+    {"platform_guid", platform_guid},
+    {"spare_rows", spare_rows},
+    {"sram_threshold", sram_threshold},
+    {"temperature_margin", temperature_margin},
+    {"unrepairable", unrepairable},
+});
+
+}  // namespace
+
+std::span<const Source> server_sources() { return kServerSources; }
+
+Value value_in(const nvml::FieldValue& field) {
+  if (field.status != kSuccess) return {};
+  // Driver 545 calls this whole number a double.
+  switch (field.id == nvml::kFieldMemoryTemperature ? nvml::kTypeUnsigned : field.type) {
+    case nvml::kTypeDouble:
+      return std::bit_cast<double>(field.value);
+    case nvml::kTypeUnsigned:
+      return uint64_t{static_cast<uint32_t>(field.value)};
+    case nvml::kTypeUnsignedShort:
+      return uint64_t{static_cast<uint16_t>(field.value)};
+    case nvml::kTypeSigned:
+      return static_cast<double>(static_cast<int32_t>(field.value));
+    case nvml::kTypeSignedWide:
+      return static_cast<double>(static_cast<int64_t>(field.value));
+    default:
+      return uint64_t{field.value};
+  }
+}
+
+}  // namespace gpunode::sources
