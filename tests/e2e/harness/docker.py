@@ -3,9 +3,9 @@
 from . import image, needs
 from .container import TOOL_MOUNTS, Container
 
-CONFIGURATION_FILE = "/etc/docker/daemon.json"
-# Nothing here needs systemd, a network or the right to lower an OOM score.
-FLAGS = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--exec-opt=native.cgroupdriver=cgroupfs"]
+# Nothing here needs systemd or a network.
+NO_NETWORK = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--userland-proxy=false"]
+FLAGS = [*NO_NETWORK, "--exec-opt=native.cgroupdriver=cgroupfs"]
 
 
 class Docker:
