@@ -25,6 +25,7 @@ struct IsStdArray<std::array<T, N>> : std::true_type {};
 template <class T>
 constexpr size_t member_count() {
   // clang-format off
+  if (requires { T{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}; }) return 13;
   if (requires { T{{}, {}, {}, {}, {}, {}, {}, {}, {}}; }) return 9;
   if (requires { T{{}, {}, {}, {}, {}, {}, {}, {}}; }) return 8;
   if (requires { T{{}, {}, {}, {}, {}, {}, {}}; }) return 7;
@@ -32,15 +33,19 @@ constexpr size_t member_count() {
   if (requires { T{{}, {}, {}, {}, {}}; }) return 5;
   if (requires { T{{}, {}, {}, {}}; }) return 4;
   if (requires { T{{}, {}, {}}; }) return 3;
+  if (requires { T{{}, {}}; }) return 2;
   // clang-format on
-  return 2;
+  return 1;
 }
 
-// References to the members in order. It does not compile for a struct with fewer than 2 or more than 9.
+// References to the members in order. It compiles only for a struct with 1 to 9 of them, or 13.
 template <class T>
 auto members(const T& value) {
   constexpr size_t kCount = member_count<T>();
-  if constexpr (kCount == 2) {
+  if constexpr (kCount == 1) {
+    const auto& [a] = value;
+    return std::tie(a);
+  } else if constexpr (kCount == 2) {
     const auto& [a, b] = value;
     return std::tie(a, b);
   } else if constexpr (kCount == 3) {
@@ -61,9 +66,12 @@ auto members(const T& value) {
   } else if constexpr (kCount == 8) {
     const auto& [a, b, c, d, e, f, g, h] = value;
     return std::tie(a, b, c, d, e, f, g, h);
-  } else {
+  } else if constexpr (kCount == 9) {
     const auto& [a, b, c, d, e, f, g, h, i] = value;
     return std::tie(a, b, c, d, e, f, g, h, i);
+  } else {
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = value;
+    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m);
   }
 }
 

@@ -93,8 +93,9 @@ def test_every_field_can_be_asked_for(node, once, counters, request):
 
 def test_fields_of_a_server_board(node, once, counters):
     numbers = {
-        "BANKS_REMAP_ROWS_AVAIL_MAX": 638, "BANK_REMAP_AVAIL_HIGH": 2, "GPU_TEMP_LIMIT": -3, "ECC_SBE_VOL_DEV": 5,
-        "ECC_DBE_VOL_SRM": 0, "NVLINK_RECOVERY_ERROR_COUNT_L17": 1, "NVLINK_RECOVERY_ERROR_COUNT_L16": 0,
+        "BANKS_REMAP_ROWS_AVAIL_MAX": 638, "BANK_REMAP_AVAIL_HIGH": 2, "GPU_TEMP_LIMIT": -3,
+        "ECC_SBE_VOL_DEV": 5, "ECC_DBE_VOL_SRM": 0,
+        "NVLINK_RECOVERY_ERROR_COUNT_L17": 1, "NVLINK_RECOVERY_ERROR_COUNT_L16": 0,
         "NVLINK_COUNT_SYMBOL_BER_FLOAT": 1.5e-12, "FABRIC_MANAGER_STATUS": 3, "FABRIC_HEALTH_MASK": 0xAA,
         "PLATFORM_TRAY_INDEX": 3, "CPU_AFFINITY_0": 0xFFFF, "CPU_AFFINITY_1": 0, "INFOROM_CONFIG_VALID": 1,
     }  # fmt: skip

@@ -1,4 +1,4 @@
-"""`docker run --gpus` and `--runtime=nvidia` with a real dockerd, and the prestart hook under other engines."""
+"""`docker run --gpus` and `--runtime=nvidia` with a real dockerd, and the prestart hook under Podman."""
 
 import json
 import shlex
@@ -65,7 +65,7 @@ def test_gpus_flag_with_remapped_users_and_no_handler(node, archive):
     install_gpunode(node)
     node.run("gpunode", "drop-in", "install")
     node.shell("echo daemon:200000:65536 | tee /etc/subuid >/etc/subgid")
-    # A user namespace gets a /proc and a /sys only where uncovered ones exist, and the simulator covers parts.
+    # A user namespace gets a /proc and a /sys only where there are some that no mount covers.
     node.shell("mkdir /run/proc /run/sys; mount -t proc proc /run/proc; mount -t sysfs -o ro sysfs /run/sys")
     docker = Docker(node, archive, "--userns-remap=daemon")
     done = docker.attempt(["--gpus=device=1"], "sh", "-c", "ldconfig -p; cat /proc/self/uid_map /dev/nvidia1")
@@ -101,7 +101,8 @@ def test_prestart_hook_keeps_an_images_links_inside_it(hooked, archive):
     node, library = hooked.node, hooked.library("libcuda")
     node.shell(
         f"""cp -a "$1" /run/linked; cd /run/linked; mkdir /run/outside; echo ours >/run/outside/file
-        ln -s /run/outside/file .{library}; rm -r etc/ld.so.conf.d; ln -s ../../../outside etc/ld.so.conf.d""",
+        ln -s /run/outside/file .{library}
+        rm -r etc/ld.so.conf.d; ln -s ../../../outside etc/ld.so.conf.d""",
         archive.with_name("root"),
     )
     assert node.run(*PODMAN_RUN, "--rm", "--rootfs", "/run/linked", "/bin/head", "-c4", library) == "\x7fELF"

@@ -72,8 +72,8 @@ bool runs_in_user_namespace(const Host& host) {
 Result<void> allow_devices(const Host& host, int pid, const DeviceNodes& nodes) {
   const Result<DeviceCgroup> cgroup = find_device_cgroup(host, pid);
   if (!cgroup) return fail(cgroup.error());
-  const Result<void> allowed = cgroup->is_v1 ? allow_by_list(host, cgroup->folder, nodes)
-                                             : allow_by_programs(host, cgroup->folder, nodes);
+  Result<void> allowed = cgroup->is_v1 ? allow_by_list(host, cgroup->folder, nodes)
+                                       : allow_by_programs(host, cgroup->folder, nodes);
   // A rootless engine cannot restrict devices either.
   if (!allowed && !(allowed.error().is_denial() && runs_in_user_namespace(host))) return allowed;
   const Strings denied = find_denied_devices(host, pid, nodes).value_or(Strings());

@@ -83,7 +83,7 @@ Result<Strings> work_inside(const Host& image, const LateWork& work) {
   }
   Strings warnings;
   for (const HookPlan& plan : work.hooks) {
-    const Result<Strings> done = run_hook(image, plan);
+    Result<Strings> done = run_hook(image, plan);
     if (!done) return done;
     warnings.insert(warnings.end(), done->begin(), done->end());
   }
