@@ -127,7 +127,7 @@ def test_a_snapshot_reads_like_its_report(gpunode, fleet, node, tmp_path):
     gpunode("snapshot", tmp_path / "snapshot.json", "--root", root)
     reported = gpunode("doctor", "--from", tmp_path / "snapshot.json", "--output", "json", exits=(1,)).stdout
     found = fleet(tmp_path / "snapshot.json")
-    assert found["faults"] == fleet(stdin=reported)["faults"]
+    assert found == fleet(stdin=reported)
     assert [fault["id"] for fault in found["faults"]] == ["nvlink-down"]
     inventory = found["nodes"][0]["inventory"]
     assert (inventory["gpu_model"], inventory["gpu_count"], inventory["driver"]) == (H100, 8, "550.127.05")
