@@ -35,10 +35,6 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  # An Event on a pod needs the pod's UID.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -28,6 +28,9 @@ prepare:
 driver:
   # The driver's folder on the node, such as /run/nvidia/driver. Empty: found by itself.
   root: ""
+  # Whether the agent keeps the GPUs open between readings. A driver container cannot unload the driver,
+  # nor a MIG manager reset a GPU, while it does.
+  hold: true
 
 kubelet:
   # The kubelet's --root-dir. Empty: the usual one, k0s's or MicroK8s's.

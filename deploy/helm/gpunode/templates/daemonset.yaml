@@ -85,6 +85,9 @@ spec:
             - {{ printf "--%s=%s" $flag $value | quote }}
             {{- end }}
             {{- end }}
+            {{- if not .Values.driver.hold }}
+            - --no-hold
+            {{- end }}
             {{- if .Values.devicePlugin.passDeviceSpecs }}
             - --pass-device-specs
             {{- end }}
