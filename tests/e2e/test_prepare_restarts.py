@@ -9,7 +9,7 @@ from harness.waiting import wait_until
 @pytest.fixture
 def gpu_node(node):
     SimulatedGpu(node).install_driver()
-    # Only its name matters here.
+    # Only the process's name matters here.
     node.shell("cp /usr/bin/sleep /usr/local/bin/kubelet")
     node.start("kubelet", "infinity", ready=lambda: True)
     return node

@@ -34,22 +34,27 @@ def answers(node):
     return node.succeeds("sh", "-c", "test -S /run/containerd/containerd.sock && ctr version")
 
 
+def install_package(node, release="containerd-1.7"):
+    """Its programs, its unit and its record, with CDI off and no handler."""
+    needs.program("runc")
+    files = needs.cached(release, "kubernetes")
+    for program in (files / "usr/bin").iterdir():
+        node.shell('touch "$2"; mount --bind -o ro "$1" "$2"', program, f"/usr/bin/{program.name}")
+    # Debian's build says its version only when it is run, so gpunode takes the package's.
+    version = node.run("containerd", "--version").split()[2]
+    package = f"Package: containerd\nStatus: install ok installed\nVersion: {version}\n\n"
+    node.write("/var/lib/dpkg/status", package)
+    node.run("cp", next(files.glob("**/containerd.service")), "/usr/lib/systemd/system/")
+    node.write(CONFIGURATION_FILE, CONFIGURATION.format(default="runc"))
+
+
 class SupervisedContainerd:
-    """containerd with a unit that brings it back, as its packages install it."""
+    """containerd under a stand-in for systemd, which brings it back."""
 
     def __init__(self, node, release="containerd-1.7"):
-        needs.program("runc")
         self.node = node
-        files = needs.cached(release, "kubernetes")
+        install_package(node, release)
         node.install(Path(__file__).with_name("supervise.sh"))
-        for program in (files / "usr/bin").iterdir():
-            node.shell('touch "$2"; mount --bind -o ro "$1" "$2"', program, f"/usr/bin/{program.name}")
-        # Debian's build says its version only when it is run, so gpunode takes the package's.
-        version = node.run("containerd", "--version").split()[2]
-        package = f"Package: containerd\nStatus: install ok installed\nVersion: {version}\n\n"
-        node.write("/var/lib/dpkg/status", package)
-        node.run("cp", next(files.glob("**/containerd.service")), "/usr/lib/systemd/system/")
-        node.write(CONFIGURATION_FILE, CONFIGURATION.format(default="runc"))
         node.start("supervise.sh", "containerd", ready=self.answers)
 
     @property
