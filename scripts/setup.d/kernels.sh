@@ -5,5 +5,5 @@ setup_kernels() {
   # The last ptxas that knows Pascal, and the first that knows every Blackwell.
   install_conda ptxas --no-deps cuda-nvcc-tools=12.9.86
   install_conda cuda-headers --no-deps cuda-cudart-dev_linux-64=13.2.75
-  install_conda nccl --no-deps nccl=2.14.3.1
+  install_conda nccl --no-deps nccl=2.22.3.1 cuda-version=11.8
 }

@@ -14,7 +14,8 @@
 #include "cuda_kernels.h"
 #include "faults.h"
 
-// NOLINTNEXTLINE(google-build-using-namespace)
+// A C interface with opaque handles.
+// NOLINTBEGIN(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)
 using namespace gpunode::cuda;
 using sim::Device;
 
@@ -116,8 +117,6 @@ unsigned number_after(const char* ptx, const char* directive) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, readability-named-parameter,
-// readability-inconsistent-declaration-parameter-name, cppcoreguidelines-no-malloc)
 #pragma GCC visibility push(default)
 extern "C" {
 // A definition that differs from gpunode's declaration does not compile.
@@ -292,10 +291,6 @@ Status cuDeviceCanAccessPeer(int* possible, int ordinal, int peer) {
     return give(possible, device.properties().has_peer_access && peer != ordinal ? 1 : 0);
   });
 }
-Status cuDeviceGetP2PAttribute(int* value, unsigned name, int ordinal, int) {
-  return on_device(__func__, ordinal,
-                   [&](Device&) { return name == kPeerPerformanceRank ? give(value, 0) : kInvalidValue; });
-}
 Status cuCtxEnablePeerAccess(Context peer, unsigned) {
   return in_context(__func__, [&](Device& device) {
     bool& reaches = driver.reaches[ordinal_of(&device)][ordinal_of(peer)];
@@ -311,5 +306,4 @@ Status cuCtxDisablePeerAccess(Context peer) {
 }
 }
 #pragma GCC visibility pop
-// NOLINTEND(readability-identifier-naming, readability-named-parameter,
-// readability-inconsistent-declaration-parameter-name, cppcoreguidelines-no-malloc)
+// NOLINTEND(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)

@@ -17,8 +17,8 @@ namespace {
 
 // The memory that a job writes or checks, and the operations that it takes if those outlast the memory.
 struct Footprint {
-  void* start;
-  Word bytes;
+  void* start = nullptr;
+  Word bytes = 0;
   unsigned passes = 1;
   double operations = 0;
 };

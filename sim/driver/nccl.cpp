@@ -2,12 +2,15 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
+#include <cstring>
 #include <span>
 
 #include "checks/cuda_api.h"
 #include "cuda_device.h"
 
-// NOLINTNEXTLINE(google-build-using-namespace)
+// A C interface with opaque handles.
+// NOLINTBEGIN(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)
 using namespace gpunode::nccl;
 namespace cuda = gpunode::cuda;
 
@@ -29,6 +32,11 @@ struct Clique {
 };
 constinit Clique clique;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
+bool is_set(const char* variable, const char* value) {
+  const char* found = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  return found != nullptr && std::strcmp(found, value) == 0;
+}
+
 // As a ring: each rank sends 2(n-1)/n of the message, at the pace of the slowest link.
 void reduce(std::span<Rank> ranks) {
   const size_t count = ranks.front().count;
@@ -40,7 +48,8 @@ void reduce(std::span<Rank> ranks) {
   double speed = ranks.front().device->properties().memory_speed;
   for (const Rank& rank : ranks) {
     const sim::Device::Properties& own = rank.device->properties();
-    speed = std::min(speed, own.has_peer_access ? own.peer_speed : own.host_speed / 2);
+    speed = std::min(
+        speed, own.has_peer_access && !is_set("NCCL_P2P_DISABLE", "1") ? own.peer_speed : own.host_speed / 2);
   }
   const auto size = static_cast<double>(ranks.size());
   const double bytes = static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + kLatencyInBytes;
@@ -52,7 +61,6 @@ void reduce(std::span<Rank> ranks) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-named-parameter, readability-inconsistent-declaration-parameter-name)
 #pragma GCC visibility push(default)
 extern "C" {
 #define GPUNODE_DECLARE(symbol, returned, ...) returned symbol(__VA_ARGS__);
@@ -61,6 +69,8 @@ GPUNODE_NCCL_FUNCTIONS(GPUNODE_DECLARE)
 
 Status ncclCommInitAll(Communicator* communicators, int count, const int*) {
   if (count < 1 || static_cast<size_t>(count) > clique.ranks.size()) return kInvalidArgument;
+  // The real one listens on the first interface that it finds, unless it is told otherwise.
+  if (!is_set("NCCL_SOCKET_IFNAME", "lo") && !is_set("NCCL_SHM_DISABLE", "1")) return kSystemError;
   clique.size = static_cast<size_t>(count);
   for (size_t at = 0; at < clique.size; ++at)
     communicators[at] = std::bit_cast<Communicator>(&clique.ranks[at]);
@@ -94,4 +104,4 @@ const char* ncclGetErrorString(Status status) { return status == kSuccess ? "no 
 const char* ncclGetLastError(Communicator) { return ""; }
 }
 #pragma GCC visibility pop
-// NOLINTEND(readability-named-parameter, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)

@@ -69,4 +69,5 @@ def _device(node: Node, gpu: Gpu, handle: int) -> Iterator[str]:
     fault = state.fault
     if fault and (call := fault.only_call or fault.from_call or "").startswith("cu"):
         amount = fault.milliseconds if fault.kind == "delay" else fault.code
-        yield f"{handle} fault={FAULT_KINDS.index(fault.kind)} {amount} {2 if fault.only_call else 1} {call}\n"
+        extent = 2 if fault.only_call else 1
+        yield f"{handle} fault={FAULT_KINDS.index(fault.kind)} {amount} {extent} {call}\n"

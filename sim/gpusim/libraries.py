@@ -72,7 +72,8 @@ def install_driver(node: Node) -> None:
         _install_files(node, node.tree.under(layout.root), version)
         _add_layout_extras(node, version)
     if node.described.nccl:
-        node.tree.write(f"{node.described.nccl}/{NCCL}", _template(node.libraries / NCCL), 0o755)
+        for name in (NCCL, "libcudart.so.12"):
+            node.tree.write(f"{node.described.nccl}/{name}", _template(node.libraries / name), 0o755)
     folders = {"x86_64-linux-gnu.conf": [MULTIARCH, "/usr/lib64", "/usr/lib"]}
     if node.wsl:
         folders["ld.wsl.conf"] = [layout.libraries]
@@ -125,7 +126,7 @@ def _check_function_names(node: Node) -> None:
     loads = [gpu.state.cuda for gpu in node.gpus]
     calls += [name for load in loads for name in (load.wrong_result, load.hangs_in, load.ignores)]
     for name in filter(None, [*calls, *node.driver.missing_symbols]):
-        if not any(f"\0{name}\0".encode() in _template(node.libraries / each) for each in (NVML, CUDA)):
+        if not any(f"\0{name}\0".encode() in _template(node.libraries / each) for each in (NVML, CUDA, NCCL)):
             raise DescriptionError(f"node: the simulated driver has no function '{name}'")
 
 

@@ -174,13 +174,12 @@ Outcome test_peer_bandwidth(Session& session, const std::vector<TestedGpu>& gpus
   source.call(source.api().cuCtxDisablePeerAccess, destination.context());
   if (both_ways) destination.call(destination.api().cuCtxDisablePeerAccess, source.context());
 
-  // Over PCIe, healthy pairs differ several times over with the path between them. Over NVLink the rank tells
-  // pairs with one link from those with two.
-  if (session.sensors(gpus.front()).has_nvlink_to(session.sensors(gpus.back()))) {
-    int rank = 0;
-    source.attempt(source.api().cuDeviceGetP2PAttribute, &rank, cuda::kPeerPerformanceRank, source.device(),
-                   destination.device());
-    outcome.traits = {rank == 0 ? "NVLink" : fmt::format("NVLink of rank {}", rank)};
+  // Over PCIe, healthy pairs differ several times over with the path between them. Without an NVSwitch, some
+  // pairs have one NVLink and others two.
+  Sensors sensors = session.sensors(gpus.front());
+  if (sensors.has_nvlink_to(session.sensors(gpus.back()))) {
+    const size_t links = sensors.direct_nvlinks_to(gpus.back().address);
+    outcome.traits = {links == 0 ? "NVSwitch" : count_of(links, "NVLink")};
     outcome.is_like_siblings = true;
   } else {
     outcome.traits = {"PCIe"};

@@ -21,7 +21,7 @@ enum class CheckLevel : uint8_t { quick, standard, long_run };
 enum class IfBusy : uint8_t { skip, fail, wait };
 enum class CheckStatus : uint8_t { passed, failed, skipped, unknown };
 
-// "cuda", "memory", "bandwidth", "compute" and "nccl", in the order in which they run.
+// "cuda", "memory", "bandwidth", "compute" and "nccl".
 Strings check_test_names();
 // The figures for which higher is better, and which thresholds and baselines therefore judge.
 Strings judged_figure_names();

@@ -29,6 +29,7 @@ ProductKernel kernel_for(const Card& card) {
 std::vector<float> expected_values(unsigned size) {
   const auto lines_of = [size](unsigned period) {
     std::vector<int> values;
+    values.reserve(size_t{period} * size);
     for (unsigned at = 0; at < period * size; ++at)
       values.push_back(kernel::operand_value(period, at / size, at % size));
     return values;

@@ -49,7 +49,6 @@ using Event = struct OpaqueEvent*;
   X(kMemoryKilohertz, 36, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)        \
   X(kMemoryBusBits, 37, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)    \
   X(kCapabilityMajor, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) \
-  X(kPeerPerformanceRank, 1, CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK)  \
   X(kStreamNonBlocking, 1, CU_STREAM_NON_BLOCKING)
 GPUNODE_CUDA_CONSTANTS(GPUNODE_DECLARE)
 
@@ -83,7 +82,6 @@ GPUNODE_CUDA_CONSTANTS(GPUNODE_DECLARE)
   X(cuEventRecord, Event, Stream)                                                                           \
   X(cuEventElapsedTime, float*, Event, Event)                                                               \
   X(cuDeviceCanAccessPeer, int*, int, int)                                                                  \
-  X(cuDeviceGetP2PAttribute, int*, unsigned, int, int)                                                      \
   X(cuCtxEnablePeerAccess, Context, unsigned)                                                               \
   X(cuCtxDisablePeerAccess, Context)
 

@@ -41,10 +41,10 @@ struct Tally {
 };
 
 struct PatternJob {
-  Cell* cells;
-  Word tiles;
+  Cell* cells = nullptr;
+  Word tiles = 0;
   Pattern pattern;
-  Tally* tally;
+  Tally* tally = nullptr;
 };
 
 struct CopyJob {

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <tuple>
 
 #include "base/format.h"
+#include "base/path.h"
 #include "checks/session.h"
+#include "host/loader.h"
 
 namespace gpunode {
 namespace {
@@ -19,6 +22,22 @@ struct NcclLibrary {
   GPUNODE_NCCL_FUNCTIONS(GPUNODE_DECLARE)
 #undef GPUNODE_DECLARE
 };
+
+// Loaded by descriptor, a library cannot find the others in its folder, and gpunode's image has no libstdc++.
+// The node's copies stand in, except for glibc, which a process can have only once.
+Result<void*> load_with_needs(const Host& host, const std::string& path, unsigned depth) {
+  Result<void*> library = load_library(host, path);
+  if (library || depth == 0) return library;
+  const Loader loader(host, {{"LD_LIBRARY_PATH", parent_of(host.resolve(path).value_or(path))}});
+  for (const std::string& name : read_elf(host, path).value_or(Elf()).needed) {
+    const std::string_view stem = cut(name, ".so").first;
+    if (has({"libc", "libm", "libdl", "librt", "libpthread", "libcuda"}, stem) || stem.starts_with("ld-"))
+      continue;
+    if (const Result<LoadedLibrary> found = loader.find(name))
+      std::ignore = load_with_needs(host, found->path, depth - 1);
+  }
+  return load_library(host, path);
+}
 
 // One thread drives all ranks, as all_reduce_perf -g does.
 class AllReduce {
@@ -134,7 +153,7 @@ Outcome test_nccl(Session& session, const std::vector<TestedGpu>& gpus) {
   cards.reserve(gpus.size());
   for (const TestedGpu& gpu : gpus) cards.push_back(&session.card(gpu));
   announce("dlopen(libnccl)");
-  const Result<void*> library = load_library(session.host(), session.order().nccl);
+  const Result<void*> library = load_with_needs(session.host(), session.order().nccl, 2);
   if (!library) return {.status = CheckStatus::skipped, .reason = library.error().message};
 
   const std::vector<uint64_t> sizes = message_sizes(session.order().effort, cards);

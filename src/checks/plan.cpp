@@ -14,9 +14,9 @@ bool is_wanted(const CheckRequest& request, std::string_view test) {
 void plan_own_work(const CheckRequest& request, const std::vector<TestedGpu>& gpus, TestPlan& plan) {
   for (const TestedGpu& gpu : gpus) {
     std::vector<Step> steps;
-    for (const std::string& test : check_test_names()) {
-      if (test != "nccl" && is_wanted(request, test))
-        steps.push_back({test, test == "bandwidth" ? "device" : "", {gpu}});
+    // The driver wipes freed memory in the background, so nothing of the GPU's own is timed after `memory`.
+    for (const std::string& test : Strings{"cuda", "bandwidth", "compute", "memory"}) {
+      if (is_wanted(request, test)) steps.push_back({test, test == "bandwidth" ? "device" : "", {gpu}});
     }
     if (steps.empty()) continue;
     // The compute instances of one MIG GPU instance share its memory.

@@ -1,5 +1,7 @@
 #include "checks/sensors.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "checks/card.h"
 
@@ -28,6 +30,12 @@ Sensors::PcieLink Sensors::pcie_link() {
 bool Sensors::has_nvlink_to(const Sensors& other) {
   return reader_.get<unsigned>(reader_.library().nvmlDeviceGetP2PStatus, reader_.device(),
                                other.reader_.device(), nvml::kPeerOverNvLink) == nvml::kPeerStatusOk;
+}
+
+size_t Sensors::direct_nvlinks_to(const std::string& address) {
+  reader_.read_health();
+  reader_.read_build();
+  return static_cast<size_t>(std::ranges::count(reader_.gpu().links.nvlink_peers, address));
 }
 
 std::optional<unsigned> Sensors::lowered_watts() {

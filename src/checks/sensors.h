@@ -23,6 +23,7 @@ class Sensors {
   Reading read();
   PcieLink pcie_link();
   bool has_nvlink_to(const Sensors& other);
+  size_t direct_nvlinks_to(const std::string& address);
   // Whether the operator has held this GPU back, or shares it. Call these under load.
   std::optional<unsigned> lowered_watts();
   bool is_held_back();

@@ -57,7 +57,7 @@ std::string take_nccl_sizes(const std::string& text, CheckRequest& request) {
 }
 
 void read_check_environment(CheckRequest& request) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const auto [name, value] = cut(*entry, "=");
     if (name == "CUDA_VISIBLE_DEVICES") request.visible_devices = value;
     if (name == "SLURM_JOB_ID" && request.own_slurm_job.empty()) request.own_slurm_job = value;
@@ -123,7 +123,7 @@ int write_check_files(const CheckOptions& options, const CheckReport& report) {
                          code == kExitFine ? kExitUnknown : code);
   };
   // A busy node keeps its last results, or each job would clear an alert.
-  if (!options.textfile.empty() && !(report.busy && ::access(options.textfile.c_str(), F_OK) == 0))
+  if (!options.textfile.empty() && (!report.busy || ::access(options.textfile.c_str(), F_OK) != 0))
     note("--textfile", write_atomically(options.textfile, check_to_prometheus(report)));
   if (!options.save_baseline.empty()) {
     note("--save-baseline", baseline_to_json(report).and_then([&](const Tree& baseline) {
