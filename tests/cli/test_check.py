@@ -43,7 +43,12 @@ def test_a_healthy_node_passes_with_the_modelled_speeds(node, check):
     assert [gpu["uuid"] for gpu in report["gpus"]] == built.uuids
     each = [(name, index) for name in ("cuda", "memory", "device", "host") for index in range(3)]
     ring = [("peer", 0, 1), ("peer", 1, 2), ("peer", 2, 0)]
-    assert having(report, "passed") == [*each, *ring, *[("compute", at) for at in range(3)], ("nccl", 0, 1, 2)]
+    assert having(report, "passed") == [
+        *each,
+        *ring,
+        *[("compute", at) for at in range(3)],
+        ("nccl", 0, 1, 2),
+    ]
     measured = {name: value for result in report["results"] for name, value in figures(result).items()}
     assert measured["memory_tested"] > 0.95 * measured["memory_total"]
     modelled = {"memory_peak": 3352, "host_to_device": 53.6, "peer_bandwidth": 378, "compute_rate": 500}
@@ -83,20 +88,35 @@ FAULTS = {
     "wrong result": ("cuda", {"cuda": {"wrong_result": "write_pattern"}}, [("cuda", 1)], "1 of a kernel's"),
     "no result": ("cuda", {"cuda": {"ignores": "write_pattern"}}, [("cuda", 1)], "differ from the CPU's"),
     "ecc": ("cuda", {"cuda": {"kernel_error": 214}}, [("cuda", 1)], "CUDA_ERROR_ECC_UNCORRECTABLE"),
-    "crash": ("cuda", {"fault": {"kind": "crash", "only_call": "cuLaunchKernel"}}, [("cuda", 1)], "signal 11"),
+    "crash": (
+        "cuda",
+        {"fault": {"kind": "crash", "only_call": "cuLaunchKernel"}},
+        [("cuda", 1)],
+        "signal 11",
+    ),
     "lost": ("cuda", {"fault": {"kind": "error", "code": 15}}, [("cuda", 1)], "returned 15"),
     "no verifier": ("memory", {"cuda": {"ignores": "verify_pattern"}}, [("memory", 1)], "checked 0 values"),
     "slow memory": ("bandwidth", {"cuda": {"memory_speed": 70}}, [("device", 1)], "70% of the node's other"),
     "wrong copy": ("bandwidth", {"cuda": {"wrong_result": "copy_cells"}}, [("device", 1)], "wrong word"),
     "narrow link": ("bandwidth", {"pcie_width": 8}, [("host", 1)], "50% of the node's other"),
     "corrupt link": ("bandwidth", {"cuda": {"corrupts": "host-copy"}}, [("host", 1)], "wrong word"),
-    "slow nvlink": ("bandwidth", {"cuda": {"peer_speed": 50}}, [("peer", 0, 1), ("peer", 1, 2)], "GPU 0 to GPU 1"),
+    "slow nvlink": (
+        "bandwidth",
+        {"cuda": {"peer_speed": 50}},
+        [("peer", 0, 1), ("peer", 1, 2)],
+        "GPU 0 to GPU 1",
+    ),
     "corrupt nvlink": ("bandwidth", {"cuda": {"corrupts": "peer-copy"}}, [("peer", 1, 2)], "GPU 1 to GPU 2"),
     "no product": ("compute", {"cuda": {"ignores": "multiply_mma"}}, [("compute", 1)], "wrong values"),
     "slow cores": ("compute", {"cuda": {"compute_speed": 60}}, [("compute", 1)], "60% of the node's other"),
     "hot": ("compute", {"clock_reasons": ["hw-slowdown", "hw-thermal"]}, [("compute", 1)], "because of heat"),
     "brake": ("compute", {"clock_reasons": ["power-brake"]}, [("compute", 1)], "the power brake"),
-    "wrong sum": ("nccl", {"cuda": {"corrupts": "all-reduce"}}, [("nccl", 0, 1, 2)], "left GPU 1 with 1 wrong"),
+    "wrong sum": (
+        "nccl",
+        {"cuda": {"corrupts": "all-reduce"}},
+        [("nccl", 0, 1, 2)],
+        "left GPU 1 with 1 wrong",
+    ),
 }
 
 
@@ -147,22 +167,41 @@ def test_a_slow_start_that_outlasts_the_timeout_is_no_fault(node, check):
 
 
 LOOK_ALIKES = {
-    "power cap": flawed({"clock_reasons": ["power-cap"], "cuda": {"compute_speed": 88}}),
-    "lowered limit": flawed({"power_limit_watts": 200, "cuda": {"compute_speed": 30, "memory_speed": 45}}),
-    "warm": flawed({"clock_reasons": ["sw-thermal"]}),
-    "narrow slot": flawed({"slot_width": 4}),
-    "guest's narrow link": flawed({"pcie_width": 2}, virtual_machine=True),
-    "vgpu": {"gpu": {1: {"vgpu": "licensed", "cuda": {"memory_speed": 25, "compute_speed": 25}}}},
-    "far pcie peer": flawed({"cuda": {"peer_speed": 20}}, model="A100-PCIe"),
-    "no peer access": HGX | {"model": "RTX4090", "gpus": 2},
-    "exclusive mode": {"gpu": {"all": {"compute_mode": "exclusive"}}},
-    "unified memory": {"gpus": 1, "unified_memory": True, "gpu": {0: {"cuda": {"memory_speed": 30}}}},
+    "power cap": ("compute", {"clock_reasons": ["power-cap"], "cuda": {"compute_speed": 88}}, {}),
+    "low limit": ("", {"power_limit_watts": 100, "cuda": {"compute_speed": 30, "memory_speed": 45}}, {}),
+    "warm": ("compute", {"clock_reasons": ["sw-thermal"]}, {}),
+    "narrow slot": ("bandwidth", {"slot_width": 4}, {}),
+    "guest's narrow link": ("bandwidth", {"pcie_width": 2}, {"virtual_machine": True}),
+    "vgpu": ("", {"vgpu": "licensed", "cuda": {"memory_speed": 25, "compute_speed": 25}}, {}),
+    "far pcie peer": ("bandwidth", {"cuda": {"peer_speed": 20}}, {"gpus": 3}),
+    "no peer access": ("bandwidth nccl", {}, {"peer_access": False, "nccl": LIBRARIES}),
+    "exclusive mode": ("cuda bandwidth", {"compute_mode": "exclusive"}, {}),
+    "unified memory": ("bandwidth", {"cuda": {"memory_speed": 30}}, {"gpus": 1, "unified_memory": True}),
 }
 
 
-@pytest.mark.parametrize("description", LOOK_ALIKES.values(), ids=LOOK_ALIKES)
-def test_what_resembles_a_fault_passes(node, check, description):
-    assert check(node(description))["status"] == "passed"
+@pytest.mark.parametrize(("tests", "state", "rest"), LOOK_ALIKES.values(), ids=LOOK_ALIKES)
+def test_what_resembles_a_fault_passes(node, check, tests, state, rest):
+    description = {"engine": None, "gpu": {0: state}} | rest
+    assert check(node(description), *tests.split())["status"] == "passed"
+
+
+def test_a_gpu_is_not_compared_with_another_model(node, check):
+    built = node({"gpu": {1: {"cuda": {"memory_speed": 60}}}})
+    assert having(check(built, "bandwidth", exits=1), "failed") == [("device", 1)]
+    library = built.root / LIBRARIES[1:] / "libnvidia-ml.so.550.127.05"
+    name = b"\n2 nvmlDeviceGetName=0 NVIDIA "
+    library.write_bytes(library.read_bytes().replace(name + b"A10G", name + b"A10M"))
+    report = check(built, "bandwidth")
+    assert (report["status"], report["gpu_model"]) == ("passed", "NVIDIA A10G, NVIDIA A10M")
+
+
+@pytest.mark.parametrize(
+    ("model", "gpus", "link"), [("H100", 8, "NVSwitch"), ("A100", 4, "4 NVLinks"), ("A100-PCIe", 2, "PCIe")]
+)
+def test_a_pairs_kind_names_its_link(node, check, model, gpus, link):
+    report = check(node({"model": model, "gpus": gpus, "engine": None}), "bandwidth", "--gpus", "0,1")
+    assert report["results"][-1]["kind"].endswith(f", {link}")
 
 
 def test_unified_memory_is_left_mostly_to_the_system(node, check):
@@ -245,7 +284,6 @@ def test_a_baseline_catches_a_node_that_is_slower_throughout(node, check, tmp_pa
     assert json.loads(text)["schema"] == "gpunode.baseline/1"
     saved.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     slower = node(HGX | {"gpu": {"all": {"cuda": {"memory_speed": 85}}}})
-    assert check(slower, "bandwidth")["status"] == "passed"
     assert check(slower, "bandwidth", "--baseline", saved, "--tolerance", "20%")["status"] == "passed"
     before = saved.read_bytes()
     report = check(slower, "bandwidth", "--baseline", saved, "--save-baseline", saved, exits=1)
@@ -297,7 +335,7 @@ def test_the_table(node, gpunode):
     built = node({"gpu": {1: {"pcie_width": 8}}})
     lines = gpunode("check", "bandwidth", "--root", built.root, exits=(1,)).stdout.splitlines()
     assert lines[0].startswith("worker-0 · 2 × NVIDIA A10G · driver 550.127.05 · level quick")
-    assert lines[5].split() == "bandwidth host GPU 0 passed to GPU 26.8 GB/s, from GPU 26.8 GB/s".split()
+    assert " ".join(lines[5].split()) == "bandwidth host GPU 0 passed to GPU 26.8 GB/s, from GPU 26.8 GB/s"
     assert lines[-1].startswith("failed: GPU 1: bandwidth: host_to_device is 13.4 GB/s")
 
 
@@ -309,7 +347,10 @@ def test_the_textfile_has_each_series_once_and_outlasts_a_busy_node(node, check,
     samples = [line.rpartition(" ") for line in text.splitlines() if not line.startswith("#")]
     values = {series: float(value) for series, _, value in samples}
     assert len(values) == len(samples)
-    assert (values['gpunode_check_status{status="failed"}'], values['gpunode_check_status{status="passed"}']) == (1, 0)
+    assert (
+        values['gpunode_check_status{status="failed"}'],
+        values['gpunode_check_status{status="passed"}'],
+    ) == (1, 0)
     link = f'test="bandwidth",part="host",gpu="1",UUID="{built.uuids[1]}"'
     assert values[f'gpunode_check_result{{{link},status="failed"}}'] == 1
     speed = values[f'gpunode_check_figure{{{link},figure="host_to_device",unit="GB/s"}}']

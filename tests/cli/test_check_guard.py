@@ -16,7 +16,7 @@ USE = {"uses": [{"gpu": 1, "mib": 500}]}
 @pytest.fixture
 def check(binary):
     def run(built, *args, exits=0, **variables):
-        command = [binary, "check", "cuda", "--root", built.root, "--output", "json", *args]
+        command = [binary, "check", "--root", built.root, "--output", "json", "cuda", *args]
         done = subprocess.run(command, env=passed_environment() | variables, capture_output=True, timeout=60)
         assert done.returncode == exits, done.stdout + done.stderr
         return json.loads(done.stdout)
@@ -33,7 +33,9 @@ def watch(binary):
         ours, theirs = pty.openpty()
         command = [binary, "check", "--root", built.root, "--output", "json", "--timeout", "50", *args]
         report, shown = {}, b""
-        with subprocess.Popen(command, env=passed_environment(), stdout=subprocess.PIPE, stderr=theirs) as child:
+        with subprocess.Popen(
+            command, env=passed_environment(), stdout=subprocess.PIPE, stderr=theirs
+        ) as child:
             os.close(theirs)
             while words.encode() not in shown:
                 shown += os.read(ours, 4096)
@@ -111,7 +113,14 @@ def test_an_empty_list_alone_proves_nothing(node, check):
 def test_only_the_chosen_gpus_have_to_be_idle(node, check):
     built = node({"gpus": 3, "processes": [USE], "gpu": {2: {"minor": 7}}})
     address = built.addresses[2]
-    for name in ["2", built.uuids[2], built.uuids[2][:12], address[5:], f"0000{address}".upper(), "/dev/nvidia7"]:
+    for name in [
+        "2",
+        built.uuids[2],
+        built.uuids[2][:12],
+        address[5:],
+        f"0000{address}".upper(),
+        "/dev/nvidia7",
+    ]:
         assert passed_gpus(check(built, "--gpus", name)) == [2]
     assert passed_gpus(check(built, "--gpus", "2,0", "--gpus", "0")) == [0, 2]
     assert check(built, "--if-busy", "fail", exits=1)["busy"]
@@ -150,6 +159,13 @@ def test_a_job_tests_its_own_gpus_and_no_others(node, check):
     assert passed_gpus(check(built)) == [0, 2]
 
 
+def test_nccl_takes_the_callers_settings_but_stays_on_loopback(node, check):
+    built = node({"model": "H100", "nccl": "/usr/lib"})
+    arguments = ["nccl", "--min", "nccl_busbw=300"]
+    assert check(built, *arguments, NCCL_SOCKET_IFNAME="eth0")["status"] == "passed"
+    assert "of the minimum" in check(built, *arguments, exits=1, NCCL_P2P_DISABLE="1")["reason"]
+
+
 def test_waiting_ends_with_the_job(node, watch):
     built = node(slurm({"gpus": [1]}))
     with watch(built, "waiting: GPU 1: allocated to Slurm job 812", "cuda", "--if-busy", "wait") as report:
@@ -165,7 +181,10 @@ def test_waiting_in_vain_is_no_pass(node, check):
 
 
 def test_a_job_that_starts_meanwhile_excuses_a_slow_gpu(node, watch, tmp_path):
-    slow = {"cuda": {"memory_speed": 50}, "fault": {"kind": "delay", "milliseconds": 700, "only_call": "cuDeviceGet"}}
+    slow = {
+        "cuda": {"memory_speed": 50},
+        "fault": {"kind": "delay", "milliseconds": 700, "only_call": "cuDeviceGet"},
+    }
     built = node(slurm({"gpus": [1]}) | {"gpu": {1: slow}})
     (built.root / "proc").rename(tmp_path / "with-job")
     shutil.copytree(node(slurm() | {"gpu": {1: slow}}).root / "proc", built.root / "proc", symlinks=True)

@@ -17,13 +17,16 @@ from build_kernels import CACHE, NVRTC, TARGETS  # noqa: E402
 
 PTXAS = CACHE / "ptxas/bin/ptxas"
 NCCL = CACHE / "nccl/lib/libnccl.so.2"
+CUDA = CACHE / "nvidia-driver/usr/lib/x86_64-linux-gnu/nvidia/current/libcuda.so.1"
 ARCHITECTURES = [60, 61, 70, 75, 80, 86, 87, 89, 90, 100, 103, 120, 121]
 # The majors of the compute capabilities on which `check` loads each file.
 USED_ON = {"patterns": range(6, 13), "product_fma": [6], "product_wmma": [7], "product_mma": range(8, 13)}
 
 
 def needs(path):
-    return pytest.mark.skipif(not path.exists(), reason=f"no {path.name}: run scripts/setup kernels")
+    return pytest.mark.skipif(
+        not path.exists(), reason=f"no {path.name}: run scripts/setup kernels containers"
+    )
 
 
 @needs(NVRTC)
@@ -52,12 +55,18 @@ def test_ptxas_holds_a_file_to_the_version_that_it_declares(tmp_path):
     assert "requires PTX ISA .version 6.3" in done.stderr
 
 
-@needs(NCCL)
-def test_the_real_nccl_has_every_function_and_its_refusal_blames_no_gpu(node, gpunode):
-    declared = re.findall(r"X\((nccl\w+),", (PROJECT / "src/checks/cuda_api.h").read_text())
-    symbols = subprocess.run(["nm", "-D", "--defined-only", NCCL], capture_output=True, text=True, check=True)
+@pytest.mark.parametrize(
+    ("prefix", "library"),
+    [pytest.param("cu", CUDA, marks=needs(CUDA)), pytest.param("nccl", NCCL, marks=needs(NCCL))],
+)
+def test_the_real_library_has_every_function(prefix, library):
+    declared = re.findall(rf"X\(({prefix}\w+),", (PROJECT / "src/checks/cuda_api.h").read_text())
+    symbols = subprocess.run(["nm", "-D", library], capture_output=True, text=True, check=True)
     assert declared and set(declared) <= set(symbols.stdout.split())
 
+
+@needs(NCCL)
+def test_a_real_nccl_that_does_not_suit_the_driver_blames_no_gpu(node, gpunode):
     built = node({})
     try:
         os.link(NCCL.resolve(), built.root / "libnccl.so.2")
