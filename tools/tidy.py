@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Runs clang-tidy on the sources of each folder as one file, so that their headers are read once.
 
-The sources are pasted together, not included, since some checks look at the main file only. Joined, a source
-could lean on another's includes, so the compiler also parses each by itself.
+The sources are pasted together, not included, since some checks look at the main file only. They go in the
+opposite order to the build's, so that a source cannot lean on the includes of one other source.
 """
 
 import argparse
@@ -14,27 +14,18 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 JOINED_FOLDER = re.compile(r"src/\w+/|tests/unit/\w+/|tests/fuzz/")
 # A change of macros makes readability-duplicate-include forget the includes so far.
 SEPARATOR = "#define GPUNODE_NEXT_SOURCE\n#undef GPUNODE_NEXT_SOURCE\n"
-COMMON_HEADERS = (
-    "algorithm array chrono functional map memory optional string variant vector fmt/core.h tl/expected.hpp"
-)
-
-Job = Callable[[], str]
-"""Answers with what is wrong, or with nothing."""
 
 
 @dataclass
 class Group:
-    compiler: str
     flags: list[str]
     sources: list[Path]
 
@@ -48,8 +39,8 @@ def groups_of(build: Path, wanted: set[Path]) -> list[Group]:
             wanted = wanted - {source}
             command = shlex.split(entry["command"])
             folder = JOINED_FOLDER.match(str(source.relative_to(PROJECT)))
-            found[(folder[0] if folder else str(source), *command[: command.index("-o")])].append(source)
-    groups = [Group(compiler, flags, sorted(sources)) for (_, compiler, *flags), sources in found.items()]
+            found[(folder[0] if folder else str(source), *command[1 : command.index("-o")])].append(source)
+    groups = [Group(flags, sorted(sources, reverse=True)) for (_, *flags), sources in found.items()]
     return sorted(groups, key=lambda group: -len(group.sources))
 
 
@@ -71,21 +62,10 @@ def tidy_joined(tidy: str, group: Group, joined: Path) -> str:
     return re.sub(rf"{re.escape(str(joined))}:(\d+):", lambda place: origins[int(place[1]) - 1], output)
 
 
-def parse_alone(group: Group, header: Path) -> str:
-    compiler = [group.compiler, *group.flags]
-    headers = COMMON_HEADERS.split() + ["gmock/gmock.h"] * group.sources[0].is_relative_to(PROJECT / "tests")
-    header.write_text("".join(f"#include <{name}>\n" for name in headers))
-    return complaints(*compiler, header) or complaints(
-        *compiler, "-fsyntax-only", "-include", header, *group.sources
-    )
-
-
-def jobs_for(tidy: str, build: Path, group: Group, scratch: Path) -> Iterable[Job]:
+def tidy_group(tidy: str, build: Path, group: Group, joined: Path) -> str:
     if len(group.sources) == 1:
-        yield partial(complaints, tidy, "--quiet", "-p", build, group.sources[0])
-    else:
-        yield partial(tidy_joined, tidy, group, scratch.with_suffix(".cpp"))
-        yield partial(parse_alone, group, scratch.with_suffix(".h"))
+        return complaints(tidy, "--quiet", "-p", build, group.sources[0])
+    return tidy_joined(tidy, group, joined)
 
 
 def main() -> int:
@@ -94,14 +74,12 @@ def main() -> int:
     parser.add_argument("--build", type=Path, required=True, metavar="DIR", help="a build made file by file")
     parser.add_argument("files", type=Path, nargs="*", help="headers are checked through the sources")
     options = parser.parse_args()
+    groups = groups_of(options.build, {file.resolve() for file in options.files})
     failed = False
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         running = [
-            pool.submit(job)
-            for number, group in enumerate(
-                groups_of(options.build, {file.resolve() for file in options.files})
-            )
-            for job in jobs_for(options.tidy, options.build, group, Path(scratch, str(number)))
+            pool.submit(tidy_group, options.tidy, options.build, group, Path(scratch, f"{number}.cpp"))
+            for number, group in enumerate(groups)
         ]
         for job in running:
             print(job.result(), end="", flush=True)
