@@ -3,6 +3,7 @@
 #include "agent/cluster_job.h"
 #include "agent/survey.h"
 #include "base/codec.h"
+#include "base/stuck_marker.h"
 
 namespace gpunode {
 namespace {
@@ -13,10 +14,13 @@ Result<Answer> ask_worker(std::string_view job, const SurveyRequest& request, co
   const Ending ending = run_job({.name = std::string(job),
                                  .request = encode(request),
                                  .deadline = deadline,
-                                 .on_message = [&](const Tree& message) {
-                                   if (Answer whole; decode(message, whole)) answer = std::move(whole);
-                                 }});
+                                 .on_message =
+                                     [&](const Tree& message) {
+                                       if (Answer whole; decode(message, whole)) answer = std::move(whole);
+                                     },
+                                 .exclusive_key = exclusive_key(job, request.root)});
   if (answer) return answer;
+  if (ending.lingers) return fail("its worker is stuck in the kernel");
   return fail(ending.kind == Ending::Kind::late ? "it did not end in time"
                                                 : "its worker failed: " + ending.detail);
 }

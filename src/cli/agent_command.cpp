@@ -1,3 +1,5 @@
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <array>
 
@@ -8,6 +10,7 @@
 #include "cli/daemon.h"
 #include "cli/terminal.h"
 #include "kube_api/client.h"
+#include "runtimes/services.h"
 
 namespace gpunode {
 namespace {
@@ -106,6 +109,7 @@ int run_agent(const AgentOptions& options) {
   const Result<AgentSettings> settings =
       host ? settle_agent(options, *host) : fail("--root " + host.error().message);
   if (!settings) return print_error(settings.error().message, kExitUsage);
+  if (!options.watch_only) ::prctl(PR_SET_NAME, std::string(kAgentProcess).c_str());  // `doctor` looks for it
   return run_daemon(settings->metrics, options.metrics.listen.value_or(ListenAddress()),
                     [&](Exporter& exporter, const Serve& serve) {
                       const Agent agent(*settings, std::move(*host), exporter.board());

@@ -52,6 +52,9 @@ constexpr std::array kCausations = {
               "plugin-health-stuck slurm-gres-mismatch"},
     Causation{"gpu-memory-ecc-fault gpu-xid-fault", Reach::node, "plugin-health-stuck cuda-init-failed"},
     Causation{kNoDriver, Reach::node, "driver-not-loaded"},
+    Causation{"nvlink-down", Reach::subject, "plugin-health-stuck"},
+    Causation{"fabric-manager-not-running cuda-init-failed uvm-not-loaded", Reach::node,
+              "plugin-health-stuck"},
     Causation{"inotify-exhausted", Reach::node, "plugin-health-stuck"},
     Causation{"no-gpu gpu-bound-to-vfio driver-not-loaded driver-libs-missing", Reach::node,
               "driver-root-empty cdi-spec-stale cdi-spec-missing cdi-spec-incomplete device-id-stale "

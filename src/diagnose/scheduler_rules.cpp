@@ -42,6 +42,17 @@ void stale_ids(const Node& node, Findings& out) {
   }
 }
 
+// Restarting it would not help: it remembers faults that only NVML's events told of, or that the log has
+// lost.
+void withheld_by_agent(const Node& node, const Gpu& gpu, Findings& out) {
+  out.raise("plugin-health-stuck", gpu.address, "gpunode's agent withholds a GPU from the kubelet")
+      .as(Severity::warning)
+      .seen(node->checkpoint->path, fmt::format("{} is not among the healthy devices", gpu.uuid))
+      .fix("Read its reason in the GPUProblem condition. It offers the GPU again once that is over.",
+           "kubectl describe node <node>")
+      .fill("node", node->system->hostname);
+}
+
 // The kubelet records only the devices that the plugin calls healthy, and the plugin never takes a verdict
 // back.
 void plugin_health(const Node& node, Findings& out) {
@@ -57,7 +68,10 @@ void plugin_health(const Node& node, Findings& out) {
     const bool advertised = std::ranges::any_of(checkpoint.healthy_devices,
                                                 [&](const std::string& id) { return names_gpu(id, gpu); });
     if (gpu.fault || gpu.uuid.empty() || gpu.mig_enabled == true || advertised) continue;
-
+    if (find_service(*node->services, kAgentProcess) != nullptr) {
+      withheld_by_agent(node, gpu, out);
+      continue;
+    }
     const KernelLog& log = *node->kernel_log;
     const auto xid = std::find_if(log.rbegin(), log.rend(), [&](const KernelEvent& one) {
       return one.kind == event::kXid && one.gpu == gpu.address;

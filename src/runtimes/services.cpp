@@ -12,7 +12,7 @@ constexpr size_t kLongestName = 15;
 
 constexpr std::array<std::string_view, 5> kKubelets = {"kubelet", "kubelite", "k3s-server", "k3s-agent",
                                                        "k3s"};
-constexpr std::array<std::string_view, 2> kDevicePlugins = {"nvidia-device-plugin",
+constexpr std::array<std::string_view, 3> kDevicePlugins = {kAgentProcess, "nvidia-device-plugin",
                                                             "nvidia-gpu-device-plugin"};
 constexpr std::array<std::string_view, 14> kOthers = {"containerd",
                                                       "dockerd",

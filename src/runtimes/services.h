@@ -7,6 +7,9 @@
 
 namespace gpunode {
 
+// What `gpunode agent` calls its process while it is the device plugin.
+constexpr std::string_view kAgentProcess = "gpunode-agent";
+
 // The processes that matter to a GPU node: engines, the kubelet, Slurm, NVIDIA's daemons.
 using Services = std::vector<Process>;
 

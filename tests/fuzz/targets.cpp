@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "agent/plugin_calls.h"
 #include "base/documents.h"
 #include "cli/report_output.h"
 #include "host/device_filter.h"
 #include "knowledge/explain.h"
+#include "kubelet/protobuf.h"
 #include "runtimes/engine_configs.h"
 #include "snapshot/snapshot_file.h"
 #include "support/binary_files.h"
@@ -113,6 +115,23 @@ Outcome explain(std::string_view input) {
   return promise(std::ranges::count(causes, nullptr, &Cause::entry) == 0, !causes.empty());
 }
 
+Outcome plugin_config(std::string_view input) {
+  return refusal_has_a_reason(parse_plugin_config(input, "file"));
+}
+
+Outcome plugin_call(std::string_view input) {
+  const PluginOffer offer{.config = {.list_strategies = {"cdi-cri", "volume-mounts"}}, .cards = {{}, {}}};
+  Resource resource{.name = "nvidia.com/gpu", .units = {{{.uuid = "A"}, 0, true}, {{.uuid = "B"}, 1, true}}};
+  resource.replicas = input.size() % 2 == 0 ? 1 : 3;
+  const auto call = [&](const std::string& name) {
+    return answer_plugin_call(offer, resource, "/v1beta1.DevicePlugin/" + name, input);
+  };
+  const GrpcReply allocated = call("Allocate");
+  const bool is_allocated = allocated.status == GrpcStatus::ok;
+  const bool prefers_only_offered = !contains(call("GetPreferredAllocation").message, "\n\aunknown");
+  return promise(prefers_only_offered && (is_allocated || !allocated.message.empty()), is_allocated);
+}
+
 Strings stored_snapshots() {
   const Host folder = Host::open(GPUNODE_SNAPSHOTS).value();
   Strings texts;
@@ -169,6 +188,14 @@ std::vector<FuzzTarget> fuzz_targets() {
        {"include *.conf\nNodeName=gpu[1-2] Gres=gpu:a:2(S:0) \\\n Name=gpu File=/dev/nvidia[0-1] "
         "AutoDetect=nvml"}},
       {"cdi", cdi, {kSpec}},
+      {"plugin_config",
+       plugin_config,
+       {"version: v1\nflags: {migStrategy: mixed, plugin: {deviceListStrategy: [envvar]}}\n"
+        "sharing: {timeSlicing: {resources: [{name: gpu, replicas: 4}]}}"}},
+      {"plugin_call",
+       plugin_call,
+       {protobuf::bytes_field(1, protobuf::bytes_field(1, "A") + protobuf::bytes_field(1, "B::1") +
+                                     protobuf::bytes_field(2, "unknown") + protobuf::integer_field(3, 1))}},
       {"containerd", containerd, {kContainerd}},
       {"json", document<parse_json>, {R"({"a": [1, -2.5e3, true, null], "b": {"c": "\u00e9\ud83d\ude00"}})"}},
       {"yaml", document<parse_yaml>, {kSpec, "--- !!map\na: |\n  text\n? b\n: ['c', ~]\n"}},

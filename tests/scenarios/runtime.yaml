@@ -258,6 +258,12 @@ plugin-withholds-a-working-gpu:
     kernel_log: [{at: 100000, text: "NVRM: Xid (PCI:<gpu2.slot>): 32, pid=8120, name=python3, Channel ID 00000010 intr0 00040000"}]
   finds: plugin-health-stuck
   never_advises: [DP_DISABLE_HEALTHCHECKS]
+the-agent-withholds-a-gpu:
+  node: {device_plugin: {unhealthy: [0, 1]}, processes: [{command: gpunode-agent}]}
+  finds: plugin-health-stuck
+  severity: warning
+  says: [GPUProblem]
+  never_advises: [delete pod]
 plugin-withholds-a-gpu-that-is-bad:
   node: {gpus: 4, device_plugin: {unhealthy: [2]}, gpu: {2: {ecc_uncorrected: 4}}}
   finds: gpu-memory-ecc-fault
