@@ -7,13 +7,11 @@
 #include "base/version.h"
 #include "diagnose/advice.h"
 #include "diagnose/node.h"
+#include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
 
 namespace gpunode {
 namespace {
-
-// A file's time and a process's start are each rounded down to a second.
-constexpr int64_t kRoundingSeconds = 2;
 
 // Whether it would act on CDI, if that were turned on.
 bool knows_cdi(Engine engine) {
@@ -43,7 +41,7 @@ const ConfigFile* unread_change(const Snapshot& snapshot, const Engine& engine, 
   });
   if (has_delivered || (uses_cdi(strategies) && cdi_is_its_default)) return nullptr;
   const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
-    return file.modified > engine.started + kRoundingSeconds && (file.names_nvidia || uses_cdi(strategies));
+    return changed_since_start(engine, file) && (file.names_nvidia || uses_cdi(strategies));
   });
   return newer != engine.config.files.end() ? &*newer : nullptr;
 }
@@ -79,8 +77,8 @@ const Engine* engine_for_pods(const Snapshot& snapshot) {
   return nullptr;
 }
 
-Delivery choose_delivery(const Host& host, const Snapshot& snapshot, const Strings& wanted,
-                         const Delivery& earlier, Notices& notices) {
+Delivery choose_delivery(const Snapshot& snapshot, const Strings& wanted, const Delivery& earlier,
+                         Notices& notices) {
   const Engine* engine = engine_for_pods(snapshot);
   const std::string wish = join(wanted, ",") + " ";
   if (engine == nullptr) {  // it restarts, or has yet to start
@@ -100,7 +98,7 @@ Delivery choose_delivery(const Host& host, const Snapshot& snapshot, const Strin
   if (strategies.empty()) {
     notices.push_back(no_way_in(*engine, wanted));
   } else if (const ConfigFile* file = unread_change(snapshot, *engine, strategies);
-             file != nullptr || awaits_restart(host, *engine)) {
+             file != nullptr || engine->restart_is_due) {
     notices.push_back(
         {.id = "runtime-restart-needed",
          .text = fmt::format("no GPU is offered, since {} started before {} last changed, and may not pass "

@@ -74,7 +74,7 @@ void Endpoint::keep_registered() {
     if (registration_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
     const Result<std::string> reply = registration_.get();
     tell(reply ? "registered with the kubelet"
-               : "the kubelet refused to register it: " + reply.error().message);
+               : "registering with the kubelet failed: " + reply.error().message);
     next_try_ = Clock::now() + (reply ? kTimeToWatch : Clock::duration()) + retries_.next();
   }
   if (is_watched()) return retries_.reset();

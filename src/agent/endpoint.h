@@ -30,7 +30,9 @@ class Endpoint {
   void serve();
   // Listens and registers again, where that is needed. Returns false if another plugin has the socket.
   bool tend();
-  [[nodiscard]] bool is_watched() const { return server_ && server_->has_open_stream(); }
+  [[nodiscard]] bool is_watched() const {
+    return server_ && server_->has_open_stream() && !registration_.valid();
+  }
 
  private:
   [[nodiscard]] const Resource& resource() const;

@@ -68,8 +68,7 @@ Strings silent_cards(const std::vector<NodeGpu>& cards, const Notices& notices) 
 
 Notices provide(const Host& host, Snapshot& snapshot, const SurveyRequest& request, Survey& survey) {
   Notices obstacles;
-  survey.delivery =
-      choose_delivery(host, snapshot, request.list_strategies, request.earlier_delivery, obstacles);
+  survey.delivery = choose_delivery(snapshot, request.list_strategies, request.earlier_delivery, obstacles);
   const Result<void> prepared = prepare_units(host, snapshot, request, survey);
   if (prepared || !snapshot.driver.answered()) return obstacles;
   Notice& notice = obstacles.emplace_back(

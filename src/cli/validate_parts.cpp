@@ -103,17 +103,8 @@ Validation validate_engines(const Node& node, const Report& report) {
   return last;
 }
 
-Validation validate_runtime(const Host& host, const Node& node, const Report& report) {
+Validation validate_runtime(const Node& node, const Report& report) {
   if (node.inside()) return {.status = CheckStatus::passed, .reason = "this container was given the driver"};
-  if (const Engine* engine = kubelets_engine(*node->engines);
-      engine != nullptr && awaits_restart(host, *engine)) {
-    return failed_by(
-        Draft("runtime-restart-needed", engine->label(),
-              fmt::format("{} started before it was configured for GPUs", engine->label()))
-            .seen(std::string(kRestartNeededFile), fmt::format("names pid {}", engine->pid.value_or(0)))
-            .fix(restart(*engine))
-            .finish());
-  }
   const std::optional<Finding> cause = first_finding(report, [](const Finding& finding) {
     // These are about handing GPUs out, which comes later.
     if (has({"plugin-health-stuck", "device-id-stale", "inotify-exhausted", "slurm-gres-mismatch"},
@@ -177,7 +168,7 @@ Validation validate_part(const Host& host, Snapshot& snapshot, const ValidateReq
   if (request.part == "plugin") return validate_plugin(host, report, request);
   Validation driver = validate_driver(node, report);
   if (request.part == "driver" || !driver.is_ready()) return driver;
-  return request.part == "cuda" ? validate_cuda(node, report, request) : validate_runtime(host, node, report);
+  return request.part == "cuda" ? validate_cuda(node, report, request) : validate_runtime(node, report);
 }
 
 }  // namespace gpunode

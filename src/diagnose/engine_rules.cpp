@@ -4,6 +4,7 @@
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
 #include "runtimes/engine_state.h"
+#include "runtimes/gpu_route.h"
 
 // Whether each container engine has an nvidia handler, and uses it.
 namespace gpunode {
@@ -213,6 +214,15 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
   return true;
 }
 
+void prepared_since_start(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+  Draft& draft =
+      out.raise("runtime-restart-needed", engine.label(),
+                fmt::format("{} started before it was configured for GPUs", engine.label()))
+          .seen(std::string(kRestartNeededFile), fmt::format("names pid {}", engine.pid.value_or(0)))
+          .fix(restart(engine));
+  add_victims(draft, node, victims);
+}
+
 void older_than_handler(const Node& node, const Engine& engine, const ExaminedContainer& victim,
                         Findings& out) {
   const Container& container = victim.container;
@@ -253,6 +263,8 @@ void check_engine(const Node& node, const Engine& engine, Findings& out) {
   if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr ||
                                    some_container_logged(node, "engine-cannot-see-host-driver"))) {
     confined_engine(node, engine, victims, out);
+  } else if (engine.restart_is_due) {
+    prepared_since_start(node, engine, victims, out);
   } else if (displaced && (!victims.empty() || !does_without_handler(node, engine))) {
     displaced_handler(node, engine, victims, out);
   } else if (handler == nullptr) {

@@ -71,7 +71,8 @@ constexpr std::array kCausations = {
               "cuda-init-failed"},
     Causation{"mig-without-instances", Reach::node, "device-id-stale"},
     Causation{"driver-root-empty", Reach::node, "ldconfig-hook-failed driver-libs-not-injected"},
-    Causation{kNoHandler, Reach::node, "driver-libs-not-injected container-predates-runtime"},
+    Causation{kNoHandler, Reach::node,
+              "driver-libs-not-injected container-predates-runtime plugin-health-stuck"},
     Causation{
         "container-predates-runtime device-list-strategy-mismatch runtime-lacks-cdi-support cdi-spec-missing "
         "cdi-device-name-unknown device-id-stale",

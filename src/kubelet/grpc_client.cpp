@@ -106,6 +106,7 @@ Result<void> exchange(nghttp2_session* session, const Call& call, Clock::time_po
     if (error == 0) error = nghttp2_session_recv(session);
     if (is_too_large(call))
       return fail("the reply is larger than " + format_bytes(kMaxGrpcMessageSize), EFBIG);
+    if (error == NGHTTP2_ERR_CALLBACK_FAILURE) return fail_errno("the connection broke", ECONNRESET);
     if (error != 0) return fail(fmt::format("the connection broke: {}", nghttp2_strerror(error)), EIO);
   }
   return {};

@@ -8,6 +8,7 @@
 #include "base/version.h"
 #include "host/system.h"
 #include "runtimes/engine_configs.h"
+#include "runtimes/gpu_route.h"
 
 namespace gpunode {
 namespace {
@@ -169,6 +170,7 @@ Engine describe_running(const Host& host, const Kind& kind, const Process& proce
   Engine engine = kind.describe(host, daemon, packages);
   engine.pid = process.pid;
   engine.started = process.started(boot_time);
+  engine.restart_is_due = awaits_restart(host, engine);
   // k3s and RKE2 run as a server or an agent, and restart containerd with themselves.
   const std::string_view unit = cut(base_name(process.cgroup), ".service").first;
   if (!engine.flavour.empty() && process.cgroup.ends_with(".service") && contains(unit, engine.flavour))

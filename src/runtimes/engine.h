@@ -59,8 +59,9 @@ struct Engine {
   bool has_gpus_hook = false;            // what `docker run --gpus` needs
   bool serves_kubernetes = false;
   std::optional<int64_t> nvidia_handler_last_used;
+  bool restart_is_due = false;  // it has not read what `gpunode prepare` wrote for it
   GPUNODE_FIELDS(kind, flavour, version, unit, pid, started, config_path, config, unread_files, has_gpus_hook,
-                 serves_kubernetes, nvidia_handler_last_used)
+                 serves_kubernetes, nvidia_handler_last_used, restart_is_due)
 
   // Its distribution writes config_path anew at each start.
   [[nodiscard]] bool generates_config() const {

@@ -258,6 +258,14 @@ plugin-withholds-a-working-gpu:
     kernel_log: [{at: 100000, text: "NVRM: Xid (PCI:<gpu2.slot>): 32, pid=8120, name=python3, Channel ID 00000010 intr0 00040000"}]
   finds: plugin-health-stuck
   never_advises: [DP_DISABLE_HEALTHCHECKS]
+the-agent-waits-for-containerds-restart:
+  node:
+    engine: {version: 1.7.24, handler: none, cdi: true}
+    device_plugin: {unhealthy: [0, 1]}
+    processes: [{command: gpunode-agent}]
+    files: {/run/gpunode/restart-needed: "<containerd.pid>\n"}
+  finds: runtime-restart-needed
+  explains: [plugin-health-stuck]
 the-agent-withholds-a-gpu:
   node: {device_plugin: {unhealthy: [0, 1]}, processes: [{command: gpunode-agent}]}
   finds: plugin-health-stuck
