@@ -24,22 +24,6 @@ constexpr Clock::duration kDefaultWait = 1h;
 constexpr Clock::duration kTimeToLook = 40s;
 constexpr Clock::duration kTimeToLookAgain = 10s;
 
-Result<void> validate_request(const CheckRequest& request) {
-  for (const std::string& test : request.tests) {
-    if (!has(check_test_names(), test))
-      return fail(fmt::format("there is no test '{}'; there are {}", test, join(check_test_names())));
-  }
-  for (const auto& [name, value] : request.minimums) {
-    if (!has(judged_figure_names(), name))
-      return fail(fmt::format("'{}' is not one of the figures {}", name, join(judged_figure_names())));
-  }
-  if (request.baseline && request.baseline->level != request.level) {
-    return fail(fmt::format("the baseline was measured at level {}, and this run is at level {}",
-                            name_of(request.baseline->level), name_of(request.level)));
-  }
-  return {};
-}
-
 class CheckRun {
  public:
   explicit CheckRun(const CheckRequest& request)
@@ -222,6 +206,22 @@ class CheckRun {
 };
 
 }  // namespace
+
+Result<void> validate_request(const CheckRequest& request) {
+  for (const std::string& test : request.tests) {
+    if (!has(check_test_names(), test))
+      return fail(fmt::format("there is no test '{}'; there are {}", test, join(check_test_names())));
+  }
+  for (const auto& [name, value] : request.minimums) {
+    if (!has(judged_figure_names(), name))
+      return fail(fmt::format("'{}' is not one of the figures {}", name, join(judged_figure_names())));
+  }
+  if (request.baseline && request.baseline->level != request.level) {
+    return fail(fmt::format("the baseline was measured at level {}, and this run is at level {}",
+                            name_of(request.baseline->level), name_of(request.level)));
+  }
+  return {};
+}
 
 Result<CheckReport> run_checks(const CheckRequest& request) {
   return validate_request(request).and_then([&] { return CheckRun(request).run(); });

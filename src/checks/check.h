@@ -108,6 +108,9 @@ struct CheckRequest {
   std::function<void(const CheckProgress&)> on_progress;
 };
 
+// What can be told without a look at the node. An error is the caller's.
+[[nodiscard]] Result<void> validate_request(const CheckRequest& request);
+
 // Returns by the timeout, plus a second for late workers to die. An error is the caller's: an unknown test
 // or figure, or a GPU that the node does not have.
 [[nodiscard]] Result<CheckReport> run_checks(const CheckRequest& request);

@@ -4,10 +4,9 @@
 #include <cstdlib>
 #include <memory>
 
-#include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "checks/baseline.h"
+#include "cli/check_flags.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
@@ -28,8 +27,7 @@ constexpr double kLeastHookSeconds = 25;
 struct SlurmOptions {
   NodeOptions node;
   SlurmRequest request;
-  Strings minimums;
-  std::string level = "quick", baseline;
+  TestChoices choices;
   bool json = false, no_tests = false;
 };
 
@@ -57,26 +55,8 @@ std::string own_slurm_name() {
   return std::string(cut(host.data(), ".").first);
 }
 
-// A mistake here has to show at once, and not on the day when a node is idle enough to be tested.
-Result<void> take_hook_tests(const SlurmOptions& options, CheckRequest& check) {
-  for (const std::string& test : check.tests) {
-    if (!has(check_test_names(), test))
-      return fail(fmt::format("'{}' is not one of the tests {}", test, join(check_test_names())));
-  }
-  check.level = check_level_named(options.level).value_or(CheckLevel::quick);
-  for (const std::string& minimum : options.minimums) {
-    const auto [figure, number] = cut(minimum, "=");
-    const double value = parse_json(number).value_or(Tree()).number().value_or(0);
-    if (value <= 0 || !has(judged_figure_names(), figure))
-      return fail(fmt::format("--min: '{}' is not FIGURE=NUMBER, for one of {}", minimum,
-                              join(judged_figure_names())));
-    check.minimums[std::string(figure)] = value;
-  }
-  if (options.baseline.empty()) return {};
-  const Result<CheckBaseline> baseline = read_input(options.baseline, kMebibyte).and_then(parse_baseline);
-  if (!baseline) return fail(fmt::format("--baseline {}: {}", options.baseline, baseline.error().message));
-  check.baseline = *baseline;
-  return {};
+Strings usual_tests(SlurmHook hook) {
+  return hook == SlurmHook::prolog ? Strings{"cuda"} : Strings{"cuda", "memory"};
 }
 
 Result<SlurmRequest> complete_request(const SlurmOptions& options) {
@@ -92,11 +72,10 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
     return fail("--scontrol needs an absolute path");
   }
 
-  CheckRequest& check = request.check;
-  if (const Result<void> taken = take_hook_tests(options, check); !taken) return fail(taken.error());
-  check.root = options.node.root;
-  check.driver_root = options.node.driver_root;
-  check.own_slurm_job = slurm_variable("SLURM_JOB_ID");
+  // A mistake in these has to show at once, and not on the day when a node is idle enough to be tested.
+  const Result<CheckRequest> tests = request_for_tests(options.choices, options.node);
+  if (!tests) return fail(tests.error());
+  CheckRequest& check = request.check = *tests;
   if (options.node.timeout_seconds < kLeastHookSeconds)
     return fail(fmt::format("--timeout has to be at least {} here", kLeastHookSeconds));
   request.timeout = std::chrono::duration<double>(options.node.timeout_seconds);
@@ -104,12 +83,11 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
     if (check.own_slurm_job.empty())
       return fail("SLURM_JOB_ID is not set: this command is for slurmd to run");
-    if (check.tests.empty())
-      check.tests = request.hook == SlurmHook::prolog ? Strings{"cuda"} : Strings{"cuda", "memory"};
+    if (check.tests.empty()) check.tests = usual_tests(request.hook);
     request.job_gpus = slurm_variable("SLURM_JOB_GPUS");
-    request.job_visible_devices = slurm_variable("CUDA_VISIBLE_DEVICES");
-  } else if (std::string visible = slurm_variable("CUDA_VISIBLE_DEVICES"); !visible.empty()) {
-    check.visible_devices = std::move(visible);
+    request.job_visible_devices = std::exchange(check.visible_devices, {}).value_or("");
+  } else if (check.visible_devices == "") {
+    check.visible_devices.reset();
   }
   return request;
 }
@@ -133,13 +111,8 @@ int run_slurm(const SlurmOptions& options) {
 
 void declare_hook_tests(Arguments command, SlurmOptions& options) {
   SlurmRequest& request = options.request;
-  const Flag tests =
-      command.list("TEST", join(check_test_names(), "|"), request.check.tests, "The tests to run");
-  command.choice("--level", {"quick", "standard", "long"}, options.level,
-                 "As for gpunode check (default: quick)");
-  command.list("--min", "FIGURE=VALUE", options.minimums, "Drain the node if a speed is below this");
-  command.text("--baseline", "FILE", options.baseline, "Drain the node if a speed is 10% below this file's");
-  command.text("--nccl-library", "FILE", request.check.nccl_library, "As for gpunode check");
+  const Flag tests = declare_tests(
+      command, options.choices, request.hook == SlurmHook::check ? "all" : join(usual_tests(request.hook)));
   if (request.hook == SlurmHook::check) {
     command.flag("--if-drained", request.only_if_drained, "Do nothing unless gpunode has drained the node");
   } else {

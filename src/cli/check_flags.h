@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "checks/check.h"
+#include "cli/options.h"
+
+// What to test and how to judge it: the flags that `check` and the Slurm hooks share.
+namespace gpunode {
+
+struct TestChoices {
+  CheckRequest request;
+  Strings minimums;
+  std::string level = "quick", baseline;
+};
+
+// `usual` names the default tests, for the help. Returns the flag of the tests' names.
+Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual);
+// With what the environment says of the job, its GPUs and NCCL. An error is the user's.
+[[nodiscard]] Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOptions& node);
+
+}  // namespace gpunode
