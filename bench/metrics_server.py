@@ -1,4 +1,4 @@
-"""Measures a running `gpunode metrics --listen`. docs/metrics.md gives the method."""
+"""Measures a running `gpunode metrics --listen`. docs/performance.md gives the method."""
 
 import contextlib
 import os
