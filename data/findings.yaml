@@ -314,8 +314,8 @@
     here; with a GPU that is off the bus they fail at once.
   avoid: Setting NVreg_EnableGpuFirmware=0 with the open module, which cannot work without GSP.
   fix:
-    - text: Drain the node, stop whatever holds the GPU, such as monitoring agents, and reset it. Reboot if the reset fails.
-      command: sudo nvidia-smi --gpu-reset -i <gpu>
+    - text: Drain the node, stop whatever holds the GPU, such as monitoring agents, and reboot.
+      command: sudo reboot
     - text: If the log says that a gsp_*.bin file is missing, install the firmware of the same driver version.
     - text: If it happens again, move to the newest release of the driver branch.
 
@@ -448,6 +448,8 @@
     - text: Point whatever names the folder at / instead. In scripts, drop the chroot; in the toolkit's config.toml, set root, and ldconfig to match.
       command: grep -rsn /run/nvidia/driver /etc/nvidia-container-runtime /usr/local/nvidia/toolkit/.config
     - text: With the GPU Operator and a driver on the host, set driver.enabled=false.
+    - text: A benchmark that asks whether the GPUs are busy can be replaced by this, which needs no chroot.
+      command: sudo gpunode check cuda nccl --if-busy skip
 
 - id: fabric-manager-version-mismatch
   layer: driver

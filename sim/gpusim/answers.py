@@ -161,6 +161,8 @@ def _health(node: Node, gpu: Gpu) -> Table:
         table["RetiredPagesPendingStatus"] = state.retirement_pending
     elif not state.mig:
         table["RemappedRows"] = (0, state.remapped_rows, state.remap_pending, state.remap_failed)
+    else:
+        table |= {"FieldValues 144": (1, state.remap_pending), "FieldValues 145": (1, state.remap_failed)}
     return table
 
 

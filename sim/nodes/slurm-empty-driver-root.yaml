@@ -4,6 +4,7 @@ name: slurm-worker-0
 model: H100
 gpus: 8
 engine: null
+nccl: /usr/lib/x86_64-linux-gnu
 slurm:
   jobs: [{id: 4107, command: gpubench, gpus: [0, 1, 2, 3, 4, 5, 6, 7]}]
 files:

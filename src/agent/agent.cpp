@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "knowledge/xids.h"
 
 namespace gpunode {
 namespace {
@@ -46,8 +47,7 @@ Agent::Agent(AgentSettings settings, Host host, Board& board)
   if (!book) common.log(book.error().message + "; starting without it, from what the node shows now");
   book_ = book.value_or(empty_health_book(host_));
   if (!settings_.watch_only) plugin_.emplace(host_, common.log);
-  if (settings_.kubeconfig)
-    reporter_.emplace(*settings_.kubeconfig, common.node_name, common.timeout, common.log);
+  if (settings_.kubeconfig) reporter_.emplace(*settings_.kubeconfig, common.node_name, common.log);
   threads_.emplace_back([this] { keep_surveying(); });
   threads_.emplace_back([this] { keep_listening(); });
   threads_.emplace_back([this] { keep_watching_files(); });
@@ -107,7 +107,9 @@ bool Agent::take_survey_result(Result<Survey> survey) {
     publish({});
     return false;
   }
-  silent_ = survey->silent;
+  // Of a doubtful one, they add up: two GPUs that take turns must not keep every survey from counting.
+  if (!silent_ || !survey->is_doubtful) silent_.emplace();
+  for (const std::string& address : survey->silent) add_once(*silent_, address);
   if (survey->is_doubtful) {  // one slow call withdraws nothing
     ask_for_survey();
     return false;
@@ -127,19 +129,27 @@ bool Agent::take_survey_result(Result<Survey> survey) {
   return survey_.has_no_gpu || (book_.withdrawn.empty() && survey_.blind_spot.empty() && !lacks_way_in);
 }
 
+bool Agent::is_driver_news(const KernelEvent& one) const {
+  if (one.kind == event::kXid) return one.code == kRecoveryXid;
+  if (one.kind == event::kDriverLoaded || one.kind == event::kUvmLoaded || one.kind == event::kResumed)
+    return true;
+  if (is_fault_message(one) || one.kind == event::kApiMismatch || one.kind == event::kSelinuxDenied)
+    return false;
+  // A GPU that cannot start is tried again at each open, so each survey has the driver say so anew.
+  return one.gpu.empty() ? book_.withdrawn.empty() : !book_.has_withdrawn({one.gpu});
+}
+
 void Agent::take_messages(const KernelLog& events) {
   KernelLog faults;
   std::ranges::copy_if(events, std::back_inserter(faults), is_fault_message);
-  const auto is_driver_news = [](const KernelEvent& one) {
-    if (one.kind == event::kXid) return one.code == kRecoveryActionXid;
-    return !is_fault_message(one) && one.kind != event::kApiMismatch && one.kind != event::kSelinuxDenied;
-  };
   const Clock::time_point end = Clock::now() + settings_.metrics.timeout;
-  Notices notices = faults.empty() ? Notices() : run_log_verdict(settings_.metrics.root, faults, [&] {
-    return board_->at_latest(end);
-  });
+  const Result<Notices> verdict = faults.empty() ? Notices()
+                                                 : run_log_verdict(settings_.metrics.root, faults,
+                                                                   [&] { return board_->at_latest(end); });
+  Notices notices = verdict.value_or(Notices());
   const std::scoped_lock lock(mutex_);
-  if (!notices.empty() && unsurveyed_.size() < kMostUnsurveyed) {
+  // Without a verdict, the survey has to judge them.
+  if ((!verdict || !notices.empty()) && unsurveyed_.size() < kMostUnsurveyed) {
     for (KernelLog* log : {&book_.faults, &unsurveyed_})
       log->insert(log->end(), faults.begin(), faults.end());
   }
@@ -151,7 +161,9 @@ void Agent::take_messages(const KernelLog& events) {
     return notice.is_error ? book_.has_withdrawn(notice.withdraws)
                            : std::ranges::any_of(survey_.notices, is_known);
   });
-  if (notices.empty() && std::ranges::none_of(events, is_driver_news)) return;
+  const bool has_news =
+      std::ranges::any_of(events, [&](const KernelEvent& one) { return is_driver_news(one); });
+  if (verdict && notices.empty() && !has_news) return;
   book_.withdraw(notices);
   if (has_looked_) publish({});
   ask_for_survey();

@@ -48,6 +48,7 @@ class Agent {
   bool take_survey_result(Result<Survey> survey);
   void take_messages(const KernelLog& events);
   // With the mutex held.
+  [[nodiscard]] bool is_driver_news(const KernelEvent& one) const;
   void publish(const Strings& returned);
   void log_on_change(std::string& last, const std::string& line) const;
 

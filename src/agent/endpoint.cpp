@@ -1,9 +1,11 @@
 #include "agent/endpoint.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "agent/plugin_calls.h"
 #include "base/format.h"
+#include "base/path.h"
 #include "inject/rooted_write.h"
 #include "kubelet/grpc_client.h"
 #include "kubelet/unix_socket.h"
@@ -14,6 +16,9 @@ namespace {
 constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kTimeToRegister{5000};
 // After a registration, for the kubelet to open its stream.
 constexpr std::chrono::seconds kTimeToWatch{2};
+constexpr std::chrono::milliseconds kTimeToNotice{500};
+
+std::string kubelet_socket() { return join_path(kPluginFolder, "kubelet.sock"); }
 
 }  // namespace
 
@@ -55,9 +60,22 @@ void Endpoint::tell(const std::string& state) {
   if (std::exchange(told_, state) != state) log_(fmt::format("{}: {}", name_, state));
 }
 
+std::string Endpoint::own_registration() const { return register_request(resource(), base_name(path_)); }
+
+// When our stream ends, the kubelet drops whichever plugin has the resource's name by then.
+void Endpoint::hand_over() {
+  std::this_thread::sleep_for(kTimeToNotice);
+  if (const Result<UniqueFd> kubelet = connect_under(*host_, kubelet_socket()))
+    std::ignore = call_grpc(*kubelet, kRegisterMethod, own_registration(), Clock::now() + kTimeToRegister);
+}
+
 Result<void> Endpoint::listen() {
+  const bool was_watched = is_watched();
   server_.reset();
-  if (listener_at(*host_, path_)) return fail("another device plugin has taken " + path_, EADDRINUSE);
+  if (listener_at(*host_, path_)) {
+    if (was_watched) hand_over();
+    return fail("another device plugin has taken " + path_, EADDRINUSE);
+  }
   std::ignore = remove_entry(*host_, path_);
   Result<UniqueFd> socket = listen_under(*host_, path_);
   if (!socket) return fail(socket.error());
@@ -78,12 +96,12 @@ void Endpoint::keep_registered() {
     next_try_ = Clock::now() + (reply ? kTimeToWatch : Clock::duration()) + retries_.next();
   }
   if (is_watched()) return retries_.reset();
-  const std::string kubelet = fmt::format("{}/kubelet.sock", kPluginFolder);
+  const std::string kubelet = kubelet_socket();
   const std::string stamp = stamp_of(*host_, kubelet);
   if (std::exchange(kubelet_stamp_, stamp) == stamp && Clock::now() < next_try_) return;
   Result<UniqueFd> connection = connect_under(*host_, kubelet);
   if (!connection) return tell("waiting for the kubelet to listen on " + kubelet);
-  const std::string request = register_request(resource(), path_.substr(kPluginFolder.size() + 1));
+  const std::string request = own_registration();
   told_ = told_.starts_with("registered") ? "" : told_;  // each registration is worth a line
   registration_ = std::async(std::launch::async, [socket = std::move(*connection), request] {
     return call_grpc(socket, kRegisterMethod, request, Clock::now() + kTimeToRegister);

@@ -37,6 +37,8 @@ class Endpoint {
  private:
   [[nodiscard]] const Resource& resource() const;
   [[nodiscard]] bool owns_socket() const;
+  [[nodiscard]] std::string own_registration() const;
+  void hand_over();
   Result<void> listen();
   void keep_registered();
   void tell(const std::string& state);

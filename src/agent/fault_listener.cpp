@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/format.h"
+#include "knowledge/xids.h"
 
 namespace gpunode {
 namespace {
@@ -43,8 +44,7 @@ KernelLog FaultListener::from_nvml(const XidHistory& history) {
   for (const auto& [gpu, tallies] : history.all()) {
     for (const auto& [code, tally] : tallies) {
       // The meaning of a recovery action is in the message's text, which NVML's event lacks.
-      if (std::exchange(heard_[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryActionXid)
-        continue;
+      if (std::exchange(heard_[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryXid) continue;
       events.push_back({.kind = std::string(event::kXid),
                         .gpu = gpu,
                         .code = code,

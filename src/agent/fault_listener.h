@@ -8,9 +8,6 @@
 
 namespace gpunode {
 
-// It can announce a recovery as well as a fault.
-constexpr int kRecoveryActionXid = 154;
-
 // Hears of faults as they happen, from the kernel's log and from NVML's events. Each of the two misses some.
 class FaultListener {
  public:

@@ -11,6 +11,7 @@ namespace {
 
 // The API server takes no longer message for an event.
 constexpr size_t kLongestText = 1000;
+constexpr unsigned kFabricNotReady = 802;  // from cuInit
 
 std::string text_of(const Finding& finding) {
   std::string text = finding.summary;
@@ -30,10 +31,21 @@ Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::
   Strings all;
   for (const NodeGpu& card : cards) {
     all.push_back(card.address);
-    if (has(finding.subjects, card.address)) named.push_back(card.address);
+    if (finding.is_fully_about(card.address)) named.push_back(card.address);
   }
   const auto is_subject = [&](const PciDevice& gpu) { return has(finding.subjects, gpu.address); };
-  if (!named.empty() || std::ranges::any_of(snapshot.pci->gpus, is_subject)) return named;
+  const auto is_logged = [&](bool of_switch) {
+    return std::ranges::any_of(*snapshot.kernel_log, [&](const KernelEvent& one) {
+      return is_fault_message(one) && (one.kind == event::kSwitchXid) == of_switch &&
+             has(finding.subjects, one.gpu);
+    });
+  };
+  // One GPU's fault can take the fabric down, and CUDA on every GPU with it.
+  const bool fabric_is_down =
+      has(finding.explains, "fabric-manager-not-running") && *snapshot.driver.cuda_status == kFabricNotReady;
+  if (is_logged(true) || fabric_is_down) return all;
+  // The GPU that it is about may have left the bus, or be a guest's.
+  if (!named.empty() || is_logged(false) || std::ranges::any_of(snapshot.pci->gpus, is_subject)) return named;
   // What is amiss in the driver as a whole does no harm while CUDA starts.
   const bool cuda_starts = snapshot.driver.cuda_status.known() && *snapshot.driver.cuda_status == 0;
   const bool is_about_a_folder = finding.id == "driver-root-empty" && snapshot.driver.answered();

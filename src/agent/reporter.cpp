@@ -4,15 +4,17 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kMostWaitingEvents = 256;
+// So that a slow server still takes them in time.
+constexpr size_t kMostEventsAtOnce = 16;
+constexpr std::chrono::seconds kTimeForApi{20};
 constexpr std::chrono::seconds kFirstApiRetry{1}, kLongestApiRetry{30};
 // A Node that was deleted and made anew has lost its labels.
 constexpr std::chrono::seconds kRereadPeriod{120};
 
 }  // namespace
 
-Reporter::Reporter(std::string kubeconfig, std::string node_name, std::chrono::milliseconds timeout, Log log)
-    : timeout_(timeout),
-      log_(std::move(log)),
+Reporter::Reporter(std::string kubeconfig, std::string node_name, Log log)
+    : log_(std::move(log)),
       wanted_{.kubeconfig = std::move(kubeconfig), .node_name = std::move(node_name)},
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -35,9 +37,10 @@ void Reporter::run(const std::stop_token& stop) {
   changed_.wait(lock, stop, [&] { return has_news_; });
   while (!stop.stop_requested()) {
     has_news_ = false;
-    const ClusterRequest request = wanted_;
+    ClusterRequest request = wanted_;
+    request.events.resize(std::min(request.events.size(), kMostEventsAtOnce));
     lock.unlock();
-    const Clock::time_point end = Clock::now() + timeout_;
+    const Clock::time_point end = Clock::now() + kTimeForApi;
     const ClusterOutcome outcome = run_cluster_job(request, [&] {
       return stop.stop_requested() ? Clock::time_point() : std::min(end, Clock::now() + kFirstApiRetry);
     });
@@ -51,6 +54,7 @@ void Reporter::run(const std::stop_token& stop) {
     lock.lock();
     std::erase_if(wanted_.events,
                   [&](const ClusterEvent& event) { return has(outcome.settled_events, event.suffix); });
+    has_news_ = has_news_ || (!outcome.settled_events.empty() && !wanted_.events.empty());
     changed_.wait_for(lock, stop, told.empty() ? kRereadPeriod : retries.next(), [&] { return has_news_; });
   }
 }

@@ -13,14 +13,13 @@ namespace gpunode {
 // away, the latest status and the latest events wait for it.
 class Reporter {
  public:
-  Reporter(std::string kubeconfig, std::string node_name, std::chrono::milliseconds timeout, Log log);
+  Reporter(std::string kubeconfig, std::string node_name, Log log);
 
   void report(const NodeStatus& status, const std::vector<ClusterEvent>& events);
 
  private:
   void run(const std::stop_token& stop);
 
-  std::chrono::milliseconds timeout_;
   Log log_;
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -14,10 +14,11 @@
 namespace gpunode {
 namespace {
 
-// One of these changes when a driver comes, goes or is reloaded, or an engine starts.
+// One of these changes when a driver comes, goes or is reloaded, or a daemon starts.
 constexpr std::string_view kTellingPaths =
     "/sys/module/nvidia /sys/module/nvidia_uvm /dev/nvidiactl /dev/nvidia-uvm /dev/kmsg /etc/ld.so.cache "
     "/run/nvidia/driver/etc/ld.so.cache /run/nvidia/validations/.driver-ctr-ready "
+    "/run/nvidia-persistenced/socket /run/nvidia-fabricmanager/socket "
     "/run/containerd/containerd.sock /run/k3s/containerd/containerd.sock /run/crio/crio.sock";
 
 void add_stamp(const Host& host, const std::string& path, Stamps& stamps) {

@@ -120,7 +120,8 @@ using Deadline = std::function<Clock::time_point()>;
 
 [[nodiscard]] Result<Survey> run_survey(const SurveyRequest& request, const Deadline& deadline);
 // What the rules make of these messages alone. It needs no driver, so a hung GPU cannot delay it.
-Notices run_log_verdict(const std::string& root, const KernelLog& events, const Deadline& deadline);
+[[nodiscard]] Result<Notices> run_log_verdict(const std::string& root, const KernelLog& events,
+                                              const Deadline& deadline);
 
 // The workers' side.
 Survey take_survey(const Host& host, const SurveyRequest& request);

@@ -47,6 +47,10 @@ class SpecKeeper {
     const std::string hook =
         request_->hook_path.empty() ? hook_path_on(*host_, request_->root) : request_->hook_path;
     survey_->stamps[hook] = stamp_of(*host_, hook);
+    for (const DriverPart& part :
+         inventory.parts) {  // no container starts while the spec names one that has gone
+      if (part.is_socket) survey_->stamps[part.host_path] = stamp_of(*host_, part.host_path);
+    }
     if (!host_->exists(hook))
       return fail(fmt::format(
           "the node has no {}, which the CDI spec's hook runs; install gpunode there, or give --hook-path",

@@ -31,9 +31,8 @@ Result<Survey> run_survey(const SurveyRequest& request, const Deadline& deadline
   return ask_worker<Survey>(kSurveyJob, request, deadline);
 }
 
-Notices run_log_verdict(const std::string& root, const KernelLog& events, const Deadline& deadline) {
-  return ask_worker<Notices>(kLogVerdictJob, {.root = root, .remembered = events}, deadline)
-      .value_or(Notices());
+Result<Notices> run_log_verdict(const std::string& root, const KernelLog& events, const Deadline& deadline) {
+  return ask_worker<Notices>(kLogVerdictJob, {.root = root, .remembered = events}, deadline);
 }
 
 Error run_agent_worker(std::string_view job) {

@@ -7,9 +7,23 @@
 namespace gpunode {
 namespace {
 
-// A MIG instance's own structures count as used. Any context takes more than this.
-constexpr uint64_t kInstanceOverhead = 128 * kMebibyte;
+// A MIG instance's own structures count as used: about 36 MiB a slice. Any context takes more than this.
+constexpr uint64_t kLeastInstanceOverhead = 128 * kMebibyte;
+constexpr uint64_t kSliceOverhead = 40 * kMebibyte;
 constexpr uint64_t kMostServerMemory = 1024 * kMebibyte;
+
+// Its name ends in its profile, such as "3g.40gb".
+uint64_t overhead_of(const MigInstance& instance) {
+  const size_t at = instance.name.rfind("g.");
+  const uint64_t slices =
+      at != std::string::npos && at > 0 ? to_unsigned(instance.name.substr(at - 1, 1)).value_or(0) : 0;
+  return std::max(kLeastInstanceOverhead, slices * kSliceOverhead);
+}
+
+// Where its memory is a NUMA node of the system, the page cache stays in it after a job.
+bool lends_memory(const Gpu& gpu) {
+  return contains(gpu.name, "GH200") || contains(gpu.name, "GB200") || contains(gpu.name, "GB300");
+}
 
 // These sit on an idle GPU for as long as the node is up.
 bool is_resident_server(const ProcessUse& process) {
@@ -89,13 +103,14 @@ std::optional<CheckResult> find_use(const CheckRequest& request, const NodeView&
   const std::vector<GpuUse> usage = find_usage(view.snapshot);
   const GpuUse& use = *std::ranges::find(usage, chosen.gpu, &GpuUse::gpu);
   const MigInstance* instance = chosen.instance;
-  const std::optional<uint64_t> unexplained =
-      instance != nullptr ? instance->used_bytes : use.unattributed_bytes;
+  const std::optional<uint64_t> unexplained = instance != nullptr         ? instance->used_bytes
+                                              : lends_memory(*chosen.gpu) ? std::nullopt
+                                                                          : use.unattributed_bytes;
 
   CheckResult result{.test = "busy", .gpus = {chosen.tested.as_checked()}, .status = CheckStatus::skipped};
   if (const Strings users = users_of(use, instance); !users.empty()) {
     result.reason = "used by " + join_some(users, 2);
-  } else if (unexplained > (instance != nullptr ? kInstanceOverhead : kDriverOverhead)) {
+  } else if (unexplained > (instance != nullptr ? overhead_of(*instance) : kDriverOverhead)) {
     result.reason = format_bytes(unexplained.value_or(0)) + " in use by processes that are not listed here";
   }
   if (result.reason.empty()) result.reason = holder_among_jobs(request, view, *chosen.gpu);

@@ -100,6 +100,8 @@ class CheckRun {
       report_.busy |= hindrance->status == CheckStatus::skipped;
       report_.results.push_back(*hindrance);
     }
+    if (const std::optional<CheckResult> unlisted = find_unlisted(*request_, view_))
+      report_.results.push_back(*unlisted);
     if (chosen->empty()) {
       report_.status = CheckStatus::skipped;
       report_.reason = request_->visible_devices ? "CUDA_VISIBLE_DEVICES names none of the node's GPUs"
@@ -215,6 +217,8 @@ Result<void> validate_request(const CheckRequest& request) {
   for (const auto& [name, value] : request.minimums) {
     if (!has(judged_figure_names(), name))
       return fail(fmt::format("'{}' is not one of the figures {}", name, join(judged_figure_names())));
+    if (!request.tests.empty() && !has(request.tests, test_that_measures(name)))
+      return fail(fmt::format("a minimum for {} needs the test {}", name, test_that_measures(name)));
   }
   if (request.baseline && request.baseline->level != request.level) {
     return fail(fmt::format("the baseline was measured at level {}, and this run is at level {}",

@@ -53,6 +53,8 @@ struct CheckResult {
   std::vector<Figure> figures;
   // Speeds are comparable between results of one kind: "NVIDIA L4, PCIe 4.0 x16". Empty without figures.
   std::string kind;
+  // The operator's limit that it fell below, if any: the name of a minimum's figure, or "baseline".
+  std::string missed_floor;
 };
 
 struct CheckReport {

@@ -116,6 +116,18 @@ Result<std::vector<ChosenGpu>> choose_gpus(const CheckRequest& request, const No
       });
 }
 
+std::optional<CheckResult> find_unlisted(const CheckRequest& request, const NodeView& view) {
+  const CheckSurroundings& around = view.surroundings;
+  const bool means_all = request.gpus.empty() && !request.visible_devices &&
+                         !view.snapshot.system->confined && !around.driver_excludes_gpus;
+  const size_t listed = view.snapshot.driver.gpus.size();
+  if (!means_all || around.slots.size() <= listed) return std::nullopt;
+  return CheckResult{.test = request.tests.empty() ? "cuda" : request.tests.front(),
+                     .reason = fmt::format(
+                         "the bus has {}, and the driver lists only {}; `gpunode doctor` looks for the cause",
+                         count_of(around.slots.size(), "GPU"), listed)};
+}
+
 std::optional<CheckResult> find_obstacle(const ChosenGpu& chosen, const std::string& test) {
   const Gpu& gpu = *chosen.gpu;
   CheckResult result{.test = test, .gpus = {chosen.tested.as_checked()}};

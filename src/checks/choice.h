@@ -35,4 +35,7 @@ std::optional<CheckResult> find_obstacle(const ChosenGpu& chosen, const std::str
 std::optional<CheckResult> find_use(const CheckRequest& request, const NodeView& view,
                                     const ChosenGpu& chosen);
 
+// A test of the whole node cannot pass while one of its GPUs is missing from the driver's list.
+std::optional<CheckResult> find_unlisted(const CheckRequest& request, const NodeView& view);
+
 }  // namespace gpunode

@@ -109,10 +109,17 @@ Outcome test_memory(Session& session, const std::vector<TestedGpu>& gpus) {
                   {"memory_total", static_cast<double>(memory.total), "bytes"},
                   {"patterns", static_cast<double>(passes), ""},
                   {"duration", std::chrono::duration<double>(Clock::now() - start).count(), "s"}}};
+  // ECC and remapping keep damaged cells from the patterns.
+  const GpuMemoryHealth health = session.sensors(gpus.front()).memory_health();
   if (tally.wrong > 0) {
     outcome.status = CheckStatus::failed;
     outcome.reason = fmt::format("{} (byte {:#x} of the tested memory)", describe_wrong_words(tally),
                                  offset_of(buffers, tally.address));
+  } else if (health.remap_failed == true || health.uncorrected > 0U) {
+    outcome.status = CheckStatus::failed;
+    outcome.reason = health.remap_failed == true
+                         ? "the patterns held, but NVML says that row remapping has failed"
+                         : "the patterns held, but NVML counts uncorrected errors since the driver loaded";
   } else if (tested == 0 || (!is_unified && tested < memory.total / 2)) {
     outcome.status = CheckStatus::unknown;
     outcome.reason =

@@ -20,6 +20,11 @@ Sensors::Reading Sensors::read() {
           .clock_reasons = reader_.read_clock_reasons()};
 }
 
+GpuMemoryHealth Sensors::memory_health() {
+  reader_.read_health();
+  return reader_.gpu().memory;
+}
+
 Sensors::PcieLink Sensors::pcie_link() {
   const nvml::Library& api = reader_.library();
   return {.best_generation = reader_.get<unsigned>(api.nvmlDeviceGetMaxPcieLinkGeneration, reader_.device()),

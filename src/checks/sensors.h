@@ -22,6 +22,7 @@ class Sensors {
 
   Reading read();
   PcieLink pcie_link();
+  GpuMemoryHealth memory_health();
   bool has_nvlink_to(const Sensors& other);
   size_t direct_nvlinks_to(const std::string& address);
   // Whether the operator has held this GPU back, or shares it. Call these under load.

@@ -23,7 +23,12 @@ void prepare_environment(const WorkOrder& order, const Strings& uuids) {
   set_variable("CUDA_VISIBLE_DEVICES=" + join(uuids, ","));
   set_variable("CUDA_CACHE_DISABLE=1");
   for (const char* setting : {"NCCL_MNNVL_ENABLE=0", "NCCL_RAS_ENABLE=0"}) set_variable(setting);
-  for (const std::string& setting : order.nccl_settings) set_variable(setting);
+  for (const std::string& setting : order.nccl_settings) {
+    // A job's own: one would take its rendezvous port, and with the other the calls return before they are
+    // done.
+    if (!setting.starts_with("NCCL_COMM_ID=") && !setting.starts_with("NCCL_COMM_BLOCKING="))
+      set_variable(setting);
+  }
   // With both off, the operator means the traffic to pass through the node's network cards.
   if (has(order.nccl_settings, "NCCL_P2P_DISABLE=1") && has(order.nccl_settings, "NCCL_SHM_DISABLE=1"))
     return;

@@ -58,6 +58,9 @@ Outcome outcome_of_ending(const Ending& ending, const Step& step, const PendingC
     return is_crash ? failed(reason) : unknown(reason);
   }
   if (!call_is_overdue) return unknown(fmt::format("the timeout ran out in {}", label));
+  // The driver may be compiling all of NCCL's PTX, which can take minutes.
+  if (call.name == "ncclCommInitAll" && !ending.lingers)
+    return unknown("ncclCommInitAll did not return; this libnccl may have no code for this GPU");
   return failed(fmt::format("hung: {} did not return in {} s{}", label,
                             std::chrono::round<seconds>(call.patience).count(),
                             ending.lingers ? ", and its caller cannot be killed" : ""));
@@ -130,7 +133,7 @@ void Supervisor::record(const Step& step, const Outcome& outcome, bool ended_wor
   results_.push_back({step, outcome});
   if (!ended_worker) return;
   for (const TestedGpu& gpu : step.gpus)
-    lost_.emplace(gpu.uuid, fmt::format("the {} test of GPU {} did not end", step.test, gpu.index));
+    lost_.emplace(gpu.uuid, fmt::format("the {} test of GPU {} broke off", step.test, gpu.index));
 }
 
 }  // namespace gpunode

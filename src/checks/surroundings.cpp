@@ -82,6 +82,9 @@ void serve_check_surroundings(const Tree& request) {
       cgroup_path(cgroups, "devices").value_or(cgroup_path(cgroups, "").value_or(""));
   send_message(
       Tree::object({{"slots", encode(slots)}, {"own_pod_uid", parse_cgroup(own_cgroup).owner.pod_uid}}));
+  const std::string parameters = host->read("/proc/driver/nvidia/params").value_or("");
+  send_message(Tree::object(
+      {{"driver_excludes_gpus", contains(value_of(parameters, "ExcludedGpus").value_or(""), "GPU-")}}));
   send_message(Tree::object({{"jobs", encode(Fact(find_running_jobs(*host, slots)))}}));
   if (request["nccl"].boolean() != true) return;
   const char* library_path = std::getenv("LD_LIBRARY_PATH");  // NOLINT(concurrency-mt-unsafe): one thread

@@ -32,8 +32,9 @@ struct CheckSurroundings {
   std::vector<GpuSlot> slots;  // of all the node's GPUs that have the driver, in the order of the bus
   Fact<std::vector<RunningJob>> jobs;
   std::string own_pod_uid;
-  Fact<std::string> nccl;  // its path
-  GPUNODE_FIELDS(slots, jobs, own_pod_uid, nccl)
+  Fact<std::string> nccl;             // its path
+  bool driver_excludes_gpus = false;  // on purpose, by NVreg_ExcludedGpus
+  GPUNODE_FIELDS(slots, driver_excludes_gpus, jobs, own_pod_uid, nccl)
 };
 
 CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::time_point deadline);

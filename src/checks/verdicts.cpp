@@ -12,16 +12,16 @@ namespace {
 // The shares below which a speed fails. They are wide: GDDR with ECC reaches two thirds of its peak, a switch
 // of an older generation halves a link, and power-capped GPUs of one model differ by a tenth. 0 is no test.
 struct Floors {
-  std::string_view figure;
+  std::string_view figure, test;
   double of_peak, of_siblings;
 };
-constexpr std::array<Floors, 7> kFloors = {{{"memory_bandwidth", 0.5, 0.8},
-                                            {"host_to_device", 0.2, 0.6},
-                                            {"device_to_host", 0.2, 0.6},
-                                            {"peer_bandwidth", 0, 0.7},
-                                            {"compute_rate", 0, 0.7},
-                                            {"nccl_busbw", 0, 0},
-                                            {"nccl_avg_busbw", 0, 0}}};
+constexpr std::array<Floors, 7> kFloors = {{{"memory_bandwidth", "bandwidth", 0.5, 0.8},
+                                            {"host_to_device", "bandwidth", 0.2, 0.6},
+                                            {"device_to_host", "bandwidth", 0.2, 0.6},
+                                            {"peer_bandwidth", "bandwidth", 0, 0.7},
+                                            {"compute_rate", "compute", 0, 0.7},
+                                            {"nccl_busbw", "nccl", 0, 0},
+                                            {"nccl_avg_busbw", "nccl", 0, 0}}};
 
 std::string kind_of(const StepResult& one) {
   Strings parts;
@@ -57,8 +57,11 @@ void judge_figure(const CheckRequest& request, const std::vector<StepResult>& me
     return true;
   };
   const auto minimum = request.minimums.find(figure.name);
-  if ((minimum != request.minimums.end() && is_below(minimum->second, 1, "the minimum")) ||
-      is_below(speed_of_siblings(measured, own, figure.name), floors.of_siblings, "the node's other GPUs") ||
+  if (minimum != request.minimums.end() && is_below(minimum->second, 1, "the minimum")) {
+    result.missed_floor = figure.name;
+    return;
+  }
+  if (is_below(speed_of_siblings(measured, own, figure.name), floors.of_siblings, "the node's other GPUs") ||
       is_below(own.outcome.peak, floors.of_peak, "the peak") || !request.baseline)
     return;
 
@@ -66,7 +69,8 @@ void judge_figure(const CheckRequest& request, const std::vector<StepResult>& me
   if (kinds == request.baseline->figures.end()) {
     if (result.reason.empty()) result.reason = "the baseline has no " + figure.name;
   } else if (const auto saved = kinds->second.find(result.kind); saved != kinds->second.end()) {
-    is_below(saved->second, 1 - request.baseline_tolerance, "the baseline");
+    if (is_below(saved->second, 1 - request.baseline_tolerance, "the baseline"))
+      result.missed_floor = "baseline";
   } else {
     result.status = CheckStatus::unknown;
     result.reason = fmt::format("the baseline has no {} for {}", figure.name, result.kind);
@@ -129,6 +133,11 @@ Strings judged_figure_names() {
   Strings names;
   for (const Floors& floors : kFloors) names.emplace_back(floors.figure);
   return names;
+}
+
+std::string_view test_that_measures(std::string_view figure) {
+  const auto* found = std::ranges::find(kFloors, figure, &Floors::figure);
+  return found != kFloors.end() ? found->test : "";
 }
 
 void conclude(CheckReport& report) {

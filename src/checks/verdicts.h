@@ -13,4 +13,7 @@ std::vector<CheckResult> judge_speeds(const CheckRequest& request, const std::ve
 // Sorts the results, and derives the report's status and reason from them.
 void conclude(CheckReport& report);
 
+// "" for a figure that is not judged.
+std::string_view test_that_measures(std::string_view figure);
+
 }  // namespace gpunode

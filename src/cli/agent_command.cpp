@@ -68,8 +68,9 @@ Result<void> settle_cluster(const AgentOptions& options, const Host& host, Agent
     common.log("no --kubeconfig and no service account, so no labels, condition or events");
     return {};
   }
-  if (const Result<ApiAccess> access = read_api_access(options.kubeconfig); !access)
-    return fail(access.error());
+  // The kubelet's own file appears only once it has joined the cluster. Each try reads it anew.
+  const Result<ApiAccess> access = read_api_access(options.kubeconfig);
+  if (!access && !access.error().is_absence()) return fail(access.error());
   // The kubelet's own default. In a pod, the host name is the pod's.
   if (common.node_name.empty() && !options.kubeconfig.empty())
     common.node_name = lower(host.value("/proc/sys/kernel/hostname"));
@@ -140,6 +141,8 @@ void declare_plugin_flags(Arguments command, AgentOptions& options) {
 
 void declare_agent(Arguments program) {
   const auto options = std::make_shared<AgentOptions>();
+  // Without persistence mode, many GPUs can take most of this to start. Less could withdraw them for good.
+  options->metrics.node.timeout_seconds = 40;
   Arguments command = program.command(
       "agent", "Offer the GPUs to Kubernetes, watch their health, label the node and serve metrics",
       [options] { return run_agent(*options); });

@@ -23,6 +23,18 @@ struct CheckOptions {
   bool json = false;
 };
 
+// "0-3" is four indexes.
+void add_gpu_names(std::string_view name, Strings& names) {
+  constexpr uint64_t kHighestIndex = 255;
+  const std::optional<uint64_t> first = to_unsigned(cut(name, "-").first);
+  const uint64_t last = to_unsigned(cut(name, "-").second).value_or(kHighestIndex + 1);
+  if (first && *first <= last && last <= kHighestIndex) {
+    for (uint64_t index = *first; index <= last; ++index) names.push_back(std::to_string(index));
+  } else {
+    names.emplace_back(name);
+  }
+}
+
 Result<CheckRequest> make_check_request(const CheckOptions& options) {
   Result<CheckRequest> chosen = request_for_tests(options.choices, options.node);
   if (!chosen) return chosen;
@@ -30,10 +42,10 @@ Result<CheckRequest> make_check_request(const CheckOptions& options) {
   request.if_busy = if_busy_named(options.if_busy).value_or(IfBusy::skip);
   if (options.node.timeout_seconds > 0)
     request.timeout = std::chrono::duration<double>(options.node.timeout_seconds);
-  for (const std::string& list : options.gpus) {
+  for (const std::string& list : options.gpus == Strings{"all"} ? Strings() : options.gpus) {
     for (const std::string_view name : split(list, ',')) {
       if (trim(name).empty()) return fail(fmt::format("--gpus: '{}' has an empty name", list));
-      request.gpus.emplace_back(trim(name));
+      add_gpu_names(trim(name), request.gpus);
     }
   }
   return chosen;

@@ -90,6 +90,7 @@ Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usu
 
 Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOptions& node) {
   CheckRequest request = choices.request;
+  request.tests = owned(words(join(choices.request.tests, ","), ","));
   request.root = node.root;
   request.driver_root = node.driver_root;
   request.level = check_level_named(choices.level).value_or(CheckLevel::quick);
@@ -98,7 +99,8 @@ Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOpt
     const std::optional<double> value = to_positive_number(trim(text));
     if (!value)
       return fail(fmt::format("--min: '{}' is not a figure and a number, such as nccl_busbw=420", minimum));
-    request.minimums[std::string(trim(name))] = *value;
+    if (!request.minimums.emplace(trim(name), *value).second)
+      return fail(fmt::format("--min: {} is given twice", trim(name)));
   }
   if (!choices.baseline.empty()) {
     const Result<std::string> bytes = read_input(choices.baseline, kMebibyte);

@@ -1,5 +1,6 @@
 #include "cli/fleet_command.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <memory>
@@ -18,6 +19,17 @@ struct FleetOptions {
   Strings paths, expected;
   FleetOutput output;
 };
+
+// `--html reports/*.json`, with the page's name forgotten, must not cost a report.
+Result<void> write_page(const std::string& path, const std::string& page) {
+  struct stat file {};
+  if (::stat(path.c_str(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0) {
+    const UniqueFd old(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!read_at(old, 0, 1).starts_with('<'))
+      return fail(fmt::format("--html {}: it exists and is no HTML page, so it is left alone", path));
+  }
+  return write_atomically(path, page);
+}
 
 int run_fleet(const FleetOptions& options) {
   if (options.paths.empty() && ::isatty(STDIN_FILENO) != 0)
@@ -50,7 +62,7 @@ int show_fleet(const Fleet& fleet, const FleetOutput& output) {
                                               : kExitFine;
   // Input from a pipe cannot be read again, so the answer is printed even if the page is not written.
   if (!output.html_file.empty()) {
-    if (const Result<void> written = write_atomically(output.html_file, fleet_to_html(fleet)); !written)
+    if (const Result<void> written = write_page(output.html_file, fleet_to_html(fleet)); !written)
       code = print_error(written.error().message, kExitUsage);
   }
   if (output.format == "json") return print(fleet_to_json(fleet), code);

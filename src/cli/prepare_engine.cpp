@@ -9,6 +9,7 @@
 #include "configure/engine_restart.h"
 #include "diagnose/advice.h"
 #include "inject/rooted_write.h"
+#include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
 
 namespace gpunode {
@@ -18,8 +19,6 @@ namespace {
 constexpr const char* kRestartedFile = "/run/gpunode/engine-restarted";
 // That file's text once the restart has failed.
 constexpr const char* kStayedDown = "stayed down";
-// A file's time and a process's start are each rounded down to a second.
-constexpr int64_t kSecondsOfSlack = 2;
 
 ConfigureRequest request_for(const Engine& engine, const EngineSetup& setup) {
   // A template of k3s or RKE2 cannot turn CDI on in containerd 1.x.
@@ -37,9 +36,8 @@ ConfigureRequest request_for(const Engine& engine, const EngineSetup& setup) {
 
 // The marker's second line: what stood against a restart when the edit was made, and cannot be seen later.
 std::string doubt_about(const Engine& engine, const Plan& plan) {
-  const auto unread = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
-    return file.modified > engine.started + kSecondsOfSlack;
-  });
+  const auto unread = std::ranges::find_if(
+      engine.config.files, [&](const ConfigFile& file) { return changed_since_start(engine, file); });
   if (unread != engine.config.files.end())
     return fmt::format("{} had other changes that the daemon has not read", unread->path);
   return plan.warnings.empty() ? "" : plan.warnings.front();

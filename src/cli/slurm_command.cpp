@@ -55,8 +55,10 @@ std::string own_slurm_name() {
   return std::string(cut(host.data(), ".").first);
 }
 
+// None stands for all.
 Strings usual_tests(SlurmHook hook) {
-  return hook == SlurmHook::prolog ? Strings{"cuda"} : Strings{"cuda", "memory"};
+  if (hook == SlurmHook::prolog) return {"cuda"};
+  return hook == SlurmHook::epilog ? Strings{"cuda", "memory"} : Strings();
 }
 
 Result<SlurmRequest> complete_request(const SlurmOptions& options) {
@@ -73,7 +75,9 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   }
 
   // A mistake in these has to show at once, and not on the day when a node is idle enough to be tested.
-  const Result<CheckRequest> tests = request_for_tests(options.choices, options.node);
+  TestChoices choices = options.choices;
+  if (choices.request.tests.empty()) choices.request.tests = usual_tests(request.hook);
+  const Result<CheckRequest> tests = request_for_tests(choices, options.node);
   if (!tests) return fail(tests.error());
   CheckRequest& check = request.check = *tests;
   if (options.node.timeout_seconds < kLeastHookSeconds)
@@ -83,7 +87,6 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
     if (check.own_slurm_job.empty())
       return fail("SLURM_JOB_ID is not set: this command is for slurmd to run");
-    if (check.tests.empty()) check.tests = usual_tests(request.hook);
     request.job_gpus = slurm_variable("SLURM_JOB_GPUS");
     request.job_visible_devices = std::exchange(check.visible_devices, {}).value_or("");
   } else if (check.visible_devices == "") {
@@ -154,6 +157,9 @@ Result<std::string> save_gres_conf(const std::string& path, const std::string& t
 }
 
 int run_gres(const GresOptions& options) {
+  if (has({"json", "text"}, options.output))
+    return print_error(
+        fmt::format("--output names a file here; if you mean that, write ./{}", options.output), kExitUsage);
   for (const std::string& name : {options.request.node, options.request.type}) {
     if (!name.empty() && !is_one_slurm_name(name))
       return print_error(fmt::format("'{}' is not a name that gres.conf can hold", name), kExitUsage);

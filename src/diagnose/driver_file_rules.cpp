@@ -108,7 +108,10 @@ void empty_root(const Node& node, const std::string& folder, Findings& out) {
             "will fail.")
         .fix(
             "In such scripts, drop the chroot and run nvidia-smi directly. Copying it into the folder does "
-            "not help.");
+            "not help.")
+        .fix(
+            "A benchmark that asks whether the GPUs are busy can be replaced by this, which needs no chroot.",
+            "sudo gpunode check cuda nccl --if-busy skip");
     return;
   }
   Draft& draft = out.raise("driver-root-empty", folder,

@@ -8,12 +8,11 @@
 #include "driver/nvml_api.h"
 #include "knowledge/compatibility.h"
 #include "knowledge/error_codes.h"
+#include "knowledge/xids.h"
 #include "runtimes/pods.h"
 
 namespace gpunode {
 namespace {
-
-constexpr int kRecoveryXid = 154;
 
 // "GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)"
 bool clears_recovery(const KernelEvent& event) {

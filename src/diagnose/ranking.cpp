@@ -156,7 +156,11 @@ void merge_step(std::vector<FixStep>& steps, const FixStep& step) {
 
 void merge(Finding& into, const Finding& more) {
   constexpr size_t kMostEvidence = 64;
-  for (const std::string& subject : more.subjects) add_once(into.subjects, subject);
+  for (const std::string& subject : more.subjects) {
+    if (more.severity > into.severity && !has(into.subjects, subject))
+      into.lesser_subjects.push_back(subject);
+    add_once(into.subjects, subject);
+  }
   for (const std::string& note : more.notes) add_once(into.notes, note);
   for (const std::string& id : more.explains) add_once(into.explains, id);
   for (const FixStep& step : more.fix) merge_step(into.fix, step);

@@ -29,6 +29,11 @@ struct Finding {
   Strings notes;
   std::vector<FixStep> fix;
   Strings explains;
+  Strings lesser_subjects;  // those of `subjects` that alone would have a milder severity
+
+  [[nodiscard]] bool is_fully_about(std::string_view subject) const {
+    return has(subjects, subject) && !has(lesser_subjects, subject);
+  }
 };
 
 enum class Verdict : uint8_t { healthy, degraded, unknown, broken };

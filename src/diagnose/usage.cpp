@@ -74,6 +74,8 @@ std::optional<uint64_t> unattributed(const GpuUse& use) {
   uint64_t left = *use.gpu->used_bytes;
   for (const ProcessUse& process : use.processes)
     left -= std::min(left, process.listed.memory_bytes.value_or(0));
+  constexpr uint64_t kMostForInstances = 320 * kMebibyte;  // their own structures, for seven slices
+  if (use.gpu->mig_enabled == true && left <= kMostForInstances) return 0;
   return use.gpu->used_includes_reserved && left <= kMostReserved ? 0 : left;
 }
 

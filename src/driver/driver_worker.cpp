@@ -44,7 +44,9 @@ void serve_gpu(const nvml::Library& library, const DriverRequest& request, unsig
   reader.read_processes();
   if (request.process_utilization) reader.read_process_utilization();
   send(true);
-  healthy = reader.gpu().fault ? 0 : 1;
+  // One that a device cgroup hides does not keep CUDA from starting.
+  const std::optional<DriverFault>& fault = reader.gpu().fault;
+  healthy = !fault || fault->is_error(nvml::kNoPermission) || fault->is_error(nvml::kOperatingSystem) ? 1 : 0;
 }
 
 // Whether all of them answered.

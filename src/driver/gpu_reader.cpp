@@ -100,6 +100,11 @@ void GpuReader::read_use() {
   if (const auto rates = get<nvml::Utilization>(nvml_->nvmlDeviceGetUtilizationRates, device_))
     gpu_.utilization = rates->gpu;
   read_mig();
+  // The memory of a split GPU as a whole is only for the privileged, and its absence is no gap.
+  const std::string denied = fmt::format(" returned {}", nvml::kNoPermission);
+  std::erase_if(gpu_.failed_calls, [&](const std::string& call) {
+    return gpu_.mig_enabled == true && call.starts_with("nvmlDeviceGetMemoryInfo") && call.ends_with(denied);
+  });
 }
 
 void GpuReader::read_sensors() {
@@ -136,6 +141,13 @@ void GpuReader::read_mig() {
   gpu_.mig_instances = std::move(instances);
 }
 
+std::optional<unsigned> GpuReader::read_field(unsigned id) {
+  nvml::FieldValue field{.id = id};
+  const bool has_value =
+      call(nvml_->nvmlDeviceGetFieldValues, device_, 1, &field) == kSuccess && field.status == kSuccess;
+  return has_value ? std::optional(static_cast<unsigned>(field.value)) : std::nullopt;
+}
+
 void GpuReader::read_health() {
   gpu_.slowdown_celsius =
       get<unsigned>(nvml_->nvmlDeviceGetTemperatureThreshold, device_, nvml::kThresholdSlowdown);
@@ -144,10 +156,7 @@ void GpuReader::read_health() {
   gpu_.persistence = as_flag(get<unsigned>(nvml_->nvmlDeviceGetPersistenceMode, device_));
   gpu_.virtualization = get<unsigned>(nvml_->nvmlDeviceGetVirtualizationMode, device_);
   if (gpu_.virtualization == nvml::kVirtualizationGuest) read_license();
-  nvml::FieldValue field{.id = nvml::kFieldRecoveryAction};
-  if (call(nvml_->nvmlDeviceGetFieldValues, device_, 1, &field) == kSuccess && field.status == kSuccess) {
-    gpu_.recovery_action = static_cast<unsigned>(field.value);
-  }
+  gpu_.recovery_action = read_field(nvml::kFieldRecoveryAction);
   read_memory_health();
   read_links();
 }
@@ -192,6 +201,9 @@ void GpuReader::read_memory_health() {
            &failed) == kSuccess) {
     memory.remap_pending = pending != 0;
     memory.remap_failed = failed != 0;
+  } else if (gpu_.mig_enabled == true) {  // that call refuses then, so ask as DCGM does
+    memory.remap_pending = as_flag(read_field(nvml::kFieldRemapPending));
+    memory.remap_failed = as_flag(read_field(nvml::kFieldRemapFailed));
   }
 }
 

@@ -55,6 +55,7 @@ class GpuReader {
   using ListFunction = DriverFunction<nvml::Status(nvml::Device, unsigned*, nvml::ProcessInfo*)>;
 
   void note_status(const char* name, nvml::Status status);
+  std::optional<unsigned> read_field(unsigned id);
   void read_mig();
   void read_memory_health();
   void read_links();

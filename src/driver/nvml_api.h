@@ -51,6 +51,8 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kVirtualizationHost, 3, NVML_GPU_VIRTUALIZATION_MODE_HOST_VGPU)          \
   X(kFabricNotSupported, 0, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED)             \
   X(kFabricCompleted, 3, NVML_GPU_FABRIC_STATE_COMPLETED)                    \
+  X(kFieldRemapPending, 144, NVML_FI_DEV_REMAPPED_PENDING)                   \
+  X(kFieldRemapFailed, 145, NVML_FI_DEV_REMAPPED_FAILURE)                    \
   X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)          \
   X(kRecoveryReset, 1, NVML_GPU_RECOVERY_ACTION_GPU_RESET)                   \
   X(kRecoveryReboot, 2, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT)                \

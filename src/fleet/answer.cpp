@@ -103,8 +103,11 @@ void take_check_result(const Tree& result, const std::string& run, NodeAnswer& a
   const std::string conditions = run + ", " + result["kind"].text();
   const std::string& status = result["status"].text();
   if (status == "failed") {
+    Strings gpus;
+    for (const Tree& gpu : result["gpus"].items())
+      gpus.push_back(std::to_string(gpu["index"].integer().value_or(0)));
     add_fault({.id = "check-" + result["test"].text(),
-               .summary = result["reason"].text(),
+               .summary = (gpus.empty() ? "" : fmt::format("GPU {}: ", join(gpus))) + result["reason"].text(),
                .subjects = field_of_each(result["gpus"], "address")},
               answer);
   } else if (status != "passed") {
@@ -112,7 +115,10 @@ void take_check_result(const Tree& result, const std::string& run, NodeAnswer& a
   }
   for (const Tree& figure : result["figures"].items()) {
     const std::optional<double> value = figure["value"].number();
-    if (value && *value >= 0 && figure["unit"].text().ends_with("/s"))
+    // These only repeat nccl_busbw.
+    const bool is_derived =
+        figure["name"].text().starts_with("busbw_at_") || figure["name"].text() == "nccl_algbw";
+    if (value && *value >= 0 && figure["unit"].text().ends_with("/s") && !is_derived)
       add_speed({figure["name"].text(), figure["unit"].text(), conditions, *value}, answer);
   }
 }
@@ -186,6 +192,15 @@ void merge_answer(NodeAnswer later, NodeAnswer& into) {
   for (NodeFault& fault : later.faults) add_fault(std::move(fault), into);
   for (NodeSpeed& speed : later.speeds) add_speed(std::move(speed), into);
   NodeInventory& known = into.inventory;
+  const bool both_tell = known.gpu_count && later.inventory.gpu_count && !known.gpu_model.empty() &&
+                         !later.inventory.gpu_model.empty();
+  if (both_tell && known.gpu_model != later.inventory.gpu_model) {
+    add_fault({.id = "name-shared",
+               .severity = Severity::warning,
+               .summary = fmt::format("answers under one name come from different hardware: {} and {}",
+                                      known.gpu_model, later.inventory.gpu_model)},
+              into);
+  }
   // A check result has no count, and names only the GPUs that it tested.
   if (!later.inventory.gpu_model.empty() && (later.inventory.gpu_count || known.gpu_model.empty()))
     known.gpu_model = later.inventory.gpu_model;

@@ -43,7 +43,7 @@ NodeGroups group_by(const Fleet& fleet, const NodeSet& set, std::string (*text_o
 std::string title_of(const std::string& id, const NodeGroups& summaries) {
   if (const CatalogEntry* entry = find_entry(id)) return entry->title;
   if (id.starts_with("check-")) return fmt::format("The {} test failed", cut(id, "-").second);
-  return summaries.front().text;
+  return id == "name-shared" ? "Several machines have one name" : summaries.front().text;
 }
 
 std::vector<FleetFault> group_faults(const std::vector<NodeAnswer>& nodes) {

@@ -63,6 +63,7 @@ Clue clue_for(const Code& code) {
 
 // Empty unless every word is an id, or the "error[id]:" of a report.
 std::vector<Clue> id_clues(std::string_view text) {
+  if (contains(text, "gpunode[")) text = cut(cut(text, "gpunode[").second, "]").first;  // a drain's reason
   std::vector<Clue> clues;
   for (const std::string_view word : words(text, " \n,")) {
     const std::string_view bare = trim(contains(word, "[") ? cut(word, "[").second : word, "]:\"'`");

@@ -114,7 +114,7 @@ Result<ApiAccess> read_api_access(const std::string& kubeconfig) {
       contains(kubeconfig, "/") ? kubeconfig.substr(0, kubeconfig.rfind('/') + 1) : ".";
   Result<ApiAccess> access =
       parse_yaml(*bytes).and_then([&](const Tree& config) { return read_kubeconfig(config, folder); });
-  if (!access) return fail(fmt::format("{}: {}", kubeconfig, access.error().message));
+  if (!access) return fail(fmt::format("{}: {}", kubeconfig, access.error().message), access.error().code);
   return access;
 }
 

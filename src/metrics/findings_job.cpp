@@ -1,5 +1,7 @@
 #include "metrics/findings_job.h"
 
+#include <algorithm>
+
 #include "base/codec.h"
 #include "diagnose/report.h"
 #include "snapshot/collect.h"
@@ -42,10 +44,15 @@ void serve_findings_job(const Tree& request_tree) {
 Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report) {
   Diagnosis diagnosis;
   for (const Finding& finding : report.findings) {
-    diagnosis.findings.push_back({.id = finding.id,
-                                  .severity = std::string(name_of(finding.severity)),
-                                  .layer = std::string(name_of(finding.layer)),
-                                  .subjects = finding.subjects});
+    ActiveFinding active{.id = finding.id,
+                         .severity = std::string(name_of(finding.severity)),
+                         .layer = std::string(name_of(finding.layer))};
+    std::ranges::copy_if(finding.subjects, std::back_inserter(active.subjects),
+                         [&](const std::string& subject) { return finding.is_fully_about(subject); });
+    diagnosis.findings.push_back(active);
+    if (!finding.lesser_subjects.empty())
+      diagnosis.findings.push_back(
+          {active.id, std::string(name_of(Severity::warning)), active.layer, finding.lesser_subjects});
   }
   for (const Gap& gap : report.unchecked) add_once(diagnosis.unchecked, gap.area);
   for (const Gpu& gpu : snapshot.driver.gpus) diagnosis.gpus.push_back(identify(gpu, *snapshot.driver_proc));

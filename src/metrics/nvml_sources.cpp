@@ -202,6 +202,20 @@ const Source* find_source(std::string_view name) {
 
 namespace gpunode {
 
+namespace {
+
+// NVML renumbered these in driver 580.82, so an older one would answer with another field's value.
+bool means_another_field(GpuReader& reader, unsigned id) {
+  constexpr unsigned kFirstMoved = 251;
+  constexpr unsigned kLastMoved = 273;
+  if (id < kFirstMoved || id > kLastMoved) return false;
+  std::array<char, nvml::kTextSize> version{};
+  reader.call(reader.library().nvmlSystemGetDriverVersion, version.data(), nvml::kTextSize - 1);
+  return Version(version.data()) < Version("580.82");
+}
+
+}  // namespace
+
 bool is_nvml_source(std::string_view name) { return sources::find_source(name) != nullptr; }
 
 FieldValues read_direct_fields(GpuReader& reader, nvml::Device device, const Fields& fields) {
@@ -214,6 +228,7 @@ FieldValues read_direct_fields(GpuReader& reader, nvml::Device device, const Fie
     const sources::Question question{reader, reader.library(), reader.gpu(), device,
                                      field->argument.value_or(0)};
     if (sources::keep(*field, source->read(question), values) || !field->nvml_field) continue;
+    if (means_another_field(reader, *field->nvml_field)) continue;
     unanswered.push_back(field);
     queries.push_back({.id = *field->nvml_field});
   }

@@ -33,11 +33,15 @@ std::string to_text(const DrainReason& reason) {
   const std::string cause = reason.tests.empty()
                                 ? reason.finding
                                 : fmt::format("check {} {}{}", join(reason.tests, ","), name_of(reason.level),
-                                              reason.floors ? " floors" : "");
+                                              reason.floors.empty() ? "" : " " + join(reason.floors, ","));
   return sealed(fmt::format("{}{}]: {}", kReasonPrefix, cause, plain_ascii(reason.text)));
 }
 
 std::optional<DrainReason> parse_drain_reason(std::string_view text) {
+  // slurmctld adds these to whatever reason a node has.
+  for (const std::string_view added : {" : Not responding", " : reboot issued"}) {
+    if (text.ends_with(added)) text.remove_suffix(added.size());
+  }
   const std::string_view body = text.substr(0, text.rfind(" #"));
   if (!body.starts_with(kReasonPrefix) || sealed(body) != text) return std::nullopt;
   const auto [cause, said] = cut(body.substr(kReasonPrefix.size()), "]: ");
@@ -47,7 +51,7 @@ std::optional<DrainReason> parse_drain_reason(std::string_view text) {
   if (!level) return std::nullopt;
   return DrainReason{.tests = owned(words(parts[1], ",")),
                      .level = *level,
-                     .floors = parts.size() > 3,
+                     .floors = owned(words(parts.size() > 3 ? parts[3] : "", ",")),
                      .text = std::string(said)};
 }
 
@@ -64,7 +68,9 @@ std::optional<DrainReason> revise_reason(const DrainReason& held, DrainReason fr
   for (const std::string& test : fresh.tests) add_once(tests, test);
   fresh.tests = tests;
   fresh.level = std::max(fresh.level, held.level);
-  fresh.floors |= held.floors;
+  Strings floors = held.floors;
+  for (const std::string& floor : fresh.floors) add_once(floors, floor);
+  fresh.floors = floors;
   if (fresh.tests == held.tests && fresh.level == held.level && fresh.floors == held.floors)
     return std::nullopt;
   return fresh;

@@ -10,12 +10,12 @@ namespace gpunode {
 
 // Why gpunode drains a node. Slurm's reason is its only memory, so it says what must pass to lift the drain:
 //   gpunode[nvlink-down]: TEXT #SEAL
-//   gpunode[check memory,nccl standard floors]: TEXT #SEAL
+//   gpunode[check memory,nccl standard nccl_busbw]: TEXT #SEAL
 struct DrainReason {
   std::string finding;  // doctor's id; "" if tests failed
   Strings tests;
   CheckLevel level = CheckLevel::quick;
-  bool floors = false;  // the tests were held to minimums or a baseline
+  Strings floors;  // that the tests fell below: the figures of minimums, and "baseline"
   std::string text;
 };
 

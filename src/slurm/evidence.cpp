@@ -32,6 +32,15 @@ Strings failed_tests(const NodeEvidence& evidence) {
   return tests;
 }
 
+Strings missed_floors(const CheckReport& check) {
+  Strings floors;
+  for (const CheckResult& result : check.results) {
+    if (result.status == CheckStatus::failed && !result.missed_floor.empty())
+      add_once(floors, result.missed_floor);
+  }
+  return floors;
+}
+
 bool passed_on(const CheckReport& check, std::string_view test, const Gpu& gpu) {
   return std::ranges::any_of(check.results, [&](const CheckResult& result) {
     return result.test == test && result.status == CheckStatus::passed &&
@@ -63,7 +72,7 @@ std::optional<DrainReason> fault_in(const NodeEvidence& evidence) {
   if (const Strings tests = failed_tests(evidence); evidence.check && !tests.empty())
     return DrainReason{.tests = tests,
                        .level = evidence.check->level,
-                       .floors = evidence.floors,
+                       .floors = missed_floors(*evidence.check),
                        .text = evidence.check->reason};
   for (const Finding& finding : evidence.report.findings) {
     if (!drains_node(evidence.snapshot, finding)) continue;
@@ -80,8 +89,11 @@ bool has_fault_on(const NodeEvidence& evidence, const Strings& addresses) {
            std::ranges::count(evidence.snapshot.pci->gpus, subject, &PciDevice::address) > 0;
   };
   return std::ranges::any_of(evidence.report.findings, [&](const Finding& finding) {
+    const auto is_hit = [&](const std::string& subject) {
+      return finding.is_fully_about(subject) && !is_another_gpu(subject);
+    };
     return drains_node(evidence.snapshot, finding) &&
-           (finding.subjects.empty() || !std::ranges::all_of(finding.subjects, is_another_gpu));
+           (finding.subjects.empty() || std::ranges::any_of(finding.subjects, is_hit));
   });
 }
 
@@ -102,10 +114,15 @@ std::string why_not_resume(const NodeEvidence& evidence, const DrainReason& held
   const bool needs_cuda = held.finding.starts_with("uvm-") || held.finding.starts_with("cuda-");
   if (std::string gap = unchecked_part(evidence, needs_cuda); !gap.empty()) return gap;
   if (!held.tests.empty()) {
-    if (passed_everywhere(evidence, held.tests, held.level) && (evidence.floors || !held.floors)) return {};
-    return fmt::format("`gpunode slurm check {} --level {}` has to pass on every GPU{}",
-                       join(held.tests, " "), name_of(held.level),
-                       held.floors ? ", with --min or --baseline as before" : "");
+    std::string flags;
+    bool has_floors = true;
+    for (const std::string& floor : held.floors) {
+      flags += floor == "baseline" ? " --baseline FILE" : fmt::format(" --min {}=VALUE", floor);
+      has_floors = has_floors && has(evidence.floors, floor);
+    }
+    if (has_floors && passed_everywhere(evidence, held.tests, held.level)) return {};
+    return fmt::format("`gpunode slurm check {} --level {}{}` has to pass on every GPU",
+                       join(held.tests, " "), name_of(held.level), flags);
   }
   const bool rebooted = node.reason_time && evidence.snapshot.system->boot_time > *node.reason_time;
   if (!is_fleeting(held.finding) || rebooted ||

@@ -16,7 +16,7 @@ struct NodeEvidence {
   Snapshot snapshot;
   Report report;
   std::optional<CheckReport> check;
-  bool floors = false;     // the tests were held to minimums or a baseline
+  Strings floors;          // that the tests were held to, as in a DrainReason
   std::string not_tested;  // why tests that were asked for could not be started
 };
 

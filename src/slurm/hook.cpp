@@ -23,7 +23,8 @@ constexpr HookSeconds kKeptForSlurm = 2 * Scontrol::kPatience + std::chrono::sec
 class HookRun {
  public:
   explicit HookRun(const SlurmRequest& request) : request_(&request), scontrol_(request.scontrol) {
-    evidence_.floors = !request.check.minimums.empty() || request.check.baseline.has_value();
+    for (const auto& [figure, minimum] : request.check.minimums) evidence_.floors.push_back(figure);
+    if (request.check.baseline) evidence_.floors.emplace_back("baseline");
   }
 
   SlurmOutcome run() {
@@ -124,9 +125,11 @@ class HookRun {
   }
 
   [[nodiscard]] SlurmOutcome keep_drained(const std::string& obstacle) const {
-    return {.status = without_fault().status,
+    const SlurmOutcome found = without_fault();
+    const bool was_skipped = found.status == CheckStatus::skipped;
+    return {.status = found.status,
             .action = SlurmAction::kept,
-            .message = "stays drained: " + obstacle};
+            .message = fmt::format("stays drained: {}{}", obstacle, was_skipped ? "; " + found.message : "")};
   }
 
   [[nodiscard]] SlurmOutcome drain(const DrainReason& fault, const Result<SlurmNode>& node) const {
@@ -139,7 +142,8 @@ class HookRun {
     if (const std::optional<DrainReason> held = own_drain(*node)) {
       const std::optional<DrainReason> revised = revise_reason(*held, fault);
       // A fault that outlasts a reboot is dated anew, or that reboot would later pass for its cure.
-      const bool outlasted = node->reason_time && *node->reason_time < evidence_.snapshot.system->boot_time;
+      const bool outlasted = is_fleeting(fault.finding) && node->reason_time &&
+                             *node->reason_time < evidence_.snapshot.system->boot_time;
       if (!revised && !outlasted) return outcome(SlurmAction::kept, "stays drained", reason);
       reason = to_text(revised.value_or(*held));
     } else if (node->is_out_of_service()) {

@@ -74,6 +74,14 @@ def test_news_waits_for_an_api_server_that_is_away(rig):
     assert here.log().count("status 503") == 1
 
 
+def test_a_kubeconfig_that_comes_later(rig):
+    here = rig()
+    here.start(kubeconfig=here.folder / "kubeconfig").until_offered(0, 1)
+    here.until_logged("kubeconfig: No such file")
+    here.api.kubeconfig()
+    assert here.labels()["gpu.count"] == "2"
+
+
 def test_a_pods_own_fault_is_told_to_it_alone(rig):
     here = rig({"containers": [{"name": "new", "injection": "cdi", "cuda": "13.0"}]}).start()
     here.until(lambda: here.events() == [("new", "CudaTooNew")])

@@ -49,6 +49,29 @@ def test_application_xids_and_warnings_withdraw_nothing(rig):
     assert len(plugin.lists) == 1
 
 
+def test_a_warning_of_the_same_kind_does_not_share_another_gpus_fate(rig):
+    log = [f"NVRM: Xid (PCI:<gpu{gpu}.slot>): {code}, detail" for gpu, code in ((0, 74), (1, 92))]
+    here = rig({"kernel_log": log}).start()
+    assert here.plugin().healthy() == here.uuids[1:]
+    here.http.until(lambda scrape: scrape.each("gpunode_gpu_healthy", "gpu") == {"0": 0, "1": 1})
+
+
+SWITCH_FAULT = "nvidia-nvswitch0: SXid (PCI:0000:c0:00.0): 20034, Fatal, Link 62 LTSSM Fault Up"
+
+
+@pytest.mark.parametrize(
+    ("description", "healthy"),
+    [
+        ({"kernel_log": [SWITCH_FAULT, "NVRM: Xid (PCI:<gpu0.slot>): 74, detail"]}, 0),
+        ({"kernel_log": ["NVRM: Xid (PCI:0000:ee:00): 79, GPU has fallen off the bus."]}, 8),
+        ({"gpu": {0: {"initialised": False}}, "driver": {"fabric_manager": False}}, 0),
+    ],
+    ids=["a switch", "a GPU that has left the bus", "a GPU that took the fabric down"],
+)
+def test_how_far_a_fault_reaches(rig, description, healthy):
+    assert len(rig({"model": "H100", "gpus": 8} | description).start().plugin().healthy()) == healthy
+
+
 def test_an_xid_that_only_nvml_tells_of(rig):
     here = rig({"gpu": {0: {"xid_events": [62]}}}).start()
     here.until_offered(1)

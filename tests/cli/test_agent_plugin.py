@@ -241,6 +241,17 @@ def test_it_stands_back_while_another_plugin_runs(rig, monkeypatch):
     here.until_offered(0, 1)
 
 
+def test_a_plugin_that_takes_the_socket_stays_registered(rig):
+    first, second = rig().start(), rig().start()
+    own = first.until_offered(0, 1)
+    first.until_logged("registered with the kubelet")
+    second.until_offered(0, 1)
+    (first.kubelet.folder / "incoming").hardlink_to(second.kubelet.folder / "nvidia-gpu.sock")
+    (first.kubelet.folder / "incoming").replace(first.kubelet.folder / "nvidia-gpu.sock")
+    first.until(lambda: first.plugin() is not own and first.plugin().healthy())
+    first.until_logged("watching only")
+
+
 def test_watching_changes_nothing_but_the_condition(rig):
     here = rig({"engine": {}, "toolkit": {}, "device_plugin": {}}).start("--watch-only")
     here.until_condition("False", "NoProblemFound")

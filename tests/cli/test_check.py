@@ -273,7 +273,7 @@ def test_nccl_is_found_unless_anyone_may_write_to_it(node, check, folder):
 
 def test_the_operators_minimum(node, check):
     built = node(HGX)
-    assert check(built, "nccl", "--min", "nccl_busbw=350", "--min", "compute_rate=1")["status"] == "passed"
+    assert check(built, "nccl", "--min", "nccl_busbw=350", "--min", "nccl_avg_busbw=1")["status"] == "passed"
     assert "of the minimum (420)" in check(built, "nccl", "--min", "nccl_busbw=420", exits=1)["reason"]
 
 
@@ -323,12 +323,26 @@ def test_bad_flags_are_refused(node, gpunode):
         (["--gpus", "0,"], "empty name"),
         (["--min", "speed=3"], "'speed' is not one of"),
         (["--min", "nccl_busbw=nan"], "such as nccl_busbw=420"),
+        (["cuda", "--min", "nccl_busbw=1"], "needs the test nccl"),
+        (["--min", "nccl_busbw=1", "--min", "nccl_busbw=2"], "given twice"),
         (["--nccl-sizes", "8G-1M"], "such as 512M-8G"),
         (["--nccl-sizes", "1M-99999999999999G"], "such as 512M-8G"),
         (["--baseline", "/nowhere", "--tolerance", "100"], "percentage"),
         (["--baseline", "/nowhere"], "/nowhere"),
     ]:
         assert says in gpunode("check", "--root", root, *arguments, exits=(2,)).stderr
+
+
+def test_a_gpu_that_the_driver_does_not_list_is_no_pass(node, check):
+    built = node(flawed({"initialised": False}))
+    assert "the bus has 3 GPUs, and the driver lists only 2" in check(built, "cuda", exits=3)["reason"]
+    named = check(built, "cuda,memory", "--gpus", "0-1")
+    assert having(named, "passed") == [("cuda", 0), ("cuda", 1), ("memory", 0), ("memory", 1)]
+
+
+@pytest.mark.parametrize("state", [{"remap_failed": True}, {"ecc_uncorrected": 1}])
+def test_damage_that_ecc_hides_from_the_patterns_fails_memory(node, check, state):
+    assert having(check(node(flawed(state)), "memory", exits=1), "failed") == [("memory", 1)]
 
 
 def test_the_table(node, gpunode):

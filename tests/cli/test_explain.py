@@ -122,3 +122,8 @@ def test_the_findings_reference_is_current():
     command = [sys.executable, PROJECT / "tools/findings_reference.py", "--check"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_drain_reason_is_understood(gpunode):
+    reason = "gpu01 gpunode[nvlink-down]: a GPU has NVLinks that are down (0000:1a:00.0) #9a5d"
+    assert json.loads(gpunode("explain", "-o", "json", reason).stdout)["causes"][0]["id"] == "nvlink-down"

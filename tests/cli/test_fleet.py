@@ -78,6 +78,23 @@ def fleet(gpunode):
     return run
 
 
+def test_the_page_replaces_a_page_but_no_report(gpunode, tmp_path):
+    first, page = tmp_path / "a.json", tmp_path / "page.html"
+    first.write_text(as_lines(report("gpu1")))
+    assert "left alone" in gpunode("fleet", "--html", first, first, exits=(2,)).stderr
+    assert first.read_text() == as_lines(report("gpu1"))
+    for _ in range(2):
+        gpunode("fleet", "--html", page, first)
+    assert "gpu1" in page.read_text()
+
+
+def test_two_machines_of_one_name_are_noticed(fleet):
+    found = fleet(
+        stdin=as_lines(report("gpu1"), report("gpu1", gpu_model="Tesla T4"), report("gpu2"), report("gpu2"))
+    )
+    assert [(fault["id"], fault["hosts"]) for fault in found["faults"]] == [("name-shared", "gpu1")]
+
+
 def test_faults_are_grouped_by_cause(gpunode, fleet):
     hot = finding("gpu-thermal-slowdown", "warning", "a GPU is too hot")
     text = as_lines(

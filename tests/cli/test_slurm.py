@@ -149,20 +149,38 @@ def test_an_xid_that_left_the_log_is_not_cured(slurm):
     assert slurm.run("health")["action"] == "resumed"
 
 
+def test_a_reboot_through_slurm_cures_although_the_driver_comes_late(slurm):
+    slurm.run("health", on=XID, exits=1)
+    slurm.reason, slurm.since = slurm.reason + " : reboot issued", BEFORE_BOOT
+    assert slurm.run("health", on={"driver": {"loaded": False}}, exits=1)["action"] == "kept"
+    assert slurm.run("health")["action"] == "resumed"
+
+
 def test_a_failed_test_is_lifted_only_by_as_much(slurm):
     stuck = {"gpu": {"all": {"cuda": {"stuck_bit": True}}}}
-    slurm.run("check", "memory", "--min", "host_to_device=1", on=stuck, exits=1)
-    assert slurm.reason.startswith("gpunode[check memory quick floors]: ")
+    slurm.run("check", "memory", on=stuck, exits=1)
+    assert slurm.reason.startswith("gpunode[check memory quick]: ")
     slurm.run("health", on=MISMATCH, exits=1)
-    floor = ("--min", "host_to_device=1")
     busy = {"processes": [{"command": "python", "uses": [{"gpu": 0, "mib": 900}]}]}
     assert slurm.run("health")["action"] == "kept"
-    assert slurm.run("check", "cuda", *floor)["action"] == "kept"
-    assert slurm.run("check", "memory")["action"] == "kept"
-    assert slurm.run("check", "memory", *floor, on=busy)["action"] == "kept"
-    assert slurm.run("check", "memory", *floor, CUDA_VISIBLE_DEVICES="0")["action"] == "kept"
-    assert slurm.run("check", "memory", *floor, "--if-drained")["action"] == "resumed"
+    assert slurm.run("check", "cuda")["action"] == "kept"
+    skipped = slurm.run("check", "memory", on=busy)
+    assert skipped["action"] == "kept" and "used by python" in skipped["message"]
+    assert slurm.run("check", "memory", CUDA_VISIBLE_DEVICES="0")["action"] == "kept"
+    assert slurm.run("check", "memory", "--if-drained")["action"] == "resumed"
     assert slurm.run("check", "--if-drained")["check"] is None
+
+
+def test_a_missed_minimum_is_lifted_only_by_one_for_that_figure(slurm):
+    slurm.run("check", "bandwidth", "--min", "host_to_device=9000", exits=1)
+    assert slurm.reason.startswith("gpunode[check bandwidth quick host_to_device]: ")
+    assert "--min host_to_device=VALUE" in slurm.run("check", "bandwidth")["message"]
+    assert slurm.run("check", "bandwidth", "--min", "memory_bandwidth=1")["action"] == "kept"
+    assert slurm.run("check", "bandwidth", "--min", "host_to_device=1")["action"] == "resumed"
+
+
+def test_a_format_is_not_taken_for_the_name_of_gres_conf(gpunode, root_of):
+    assert "./json" in gpunode("slurm", "gres", "--root", root_of({}), "-o", "json", exits=(2,)).stderr
 
 
 @pytest.mark.parametrize(

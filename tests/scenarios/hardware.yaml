@@ -193,3 +193,8 @@ acs-with-one-gpu:
 iommu-passthrough-without-acs:
   node: {model: A100-PCIe, gpus: 4, iommu: passthrough}
   resembles: [p2p-blocked-by-acs-iommu]
+
+failed-remap-on-a-gpu-in-mig-mode:
+  node: {model: A100-PCIe, gpu: {1: {mig: [7g.80gb], remap_failed: true}}}
+  finds: gpu-memory-ecc-fault
+  subjects: [<gpu1.address>]
