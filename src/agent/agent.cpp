@@ -116,7 +116,8 @@ bool Agent::take_survey_result(Result<Survey> survey) {
   }
   for (const std::string& deed : survey->deeds) settings_.metrics.log(deed);
   board_->edit([&](NodeState& node) {
-    node.diagnosis = survey->diagnosis;
+    node.needs_no_gpu = survey->has_no_gpu;
+    node.diagnosis = survey->has_no_gpu ? Diagnosis() : survey->diagnosis;
     node.diagnosed_at = Clock::now();
   });
   const Strings returned = book_.take(*survey);

@@ -42,7 +42,8 @@ Strings HealthBook::take(const Survey& survey) {
   }
   withdraw(survey.notices);
   std::erase_if(withdrawn, [&](const auto& entry) {
-    if (entry.second.clean_surveys >= kSurveysToReturn) returned.push_back(entry.first);
+    if (entry.second.clean_surveys >= kSurveysToReturn && entry.second.cause.id != kNotPrepared)
+      returned.push_back(entry.first);
     return entry.second.clean_surveys >= kSurveysToReturn;
   });
   faults = survey.standing;

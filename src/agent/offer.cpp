@@ -104,7 +104,7 @@ PluginOffer make_offer(const Survey& survey, const HealthBook& book, const Plugi
                              .text = fmt::format("GPUs in MIG mode are not offered, since the MIG strategy "
                                                  "is none ({}). Fix: use the strategy single or mixed.",
                                                  join_some(unsplit)),
-                             .is_error = false,
+                             .is_error = unsplit.size() == offer.cards.size(),
                              .subjects = unsplit});
   }
   for (Resource& resource : offer.resources) share_resource(resource, offer);

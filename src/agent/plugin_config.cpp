@@ -105,10 +105,26 @@ Result<void> take_setting(const std::string& key, const Tree& value, PluginConfi
 
 Result<void> take_section(const Tree& section, const std::string& prefix, PluginConfig& config) {
   for (const auto& [name, value] : section.members()) {
+    if (&value != section.find(name)) return fail(fmt::format("{}{}: it is given twice", prefix, name));
     if (value.is_null()) continue;
     if (Result<void> taken = take_setting(prefix + name, value, config); !taken) return taken;
   }
   return {};
+}
+
+// The parser would read only the first.
+bool has_second_document(std::string_view bytes) {
+  const std::string text = normalize_text(bytes);
+  bool has_begun = false;
+  bool has_ended = false;
+  for (const std::string_view line : lines(text)) {
+    const bool is_marker = trim(line) == "---";
+    if (is_marker && has_begun) has_ended = true;
+    if (is_marker || trim(line).empty() || trim(line).starts_with('#')) continue;
+    if (has_ended) return true;
+    has_begun = true;
+  }
+  return false;
 }
 
 Result<PluginConfig> config_in(const Tree& document) {
@@ -152,6 +168,8 @@ Result<void> PluginConfig::set(std::string_view key, std::string_view value) {
 
 Result<PluginConfig> parse_plugin_config(std::string_view bytes, const std::string& file) {
   Result<PluginConfig> config = parse_yaml(bytes).and_then(config_in);
+  if (config && has_second_document(bytes))
+    config = fail("it holds several YAML documents; remove the `---` between them");
   if (!config) return fail(fmt::format("{}: {}", file, config.error().message));
   return config;
 }

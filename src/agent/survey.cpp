@@ -73,7 +73,7 @@ Notices provide(const Host& host, Snapshot& snapshot, const SurveyRequest& reque
   const Result<void> prepared = prepare_units(host, snapshot, request, survey);
   if (prepared || !snapshot.driver.answered()) return obstacles;
   Notice& notice = obstacles.emplace_back(
-      Notice{.id = "gpus-not-prepared",
+      Notice{.id = std::string(kNotPrepared),
              .text = "no GPU can be given to a container: " + printable(prepared.error().message)});
   for (const NodeGpu& card : survey.cards) notice.withdraws.push_back(card.address);
   return obstacles;
@@ -93,10 +93,15 @@ void conclude(const Snapshot& snapshot, Report report, bool is_the_plugin, Surve
   });
   survey.notices = notices_of(snapshot, report, survey.cards);
   // Unless a pod suffers, the choice of a delivery has the better word on the runtime.
-  std::erase_if(survey.notices, [&](const Notice& notice) {
+  const auto is_superseded = [&](const Notice& notice) {
     return is_the_plugin && notice.pods.empty() &&
            (notice.id == "runtime-not-configured" || notice.id == "runtime-restart-needed");
-  });
+  };
+  for (const Notice& notice : survey.notices) {
+    if (is_superseded(notice) && !survey.delivery.strategies.empty())
+      std::erase_if(report.findings, [&](const Finding& finding) { return finding.id == notice.id; });
+  }
+  std::erase_if(survey.notices, is_superseded);
   survey.blind_spot = blind_spot_of(report);
   survey.diagnosis = summarize_diagnosis(snapshot, report);
   const Node node(snapshot);
@@ -159,7 +164,10 @@ Survey take_survey(const Host& host, const SurveyRequest& request) {
                              printable(rival)),
          .is_error = false});
   }
-  survey.notices.insert(survey.notices.end(), obstacles.begin(), obstacles.end());
+  // After the faults of the driver and the GPUs, and before whatever else may follow from them.
+  const auto after_faults =
+      std::ranges::find_if(survey.notices, [](const Notice& notice) { return notice.withdraws.empty(); });
+  survey.notices.insert(after_faults, obstacles.begin(), obstacles.end());
   for (const std::string& path : {rival, snapshot.driver_files->nvml, snapshot.driver_files->cuda})
     add_stamp(host, path, survey.stamps);
   return survey;

@@ -19,6 +19,9 @@ constexpr std::string_view kPluginVendor = "k8s.device-plugin.nvidia.com";
 // It does not follow the kubelet's --root-dir.
 constexpr std::string_view kPluginFolder = "/var/lib/kubelet/device-plugins";
 
+// The id of the notice that holds back sound GPUs, since their CDI spec or device files are amiss.
+constexpr std::string_view kNotPrepared = "gpus-not-prepared";
+
 using DevicePaths = std::map<std::string, std::string>;  // the node's, by the container's
 
 // What one container can be given: a whole GPU or a MIG instance.

@@ -9,6 +9,7 @@
 #include "inject/extras.h"
 #include "inject/spec.h"
 #include "inject/spec_files.h"
+#include "runtimes/gpu_route.h"
 
 namespace gpunode {
 namespace {
@@ -44,8 +45,7 @@ class SpecKeeper {
       : host_(&host), request_(&request), folder_(std::move(folder)), survey_(&survey) {}
 
   Result<void> keep_gpus(const Inventory& inventory) {
-    const std::string hook =
-        request_->hook_path.empty() ? hook_path_on(*host_, request_->root) : request_->hook_path;
+    const std::string hook = find_hook();
     survey_->stamps[hook] = stamp_of(*host_, hook);
     for (const DriverPart& part :
          inventory.parts) {  // no container starts while the spec names one that has gone
@@ -70,6 +70,13 @@ class SpecKeeper {
   }
 
  private:
+  [[nodiscard]] std::string find_hook() const {
+    if (!request_->hook_path.empty()) return request_->hook_path;
+    const std::string own = hook_path_on(*host_, request_->root);
+    const std::string prepared = fmt::format("{}/gpunode", kPreparedFolder);
+    return !host_->exists(own) && host_->exists(prepared) ? prepared : own;
+  }
+
   Result<void> save(const Tree& spec) {
     const std::string path = fmt::format("{}/{}.json", folder_, replace_all(spec["kind"].text(), "/", "-"));
     const std::string before = stamp_of(*host_, path);

@@ -10,13 +10,14 @@
 #include "cli/terminal.h"
 #include "configure/node_files.h"
 #include "diagnose/node.h"
+#include "runtimes/gpu_route.h"
 
 namespace gpunode {
 namespace {
 
 struct PrepareOptions {
   NodeOptions node{.timeout_seconds = 60};
-  std::string folder = "/opt/gpunode/bin";
+  std::string folder{kPreparedFolder};
   std::string engine = "configure";
 };
 

@@ -76,7 +76,8 @@ std::string obstacle_to_restart(const Host& host, const Engine& engine) {
 void leave_restart_to_user(const Engine& engine, const std::string& why) {
   const FixStep step = restart(engine);
   tell_step(fmt::format("{} was not restarted: {}.", engine.label(), why));
-  tell_step(fmt::format("Pods get no GPU before this is done: {} {}", step.text, step.command));
+  tell_step(fmt::format("Pods get no GPU until then. {}{}", step.text,
+                        step.command.empty() ? "" : fmt::format(" Run `{}`.", step.command)));
 }
 
 // systemd goes on trying, and will then find the file that worked.
@@ -92,8 +93,8 @@ Result<void> take_edit_back(const Host& host, const Engine& engine) {
 }
 
 Result<void> restart_if_safe(const Host& host, const Engine& engine, const EngineSetup& setup) {
-  std::string obstacle =
-      setup.may_restart ? obstacle_to_restart(host, engine) : "that needs --engine restart";
+  std::string obstacle = obstacle_to_restart(host, engine);
+  if (obstacle.empty() && !setup.may_restart) obstacle = "that needs --engine restart";
   if (obstacle.empty()) {
     const Result<void> asked = replace_file(host, kRestartedFile, "").and_then([&] {
       tell_step(fmt::format("Restarting {}. Running containers go on.", engine.label()));

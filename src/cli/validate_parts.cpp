@@ -137,7 +137,8 @@ Validation validate_cuda(const Node& node, const Report& report, const ValidateR
   return {.status = CheckStatus::skipped, .reason = "CUDA starts, and no kernel was run: " + checked->reason};
 }
 
-Validation validate_plugin(const Host& host, const Report& report, const ValidateRequest& request) {
+Validation validate_plugin(const Host& host, const Node& node, const Report& report,
+                           const ValidateRequest& request) {
   const std::string socket =
       request.kubelet_root.empty() ? "" : join_path(request.kubelet_root, "pod-resources/kubelet.sock");
   const Result<std::vector<PodDevices>> devices = list_allocatable_devices(
@@ -153,9 +154,14 @@ Validation validate_plugin(const Host& host, const Report& report, const Validat
   for (const auto& [resource, own] : ids) counts.push_back(fmt::format("{} × {}", own.size(), resource));
   if (!counts.empty())
     return {.status = CheckStatus::passed, .reason = "the kubelet can allocate " + join(counts)};
+  // One GPU's fault does not explain why the sound ones are missing too.
+  const bool some_are_sound = !sound_gpus(node, report).empty();
   return {.status = CheckStatus::failed,
           .reason = "no device plugin offers the kubelet a healthy GPU",
-          .cause = first_finding(report, is_an_error)};
+          .cause = first_finding(report, [&](const Finding& finding) {
+            return is_an_error(finding) &&
+                   (!some_are_sound || finding.subjects.empty() || finding.layer > Layer::driver);
+          })};
 }
 
 }  // namespace
@@ -165,7 +171,7 @@ Validation validate_part(const Host& host, Snapshot& snapshot, const ValidateReq
     std::erase_if(*containers, [](const ExaminedContainer& one) { return !one.is_self; });
   const Node node(snapshot);
   const Report report = diagnose(snapshot);
-  if (request.part == "plugin") return validate_plugin(host, report, request);
+  if (request.part == "plugin") return validate_plugin(host, node, report, request);
   Validation driver = validate_driver(node, report);
   if (request.part == "driver" || !driver.is_ready()) return driver;
   return request.part == "cuda" ? validate_cuda(node, report, request) : validate_runtime(node, report);

@@ -44,6 +44,7 @@ struct NodeState {
   int64_t rounds = 0;  // of readings, whatever they found
   int64_t worker_failures = 0;
   bool holds_devices = false, released = false;
+  bool needs_no_gpu = false;  // it has none, and nobody expects one: an agent runs on every node
 
   void fail(const Outage& why);
   [[nodiscard]] GpuIdentity identity_of(unsigned gpu) const;

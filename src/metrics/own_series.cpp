@@ -22,7 +22,7 @@ class OwnWriter {
   void write_exporter() {
     gauge("gpunode_build_info", "The version of gpunode")
         .add(host_ + Labels{{"version", build_version()}}, 1);
-    if (node_->outage || !node_->gpus.empty()) {
+    if ((node_->outage && !node_->needs_no_gpu) || !node_->gpus.empty()) {
       gauge("gpunode_driver_up", "1 if NVML starts")
           .add(host_ + Labels{{"reason", node_->outage ? node_->outage->reason : "ok"}},
                node_->outage ? 0 : 1);

@@ -8,6 +8,8 @@
 // The ways by which an engine can put a GPU into a container.
 namespace gpunode {
 
+// Where `gpunode prepare` puts the node's copy of gpunode, unless it is told otherwise.
+constexpr std::string_view kPreparedFolder = "/opt/gpunode/bin";
 // Its first line is the PID of a daemon that has not read what `gpunode prepare` wrote for it.
 constexpr std::string_view kRestartNeededFile = "/run/gpunode/restart-needed";
 

@@ -96,6 +96,8 @@ def test_a_node_without_a_gpu_stays_quiet_unless_it_had_one(rig):
     robbed.api.labels = {"nvidia.com/gpu.count": "1"}
     robbed.start().until_condition("True", "NoGpu")
     never.until(lambda: never.api.reads and never.http.get("/readyz")[0] == 200)
+    scrape = never.http.until(lambda scrape: scrape.select("gpunode_findings_age_seconds"))
+    assert scrape.select("gpunode_driver_up") == scrape.select("gpunode_finding") == []
     never.stop()
     assert (never.api.writes, never.kubelet.plugins) == (0, {})
     assert "error" not in never.log() and not (never.root / STATE).exists()

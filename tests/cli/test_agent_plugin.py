@@ -215,6 +215,8 @@ def test_a_mig_strategy_that_does_not_fit_says_so(rig):
     assert single.kubelet.plugins == {}
     none.until_offered(1)
     none.until(lambda: none.events() == [("worker-0", "MigStrategyUnmet")])
+    assert none.api.condition["status"] == "False"
+    rig(description | {"gpus": 1}).start().until_condition("True", "MigStrategyUnmet")
 
 
 def test_the_kubelet_comes_late_and_restarts(rig):

@@ -46,6 +46,8 @@ def refused(gpunode, tmp_path):
         ),
         ("kind: ConfigMap\ndata: {}", "it is a ConfigMap"),
         ("flags:\n  a: [", "line 3"),
+        ("---\nversion: v1\n---\nflags: {}", "it holds several YAML documents"),
+        ("flags: {migStrategy: none, migStrategy: mixed}", "flags.migStrategy: it is given twice"),
     ],
 )
 def test_a_bad_plugin_configuration(refused, tmp_path, text, error):

@@ -46,7 +46,8 @@ def add_system(root):
     for applet in set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}:
         (root / "usr/bin" / applet).symlink_to("busybox")
     shutil.copy(needs.program("ldconfig"), root / "usr/sbin")
-    for name in ("libc.so.6", "libm.so.6", "libresolv.so.2", "libgcc_s.so.1", "libstdc++.so.6"):
+    glibc = ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1")
+    for name in (*glibc, "libgcc_s.so.1", "libstdc++.so.6"):
         shutil.copy(f"{LIBRARY_FOLDER}/{name}", root / LIBRARY_FOLDER[1:])
     for loader in Path(LIBRARY_FOLDER).glob("ld-linux*.so.*"):
         for folder in ("usr/lib", "usr/lib64"):  # Arm's programs name the first, x86's the second
