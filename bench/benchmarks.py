@@ -7,14 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent import measure_agent
+from agent_daemon import measure_agent
 from busy_node import GPU_PROCESSES, busy_node
+from fleet_reports import measure_fleet
 from gpusim import build_node
 from injection import beside_toolkit
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 from metrics_server import measure_metrics
-
-from fleet import measure_fleet
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,12 @@ Result<HealthBook> book_in(const Tree& document) {
 }  // namespace
 
 void HealthBook::withdraw(const Notices& notices) {
-  // Backwards, so that the root cause is the one that stays.
-  for (auto notice = notices.rbegin(); notice != notices.rend(); ++notice) {
-    for (const std::string& address : notice->withdraws) withdrawn[address] = {.cause = *notice};
+  Strings done;  // the root cause comes first, and is the one that stays
+  for (const Notice& notice : notices) {
+    for (const std::string& address : notice.withdraws) {
+      if (!has(done, address)) withdrawn[address] = {.cause = notice};
+      done.push_back(address);
+    }
   }
 }
 

@@ -85,15 +85,15 @@ std::string make_repair(const Repair& repair, std::string& error) {
   return "made";
 }
 
-struct Outcome {
+struct Examination {
   Tree repairs = Tree::List();
   bool attempted = false, failed = false;
 };
 
-Outcome repair_node(const DoctorOptions& options, const Snapshot& snapshot) {
+Examination repair_node(const DoctorOptions& options, const Snapshot& snapshot) {
   const Repairs repairs = find_repairs(options.node, snapshot, diagnose(snapshot));
   show_repairs(repairs);
-  Outcome outcome{.attempted = !repairs.possible.empty() && is_confirmed(options)};
+  Examination outcome{.attempted = !repairs.possible.empty() && is_confirmed(options)};
   for (const Repair& repair : repairs.possible) {
     std::string error;
     const std::string status = outcome.attempted ? make_repair(repair, error) : "proposed";
@@ -108,7 +108,7 @@ Outcome repair_node(const DoctorOptions& options, const Snapshot& snapshot) {
 int run_doctor(const DoctorOptions& options) {
   const auto look = [&] { return observe(options.node, Scope::everything, options.target); };
   Result<Snapshot> snapshot = options.from.empty() ? look() : load_snapshot(options);
-  const Outcome outcome = snapshot && options.fix ? repair_node(options, *snapshot) : Outcome();
+  const Examination outcome = snapshot && options.fix ? repair_node(options, *snapshot) : Examination();
   if (outcome.attempted) snapshot = look();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const Report report = diagnose(*snapshot);

@@ -24,8 +24,10 @@ struct Owned : Context {
   ~Owned() { Free(this); }
 };
 
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): Mbed TLS's bytes
-const unsigned char* bytes_of(const char* text) { return reinterpret_cast<const unsigned char*>(text); }
+const unsigned char* bytes_of(std::string_view text) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): Mbed TLS's bytes
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
 
 int fill_randomly(void* /*state*/, unsigned char* bytes, size_t size) {
   return psa_generate_random(bytes, size);
@@ -63,18 +65,16 @@ struct TlsConnection::State {
     int code = mbedtls_ssl_config_defaults(&config, MBEDTLS_SSL_IS_CLIENT, MBEDTLS_SSL_TRANSPORT_STREAM,
                                            MBEDTLS_SSL_PRESET_DEFAULT);
     if (code == 0)
-      code =
-          mbedtls_x509_crt_parse(&authority, bytes_of(access.authority.c_str()), access.authority.size() + 1);
+      code = mbedtls_x509_crt_parse(&authority, bytes_of(access.authority), access.authority.size() + 1);
     if (code < 0) return tls_failure("the certificate authority", code);
     mbedtls_ssl_conf_rng(&config, fill_randomly, nullptr);
     mbedtls_ssl_conf_authmode(&config, MBEDTLS_SSL_VERIFY_REQUIRED);
     mbedtls_ssl_conf_ca_chain(&config, &authority, nullptr);
     if (access.certificate.empty()) return {};
-    code = mbedtls_x509_crt_parse(&certificate, bytes_of(access.certificate.c_str()),
-                                  access.certificate.size() + 1);
+    code = mbedtls_x509_crt_parse(&certificate, bytes_of(access.certificate), access.certificate.size() + 1);
     if (code < 0) return tls_failure("the client certificate", code);
-    code = mbedtls_pk_parse_key(&key, bytes_of(access.key.c_str()), access.key.size() + 1, nullptr, 0,
-                                fill_randomly, nullptr);
+    code = mbedtls_pk_parse_key(&key, bytes_of(access.key), access.key.size() + 1, nullptr, 0, fill_randomly,
+                                nullptr);
     if (code == 0) code = mbedtls_ssl_conf_own_cert(&config, &certificate, &key);
     if (code != 0) return tls_failure("the client key", code);
     return {};
@@ -113,7 +113,7 @@ Result<TlsConnection> TlsConnection::open(const ApiAccess& access) {
 
 Result<void> TlsConnection::send(std::string_view bytes) {
   while (!bytes.empty()) {
-    const int count = mbedtls_ssl_write(&state_->session, bytes_of(bytes.data()), bytes.size());
+    const int count = mbedtls_ssl_write(&state_->session, bytes_of(bytes), bytes.size());
     if (asks_to_repeat(count)) continue;
     if (count < 0) return tls_failure("sending", count);
     bytes.remove_prefix(static_cast<size_t>(count));

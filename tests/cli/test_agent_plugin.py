@@ -74,7 +74,7 @@ def test_an_older_runtime_gets_the_variable(rig):
 
 
 def test_a_flag_beats_its_variable_and_that_the_file(rig):
-    config = "version: v1\nflags:\n  plugin: {deviceListStrategy: [envvar], deviceIDStrategy: index, passDeviceSpecs: true}"
+    config = "flags: {plugin: {deviceListStrategy: [envvar], deviceIDStrategy: index, passDeviceSpecs: true}}"
     variables = {"DEVICE_LIST_STRATEGY": "cdi-cri", "PASS_DEVICE_SPECS": "false"}
     here = rig(WITH_HANDLER).start("--device-list-strategy=volume-mounts", config=config, variables=variables)
     allocation = here.until_offered(0, 1).allocate(here.uuids[0])
