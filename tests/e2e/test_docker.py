@@ -7,11 +7,11 @@ import pytest
 from harness import image, needs
 from harness.container import TOOL_MOUNTS, Container
 from harness.docker import Docker
-from harness.gpu import LIBRARY_FOLDER
+from harness.gpu import LIBRARY_FOLDER, SimulatedGpu
 from harness.node import booted_node
 from harness.podman import Podman
 from harness.reports import problems
-from test_injection import TwoGpus, gpu_nodes, is_denied
+from test_injection import gpu_nodes, is_denied
 
 HOOK = "/usr/local/bin/nvidia-container-runtime-hook"
 
@@ -29,7 +29,7 @@ def check_has_only_gpu_1(gpu, container):
 
 
 def test_docker_from_no_toolkit_to_every_way_of_asking(node, archive):
-    gpu = TwoGpus(node)
+    gpu = SimulatedGpu(node, count=2)
     gpu.install_driver()
     install_gpunode(node)
     docker = Docker(node, archive)
@@ -60,7 +60,7 @@ def test_docker_from_no_toolkit_to_every_way_of_asking(node, archive):
 
 
 def test_gpus_flag_with_remapped_users_and_no_handler(node, archive):
-    gpu = TwoGpus(node)
+    gpu = SimulatedGpu(node, count=2)
     gpu.install_driver()
     install_gpunode(node)
     node.run("gpunode", "drop-in", "install")
@@ -77,7 +77,7 @@ def test_gpus_flag_with_remapped_users_and_no_handler(node, archive):
 def hooked(tmp_path_factory, archive):
     """Podman on cgroup v2, with the hook added to each container as Docker adds it."""
     with booted_node(tmp_path_factory.mktemp("node"), 2) as node:
-        gpu = TwoGpus(node)
+        gpu = SimulatedGpu(node, count=2)
         Podman(node, gpu.install_driver(), archive)
         node.run("gpunode", "drop-in", "install", "--dir", "/usr/local/bin")
         hook = {"path": HOOK, "args": [HOOK, "prestart"]}

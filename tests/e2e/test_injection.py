@@ -22,11 +22,6 @@ NO_SMI = 'exec: "nvidia-smi": executable file not found in $PATH'
 SHIM = needs.GPUNODE.with_name("gpunode-runtime")
 
 
-class TwoGpus(SimulatedGpu):
-    def _build(self, description):
-        return super()._build({"gpus": 2} | description)
-
-
 def gpu_nodes(container):
     return container.shell("ls /dev | grep '^nvidia[0-9]' || true").split()
 
@@ -41,7 +36,7 @@ def is_denied(container, minor):
 def gpu(tmp_path_factory, archive):
     """A node with two GPUs, Podman and containerd."""
     with booted_node(tmp_path_factory.mktemp("node")) as node:
-        gpu = TwoGpus(node)
+        gpu = SimulatedGpu(node, count=2)
         files = gpu.install_driver()
         gpu.podman, gpu.containerd = Podman(node, files, archive), Containerd(node, files, archive)
         node.run("rm", "/etc/cdi/nvidia.json")
@@ -169,9 +164,9 @@ def recreate(kubelet, pod, name, command, env):
 
 def test_spark_and_migration_incidents(node, archive):
     """Two pods start on a containerd without the handler. Both follow doctor's fix to a working GPU."""
-    gpu = TwoGpus(node)
+    gpu = SimulatedGpu(node, count=2)
     kubelet = Kubelet(node, gpu.install_driver(), archive)
-    spark = {"NVIDIA_VISIBLE_DEVICES": gpu.uuid.split()[1], "CUDA_VERSION": "11.8.0"}
+    spark = {"NVIDIA_VISIBLE_DEVICES": gpu.uuids[1], "CUDA_VERSION": "11.8.0"}
     validator = {"NVIDIA_VISIBLE_DEVICES": "all"}
     validate = ["sh", "-c", 'which nvidia-smi && exec train; echo "$0"; exit 1', NO_SMI]
     spark_pod = kubelet.create_pod("exec-1", WORKLOAD, spark)
