@@ -12,7 +12,7 @@ from gpusim import build_node
 from gpusim.api_server import ApiServer
 from gpusim.build import BuiltNode
 from gpusim.plugin_host import FOLDER, Plugin, PluginHost
-from measure import NO_VARIABLES, Command
+from measure import NO_VARIABLES, Command, CommandFailed
 from metrics_server import GPUS, Row, Server, megabytes_of, wait_for
 
 RESOURCE = "nvidia.com/gpu"
@@ -60,6 +60,8 @@ def _peer_megabytes(peer: str, node: BuiltNode, kubelet: PluginHost) -> float:
     command += [f"--container-driver-root={node.root}", "--device-discovery-strategy=nvml"]
     with _registered(command, kubelet) as (process, _, _):
         time.sleep(5)
+        if process.poll() is not None:
+            raise CommandFailed(f"{peer} ended with {process.returncode}")
         return megabytes_of([process.pid])
 
 

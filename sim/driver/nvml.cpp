@@ -386,7 +386,7 @@ Status nvmlGpmMetricsGet(GpmQuery* query) {
   return kSuccess;
 }
 
-// gpunode does without these. nvidia-ctk, which the benchmark runs on this driver, needs them.
+// gpunode does without these. NVIDIA's programs, which the benchmarks run on this driver, need them.
 
 Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
   std::array<char, kTextSize> own{};
@@ -399,6 +399,16 @@ Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
 
 Status nvmlDeviceIsMigDeviceHandle(Device device, unsigned* out) {
   *out = sim::gpu_of(handle_of(device)) != handle_of(device) ? 1 : 0;
+  return kSuccess;
+}
+
+Status nvmlDeviceGetSupportedEventTypes(Device /*device*/, Wide* out) {
+  *out = kEventXid;
+  return kSuccess;
+}
+
+Status nvmlEventSetFree(EventSet set) {
+  release(set);
   return kSuccess;
 }
 
