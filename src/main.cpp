@@ -37,7 +37,7 @@ int run(int argc, char** argv) {
   return run_program(
       {.name = "gpunode",
        .description = "gpunode names the root cause when NVIDIA GPUs do not work in containers.",
-       .declare = declare_commands},
+       .declare = declaration_for(first)},
       argc, argv);
 }
 

@@ -1,24 +1,44 @@
 #include "cli/commands.h"
 
+#include <array>
+
 namespace gpunode {
+namespace {
+
+struct NamedCommand {
+  std::string_view name;
+  void (*declare)(Arguments);
+};
+constexpr std::array kNamedCommands = {
+    NamedCommand{"agent", declare_agent},
+    NamedCommand{"cdi", declare_cdi},
+    NamedCommand{"check", declare_check},
+    NamedCommand{"doctor", declare_doctor},
+    NamedCommand{"drop-in", declare_drop_in},
+    NamedCommand{"explain", declare_explain},
+    NamedCommand{"fleet", declare_fleet},
+    NamedCommand{"gpus", declare_gpus},
+    NamedCommand{"metrics", declare_metrics},
+    NamedCommand{"prepare", declare_prepare},
+    NamedCommand{"ps", declare_ps},
+    NamedCommand{"runtime", declare_runtime},
+    NamedCommand{"slurm", declare_slurm},
+    NamedCommand{"snapshot", declare_snapshot},
+    NamedCommand{"validate", declare_validate},
+};
+
+}  // namespace
 
 void declare_commands(Arguments program) {
-  declare_agent(program);
-  declare_cdi(program);
-  declare_check(program);
-  declare_doctor(program);
-  declare_drop_in(program);
-  declare_explain(program);
-  declare_fleet(program);
-  declare_gpus(program);
-  declare_manual(program);
-  declare_metrics(program);
-  declare_prepare(program);
-  declare_ps(program);
-  declare_runtime(program);
-  declare_slurm(program);
-  declare_snapshot(program);
-  declare_validate(program);
+  for (const NamedCommand& command : kNamedCommands) command.declare(program);
+  declare_manual(program);  // these describe all the others, and so never come alone
+}
+
+std::function<void(Arguments)> declaration_for(std::string_view first_word) {
+  for (const NamedCommand& command : kNamedCommands) {
+    if (command.name == first_word) return command.declare;
+  }
+  return declare_commands;
 }
 
 }  // namespace gpunode
