@@ -114,6 +114,7 @@ def _crash_worker(server: Server) -> None:
     worker = server.settle()
     time.sleep(0.5)  # one that has read twice is replaced without backoff
     os.kill(worker, signal.SIGKILL)
+    wait_for(lambda: str(worker) not in server.workers())
 
 
 def _under_strain(server: Server) -> list[Row]:
