@@ -111,8 +111,12 @@ def _scrape_milliseconds(server: Server) -> float:
 
 
 def _crash_worker(server: Server) -> None:
-    worker = server.settle()
-    time.sleep(0.5)  # one that has read twice is replaced without backoff
+    # One that has read twice is replaced without backoff. After a crash, some workers read once and go.
+    while True:
+        worker = server.settle()
+        time.sleep(0.5)
+        if str(worker) in server.workers():
+            break
     os.kill(worker, signal.SIGKILL)
     wait_for(lambda: str(worker) not in server.workers())
 
