@@ -7,6 +7,7 @@ import signal
 import socket
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -85,6 +86,7 @@ def _serving(command: Command) -> Iterator[Server]:
         try:
             assert process.stderr
             server = Server(process.pid, int(process.stderr.readline().rpartition(":")[2]))
+            threading.Thread(target=process.stderr.read, daemon=True).start()  # as the journal would
             server.settle()
             yield server
         finally:

@@ -3,28 +3,15 @@
 #include <span>
 #include <tuple>
 
-#include "agent/workers.h"
 #include "base/worker.h"
-#include "checks/workers.h"
 #include "cli/commands.h"
 #include "cli/drop_in_names.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "inject/device_setup.h"
-#include "inject/gpu_list.h"
-#include "metrics/workers.h"
-#include "snapshot/collect.h"
+#include "cli/worker_command.h"
 
 namespace gpunode {
 namespace {
-
-Error run_named_worker(std::string_view job) {
-  if (job.starts_with("agent")) return run_agent_worker(job);
-  if (job.starts_with("check")) return run_check_worker(job);
-  if (job == kDeviceNodesJob) return run_device_nodes_worker();
-  if (job == kGpuListJob) return run_gpu_list_worker();
-  return is_metrics_job(job) ? run_metrics_worker(job) : run_worker(job);
-}
 
 int run(int argc, char** argv) {
   const std::span words(argv, static_cast<size_t>(argc));
@@ -33,7 +20,7 @@ int run(int argc, char** argv) {
   // These two start often, and do without the parser.
   if (words.size() == 2 && first == "--version") return print_version();
   if (words.size() == 3 && first == kWorkerCommand)
-    return print_error(run_named_worker(words[2]).message, kExitUsage);
+    return print_error(run_worker(words[2]).message, kExitUsage);
   return run_program(
       {.name = "gpunode",
        .description = "gpunode names the root cause when NVIDIA GPUs do not work in containers.",

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -207,6 +208,24 @@ Status nvmlDeviceGetPciInfo_v3(Device device, PciInfo* out) { return fill_pci(Ca
 
 Status nvmlDeviceGetNvLinkRemotePciInfo_v2(Device device, unsigned link, PciInfo* out) {
   return fill_pci(Call(__func__, device, {link}), out);
+}
+
+// A GPU instance's handle is that of its one MIG device.
+Status nvmlDeviceGetGpuInstanceById(Device device, unsigned id, GpuInstance* out) {
+  Handle instance = 0;
+  const Status status = Call(__func__, device, {id}).numbers(instance);
+  *out = std::bit_cast<GpuInstance>(instance);
+  return status;
+}
+
+Status nvmlGpuInstanceGetInfo(GpuInstance instance, InstanceInfo* out) {
+  return Call(__func__, std::bit_cast<Device>(instance)).numbers(out->id, out->profile_id);
+}
+
+Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned kind, InstanceProfile* out) {
+  if (out->version != kInstanceProfileVersion2) return kArgumentVersionMismatch;
+  out->id = kind;
+  return Call(__func__, device, {kind}).text(out->name);
 }
 
 Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {

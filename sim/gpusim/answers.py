@@ -51,6 +51,7 @@ def nvml_answers(node: Node, caller: Caller) -> str:
             lines += _lines(_mig_handle(handle, slot), _instance(node, gpu, slot, caller), "nvmlDeviceGet")
             clients = [client for client in gpu.clients if client.use.mig == slot]
             lines += _lines(_mig_handle(handle, slot), _profile_of(clients))
+            lines += _lines(_mig_handle(handle, slot), {"nvmlGpuInstanceGetInfo": (slot + 1, slot)})
     return "".join(lines)
 
 
@@ -337,11 +338,14 @@ def _mig_slots(node: Node, gpu: Gpu, handle: int) -> Table:
     for slot in range(slots):
         filled = slot < len(profiles or [])
         table[f"MigDeviceHandleByIndex {slot}"] = _mig_handle(handle, slot) if filled else NOT_FOUND
+    for slot, profile in enumerate(profiles or []):
+        table[f"GpuInstanceById {slot + 1}"] = _mig_handle(handle, slot)
+        table[f"GpuInstanceProfileInfoV {slot}"] = f"MIG {profile}"
     return table
 
 
 def _instance(node: Node, gpu: Gpu, slot: int, caller: Caller) -> Table:
-    profile = (gpu.state.mig or [])[slot]
+    profile = (gpu.state.mig or [])[slot].partition("gb")[0] + "gb"  # without a variant, such as +me
     clients = [client for client in gpu.clients if client.use.mig == slot]
     table: Table = {
         "Name": f"{node.model.name} MIG {profile}",

@@ -68,7 +68,7 @@ SurveyRequest Agent::next_request() {
   SurveyRequest request{.root = settings_.metrics.root,
                         .driver_root = settings_.metrics.driver_root,
                         .hook_path = settings_.hook_path,
-                        .timeout_ms = settings_.metrics.timeout.count(),
+                        .timeout_ms = settings_.metrics.start_timeout.count(),
                         .watch_only = settings_.watch_only,
                         .list_strategies = plugin.list_strategies,
                         .imex_channels = plugin.imex_channels,
@@ -90,7 +90,7 @@ void Agent::keep_surveying() {
     next = Clock::now() + kLongestPause;
     if (board_->read([](const NodeState& node) { return node.released; })) continue;
     if (survey_is_due_.exchange(false)) pauses.reset();
-    const Clock::time_point end = Clock::now() + settings_.metrics.timeout * 3 / 2 + kSurveyGrace;
+    const Clock::time_point end = Clock::now() + settings_.metrics.start_timeout * 3 / 2 + kSurveyGrace;
     Result<Survey> survey = run_survey(next_request(), [&] { return board_->at_latest(end); });
     if (board_->has_ended()) return;
     const bool is_settled = take_survey_result(std::move(survey));
@@ -143,7 +143,7 @@ bool Agent::is_driver_news(const KernelEvent& one) const {
 void Agent::take_messages(const KernelLog& events) {
   KernelLog faults;
   std::ranges::copy_if(events, std::back_inserter(faults), is_fault_message);
-  const Clock::time_point end = Clock::now() + settings_.metrics.timeout;
+  const Clock::time_point end = Clock::now() + settings_.metrics.start_timeout;
   const Result<Notices> verdict = faults.empty() ? Notices()
                                                  : run_log_verdict(settings_.metrics.root, faults,
                                                                    [&] { return board_->at_latest(end); });

@@ -9,12 +9,9 @@
 namespace gpunode {
 namespace {
 
-// NVML names an instance "NVIDIA A100-SXM4-40GB MIG 1g.5gb".
 std::string profile_of(const MigInstance& instance) {
-  const std::string_view named = cut(instance.name, " MIG ").second;
-  if (!named.empty() || instance.shares.empty()) return std::string(named);
-  return fmt::format("{}g.{}gb", instance.shares.at("slices.gi"),
-                     (instance.shares.at("memory") + 1023) / 1024);
+  const std::string profile = instance.profile();
+  return profile.empty() || profile.ends_with(instance.variant) ? profile : profile + instance.variant;
 }
 
 NodeGpu card_of(const Gpu& gpu) {

@@ -12,11 +12,6 @@ namespace {
 
 constexpr std::string_view kConditionType = "GPUProblem";
 
-// "2026-03-04T10:01:02Z"
-std::string api_time(int64_t seconds) {
-  return replace_all(replace_all(format_time(seconds), " UTC", "Z"), " ", "T");
-}
-
 // Null where nothing differs.
 Tree label_changes(const Tree& present, const NodeLabels& wanted) {
   Tree changes;
@@ -43,7 +38,7 @@ Tree condition_change(const Tree* present, const Condition& wanted) {
   Condition old;
   if (present != nullptr && decode(*present, old) && old == wanted) return {};
   Tree condition = encode(wanted);
-  const std::string now = api_time(std::time(nullptr));
+  const std::string now = format_rfc3339(std::time(nullptr));
   condition.append("type", kConditionType);
   condition.append("lastHeartbeatTime", now);
   if (old.status != wanted.status) condition.append("lastTransitionTime", now);
@@ -69,8 +64,8 @@ Tree event_object(const ClusterEvent& event, const std::string& node_name) {
        {"reason", event.reason},
        {"message", event.message},
        {"source", Tree::object({{"component", "gpunode"}, {"host", node_name}})},
-       {"firstTimestamp", api_time(event.time)},
-       {"lastTimestamp", api_time(event.time)},
+       {"firstTimestamp", format_rfc3339(event.time)},
+       {"lastTimestamp", format_rfc3339(event.time)},
        {"count", 1}});
 }
 
@@ -120,11 +115,9 @@ ClusterOutcome run_cluster_job(const ClusterRequest& request, const Deadline& de
   return outcome;
 }
 
-void serve_cluster_job(const Tree& request_tree) {
-  ClusterRequest request;
+void serve_cluster_job(const ClusterRequest& request) {
   ClusterOutcome outcome;
-  const Result<ApiAccess> access =
-      decode(request_tree, request).and_then([&] { return read_api_access(request.kubeconfig); });
+  const Result<ApiAccess> access = read_api_access(request.kubeconfig);
   if (access) {
     ApiClient api(*access);
     update_cluster(api, request, outcome);

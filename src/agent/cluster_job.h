@@ -48,6 +48,6 @@ struct ClusterOutcome {
 };
 
 ClusterOutcome run_cluster_job(const ClusterRequest& request, const Deadline& deadline);
-void serve_cluster_job(const Tree& request);
+void serve_cluster_job(const ClusterRequest& request);
 
 }  // namespace gpunode

@@ -11,7 +11,6 @@ namespace {
 
 // The API server takes no longer message for an event.
 constexpr size_t kLongestText = 1000;
-constexpr unsigned kFabricNotReady = 802;  // from cuInit
 
 std::string text_of(const Finding& finding) {
   std::string text = finding.summary;
@@ -41,15 +40,15 @@ Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::
     });
   };
   // One GPU's fault can take the fabric down, and CUDA on every GPU with it.
-  const bool fabric_is_down =
-      has(finding.explains, "fabric-manager-not-running") && *snapshot.driver.cuda_status == kFabricNotReady;
+  const bool fabric_is_down = has(finding.explains, "fabric-manager-not-running") &&
+                              *snapshot.driver.cuda_status == DriverState::kCudaNotReady;
   if (is_logged(true) || fabric_is_down) return all;
   // The GPU that it is about may have left the bus, or be a guest's.
   if (!named.empty() || is_logged(false) || std::ranges::any_of(snapshot.pci->gpus, is_subject)) return named;
   // What is amiss in the driver as a whole does no harm while CUDA starts.
-  const bool cuda_starts = snapshot.driver.cuda_status.known() && *snapshot.driver.cuda_status == 0;
   const bool is_about_a_folder = finding.id == "driver-root-empty" && snapshot.driver.answered();
-  return finding.layer != Layer::hardware && (cuda_starts || is_about_a_folder) ? Strings() : all;
+  return finding.layer != Layer::hardware && (snapshot.driver.cuda_starts() || is_about_a_folder) ? Strings()
+                                                                                                  : all;
 }
 
 bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {

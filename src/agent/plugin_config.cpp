@@ -118,7 +118,7 @@ bool has_second_document(std::string_view bytes) {
   bool has_begun = false;
   bool has_ended = false;
   for (const std::string_view line : lines(text)) {
-    const bool is_marker = trim(line) == "---";
+    const bool is_marker = trim(cut(line, "#").first) == "---";
     if (is_marker && has_begun) has_ended = true;
     if (is_marker || trim(line).empty() || trim(line).starts_with('#')) continue;
     if (has_ended) return true;

@@ -6,6 +6,7 @@
 #include "agent/delivery.h"
 #include "agent/notices.h"
 #include "agent/upkeep.h"
+#include "base/codec.h"
 #include "base/format.h"
 #include "diagnose/node.h"
 #include "kubelet/unix_socket.h"
@@ -111,20 +112,6 @@ void conclude(const Snapshot& snapshot, Report report, bool is_the_plugin, Surve
   }
 }
 
-}  // namespace
-
-bool is_fault_message(const KernelEvent& one) {
-  return one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus;
-}
-
-std::string stamp_of(const Host& host, const std::string& path) {
-  const Result<FileInfo> file = host.stat(path);
-  if (!file) return {};
-  // The times of the kernel's own files move without a cause.
-  return file->is_regular() ? fmt::format("{} {} {}", file->inode, file->modified, file->size)
-                            : std::to_string(file->inode);
-}
-
 Survey take_survey(const Host& host, const SurveyRequest& request) {
   Survey survey{.machine = host.value("/sys/class/dmi/id/product_name")};
   const std::string rival = request.watch_only ? "" : find_rival(host);
@@ -173,7 +160,26 @@ Survey take_survey(const Host& host, const SurveyRequest& request) {
   return survey;
 }
 
-Notices judge_log(const Host& host, const KernelLog& events) {
+}  // namespace
+
+bool is_fault_message(const KernelEvent& one) {
+  return one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus;
+}
+
+std::string stamp_of(const Host& host, const std::string& path) {
+  const Result<FileInfo> file = host.stat(path);
+  if (!file) return {};
+  // The times of the kernel's own files move without a cause.
+  return file->is_regular() ? fmt::format("{} {} {}", file->inode, file->modified, file->size)
+                            : std::to_string(file->inode);
+}
+
+void serve_survey_job(const Host& host, const SurveyRequest& request) {
+  send_message(encode(take_survey(host, request), Defaults::left_out));
+}
+
+void serve_log_verdict_job(const Host& host, const SurveyRequest& request) {
+  const KernelLog& events = request.remembered;
   const Snapshot snapshot{
       .pci = read_pci(host), .kernel_log = events, .module = KernelModule{.loaded = true}};
   Notices notices = notices_of(snapshot, diagnose(snapshot), list_cards(host, snapshot));
@@ -182,7 +188,7 @@ Notices judge_log(const Host& host, const KernelLog& events) {
     return std::ranges::none_of(events,
                                 [&](const KernelEvent& one) { return has(notice.subjects, one.gpu); });
   });
-  return notices;
+  send_message(encode(notices));
 }
 
 }  // namespace gpunode

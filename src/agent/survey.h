@@ -127,8 +127,8 @@ using Deadline = std::function<Clock::time_point()>;
                                               const Deadline& deadline);
 
 // The workers' side.
-Survey take_survey(const Host& host, const SurveyRequest& request);
-Notices judge_log(const Host& host, const KernelLog& events);
+void serve_survey_job(const Host& host, const SurveyRequest& request);
+void serve_log_verdict_job(const Host& host, const SurveyRequest& request);
 
 // Whether it tells of a fault by itself, whatever the driver says now.
 bool is_fault_message(const KernelEvent& one);

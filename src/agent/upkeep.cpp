@@ -14,11 +14,8 @@
 namespace gpunode {
 namespace {
 
-NodeAccess access_for(const SurveyRequest& request) {
-  NodeAccess node{.root = request.root,
-                  .deadline = Clock::now() + std::chrono::milliseconds(request.timeout_ms / 4)};
-  if (!request.driver_root.empty()) node.driver_root = request.driver_root;
-  return node;
+NodeAccess access_of(const SurveyRequest& request) {
+  return access_for(request.root, request.driver_root, std::chrono::milliseconds(request.timeout_ms / 4));
 }
 
 DevicePaths paths_of(const DeviceFiles& files) {
@@ -62,7 +59,7 @@ class SpecKeeper {
   // Like NVIDIA's plugin, it does without those that the node lacks.
   Result<void> keep_extra(const std::string& mode, const Strings& names) {
     const Result<Spec> spec =
-        generate_spec(access_for(*request_), {.mode = mode, .vendor = std::string(kPluginVendor)});
+        generate_spec(access_of(*request_), {.mode = mode, .vendor = std::string(kPluginVendor)});
     if (!spec) return {};
     for (const std::string& name : names)
       survey_->extra_cdi_devices.push_back(fmt::format("{}={}", spec->document["kind"].text(), name));
@@ -97,7 +94,7 @@ class SpecKeeper {
 }  // namespace
 
 void make_device_nodes(const SurveyRequest& request, Strings& deeds) {
-  const NodeAccess node = access_for(request);
+  const NodeAccess node = access_of(request);
   for (const MissingDeviceNode& device :
        missing_device_nodes(node).value_or(std::vector<MissingDeviceNode>())) {
     if (create_device_node(node.root, device)) deeds.push_back("created " + device.path);
@@ -108,7 +105,7 @@ void make_device_nodes(const SurveyRequest& request, Strings& deeds) {
 
 Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const SurveyRequest& request,
                            Survey& survey) {
-  NodeAccess node = access_for(request);
+  NodeAccess node = access_of(request);
   node.known_driver = &snapshot.driver;
   const Result<Inventory> inventory = take_inventory(node);
   if (!inventory) return fail(inventory.error());

@@ -148,6 +148,13 @@ std::optional<std::string_view> value_of(std::string_view text, std::string_view
 
 Strings owned(const Views& views) { return {views.begin(), views.end()}; }
 
+std::vector<char*> pointers_to(Strings& texts) {
+  std::vector<char*> pointers;
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 std::string join(const Strings& parts, std::string_view separator) {
   std::string out;
   for (const std::string& part : parts) {
@@ -246,6 +253,10 @@ std::string format_time(int64_t unix_seconds) {
   if (::gmtime_r(&time, &parts) == nullptr) return "an unknown time";
   std::array<char, 48> text{};
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S UTC", &parts)};
+}
+
+std::string format_rfc3339(int64_t unix_seconds) {
+  return replace_all(replace_all(format_time(unix_seconds), " UTC", "Z"), " ", "T");
 }
 
 }  // namespace gpunode

@@ -29,6 +29,8 @@ std::pair<std::string_view, std::string_view> cut(std::string_view text, std::st
 // The trimmed value of the first line that reads "key<separator>value".
 std::optional<std::string_view> value_of(std::string_view text, std::string_view key, char separator = ':');
 Strings owned(const Views& views);
+// As exec takes them: into `texts`, with a null pointer at the end.
+std::vector<char*> pointers_to(Strings& texts);
 std::string join(const Strings& parts, std::string_view separator = ", ");
 // "a, b, c and 5 more"
 std::string join_some(const Strings& parts, size_t most = 4);
@@ -58,5 +60,7 @@ std::string format_bytes(uint64_t bytes);
 std::string format_duration(int64_t seconds);
 // "2026-03-04 10:01:02 UTC"
 std::string format_time(int64_t unix_seconds);
+// "2026-03-04T10:01:02Z"
+std::string format_rfc3339(int64_t unix_seconds);
 
 }  // namespace gpunode

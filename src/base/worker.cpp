@@ -67,7 +67,6 @@ Result<Child> spawn(const Job& job, const UniqueFd& marker) {
   ::posix_spawn_file_actions_adddup2(&files, answers.get(), kAnswerFd);
   ::posix_spawn_file_actions_adddup2(&files, marker ? marker.get() : STDOUT_FILENO, kMarkerFd);
   Strings words = {"gpunode", std::string(kWorkerCommand), job.name};
-  std::array<char*, 4> arguments = {words[0].data(), words[1].data(), words[2].data(), nullptr};
   std::array<char*, 1> nothing = {nullptr};
   // It has to hear our SIGTERM, whatever this process blocks or ignores, and not the terminal's signals.
   posix_spawnattr_t attributes{};
@@ -79,8 +78,8 @@ Result<Child> spawn(const Job& job, const UniqueFd& marker) {
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
   ::posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-  const int error = ::posix_spawn(&child.pid, "/proc/self/exe", &files, &attributes, arguments.data(),
-                                  job.keep_environment ? environ : nothing.data());
+  const int error = ::posix_spawn(&child.pid, "/proc/self/exe", &files, &attributes,
+                                  pointers_to(words).data(), job.keep_environment ? environ : nothing.data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&files);
   if (error != 0) return fail_errno("cannot start a worker from /proc/self/exe", error);
@@ -167,8 +166,9 @@ Ending run_job(const Job& job) {
     if (ending.lingers && marker && ending.kind != Ending::Kind::finished)
       mark_stuck(marker, job.exclusive_key);
   } else if (ending.kind == Ending::Kind::crashed) {
-    ending.detail = WIFSIGNALED(*status) ? fmt::format("signal {}", WTERMSIG(*status))
-                                         : fmt::format("exit status {}", WEXITSTATUS(*status));
+    ending.signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0;
+    ending.detail = ending.signal != 0 ? fmt::format("signal {}", ending.signal)
+                                       : fmt::format("exit status {}", WEXITSTATUS(*status));
   }
   return ending;
 }

@@ -32,7 +32,8 @@ struct Job {
 struct Ending {
   enum class Kind : uint8_t { finished, crashed, late, blocked_by_earlier, not_started };
   Kind kind = Kind::finished;
-  std::string detail;    // "ended by signal 6", or why it did not start
+  std::string detail;    // "signal 6", "exit status 1", or why it did not start
+  int signal = 0;        // that it crashed by
   bool lingers = false;  // it survived SIGKILL, so it is stuck in the kernel
 };
 

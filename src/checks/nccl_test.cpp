@@ -183,6 +183,9 @@ Outcome test_nccl(Session& session, const std::vector<TestedGpu>& gpus) {
                               {"largest_message", static_cast<double>(sizes.back()), "bytes"}},
                   .traits = {count_of(gpus.size(), "GPU"),
                              format_bytes(sizes.front()) + " to " + format_bytes(sizes.back())}};
+  if (outcome.reason.empty() && sizes.back() < session.order().effort.largest_message)
+    outcome.reason =
+        fmt::format("messages end at {}, since larger ones do not fit", format_bytes(sizes.back()));
   outcome.figures.insert(outcome.figures.end(), sweep.begin(), sweep.end());
   return outcome;
 }

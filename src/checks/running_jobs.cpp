@@ -41,10 +41,15 @@ std::map<std::string, std::vector<int>> pids_by_job(const Host& host, const Proc
 }
 
 // What Slurm's GRES indexes stand for: gres.conf's files in order, or else the GPUs in the order of the bus.
+// None if Slurm has detected only some of the GPUs, since the bus does not tell which.
 Strings gres_devices(const Host& host, const std::vector<GpuSlot>& slots) {
   const Result<SlurmConfig> config =
       read_slurm_config(host, find_services(host).value_or(Services()), read_system(host).hostname);
   if (config && !config->detects && !config->gpu_files.empty()) return config->gpu_files;
+  const auto is_a_part = [&](size_t count) { return count > 0 && count < slots.size(); };
+  if (config && (is_a_part(config->gpu_files.size()) ||
+                 is_a_part(static_cast<size_t>(config->configured_gpus.value_or(0)))))
+    return {};
   Strings addresses;
   for (const GpuSlot& slot : slots) addresses.push_back(slot.address);
   return addresses;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/codec.h"
 #include "base/format.h"
 
 namespace gpunode {
@@ -26,13 +25,6 @@ std::string format_figure(double value) {
 const Figure* find_figure(const std::vector<Figure>& figures, std::string_view name) {
   const auto found = std::ranges::find(figures, name, &Figure::name);
   return found != figures.end() ? &*found : nullptr;
-}
-
-Tree order_to_tree(const WorkOrder& order) { return encode(order); }
-
-Result<WorkOrder> order_from_tree(const Tree& tree) {
-  WorkOrder order;
-  return decode(tree, order).map([&] { return order; });
 }
 
 Tree outcome_to_tree(const Outcome& outcome) {

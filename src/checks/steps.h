@@ -70,8 +70,6 @@ std::string name_gpus(const CheckResult& result);
 std::string format_figure(double value);
 const Figure* find_figure(const std::vector<Figure>& figures, std::string_view name);
 
-Tree order_to_tree(const WorkOrder& order);
-[[nodiscard]] Result<WorkOrder> order_from_tree(const Tree& tree);
 Tree outcome_to_tree(const Outcome& outcome);
 Outcome outcome_from_tree(const Tree& tree);
 

@@ -1,7 +1,9 @@
 #include "checks/supervisor.h"
 
 #include <algorithm>
+#include <csignal>
 
+#include "base/codec.h"
 #include "base/format.h"
 #include "base/stuck_marker.h"
 
@@ -53,8 +55,8 @@ Outcome outcome_of_ending(const Ending& ending, const Step& step, const PendingC
   if (ending.kind != Ending::Kind::late) {
     const std::string reason = fmt::format("the worker ended in {}, by {}", label, ending.detail);
     // A kill comes from outside, such as for lack of memory, and NCCL is not part of the driver.
-    const bool is_crash = ending.detail.starts_with("signal") && ending.detail != "signal 9" &&
-                          ending.detail != "signal 15" && !contains(call.name, "nccl");
+    const bool is_crash = ending.signal != 0 && ending.signal != SIGKILL && ending.signal != SIGTERM &&
+                          !contains(call.name, "nccl");
     return is_crash ? failed(reason) : unknown(reason);
   }
   if (!call_is_overdue) return unknown(fmt::format("the timeout ran out in {}", label));
@@ -109,7 +111,7 @@ std::vector<Step> Supervisor::run_in_one_worker(const std::vector<Step>& steps) 
   begin(*current);
   const Ending ending =
       run_job({.name = std::string(kCheckJob),
-               .request = order_to_tree(order),
+               .request = encode(order),
                .deadline = [&] { return std::min(deadline_, call.began + call.patience); },
                .on_message = take,
                .keep_environment = false,

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/codec.h"
+#include "base/environment.h"
 #include "base/format.h"
 #include "base/path.h"
 #include "base/stuck_marker.h"
@@ -30,7 +31,9 @@ std::vector<GpuSlot> read_gpu_slots(const Host& host) {
 // The loader's folders, then where NCCL's own build, the toolkits and pip put it.
 Strings nccl_folders(const Host& host, const std::string& library_path) {
   Strings folders = owned(words(library_path, ":"));
-  for (const std::string& file : host.glob("/etc/ld.so.conf.d/*.conf")) {
+  Strings files = host.glob("/etc/ld.so.conf.d/*.conf");
+  files.emplace_back("/etc/ld.so.conf");
+  for (const std::string& file : files) {
     const std::string text = host.read_text(file).value_or("");
     for (const std::string_view line : lines(text)) folders.emplace_back(trim(cut(line, "#").first));
   }
@@ -65,7 +68,7 @@ CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::ti
   const bool wants_nccl =
       request.nccl_library.empty() && (request.tests.empty() || has(request.tests, "nccl"));
   run_job({.name = std::string(kSurroundingsOfCheckJob),
-           .request = Tree::object({{"root", request.root}, {"nccl", wants_nccl}}),
+           .request = encode(CheckFilesRequest{.root = request.root, .nccl = wants_nccl}),
            .deadline = [&] { return deadline; },
            .on_message = [&](const Tree& message) { std::ignore = decode(message, found); },
            .exclusive_key = exclusive_key(kSurroundingsOfCheckJob, request.root)});
@@ -73,23 +76,19 @@ CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::ti
   return found;
 }
 
-void serve_check_surroundings(const Tree& request) {
-  const Result<Host> host = Host::open(request["root"].text());
-  if (!host) return;
-  const std::vector<GpuSlot> slots = read_gpu_slots(*host);
-  const std::string cgroups = host->read("/proc/self/cgroup").value_or("");
+void serve_check_surroundings(const Host& host, const CheckFilesRequest& request) {
+  const std::vector<GpuSlot> slots = read_gpu_slots(host);
+  const std::string cgroups = host.read("/proc/self/cgroup").value_or("");
   const std::string own_cgroup =
       cgroup_path(cgroups, "devices").value_or(cgroup_path(cgroups, "").value_or(""));
   send_message(
       Tree::object({{"slots", encode(slots)}, {"own_pod_uid", parse_cgroup(own_cgroup).owner.pod_uid}}));
-  const std::string parameters = host->read("/proc/driver/nvidia/params").value_or("");
+  const std::string parameters = host.read("/proc/driver/nvidia/params").value_or("");
   send_message(Tree::object(
       {{"driver_excludes_gpus", contains(value_of(parameters, "ExcludedGpus").value_or(""), "GPU-")}}));
-  send_message(Tree::object({{"jobs", encode(Fact(find_running_jobs(*host, slots)))}}));
-  if (request["nccl"].boolean() != true) return;
-  const char* library_path = std::getenv("LD_LIBRARY_PATH");  // NOLINT(concurrency-mt-unsafe): one thread
-  send_message(
-      Tree::object({{"nccl", encode(find_nccl(*host, library_path != nullptr ? library_path : ""))}}));
+  send_message(Tree::object({{"jobs", encode(Fact(find_running_jobs(host, slots)))}}));
+  if (!request.nccl) return;
+  send_message(Tree::object({{"nccl", encode(find_nccl(host, own_variable("LD_LIBRARY_PATH")))}}));
 }
 
 }  // namespace gpunode

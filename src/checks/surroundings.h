@@ -14,6 +14,12 @@ namespace gpunode {
 
 constexpr std::string_view kSurroundingsOfCheckJob = "check-files";
 
+struct CheckFilesRequest {
+  std::string root;
+  bool nccl = false;
+  GPUNODE_FIELDS(root, nccl)
+};
+
 struct GpuSlot {
   std::string address;
   std::optional<unsigned> width, numa_node;
@@ -38,7 +44,7 @@ struct CheckSurroundings {
 };
 
 CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::time_point deadline);
-void serve_check_surroundings(const Tree& request);
+void serve_check_surroundings(const Host& host, const CheckFilesRequest& request);
 
 // From the jobs' processes and cgroups, since Slurm's own commands must not be called from its hooks.
 [[nodiscard]] Result<std::vector<RunningJob>> find_running_jobs(const Host& host,

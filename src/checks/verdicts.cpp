@@ -30,7 +30,7 @@ std::string kind_of(const StepResult& one) {
   return join(parts);
 }
 
-// The median of the others.
+// The median of the others; of two middle ones the faster, so that two slow GPUs do not excuse each other.
 std::optional<double> speed_of_siblings(const std::vector<StepResult>& measured, const StepResult& own,
                                         std::string_view name) {
   if (!own.outcome.is_like_siblings) return std::nullopt;

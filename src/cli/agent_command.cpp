@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/daemon.h"
+#include "cli/observe.h"
 #include "cli/terminal.h"
 #include "kube_api/client.h"
 #include "runtimes/services.h"
@@ -106,9 +107,8 @@ Result<AgentSettings> settle_agent(const AgentOptions& options, const Host& host
 }
 
 int run_agent(const AgentOptions& options) {
-  Result<Host> host = Host::open(options.metrics.node.root);
-  const Result<AgentSettings> settings =
-      host ? settle_agent(options, *host) : fail("--root " + host.error().message);
+  Result<Host> host = open_root(options.metrics.node.root);
+  const Result<AgentSettings> settings = host ? settle_agent(options, *host) : fail(host.error());
   if (!settings) return print_error(settings.error().message, kExitUsage);
   if (!options.watch_only) ::prctl(PR_SET_NAME, std::string(kAgentProcess).c_str());  // `doctor` looks for it
   return run_daemon(settings->metrics, options.metrics.listen.value_or(ListenAddress()),
@@ -141,8 +141,6 @@ void declare_plugin_flags(Arguments command, AgentOptions& options) {
 
 void declare_agent(Arguments program) {
   const auto options = std::make_shared<AgentOptions>();
-  // Without persistence mode, many GPUs can take most of this to start. Less could withdraw them for good.
-  options->metrics.node.timeout_seconds = 40;
   Arguments command = program.command(
       "agent", "Offer the GPUs to Kubernetes, watch their health, label the node and serve metrics",
       [options] { return run_agent(*options); });
@@ -155,7 +153,11 @@ void declare_agent(Arguments program) {
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
   declare_plugin_flags(command, *options);
-  declare_metrics_flags(command, options->metrics);
+  declare_metrics_flags(
+      command, options->metrics,
+      {.timeout = "Time allowed for each look at the node (default: 40, and 10 for a reading of the metrics)",
+       .listen = "Where to serve metrics and probes (default: :9400)",
+       .node_name = "The name of the Node (default: with --kubeconfig, the host name)"});
 }
 
 }  // namespace gpunode

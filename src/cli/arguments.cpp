@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/build_version.h"
+#include "base/environment.h"
 #include "base/format.h"
 #include "cli/options.h"
 #include "cli/outline.h"
@@ -46,6 +47,21 @@ CommandOutline outline_app(const CLI::App& app) {
     if (!inner->get_group().empty()) command.commands.push_back(outline_app(*inner));
   }
   return command;
+}
+
+// CLI11 calls a hidden flag "", and blames a flag for the value of its variable.
+std::string name_the_source(const CLI::App& app, std::string_view message) {
+  if (!app.get_subcommands().empty()) return name_the_source(*app.get_subcommands().front(), message);
+  const auto [blamed, cause] = cut(message, ": ");
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_name() != blamed || option->count() == 0 || option->get_lnames().empty() ||
+        option->get_callback_run())
+      continue;
+    const std::string& variable = option->get_envname();
+    const bool is_inherited = !variable.empty() && own_variable(variable.c_str()) == option->results().back();
+    return fmt::format("{}: {}", is_inherited ? variable : "--" + option->get_lnames().front(), cause);
+  }
+  return std::string(message);
 }
 
 void declare_program(const Program& program, CLI::App& app, Arguments::Action& chosen) {
@@ -153,7 +169,9 @@ int run_program(const Program& program, int argc, char** argv) {
                                    extras.empty() ? "" : extras.front(), chosen_words(app)),
                        kExitUsage);
   } catch (const CLI::ParseError& error) {
-    return print_error(fmt::format("{}. See `{} --help`.", error.what(), chosen_words(app)), kExitUsage);
+    return print_error(
+        fmt::format("{}. See `{} --help`.", name_the_source(app, error.what()), chosen_words(app)),
+        kExitUsage);
   }
   return chosen ? chosen() : print(app.help(), kExitUsage);
 }

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "cli/cdi_node.h"
 #include "cli/commands.h"
+#include "cli/observe.h"
 #include "cli/terminal.h"
 #include "inject/spec_files.h"
 
@@ -18,8 +19,8 @@ struct ListOptions {
 };
 
 int run_list(const ListOptions& options) {
-  const Result<Host> host = Host::open(options.node.root);
-  if (!host) return print_error("--root " + host.error().message, kExitUsage);
+  const Result<Host> host = open_root(options.node.root);
+  if (!host) return print_error(host.error().message, kExitUsage);
   const CdiDevices found = read_cdi_devices(*host, options.folders);
   const int code = found.problems.empty() ? kExitFine : kExitProblem;
   std::string text;

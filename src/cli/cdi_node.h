@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "cli/options.h"
 #include "inject/repairs.h"
 
@@ -11,6 +9,5 @@ namespace gpunode {
 // An error is the user's: a root that is not a node's.
 [[nodiscard]] Result<NodeAccess> access_node(const NodeOptions& options);
 int exit_code_for(const Error& error);
-void warn(std::string_view message);
 
 }  // namespace gpunode

@@ -27,6 +27,8 @@ void declare_commands(Arguments program);
 // Only the command of that name, if there is one: all their flags together cost each start 2 ms and 400 KB.
 std::function<void(Arguments)> declaration_for(std::string_view first_word);
 
+// `slurm gres`.
+void declare_gres(Arguments slurm);
 // `runtime configure` as nvidia-ctk spells it.
 void declare_ctk_runtime(Arguments program);
 // The whole command line under the name dcgm-exporter.

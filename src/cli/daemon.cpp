@@ -5,8 +5,9 @@
 
 #include <csignal>
 
-#include "base/documents.h"
 #include "base/file.h"
+#include "base/signals.h"
+#include "cli/daemon_log.h"
 #include "cli/observe.h"
 #include "cli/terminal.h"
 
@@ -16,13 +17,6 @@ namespace {
 constexpr std::string_view kUsualCountersTwin = "/etc/dcgm-exporter/dcp-metrics-included.csv";
 // A script that dies after SIGUSR1 must not leave the node unwatched.
 constexpr unsigned kLongestReleaseSeconds = 600;
-
-void log_text(const std::string& line) { std::ignore = print_error(line, kExitFine); }
-
-void log_json(const std::string& line) {
-  const Tree record = Tree::object({{"time", format_time(std::time(nullptr))}, {"msg", line}});
-  std::ignore = write_all(STDERR_FILENO, "standard error", to_json(record, JsonStyle::one_line) + "\n");
-}
 
 Result<Counters> load_counters(const std::string& file) {
   if (file.empty()) return Counters{.rows = default_counters()};
@@ -35,15 +29,6 @@ Result<Counters> load_counters(const std::string& file) {
 
 Milliseconds in_milliseconds(double seconds) {
   return std::chrono::round<Milliseconds>(std::chrono::duration<double>(seconds));
-}
-
-// Before any thread starts, so that all of them leave these signals to the descriptor.
-UniqueFd catch_signals() {
-  sigset_t signals{};
-  ::sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM}) ::sigaddset(&signals, number);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
 }
 
 void serve_until_stopped(HttpServer& server, const UniqueFd& signals, Exporter& exporter) {
@@ -76,7 +61,8 @@ Result<MetricsSettings> settle_metrics(const MetricsOptions& options) {
   settings.root = options.node.root;
   settings.driver_root = options.node.driver_root;
   settings.counters = std::move(counters->rows);
-  settings.timeout = in_milliseconds(options.node.timeout_seconds);
+  if (options.node.timeout_seconds > 0)
+    settings.timeout = settings.start_timeout = in_milliseconds(options.node.timeout_seconds);
   settings.findings_interval = in_milliseconds(options.findings_seconds);
   settings.hold_devices = !options.no_hold;
   settings.log = options.log_format == "json" ? log_json : log_text;
@@ -95,7 +81,7 @@ int run_daemon(const MetricsSettings& settings, const ListenAddress& address,
   ::mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
   Result<Listener> listener = listen_on(address);
   if (!listener) return print_error(listener.error().message, kExitUsage);
-  const UniqueFd signals = catch_signals();
+  const UniqueFd signals = catch_signals({SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM});
   if (!signals) return print_error(fail_errno("cannot watch for signals").value().message, kExitUnknown);
   settings.log("listening on " + listener->address.text());
   Exporter exporter(settings);

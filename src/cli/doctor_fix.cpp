@@ -28,11 +28,8 @@ bool advises(const Report& report, std::string_view command) {
 }
 
 NodeAccess access_to(const NodeOptions& options) {
-  const std::chrono::duration<double> timeout(options.timeout_seconds);
-  return {.root = options.root,
-          .driver_root = options.driver_root.empty() ? std::nullopt : std::optional(options.driver_root),
-          .deadline = std::chrono::steady_clock::now() +
-                      std::chrono::duration_cast<std::chrono::steady_clock::duration>(timeout)};
+  return access_for(options.root, options.driver_root,
+                    std::chrono::duration<double>(options.timeout_seconds));
 }
 
 // `look` runs again when the repair is made, since an earlier repair may have added to what it finds.
@@ -85,7 +82,7 @@ Repair spec_repair(const NodeOptions& options, const std::string& path) {
   const auto make = [=]() -> Result<void> {
     const Result<SpecText> spec = generate_spec_text(access_to(options), path);
     if (!spec) return fail(spec.error());
-    for (const std::string& warning : spec->warnings) std::ignore = print_error(warning, kExitFine);
+    for (const std::string& warning : spec->warnings) warn(warning);
     return write_spec(options.root, path, spec->text);
   };
   return {.summary = fmt::format("Write the CDI spec {}.", path), .make = make};

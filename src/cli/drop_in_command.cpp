@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/drop_in_names.h"
+#include "cli/observe.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "inject/rooted_write.h"
@@ -74,13 +75,11 @@ class Links {
 };
 
 int run_drop_in(const DropInOptions& options, Change change) {
-  const Result<Host> host = Host::open(options.root);
-  if (!host) return print_error("--root " + host.error().message, kExitUsage);
+  const Result<Host> host = open_root(options.root);
+  if (!host) return print_error(host.error().message, kExitUsage);
   const Links links(*host, options);
-  if (change == Change::install && !host->exists(hook_path_on(*host, options.root))) {
-    std::ignore = print_error(
-        "warning: gpunode is not installed on the node, so the links lead nowhere until it is", kExitFine);
-  }
+  if (change == Change::install && !host->exists(hook_path_on(*host, options.root)))
+    warn("gpunode is not installed on the node, so the links lead nowhere until it is");
   std::string log;
   const Result<void> done = change == Change::install ? links.install(log) : links.remove(log);
   if (done) return print(log.empty() ? "nothing to change\n" : log, kExitFine);

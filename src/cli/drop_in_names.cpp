@@ -24,11 +24,9 @@ int run_ctk(const Strings& all_words) {
   Strings words(std::ranges::find_if_not(all_words, is_log_flag), all_words.end());
   if (!words.empty() && words.front() == "hook") return run_hook_command({words.begin() + 1, words.end()});
   words.insert(words.begin(), "nvidia-ctk");
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
   return run_program(
       {.name = "nvidia-ctk", .description = "gpunode, answering as nvidia-ctk.", .declare = declare_ctk},
-      static_cast<int>(arguments.size()), arguments.data());
+      static_cast<int>(words.size()), pointers_to(words).data());
 }
 
 struct OtherName {

@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/report_output.h"
 #include "cli/terminal.h"
 #include "knowledge/explain.h"
 
@@ -33,10 +34,6 @@ Result<void> feed_standard_input(ClueCollector& collector) {
 
 Tree cause_to_json(const Cause& cause) {
   const CatalogEntry& entry = *cause.entry;
-  Tree fix = Tree::List();
-  for (const FixStep& step : entry.fix) {
-    fix.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
-  }
   return Tree::object({{"id", entry.id},
                        {"severity", name_of(entry.severity)},
                        {"layer", name_of(entry.layer)},
@@ -46,7 +43,7 @@ Tree cause_to_json(const Cause& cause) {
                        {"why", entry.cause},
                        {"check", entry.confirm},
                        {"confirm", kConfirmCommand},
-                       {"fix", fix},
+                       {"fix", steps_to_json(entry.fix)},
                        {"avoid", Tree::text_or_null(entry.avoid)}});
 }
 
@@ -97,19 +94,14 @@ std::string render_code(const Terminal& terminal, const CodeNote& code) {
          row(terminal, "do", code.action);
 }
 
-Tone explanation_tone(Severity severity) {
-  if (severity == Severity::error) return Tone::red;
-  return severity == Severity::warning ? Tone::yellow : Tone::cyan;
-}
-
 // A cause that is neither the first nor settled gets only the check that tells it from the others.
 std::string render_cause(const Terminal& terminal, const Cause& cause, const Cause* previous) {
   const CatalogEntry& entry = *cause.entry;
   const bool in_full = previous == nullptr || cause.decisive;
   const bool is_new_clue =
       cause.matched != entry.id && (previous == nullptr || previous->matched != cause.matched);
-  std::string out = terminal.paint(explanation_tone(entry.severity),
-                                   fmt::format("{}[{}]", name_of(entry.severity), entry.id));
+  std::string out =
+      terminal.paint(tone_of(entry.severity), fmt::format("{}[{}]", name_of(entry.severity), entry.id));
   out += ": " + terminal.paint(Tone::bold, entry.title) + "\n";
   if (is_new_clue) out += row(terminal, "seen", cause.matched);
   if (in_full) out += row(terminal, "why", entry.cause);
@@ -147,7 +139,10 @@ std::string render(const Terminal& terminal, const Explanation& explanation) {
 std::string render_nothing(const Terminal& terminal, const ExplainOptions& options,
                            const std::string& suggestion) {
   const std::string& first = options.words.front();
-  std::string advice = fmt::format("Run `{}` on the node, or pass more of the log.", kConfirmCommand);
+  std::string advice = fmt::format(
+      "Run `{}` on the node, or pass more of the log. For memory in use without a process, run `gpunode ps` "
+      "there.",
+      kConfirmCommand);
   if (!suggestion.empty()) {
     advice = fmt::format("The nearest finding id is {}.", suggestion);
   } else if (options.words.size() == 1 && to_unsigned(first)) {

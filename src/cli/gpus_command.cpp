@@ -84,13 +84,11 @@ Tree gpus_document(const Snapshot& snapshot, const std::vector<Row>& rows, const
   for (const Row& row : rows) gpus.push(row_to_json(row));
   const DriverFiles& files = *snapshot.driver_files;
   const std::optional<int64_t>& cuda = snapshot.driver.cuda_version;
-  const Tree driver = Tree::object(
-      {{"version", Tree::text_or_null(snapshot.module->version.empty() ? snapshot.driver.version
-                                                                       : snapshot.module->version)},
-       {"cuda", cuda ? Tree(cuda_version_text(*cuda)) : Tree()},
-       {"layout", Tree::text_or_null(files.layout)},
-       {"root", Tree::text_or_null(files.root)},
-       {"library", Tree::text_or_null(files.nvml)}});
+  const Tree driver = Tree::object({{"version", Tree::text_or_null(snapshot.running_driver())},
+                                    {"cuda", cuda ? Tree(cuda_version_text(*cuda)) : Tree()},
+                                    {"layout", Tree::text_or_null(files.layout)},
+                                    {"root", Tree::text_or_null(files.root)},
+                                    {"library", Tree::text_or_null(files.nvml)}});
   return Tree::object({{"schema", "gpunode.gpus/1"},
                        {"node", Tree::text_or_null(snapshot.system->hostname)},
                        {"driver", driver},
@@ -108,9 +106,9 @@ std::string render_rows(const std::vector<Row>& rows) {
   std::string problems;
   for (const Row& row : rows) {
     const Gpu& gpu = row.gpu;
-    const std::string memory =
-        gpu.total_bytes ? format_bytes(gpu.used_bytes.value_or(0)) + " / " + format_bytes(*gpu.total_bytes)
-                        : "-";
+    const std::string memory = gpu.total_bytes ? (gpu.used_bytes ? format_bytes(*gpu.used_bytes) : "-") +
+                                                     " / " + format_bytes(*gpu.total_bytes)
+                                               : "-";
     table.push_back({row.has_index ? std::to_string(gpu.index) : "-", or_dash(gpu.name), or_dash(gpu.address),
                      memory, with_unit(gpu.utilization, "%"), with_unit(gpu.celsius, " °C"),
                      gpu.milliwatts ? fmt::format("{} W", *gpu.milliwatts / 1000) : "-", or_dash(gpu.uuid)});

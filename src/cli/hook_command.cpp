@@ -40,7 +40,7 @@ int run_hook_command(const Strings& words) {
   if (!image) return print_error("hook: " + image.error().message, kExitUsage);
   const Result<Strings> warnings = run_hook(*image, *plan);
   if (!warnings) return print_error("hook: in the container, " + warnings.error().message, kExitProblem);
-  for (const std::string& warning : *warnings) std::ignore = print_error("warning: " + warning, kExitFine);
+  for (const std::string& warning : *warnings) warn(warning);
   return kExitFine;
 }
 

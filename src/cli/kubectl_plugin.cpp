@@ -9,6 +9,7 @@
 #include "cli/kubectl_agents.h"
 #include "cli/options.h"
 #include "fleet/host_range.h"
+#include "kube_api/client.h"
 
 namespace gpunode {
 namespace {
@@ -31,11 +32,6 @@ int give_up(const Error& error) {
 }
 
 // It cannot be taken for a flag, or widen a selector.
-bool is_object_name(std::string_view name) {
-  return !name.empty() && !name.starts_with('-') &&
-         trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-.").empty();
-}
-
 // What comes from a node is text from outside.
 std::string printable_lines(std::string_view text) {
   Strings kept;
@@ -119,7 +115,8 @@ Result<std::vector<ClusterNode>> nodes_to_ask(const PluginOptions& options) {
 int run_plugin_ps(const PluginOptions& options) {
   const Strings command = {"ps", options.output_flag()};
   if (!options.target.empty())
-    return relay_from_node(options, replace_all(options.target, "node/", ""), command);
+    return relay_from_node(options, replace_all(replace_all(options.target, "nodes/", ""), "node/", ""),
+                           command);
   const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
   if (!nodes) return give_up(nodes.error());
   std::vector<Result<KubectlAnswer>> answers(nodes->size());

@@ -29,15 +29,13 @@ Result<RunningKubectl> start_kubectl(Strings words) {
   const UniqueFd output(ends[1]);
   const UniqueFd errors(ends[3]);
   if (!has_pipes) return fail_errno("cannot run kubectl");
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
   posix_spawn_file_actions_t files{};
   ::posix_spawn_file_actions_init(&files);
   ::posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&files, errors.get(), STDERR_FILENO);
   ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  const int error = ::posix_spawnp(&child.pid, "kubectl", &files, nullptr, arguments.data(), environ);
+  const int error =
+      ::posix_spawnp(&child.pid, "kubectl", &files, nullptr, pointers_to(words).data(), environ);
   ::posix_spawn_file_actions_destroy(&files);
   if (error != 0) return fail_errno("cannot run kubectl", error);
   return child;

@@ -7,6 +7,13 @@
 namespace gpunode {
 namespace {
 
+constexpr MetricsHelp kHelpOfMetrics{
+    .timeout =
+        "Time allowed for each reading, or for the whole command if it prints once (default: 10; a "
+        "server gives NVML's start and a diagnosis 40)",
+    .listen = "Serve over HTTP, as on :9400",
+    .node_name = "The Hostname label (default: the node's host name)"};
+
 int exit_code_of(const NodeState& node) {
   if (!node.outage)
     return std::ranges::any_of(node.gpus, [](const GpuState& gpu) { return gpu.outage.has_value(); })
@@ -19,9 +26,8 @@ int exit_code_of(const NodeState& node) {
 int print_once(const MetricsSettings& settings) {
   const NodeState node = measure_once(settings);
   const Page page = render_page(node, settings, Clock::now());
-  const auto count = static_cast<unsigned>(node.gpus.size());
-  const bool chose_none = count > 0 && settings.devices.left_out(count).size() == count;
-  return print(page.text + page.ages_at(Clock::now()), chose_none ? kExitUsage : exit_code_of(node));
+  return print(page.text + page.ages_at(Clock::now()),
+               node.has_nothing_of(settings.devices) ? kExitUsage : exit_code_of(node));
 }
 
 int run_metrics(const MetricsOptions& options) {
@@ -40,7 +46,7 @@ void declare_metrics(Arguments program) {
   declare_metrics_flags(
       program.command("metrics", "Print Prometheus metrics once, or serve them, as dcgm-exporter does",
                       [options] { return run_metrics(*options); }),
-      *options);
+      *options, kHelpOfMetrics);
 }
 
 void declare_dcgm_exporter(Arguments program) {
@@ -48,7 +54,7 @@ void declare_dcgm_exporter(Arguments program) {
   options->listen = ListenAddress();
   options->collectors = kUsualCounters;
   options->settings.kubernetes.enabled = false;
-  declare_metrics_flags(program, *options);
+  declare_metrics_flags(program, *options, kHelpOfMetrics);
   program.by_default([options] { return run_metrics(*options); });
 }
 

@@ -48,10 +48,6 @@ void declare_collection(Arguments command, MetricsOptions& options) {
               "Rows of FIELD, type, help (default: dcgm-exporter's usual fields)")
       .from_environment(variable("COLLECTORS"));
   command
-      .custom("-a,--listen,--address", "ADDR", parsed_into<ListenAddress>(options.listen),
-              "Serve over HTTP, as on :9400")
-      .from_environment(variable("LISTEN"));
-  command
       .custom("-c,--collect-interval", "MS", milliseconds_into(settings.interval),
               "Time between readings (default: 30000)")
       .from_environment(variable("INTERVAL"));
@@ -76,9 +72,6 @@ void declare_collection(Arguments command, MetricsOptions& options) {
 void declare_labels(Arguments command, MetricsSettings& settings) {
   command.flag("-n,--no-hostname", settings.no_hostname, "Leave out the Hostname label")
       .from_environment(variable("NO_HOSTNAME"));
-  command
-      .text("--node-name", "NAME", settings.node_name, "The Hostname label (default: the node's host name)")
-      .from_environment("NODE_NAME");
   command.flag("-o,--use-old-namespace", settings.old_label_names, "Name labels as dcgm-exporter 1.x did")
       .from_environment(variable("USE_OLD_NAMESPACE"));
   command
@@ -170,8 +163,13 @@ void declare_refused(Arguments command, MetricsOptions& options) {
 
 }  // namespace
 
-void declare_metrics_flags(Arguments command, MetricsOptions& options) {
-  declare_node(command, options.node);
+void declare_metrics_flags(Arguments command, MetricsOptions& options, const MetricsHelp& help) {
+  declare_roots(command, options.node);
+  command.seconds("--timeout", options.node.timeout_seconds, help.timeout);
+  command.custom("-a,--listen,--address", "ADDR", parsed_into<ListenAddress>(options.listen), help.listen)
+      .from_environment(variable("LISTEN"));
+  command.text("--node-name", "NAME", options.settings.node_name, help.node_name)
+      .from_environment("NODE_NAME");
   declare_collection(command, options);
   declare_labels(command, options.settings);
   declare_kubernetes(command, options.settings.kubernetes);

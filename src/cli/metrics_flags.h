@@ -11,7 +11,7 @@
 namespace gpunode {
 
 struct MetricsOptions {
-  NodeOptions node;
+  NodeOptions node{.timeout_seconds = 0};  // 0 leaves the timeouts of the settings
   MetricsSettings settings;
   std::optional<ListenAddress> listen;
   std::string collectors, log_format = "text";
@@ -21,6 +21,11 @@ struct MetricsOptions {
   bool ignored_switch = false, pod_labels = false, systemd_socket = false;
 };
 
-void declare_metrics_flags(Arguments command, MetricsOptions& options);
+// The help of the flags whose meaning goes by the command.
+struct MetricsHelp {
+  const char *timeout, *listen, *node_name;
+};
+
+void declare_metrics_flags(Arguments command, MetricsOptions& options, const MetricsHelp& help);
 
 }  // namespace gpunode

@@ -23,9 +23,14 @@ void declare_target(Arguments command, Target& target) {
       .excludes(container);
 }
 
+Result<Host> open_root(const std::string& root) {
+  return Host::open(root).map_error(
+      [](const Error& error) { return Error{.message = "--root " + error.message}; });
+}
+
 Result<void> check_root(const NodeOptions& options) {
-  const Result<Host> host = Host::open(options.root);
-  if (!host) return fail("--root " + host.error().message);
+  const Result<Host> host = open_root(options.root);
+  if (!host) return fail(host.error());
   if (options.root != "/" && !host->exists("/proc") && !host->exists("/sys")) {
     return fail(
         fmt::format("--root {}: it has no proc and no sys folder, so it is not a node's root", options.root));

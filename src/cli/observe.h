@@ -8,6 +8,8 @@ namespace gpunode {
 // --pod, --container and --pid.
 void declare_target(Arguments command, Target& target);
 
+// Any folder will do.
+[[nodiscard]] Result<Host> open_root(const std::string& root);
 // Whether --root names a node.
 [[nodiscard]] Result<void> check_root(const NodeOptions& options);
 

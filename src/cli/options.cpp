@@ -4,14 +4,19 @@
 
 namespace gpunode {
 
-std::vector<Flag> declare_node(Arguments command, NodeOptions& options) {
+std::vector<Flag> declare_roots(Arguments command, NodeOptions& options) {
   return {
       command.text("--root", "DIR", options.root, "Where the node's files are: /host in a pod (default: /)"),
       command.text("--driver-root", "DIR", options.driver_root,
-                   "The driver's folder under the root (default: found by itself)"),
-      command.seconds(
-          "--timeout", options.timeout_seconds,
-          fmt::format("Time allowed for the whole command (default: {})", options.timeout_seconds))};
+                   "The driver's folder under the root (default: found by itself)")};
+}
+
+std::vector<Flag> declare_node(Arguments command, NodeOptions& options) {
+  std::vector<Flag> flags = declare_roots(command, options);
+  flags.push_back(command.seconds(
+      "--timeout", options.timeout_seconds,
+      fmt::format("Time allowed for the whole command (default: {})", options.timeout_seconds)));
+  return flags;
 }
 
 void declare_output(Arguments command, bool& json) {

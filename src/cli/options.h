@@ -19,7 +19,9 @@ struct NodeOptions {
   double timeout_seconds = 10;
 };
 
-// --root, --driver-root and --timeout.
+// --root and --driver-root.
+std::vector<Flag> declare_roots(Arguments command, NodeOptions& options);
+// Those, and --timeout.
 std::vector<Flag> declare_node(Arguments command, NodeOptions& options);
 // --output text|json.
 void declare_output(Arguments command, bool& json);

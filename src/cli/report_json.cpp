@@ -8,9 +8,6 @@ Tree finding_to_json(const Finding& finding) {
   Tree evidence = Tree::List();
   for (const Evidence& one : finding.evidence)
     evidence.push(Tree::object({{"source", one.source}, {"observed", one.observed}}));
-  Tree fix = Tree::List();
-  for (const FixStep& step : finding.fix)
-    fix.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
   return Tree::object({{"id", finding.id},
                        {"severity", name_of(finding.severity)},
                        {"layer", name_of(finding.layer)},
@@ -18,11 +15,18 @@ Tree finding_to_json(const Finding& finding) {
                        {"summary", finding.summary},
                        {"evidence", evidence},
                        {"notes", finding.notes},
-                       {"fix", fix},
+                       {"fix", steps_to_json(finding.fix)},
                        {"explains", finding.explains}});
 }
 
 }  // namespace
+
+Tree steps_to_json(const std::vector<FixStep>& steps) {
+  Tree list = Tree::List();
+  for (const FixStep& step : steps)
+    list.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
+  return list;
+}
 
 Tree findings_to_json(const std::vector<Finding>& findings) {
   Tree list = Tree::List();

@@ -14,11 +14,6 @@ constexpr size_t kIndent = 8;
 constexpr size_t kWidestSource = 36;
 constexpr size_t kMostEvidence = 12;
 
-Tone tone_of(Severity severity) {
-  constexpr std::array kTones = {Tone::red, Tone::yellow, Tone::cyan};
-  return kTones.at(static_cast<size_t>(severity));
-}
-
 std::string describe_gpus(const Snapshot& snapshot) {
   std::map<std::string, size_t> models;
   for (const ProcGpu& gpu : snapshot.driver_proc->gpus) ++models[gpu.model];
@@ -135,10 +130,14 @@ std::string render_verdict(const Terminal& terminal, const Report& report) {
 
 }  // namespace
 
+Tone tone_of(Severity severity) {
+  constexpr std::array kTones = {Tone::red, Tone::yellow, Tone::cyan};
+  return kTones.at(static_cast<size_t>(severity));
+}
+
 std::string render_headline(const Terminal& terminal, const Snapshot& snapshot) {
   Strings parts = {describe_gpus(snapshot)};
-  const std::string& version =
-      snapshot.module->version.empty() ? snapshot.driver.version : snapshot.module->version;
+  const std::string& version = snapshot.running_driver();
   const std::string cuda = snapshot.driver.cuda_version
                                ? fmt::format(" (CUDA {})", cuda_version_text(*snapshot.driver.cuda_version))
                                : "";

@@ -8,6 +8,7 @@
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
+#include "cli/report_output.h"
 #include "configure/node_files.h"
 #include "diagnose/advice.h"
 
@@ -119,9 +120,6 @@ Tree to_document(const ConfigureOptions& options, const Plan& plan, const Steps&
     const char* action = !edit.before ? "create" : edit.after ? "edit" : "remove";
     files.push(Tree::object({{"path", edit.path}, {"action", action}, {"diff", unified_diff(edit)}}));
   }
-  Tree next = Tree::List();
-  for (const FixStep& step : steps)
-    next.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
   return Tree::object(
       {{"schema", "gpunode.configure/1"},
        {"runtime", plan.engine.label()},
@@ -133,7 +131,7 @@ Tree to_document(const ConfigureOptions& options, const Plan& plan, const Steps&
        {"backup", Tree::text_or_null(plan.undoes || plan.edits.empty() ? "" : plan.backup_folder)},
        {"notes", plan.notes},
        {"warnings", plan.warnings},
-       {"next", next}});
+       {"next", steps_to_json(steps)}});
 }
 
 // A relative path starts at the working folder, which only the real root has.
@@ -145,8 +143,8 @@ std::string on_node(const ConfigureOptions& options, const std::string& path) {
 }
 
 Result<Plan> configure(const ConfigureOptions& options) {
-  const Result<Host> host = Host::open(options.node.root);
-  if (!host) return fail("--root " + host.error().message);
+  const Result<Host> host = open_root(options.node.root);
+  if (!host) return fail(host.error());
   ConfigureRequest request = options.request;
   request.config = on_node(options, request.config);
   request.drop_in = on_node(options, request.drop_in);

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/format.h"
+#include "base/signals.h"
 
 namespace gpunode {
 namespace {
@@ -43,14 +44,8 @@ std::string clip_line(std::string_view line, size_t width) {
   return fmt::format("{}{}…", line.substr(0, end), contains(line, "\x1b") ? "\x1b[0m" : "");
 }
 
-Screen::Screen() {
-  // Blocked here, before any thread starts, these arrive as events and cannot cut the clean-up short.
-  sigset_t handled{};
-  ::sigemptyset(&handled);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH})
-    ::sigaddset(&handled, signal);
-  ::pthread_sigmask(SIG_BLOCK, &handled, nullptr);
-  signals_ = UniqueFd(::signalfd(-1, &handled, SFD_CLOEXEC));
+// As events, these cannot cut the clean-up short.
+Screen::Screen() : signals_(catch_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH})) {
   enter();
 }
 

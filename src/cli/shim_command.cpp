@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 
 #include "base/documents.h"
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/path.h"
@@ -25,15 +25,10 @@ constexpr size_t kMaxConfigSize = 64 * kMebibyte;
 // Without persistence mode NVML takes seconds for each GPU. The kubelet waits two minutes.
 constexpr std::chrono::seconds kDriverPatience{45};
 
-std::string environment(const char* name, const char* usual = "") {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets variables
-  return value != nullptr && *value != '\0' ? value : usual;
-}
-
 std::string settings_path() {
   const std::string usual =
-      join_path(environment("XDG_CONFIG_HOME", "/etc"), "nvidia-container-runtime/config.toml");
-  return environment("NVIDIA_CTK_CONFIG_FILE_PATH", usual.c_str());
+      join_path(own_variable("XDG_CONFIG_HOME", "/etc"), "nvidia-container-runtime/config.toml");
+  return own_variable("NVIDIA_CTK_CONFIG_FILE_PATH", usual);
 }
 
 // On one line, since engines show no more.
@@ -82,12 +77,10 @@ tl::expected<void, Refusal> add_gpus(const Host& host, const ShimSettings& setti
   });
 }
 
-Error become(std::string program, Strings words) {
-  std::vector<char*> arguments = {program.data()};
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+Error become(const std::string& program, Strings words) {
+  words.insert(words.begin(), program);
   std::ignore = std::signal(SIGPIPE, SIG_DFL);  // an ignored signal would stay so in the container
-  ::execv(program.c_str(), arguments.data());
+  ::execv(program.c_str(), pointers_to(words).data());
   return fail_errno(program).value();
 }
 
@@ -113,7 +106,7 @@ int add_gpus_before_start(const Host& host, const Tree& state, const Tree& confi
   if (!edits) return print_error(explain(edits.error(), settings), kExitProblem);
   const Result<Strings> warnings = apply_edits_late(host, state, *edits);
   if (!warnings) return print_error(warnings.error().message, kExitProblem);
-  for (const std::string& warning : *warnings) std::ignore = print_error("warning: " + warning, kExitFine);
+  for (const std::string& warning : *warnings) warn(warning);
   return kExitFine;
 }
 
@@ -143,7 +136,7 @@ int run_shim(const Strings& words) {
   const Result<Host> host = Host::open("/");
   if (!host) return refuse(host.error().message);
   const ShimSettings settings = read_shim_settings(*host, settings_path());
-  const std::string runtime = find_lower_runtime(*host, settings, environment("PATH"));
+  const std::string runtime = find_lower_runtime(*host, settings, own_variable("PATH"));
   if (runtime.empty())
     return refuse("the shim runs on top of one of these, and found none: " + join(settings.runtimes));
   if (call.creates) {

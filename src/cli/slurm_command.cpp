@@ -1,17 +1,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 #include <memory>
 
-#include "base/file.h"
+#include "base/environment.h"
 #include "base/format.h"
 #include "cli/check_flags.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
-#include "inject/mig_minors.h"
-#include "slurm/gres.h"
 #include "slurm/hook.h"
 
 namespace gpunode {
@@ -31,25 +28,8 @@ struct SlurmOptions {
   bool json = false, no_tests = false;
 };
 
-struct GresOptions {
-  NodeOptions node;
-  GresRequest request;
-  std::string output;
-};
-
-std::string slurm_variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no thread has started yet
-  return value != nullptr ? value : "";
-}
-
-// scontrol would take a list, or ALL, for many nodes.
-bool is_one_slurm_name(std::string_view name) {
-  return !name.empty() && !name.starts_with('-') && lower(name) != "all" &&
-         lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
-}
-
 std::string own_slurm_name() {
-  if (std::string name = slurm_variable("SLURMD_NODENAME"); !name.empty()) return name;
+  if (std::string name = own_variable("SLURMD_NODENAME"); !name.empty()) return name;
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
   return std::string(cut(host.data(), ".").first);
@@ -69,7 +49,7 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   if (!is_one_slurm_name(scontrol.node))
     return fail(fmt::format("'{}' is not the name of one node", scontrol.node));
   if (scontrol.program.empty()) {
-    scontrol.program = find_scontrol(slurm_variable("PATH"));
+    scontrol.program = find_scontrol(own_variable("PATH"));
   } else if (!scontrol.program.starts_with('/')) {
     return fail("--scontrol needs an absolute path");
   }
@@ -87,7 +67,7 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
     if (check.own_slurm_job.empty())
       return fail("SLURM_JOB_ID is not set: this command is for slurmd to run");
-    request.job_gpus = slurm_variable("SLURM_JOB_GPUS");
+    request.job_gpus = own_variable("SLURM_JOB_GPUS");
     request.job_visible_devices = std::exchange(check.visible_devices, {}).value_or("");
   } else if (check.visible_devices == "") {
     check.visible_devices.reset();
@@ -137,62 +117,6 @@ void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name
   command.flag("--dry-run", options->request.dry_run, "Say what would be done to the node, and do nothing");
   declare_node(command, options->node);
   declare_output(command, options->json);
-}
-
-// A gres.conf often holds other resources, or other nodes' lines.
-Result<std::string> save_gres_conf(const std::string& path, const std::string& text) {
-  const Result<std::string> old = read_input(path, 4 * kMebibyte);
-  if (!old && !old.error().is_absence()) return fail(old.error());
-  if (old && *old == text) return path + " is up to date.\n";
-  std::string said = fmt::format("Wrote {}.", path);
-  if (old && !old->empty()) {
-    std::string backup = path + ".old";
-    for (int number = 2; ::access(backup.c_str(), F_OK) == 0; ++number)
-      backup = fmt::format("{}.old{}", path, number);
-    if (const Result<void> kept = write_atomically(backup, *old); !kept) return fail(kept.error());
-    said += fmt::format(" What it held is in {}.", backup);
-  }
-  if (const Result<void> written = write_atomically(path, text); !written) return fail(written.error());
-  return said + " Compare its first lines with slurm.conf, check it with `slurmd -G`, and restart slurmd.\n";
-}
-
-int run_gres(const GresOptions& options) {
-  if (has({"json", "text"}, options.output))
-    return print_error(
-        fmt::format("--output names a file here; if you mean that, write ./{}", options.output), kExitUsage);
-  for (const std::string& name : {options.request.node, options.request.type}) {
-    if (!name.empty() && !is_one_slurm_name(name))
-      return print_error(fmt::format("'{}' is not a name that gres.conf can hold", name), kExitUsage);
-  }
-  const Result<Snapshot> snapshot = observe(options.node, Scope::gpus);
-  if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
-  GresRequest request = options.request;
-  const Result<Host> host = Host::open(options.node.root);
-  const MigMinors minors = host ? read_mig_minors(*host) : MigMinors();
-  request.capability_file = [&](const std::string& capability) -> std::optional<std::string> {
-    const auto minor = minors.find(capability);
-    if (minor == minors.end() || !host->exists(capability_node(minor->second))) return std::nullopt;
-    return capability_node(minor->second);
-  };
-  const Result<std::string> text = generate_gres_conf(*snapshot, request);
-  if (!text && text.error().code != EIO) return print_error(text.error().message, kExitUsage);
-  if (!text) return print_error(text.error().message + ". See `gpunode doctor`.", kExitProblem);
-  if (options.output.empty() || options.output == "-") return print(*text, kExitFine);
-  const Result<std::string> saved = save_gres_conf(options.output, *text);
-  return saved ? print(*saved, kExitFine) : print_error(saved.error().message, kExitUsage);
-}
-
-void declare_gres(Arguments slurm) {
-  const auto options = std::make_shared<GresOptions>();
-  Arguments command =
-      slurm.command("gres", "Write gres.conf for this node's GPUs", [options] { return run_gres(*options); });
-  command.text("-o,--output", "FILE", options->output,
-               "Write it here, and keep what the file held beside it");
-  command.text("--type", "NAME", options->request.type,
-               "The type that slurm.conf gives the GPUs (default: their model)");
-  command.text("--node", "NAME", options->request.node,
-               "Start each line with NodeName=NAME, for a shared file");
-  declare_node(command, options->node);
 }
 
 }  // namespace

@@ -5,21 +5,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <tuple>
 
 #include "base/documents.h"
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "cli/options.h"
 
 namespace gpunode {
 namespace {
-
-std::string_view terminal_setting(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the command has one thread
-  return value != nullptr ? value : "";
-}
 
 // East Asian characters and emoji take two columns. Their first UTF-8 byte tells them well enough.
 size_t columns_of(unsigned char byte) {
@@ -32,7 +27,7 @@ size_t columns_of(unsigned char byte) {
 Terminal Terminal::detect() {
   Terminal terminal;
   if (::isatty(STDOUT_FILENO) == 0) return terminal;
-  terminal.colour = terminal_setting("NO_COLOR").empty() && terminal_setting("TERM") != "dumb";
+  terminal.colour = own_variable("NO_COLOR").empty() && own_variable("TERM") != "dumb";
   winsize size{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
     terminal.width = std::clamp<size_t>(size.ws_col, 40, 120);
@@ -107,5 +102,7 @@ int print_error(std::string_view message, int code) {
   std::ignore = write_all(STDERR_FILENO, "standard error", "gpunode: " + printable(message) + "\n");
   return code;
 }
+
+void warn(std::string_view message) { std::ignore = print_error("warning: " + std::string(message), 0); }
 
 }  // namespace gpunode

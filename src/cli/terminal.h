@@ -37,5 +37,7 @@ std::string format_table(const std::vector<Strings>& rows);
 [[nodiscard]] int print_json(const Tree& document, int code);
 // Writes "gpunode: message" to standard error and returns `code`.
 [[nodiscard]] int print_error(std::string_view message, int code);
+// Writes "gpunode: warning: message" there.
+void warn(std::string_view message);
 
 }  // namespace gpunode

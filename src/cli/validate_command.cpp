@@ -166,8 +166,10 @@ void declare_validate(Arguments program) {
   command.flag("--no-ready-file", options->writes_no_file, "Neither write nor remove it").excludes(folder);
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
-  declare_node(command, options->node);
+  declare_roots(command, options->node);
   options->node.timeout_seconds = 0;
+  command.seconds("--timeout", options->node.timeout_seconds,
+                  "Time allowed for the whole command (default: 10 for each try, and 60 more for CUDA)");
   declare_output(command, options->json);
 }
 

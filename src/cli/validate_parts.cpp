@@ -132,8 +132,7 @@ Validation validate_cuda(const Node& node, const Report& report, const ValidateR
     return {
         .status = checked->status, .reason = checked->reason, .cause = first_finding(report, is_an_error)};
   // Waiting for a busy node to fall idle would hold its init containers for days.
-  const bool cuda_starts = node->driver.cuda_status.known() && *node->driver.cuda_status == 0;
-  if (!checked->busy || !cuda_starts) return {.reason = checked->reason};
+  if (!checked->busy || !node->driver.cuda_starts()) return {.reason = checked->reason};
   return {.status = CheckStatus::skipped, .reason = "CUDA starts, and no kernel was run: " + checked->reason};
 }
 

@@ -10,8 +10,6 @@
 namespace gpunode {
 namespace {
 
-constexpr unsigned kSystemNotReady = 802;
-
 bool has_unready_fabric(const Gpu& gpu) {
   const unsigned state = gpu.links.fabric_state.value_or(nvml::kFabricNotSupported);
   return state != nvml::kFabricNotSupported &&
@@ -20,7 +18,7 @@ bool has_unready_fabric(const Gpu& gpu) {
 
 Draft& raise_fabric(const Node& node, Findings& out, std::string_view id, std::string summary) {
   Draft& draft = out.raise(id, "", std::move(summary));
-  if (*node->driver.cuda_status == kSystemNotReady)
+  if (*node->driver.cuda_status == DriverState::kCudaNotReady)
     draft.seen("CUDA", "cuInit returned 802 (system not yet initialized)");
   if (const auto count = std::ranges::count_if(node->driver.gpus, has_unready_fabric); count > 0) {
     draft.seen("NVML",
@@ -83,7 +81,7 @@ void fabric(const Node& node, Findings& out) {
   const bool untold = std::ranges::none_of(
       node->driver.gpus, [](const Gpu& gpu) { return gpu.links.fabric_state == nvml::kFabricCompleted; });
   // CUDA has the last word: the daemon may run on the hypervisor, or in a namespace that we cannot see.
-  const bool broken = *cuda == kSystemNotReady || (unready && (is_gone || !cuda.known())) ||
+  const bool broken = *cuda == DriverState::kCudaNotReady || (unready && (is_gone || !cuda.known())) ||
                       (!cuda.known() && node->driver.answered() && has_switches && is_gone && untold &&
                        !node->system->virtual_machine);
   if (!broken) return;

@@ -168,6 +168,11 @@ void no_handler(const Node& node, const Engine& engine, const Victims& victims, 
   if (engine.kind == "docker" && !node->toolkit.installed)
     draft.fix("Let gpunode answer to the names that docker run --gpus looks for.",
               "sudo gpunode drop-in install");
+  if (acts_on_cdi(engine) && node->cdi_specs.known() && node->cdi_specs->empty())
+    draft.note(fmt::format(
+        "{} acts on CDI, but there is no spec. What asks for GPUs by CDI name needs no handler, only a spec: "
+        "`gpunode cdi generate` writes one, and so does gpunode's agent.",
+        engine.label()));
   add_configure_steps(draft, engine);
   add_victims(draft, node, victims);
 }

@@ -4,10 +4,8 @@
 
 #include "base/format.h"
 #include "base/version.h"
-#include "driver/driver_job.h"
 #include "driver/nvml_api.h"
 #include "knowledge/compatibility.h"
-#include "knowledge/error_codes.h"
 #include "knowledge/xids.h"
 #include "runtimes/pods.h"
 
@@ -245,18 +243,6 @@ bool is_injected(const ContainerView& view) {
       std::ranges::any_of(view.copies, &DriverCopy::mounted) || (is_real(view.cuda) && view.cuda->mounted);
   const bool has_library = !view.copies.empty() || is_real(view.cuda) || is_real(view.nvml);
   return mounted || (has_library && count_gpu_nodes(view) > 0);
-}
-
-std::string describe(const DriverFault& fault) {
-  if (fault.kind == kLeftOut) return "it was left out on request";
-  if (fault.kind == DriverFault::kHung)
-    return fmt::format("{} has not returned {}", fault.call, fault.detail);
-  if (fault.kind == DriverFault::kCrashed) return fmt::format("{} crashed ({})", fault.call, fault.detail);
-  const ErrorCode* code =
-      find_error_code(fault.call == "cuInit" ? Api::cuda : Api::nvml, static_cast<int>(fault.code));
-  const std::string name =
-      code != nullptr && !code->names.empty() ? fmt::format(" ({})", code->names.front()) : "";
-  return fmt::format("{} returned {}{}", fault.call, fault.code, name);
 }
 
 }  // namespace gpunode

@@ -78,7 +78,5 @@ bool expects_gpu(const ExaminedContainer& examined);
 // Whether the runtime put the driver into it.
 bool is_injected(const ContainerView& view);
 size_t count_gpu_nodes(const ContainerView& view);
-// "nvmlInit_v2 returned 18 (NVML_ERROR_LIB_RM_VERSION_MISMATCH)"
-std::string describe(const DriverFault& fault);
 
 }  // namespace gpunode

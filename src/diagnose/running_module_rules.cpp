@@ -100,7 +100,7 @@ void device_nodes(const Node& node, Findings& out) {
   for (const ProcGpu& gpu : node->driver_proc->gpus) {
     const PciDevice* device = node.find_device(gpu.address);
     const bool is_ours = !gpu.excluded && (device == nullptr || device->driver == "nvidia");
-    if (gpu.minor_number && is_ours) add_once(needed, fmt::format("/dev/nvidia{}", *gpu.minor_number));
+    if (gpu.minor_number && is_ours) add_once(needed, device_file_of(gpu.minor_number));
   }
   if (node->module->uvm_loaded) needed.emplace_back("/dev/nvidia-uvm");
   const auto find = [&](const std::string& path) {
@@ -134,7 +134,7 @@ void cuda_start(const Node& node, Findings& out) {
   const std::string observed =
       describe({.kind = std::string(DriverFault::kError), .call = "cuInit", .code = status});
   // From a pod that mounts the node, CUDA opens that pod's devices, not the node's.
-  if (node->system->confined && !node.inside() && status != 802)
+  if (node->system->confined && !node.inside() && status != DriverState::kCudaNotReady)
     return out.unchecked("cuda", observed + " from gpunode's own container or job");
   const KernelEvent* resume = node.find_event(event::kResumed);
   const KernelEvent* reload = node.find_event(event::kUvmLoaded);

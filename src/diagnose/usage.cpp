@@ -59,7 +59,7 @@ void add_listed(const Snapshot& snapshot, GpuUse& use) {
 
 void add_holders_in_view(const Snapshot& snapshot, GpuUse& use) {
   if (snapshot.system->host_pid_namespace != false || !use.gpu->minor_number) return;
-  const std::string device = fmt::format("/dev/nvidia{}", *use.gpu->minor_number);
+  const std::string device = device_file_of(use.gpu->minor_number);
   for (const GpuUser& holder : snapshot.holders->processes) {
     const bool is_listed = std::ranges::any_of(use.processes, [&](const ProcessUse& other) {
       return other.user != nullptr && other.user->process.pid == holder.process.pid;

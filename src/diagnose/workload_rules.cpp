@@ -38,8 +38,7 @@ std::vector<const Gpu*> gpus_of(const Node& node, const ExaminedContainer& exami
   std::vector<const Gpu*> own;
   for (const Gpu& gpu : node->driver.gpus) {
     all.push_back(&gpu);
-    if (gpu.minor_number &&
-        find_node(examined.view->nodes, fmt::format("/dev/nvidia{}", *gpu.minor_number)) != nullptr)
+    if (gpu.minor_number && find_node(examined.view->nodes, device_file_of(gpu.minor_number)) != nullptr)
       own.push_back(&gpu);
   }
   return own.empty() ? all : own;

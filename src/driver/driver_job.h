@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "base/worker.h"
 #include "driver/gpu.h"
+#include "host/host.h"
 
 namespace gpunode {
 
@@ -26,6 +27,6 @@ DriverState query_driver(const DriverRequest& request, Clock::time_point deadlin
 
 // The worker's side. Its messages are {"call", "gpu"?} before each call, {"gpu", "data", "done"} and
 // {"state"}.
-void serve_driver_job(const Tree& request);
+void serve_driver_job(const Host& host, const DriverRequest& request);
 
 }  // namespace gpunode

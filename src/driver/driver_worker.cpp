@@ -119,21 +119,18 @@ Fact<unsigned> start_cuda(const Result<void*>& library) {
 
 }  // namespace
 
-void serve_driver_job(const Tree& request_tree) {
-  DriverRequest request;
+void serve_driver_job(const Host& host, const DriverRequest& request) {
   DriverState state;
-  const Result<Host> host = decode(request_tree, request).and_then([&] { return Host::open(request.root); });
   send_message(Tree::object({{"call", "dlopen"}}));
   // libcuda first: NVML asks the loader for it by name, and must get the node's, not this image's.
-  const Result<void*> cuda =
-      host && !request.cuda.empty() ? load_library(*host, request.cuda) : fail("no libcuda");
-  const Result<void*> handle = host ? load_library(*host, request.nvml) : fail(host.error());
+  const Result<void*> cuda = !request.cuda.empty() ? load_library(host, request.cuda) : fail("no libcuda");
+  const Result<void*> handle = load_library(host, request.nvml);
   state.not_asked = handle ? "" : handle.error().message;
   send_state(state);
   if (!handle) return;
 
   const nvml::Library library{.handle = *handle};
-  const bool started = start_nvml(*host, library, state);
+  const bool started = start_nvml(host, library, state);
   send_state(state);
   if (!started) return;
   const bool all_answered = serve_gpus(library, request, state.count.value_or(0));

@@ -25,6 +25,9 @@ struct DriverFault {
   [[nodiscard]] bool is_error(unsigned wanted) const { return kind == kError && code == wanted; }
 };
 
+// "nvmlInit_v2 returned 18 (NVML_ERROR_LIB_RM_VERSION_MISMATCH)"
+std::string describe(const DriverFault& fault);
+
 struct GpuProcess {
   int pid = 0;
   Strings kinds;  // "compute", "graphics", "mps"
@@ -39,7 +42,11 @@ struct MigInstance {
   std::optional<unsigned> gpu_instance, compute_instance;
   std::optional<uint64_t> used_bytes;
   std::map<std::string, uint64_t> shares;  // of the GPU, by the names of their node labels: "engines.copy"
-  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares)
+  std::string variant;                     // what its GPU instance's profile ends in: "+me", "+gfx"
+  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares, variant)
+
+  // "1g.10gb", or "1c.3g.40gb" for a part of a GPU instance; "" if it is not known.
+  [[nodiscard]] std::string profile() const;
 };
 
 struct GpuMemoryHealth {
@@ -81,7 +88,12 @@ struct Gpu {
                  mig_enabled, mig_instances, memory, links, processes, failed_calls, fault)
 };
 
+// "/dev/nvidia0"; "" if its number is not known.
+std::string device_file_of(std::optional<unsigned> minor_number);
+
 struct DriverState {
+  static constexpr unsigned kCudaNotReady = 802;  // from cuInit, while the fabric is not up
+
   std::string not_asked = "not collected";  // why NVML was not called or could not be loaded; "" if it was
   std::optional<DriverFault> fault;         // of NVML as a whole
   std::string control_denied;               // after such a fault: why /dev/nvidiactl would not open
@@ -95,6 +107,7 @@ struct DriverState {
                  cuda_fault)
 
   [[nodiscard]] bool answered() const { return count.has_value() && !fault; }
+  [[nodiscard]] bool cuda_starts() const { return cuda_status.known() && *cuda_status == 0; }
 };
 
 }  // namespace gpunode

@@ -15,6 +15,7 @@ using nvml::Wide;
 
 constexpr unsigned kMaxProcesses = 16384;
 constexpr unsigned kMaxMigDevices = 64;
+constexpr unsigned kMaxMigProfiles = 32;  // NVML 13 has 18
 
 template <size_t Size>
 std::string text_of(const std::array<char, Size>& buffer) {
@@ -177,6 +178,28 @@ void GpuReader::read_build() {
                                {"engines.encoder", has->encoders},  {"engines.jpeg", has->jpeg_engines},
                                {"engines.ofa", has->ofa_engines}};
   }
+  if (instances != nullptr && !instances->empty()) read_mig_variants(*instances);
+}
+
+// Only root may ask for these, and newer drivers have profiles that older ones refuse, so a failure is no
+// fault.
+void GpuReader::read_mig_variants(std::vector<MigInstance>& instances) {
+  const Strings failed_before = gpu_.failed_calls;
+  std::map<unsigned, std::string> variants;  // by the profile's id
+  for (unsigned kind = 0; kind < kMaxMigProfiles; ++kind) {
+    nvml::InstanceProfile profile{.version = nvml::kInstanceProfileVersion2};
+    if (call(nvml_->nvmlDeviceGetGpuInstanceProfileInfoV, device_, kind, &profile) != kSuccess) continue;
+    profile.name.back() = '\0';
+    variants[profile.id] = cut(profile.name.data(), "gb").second;  // "MIG 1g.10gb+me"
+  }
+  for (MigInstance& instance : instances) {
+    if (!instance.gpu_instance) continue;
+    const auto handle =
+        get<nvml::GpuInstance>(nvml_->nvmlDeviceGetGpuInstanceById, device_, *instance.gpu_instance);
+    const auto info = handle ? get<nvml::InstanceInfo>(nvml_->nvmlGpuInstanceGetInfo, *handle) : std::nullopt;
+    if (info) instance.variant = variants[info->profile_id];
+  }
+  gpu_.failed_calls = failed_before;
 }
 
 std::optional<uint64_t> GpuReader::read_clock_reasons() {

@@ -57,6 +57,7 @@ class GpuReader {
   void note_status(const char* name, nvml::Status status);
   std::optional<unsigned> read_field(unsigned id);
   void read_mig();
+  void read_mig_variants(std::vector<MigInstance>& instances);
   void read_memory_health();
   void read_links();
   void read_license();

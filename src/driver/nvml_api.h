@@ -9,6 +9,7 @@ namespace gpunode::nvml {
 using Status = unsigned;
 using Wide = unsigned long long;
 using Device = struct OpaqueDevice*;
+using GpuInstance = struct OpaqueGpuInstance*;
 using EventSet = struct OpaqueEventSet*;
 using GpmSample = struct OpaqueGpmSample*;
 
@@ -80,6 +81,7 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kPlatformVersion, 0x0200002c, nvmlPlatformInfo_v2)                       \
   X(kFabricHealthVersion2, 0x02000024, nvmlGpuFabricInfo_v2)                 \
   X(kFabricHealthVersion3, 0x03000028, nvmlGpuFabricInfo_v3)                 \
+  X(kInstanceProfileVersion2, 0x02000098, nvmlGpuInstanceProfileInfo_v2)     \
   X(kMemoryVersion2, 0x02000028, nvmlMemory_v2)
 
 #define GPUNODE_DECLARE(name, value, original) constexpr unsigned name = value;
@@ -215,6 +217,23 @@ struct Bar1Memory {
 };
 
 // nvmlDeviceAttributes_t
+struct InstancePlacement {
+  unsigned start, size;
+};
+
+struct InstanceInfo {
+  Device device;
+  unsigned id, profile_id;
+  InstancePlacement placement;
+};
+
+struct InstanceProfile {
+  unsigned version, id, has_peers, slices, instances, multiprocessors;
+  unsigned copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
+  Wide mebibytes;
+  std::array<char, kTextSize> name;
+};
+
 struct Attributes {
   unsigned multiprocessors, copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
   unsigned gpu_slices, compute_slices;
@@ -284,6 +303,9 @@ struct GpmQuery {
   X(nvmlDeviceGetNvLinkState, Device, unsigned, unsigned*)                         \
   X(nvmlDeviceGetNvLinkRemotePciInfo_v2, Device, unsigned, PciInfo*)               \
   X(nvmlDeviceGetAttributes_v2, Device, Attributes*)                               \
+  X(nvmlDeviceGetGpuInstanceById, Device, unsigned, GpuInstance*)                  \
+  X(nvmlGpuInstanceGetInfo, GpuInstance, InstanceInfo*)                            \
+  X(nvmlDeviceGetGpuInstanceProfileInfoV, Device, unsigned, InstanceProfile*)      \
   X(nvmlDeviceGetGpuFabricInfo, Device, FabricInfo*)                               \
   X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                            \
   X(nvmlDeviceGetComputeMode, Device, unsigned*)                                   \

@@ -36,7 +36,7 @@ NodeInventory inventory_of(const Snapshot& snapshot) {
   }
   return {.gpu_model = join(distinct(models), " + "),
           .gpu_count = count_gpus(snapshot),
-          .driver = snapshot.module->version.empty() ? snapshot.driver.version : snapshot.module->version,
+          .driver = snapshot.running_driver(),
           .kernel = snapshot.system->kernel,
           .vbios = distinct(vbios)};
 }

@@ -169,8 +169,7 @@ Result<std::vector<Mount>> read_mounts(const Host& host, int pid) {
     const Views place = words(before);
     const Views kind = words(after);
     if (place.size() < 5 || kind.empty()) continue;
-    mounts.push_back({.source_root = unescape_mount_field(place[3]),
-                      .target = unescape_mount_field(place[4]),
+    mounts.push_back({.target = unescape_mount_field(place[4]),
                       .type = std::string(kind.front()),
                       .options = std::string(kind.back())});
   }

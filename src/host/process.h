@@ -31,7 +31,7 @@ struct Process {
 };
 
 struct Mount {
-  std::string source_root, target, type, options;
+  std::string target, type, options;
 };
 
 [[nodiscard]] Result<std::vector<int>> list_pids(const Host& host);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/codec.h"
 #include "base/format.h"
 #include "base/path.h"
 #include "base/stuck_marker.h"
@@ -26,7 +27,7 @@ void add_gpu_nodes(const Host& host, Nodes& nodes) {
   for (const std::string& address : host.list("/proc/driver/nvidia/gpus").value_or(Strings())) {
     const ProcGpu gpu = read_proc_gpu(host, address);
     if (gpu.minor_number && !gpu.excluded)
-      nodes.push_back({fmt::format("/dev/nvidia{}", *gpu.minor_number), kNvidiaMajor, *gpu.minor_number});
+      nodes.push_back({device_file_of(gpu.minor_number), kNvidiaMajor, *gpu.minor_number});
   }
 }
 
@@ -85,14 +86,9 @@ Access access_to(const Host& host, const MissingDeviceNode& node) {
 
 }  // namespace
 
-Error run_device_nodes_worker() {
-  const Result<Host> host = begin_work(kDeviceNodesJob).and_then([](const Tree& request) {
-    return Host::open(request["root"].text());
-  });
-  if (!host) return host.error();
-  for (const MissingDeviceNode& node : nodes_of_loaded_modules(*host))
+void serve_device_nodes_job(const Host& host, const DeviceNodesRequest& /*request*/) {
+  for (const MissingDeviceNode& node : nodes_of_loaded_modules(host))
     send_message(Tree::object({{"path", node.path}, {"major", node.major}, {"minor", node.minor}}));
-  finish_work();
 }
 
 Result<std::vector<MissingDeviceNode>> missing_device_nodes(const NodeAccess& node) {
@@ -107,7 +103,7 @@ Result<std::vector<MissingDeviceNode>> missing_device_nodes(const NodeAccess& no
   };
   // Reading a GPU's file in /proc calls into the driver.
   const Ending ending = run_job({.name = std::string(kDeviceNodesJob),
-                                 .request = Tree::object({{"root", node.root}}),
+                                 .request = encode(DeviceNodesRequest{node.root}),
                                  .deadline = [&] { return node.deadline; },
                                  .on_message = take,
                                  .exclusive_key = exclusive_key(kDeviceNodesJob, node.root)});

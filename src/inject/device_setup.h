@@ -2,14 +2,19 @@
 
 #include <string_view>
 
-#include "base/result.h"
+#include "base/fields.h"
+#include "host/host.h"
 
 // The worker behind missing_device_nodes() of repairs.h.
 namespace gpunode {
 
 constexpr std::string_view kDeviceNodesJob = "device-nodes";
 
-// Returns only with the reason that it cannot work.
-Error run_device_nodes_worker();
+struct DeviceNodesRequest {
+  std::string root;
+  GPUNODE_FIELDS(root)
+};
+
+void serve_device_nodes_job(const Host& host, const DeviceNodesRequest& request);
 
 }  // namespace gpunode

@@ -45,8 +45,9 @@ Tree describe_gpu(const nvml::Library& library, unsigned index) {
                        {"compute_capability", gpu.compute_capability}});
 }
 
-// Sends no state if NVML fails as a whole.
-void serve(const Host& host, const DriverRequest& request) {
+}  // namespace
+
+void serve_gpu_list_job(const Host& host, const DriverRequest& request) {
   // libcuda first: NVML asks the loader for it by name, and must get the node's.
   std::ignore = load_library(host, request.cuda);
   const Result<void*> handle = load_library(host, request.nvml);
@@ -66,19 +67,6 @@ void serve(const Host& host, const DriverRequest& request) {
     state.at("gpus").push(describe_gpu(library, index));
   send_message(state);
   succeeds(library.nvmlShutdown);
-}
-
-}  // namespace
-
-Error run_gpu_list_worker() {
-  DriverRequest request;
-  const Result<Host> host =
-      begin_work(kGpuListJob).and_then([&](const Tree& tree) { return decode(tree, request); }).and_then([&] {
-        return Host::open(request.root);
-      });
-  if (!host) return host.error();
-  serve(*host, request);
-  finish_work();
 }
 
 DriverState list_gpus(const DriverRequest& request, Clock::time_point deadline) {

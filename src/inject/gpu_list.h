@@ -12,7 +12,7 @@ constexpr std::string_view kGpuListJob = "gpu-list";
 // One worker with one answer. Only if that fails does query_driver() find out which GPU is to blame.
 DriverState list_gpus(const DriverRequest& request, Clock::time_point deadline);
 
-// Returns only with the reason that it cannot work.
-Error run_gpu_list_worker();
+// The worker's side. It sends no state if NVML fails as a whole.
+void serve_gpu_list_job(const Host& host, const DriverRequest& request);
 
 }  // namespace gpunode

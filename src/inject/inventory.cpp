@@ -16,12 +16,6 @@ namespace {
 
 constexpr std::string_view kCreateNodes = "`sudo gpunode cdi create-nodes` makes it";
 
-std::string describe_fault(const DriverFault& fault) {
-  if (fault.kind == DriverFault::kError) return fmt::format("{} returned {}", fault.call, fault.code);
-  if (fault.kind == DriverFault::kHung) return fmt::format("{} gave no answer {}", fault.call, fault.detail);
-  return fmt::format("{} crashed with {}", fault.call, fault.detail);
-}
-
 Result<void> check_libraries(const DriverFiles& files, const std::string& module_version) {
   for (const auto& [soname, path, version] : {std::tuple(kCudaSoname, files.cuda, files.cuda_version),
                                               std::tuple(kNvmlSoname, files.nvml, files.nvml_version)}) {
@@ -43,7 +37,7 @@ Result<DriverState> ask_driver(const NodeAccess& node, const DriverFiles& files)
           : list_gpus({.root = node.root, .nvml = files.nvml, .cuda = files.cuda}, node.deadline);
   if (!state.not_asked.empty()) return fail("NVML could not be asked: " + state.not_asked);
   if (state.fault) {
-    return fail("the driver failed: " + describe_fault(*state.fault),
+    return fail("the driver failed: " + describe(*state.fault),
                 state.fault->kind == DriverFault::kHung ? ETIMEDOUT : EIO);
   }
   return state;
@@ -68,11 +62,11 @@ class DeviceFinder {
                      .brand = gpu.brand,
                      .compute_capability = gpu.compute_capability};
     if (gpu.fault) {
-      device.problem = describe_fault(*gpu.fault);
+      device.problem = describe(*gpu.fault);
     } else if (!gpu.minor_number) {
       device.problem = "NVML does not say which device node it has";
     } else {
-      require(device, fmt::format("/dev/nvidia{}", *gpu.minor_number));
+      require(device, device_file_of(gpu.minor_number));
     }
     if (device.is_split || gpu.address.empty()) return device;
     const std::string drm = fmt::format("/sys/bus/pci/devices/{}/drm", gpu.address);
@@ -185,8 +179,10 @@ DeviceFiles find_device_files(const Host& host, const std::string& driver_root, 
   DeviceFiles files;
   for (const std::string& root : {std::string("/"), driver_root}) {
     for (const std::string& path : host.glob(join_path(root, pattern))) {
-      if (host.stat(path).value_or(FileInfo()).is_character_device())
-        files.push_back({.path = clean_path(std::string_view(path).substr(root.size())), .host_path = path});
+      if (!host.stat(path).value_or(FileInfo()).is_character_device()) continue;
+      // Engines do not follow a link to a device.
+      files.push_back({.path = clean_path(std::string_view(path).substr(root.size())),
+                       .host_path = host.link_target(path) ? host.resolve(path).value_or(path) : path});
     }
     if (!files.empty()) break;
   }

@@ -22,6 +22,15 @@ struct NodeAccess {
   const DriverState* known_driver = nullptr;  // What NVML has just said, so that it is not asked again.
 };
 
+// `driver_root` may be empty.
+inline NodeAccess access_for(const std::string& root, const std::string& driver_root,
+                             std::chrono::duration<double> timeout) {
+  return {.root = root,
+          .driver_root = driver_root.empty() ? std::nullopt : std::optional(driver_root),
+          .deadline = std::chrono::steady_clock::now() +
+                      std::chrono::duration_cast<std::chrono::steady_clock::duration>(timeout)};
+}
+
 struct SpecText {
   std::string text;
   std::vector<std::string> warnings;  // Such as a GPU that was left out.

@@ -3,9 +3,9 @@
 #include <mbedtls/base64.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/documents.h"
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/path.h"
@@ -16,14 +16,9 @@ namespace {
 constexpr size_t kMaxCredentialSize = size_t{4} << 20U;
 constexpr std::string_view kServiceAccount = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-std::string variable_or_empty(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one
-  return value != nullptr ? value : "";
-}
-
 Result<ApiAccess> read_service_account() {
-  ApiAccess access{.host = variable_or_empty("KUBERNETES_SERVICE_HOST"),
-                   .port = variable_or_empty("KUBERNETES_SERVICE_PORT")};
+  ApiAccess access{.host = own_variable("KUBERNETES_SERVICE_HOST"),
+                   .port = own_variable("KUBERNETES_SERVICE_PORT")};
   if (access.port.empty()) access.port = "443";
   access.server_name = access.host;
   const Result<std::string> authority = read_input(join_path(kServiceAccount, "ca.crt"), kMaxCredentialSize);
@@ -104,7 +99,7 @@ Result<ApiAccess> read_kubeconfig(const Tree& config, const std::string& folder)
 
 }  // namespace
 
-bool runs_in_cluster() { return !variable_or_empty("KUBERNETES_SERVICE_HOST").empty(); }
+bool runs_in_cluster() { return !own_variable("KUBERNETES_SERVICE_HOST").empty(); }
 
 Result<ApiAccess> read_api_access(const std::string& kubeconfig) {
   if (kubeconfig.empty()) return read_service_account();

@@ -21,13 +21,13 @@ Strings Chronicle::news(const NodeState& node, const MetricsSettings& settings) 
   note("driver", node.outage ? node.outage->detail : "", lines);
   for (size_t index = 0; index < node.gpus.size() && !node.outage; ++index) {
     const GpuState& gpu = node.gpus[index];
-    note(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : "", lines);
+    const std::string failures = gpu.reading ? join_some(gpu.reading->gpu.failed_calls, 3) : "";
+    note(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : failures, lines);
     if (gpu.reading) note_missing_fields(*gpu.reading, settings, lines);
   }
-  if (const auto count = static_cast<unsigned>(node.gpus.size());
-      count > 0 && settings.devices.reaches_past(count))
-    note("--devices",
-         fmt::format("it names more than this node's {}, which count from 0", count_of(count, "GPU")), lines);
+  if (std::exchange(worker_failures_, node.worker_failures) != node.worker_failures)
+    lines.push_back("the worker that reads the GPUs " + node.last_worker_failure);
+  note_choice(node, settings.devices, lines);
   const Surroundings& around = node.surroundings;
   if (around.xid_log.reason() == Fact<XidLog>().reason()) return lines;  // not looked at yet
   note("kernel log", around.xid_log.reason(), lines);
@@ -46,6 +46,16 @@ void Chronicle::note(const std::string& subject, const std::string& trouble, Str
     lines.push_back(fmt::format("{}: {}", subject, trouble.empty() ? "can be read again" : trouble));
 }
 
+void Chronicle::note_choice(const NodeState& node, const DeviceChoice& devices, Strings& lines) {
+  const auto count = static_cast<unsigned>(node.gpus.size());
+  if (count > 0 && devices.reaches_past(count)) {
+    note("--devices",
+         fmt::format("it names more than this node's {}, which count from 0", count_of(count, "GPU")), lines);
+  } else if (node.has_nothing_of(devices)) {
+    note("--devices", "it names only MIG instances that this node does not have", lines);
+  }
+}
+
 void Chronicle::note_missing_fields(const GpuReading& reading, const MetricsSettings& settings,
                                     Strings& lines) {
   Strings names;
@@ -54,9 +64,11 @@ void Chronicle::note_missing_fields(const GpuReading& reading, const MetricsSett
         missing_fields_.insert(counter.name).second)
       names.push_back(counter.name);
   }
-  if (!names.empty())
-    lines.push_back(
-        fmt::format("left out, since NVML has none for the {}: {}", reading.gpu.name, join(names)));
+  if (names.empty()) return;
+  const Gpu& gpu = reading.gpu;
+  lines.push_back(gpu.failed_calls.empty()
+                      ? fmt::format("left out, since NVML has none for the {}: {}", gpu.name, join(names))
+                      : fmt::format("left out, since NVML gave none for GPU {}: {}", gpu.index, join(names)));
 }
 
 }  // namespace gpunode

@@ -60,8 +60,19 @@ Labels pod_labels(const PodShare& pod, const MetricsSettings& settings) {
           {"vgpu", settings.kubernetes.each_sharer ? pod.replica : ""}};
 }
 
+std::optional<uint64_t> used_bytes_of(const Device& device) {
+  for (const MigInstance& instance : *device.gpu->mig_instances) {
+    if (device.instance && instance.gpu_instance == device.instance) return instance.used_bytes;
+  }
+  return device.gpu->used_bytes;
+}
+
+// None if the whole device is idle, and so is each of its pods. An empty list of processes does not prove
+// that.
 FieldValues share_of(const PodName& pod, const Device& device, const Surroundings& surroundings) {
+  constexpr uint64_t kMostIdleBytes = 64 * kMebibyte;
   const std::vector<WorkloadUse> uses = uses_of(device, surroundings);
+  if (uses.empty() && used_bytes_of(device).value_or(UINT64_MAX) <= kMostIdleBytes) return {};
   WorkloadUse own;
   if (const auto found = std::ranges::find(uses, pod, &WorkloadUse::name); found != uses.end()) {
     own = *found;

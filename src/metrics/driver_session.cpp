@@ -41,7 +41,6 @@ class Session {
                                    .keep_environment = false,
                                    .exclusive_key = plan_->exclusive_key});
     if (holds_devices()) board_->edit([](NodeState& node) { node.holds_devices = false; });
-    result_.lingers = ending.lingers;
     if (ending.kind != Ending::Kind::finished && !dismissed_) judge(ending);
     return result_;
   }
@@ -73,7 +72,10 @@ class Session {
     const auto silent = std::ranges::count_if(gpus_, [&](const auto& gpu) { return is_due(gpu.second); });
     Clock::time_point begins = gpus_.empty() ? last_step_ : Clock::time_point::max();
     for (const auto& [index, gpu] : gpus_) begins = std::min(begins, gpu.begins);
-    return board_->at_latest(std::min(plan_->end, begins + (silent > 1 ? plan_->patience : plan_->limit)));
+    const Clock::duration limit = !started_    ? plan_->start_limit
+                                  : silent > 1 ? plan_->patience
+                                               : plan_->limit;
+    return board_->at_latest(std::min(plan_->end, begins + limit));
   }
 
   void take(const Tree& message) {
@@ -155,7 +157,9 @@ class Session {
           .detail = "an earlier worker is stuck in the driver and cannot be killed, so no other is started"};
       return;
     }
-    result_.worker_failed = true;
+    result_.worker_failure = crashed                             ? "ended by " + ending.detail
+                             : ending.kind == Ending::Kind::late ? "missed its deadline"
+                                                                 : "did not start";
     if (call_.empty()) {
       result_.outage = {.reason = "error",
                         .detail = "the worker did not start: " +

@@ -16,7 +16,7 @@ struct SessionPlan {
   std::string exclusive_key;
   // For NVML's start, and for each reading. `patience` applies while several GPUs are silent, since one may
   // be holding up the others.
-  Clock::duration limit{}, patience{};
+  Clock::duration start_limit{}, limit{}, patience{};
   Clock::time_point end = Clock::time_point::max();
 };
 
@@ -24,7 +24,7 @@ struct SessionResult {
   std::optional<Outage> outage;       // NVML did not start
   std::map<unsigned, Outage> failed;  // by GPU
   bool culprit_is_open = false;       // some of those may be innocent
-  bool worker_failed = false, lingers = false;
+  std::string worker_failure;         // how it ended, if it did not do so by itself or on request
   int64_t rounds = 0;
 };
 

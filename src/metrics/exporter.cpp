@@ -139,7 +139,7 @@ void Exporter::keep_diagnosing() {
   while (board_.wait_until(Clock::now() + settings_.interval, is_outdated)) {
     if (!board_.read(is_outdated)) continue;
     diagnosed = board_.read(symptoms);
-    update_diagnosis(settings_, board_, settings_.timeout);
+    update_diagnosis(settings_, board_, settings_.start_timeout);
     due = Clock::now() + settings_.findings_interval;
     // However fast the symptoms change, no more often than the GPUs are read.
     board_.wait_until(std::min(due, Clock::now() + settings_.interval),

@@ -31,9 +31,7 @@ Fact<Diagnosis> run_diagnosis(const FindingsRequest& request,
   return diagnosis;
 }
 
-void serve_findings_job(const Tree& request_tree) {
-  FindingsRequest request;
-  if (!decode(request_tree, request)) return;
+void serve_findings_job(const FindingsRequest& request) {
   const Snapshot snapshot = collect({.root = request.root,
                                      .driver_root = request.driver_root,
                                      .timeout = std::chrono::milliseconds(request.timeout_ms),
@@ -56,6 +54,10 @@ Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report) {
   }
   for (const Gap& gap : report.unchecked) add_once(diagnosis.unchecked, gap.area);
   for (const Gpu& gpu : snapshot.driver.gpus) diagnosis.gpus.push_back(identify(gpu, *snapshot.driver_proc));
+  for (const PciDevice& device : snapshot.pci->gpus) {
+    if (std::ranges::count(diagnosis.gpus, device.address, &GpuIdentity::address) == 0)
+      diagnosis.unlisted.push_back(device.address);
+  }
   return diagnosis;
 }
 

@@ -37,13 +37,14 @@ struct Diagnosis {
   std::vector<ActiveFinding> findings;  // the root cause first
   Strings unchecked;                    // areas
   std::vector<GpuIdentity> gpus;        // by index; it can name a GPU that never answered
-  GPUNODE_FIELDS(findings, unchecked, gpus)
+  Strings unlisted;                     // the addresses of GPUs on the bus that NVML does not list
+  GPUNODE_FIELDS(findings, unchecked, gpus, unlisted)
 };
 
 Fact<Diagnosis> run_diagnosis(const FindingsRequest& request,
                               const std::function<Clock::time_point()>& deadline);
 
-void serve_findings_job(const Tree& request);
+void serve_findings_job(const FindingsRequest& request);
 Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report);
 
 }  // namespace gpunode

@@ -8,9 +8,8 @@
 namespace gpunode {
 namespace {
 
-// "NVIDIA A100 MIG 1c.3g.40gb" names a compute instance within the GPU instance "3g.40gb".
-std::string profile_in(std::string_view name) {
-  const std::string_view profile = cut(name, "MIG ").second;
+// "1c.3g.40gb" is a compute instance within the GPU instance "3g.40gb".
+std::string of_gpu_instance(std::string_view profile) {
   const auto [first, rest] = cut(profile, ".");
   return std::string(first.ends_with('c') ? rest : profile);
 }
@@ -48,7 +47,7 @@ void GpuMeter::read_instances(GpuReader& reader, GpuReading& reading) const {
     if (!id || std::ranges::count(reading.instances, *id, &InstanceReading::id) > 0) continue;
     reading.instances.push_back(
         {.id = *id,
-         .profile = profile_in(devices[at].name),
+         .profile = of_gpu_instance(devices[at].profile()),
          .values = read_direct_fields(reader, reader.mig_devices().at(at), instance_fields_)});
   }
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "diagnose/node.h"
 #include "driver/nvml_api.h"
 
 namespace gpunode {
@@ -11,6 +10,25 @@ namespace gpunode {
 void NodeState::fail(const Outage& why) {
   outage = why;
   for (GpuState& gpu : gpus) gpu.fail(why);
+}
+
+void NodeState::note_worker_failure(const std::string& how) {
+  if (how.empty()) return;
+  ++worker_failures;
+  last_worker_failure = how;
+}
+
+bool NodeState::has_nothing_of(const DeviceChoice& devices) const {
+  const std::vector<unsigned> left_out = devices.left_out(static_cast<unsigned>(gpus.size()));
+  for (unsigned gpu = 0; gpu < gpus.size(); ++gpu) {
+    if (std::ranges::count(left_out, gpu) > 0) continue;
+    const std::optional<GpuReading>& reading = gpus[gpu].reading;
+    if (!reading || devices.has_gpu(gpu, !reading->instances.empty())) return false;
+    for (unsigned at = 0; at < reading->instances.size(); ++at) {
+      if (devices.has_instance(gpu, at)) return false;
+    }
+  }
+  return !gpus.empty();
 }
 
 GpuIdentity NodeState::identity_of(unsigned gpu) const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "metrics/device_choice.h"
 #include "metrics/findings_job.h"
 #include "metrics/reading.h"
 #include "metrics/surroundings_job.h"
@@ -43,10 +44,15 @@ struct NodeState {
 
   int64_t rounds = 0;  // of readings, whatever they found
   int64_t worker_failures = 0;
+  std::string last_worker_failure;  // "ended by signal 9"
   bool holds_devices = false, released = false;
   bool needs_no_gpu = false;  // it has none, and nobody expects one: an agent runs on every node
 
   void fail(const Outage& why);
+  // "" is no failure.
+  void note_worker_failure(const std::string& how);
+  // Whether it is certain that no GPU and no instance is chosen.
+  [[nodiscard]] bool has_nothing_of(const DeviceChoice& devices) const;
   [[nodiscard]] GpuIdentity identity_of(unsigned gpu) const;
   // The likeliest root cause among the errors that name this GPU.
   [[nodiscard]] const ActiveFinding* error_of(const std::string& address) const;

@@ -11,6 +11,13 @@ namespace {
 // A fault of a thousand pods must not flood Prometheus.
 constexpr size_t kMostSubjects = 32;
 
+// One call may fail by itself, or for lack of rights. Many that fail for no known reason are the GPU's fault.
+bool is_failing(const Gpu& gpu) {
+  constexpr int kFewestFailures = 4;
+  const auto is_unexplained = [](const std::string& failure) { return failure.ends_with(" returned 999"); };
+  return std::ranges::count_if(gpu.failed_calls, is_unexplained) >= kFewestFailures;
+}
+
 class OwnWriter {
  public:
   OwnWriter(const NodeState& node, const MetricsSettings& settings, Page& page)
@@ -39,9 +46,13 @@ class OwnWriter {
     for (unsigned gpu = 0; gpu < gpus_.size(); ++gpu) {
       const GpuState& state = node_->gpus[gpu];
       if (!state.reading && !state.outage) continue;  // its first reading is under way
-      const ActiveFinding* error = node_->error_of(state.identity.address);
-      const std::string reason = state.outage ? state.outage->reason : error != nullptr ? error->id : "ok";
+      const std::string reason = health_of(state);
       healthy.add(gpus_[gpu] + Labels{{"reason", reason}}, reason == "ok" ? 1 : 0);
+    }
+    for (const std::string& address : node_->diagnosis->unlisted) {
+      const ActiveFinding* error = node_->error_of(address);
+      if (error != nullptr && !index_at(address))
+        healthy.add(labels_at(address) + Labels{{"reason", error->id}}, 0);
     }
   }
 
@@ -103,12 +114,23 @@ class OwnWriter {
  private:
   Family gauge(std::string_view name, std::string_view help) { return {page_->text, name, "gauge", help}; }
 
-  // The log can name a GPU that NVML no longer lists.
-  [[nodiscard]] Labels labels_at(const std::string& address) const {
+  [[nodiscard]] std::string health_of(const GpuState& state) const {
+    if (state.outage) return state.outage->reason;
+    if (const ActiveFinding* error = node_->error_of(state.identity.address)) return error->id;
+    return state.reading && is_failing(state.reading->gpu) ? "error" : "ok";
+  }
+
+  [[nodiscard]] std::optional<unsigned> index_at(const std::string& address) const {
     for (unsigned gpu = 0; gpu < gpus_.size(); ++gpu) {
-      if (node_->identity_of(gpu).address == address) return gpus_[gpu];
+      if (node_->identity_of(gpu).address == address) return gpu;
     }
-    return Labels{{"pci_bus_id", nvml_bus_id(address)}} + host_;
+    return std::nullopt;
+  }
+
+  // The log and the bus can name a GPU that NVML does not list.
+  [[nodiscard]] Labels labels_at(const std::string& address) const {
+    const std::optional<unsigned> gpu = index_at(address);
+    return gpu ? gpus_[*gpu] : Labels{{"pci_bus_id", nvml_bus_id(address)}} + host_;
   }
 
   void write_uses(const Device& device, const Labels& labels, Family& memory) const {

@@ -65,6 +65,7 @@ std::optional<SessionPlan> Sampler::plan(Clock::duration limit) {
   // The key of `doctor`, so that neither piles on the other.
   return SessionPlan{.request = request_for(*settings_, *snapshot.driver_files),
                      .exclusive_key = exclusive_key(kDriverJob, settings_->root),
+                     .start_limit = settings_->start_timeout,
                      .limit = limit,
                      .patience = limit};
 }
@@ -74,7 +75,7 @@ SessionResult Sampler::read_together(const SessionPlan& plan) {
   board_->edit([&](NodeState& node) {
     if (result.outage) node.fail(*result.outage);
     for (const auto& [gpu, outage] : result.failed) fail_gpu(node, gpu, outage);
-    node.worker_failures += result.worker_failed ? 1 : 0;
+    node.note_worker_failure(result.worker_failure);
   });
   for (const auto& [gpu, outage] : result.failed) {
     Suspect suspect{.backoff = {settings_->interval, settings_->interval * kMostIntervalsBetweenTries},
@@ -91,7 +92,7 @@ bool Sampler::read_alone(SessionPlan plan, unsigned gpu) {
   const std::optional<Outage> outage = result.failed.contains(gpu) ? result.failed.at(gpu) : result.outage;
   board_->edit([&](NodeState& node) {
     if (outage) fail_gpu(node, gpu, *outage);
-    node.worker_failures += result.worker_failed ? 1 : 0;
+    node.note_worker_failure(result.worker_failure);
   });
   return !outage;
 }
@@ -149,7 +150,7 @@ Clock::time_point Sampler::run_round() {
   const bool any_is_trusted = suspects_.empty() || has_work;
   const SessionResult result = any_is_trusted ? read_together(together) : SessionResult();
   try_suspects(*usual);
-  const bool failed = result.outage || result.worker_failed;
+  const bool failed = result.outage || !result.worker_failure.empty();
   if (!failed || result.rounds > 1) restarts_.reset();
   return failed || holds ? Clock::now() + restarts_.next() : start + settings_->interval;
 }

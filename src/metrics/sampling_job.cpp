@@ -5,7 +5,6 @@
 
 #include "base/codec.h"
 #include "base/format.h"
-#include "diagnose/node.h"
 #include "driver/kernel_module.h"
 #include "metrics/device_choice.h"
 #include "metrics/gpu_meter.h"
@@ -132,10 +131,8 @@ std::vector<unsigned> SamplingRequest::chosen(unsigned count) const {
   return gpus;
 }
 
-void serve_sampling_job(const Tree& request_tree) {
-  SamplingRequest request;
-  const Result<Host> host = decode(request_tree, request).and_then([&] { return Host::open(request.root); });
-  const Result<void> sampled = host ? sample(*host, request) : fail(host.error());
+void serve_sampling_job(const Host& host, const SamplingRequest& request) {
+  const Result<void> sampled = sample(host, request);
   if (!sampled) send_message(Tree::object({{"problem", sampled.error().message}}));
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fields.h"
-#include "base/tree.h"
+#include "host/host.h"
 
 namespace gpunode {
 
@@ -25,6 +25,6 @@ struct SamplingRequest {
 
 // The worker's side. Its messages are {"call"} until {"problem"} or {"count"}, and then, each with "gpu":
 // {"call"} before each call, {"identity"}, {"reading"} and {"xid"}.
-void serve_sampling_job(const Tree& request);
+void serve_sampling_job(const Host& host, const SamplingRequest& request);
 
 }  // namespace gpunode

@@ -27,6 +27,8 @@ struct MetricsSettings {
   std::string job_folder;
 
   Milliseconds timeout{10'000}, interval{30'000}, findings_interval{300'000};
+  // For whatever starts NVML. Without persistence mode, many GPUs can take most of it.
+  Milliseconds start_timeout{40'000};
   Milliseconds xid_window{300'000}, clock_events_window{300'000};
   bool hold_devices = true;
   bool diagnoses = true;  // else another puts the diagnosis on the board

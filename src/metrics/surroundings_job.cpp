@@ -58,20 +58,17 @@ Surroundings read_surroundings(const SurroundingsRequest& request,
   return found;
 }
 
-void serve_surroundings_job(const Tree& request_tree) {
-  SurroundingsRequest request;
-  const Result<Host> host = decode(request_tree, request).and_then([&] { return Host::open(request.root); });
-  if (!host) return;
-  send_section("xid_log", Fact(read_xid_log(*host, request.first_record)));
+void serve_surroundings_job(const Host& host, const SurroundingsRequest& request) {
+  send_section("xid_log", Fact(read_xid_log(host, request.first_record)));
   auto pods = Fact<std::vector<PodDevices>>::absent();
   if (request.pods)
-    pods = list_pod_resources(*host, request.kubelet_socket,
+    pods = list_pod_resources(host, request.kubelet_socket,
                               Clock::now() + std::chrono::milliseconds(request.kubelet_ms));
   send_section("pod_resources", pods);
-  send_users(*host, request, request.pods && (request.pod_uids || !pods.known()));
+  send_users(host, request, request.pods && (request.pod_uids || !pods.known()));
   // Last, since it may be on a network mount.
   send_section("jobs", request.job_folder.empty() ? Fact<JobFiles>::absent()
-                                                  : read_job_files(*host, request.job_folder));
+                                                  : read_job_files(host, request.job_folder));
 }
 
 }  // namespace gpunode

@@ -42,6 +42,6 @@ struct Surroundings {
 Surroundings read_surroundings(const SurroundingsRequest& request,
                                const std::function<Clock::time_point()>& deadline);
 
-void serve_surroundings_job(const Tree& request);
+void serve_surroundings_job(const Host& host, const SurroundingsRequest& request);
 
 }  // namespace gpunode

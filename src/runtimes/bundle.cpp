@@ -41,8 +41,6 @@ void read_pod_names(const Tree& notes, Container& container) {
   owner.pod_uid = first_of(notes, {"io.kubernetes.cri.sandbox-uid", "io.kubernetes.pod.uid"});
   owner.container_name =
       first_of(notes, {"io.kubernetes.cri.container-name", "io.kubernetes.container.name"});
-  container.sandbox_id = first_of(
-      notes, {"io.kubernetes.cri.sandbox-id", "io.kubernetes.cri-o.SandboxID", "io.kubernetes.sandbox.id"});
   container.is_sandbox = first_of(notes, {"io.kubernetes.cri.container-type",
                                           "io.kubernetes.cri-o.ContainerType", "io.kubernetes.docker.type"})
                              .ends_with("sandbox");

@@ -14,7 +14,6 @@ namespace gpunode {
 struct Container {
   Owner owner;
   bool is_sandbox = false;
-  std::string sandbox_id;
   std::optional<int> pid;  // while it runs
   std::optional<int64_t> started, sandbox_started;
   std::optional<int64_t> created;      // Docker only; its containers outlive their processes

@@ -40,15 +40,16 @@ Result<void> check_all_gpus_are_seen(const Snapshot& snapshot) {
       return fail(fmt::format("GPU {} does not answer in full", gpu.index), EIO);
     if (gpu.mig_enabled == true && gpu.mig_instances->empty())
       return fail(fmt::format("GPU {} is in MIG mode and lists no instance", gpu.index), EIO);
-    if (snapshot.module->nodes.known() && find_node(*snapshot.module->nodes, device_file_of(gpu)) == nullptr)
-      return fail(device_file_of(gpu) + " does not exist, and slurmd would not start", EIO);
+    if (snapshot.module->nodes.known() &&
+        find_node(*snapshot.module->nodes, device_file_of(gpu.minor_number)) == nullptr)
+      return fail(device_file_of(gpu.minor_number) + " does not exist, and slurmd would not start", EIO);
   }
   return {};
 }
 
 Result<void> add_devices(const Gpu& gpu, const GresRequest& request, std::vector<GresDevice>& devices) {
   const std::string type = request.type.empty() ? type_of_model(gpu.name) : request.type;
-  if (gpu.mig_instances->empty()) devices.push_back({type, "File=" + device_file_of(gpu)});
+  if (gpu.mig_instances->empty()) devices.push_back({type, "File=" + device_file_of(gpu.minor_number)});
   for (const MigInstance& instance : *gpu.mig_instances) {
     const std::string of_gpu =
         fmt::format("gpu{}/gi{}", gpu.minor_number.value_or(0), instance.gpu_instance.value_or(UINT32_MAX));
@@ -58,9 +59,13 @@ Result<void> add_devices(const Gpu& gpu, const GresRequest& request, std::vector
     if (!gpu_file || !compute_file)
       return fail(
           fmt::format("MIG instance {}:{} has no files in /dev/nvidia-caps", gpu.index, instance.index), EIO);
-    const std::string profile = instance.name.substr(instance.name.rfind(' ') + 1);
-    devices.push_back({type + "_" + type_of_model(profile),
-                       fmt::format("MultipleFiles={},{},{}", device_file_of(gpu), *gpu_file, *compute_file)});
+    const std::string profile = instance.profile();
+    if (profile.empty())
+      return fail(fmt::format("NVML gives no profile for MIG instance {}:{}", gpu.index, instance.index),
+                  EIO);
+    devices.push_back(
+        {type + "_" + type_of_model(profile),
+         fmt::format("MultipleFiles={},{},{}", device_file_of(gpu.minor_number), *gpu_file, *compute_file)});
   }
   return {};
 }
@@ -74,10 +79,6 @@ std::string gres_setting(const std::vector<GresDevice>& devices) {
 }
 
 }  // namespace
-
-std::string device_file_of(const Gpu& gpu) {
-  return gpu.minor_number ? fmt::format("/dev/nvidia{}", *gpu.minor_number) : "";
-}
 
 Result<std::string> generate_gres_conf(const Snapshot& snapshot, const GresRequest& request) {
   if (const Result<void> seen = check_all_gpus_are_seen(snapshot); !seen) return fail(seen.error());

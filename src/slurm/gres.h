@@ -18,9 +18,6 @@ struct GresRequest {
   std::function<std::optional<std::string>(const std::string&)> capability_file;
 };
 
-// "/dev/nvidia3"; "" if its minor is not known.
-std::string device_file_of(const Gpu& gpu);
-
 // Fails with EIO rather than describe fewer GPUs than the node has.
 [[nodiscard]] Result<std::string> generate_gres_conf(const Snapshot& snapshot, const GresRequest& request);
 

@@ -32,7 +32,8 @@ GpuList listed_in_gres_conf(const Snapshot& snapshot) {
   GpuList list;
   const std::vector<Gpu>& gpus = snapshot.driver.gpus;
   for (const std::string& file : snapshot.slurm->gpu_files) {
-    const auto gpu = std::ranges::find(gpus, file, device_file_of);
+    const auto gpu =
+        std::ranges::find(gpus, file, [](const Gpu& one) { return device_file_of(one.minor_number); });
     list.push_back(gpu == gpus.end() ? nullptr : &*gpu);
   }
   return list;

@@ -19,13 +19,6 @@ namespace {
 
 constexpr size_t kMostScontrolOutput = size_t{1} << 20U;
 
-std::vector<char*> pointers_to(Strings& texts) {
-  std::vector<char*> pointers;
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 Strings environment_for(const Scontrol& scontrol) {
   Strings variables = {"SLURM_TIME_FORMAT=%s"};
   bool has_conf = scontrol.slurm_conf.empty();
@@ -121,6 +114,11 @@ Result<void> Scontrol::drain(const std::string& reason) const {
 
 Result<void> Scontrol::undrain() const {
   return run_scontrol(*this, {"update", "NodeName=" + node, "State=UNDRAIN"}).map([](const std::string&) {});
+}
+
+bool is_one_slurm_name(std::string_view name) {
+  return !name.empty() && !name.starts_with('-') && lower(name) != "all" &&
+         lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
 }
 
 std::string find_scontrol(std::string_view search_path) {

@@ -38,4 +38,7 @@ struct Scontrol {
 // Hooks have no PATH, so the usual folders are searched as well. "" if there is none.
 std::string find_scontrol(std::string_view search_path);
 
+// scontrol would take a list, or ALL, for many nodes.
+bool is_one_slurm_name(std::string_view name);
+
 }  // namespace gpunode

@@ -194,22 +194,4 @@ std::string why_not_ask_driver(const Snapshot& snapshot) {
 
 Snapshot collect(const CollectRequest& request) { return Collector(request).run(); }
 
-Error run_worker(std::string_view job) {
-  const Result<Tree> tree = begin_work(job);
-  if (!tree) return tree.error();
-  if (job == kDriverJob) {
-    serve_driver_job(*tree);
-    finish_work();
-  }
-  JobRequest request;
-  const Result<Host> host = decode(*tree, request).and_then([&] { return Host::open(request.root); });
-  if (!host) return host.error();
-  if (job == kSystemJob) serve_system_job(*host, request);
-  if (job == kProcJob) serve_proc_job(*host, request);
-  if (job == kRuntimesJob) serve_runtimes_job(*host, request);
-  if (job == kAllocationsJob) serve_allocations_job(*host, request);
-  if (job == kUsersJob) serve_users_job(*host, request);
-  finish_work();
-}
-
 }  // namespace gpunode

@@ -31,7 +31,4 @@ Snapshot collect(const CollectRequest& request);
 // Why NVML must not be loaded, judging by the system job's sections; "" if it may be.
 std::string why_not_ask_driver(const Snapshot& snapshot);
 
-// `gpunode worker JOB`. Returns only with the reason that it cannot work.
-Error run_worker(std::string_view job);
-
 }  // namespace gpunode

@@ -107,6 +107,11 @@ struct Snapshot {
   GPUNODE_FIELDS(target, system, pci, kernel_log, module, driver_proc, driver_files, driver_roots, driver,
                  fabric, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify, slurm,
                  containers, users, holders, live_pods, gaps)
+
+  // The version of the loaded module, or else NVML's word for it; "" if neither is known.
+  [[nodiscard]] const std::string& running_driver() const {
+    return module->version.empty() ? driver.version : module->version;
+  }
 };
 
 // Whether gpunode looked from inside a container, and so saw that container's files, not the node's.

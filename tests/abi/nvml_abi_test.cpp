@@ -104,6 +104,9 @@ TEST(NvmlAbi, MembersMeanWhatNvidiasDo) {
   GPUNODE_SAME(Bar1Memory, total, nvmlBAR1Memory_t, bar1Total);
   GPUNODE_SAME(Bar1Memory, free, nvmlBAR1Memory_t, bar1Free);
   GPUNODE_SAME(Bar1Memory, used, nvmlBAR1Memory_t, bar1Used);
+  GPUNODE_SAME(InstanceInfo, profile_id, nvmlGpuInstanceInfo_t, profileId);
+  GPUNODE_SAME(InstanceProfile, version, nvmlGpuInstanceProfileInfo_v2_t, version);
+  GPUNODE_SAME(InstanceProfile, id, nvmlGpuInstanceProfileInfo_v2_t, id);
   GPUNODE_SAME(Attributes, multiprocessors, nvmlDeviceAttributes_t, multiprocessorCount);
   GPUNODE_SAME(Attributes, copy_engines, nvmlDeviceAttributes_t, sharedCopyEngineCount);
   GPUNODE_SAME(Attributes, decoders, nvmlDeviceAttributes_t, sharedDecoderCount);

@@ -43,11 +43,9 @@ def sim_libraries():
 def gpunode():
     """Runs gpunode in an empty environment and checks its exit code."""
 
-    def run(*args, stdin="", exits=(0,)):
-        command = [str(BINARY), *map(str, args)]
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, env=passed_environment(), timeout=60
-        )
+    def run(*args, stdin="", exits=(0,), env=None):
+        command, variables = [str(BINARY), *map(str, args)], passed_environment() | (env or {})
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, env=variables, timeout=60)
         assert done.returncode in exits, (
             f"{' '.join(command)} exited {done.returncode}, not {exits}\n{done.stderr}{done.stdout[:4000]}"
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from test_agent_support import BARE_NODE, SPEC, STATE, rig  # noqa: F401
-from test_metrics_served import PATIENCE_SECONDS, install_nvml
+from test_metrics_support import PATIENCE_SECONDS, install_nvml
 
 # ruff: noqa: F811
 PODS = [{"name": f"train-{gpu}", "gpus": [gpu], "injection": "cdi"} for gpu in (0, 1)]

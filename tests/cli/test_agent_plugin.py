@@ -198,6 +198,14 @@ def test_mig_mixed(rig):
     here.until_offered(1)
 
 
+def test_a_mig_profiles_variant_has_a_resource_of_its_own(rig):
+    description = {"model": "A100-PCIe", "gpus": 1, "gpu": {0: {"mig": ["1g.10gb+me", "1g.10gb", "1g.10gb"]}}}
+    here = rig(description).start("--mig-strategy=mixed")
+    here.until(lambda: here.plugin("nvidia.com/mig-1g.10gb.me") and here.plugin("nvidia.com/mig-1g.10gb"))
+    counts = [len(here.plugin(f"nvidia.com/mig-{name}").healthy()) for name in ("1g.10gb.me", "1g.10gb")]
+    assert counts == [1, 2]
+
+
 def test_mig_single(rig):
     here = rig({"model": "A100-PCIe", "gpu": {"all": {"mig": ["3g.40gb"] * 2}}}).start(
         "--mig-strategy=single"

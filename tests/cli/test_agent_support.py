@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from conftest import passed_environment
 from gpusim.api_server import ApiServer
-from test_metrics_served import PATIENCE_SECONDS, Server, wait_for
+from test_metrics_support import PATIENCE_SECONDS, Server, wait_for
 
 GPU = "nvidia.com/gpu"
 SPEC = "run/cdi/k8s.device-plugin.nvidia.com-gpu.json"

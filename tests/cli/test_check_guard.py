@@ -73,6 +73,12 @@ BUSY = {
         | {"gpu": {0: {"minor": 2}, 2: {"minor": 0}}},
         "GPU 2: allocated to Slurm job 812",
     ),
+    "AutoDetect within some files": (
+        slurm(
+            {"gpus": [0]}, configured_gpus=2, gres_conf="AutoDetect=nvml\nName=gpu File=/dev/nvidia[1-2]\n"
+        ),
+        "GPU 0: perhaps allocated to Slurm job 812",
+    ),
     "only its cgroup tells": (
         slurm({"env": NO_VARIABLES})
         | {"cgroup_version": 1}

@@ -284,3 +284,34 @@ def test_bad_input_is_refused_with_its_cause(node, once, counters):
         (["--web-config-file", "tls.yaml"], "no TLS"),
     ]:
         assert message in once(built, *arguments, exits=(2,)).log
+
+
+def test_a_gpu_whose_calls_mostly_fail_is_not_healthy(node, once):
+    failing = {"fault": {"kind": "error", "from_call": "nvmlDeviceGetClockInfo"}}
+    one_call = {"fault": {"kind": "error", "only_call": "nvmlDeviceGetPowerUsage"}}
+    scrape = once(node({"gpu": {0: failing, 1: one_call}}))
+    assert scrape.each("gpunode_gpu_healthy", "reason") == {"error": 0, "ok": 1}
+    assert "GPU 1: nvmlDeviceGetPowerUsage returned 999" in scrape.log
+
+
+def test_a_faulty_gpu_that_nvml_does_not_list_is_not_healthy(node, once):
+    built = node({"gpus": 3, "gpu": {0: {"initialised": False}}})
+    labels = once(built).labels("gpunode_gpu_healthy", reason="gpu-init-failed")
+    assert labels["pci_bus_id"].lower().endswith(built.addresses[0])
+
+
+def test_the_pods_of_an_idle_shared_gpu_use_nothing(node, once):
+    built = node({"containers": [{"name": "a", "gpus": [0]}, {"name": "b", "gpus": [0]}]})
+    scrape = once(built, "--kubernetes-virtual-gpus")
+    assert scrape.each("DCGM_FI_DEV_FB_USED", "pod", gpu="0") == {"a": 0, "b": 0}
+
+
+def test_choosing_instances_where_there_are_none_is_told(node, once):
+    assert "only MIG instances" in once(node({}), "-d", "i", exits=(2,)).log
+
+
+def test_a_refusal_names_the_flag_or_its_variable(gpunode):
+    done = gpunode("metrics", "-c", "500", "--web-config-file", "x", exits=(2,))
+    assert done.stderr.startswith("gpunode: --web-config-file: ")
+    done = gpunode("metrics", exits=(2,), env={"DCGM_EXPORTER_INTERVAL": "soon"})
+    assert done.stderr.startswith("gpunode: DCGM_EXPORTER_INTERVAL: 'soon'")

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import os
 import re
 import shutil
 import signal
@@ -11,84 +12,38 @@ import time
 
 import pytest
 from conftest import passed_environment
-from test_metrics_support import Scrape
-
-PATIENCE_SECONDS = 120  # only a guard against waiting for ever
-LIBRARIES = "usr/lib/x86_64-linux-gnu"
-TEMPERATURE = "DCGM_FI_DEV_GPU_TEMP"
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-    return value
-
-
-class Server:
-    def __init__(self, process, log):
-        self.process, self.log = process, log
-        self.port = int(wait_for(lambda: re.search(r"listening on 127.0.0.1:(\d+)\D", log.read_text()))[1])
-
-    def get(self, path):
-        with contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", self.port, PATIENCE_SECONDS)
-        ) as client:
-            client.request("GET", path)
-            response = client.getresponse()
-            return response.status, response.read().decode()
-
-    def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
-
-    def until(self, condition):
-        def check():
-            scrape = Scrape(self.get("/metrics")[1])
-            return scrape if condition(scrape) else None
-
-        return wait_for(check)
-
-    def until_it_reads(self, *gpus):
-        return self.until(lambda scrape: tuple(scrape.each(TEMPERATURE, "gpu")) == gpus)
-
-    def until_holding(self, value):
-        return self.until(lambda scrape: scrape.value("gpunode_holds_devices") == value)
-
-    def samplers(self):
-        search = ["pgrep", "--parent", str(self.process.pid), "gpunode-sample"]
-        return subprocess.run(search, capture_output=True, text=True).stdout.split()
+from test_metrics_support import (
+    LIBRARIES,
+    PATIENCE_SECONDS,
+    TEMPERATURE,
+    Scrape,
+    Server,
+    install,
+    install_nvml,
+    wait_for,
+)
 
 
 @pytest.fixture
 def serve(binary, tmp_path):
     started = []
 
-    def start(built, *arguments, program=(binary, "metrics"), variables=None):
+    def start(built, *arguments, program=(binary, "metrics"), variables=None, log=None):
         settings = {"DCGM_EXPORTER_LISTEN": "127.0.0.1:0", "DCGM_EXPORTER_INTERVAL": "200"} | (
             variables or {}
         )
         command = [*program, "--root", built.root, *arguments]
-        with (tmp_path / "log").open("w") as log:
-            started.append(subprocess.Popen(command, stderr=log, env=passed_environment() | settings))
+        with (tmp_path / "log").open("w") as file:
+            stderr = log[1] if log else file
+            started.append(subprocess.Popen(command, stderr=stderr, env=passed_environment() | settings))
+            if log:  # the ends of a pipe
+                file.write(log[0].readline())
         return Server(started[-1], tmp_path / "log")
 
     yield start
     for process in started:
         process.terminate()
         assert process.wait(PATIENCE_SECONDS) == 0
-
-
-def install(source, target, *patterns):
-    """As a package manager does: each file is replaced in one step."""
-    for pattern in patterns:
-        for file in source.root.glob(pattern):
-            shutil.copy(file, target.root / "incoming", follow_symlinks=False)
-            (target.root / "incoming").replace(target.root / file.relative_to(source.root))
-
-
-def install_nvml(source, target):
-    install(source, target, f"{LIBRARIES}/libnvidia-ml.so.*.*")
 
 
 def test_endpoints_answer_while_the_driver_hangs(node, serve):
@@ -133,6 +88,7 @@ def test_a_killed_worker_is_replaced(node, serve):
     server.until(lambda scrape: scrape.value("gpunode_worker_failures_total") == 1)
     server.until_holding(1)
     assert first not in server.samplers()
+    wait_for(lambda: "ended by signal 9" in server.log.read_text())
 
 
 def test_it_lets_go_for_an_upgrade_and_picks_up_the_new_driver(node, serve):
@@ -219,3 +175,33 @@ def test_a_port_in_use_is_an_error(node, serve, gpunode):
     address = f"127.0.0.1:{serve(built).port}"
     done = gpunode("metrics", "--root", built.root, "--listen", address, exits=(2,))
     assert f"cannot listen on {address}: Address already in use" in done.stderr
+
+
+def test_a_log_that_nobody_reads_does_not_hold_up_the_page(node, serve):
+    built = node({})
+    reader, writer = os.pipe()
+    with open(reader) as log, open(writer, "w") as stalled:
+        server = serve(built, "--timeout", "2", log=(log, stalled))
+        server.until_it_reads("0", "1")
+        # Opened anew, so that the server's end still blocks.
+        filler = os.open(f"/proc/self/fd/{writer}", os.O_WRONLY | os.O_NONBLOCK)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                os.write(filler, b"\n")
+        os.close(filler)
+        install_nvml(node({"gpu": {"all": {"fault": {"kind": "crash"}}}}), built)
+        server.until_it_reads()
+        install_nvml(node({}), built)
+        server.until_it_reads("0", "1")
+        server.process.send_signal(signal.SIGUSR1)
+        server.until_it_reads()
+        os.read(reader, 1 << 20)
+        os.set_blocking(reader, False)
+        server.process.send_signal(signal.SIGUSR2)
+        wait_for(lambda: "nothing read the log, so it lost" in log.readline())
+
+
+def test_a_server_waits_longer_for_nvml_to_start_than_for_a_reading(node, serve):
+    slow = {"kind": "delay", "milliseconds": 11_000, "only_call": "nvmlInit_v2"}
+    scrape = serve(node({"driver": {"fault": slow}})).until(lambda scrape: scrape.select("gpunode_driver_up"))
+    assert scrape.value("gpunode_driver_up", reason="ok") == 1

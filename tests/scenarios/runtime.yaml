@@ -22,6 +22,10 @@ crio-without-a-handler:
 containerd-without-any-configuration:
   node: {engine: {handler: none}, containers: [{}], remove: [/etc/containerd]}
   finds: runtime-not-configured
+containerd-2-with-neither-a-handler-nor-a-spec:
+  node: {engine: {version: 2.1.4, handler: none}, containers: [{}]}
+  finds: runtime-not-configured
+  says: [cdi generate]
 cdi-in-place-of-a-handler:
   node:
     engine: {version: 2.1.4, handler: none}

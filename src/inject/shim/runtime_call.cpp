@@ -18,11 +18,6 @@ constexpr std::array<std::string_view, 14> kFlagsWithValues = {
     "root",   "log", "log-format", "log-level",      "criu",         "rootless", "cgroup-manager",
     "bundle", "b",   "pid-file",   "console-socket", "pidfd-socket", "config",   "preserve-fds"};
 
-// "2026-03-04T10:01:02Z"
-std::string time_now() {
-  return replace_all(replace_all(format_time(std::time(nullptr)), " UTC", "Z"), " ", "T");
-}
-
 }  // namespace
 
 RuntimeCall parse_runtime_call(const Strings& words) {
@@ -54,9 +49,11 @@ void log_error(const RuntimeCall& call, std::string_view message) {
   if (!log) return;
   const std::string line =
       call.logs_json
-          ? to_json(Tree::object({{"level", "error"}, {"msg", message}, {"time", time_now()}}),
+          ? to_json(Tree::object(
+                        {{"level", "error"}, {"msg", message}, {"time", format_rfc3339(std::time(nullptr))}}),
                     JsonStyle::one_line)
-          : fmt::format("time=\"{}\" level=error msg={}", time_now(), to_json(message, JsonStyle::one_line));
+          : fmt::format("time=\"{}\" level=error msg={}", format_rfc3339(std::time(nullptr)),
+                        to_json(message, JsonStyle::one_line));
   std::ignore = write_all(log.get(), call.log_path, line + "\n");
 }
 

@@ -1,6 +1,3 @@
-#include "agent/workers.h"
-
-#include "agent/cluster_job.h"
 #include "agent/survey.h"
 #include "base/codec.h"
 #include "base/stuck_marker.h"
@@ -33,21 +30,6 @@ Result<Survey> run_survey(const SurveyRequest& request, const Deadline& deadline
 
 Result<Notices> run_log_verdict(const std::string& root, const KernelLog& events, const Deadline& deadline) {
   return ask_worker<Notices>(kLogVerdictJob, {.root = root, .remembered = events}, deadline);
-}
-
-Error run_agent_worker(std::string_view job) {
-  const Result<Tree> tree = begin_work(job);
-  if (!tree) return tree.error();
-  if (job == kClusterJob) {
-    serve_cluster_job(*tree);
-    finish_work();
-  }
-  SurveyRequest request;
-  const Result<Host> host = decode(*tree, request).and_then([&] { return Host::open(request.root); });
-  if (!host) return host.error();
-  send_message(job == kSurveyJob ? encode(take_survey(*host, request), Defaults::left_out)
-                                 : encode(judge_log(*host, request.remembered)));
-  finish_work();
 }
 
 }  // namespace gpunode

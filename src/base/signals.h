@@ -1,0 +1,22 @@
+#pragma once
+
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <initializer_list>
+
+#include "base/unique_fd.h"
+
+namespace gpunode {
+
+// These signals then arrive as events on the descriptor. Call it before any thread starts, so that all block
+// them.
+inline UniqueFd catch_signals(std::initializer_list<int> numbers) {
+  sigset_t signals{};
+  ::sigemptyset(&signals);
+  for (const int number : numbers) ::sigaddset(&signals, number);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return UniqueFd(::signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+}  // namespace gpunode

@@ -1,0 +1,74 @@
+#include "cli/worker_command.h"
+
+#include <algorithm>
+#include <array>
+
+#include "agent/cluster_job.h"
+#include "agent/survey.h"
+#include "checks/session.h"
+#include "checks/surroundings.h"
+#include "inject/device_setup.h"
+#include "inject/gpu_list.h"
+#include "metrics/findings_job.h"
+#include "metrics/sampling_job.h"
+#include "metrics/surroundings_job.h"
+#include "snapshot/jobs.h"
+
+namespace gpunode {
+namespace {
+
+template <class Request>
+Result<void> hand_to(void (*serve)(const Request&), const Tree& tree) {
+  Request request;
+  return decode(tree, request).map([&] { serve(request); });
+}
+
+template <class Request>
+Result<void> hand_to(void (*serve)(const Host&, const Request&), const Tree& tree) {
+  Request request;
+  return decode(tree, request).and_then([&] { return Host::open(request.root); }).map([&](const Host& host) {
+    serve(host, request);
+  });
+}
+
+template <auto Serve>
+Result<void> decoded(const Tree& request) {
+  return hand_to(Serve, request);
+}
+
+struct WorkerJob {
+  std::string_view name;
+  Result<void> (*serve)(const Tree& request);
+};
+
+constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
+    {kSystemJob, decoded<serve_system_job>},
+    {kProcJob, decoded<serve_proc_job>},
+    {kRuntimesJob, decoded<serve_runtimes_job>},
+    {kAllocationsJob, decoded<serve_allocations_job>},
+    {kUsersJob, decoded<serve_users_job>},
+    {kDriverJob, decoded<serve_driver_job>},
+    {kGpuListJob, decoded<serve_gpu_list_job>},
+    {kDeviceNodesJob, decoded<serve_device_nodes_job>},
+    {kSamplingJob, decoded<serve_sampling_job>},
+    {kSurroundingsJob, decoded<serve_surroundings_job>},
+    {kFindingsJob, decoded<serve_findings_job>},
+    {kCheckJob, decoded<serve_steps>},
+    {kSurroundingsOfCheckJob, decoded<serve_check_surroundings>},
+    {kSurveyJob, decoded<serve_survey_job>},
+    {kLogVerdictJob, decoded<serve_log_verdict_job>},
+    {kClusterJob, decoded<serve_cluster_job>},
+});
+
+}  // namespace
+
+Error run_worker(std::string_view job) {
+  const Result<Tree> request = begin_work(job);
+  if (!request) return request.error();
+  const auto* const found = std::ranges::find(kWorkerJobs, job, &WorkerJob::name);
+  const Result<void> served = found != kWorkerJobs.end() ? found->serve(*request) : fail("no such job");
+  if (!served) return served.error();
+  finish_work();
+}
+
+}  // namespace gpunode
