@@ -48,6 +48,8 @@ Tree scalar_of(const Event& event) {
   const std::string word = lower(event.text);
   if (word.empty() || word == "~" || word == "null") return {};
   if (word == "true" || word == "false") return word == "true";
+  // Go's readers follow YAML 1.1, where 0666 is octal.
+  if (const auto octal = word.starts_with('0') ? to_integer(word, 8) : std::nullopt) return *octal;
   if (const auto number = to_integer(word)) return *number;
   return event.text;
 }

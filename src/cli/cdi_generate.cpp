@@ -12,6 +12,7 @@
 #include "inject/extras.h"
 #include "inject/spec.h"
 #include "inject/spec_files.h"
+#include "runtimes/cdi_schema.h"
 
 namespace gpunode {
 namespace {
@@ -106,13 +107,11 @@ int run_generate(const GenerateOptions& options) {
 Arguments::Taker take_kind_part(std::string& value) {
   return [&value](const std::string& text) {
     value = text;
-    const std::string name = lower(text);
-    const bool fits =
-        !name.empty() && name.front() >= 'a' && name.front() <= 'z' &&
-        name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos &&
-        trim(name, "._-") == name;
-    return fits ? ""
-                : fmt::format("'{}' must start with a letter, and hold only letters, digits and ._-", text);
+    // The CDI library up to 1.1.0 panics on a single letter.
+    return text.size() > 1 && is_cdi_kind_part(text)
+               ? ""
+               : fmt::format("'{}' must start with a letter, and hold two or more letters, digits and ._-",
+                             text);
   };
 }
 

@@ -27,22 +27,41 @@ bool reads_cdi(const Engine& engine) {
   return (engine.pid || engine.kind == "podman") && engine.config.cdi != false;
 }
 
+bool toolkit_reads_cdi(const Node& node) {
+  return std::ranges::none_of(*node->engines, reads_cdi) || node->toolkit.mode == "cdi";
+}
+
 bool is_searched(const Node& node, const CdiSpec& spec) {
-  if (std::ranges::none_of(*node->engines, reads_cdi) || node->toolkit.mode == "cdi") {
-    if (priority_of(spec, node->toolkit.cdi_folders)) return true;
-  }
+  if (toolkit_reads_cdi(node) && priority_of(spec, node->toolkit.cdi_folders)) return true;
   return std::ranges::any_of(*node->engines, [&](const Engine& engine) {
     return reads_cdi(engine) && priority_of(spec, engine.config.cdi_folders);
   });
 }
 
-// Every one of its devices is defined again in the folder that wins.
-bool is_shadowed(const CdiSpec& spec, const Specs& searched) {
-  return folder_of(spec) == "/etc/cdi" && std::ranges::any_of(searched, [&](const CdiSpec* other) {
-           return other->error.empty() && other->kind == spec.kind && folder_of(*other) == "/var/run/cdi" &&
-                  std::ranges::all_of(spec.devices,
-                                      [&](const std::string& name) { return has(other->devices, name); });
+// Every one of its devices is defined again in a folder that wins, for whatever reads it.
+bool is_shadowed(const Node& node, const CdiSpec& spec, const Specs& searched) {
+  const auto loses_in = [&](const Strings& folders) {
+    const std::optional<size_t> own = priority_of(spec, folders);
+    return !own || std::ranges::any_of(searched, [&](const CdiSpec* other) {
+      return other->error.empty() && other->kind == spec.kind && priority_of(*other, folders) > own &&
+             std::ranges::all_of(spec.devices,
+                                 [&](const std::string& name) { return has(other->devices, name); });
+    });
+  };
+  return (!toolkit_reads_cdi(node) || loses_in(node->toolkit.cdi_folders)) &&
+         std::ranges::all_of(*node->engines, [&](const Engine& engine) {
+           return !reads_cdi(engine) || loses_in(engine.config.cdi_folders);
          });
+}
+
+// A warning, since later releases of the CDI library follow the link.
+void behind_link(const CdiSpec& spec, Findings& out) {
+  if (!spec.folder_is_link) return;
+  out.raise("cdi-spec-dir-not-searched", spec.path,
+            "a CDI folder is a symbolic link, which runtimes with a CDI library up to 1.1.0 do not follow")
+      .as(Severity::warning)
+      .seen(parent_of(spec.path), "a symbolic link")
+      .fix("Make it a folder. The specs in it may be links.");
 }
 
 void duplicates(const CdiSpec& spec, const Specs& searched, Findings& out) {
@@ -164,8 +183,9 @@ void check_cdi(const Node& node, Findings& out) {
           .fix(regenerate(node, *spec));
       continue;
     }
-    if (is_shadowed(*spec, searched)) continue;
     duplicates(*spec, searched, out);
+    if (is_shadowed(node, *spec, searched)) continue;
+    behind_link(*spec, out);
     stale(node, *spec, out);
     incomplete(node, *spec, out);
     for (const Engine& engine : *node->engines) too_new(*spec, engine, out);

@@ -6,6 +6,7 @@
 #include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
+#include "runtimes/cdi_schema.h"
 #include "runtimes/cdi_specs.h"
 
 namespace gpunode {
@@ -16,9 +17,7 @@ constexpr size_t kMaxSpecSize = 4 * kMebibyte;
 bool is_spec_name(std::string_view name) { return name.ends_with(".yaml") || name.ends_with(".json"); }
 
 std::string qualified_name(const Tree& spec, const Tree& device) {
-  // YAML reads a bare 0 as a number.
-  const std::optional<int64_t> number = device["name"].integer();
-  return fmt::format("{}={}", spec["kind"].text(), number ? std::to_string(*number) : device["name"].text());
+  return fmt::format("{}={}", spec["kind"].text(), cdi_text(device["name"]));
 }
 
 Result<Tree> read_spec(const Host& host, const std::string& path) {
@@ -26,7 +25,7 @@ Result<Tree> read_spec(const Host& host, const std::string& path) {
   if (!text) return fail(text.error());
   Result<Tree> document = parse_yaml(*text);
   if (!document && path.ends_with(".json")) document = parse_json(*text);
-  const std::string error = document ? describe_cdi_spec(host, *document).error : document.error().message;
+  const std::string error = document ? judge_cdi_spec(*document).error : document.error().message;
   if (!error.empty()) return fail(fmt::format("{}: {}", path, error));
   return document;
 }
@@ -61,6 +60,7 @@ const CdiDevice* CdiDevices::find(std::string_view name) const {
 CdiDevices read_cdi_devices(const Host& host, const Strings& folders) {
   CdiDevices found;
   std::map<std::string, CdiDevice> by_name;
+  Strings in_conflict;
   for (const std::string& folder : folders.empty() ? cdi_folders_or_default({}) : folders) {
     std::map<std::string, std::string> first_file;
     for (SpecFile& file : read_folder(host, existing_form(host, folder), found.problems)) {
@@ -69,13 +69,14 @@ CdiDevices read_cdi_devices(const Host& host, const Strings& folders) {
         by_name[name] = {.name = name, .file = found.files.size(), .edits = device["containerEdits"]};
         const auto [first, is_first] = first_file.emplace(name, file.path);
         if (is_first) continue;
-        by_name.erase(name);
+        in_conflict.push_back(name);
         found.problems.push_back(
             fmt::format("{} and {} both define {}, so engines drop it", first->second, file.path, name));
       }
       found.files.push_back(std::move(file));
     }
   }
+  for (const std::string& name : in_conflict) by_name.erase(name);
   for (auto& [name, device] : by_name) found.devices.push_back(std::move(device));
   return found;
 }

@@ -28,7 +28,8 @@ struct CdiDevices {
   [[nodiscard]] const CdiDevice* find(std::string_view name) const;
 };
 
-// Of every vendor. A later folder wins; a name that two files of one folder define is dropped.
+// Of every vendor. A later folder wins; a name that two files of one folder define is dropped, even if a
+// later folder has it.
 CdiDevices read_cdi_devices(const Host& host, const Strings& folders);
 
 // Fails if saving `spec` at `path` would make engines drop a device that another file there defines.

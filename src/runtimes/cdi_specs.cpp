@@ -5,8 +5,8 @@
 #include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "base/version.h"
 #include "host/device_nodes.h"
+#include "runtimes/cdi_schema.h"
 
 namespace gpunode {
 namespace {
@@ -14,37 +14,21 @@ namespace {
 constexpr size_t kMaxSpecSize = 4 * kMebibyte;
 constexpr size_t kMaxEntries = 4096;
 
-// YAML reads a bare 0 as a number, and the CDI library takes it for the name "0".
-std::string name_in(const Tree& value) {
-  return value.integer() ? std::to_string(value.integer().value_or(0)) : value.text();
-}
-
 class SpecReader {
  public:
   explicit SpecReader(const Host& host) : host_(&host), majors_(read_device_majors(host)) {}
 
   CdiSpec read(const Tree& document) {
-    spec_.kind = document["kind"].text();
-    spec_.version = document["cdiVersion"].text();
-    if (!document["annotations"].is_null()) needs("annotations", "0.6.0");
+    CdiVerdict verdict = judge_cdi_spec(document);
+    spec_ = {.error = std::move(verdict.error),
+             .kind = document["kind"].text(),
+             .version = document["cdiVersion"].text(),
+             .newest_field = std::move(verdict.newest_field),
+             .newest_field_version = std::move(verdict.newest_field_version)};
     read_edits(document["containerEdits"]);
     for (const Tree& device : document["devices"].items()) {
-      const std::string name = name_in(device["name"]);
-      if (name.empty()) spec_.error = "a device has no name";
-      if (has(spec_.devices, name)) spec_.error = fmt::format("the device \"{}\" is defined twice", name);
-      if (!device["annotations"].is_null()) needs("annotations", "0.6.0");
-      note(spec_.devices, name);
+      note(spec_.devices, cdi_text(device["name"]));
       read_edits(device["containerEdits"]);
-    }
-    if (spec_.devices.empty()) spec_.error = "it defines no device";
-    if (!contains(spec_.kind, "/")) spec_.error = "its kind is not of the form vendor/class";
-    if (Version(spec_.version).first() > 1)
-      spec_.error = fmt::format("there is no cdiVersion {}", spec_.version);
-    if (!Version(spec_.version).known()) spec_.error = "it has no cdiVersion";
-    if (!document.is_map()) spec_.error = document.is_null() ? "the file is empty" : "it is not a CDI spec";
-    if (spec_.error.empty() && Version(spec_.newest_field_version) > Version(spec_.version)) {
-      spec_.error = fmt::format("{} needs cdiVersion {}, and the file says {}", spec_.newest_field,
-                                spec_.newest_field_version, spec_.version);
     }
     return spec_;
   }
@@ -52,12 +36,6 @@ class SpecReader {
  private:
   static void note(Strings& list, std::string item) {
     if (list.size() < kMaxEntries) add_once(list, std::move(item));
-  }
-
-  void needs(const char* field, const char* version) {
-    if (Version(version) <= Version(spec_.newest_field_version)) return;
-    spec_.newest_field = field;
-    spec_.newest_field_version = version;
   }
 
   void expect_file(const std::string& path) {
@@ -68,12 +46,11 @@ class SpecReader {
 
   void read_node(const Tree& node) {
     const std::string& path = node["path"].text();
-    if (node["hostPath"].is_text()) needs("hostPath", "0.5.0");
     note(spec_.device_nodes, path);
     const std::optional<int64_t> pinned = node["major"].integer();
     // With a type and a major the runtime makes the node itself; otherwise it looks at the host's.
-    if (!pinned || node["type"].text().empty())
-      expect_file(node["hostPath"].is_text() ? node["hostPath"].text() : path);
+    if (pinned.value_or(0) == 0 || node["type"].text().empty())
+      expect_file(node["hostPath"].text().empty() ? path : node["hostPath"].text());
     for (const char* name : {"nvidia-uvm", "nvidia-caps"}) {
       const auto live = majors_.find(name);
       const bool of_this_kind = path.starts_with(fmt::format("/dev/{}", name)) && !contains(path, "imex");
@@ -85,21 +62,7 @@ class SpecReader {
     }
   }
 
-  void require(const Tree& edits, std::string_view list, std::string_view keys) {
-    for (const Tree& entry : edits[list].items()) {
-      for (const std::string_view key : words(keys)) {
-        if (entry[key].text().empty()) spec_.error = fmt::format("an entry of {} has no {}", list, key);
-      }
-    }
-  }
-
   void read_edits(const Tree& edits) {
-    if (!edits["additionalGids"].is_null()) needs("additionalGids", "0.7.0");
-    if (!edits["intelRdt"].is_null()) needs("intelRdt", "0.7.0");
-    if (!edits["netDevices"].is_null()) needs("netDevices", "1.1.0");
-    require(edits, "deviceNodes", "path");
-    require(edits, "mounts", "hostPath containerPath");
-    require(edits, "hooks", "hookName path");
     for (const Tree& node : edits["deviceNodes"].items()) read_node(node);
     for (const Tree& mount : edits["mounts"].items()) {
       const std::string& source = mount["hostPath"].text();
@@ -131,16 +94,15 @@ void add_spec(const Host& host, const std::string& path, std::vector<CdiSpec>& s
   // Engines read both kinds of file as YAML, of which JSON is nearly a subset.
   Result<Tree> document = parse_yaml(*text);
   if (!document && path.ends_with(".json")) document = parse_json(*text);
-  CdiSpec spec = document ? describe_cdi_spec(host, *document) : CdiSpec{.error = document.error().message};
+  CdiSpec spec = document ? SpecReader(host).read(*document) : CdiSpec{.error = document.error().message};
   spec.path = path;
+  spec.folder_is_link = host.link_target(parent_of(path)).has_value();
   const bool nvidia = spec.kind.empty() ? contains(path, "nvidia") || contains(*text, "nvidia.com/")
                                         : contains(spec.kind, "nvidia.com/");
   if (nvidia) specs.push_back(std::move(spec));
 }
 
 }  // namespace
-
-CdiSpec describe_cdi_spec(const Host& host, const Tree& document) { return SpecReader(host).read(document); }
 
 std::string canonical_cdi_folder(std::string_view folder) {
   const std::string path = clean_path(folder);

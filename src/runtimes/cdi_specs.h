@@ -18,12 +18,11 @@ struct CdiSpec {
   Strings missing_paths;
   Strings wrong_majors;  // in words
   Strings hooks_without_env;
+  bool folder_is_link = false;
   GPUNODE_FIELDS(path, error, kind, version, newest_field, newest_field_version, devices, device_nodes,
-                 libraries, missing_paths, wrong_majors, hooks_without_env)
+                 libraries, missing_paths, wrong_majors, hooks_without_env, folder_is_link)
 };
 
-// What the document says, and what of it does not fit this host.
-CdiSpec describe_cdi_spec(const Host& host, const Tree& document);
 // NVIDIA's specs in `folders`, in the usual two, and in places where they land by mistake.
 std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& folders, Gaps& gaps);
 

@@ -160,7 +160,7 @@ def test_one_bad_gpu_spares_the_others(gpunode, node, damage):
         ({"remove": ["/dev/nvidia-uvm"]}, 1, "/dev/nvidia-uvm is missing"),
         ({"remove": ["/dev/nvidia[01]"]}, 1, "no GPU can be used"),
         ({"driver": {"loaded": False}}, 1, "not loaded"),
-        ({"driver": {"fault": {"kind": "hang"}}}, 3, "no answer"),
+        ({"driver": {"fault": {"kind": "hang"}}}, 3, "has not returned"),
     ],
 )
 def test_failure_keeps_the_old_spec(gpunode, node, tmp_path, damage, code, says):
@@ -211,7 +211,7 @@ containerEdits:
   - hookNa"""
     done = gpunode("cdi", "list", "--root", node({"files": {"/etc/cdi/a.yaml": text}}).root, exits=(1,))
     assert not done.stdout
-    assert "an entry of hooks has no path" in done.stderr
+    assert "an entry of hooks has no hookName" in done.stderr
 
 
 def test_list_shows_what_engines_see(gpunode, node):

@@ -166,3 +166,45 @@ def test_never_runs_itself_as_the_runtime(shim):
     (shim.folder / "loop").symlink_to(shim.binary)
     shim.configure('[nvidia-container-runtime]\nruntimes = ["loop"]\n')
     assert "found none: loop" in shim.run("features", code=1).stderr
+
+
+def test_annotations_count_as_the_toolkits_settings_say(shim):
+    shim.describe(annotations={"cdi.k8s.io/x": "nvidia.com/gpu=0"})
+    shim.configure('[nvidia-container-runtime]\nmode = "legacy"\n')
+    assert shim.leaves_alone()
+    shim.configure("")
+    with (shim.folder / "config.toml").open("a") as settings:
+        settings.write('annotation-prefixes = ["nvidia.cdi.k8s.io/"]\n')
+    assert shim.leaves_alone()
+    shim.describe(annotations={"nvidia.cdi.k8s.io/x": "nvidia.com/gpu=0"})
+    assert not shim.leaves_alone()
+
+
+def test_a_spec_written_by_hand_is_applied_as_engines_would(shim):
+    (shim.folder / "cdi/nvidia.json").unlink()
+    (shim.folder / "cdi/nvidia.yaml").write_text("""
+cdiVersion: 0.5.0
+kind: nvidia.com/gpu
+devices:
+  - name: 0
+    containerEdits:
+      deviceNodes: [{path: /dev/absent, type: c, major: 1, minor: 3, fileMode: 0660}]
+      mounts:
+        - {hostPath: /bin/true, containerPath: /opt/nvidia/bin/true}
+        - {hostPath: /usr, containerPath: /opt/nvidia}
+      hooks: [{hookName: createContainer, path: /bin/true, args: [chmod, 755]}]
+""")
+    shim.describe(ASKS, mounts=[{"destination": "/opt/nvidia/conf"}, {"destination": "/proc"}])
+    config = shim.create()
+    [device] = config["linux"]["devices"]
+    assert (device["major"], device["minor"], device["fileMode"]) == (1, 3, 0o660)
+    places = [mount["destination"] for mount in config["mounts"]]
+    assert places == ["/proc", "/opt/nvidia", "/opt/nvidia/conf", "/opt/nvidia/bin/true"]
+    assert config["hooks"]["createContainer"][0]["args"] == ["chmod", "755"]
+
+
+def test_edits_that_the_shim_cannot_make_are_refused(shim):
+    rdt = SPEC | {"cdiVersion": "0.7.0", "containerEdits": {"intelRdt": {"closID": "a"}}}
+    (shim.folder / "cdi/nvidia.json").write_text(json.dumps(rdt))
+    shim.describe(ASKS)
+    assert "intelRdt" in shim.run("create", "--bundle", "bundle", "id", code=1).stderr

@@ -29,6 +29,20 @@ later-folder-overrides-the-earlier:
   node: {engine: {name: podman}, cdi: [{}, {path: /var/run/cdi/nvidia.yaml}], files: {/etc/cdi/nvidia.yaml.tmp: "{"}}
   resembles: [cdi-spec-invalid]
 
+a-later-folder-does-not-settle-a-conflict:
+  node: {engine: {name: podman}, cdi: [{}, {path: /etc/cdi/nvidia.json}, {path: /var/run/cdi/nvidia.yaml}]}
+  finds: cdi-spec-invalid
+the-engines-own-order-of-folders-decides:
+  node:
+    engine: {version: 2.1.4, cdi_directories: [/var/run/cdi, /etc/cdi]}
+    cdi: [{driver: 550.90.07}, {path: /var/run/cdi/nvidia.yaml}]
+  finds: cdi-spec-stale
+spec-folder-is-a-link:
+  node: {engine: {name: podman}, cdi: [{path: /opt/specs/nvidia.yaml}], files: {/etc/cdi: {link: /opt/specs}}}
+  finds: cdi-spec-dir-not-searched
+  severity: warning
+  says: [symbolic link]
+
 spec-from-the-previous-driver:
   node: {engine: {name: podman}, cdi: [{driver: 550.90.07}]}
   finds: cdi-spec-stale

@@ -5,6 +5,7 @@
 
 #include "base/documents.h"
 #include "base/path.h"
+#include "runtimes/cdi_schema.h"
 
 namespace gpunode {
 namespace {
@@ -29,6 +30,19 @@ bool is_legacy_hook(const Tree& hook) {
   return name == "nvidia-container-runtime-hook" || name == "nvidia-container-toolkit";
 }
 
+// The spec's own word, if it is whole; else the node's.
+Result<Tree> numbers_of(const Tree& node, const Result<FileInfo>& file) {
+  const std::string& type = node["type"].text();
+  const int64_t major = node["major"].integer().value_or(0);
+  if (type == "p" || (!type.empty() && major != 0))
+    return Tree::object({{"type", type}, {"major", major}, {"minor", node["minor"].integer().value_or(0)}});
+  if (!file) return fail(file.error());
+  if (!file->is_character_device() && !S_ISBLK(file->mode)) return fail(device_path(node) + ": not a device");
+  return Tree::object({{"type", file->is_character_device() ? "c" : "b"},
+                       {"major", file->device_major},
+                       {"minor", file->device_minor}});
+}
+
 class ConfigEditor {
  public:
   ConfigEditor(const Host& host, const Tree& config) : host_(&host), config_(&config) {
@@ -39,6 +53,8 @@ class ConfigEditor {
   }
 
   Result<void> apply(const Tree& edits) {
+    if (!edits["netDevices"].items().empty() || !edits["intelRdt"].is_null())
+      return fail("the shim does not apply a CDI spec's netDevices or intelRdt; let the engine act on CDI");
     for (const Tree& node : edits["deviceNodes"].items()) {
       if (const Result<void> added = add_device(node); !added) return added;
     }
@@ -49,6 +65,22 @@ class ConfigEditor {
       if (group.integer() > 0) put({"process", "user", "additionalGids"}, group, whole_value);
     }
     return {};
+  }
+
+  // A mount hides the earlier ones below it, such as a user's volume.
+  void order_mounts() {
+    if (std::ranges::count(lists_, Strings{"mounts"}, &ListEdit::keys) == 0) return;
+    const Tree::List added = list({"mounts"}).appended;
+    const auto is_added = [&](const std::string& place) {
+      return std::ranges::count(added, place, destination) > 0;
+    };
+    for (const Tree& old : (*config_)["mounts"].items()) {
+      const std::string place = destination(old);
+      const auto hides_it = [&](const Tree& mount) { return is_under(place, destination(mount)); };
+      if (!is_added(place) && std::ranges::any_of(added, hides_it)) put({"mounts"}, old, destination);
+    }
+    std::ranges::stable_sort(list({"mounts"}).appended, {},
+                             [](const Tree& mount) { return std::ranges::count(destination(mount), '/'); });
   }
 
   [[nodiscard]] const std::vector<ListEdit>& lists() const { return lists_; }
@@ -73,23 +105,22 @@ class ConfigEditor {
   }
 
   Result<void> add_device(const Tree& node) {
-    const Result<FileInfo> info = host_->stat(node[node["hostPath"].is_text() ? "hostPath" : "path"].text());
-    if (!info) return fail(info.error());
-    if (!info->is_character_device() && !S_ISBLK(info->mode))
-      return fail(device_path(node) + ": not a device");
-    const char* type = info->is_character_device() ? "c" : "b";
-    const Tree numbers =
-        Tree::object({{"type", type}, {"major", info->device_major}, {"minor", info->device_minor}});
+    const Result<FileInfo> info =
+        host_->stat(node[node["hostPath"].text().empty() ? "path" : "hostPath"].text());
+    const Result<Tree> found = numbers_of(node, info);
+    if (!found) return fail(found.error());
+    const Tree& numbers = *found;
 
     Tree device = numbers;
     device.append("path", device_path(node));
-    device.append("fileMode", node["fileMode"].integer().value_or(info->mode & 0777U));
+    device.append("fileMode", node["fileMode"].integer().value_or(info ? info->mode & 0777U : 0666U));
     // The container's user must be able to open it, whichever group owns it on the node.
     const Tree& user = (*config_)["process"]["user"];
     for (const char* owner : {"uid", "gid"})
       device.append(owner, node[owner].integer().value_or(user[owner].integer().value_or(0)));
     put({"linux", "devices"}, std::move(device), device_path);
 
+    if (!has({"b", "c"}, numbers["type"].text()) || node["permissions"].text() == "none") return {};
     Tree rule = numbers;
     rule.append("allow", true);
     rule.append("access", node["permissions"].text().empty() ? "rwm" : node["permissions"].text());
@@ -110,7 +141,7 @@ class ConfigEditor {
     // With no environment of its own, a hook would run as root with the container's.
     const Strings environment = hook["env"].texts();
     Tree entry = Tree::object({{"path", hook["path"].text()},
-                               {"args", hook["args"].texts()},
+                               {"args", cdi_texts(hook["args"])},
                                {"env", environment.empty() ? Strings{"LC_ALL=C"} : environment}});
     if (hook["timeout"].integer() > 0) entry.append("timeout", hook["timeout"]);
     put({"hooks", hook["hookName"].text()}, std::move(entry), hook_identity);
@@ -129,6 +160,7 @@ Result<std::string> apply_edits(const Host& host, std::string_view config_text, 
   for (const Tree& one : edits) {
     if (const Result<void> applied = editor.apply(one); !applied) return fail(applied.error());
   }
+  editor.order_mounts();
   return edit_json_lists(config_text, editor.lists());
 }
 

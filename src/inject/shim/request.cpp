@@ -44,10 +44,13 @@ bool is_early_cuda_image(const Variables& variables) {
 }
 
 // Other vendors' devices are the engine's business.
-Strings devices_in_annotations(const Tree& config) {
+Strings devices_in_annotations(const Tree& config, const Strings& prefixes) {
   Strings devices;
-  for (const auto& [key, value] : config["annotations"].members()) {
-    for (std::string& name : key.starts_with("cdi.k8s.io/") ? items_of(value.text()) : Strings()) {
+  for (const Tree::Member& note : config["annotations"].members()) {
+    if (std::ranges::none_of(prefixes,
+                             [&](const std::string& prefix) { return note.first.starts_with(prefix); }))
+      continue;
+    for (std::string& name : items_of(note.second.text())) {
       if (contains(cut(name, "=").first, "nvidia.com/")) add_once(devices, std::move(name));
     }
   }
@@ -93,7 +96,7 @@ bool may_hold_request(std::string_view config_text) {
 std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings) {
   GpuRequest request{.variables = read_variables(config)};
   if (settings.accepts_mounts) read_mounted_request(config, request);
-  if (Strings annotated = devices_in_annotations(config); !annotated.empty())
+  if (Strings annotated = devices_in_annotations(config, settings.annotation_prefixes); !annotated.empty())
     request.devices = std::move(annotated);
   const bool privileged = has(config["process"]["capabilities"]["bounding"].texts(), "CAP_SYS_ADMIN");
   if (settings.accepts_variable || privileged) {

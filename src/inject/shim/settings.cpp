@@ -25,6 +25,9 @@ ShimSettings read_shim_settings(const Host& host, const std::string& path) {
   settings.checks_requirements = !flag("disable-require", false);
   const Tree& runtime = (*document)["nvidia-container-runtime"];
   if (Strings names = runtime["runtimes"].texts(); !names.empty()) settings.runtimes = std::move(names);
+  if (const Tree& prefixes = runtime["modes"]["cdi"]["annotation-prefixes"]; prefixes.is_list())
+    settings.annotation_prefixes = prefixes.texts();
+  if (has({"legacy", "csv"}, runtime["mode"].text())) settings.annotation_prefixes.clear();
   settings.cdi_folders = runtime["modes"]["cdi"]["spec-dirs"].texts();
   if (const std::string root = clean_path((*document)["nvidia-container-cli"]["root"].text()); root != "/")
     settings.driver_root = root;

@@ -13,6 +13,7 @@ struct ShimSettings {
   std::optional<std::string> driver_root;
   bool accepts_variable = true, accepts_mounts = false, checks_requirements = true;
   Strings cdi_folders;
+  Strings annotation_prefixes = {"cdi.k8s.io/"};
   std::string problem;  // why the file could not be read; the rest are then defaults
 };
 

@@ -118,7 +118,7 @@ containerEdits:
 TEST_F(Configs, AnInvalidCdiSpecSaysWhyUnlessItIsAnotherVendors) {
   for (const auto& [devices, cause] : std::vector<std::pair<std::string, std::string>>{
            {"[]", "no device"},
-           {"[{name: a}, {name: a}]", "defined twice"},
+           {"[&a {name: a, containerEdits: {env: [A=1]}}, *a]", "defined twice"},
            {"[{name: a, containerEdits: {additionalGids: [44]}}]", "needs cdiVersion 0.7.0"},
            {"[{name: a", "line "}})
     EXPECT_PRED2(contains, cdi("cdiVersion: 0.5.0\nkind: nvidia.com/gpu\ndevices: " + devices).at(0).error,

@@ -1,0 +1,187 @@
+#include "runtimes/cdi_schema.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "base/format.h"
+#include "base/version.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::string_view kCdiVersions = "0.3.0 0.4.0 0.5.0 0.6.0 0.7.0 0.8.0 1.0.0 1.1.0";
+constexpr std::string_view kHookStages =
+    "prestart createRuntime createContainer startContainer poststart poststop";
+
+bool is_one_of(std::string_view word, std::string_view choices) {
+  return std::ranges::count(words(choices), word) > 0;
+}
+
+bool is_cdi_name(std::string_view name, std::string_view marks) {
+  return !name.empty() && trim(name, marks) == name && std::ranges::all_of(name, [&](unsigned char letter) {
+    return std::isalnum(letter) != 0 || marks.find(static_cast<char>(letter)) != std::string_view::npos;
+  });
+}
+
+bool is_filled(const Tree& value) {
+  return !value.items().empty() || !value.members().empty() || !value.text().empty();
+}
+
+class SpecJudge {
+ public:
+  explicit SpecJudge(const Tree& document)
+      : document_(&document), version_(trim(document["cdiVersion"].text(), "v")) {}
+
+  CdiVerdict judge() {
+    const Tree& document = *document_;
+    if (!document.is_map())
+      return {.error = document.is_null() ? "the file is empty" : "it is not a CDI spec"};
+    check_version();
+    check_kind(document["kind"].text());
+    check_keys(document, "the spec", "cdiversion kind annotations devices containeredits");
+    if (is_filled(document["annotations"])) needs("annotations", "0.6.0");
+    check_edits(document["containerEdits"]);
+    if (document["devices"].items().empty()) refuse("it defines no device");
+    for (const Tree& device : document["devices"].items()) check_device(device);
+    if (Version(verdict_.newest_field_version) > Version(version_)) {
+      refuse(fmt::format("{} needs cdiVersion {}, and the file says {}", verdict_.newest_field,
+                         verdict_.newest_field_version, version_));
+    }
+    return verdict_;
+  }
+
+ private:
+  void refuse(std::string why) {
+    if (verdict_.error.empty()) verdict_.error = std::move(why);
+  }
+
+  void needs(const char* field, const char* version) {
+    if (Version(version) <= Version(verdict_.newest_field_version)) return;
+    verdict_.newest_field = field;
+    verdict_.newest_field_version = version;
+  }
+
+  // One that may have been released since, with fields of its own.
+  [[nodiscard]] bool is_later_version() const {
+    return Version(version_).first() == 1 && Version(version_) > Version(words(kCdiVersions).back());
+  }
+
+  void check_version() {
+    if (!Version(version_).known()) refuse("it has no cdiVersion");
+    if (!is_one_of(version_, kCdiVersions) && !is_later_version())
+      refuse(fmt::format("there is no cdiVersion {}", shorten(version_, 40)));
+  }
+
+  void check_kind(std::string_view kind) {
+    const auto [vendor, device_class] = cut(kind, "/");
+    if (!is_cdi_kind_part(vendor) || !is_cdi_kind_part(device_class))
+      refuse("its kind is not of the form vendor/class");
+    if (contains(device_class, ".")) needs("a dot in the class", "0.6.0");
+  }
+
+  // `known` is in lower case, since Go's JSON reader ignores the case of keys.
+  void check_keys(const Tree& object, std::string_view what, std::string_view known) {
+    std::set<std::string_view> seen;
+    for (const auto& [key, value] : object.members()) {
+      if (!seen.insert(key).second) refuse(fmt::format("{} has the key {} twice", what, shorten(key, 60)));
+      if (!is_one_of(lower(key), known) && !is_later_version())
+        refuse(fmt::format("{} has the unknown key {}", what, shorten(key, 60)));
+    }
+  }
+
+  void check_device(const Tree& device) {
+    const std::string name = cdi_text(device["name"]);
+    const std::string what = fmt::format("the device \"{}\"", shorten(name, 60));
+    if (name.empty()) refuse("a device has no name");
+    if (!is_cdi_name(name, "_-.:")) refuse(what + " has a name that CDI does not allow");
+    if (!names_.insert(name).second) refuse(what + " is defined twice");
+    if (to_unsigned(name.substr(0, 1))) needs("a name that starts with a digit", "0.5.0");
+    if (is_filled(device["annotations"])) needs("annotations", "0.6.0");
+    check_keys(device, what, "name annotations containeredits");
+    const Tree& edits = device["containerEdits"];
+    check_edits(edits);
+    const auto is_an_edit = [](const Tree::Member& member) {
+      return is_filled(member.second) || member.second.is_map();
+    };
+    const auto is_its_edits = [&](const Tree::Member& member) {
+      return lower(member.first) == "containeredits" &&
+             std::ranges::any_of(member.second.members(), is_an_edit);
+    };
+    if (std::ranges::none_of(device.members(), is_its_edits)) refuse(what + " has no edits");
+  }
+
+  void check_variables(const Tree& list) {
+    for (const std::string& entry : cdi_texts(list)) {
+      if (!contains(entry, "=") || entry.starts_with('='))
+        refuse(fmt::format("the variable \"{}\" is not of the form NAME=value", shorten(entry, 60)));
+    }
+  }
+
+  const Tree::List& entries(const Tree& edits, std::string_view list, std::string_view required,
+                            std::string_view known) {
+    const std::string what = fmt::format("an entry of {}", list);
+    for (const Tree& entry : edits[list].items()) {
+      for (const std::string_view key : words(required)) {
+        if (entry[key].text().empty()) refuse(fmt::format("{} has no {}", what, key));
+      }
+      check_keys(entry, what, known);
+    }
+    return edits[list].items();
+  }
+
+  void check_edits(const Tree& edits) {
+    check_keys(edits, "containerEdits", "env devicenodes netdevices hooks mounts intelrdt additionalgids");
+    check_variables(edits["env"]);
+    if (is_filled(edits["additionalGids"])) needs("additionalGids", "0.7.0");
+    if (!edits["intelRdt"].is_null()) needs("intelRdt", "0.7.0");
+    if (!entries(edits, "netDevices", "hostInterfaceName name", "hostinterfacename name").empty())
+      needs("netDevices", "1.1.0");
+    for (const Tree& node : entries(edits, "deviceNodes", "path",
+                                    "path hostpath type major minor filemode permissions uid gid")) {
+      const std::string& type = node["type"].text();
+      const std::string& permissions = node["permissions"].text();
+      if (is_filled(node["hostPath"])) needs("hostPath", "0.5.0");
+      if (!type.empty() && !is_one_of(type, "b c u p"))
+        refuse(fmt::format("a device node has the type \"{}\"", shorten(type, 20)));
+      if (!trim(permissions, "rwm").empty() && permissions != "none")
+        refuse(fmt::format("a device node has the permissions \"{}\"", shorten(permissions, 20)));
+    }
+    for (const Tree& mount :
+         entries(edits, "mounts", "hostPath containerPath", "hostpath containerpath options type")) {
+      if (is_filled(mount["type"])) needs("a mount's type", "0.4.0");
+    }
+    for (const Tree& hook : entries(edits, "hooks", "hookName path", "hookname path args env timeout")) {
+      if (!is_one_of(hook["hookName"].text(), kHookStages))
+        refuse(fmt::format("there is no hook named \"{}\"", shorten(hook["hookName"].text(), 60)));
+      check_variables(hook["env"]);
+    }
+  }
+
+  const Tree* document_;
+  std::string version_;
+  std::set<std::string> names_;
+  CdiVerdict verdict_;
+};
+
+}  // namespace
+
+CdiVerdict judge_cdi_spec(const Tree& document) { return SpecJudge(document).judge(); }
+
+bool is_cdi_kind_part(std::string_view name) {
+  return is_cdi_name(name, "_-.") && !to_unsigned(name.substr(0, 1));
+}
+
+std::string cdi_text(const Tree& value) {
+  if (const auto number = value.integer()) return std::to_string(*number);
+  if (const auto flag = value.boolean()) return *flag ? "true" : "false";
+  return value.text();
+}
+
+Strings cdi_texts(const Tree& list) {
+  Strings texts;
+  for (const Tree& item : list.items()) texts.push_back(cdi_text(item));
+  return texts;
+}
+
+}  // namespace gpunode
