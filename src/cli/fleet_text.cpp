@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "cli/fleet_command.h"
+#include "cli/report_output.h"
 
 namespace gpunode {
 namespace {
@@ -32,9 +33,8 @@ std::string render_groups(const Terminal& terminal, const Fleet& fleet, const No
 
 std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, const FleetFault& fault) {
   const std::string label = printable(fmt::format("{}[{}]", name_of(fault.severity), fault.id));
-  const std::string out = fmt::format(
-      "\n{} on {}: {}\n", terminal.paint(fault.severity == Severity::error ? Tone::red : Tone::yellow, label),
-      count_of(fault.nodes.size(), "node"), printable(fault.title));
+  const std::string out = fmt::format("\n{} on {}: {}\n", terminal.paint(tone_of(fault.severity), label),
+                                      count_of(fault.nodes.size(), "node"), printable(fault.title));
   if (fault.summaries.size() <= kMostFleetRows) return out + render_groups(terminal, fleet, fault.summaries);
   const std::string example =
       fmt::format("on {}, for one: {}", fleet.nodes[fault.summaries.front().nodes.front()].node,
@@ -51,6 +51,20 @@ std::string render_open_nodes(const Terminal& terminal, const Fleet& fleet, Node
   return fmt::format("\n{} {}:\n{}", count_of(all.size(), "node"),
                      terminal.paint(tone_of_health(health), heading),
                      render_groups(terminal, fleet, reasons));
+}
+
+std::string render_unchecked(const Terminal& terminal, const Fleet& fleet) {
+  std::vector<Strings> rows;
+  for (size_t at = 0; at < std::min(fleet.unchecked.size(), kMostListed); ++at) {
+    const NodeGroup& area = fleet.unchecked[at];
+    rows.push_back(
+        {"  " + printable(area.text), terminal.paint(Tone::bold, printable(fleet.hosts(area.nodes)))});
+  }
+  if (rows.empty()) return {};
+  return fmt::format(
+      "\n{}\n{}{}  A fault there would not show. Each node's answer says why; most often, root is needed.\n",
+      terminal.paint(Tone::yellow, "not checked:"), format_table(rows),
+      rows_left_out(fleet.unchecked.size(), kMostListed));
 }
 
 std::string label_of_trait(std::string_view name) {
@@ -104,6 +118,7 @@ std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
   out += render_open_nodes(terminal, fleet, NodeHealth::unanswered, "did not answer");
   out += render_open_nodes(terminal, fleet, NodeHealth::unknown, "could not tell");
   out += render_open_nodes(terminal, fleet, NodeHealth::skipped, "skipped the tests");
+  out += render_unchecked(terminal, fleet);
   for (const LikeHardware& like : fleet.hardware) out += render_like_hardware(terminal, fleet, like);
   out += render_skipped_input(terminal, fleet.skipped);
   const auto known = std::ranges::find_if(
@@ -111,6 +126,9 @@ std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
   if (known != fleet.faults.end())
     out += fmt::format(
         "\nFor a node's fix, run gpunode doctor there. For the background: gpunode explain {}\n", known->id);
+  if (std::ranges::any_of(fleet.faults,
+                          [](const FleetFault& fault) { return fault.id.starts_with("check"); }))
+    out += "\nWhere a test failed, drain the node and run gpunode check --level long there.\n";
   return out;
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kLongestSummary = 400;
 constexpr size_t kMostSubjects = 16;
-constexpr size_t kMostOfANode = 256;  // faults, or speeds
+constexpr size_t kMostOfANode = 256;  // faults, speeds or unchecked areas
 
 void add_fault(NodeFault fault, NodeAnswer& answer) {
   const bool is_error = fault.severity == Severity::error;
@@ -25,13 +25,17 @@ void add_fault(NodeFault fault, NodeAnswer& answer) {
 
 void add_speed(NodeSpeed speed, NodeAnswer& answer) {
   const auto same = std::ranges::find_if(answer.speeds, [&](const NodeSpeed& one) {
-    return one.figure == speed.figure && one.conditions == speed.conditions;
+    return one.figure == speed.figure && one.run == speed.run && one.kind == speed.kind;
   });
   if (same != answer.speeds.end()) {
     same->value = std::min(same->value, speed.value);
   } else if (answer.speeds.size() < kMostOfANode) {
     answer.speeds.push_back(std::move(speed));
   }
+}
+
+void add_unchecked(std::string_view area, NodeAnswer& answer) {
+  if (!area.empty() && answer.unchecked.size() < kMostOfANode) add_once(answer.unchecked, shorten(area, 60));
 }
 
 std::optional<NodeHealth> health_of_verdict(std::string_view verdict) {
@@ -69,6 +73,7 @@ Result<NodeAnswer> from_report(const Tree& report) {
                .subjects = finding["subjects"].texts()},
               answer);
   }
+  for (const Tree& gap : report["unchecked"].items()) add_unchecked(gap["area"].text(), answer);
   if (answer.health != NodeHealth::unknown) return answer;
   Gaps gaps;
   for (const Tree& gap : report["unchecked"].items())
@@ -86,6 +91,7 @@ Result<NodeAnswer> from_snapshot(const Tree& sections) {
                     .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
                     .reason = report.verdict == Verdict::unknown ? why_unknown(report.unchecked) : "",
                     .inventory = inventory_of(snapshot)};
+  for (const Gap& gap : report.unchecked) add_unchecked(gap.area, answer);
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info)
       add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
@@ -100,7 +106,6 @@ Strings field_of_each(const Tree& list, std::string_view key) {
 }
 
 void take_check_result(const Tree& result, const std::string& run, NodeAnswer& answer) {
-  const std::string conditions = run + ", " + result["kind"].text();
   const std::string& status = result["status"].text();
   if (status == "failed") {
     Strings gpus;
@@ -119,7 +124,7 @@ void take_check_result(const Tree& result, const std::string& run, NodeAnswer& a
     const bool is_derived =
         figure["name"].text().starts_with("busbw_at_") || figure["name"].text() == "nccl_algbw";
     if (value && *value >= 0 && figure["unit"].text().ends_with("/s") && !is_derived)
-      add_speed({figure["name"].text(), figure["unit"].text(), conditions, *value}, answer);
+      add_speed({figure["name"].text(), figure["unit"].text(), run, result["kind"].text(), *value}, answer);
   }
 }
 
@@ -134,7 +139,10 @@ Result<NodeAnswer> from_check(const Tree& check) {
       .inventory = {.gpu_model = replace_all(replace_all(check["gpu_model"].text(), ", ", ","), ",", " + "),
                     .driver = check["driver_version"].text()}};
   // With --if-busy fail the status is failed, though nothing was tested.
-  if (status == "skipped" || check["busy"].boolean() == true) return answer;
+  if (status == "skipped" || check["busy"].boolean() == true) {
+    add_unchecked("tests", answer);
+    return answer;
+  }
   answer.health = status == "unknown" ? NodeHealth::unknown : NodeHealth::healthy;
   const std::string run =
       fmt::format("{}, {}", count_of(check["gpus"].items().size(), "GPU"), check["level"].text());
@@ -191,6 +199,7 @@ void merge_answer(NodeAnswer later, NodeAnswer& into) {
   }
   for (NodeFault& fault : later.faults) add_fault(std::move(fault), into);
   for (NodeSpeed& speed : later.speeds) add_speed(std::move(speed), into);
+  for (const std::string& area : later.unchecked) add_unchecked(area, into);
   NodeInventory& known = into.inventory;
   const bool both_tell = known.gpu_count && later.inventory.gpu_count && !known.gpu_model.empty() &&
                          !later.inventory.gpu_model.empty();

@@ -28,7 +28,7 @@ struct NodeFault {
 // The slowest GPU's, or pair's, figure.
 struct NodeSpeed {
   std::string figure, unit;
-  std::string conditions;  // speeds compare only where these are the same
+  std::string run, kind;  // speeds compare only where these are the same
   double value = 0;
 };
 
@@ -40,6 +40,7 @@ struct NodeAnswer {
   NodeInventory inventory;
   std::vector<NodeFault> faults;
   std::vector<NodeSpeed> speeds;
+  Strings unchecked;  // areas; "tests" if `check` skipped them
 };
 
 [[nodiscard]] Result<NodeAnswer> read_answer(const Tree& document);

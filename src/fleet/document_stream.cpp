@@ -50,6 +50,8 @@ std::string_view DocumentStream::take(std::string_view text, size_t line, const 
     flush_left_ |= text.starts_with('"');
     if (text.starts_with('{') && !flush_left_) close(receive);
   }
+  // `cat` and pdsh put an answer's first line right after a truncated one, where it is lost.
+  if (!is_open() && trim(text).starts_with(R"("schema": "gpunode.)")) take("{", line, receive);
   const bool is_long = long_lines_are_broken_ && text.size() >= kLeastBrokenLine;
   while (!text.empty()) {
     if (!is_open()) {
@@ -69,10 +71,8 @@ std::string_view DocumentStream::take(std::string_view text, size_t line, const 
   mid_line_ = is_long;
   if (mid_line_) return {};
   if (in_string_) {
-    // `cat` puts the next file's first brace right after a truncated one.
-    const bool next_has_begun = text_.ends_with('{');
     close(receive);
-    return next_has_begun ? take("{", line, receive) : "";
+    return {};
   }
   text_ += '\n';
   return {};

@@ -31,6 +31,7 @@ Tree node_to_json(const NodeAnswer& node) {
                               {"subjects", fault.subjects}}));
   }
   out.append("inventory", inventory_to_json(node.inventory));
+  out.append("unchecked", node.unchecked);
   Tree& speeds = out.append("speeds", Tree::List());
   for (const NodeSpeed& speed : node.speeds)
     speeds.push(Tree::object({{"name", speed.figure}, {"value", speed.value}, {"unit", speed.unit}}));
@@ -62,6 +63,7 @@ Tree overview_to_json(const Fleet& fleet) {
     for (const FleetTrait& trait : like.traits)
       entry.append(trait.name, groups_to_json(fleet, trait.values, "value"));
   }
+  out.append("unchecked", groups_to_json(fleet, fleet.unchecked, "area"));
   Tree& skipped = out.append("skipped_input", Tree::List());
   for (const SkippedInput& input : fleet.skipped)
     skipped.push(Tree::object({{"source", input.source}, {"reason", input.reason}}));

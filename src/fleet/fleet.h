@@ -44,7 +44,7 @@ struct LikeHardware {
 
 struct OddNodes {
   std::string gpu_model;
-  std::string what;  // a trait's name, or a figure's
+  std::string what;  // a trait's name, a figure's, or "conditions"
   std::string value, usual;
   NodeSet nodes;
 };
@@ -54,6 +54,7 @@ struct Fleet {
   std::vector<FleetFault> faults;  // errors first, then the most widespread
   std::vector<LikeHardware> hardware;
   std::vector<OddNodes> odd;
+  NodeGroups unchecked;  // by area
   std::vector<SkippedInput> skipped;
 
   [[nodiscard]] NodeSet nodes_that_are(NodeHealth health) const;

@@ -2,6 +2,7 @@
 #include <functional>
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 
 #include "base/format.h"
@@ -79,26 +80,84 @@ std::vector<FleetTrait> traits_of(const Fleet& fleet, const NodeSet& set) {
 }
 
 // A value is odd if the commonest one is at least twice as common. An even split has no odd side.
+bool is_odd(const NodeGroup& group, const NodeGroup& usual) {
+  return 2 * group.nodes.size() <= usual.nodes.size();
+}
+
 void find_odd_traits(const LikeHardware& like, std::vector<OddNodes>& odd) {
   for (const FleetTrait& trait : like.traits) {
     for (const NodeGroup& group : trait.values) {
       const NodeGroup& usual = trait.values.front();
-      if (2 * group.nodes.size() <= usual.nodes.size())
+      if (is_odd(group, usual))
         odd.push_back({like.gpu_model, trait.name, group.text, usual.text, group.nodes});
     }
   }
 }
 
+// The others are ratings, or go into memory_bandwidth.
+bool is_compared(const NodeSpeed& speed) {
+  return !speed.figure.ends_with("_peak") && speed.figure != "memory_read" && speed.figure != "memory_copy" &&
+         speed.figure != "driver_copy";
+}
+
+// The lines of `own` that `other` lacks.
+std::string only_in(std::string_view own, std::string_view other) {
+  Strings kept = owned(lines(own));
+  std::erase_if(kept, [&](const std::string& part) { return std::ranges::count(lines(other), part) > 0; });
+  return join(kept);
+}
+
+// A forgotten power limit, or a slower slot, leaves a node without peers, so its speeds cannot show it.
+void find_odd_conditions(const Fleet& fleet, const LikeHardware& like, std::vector<OddNodes>& odd) {
+  using Measure = std::pair<std::string_view, std::string_view>;
+  std::map<Measure, NodesByText> measured;
+  for (const size_t node : like.nodes) {
+    std::map<Measure, std::set<std::string_view>> parts;
+    for (const NodeSpeed& speed : fleet.nodes[node].speeds) {
+      for (const std::string_view part : words(speed.kind, ","))
+        parts[{speed.figure, speed.run}].insert(trim(part));
+    }
+    for (const auto& [measure, own] : parts)
+      measured[measure][join(Strings(own.begin(), own.end()), "\n")].push_back(node);
+  }
+  std::map<std::pair<std::string, std::string>, std::set<size_t>> differences;
+  for (const auto& [measure, by_conditions] : measured) {
+    const NodeGroups groups = largest_first(by_conditions);
+    for (const NodeGroup& group : groups) {
+      const NodeGroup& usual = groups.front();
+      if (is_odd(group, usual))
+        differences[{only_in(group.text, usual.text), only_in(usual.text, group.text)}].insert(
+            group.nodes.begin(), group.nodes.end());
+    }
+  }
+  for (const auto& [difference, nodes] : differences) {
+    const auto& [own, usual] = difference;
+    odd.push_back({like.gpu_model, "conditions", own.empty() ? "the default" : own,
+                   usual.empty() ? "the default" : usual, NodeSet(nodes.begin(), nodes.end())});
+  }
+}
+
+NodeGroups group_unchecked(const std::vector<NodeAnswer>& nodes) {
+  NodesByText by_area;
+  for (size_t node = 0; node < nodes.size(); ++node) {
+    if (nodes[node].health == NodeHealth::skipped) continue;  // its state says so
+    for (const std::string& area : nodes[node].unchecked) by_area[area].push_back(node);
+  }
+  return largest_first(by_area);
+}
+
 void find_slow_nodes(const Fleet& fleet, const LikeHardware& like, std::vector<OddNodes>& odd) {
-  using Measure = std::tuple<std::string_view, std::string_view, std::string_view>;
+  using Measure = std::tuple<std::string_view, std::string_view, std::string_view, std::string_view>;
   std::map<Measure, std::vector<std::pair<double, size_t>>> measured;
   for (const size_t node : like.nodes) {
-    for (const NodeSpeed& speed : fleet.nodes[node].speeds)
-      measured[{speed.figure, speed.unit, speed.conditions}].emplace_back(speed.value, node);
+    for (const NodeSpeed& speed : fleet.nodes[node].speeds) {
+      if (is_compared(speed))
+        measured[{speed.figure, speed.unit, speed.run, speed.kind}].emplace_back(speed.value, node);
+    }
   }
   for (auto& [measure, values] : measured) {
     if (values.size() < kLeastPeers) continue;
-    const auto [figure, unit, conditions] = measure;
+    const auto [figure, unit, run, kind] = measure;
     std::ranges::sort(values);
     const double median =
         std::midpoint(values[(values.size() - 1) / 2].first, values[values.size() / 2].first);
@@ -148,6 +207,7 @@ NodeHealth Fleet::verdict() const {
 Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped) {
   Fleet fleet{.nodes = std::move(nodes), .skipped = std::move(skipped)};
   fleet.faults = group_faults(fleet.nodes);
+  fleet.unchecked = group_unchecked(fleet.nodes);
   NodeSet all(fleet.nodes.size());
   std::iota(all.begin(), all.end(), 0);
   for (const NodeGroup& model :
@@ -155,6 +215,7 @@ Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipp
     const LikeHardware& like =
         fleet.hardware.emplace_back(LikeHardware{model.text, model.nodes, traits_of(fleet, model.nodes)});
     find_odd_traits(like, fleet.odd);
+    find_odd_conditions(fleet, like, fleet.odd);
     find_slow_nodes(fleet, like, fleet.odd);
   }
   return fleet;

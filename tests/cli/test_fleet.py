@@ -308,3 +308,29 @@ def test_host_ranges_are_slurms(fleet, tmp_path, seed):
     assert set(ordered) == names
     assert scontrol("hostnames", hosts) == ordered
     assert scontrol("hostlist", ",".join(ordered)) == [hosts]
+
+
+def test_what_a_node_left_unchecked_is_told(gpunode, fleet):
+    blind = report("n2") | {"unchecked": [{"area": "kernel-log", "reason": "Permission denied"}]}
+    text = as_lines(report("n1"), blind, report("n3"), check("n3", status="skipped"))
+    found = fleet(stdin=text, exits=(0,))
+    assert {gap["area"]: gap["hosts"] for gap in found["unchecked"]} == {"kernel-log": "n2", "tests": "n3"}
+    assert re.search(r"not checked:\n +kernel-log +n2\n", gpunode("fleet", stdin=text).stdout)
+
+
+def test_a_power_limit_that_few_nodes_have_is_odd(fleet):
+    def tested(node, speed, kind):
+        answer = check(node, speed)
+        answer["results"][0]["kind"] = kind
+        return answer
+
+    usual = [tested(f"n{at}", 50, H100) for at in range(3)]
+    [odd] = fleet(stdin=as_lines(*usual, tested("n9", 25, f"{H100}, limited to 300 W")))["odd"]
+    assert (odd["what"], odd["value"], odd["hosts"]) == ("conditions", "limited to 300 W", "n9")
+
+
+def test_pdsh_joins_a_cut_line_to_the_next_nodes_first(fleet):
+    cut = "".join(labelled("n1", report("n1"))[:3])[:-4]
+    found = fleet(stdin=cut + "".join(labelled("n2", report("n2", finding()))), exits=(1,))
+    assert states(found) == {"broken": "n2", "unanswered": "n1"}
+    assert len(found["skipped_input"]) == 1
