@@ -1,6 +1,7 @@
 #include "answers.h"
 
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -12,9 +13,30 @@ namespace {
 // The builder finds this room by its first bytes and overwrites it. It is not const, and is reached
 // through a volatile pointer, so that the compiler cannot fold the placeholder into the code.
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables)
-std::array<char, 128UL * 1024> room = {"gpusim answer table, 131072 bytes"};
+std::array<char, 128UL * 1024> room = {"gpusim answer table, 131072 bytes\n"};
 char* volatile table = room.data();
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+
+// What follows `question` on its first line, or null. The lines are sorted, so that the benchmarks measure
+// gpunode and not this search.
+const char* look_up(const char* question) {
+  static std::atomic<size_t> size = 0;
+  if (size == 0) size = std::strlen(table);
+  const size_t length = std::strlen(question);
+  const auto line_after = [](size_t at) { return std::strchr(table + at, '\n') + 1; };
+  size_t low = 0;
+  for (size_t high = size - 1; low < high;) {
+    const size_t middle = (low + high) / 2;
+    const char* line = line_after(middle);
+    if (*line != '\0' && std::strncmp(line, question, length) < 0) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  const char* line = line_after(low);
+  return std::strncmp(line, question, length) == 0 ? line + length : nullptr;
+}
 
 }  // namespace
 
@@ -24,10 +46,10 @@ Answer::Answer(Handle device, const char* call, std::initializer_list<unsigned> 
     const size_t used = std::strlen(question.data());
     std::ignore = std::snprintf(question.data() + used, question.size() - used, format, values...);
   };
-  append("\n%lu %s", device, call);
+  append("%lu %s", device, call);
   for (const unsigned argument : arguments) append(" %u", argument);
   append("%c", '=');
-  if (const char* line = std::strstr(table, question.data())) next_ = line + std::strlen(question.data());
+  next_ = look_up(question.data());
 }
 
 unsigned long long Answer::number() {

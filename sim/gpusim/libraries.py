@@ -136,7 +136,8 @@ def _template(path: Path) -> bytes:
 
 
 def _with_answers(template: bytes, answers: str) -> bytes:
-    table = f"\n{answers}\0".encode()
+    lines = sorted(answers.encode().splitlines(keepends=True), key=lambda line: line[: line.find(b"=") + 1])
+    table = b"\n" + b"".join(lines) + b"\0"
     if len(table) > TABLE_SIZE:
         raise DescriptionError(f"node: the driver's state takes {len(table)} bytes; {TABLE_SIZE} fit")
     at = template.index(TABLE_MARK)

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -123,8 +124,11 @@ Ending::Kind relay_messages(const Job& job, const UniqueFd& answers) {
   while (pending.size() < kMaxMessageSize) {
     const auto left = std::chrono::ceil<milliseconds>(job.deadline() - Clock::now()).count();
     if (left <= 0) return Ending::Kind::late;
-    pollfd wanted{.fd = answers.get(), .events = POLLIN};
-    if (::poll(&wanted, 1, static_cast<int>(std::min<int64_t>(left, 60'000))) <= 0) continue;
+    std::array wanted = {pollfd{.fd = answers.get(), .events = POLLIN},
+                         pollfd{.fd = job.nudge, .events = POLLIN}};
+    ::poll(wanted.data(), wanted.size(), static_cast<int>(std::min<int64_t>(left, 60'000)));
+    if (eventfd_t nudges = 0; wanted[1].revents != 0) ::eventfd_read(job.nudge, &nudges);
+    if (wanted[0].revents == 0) continue;
     const ssize_t count = ::read(answers.get(), chunk.data(), chunk.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) break;

@@ -27,6 +27,8 @@ struct Job {
   bool keep_environment = true;
   // While a worker with this key cannot be killed, no other is started, by this process or a later one.
   std::string exclusive_key;
+  // An eventfd by which another thread has `deadline` asked again.
+  int nudge = -1;
 };
 
 struct Ending {

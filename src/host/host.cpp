@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/file.h"
 #include "base/format.h"
@@ -38,23 +39,22 @@ bool is_kernel_interface(const UniqueFd& file) {
   return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC;
 }
 
+// Without a DIR, which would take five more system calls for each folder.
 Result<Strings> names_in(const UniqueFd& folder, std::string_view path) {
-  UniqueFd copy(::fcntl(folder.get(), F_DUPFD_CLOEXEC, 0));
-  DIR* stream = copy ? ::fdopendir(copy.get()) : nullptr;
-  if (stream == nullptr) return fail_errno(path);
-  std::ignore = copy.release();
   Strings names;
-  errno = 0;
+  std::array<char, 16384> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init): the kernel fills it
   while (names.size() <= kMaxFolderEntries) {
-    const dirent* entry = ::readdir(stream);  // NOLINT(concurrency-mt-unsafe): the stream is this call's own
-    if (entry == nullptr) break;
-    const std::string_view name = &entry->d_name[0];
-    if (name != "." && name != "..") names.emplace_back(name);
+    const long size = ::syscall(SYS_getdents64, folder.get(), entries.data(), entries.size());
+    if (size == 0 || (size < 0 && errno == ENOENT)) return names;  // the latter if it was just removed
+    if (size < 0) return fail_errno(path);
+    uint16_t length = 0;
+    for (size_t at = 0; std::cmp_less(at, size); at += length) {
+      std::memcpy(&length, &entries.at(at + offsetof(dirent64, d_reclen)), sizeof length);
+      const std::string_view name = &entries.at(at + offsetof(dirent64, d_name));
+      if (name != "." && name != "..") names.emplace_back(name);
+    }
   }
-  const int error = names.size() > kMaxFolderEntries ? EFBIG : errno;
-  ::closedir(stream);
-  if (error != 0) return fail_errno(path, error);
-  return names;
+  return fail_errno(path, EFBIG);
 }
 
 }  // namespace
@@ -149,6 +149,7 @@ Result<UniqueFd> Host::open_regular(std::string_view path) const {
       path.starts_with("/proc/") || path.starts_with("/sys/") || path.starts_with("/run/containerd/");
   UniqueFd direct = trusted_ && is_roots ? open_without_links(path, kReadFlags) : UniqueFd();
   const bool is_open = static_cast<bool>(direct);
+  if (trusted_ && is_roots && !is_open && errno == ENOENT) return fail_errno(path);
   Result<UniqueFd> handle = is_open ? std::move(direct) : open_path(path, O_PATH);
   if (!handle) return handle;
   const Result<FileInfo> info = stat_of(*handle, path);

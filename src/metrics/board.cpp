@@ -1,12 +1,17 @@
 #include "metrics/board.h"
 
+#include <sys/eventfd.h>
+
 namespace gpunode {
+
+Board::Board() : nudge_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void Board::edit(const std::function<void(NodeState&)>& change) {
   {
     const std::scoped_lock lock(mutex_);
     change(state_);
     ++edits_;
+    if (ended_ || state_.released || state_.needs_recovery()) ::eventfd_write(nudge_.get(), 1);
   }
   changed_.notify_all();
 }

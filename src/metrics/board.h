@@ -4,6 +4,7 @@
 #include <functional>
 #include <mutex>
 
+#include "base/unique_fd.h"
 #include "metrics/node_state.h"
 
 namespace gpunode {
@@ -11,6 +12,8 @@ namespace gpunode {
 // The state that the exporter's threads share. Nothing that can block is done while it is locked.
 class Board {
  public:
+  Board();
+
   void edit(const std::function<void(NodeState&)>& change);
 
   template <class Reader>
@@ -28,10 +31,13 @@ class Board {
   [[nodiscard]] bool has_ended() const;
   // A job's deadline that falls early at the end.
   [[nodiscard]] Clock::time_point at_latest(Clock::time_point deadline) const;
+  // For the one job that lasts, in place of that: readable when it may have to let go of the devices.
+  [[nodiscard]] int nudge() const { return nudge_.get(); }
 
  private:
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
+  UniqueFd nudge_;
   NodeState state_;
   uint64_t edits_ = 0;
   bool ended_ = false;

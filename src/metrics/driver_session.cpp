@@ -39,7 +39,8 @@ class Session {
                                    .deadline = [this] { return deadline(); },
                                    .on_message = [this](const Tree& message) { take(message); },
                                    .keep_environment = false,
-                                   .exclusive_key = plan_->exclusive_key});
+                                   .exclusive_key = plan_->exclusive_key,
+                                   .nudge = holds_devices() ? board_->nudge() : -1});
     if (holds_devices()) board_->edit([](NodeState& node) { node.holds_devices = false; });
     if (ending.kind != Ending::Kind::finished && !dismissed_) judge(ending);
     return result_;
@@ -75,7 +76,8 @@ class Session {
     const Clock::duration limit = !started_    ? plan_->start_limit
                                   : silent > 1 ? plan_->patience
                                                : plan_->limit;
-    return board_->at_latest(std::min(plan_->end, begins + limit));
+    const Clock::time_point end = std::min(plan_->end, begins + limit);
+    return holds_devices() ? end : board_->at_latest(end);
   }
 
   void take(const Tree& message) {

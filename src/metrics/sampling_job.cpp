@@ -5,7 +5,6 @@
 
 #include "base/codec.h"
 #include "base/format.h"
-#include "driver/kernel_module.h"
 #include "metrics/device_choice.h"
 #include "metrics/gpu_meter.h"
 
@@ -14,8 +13,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kLongestEventWait{5000};
-constexpr milliseconds kDriverCheckPeriod{2000};
+constexpr milliseconds kLongestEventWait{60'000};
+constexpr milliseconds kDriverCheckPeriod{5000};
 
 void send_about(unsigned gpu, std::string key, Tree value) {
   send_message(Tree::object({{"gpu", gpu}, {std::move(key), std::move(value)}}));
@@ -74,9 +73,8 @@ void sample_gpu(const nvml::Library& nvml, const SamplingRequest& request, GpuMe
 // Changes when the driver is upgraded, removed or reloaded in another version.
 std::string driver_stamp(const Host& host, const std::string& library) {
   const FileInfo file = host.stat(library).value_or(FileInfo());
-  const KernelModule module = read_loaded_module(host);
-  return fmt::format("{} {} {} {} {}", file.file_system, file.inode, file.modified, module.loaded,
-                     module.version);
+  return fmt::format("{} {} {} {}", file.file_system, file.inode, file.modified,
+                     host.value("/sys/module/nvidia/version"));
 }
 
 // While this process lives, the old module cannot be unloaded.
