@@ -21,7 +21,14 @@ constexpr size_t kMostUnsurveyed = 256;
 void keep_what_was_known(const Survey& earlier, Survey& survey) {
   for (NodeGpu& card : survey.cards) {
     const auto known = std::ranges::find(earlier.cards, card.address, &NodeGpu::address);
-    if (card.answered || known == earlier.cards.end() || known->whole.uuid.empty()) continue;
+    if (known == earlier.cards.end()) continue;
+    // If a lookup misses its variant, an instance that is in use must not be offered as another resource.
+    for (Unit& instance : card.instances) {
+      const auto same = std::ranges::find(known->instances, instance.uuid, &Unit::uuid);
+      if (same != known->instances.end() && same->profile.starts_with(instance.profile))
+        instance.profile = same->profile;
+    }
+    if (card.answered || known->whole.uuid.empty()) continue;
     card = *known;
     card.answered = false;
   }

@@ -39,13 +39,13 @@ void log_as(std::string (*format)(const std::string&), const std::string& line) 
   const std::scoped_lock lock(one_at_a_time);
   write_while_there_is_room(unwritten, 0);
   if (!unwritten.empty()) {
-    ++dropped;
+    dropped += line.empty() ? 0U : 1U;
     return;
   }
   if (dropped > 0)
     unwritten = format(fmt::format("nothing read the log, so it lost {}", count_of(dropped, "line")));
   dropped = 0;
-  unwritten += format(line);
+  if (!line.empty()) unwritten += format(line);
   write_while_there_is_room(unwritten, kLogPatienceMs);
 }
 

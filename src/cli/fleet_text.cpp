@@ -62,7 +62,7 @@ std::string render_unchecked(const Terminal& terminal, const Fleet& fleet) {
   }
   if (rows.empty()) return {};
   return fmt::format(
-      "\n{}\n{}{}  A fault there would not show. Each node's answer says why; most often, root is needed.\n",
+      "\n{}\n{}{}  A fault there would not show. Each node's answer says why. As root, gpunode sees more.\n",
       terminal.paint(Tone::yellow, "not checked:"), format_table(rows),
       rows_left_out(fleet.unchecked.size(), kMostListed));
 }

@@ -31,7 +31,6 @@ int give_up(const Error& error) {
   return print_error(error.message, error.code == EINVAL ? kExitUsage : kExitUnknown);
 }
 
-// It cannot be taken for a flag, or widen a selector.
 // What comes from a node is text from outside.
 std::string printable_lines(std::string_view text) {
   Strings kept;

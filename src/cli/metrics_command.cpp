@@ -16,7 +16,7 @@ constexpr MetricsHelp kHelpOfMetrics{
 
 int exit_code_of(const NodeState& node) {
   if (!node.outage)
-    return std::ranges::any_of(node.gpus, [](const GpuState& gpu) { return gpu.outage.has_value(); })
+    return std::ranges::any_of(node.gpus, [](const GpuState& gpu) { return gpu.outage || gpu.is_failing(); })
                ? kExitProblem
                : kExitFine;
   return std::ranges::count(node.diagnosis->findings, "error", &ActiveFinding::severity) > 0 ? kExitProblem

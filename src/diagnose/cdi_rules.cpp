@@ -6,6 +6,7 @@
 #include "diagnose/cdi_requests.h"
 #include "diagnose/rules.h"
 #include "knowledge/compatibility.h"
+#include "runtimes/cdi_schema.h"
 
 namespace gpunode {
 namespace {
@@ -141,9 +142,14 @@ void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
     out.unchecked("cdi", fmt::format("{} has cdiVersion {}, and the version of {} is not known", spec.path,
                                      spec.version, engine.kind));
   }
+  if (reads_cdi(engine) && is_later_cdi_version(spec.version))
+    out.unchecked("cdi", fmt::format("{} has cdiVersion {}, which is later than any that gpunode knows",
+                                     spec.path, spec.version));
   const bool has_any_cdi = version >= Version(first_release_with_cdi(engine.kind, Version("0.3.0")));
-  if (!reads_cdi(engine) || !contains(engine.version, ".") || !has_any_cdi || version >= Version(first) ||
-      !priority_of(spec, engine.config.cdi_folders))
+  const bool has_backport = engine.kind == "docker" && version.first() == 25 &&
+                            version >= Version("25.0.17") && Version(spec.version) <= Version("0.8.0");
+  if (!reads_cdi(engine) || !contains(engine.version, ".") || !has_any_cdi || has_backport ||
+      version >= Version(first) || !priority_of(spec, engine.config.cdi_folders))
     return;
   out.raise("cdi-spec-too-new", spec.path,
             fmt::format("{} {} cannot read a CDI spec of version {}, and drops all its devices", engine.kind,

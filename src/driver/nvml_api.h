@@ -216,17 +216,19 @@ struct Bar1Memory {
   Wide total, free, used;
 };
 
-// nvmlDeviceAttributes_t
+// nvmlGpuInstancePlacement_t
 struct InstancePlacement {
   unsigned start, size;
 };
 
+// nvmlGpuInstanceInfo_t
 struct InstanceInfo {
   Device device;
   unsigned id, profile_id;
   InstancePlacement placement;
 };
 
+// nvmlGpuInstanceProfileInfo_v2_t
 struct InstanceProfile {
   unsigned version, id, has_peers, slices, instances, multiprocessors;
   unsigned copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
@@ -234,6 +236,7 @@ struct InstanceProfile {
   std::array<char, kTextSize> name;
 };
 
+// nvmlDeviceAttributes_t
 struct Attributes {
   unsigned multiprocessors, copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
   unsigned gpu_slices, compute_slices;

@@ -34,8 +34,8 @@ void add_speed(NodeSpeed speed, NodeAnswer& answer) {
   }
 }
 
-void add_unchecked(std::string_view area, NodeAnswer& answer) {
-  if (!area.empty() && answer.unchecked.size() < kMostOfANode) add_once(answer.unchecked, shorten(area, 60));
+void add_name(std::string_view name, Strings& names) {
+  if (!name.empty() && names.size() < kMostOfANode) add_once(names, shorten(name, 60));
 }
 
 std::optional<NodeHealth> health_of_verdict(std::string_view verdict) {
@@ -73,7 +73,7 @@ Result<NodeAnswer> from_report(const Tree& report) {
                .subjects = finding["subjects"].texts()},
               answer);
   }
-  for (const Tree& gap : report["unchecked"].items()) add_unchecked(gap["area"].text(), answer);
+  for (const Tree& gap : report["unchecked"].items()) add_name(gap["area"].text(), answer.unchecked);
   if (answer.health != NodeHealth::unknown) return answer;
   Gaps gaps;
   for (const Tree& gap : report["unchecked"].items())
@@ -91,7 +91,7 @@ Result<NodeAnswer> from_snapshot(const Tree& sections) {
                     .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
                     .reason = report.verdict == Verdict::unknown ? why_unknown(report.unchecked) : "",
                     .inventory = inventory_of(snapshot)};
-  for (const Gap& gap : report.unchecked) add_unchecked(gap.area, answer);
+  for (const Gap& gap : report.unchecked) add_name(gap.area, answer.unchecked);
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info)
       add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
@@ -107,6 +107,7 @@ Strings field_of_each(const Tree& list, std::string_view key) {
 
 void take_check_result(const Tree& result, const std::string& run, NodeAnswer& answer) {
   const std::string& status = result["status"].text();
+  add_name(result["test"].text(), status == "skipped" ? answer.skipped_tests : answer.tested);
   if (status == "failed") {
     Strings gpus;
     for (const Tree& gpu : result["gpus"].items())
@@ -140,7 +141,7 @@ Result<NodeAnswer> from_check(const Tree& check) {
                     .driver = check["driver_version"].text()}};
   // With --if-busy fail the status is failed, though nothing was tested.
   if (status == "skipped" || check["busy"].boolean() == true) {
-    add_unchecked("tests", answer);
+    answer.skipped_tests = {"all"};
     return answer;
   }
   answer.health = status == "unknown" ? NodeHealth::unknown : NodeHealth::healthy;
@@ -180,6 +181,15 @@ std::string_view name_of(NodeHealth health) {
   return kNames.at(static_cast<size_t>(health));
 }
 
+Strings NodeAnswer::left_out() const {
+  Strings areas = unchecked;
+  for (const std::string& test : skipped_tests) {
+    if (test == "all" ? tested.empty() : !has(tested, test))
+      add_once(areas, test == "all" ? "tests" : test + "-test");
+  }
+  return areas;
+}
+
 Result<NodeAnswer> read_answer(const Tree& document) {
   const std::string& schema = document["schema"].text();
   if (schema == "gpunode.report/1") return from_report(document);
@@ -199,7 +209,9 @@ void merge_answer(NodeAnswer later, NodeAnswer& into) {
   }
   for (NodeFault& fault : later.faults) add_fault(std::move(fault), into);
   for (NodeSpeed& speed : later.speeds) add_speed(std::move(speed), into);
-  for (const std::string& area : later.unchecked) add_unchecked(area, into);
+  for (const std::string& area : later.unchecked) add_name(area, into.unchecked);
+  for (const std::string& test : later.tested) add_name(test, into.tested);
+  for (const std::string& test : later.skipped_tests) add_name(test, into.skipped_tests);
   NodeInventory& known = into.inventory;
   const bool both_tell = known.gpu_count && later.inventory.gpu_count && !known.gpu_model.empty() &&
                          !later.inventory.gpu_model.empty();

@@ -40,7 +40,11 @@ struct NodeAnswer {
   NodeInventory inventory;
   std::vector<NodeFault> faults;
   std::vector<NodeSpeed> speeds;
-  Strings unchecked;  // areas; "tests" if `check` skipped them
+  Strings unchecked;              // areas
+  Strings tested, skipped_tests;  // the latter has "all" if `check` ran none
+
+  // The areas, and the tests that no answer ran.
+  [[nodiscard]] Strings left_out() const;
 };
 
 [[nodiscard]] Result<NodeAnswer> read_answer(const Tree& document);

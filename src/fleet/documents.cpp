@@ -31,7 +31,7 @@ Tree node_to_json(const NodeAnswer& node) {
                               {"subjects", fault.subjects}}));
   }
   out.append("inventory", inventory_to_json(node.inventory));
-  out.append("unchecked", node.unchecked);
+  out.append("unchecked", node.left_out());
   Tree& speeds = out.append("speeds", Tree::List());
   for (const NodeSpeed& speed : node.speeds)
     speeds.push(Tree::object({{"name", speed.figure}, {"value", speed.value}, {"unit", speed.unit}}));

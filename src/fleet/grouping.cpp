@@ -141,7 +141,7 @@ NodeGroups group_unchecked(const std::vector<NodeAnswer>& nodes) {
   NodesByText by_area;
   for (size_t node = 0; node < nodes.size(); ++node) {
     if (nodes[node].health == NodeHealth::skipped) continue;  // its state says so
-    for (const std::string& area : nodes[node].unchecked) by_area[area].push_back(node);
+    for (const std::string& area : nodes[node].left_out()) by_area[area].push_back(node);
   }
   return largest_first(by_area);
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
 #include "runtimes/cdi_schema.h"
@@ -23,8 +22,7 @@ std::string qualified_name(const Tree& spec, const Tree& device) {
 Result<Tree> read_spec(const Host& host, const std::string& path) {
   const Result<std::string> text = host.read(path, kMaxSpecSize);
   if (!text) return fail(text.error());
-  Result<Tree> document = parse_yaml(*text);
-  if (!document && path.ends_with(".json")) document = parse_json(*text);
+  Result<Tree> document = parse_cdi_spec(*text, path);
   const std::string error = document ? judge_cdi_spec(*document).error : document.error().message;
   if (!error.empty()) return fail(fmt::format("{}: {}", path, error));
   return document;

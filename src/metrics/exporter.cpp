@@ -115,6 +115,7 @@ void Exporter::keep_publishing() {
       page_ = std::move(page);
       ready_ = ready;
     }
+    if (news.empty()) news.emplace_back();
     for (const std::string& line : news) settings_.log(line);
   }
 }

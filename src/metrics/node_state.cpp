@@ -7,6 +7,13 @@
 
 namespace gpunode {
 
+// One call may fail by itself, or for lack of rights. Many that fail for no known reason are the GPU's fault.
+bool GpuState::is_failing() const {
+  constexpr int kFewestFailures = 4;
+  const auto is_unexplained = [](const std::string& failure) { return failure.ends_with(" returned 999"); };
+  return reading && std::ranges::count_if(reading->gpu.failed_calls, is_unexplained) >= kFewestFailures;
+}
+
 void NodeState::fail(const Outage& why) {
   outage = why;
   for (GpuState& gpu : gpus) gpu.fail(why);

@@ -26,6 +26,8 @@ struct GpuState {
   std::optional<Outage> outage;
   std::map<uint64_t, RecentEvents> clock_events;  // by NVML's bit
 
+  // It gives a reading, but most of that is errors.
+  [[nodiscard]] bool is_failing() const;
   void fail(Outage why) {
     reading.reset();
     outage = std::move(why);

@@ -11,13 +11,6 @@ namespace {
 // A fault of a thousand pods must not flood Prometheus.
 constexpr size_t kMostSubjects = 32;
 
-// One call may fail by itself, or for lack of rights. Many that fail for no known reason are the GPU's fault.
-bool is_failing(const Gpu& gpu) {
-  constexpr int kFewestFailures = 4;
-  const auto is_unexplained = [](const std::string& failure) { return failure.ends_with(" returned 999"); };
-  return std::ranges::count_if(gpu.failed_calls, is_unexplained) >= kFewestFailures;
-}
-
 class OwnWriter {
  public:
   OwnWriter(const NodeState& node, const MetricsSettings& settings, Page& page)
@@ -117,7 +110,7 @@ class OwnWriter {
   [[nodiscard]] std::string health_of(const GpuState& state) const {
     if (state.outage) return state.outage->reason;
     if (const ActiveFinding* error = node_->error_of(state.identity.address)) return error->id;
-    return state.reading && is_failing(state.reading->gpu) ? "error" : "ok";
+    return state.is_failing() ? "error" : "ok";
   }
 
   [[nodiscard]] std::optional<unsigned> index_at(const std::string& address) const {

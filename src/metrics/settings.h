@@ -36,7 +36,7 @@ struct MetricsSettings {
   std::string node_name;  // "" for the node's host name
   bool no_hostname = false, old_label_names = false, dashes_in_model = false;
 
-  // Takes one line, from any thread.
+  // Takes one line, from any thread. "" lets a log that has stalled catch up.
   std::function<void(const std::string&)> log = [](const std::string&) {};
 };
 

@@ -81,7 +81,6 @@ void read_devices(const Tree& spec, Container& container) {
     }
   }
   container.privileged = has(spec["process"]["capabilities"]["bounding"].texts(), "CAP_SYS_ADMIN");
-  container.rootless = !spec["linux"]["uidMappings"].items().empty();
   // A privileged container is given every device, and means nothing by it.
   container.wants_gpu =
       (container.devices_in_spec && !container.privileged) || (mounts_driver && !container.owner.is_pod());
@@ -226,7 +225,7 @@ Result<Container> read_bundle(const Host& host, const Bundle& bundle, int64_t bo
   read_devices(*spec, container);
   if (bundle.pid_file.empty()) return container;
   container.handler = read_handler(host, bundle, notes, container);
-  container.rootless |= bundle.pid_file.starts_with("/run/user/");
+  container.rootless = bundle.pid_file.starts_with("/run/user/");
   adopt_process(host, to_integer(host.value(bundle.pid_file)).value_or(0), boot_time, container);
   return container;
 }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 
+#include "base/documents.h"
 #include "base/format.h"
 #include "base/version.h"
 
@@ -28,6 +29,23 @@ bool is_filled(const Tree& value) {
   return !value.items().empty() || !value.members().empty() || !value.text().empty();
 }
 
+std::string spelt_by_spec(const std::string& key) {
+  static const Views camel_cased = words(
+      "cdiVersion containerEdits deviceNodes netDevices intelRdt additionalGids hostInterfaceName hostPath "
+      "fileMode containerPath hookName");
+  if (std::ranges::count(camel_cased, key) > 0) return key;
+  const auto found = std::ranges::find(camel_cased, lower(key), lower);
+  return found != camel_cased.end() ? std::string(*found) : lower(key);
+}
+
+Tree with_keys_of_spec(const Tree& value) {
+  if (!value.is_list() && !value.is_map()) return value;
+  Tree out = value.is_list() ? Tree(Tree::List()) : Tree::object();
+  for (const Tree& item : value.items()) out.push(with_keys_of_spec(item));
+  for (const auto& [key, member] : value.members()) out.append(spelt_by_spec(key), with_keys_of_spec(member));
+  return out;
+}
+
 class SpecJudge {
  public:
   explicit SpecJudge(const Tree& document)
@@ -39,7 +57,7 @@ class SpecJudge {
       return {.error = document.is_null() ? "the file is empty" : "it is not a CDI spec"};
     check_version();
     check_kind(document["kind"].text());
-    check_keys(document, "the spec", "cdiversion kind annotations devices containeredits");
+    check_keys(document, "the spec", "cdiVersion kind annotations devices containerEdits");
     if (is_filled(document["annotations"])) needs("annotations", "0.6.0");
     check_edits(document["containerEdits"]);
     if (document["devices"].items().empty()) refuse("it defines no device");
@@ -62,14 +80,9 @@ class SpecJudge {
     verdict_.newest_field_version = version;
   }
 
-  // One that may have been released since, with fields of its own.
-  [[nodiscard]] bool is_later_version() const {
-    return Version(version_).first() == 1 && Version(version_) > Version(words(kCdiVersions).back());
-  }
-
   void check_version() {
     if (!Version(version_).known()) refuse("it has no cdiVersion");
-    if (!is_one_of(version_, kCdiVersions) && !is_later_version())
+    if (!is_one_of(version_, kCdiVersions) && !is_later_cdi_version(version_))
       refuse(fmt::format("there is no cdiVersion {}", shorten(version_, 40)));
   }
 
@@ -80,12 +93,11 @@ class SpecJudge {
     if (contains(device_class, ".")) needs("a dot in the class", "0.6.0");
   }
 
-  // `known` is in lower case, since Go's JSON reader ignores the case of keys.
   void check_keys(const Tree& object, std::string_view what, std::string_view known) {
     std::set<std::string_view> seen;
     for (const auto& [key, value] : object.members()) {
       if (!seen.insert(key).second) refuse(fmt::format("{} has the key {} twice", what, shorten(key, 60)));
-      if (!is_one_of(lower(key), known) && !is_later_version())
+      if (!is_one_of(key, known) && !is_later_cdi_version(version_))
         refuse(fmt::format("{} has the unknown key {}", what, shorten(key, 60)));
     }
   }
@@ -98,17 +110,13 @@ class SpecJudge {
     if (!names_.insert(name).second) refuse(what + " is defined twice");
     if (to_unsigned(name.substr(0, 1))) needs("a name that starts with a digit", "0.5.0");
     if (is_filled(device["annotations"])) needs("annotations", "0.6.0");
-    check_keys(device, what, "name annotations containeredits");
+    check_keys(device, what, "name annotations containerEdits");
     const Tree& edits = device["containerEdits"];
     check_edits(edits);
     const auto is_an_edit = [](const Tree::Member& member) {
       return is_filled(member.second) || member.second.is_map();
     };
-    const auto is_its_edits = [&](const Tree::Member& member) {
-      return lower(member.first) == "containeredits" &&
-             std::ranges::any_of(member.second.members(), is_an_edit);
-    };
-    if (std::ranges::none_of(device.members(), is_its_edits)) refuse(what + " has no edits");
+    if (std::ranges::none_of(edits.members(), is_an_edit)) refuse(what + " has no edits");
   }
 
   void check_variables(const Tree& list) {
@@ -131,14 +139,14 @@ class SpecJudge {
   }
 
   void check_edits(const Tree& edits) {
-    check_keys(edits, "containerEdits", "env devicenodes netdevices hooks mounts intelrdt additionalgids");
+    check_keys(edits, "containerEdits", "env deviceNodes netDevices hooks mounts intelRdt additionalGids");
     check_variables(edits["env"]);
     if (is_filled(edits["additionalGids"])) needs("additionalGids", "0.7.0");
     if (!edits["intelRdt"].is_null()) needs("intelRdt", "0.7.0");
-    if (!entries(edits, "netDevices", "hostInterfaceName name", "hostinterfacename name").empty())
+    if (!entries(edits, "netDevices", "hostInterfaceName name", "hostInterfaceName name").empty())
       needs("netDevices", "1.1.0");
     for (const Tree& node : entries(edits, "deviceNodes", "path",
-                                    "path hostpath type major minor filemode permissions uid gid")) {
+                                    "path hostPath type major minor fileMode permissions uid gid")) {
       const std::string& type = node["type"].text();
       const std::string& permissions = node["permissions"].text();
       if (is_filled(node["hostPath"])) needs("hostPath", "0.5.0");
@@ -148,10 +156,10 @@ class SpecJudge {
         refuse(fmt::format("a device node has the permissions \"{}\"", shorten(permissions, 20)));
     }
     for (const Tree& mount :
-         entries(edits, "mounts", "hostPath containerPath", "hostpath containerpath options type")) {
+         entries(edits, "mounts", "hostPath containerPath", "hostPath containerPath options type")) {
       if (is_filled(mount["type"])) needs("a mount's type", "0.4.0");
     }
-    for (const Tree& hook : entries(edits, "hooks", "hookName path", "hookname path args env timeout")) {
+    for (const Tree& hook : entries(edits, "hooks", "hookName path", "hookName path args env timeout")) {
       if (!is_one_of(hook["hookName"].text(), kHookStages))
         refuse(fmt::format("there is no hook named \"{}\"", shorten(hook["hookName"].text(), 60)));
       check_variables(hook["env"]);
@@ -166,7 +174,18 @@ class SpecJudge {
 
 }  // namespace
 
+// Engines read both kinds of file as YAML, of which JSON is nearly a subset.
+Result<Tree> parse_cdi_spec(std::string_view text, std::string_view path) {
+  Result<Tree> document = parse_yaml(text);
+  if (!document && path.ends_with(".json")) document = parse_json(text);
+  return document.map(with_keys_of_spec);
+}
+
 CdiVerdict judge_cdi_spec(const Tree& document) { return SpecJudge(document).judge(); }
+
+bool is_later_cdi_version(std::string_view version) {
+  return Version(version).first() == 1 && Version(version) > Version(words(kCdiVersions).back());
+}
 
 bool is_cdi_kind_part(std::string_view name) {
   return is_cdi_name(name, "_-.") && !to_unsigned(name.substr(0, 1));

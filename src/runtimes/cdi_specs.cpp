@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
 #include "host/device_nodes.h"
@@ -91,9 +90,7 @@ void add_spec(const Host& host, const std::string& path, std::vector<CdiSpec>& s
     if (!text.error().is_absence()) gaps.push_back({.area = "cdi", .reason = text.error().message});
     return;
   }
-  // Engines read both kinds of file as YAML, of which JSON is nearly a subset.
-  Result<Tree> document = parse_yaml(*text);
-  if (!document && path.ends_with(".json")) document = parse_json(*text);
+  const Result<Tree> document = parse_cdi_spec(*text, path);
   CdiSpec spec = document ? SpecReader(host).read(*document) : CdiSpec{.error = document.error().message};
   spec.path = path;
   spec.folder_is_link = host.link_target(parent_of(path)).has_value();

@@ -47,6 +47,7 @@ def refused(gpunode, tmp_path):
         ("kind: ConfigMap\ndata: {}", "it is a ConfigMap"),
         ("flags:\n  a: [", "line 3"),
         ("---\nversion: v1\n---\nflags: {}", "it holds several YAML documents"),
+        ("version: v1\n--- # sharing\nflags: {}", "it holds several YAML documents"),
         ("flags: {migStrategy: none, migStrategy: mixed}", "flags.migStrategy: it is given twice"),
     ],
 )

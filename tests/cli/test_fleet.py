@@ -334,3 +334,10 @@ def test_pdsh_joins_a_cut_line_to_the_next_nodes_first(fleet):
     found = fleet(stdin=cut + "".join(labelled("n2", report("n2", finding()))), exits=(1,))
     assert states(found) == {"broken": "n2", "unanswered": "n1"}
     assert len(found["skipped_input"]) == 1
+
+
+def test_a_skipped_test_is_unchecked_until_an_answer_has_run_it(fleet):
+    partly = check("n1", 50)
+    partly["results"].append({"test": "nccl", "status": "skipped"})
+    found = fleet(stdin=as_lines(partly, check("n2", status="skipped"), check("n2", 50)))
+    assert {gap["area"]: gap["hosts"] for gap in found["unchecked"]} == {"nccl-test": "n1"}

@@ -289,7 +289,7 @@ def test_bad_input_is_refused_with_its_cause(node, once, counters):
 def test_a_gpu_whose_calls_mostly_fail_is_not_healthy(node, once):
     failing = {"fault": {"kind": "error", "from_call": "nvmlDeviceGetClockInfo"}}
     one_call = {"fault": {"kind": "error", "only_call": "nvmlDeviceGetPowerUsage"}}
-    scrape = once(node({"gpu": {0: failing, 1: one_call}}))
+    scrape = once(node({"gpu": {0: failing, 1: one_call}}), exits=(1,))
     assert scrape.each("gpunode_gpu_healthy", "reason") == {"error": 0, "ok": 1}
     assert "GPU 1: nvmlDeviceGetPowerUsage returned 999" in scrape.log
 

@@ -101,8 +101,8 @@ def test_it_lets_go_for_an_upgrade_and_picks_up_the_new_driver(node, serve):
     )
     for file in old_files:
         file.unlink()
-    scrape = server.until(lambda scrape: scrape.select("gpunode_finding", id="driver-version-mismatch"))
-    assert scrape.each("gpunode_driver_up", "reason") == {"unavailable": 0}
+    server.until(lambda scrape: scrape.select("gpunode_finding", id="driver-version-mismatch"))
+    server.until(lambda scrape: scrape.each("gpunode_driver_up", "reason") == {"unavailable": 0})
     assert not server.samplers()
     install(new, built, "proc/driver/nvidia/version", "sys/module/nvidia/version")
     server.until(lambda scrape: scrape.select(TEMPERATURE, DCGM_FI_DRIVER_VERSION="580.105.08"))
@@ -193,11 +193,8 @@ def test_a_log_that_nobody_reads_does_not_hold_up_the_page(node, serve):
         server.until_it_reads()
         install_nvml(node({}), built)
         server.until_it_reads("0", "1")
-        server.process.send_signal(signal.SIGUSR1)
-        server.until_it_reads()
         os.read(reader, 1 << 20)
         os.set_blocking(reader, False)
-        server.process.send_signal(signal.SIGUSR2)
         wait_for(lambda: "nothing read the log, so it lost" in log.readline())
 
 

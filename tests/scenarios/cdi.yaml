@@ -66,6 +66,12 @@ additional-gids-on-podman-4:
 additional-gids-on-podman-5:
   node: {engine: {name: podman, version: 5.2.2}, cdi: [{version: 0.7.0, additional_gids: true}]}
   resembles: [cdi-spec-too-new]
+version-1-on-docker-27:
+  node: {engine: {name: docker, version: 27.5.1, cdi: true}, cdi: [{version: 1.0.0}]}
+  finds: cdi-spec-too-new
+docker-25-with-the-backported-library:
+  node: {engine: {name: docker, version: 25.0.17, cdi: true}, cdi: [{version: 0.8.0}]}
+  resembles: [cdi-spec-too-new]
 
 spec-outside-the-engines-folders:
   node:

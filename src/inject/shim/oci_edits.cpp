@@ -21,7 +21,8 @@ std::string device_path(const Tree& device) { return device["path"].text(); }
 std::string hook_identity(const Tree& hook) {
   const Strings arguments = hook["args"].texts();
   const bool is_ours = arguments.size() > 2 && arguments[0] == "gpunode" && arguments[2] == "inject";
-  return is_ours ? "gpunode" : hook["path"].text() + whole_value(arguments);
+  return is_ours ? "gpunode"
+                 : hook["path"].text() + whole_value(arguments) + whole_value(hook["env"].texts());
 }
 
 // `docker run --gpus` adds it. Its work is done by the time that it would run.

@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "base/documents.h"
-
 namespace gpunode {
 namespace {
 
@@ -11,7 +9,7 @@ constexpr std::string_view kPlainSpec =
     "{cdiVersion: 0.3.0, kind: nvidia.com/gpu, devices: [{name: all, containerEdits: {env: [A=1]}}]}";
 
 std::string error_after(std::string_view old_part, std::string_view new_part) {
-  const Result<Tree> document = parse_yaml(replace_all(kPlainSpec, old_part, new_part));
+  const Result<Tree> document = parse_cdi_spec(replace_all(kPlainSpec, old_part, new_part), "a.yaml");
   return document ? judge_cdi_spec(*document).error : "no YAML: " + document.error().message;
 }
 
@@ -29,7 +27,7 @@ TEST(CdiSchema, RefusesWhatEnginesDrop) {
            {"env: [A=1]", "env: []", "has no edits"},
            {"A=1", "A", "NAME=value"},
            {"env: [A=1]", "env: [A=1], env: [B=1]", "env twice"},
-           {"env: [A=1]", "deviceNode: [{path: /a}]", "unknown key deviceNode"},
+           {"env: [A=1]", "deviceNode: [{path: /a}]", "unknown key devicenode"},
            {"env: [A=1]", "deviceNodes: [{path: /a, type: x}]", "type"},
            {"env: [A=1]", "deviceNodes: [{path: /a, permissions: rxw}]", "permissions"},
            {"env: [A=1]", "mounts: [{hostPath: /a}]", "no containerPath"},
@@ -44,7 +42,7 @@ TEST(CdiSchema, TakesWhatEnginesTake) {
   EXPECT_EQ(error_after("0.3.0", "v0.3.0"), "");
   EXPECT_EQ(error_after("kind:", "annotations: {}, kind:"), "");
   EXPECT_EQ(error_after("env:", "additionalGids: [], deviceNodes: [{path: /a, hostPath: ''}], env:"), "");
-  EXPECT_EQ(error_after("env:", "Env:"), "");
+  EXPECT_EQ(error_after("env:", "Mounts: [{hostpath: /a, CONTAINERPATH: /a}], env:"), "");
   EXPECT_EQ(error_after("0.3.0", "1.9.0, fieldOfThatVersion: 1"), "");
 }
 
