@@ -219,7 +219,7 @@ Status nvmlDeviceGetGpuInstanceById(Device device, unsigned id, GpuInstance* out
 }
 
 Status nvmlGpuInstanceGetInfo(GpuInstance instance, InstanceInfo* out) {
-  return Call(__func__, std::bit_cast<Device>(instance)).numbers(out->id, out->profile_id);
+  return Call(__func__, device_of(std::bit_cast<Handle>(instance))).numbers(out->id, out->profile_id);
 }
 
 Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned kind, InstanceProfile* out) {

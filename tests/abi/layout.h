@@ -52,7 +52,7 @@ auto members(const T& value) {
     const auto& [a, b, c] = value;
     return std::tie(a, b, c);
   } else if constexpr (kCount == 4) {
-    const auto& [a, b, c, d] = value;
+    const auto& [a, b, c, d] = value;  // NOLINT(misc-misplaced-const)
     return std::tie(a, b, c, d);
   } else if constexpr (kCount == 5) {
     const auto& [a, b, c, d, e] = value;  // NOLINT(misc-misplaced-const)

@@ -1,14 +1,10 @@
 """gpunode metrics --listen, on loopback, while the simulated node changes under it."""
 
 import contextlib
-import http.client
 import os
 import re
-import shutil
 import signal
-import socket
 import subprocess
-import time
 
 import pytest
 from conftest import passed_environment

@@ -38,6 +38,9 @@ def test_the_spec_follows_the_driver_and_the_exporter_serves(node):
         node.write(
             f"/etc/systemd/system/{target}.target", "[Unit]\nDefaultDependencies=no\nAllowIsolate=yes\n"
         )
+    # Each run lingers, so that the socket goes while the one that it started is not over.
+    node.shell("mkdir /etc/systemd/system/gpunode-cdi.service.d")
+    node.write("/etc/systemd/system/gpunode-cdi.service.d/slow.conf", "[Service]\nExecStart=sleep 2\n")
     node.run("systemctl", "enable", "gpunode-cdi.service", "gpunode-metrics.service")
     namespaces = ["--pid", "--fork", "--mount-proc"]
     node.start("unshare", *namespaces, "sh", "-ec", BOOT, ready=lambda: node.succeeds("test", "-e", SPEC))
