@@ -50,6 +50,14 @@ class Server:
     def megabytes(self) -> float:
         return megabytes_of([self.pid, self.settle()])
 
+    def own_megabytes(self) -> float:
+        """Where a leak would show. Each worker is new, and a file's pages count by who else maps them."""
+        looks = []
+        for _ in range(21):
+            time.sleep(0.1)
+            looks.append(megabytes_of([self.pid], "Pss_Anon"))
+        return statistics.median(looks)
+
     def descriptors(self) -> int:
         """The fewest of several looks, since a passing worker takes a few."""
         return min(len(os.listdir(f"/proc/{self.pid}/fd")) for _ in range(5) if self.settle())
@@ -66,9 +74,9 @@ def _read(pid: int | str, name: str) -> str:
     return ""
 
 
-def megabytes_of(pids: list[int]) -> float:
+def megabytes_of(pids: list[int], kind: str = "Pss") -> float:
     rollups = "".join(_read(pid, "smaps_rollup") for pid in pids)
-    return sum(map(int, re.findall(r"^Pss: +(\d+)", rollups, re.MULTILINE))) * 1024 / 1e6
+    return sum(map(int, re.findall(rf"^{kind}: +(\d+)", rollups, re.MULTILINE))) * 1024 / 1e6
 
 
 def wait_for(condition: Callable[[], bool]) -> None:
@@ -124,19 +132,17 @@ def _crash_worker(server: Server) -> None:
 
 
 def _under_strain(server: Server) -> list[Row]:
-    for _ in range(10):  # so that the heap has reached its working size
+    for _ in range(30):  # so that the heap has reached its working size
         _crash_worker(server)
-    time.sleep(1)
-    megabytes, descriptors = server.megabytes(), server.descriptors()
+    megabytes, descriptors = server.own_megabytes(), server.descriptors()
     median = statistics.median(_scrape_milliseconds(server) for _ in range(SCRAPES))
     for _ in range(CRASHES):
         _crash_worker(server)
-    time.sleep(1)
     return [
         ("  scrape, median of 100,000", median, "ms", 1),
         (
             "  memory gained by those and 100 worker crashes",
-            server.megabytes() - megabytes,
+            server.own_megabytes() - megabytes,
             "MB",
             MEMORY_NOISE_MB,
         ),
