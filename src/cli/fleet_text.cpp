@@ -61,10 +61,9 @@ std::string render_unchecked(const Terminal& terminal, const Fleet& fleet) {
         {"  " + printable(area.text), terminal.paint(Tone::bold, printable(fleet.hosts(area.nodes)))});
   }
   if (rows.empty()) return {};
-  return fmt::format(
-      "\n{}\n{}{}  A fault there would not show. Each node's answer says why. As root, gpunode sees more.\n",
-      terminal.paint(Tone::yellow, "not checked:"), format_table(rows),
-      rows_left_out(fleet.unchecked.size(), kMostListed));
+  return fmt::format("\n{}\n{}{}  A fault there would not show. Each node's answer says why.\n",
+                     terminal.paint(Tone::yellow, "not checked:"), format_table(rows),
+                     rows_left_out(fleet.unchecked.size(), kMostListed));
 }
 
 std::string label_of_trait(std::string_view name) {

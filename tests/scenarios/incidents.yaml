@@ -25,7 +25,7 @@ spark-pod-as-the-target:
   finds: runtime-not-configured
 dcgm-wedges-the-gsp:
   node: dcgm-gsp-wedge
-  args: [--timeout, "2"]
+  args: [--timeout, "8"]  # a fifth of it is left for finding who holds the devices
   finds: gsp-firmware-failure
   subjects: [<gpu0.address>]
   may: [known-bad-combination]
