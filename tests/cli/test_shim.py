@@ -208,3 +208,8 @@ def test_edits_that_the_shim_cannot_make_are_refused(shim):
     (shim.folder / "cdi/nvidia.json").write_text(json.dumps(rdt))
     shim.describe(ASKS)
     assert "intelRdt" in shim.run("create", "--bundle", "bundle", "id", code=1).stderr
+
+
+def test_a_hook_that_the_engine_added_without_an_environment_is_replaced(shim):
+    shim.describe(ASKS, hooks={"createContainer": [{"path": "/bin/true", "args": ["true"]}]})
+    assert [hook["env"] for hook in shim.create()["hooks"]["createContainer"]] == [["LC_ALL=C"]]

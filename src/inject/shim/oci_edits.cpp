@@ -18,11 +18,17 @@ std::string variable_name(const Tree& entry) { return std::string(cut(entry.text
 std::string destination(const Tree& mount) { return clean_path(mount["destination"].text()); }
 std::string device_path(const Tree& device) { return device["path"].text(); }
 
+// With no environment of its own, a hook would run as root with the container's.
+Strings environment_of_hook(const Tree& hook) {
+  const Strings own = hook["env"].texts();
+  return own.empty() ? Strings{"LC_ALL=C"} : own;
+}
+
 std::string hook_identity(const Tree& hook) {
   const Strings arguments = hook["args"].texts();
   const bool is_ours = arguments.size() > 2 && arguments[0] == "gpunode" && arguments[2] == "inject";
   return is_ours ? "gpunode"
-                 : hook["path"].text() + whole_value(arguments) + whole_value(hook["env"].texts());
+                 : hook["path"].text() + whole_value(arguments) + whole_value(environment_of_hook(hook));
 }
 
 // `docker run --gpus` adds it. Its work is done by the time that it would run.
@@ -139,11 +145,9 @@ class ConfigEditor {
   }
 
   void add_hook(const Tree& hook) {
-    // With no environment of its own, a hook would run as root with the container's.
-    const Strings environment = hook["env"].texts();
     Tree entry = Tree::object({{"path", hook["path"].text()},
                                {"args", cdi_texts(hook["args"])},
-                               {"env", environment.empty() ? Strings{"LC_ALL=C"} : environment}});
+                               {"env", environment_of_hook(hook)}});
     if (hook["timeout"].integer() > 0) entry.append("timeout", hook["timeout"]);
     put({"hooks", hook["hookName"].text()}, std::move(entry), hook_identity);
   }
