@@ -189,8 +189,7 @@ void GpuReader::read_mig_variants(std::vector<MigInstance>& instances) {
   for (unsigned kind = 0; kind < kMaxMigProfiles; ++kind) {
     nvml::InstanceProfile profile{.version = nvml::kInstanceProfileVersion2};
     if (call(nvml_->nvmlDeviceGetGpuInstanceProfileInfoV, device_, kind, &profile) != kSuccess) continue;
-    profile.name.back() = '\0';
-    variants[profile.id] = cut(profile.name.data(), "gb").second;  // "MIG 1g.10gb+me"
+    variants[profile.id] = cut(text_of(profile.name), "gb").second;  // "MIG 1g.10gb+me"
   }
   for (MigInstance& instance : instances) {
     if (!instance.gpu_instance) continue;

@@ -55,6 +55,11 @@ std::string why_unknown(const Gaps& gaps) {
   return shorten((decisive == gaps.end() ? gaps.front() : *decisive).reason, kLongestSummary);
 }
 
+void take_gaps(const Gaps& gaps, NodeAnswer& answer) {
+  for (const Gap& gap : gaps) add_name(gap.area, answer.unchecked);
+  if (answer.health == NodeHealth::unknown) answer.reason = why_unknown(gaps);
+}
+
 Result<NodeAnswer> from_report(const Tree& report) {
   const std::optional<NodeHealth> health = health_of_verdict(report["verdict"].text());
   if (!health) return fail("at /verdict: expected healthy, degraded, unknown or broken");
@@ -73,12 +78,10 @@ Result<NodeAnswer> from_report(const Tree& report) {
                .subjects = finding["subjects"].texts()},
               answer);
   }
-  for (const Tree& gap : report["unchecked"].items()) add_name(gap["area"].text(), answer.unchecked);
-  if (answer.health != NodeHealth::unknown) return answer;
   Gaps gaps;
   for (const Tree& gap : report["unchecked"].items())
     gaps.push_back({.area = gap["area"].text(), .reason = gap["reason"].text()});
-  answer.reason = why_unknown(gaps);
+  take_gaps(gaps, answer);
   return answer;
 }
 
@@ -89,9 +92,8 @@ Result<NodeAnswer> from_snapshot(const Tree& sections) {
   const Report report = diagnose(snapshot);
   NodeAnswer answer{.node = report.node,
                     .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
-                    .reason = report.verdict == Verdict::unknown ? why_unknown(report.unchecked) : "",
                     .inventory = inventory_of(snapshot)};
-  for (const Gap& gap : report.unchecked) add_name(gap.area, answer.unchecked);
+  take_gaps(report.unchecked, answer);
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info)
       add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
