@@ -1,18 +1,19 @@
 # The simulated driver. Each library is a template: sim/gpusim writes a node's answers into a copy.
 # They are loaded into containers and uninstrumented programs, so they need only libc and get no sanitizer.
+# They are never unloaded, since they may hold the handler of SIGTERM.
 function(add_simulated_library target soname)
   add_library(${target} SHARED ${ARGN})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -O2 -g0 -fno-exceptions -fno-rtti)
-  target_link_options(${target} PRIVATE -s LINKER:--as-needed,--no-undefined,-soname,${soname})
+  target_link_options(${target} PRIVATE -s LINKER:--as-needed,--no-undefined,-z,nodelete,-soname,${soname})
   set_target_properties(${target} PROPERTIES
     CXX_VISIBILITY_PRESET hidden NO_SONAME ON PREFIX "" SUFFIX "" OUTPUT_NAME ${soname})
 endfunction()
 
-set(answering driver/answers.cpp driver/faults.cpp)
+set(answering driver/answers.cpp driver/faults.cpp driver/state.cpp driver/timing.cpp)
 add_simulated_library(sim_nvml libnvidia-ml.so.1 driver/nvml.cpp ${answering})
 add_simulated_library(sim_cuda libcuda.so.1 driver/cuda.cpp driver/cuda_device.cpp driver/cuda_kernels.cpp
-                      ${answering})
+                      driver/mps.cpp ${answering})
 target_include_directories(sim_cuda SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_compile_options(sim_cuda PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
 target_link_libraries(sim_cuda PRIVATE ${CMAKE_DL_LIBS})

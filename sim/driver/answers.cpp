@@ -7,6 +7,8 @@
 #include <cstring>
 #include <tuple>
 
+#include "state.h"
+
 namespace sim {
 namespace {
 
@@ -38,6 +40,12 @@ const char* look_up(const char* question) {
   return std::strncmp(line, question, length) == 0 ? line + length : nullptr;
 }
 
+constinit StateFile state;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+[[gnu::constructor]] void open_state() {
+  if (const char* path = look_up("0 state=")) state.open({path, std::strcspn(path, "\n")});
+}
+
 }  // namespace
 
 Answer::Answer(Handle device, const char* call, std::initializer_list<unsigned> arguments) {
@@ -49,7 +57,12 @@ Answer::Answer(Handle device, const char* call, std::initializer_list<unsigned> 
   append("%lu %s", device, call);
   for (const unsigned argument : arguments) append(" %u", argument);
   append("%c", '=');
-  next_ = look_up(question.data());
+  next_ = state.look_up(question.data());
+  if (next_ == nullptr) {
+    next_ = look_up(question.data());
+  } else if (*next_ == StateFile::kRemoved) {
+    next_ = nullptr;
+  }
 }
 
 unsigned long long Answer::number() {
@@ -60,6 +73,14 @@ unsigned long long Answer::number() {
   return value;
 }
 
+std::string_view Answer::word() {
+  if (!has_more()) return {};
+  const std::string_view word(next_, std::strcspn(next_, " \n"));
+  next_ += word.size();
+  if (*next_ == ' ') ++next_;
+  return word;
+}
+
 bool Answer::text(std::span<char> out) {
   const size_t length = exists() ? std::strcspn(next_, "\n") : 0;
   if (!exists() || length >= out.size()) return false;
@@ -67,6 +88,12 @@ bool Answer::text(std::span<char> out) {
   out[length] = '\0';
   next_ += length;
   return true;
+}
+
+bool set_answer(Handle device, const char* call, unsigned value) {
+  std::array<char, 160> line{};
+  std::ignore = std::snprintf(line.data(), line.size(), "%lu %s=0 %u\n", device, call, value);
+  return state.append(line.data());
 }
 
 }  // namespace sim

@@ -2,9 +2,11 @@
 
 #include <initializer_list>
 #include <span>
+#include <string_view>
 
 // The table that a simulated library answers from. It lives inside the library's own file, one line
 // for each question: "DEVICE CALL[ ARGUMENT...]=WORD WORD...". sim/gpusim/answers.py writes it.
+// A line in the node's state file (state.h) takes the place of the table's.
 namespace sim {
 
 // 0 is the driver as a whole, N + 1 is GPU N, and a MIG instance adds a multiple of 100 to its GPU.
@@ -21,6 +23,8 @@ class Answer {
   [[nodiscard]] bool has_more() const { return exists() && *next_ != '\n'; }
 
   unsigned long long number();
+  // It stays valid, and no other word has its address.
+  std::string_view word();
 
   // Copies the rest of the line; false if it does not fit.
   bool text(std::span<char> out);
@@ -33,5 +37,8 @@ class Answer {
  private:
   const char* next_ = nullptr;
 };
+
+// From now on, every process of the node gets `value` from this NVML query. False if it cannot be stored.
+bool set_answer(Handle device, const char* call, unsigned value);
 
 }  // namespace sim

@@ -13,6 +13,8 @@
 #include "checks/kernel_data.h"
 #include "cuda_kernels.h"
 #include "faults.h"
+#include "mps.h"
+#include "timing.h"
 
 // A C interface with opaque handles.
 // NOLINTBEGIN(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)
@@ -32,6 +34,7 @@ struct Timestamp {
 struct Driver {
   std::array<Device, 16> devices;
   int count = 0;
+  bool is_started = false;
   bool is_narrowed = false;  // by CUDA_VISIBLE_DEVICES
   Device* current = nullptr;
   std::array<Timestamp, 64> events;
@@ -41,13 +44,38 @@ struct Driver {
 constinit Driver driver;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
 
 template <class... Numbers>
-Status reply(const char* call, Numbers&... out) {
-  if (const Status error = sim::suffer_faults(sim::kDriver, call)) return error;
+Status look_up(const char* call, Numbers&... out) {
   sim::Answer answer(sim::kDriver, call);
   if (!answer.exists()) return kNotSupported;
   const auto status = static_cast<Status>(answer.number());
   if (status == kSuccess) answer.read(out...);
   return status;
+}
+
+template <class... Numbers>
+Status reply(const char* call, Numbers&... out) {
+  if (const Status error = sim::suffer_faults(sim::kDriver, call)) return error;
+  return look_up(call, out...);
+}
+
+// cuInit's result, once the fabric is up or the wait for it is over.
+Status wait_for_fabric() {
+  const sim::Milliseconds patience = sim::duration_of("fabric-wait");
+  for (sim::Milliseconds waited = 0; waited < patience && look_up("cuInit") == kSystemNotReady;
+       waited += sim::kPollInterval)
+    sim::sleep_for(sim::kPollInterval);
+  const Status status = look_up("cuInit");
+  if (status == kSuccess) sim::sleep_for(sim::duration_of("fabric-registration"));
+  return status;
+}
+
+// NVML may have set another mode since the node was built.
+bool is_prohibited(const Device& device) {
+  constexpr unsigned kProhibited = 2;
+  sim::Answer mode(device.handle(), "nvmlDeviceGetComputeMode");
+  if (!mode.exists()) return device.properties().prohibited;
+  mode.number();  // the status
+  return mode.number() == kProhibited;
 }
 
 // Only UUIDs are understood. A MIG instance is the only device of its process.
@@ -75,6 +103,7 @@ size_t ordinal_of(const void* device) {
 
 template <class Action>
 Status on_device(const char* call, int ordinal, Action action) {
+  if (!driver.is_started) return kNotInitialized;
   if (ordinal < 0 || ordinal >= driver.count) return kInvalidValue;
   Device& device = driver.devices[static_cast<size_t>(ordinal)];
   if (const Status error = sim::suffer_faults(device.handle(), call)) return error;
@@ -83,12 +112,13 @@ Status on_device(const char* call, int ordinal, Action action) {
 
 template <class Action>
 Status in_context(const char* call, Action action) {
-  if (driver.current == nullptr) return kInvalidContext;
+  if (driver.current == nullptr) return driver.is_started ? kInvalidContext : kNotInitialized;
   return on_device(call, static_cast<int>(ordinal_of(driver.current)), action);
 }
 
 template <class Action>
 Status on_stream(const char* call, Stream stream, Action action) {
+  if (!driver.is_started) return kNotInitialized;
   return std::bit_cast<Device*>(stream) == driver.current ? in_context(call, action) : kInvalidHandle;
 }
 
@@ -125,12 +155,19 @@ GPUNODE_CUDA_FUNCTIONS(GPUNODE_DECLARE)
 #undef GPUNODE_DECLARE
 
 Status cuInit(unsigned) {
-  const Status status = reply(__func__);
-  if (status == kSuccess) find_devices();
-  return status == kSuccess && driver.is_narrowed && driver.count == 0 ? kNoDevice : status;
+  if (const Status error = sim::suffer_faults(sim::kDriver, __func__)) return error;
+  if (!driver.is_started) {
+    sim::wait_for_mps_daemon();
+    sim::attach_to_gpus();
+    if (const Status error = wait_for_fabric()) return error;
+  }
+  find_devices();
+  driver.is_started = !driver.is_narrowed || driver.count > 0;
+  return driver.is_started ? kSuccess : kNoDevice;
 }
 Status cuDriverGetVersion(int* version) { return reply(__func__, *version); }
 Status cuDeviceGetCount(int* count) {
+  if (!driver.is_started) return kNotInitialized;
   const Status status = reply(__func__, *count);
   return status == kSuccess && driver.is_narrowed ? give(count, driver.count) : status;
 }
@@ -150,14 +187,15 @@ Status cuDeviceGetAttribute(int* value, unsigned name, int ordinal) {
 
 Status cuDevicePrimaryCtxRetain(Context* context, int ordinal) {
   return on_device(__func__, ordinal, [&](Device& device) {
-    return device.properties().prohibited ? kDeviceUnavailable
-                                          : give(context, std::bit_cast<Context>(&device));
+    return is_prohibited(device) ? kDeviceUnavailable : give(context, std::bit_cast<Context>(&device));
   });
 }
 Status cuDevicePrimaryCtxRelease_v2(int ordinal) {
   return on_device(__func__, ordinal, [](Device&) { return kSuccess; });
 }
-Status cuCtxSetCurrent(Context context) { return give(&driver.current, std::bit_cast<Device*>(context)); }
+Status cuCtxSetCurrent(Context context) {
+  return driver.is_started ? give(&driver.current, std::bit_cast<Device*>(context)) : kNotInitialized;
+}
 
 Status cuModuleLoadData(Module* module, const void* image) {
   return in_context(__func__, [&](Device& device) {
@@ -211,6 +249,7 @@ Status cuMemHostAlloc(void** address, size_t bytes, unsigned) {
   return in_context(__func__, [&](Device&) { return give(address, std::calloc(bytes, 1)); });
 }
 Status cuMemFreeHost(void* address) {
+  if (!driver.is_started) return kNotInitialized;
   std::free(address);
   return kSuccess;
 }

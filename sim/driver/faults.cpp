@@ -1,31 +1,36 @@
 #include "faults.h"
 
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
+#include <optional>
 #include <tuple>
+
+#include "timing.h"
 
 namespace sim {
 namespace {
 
-// A fault's line is "DEVICE fault=KIND AMOUNT EXTENT CALL". The order matches sim/gpusim/answers.py.
+// A device's line is "DEVICE fault=KIND AMOUNT EXTENT CALL", with four more words for each further fault.
+// The order matches sim/gpusim/faults.py. With `always`, CALL is what the names of the calls begin with.
 enum class Kind { hang, stubborn_hang, crash, delay, error };
 enum class Extent { always, from_call, only_call };
 
-bool applies(Handle device, Extent extent, bool is_named_call) {
-  static std::array<std::atomic<bool>, 100> begun{};
-  if (extent == Extent::only_call) return is_named_call;
-  if (extent == Extent::always || is_named_call) begun[device] = true;
-  return begun[device];
-}
-
-[[noreturn]] void hang() {
-  while (true) ::pause();
+// `named` is a word of the table, so its address tells one fault from another.
+bool applies(Extent extent, std::string_view named, std::string_view call) {
+  if (extent == Extent::always) return call.starts_with(named);
+  if (extent == Extent::only_call) return call == named;
+  static std::array<std::atomic<const char*>, 256> begun{};
+  for (std::atomic<const char*>& slot : begun) {
+    const char* fault = nullptr;
+    if (call == named && slot.compare_exchange_strong(fault, named.data())) return true;
+    fault = slot;
+    if (fault == nullptr || fault == named.data()) return fault != nullptr;
+  }
+  return false;
 }
 
 [[noreturn]] void crash() {
@@ -35,32 +40,37 @@ bool applies(Handle device, Extent extent, bool is_named_call) {
   std::abort();
 }
 
-unsigned suffer(Handle device, const char* call) {
-  Answer fault(device, "fault");
-  if (!fault.exists()) return 0;
-  Kind kind{};
-  unsigned amount = 0;
-  Extent extent{};
-  std::array<char, 96> named_call{};
-  fault.read(kind, amount, extent);
-  fault.text(named_call);
-  if (!applies(device, extent, std::strcmp(call, named_call.data()) == 0)) return 0;
-
-  switch (kind) {
-    case Kind::stubborn_hang:
-      std::ignore = std::signal(SIGTERM, SIG_IGN);
-      hang();
-    case Kind::hang:
-      hang();
-    case Kind::crash:
-      crash();
-    case Kind::delay:
-      ::usleep(amount * 1000);
-      return 0;
-    case Kind::error:
-      return amount;
+// Nothing while the call hangs.
+std::optional<unsigned> try_call(Handle device, const char* call) {
+  for (Answer faults(device, "fault"); faults.has_more();) {
+    Kind kind{};
+    unsigned amount = 0;
+    Extent extent{};
+    faults.read(kind, amount, extent);
+    if (!applies(extent, faults.word(), call)) continue;
+    switch (kind) {
+      case Kind::stubborn_hang:
+        std::ignore = std::signal(SIGTERM, SIG_IGN);
+        return std::nullopt;
+      case Kind::hang:
+        return std::nullopt;
+      case Kind::crash:
+        crash();
+      case Kind::delay:
+        sleep_for(amount);
+        break;
+      case Kind::error:
+        return amount;
+    }
   }
   return 0;
+}
+
+unsigned suffer(Handle device, const char* call) {
+  while (true) {
+    if (const std::optional<unsigned> status = try_call(device, call)) return *status;
+    sleep_for(kPollInterval);
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -12,6 +13,7 @@
 #include "answers.h"
 #include "driver/nvml_api.h"
 #include "faults.h"
+#include "timing.h"
 
 using namespace gpunode::nvml;
 
@@ -25,13 +27,46 @@ Handle handle_of(Device device) { return reinterpret_cast<Handle>(device); }
 Device device_of(Handle handle) { return reinterpret_cast<Device>(handle); }
 // NOLINTEND(cppcoreguidelines-pro-type-reinterpret-cast,performance-no-int-to-ptr)
 
+constexpr Status kNotInitialized = 1;
+constexpr unsigned char kFabricRegistering = 2;
+
+struct Session {
+  std::atomic<unsigned> users = 0;  // calls of nvmlInit, less those of nvmlShutdown
+  std::atomic<sim::Milliseconds> started = 0;
+};
+constinit Session session;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+enum class Needs { init, nothing };
+
+// What a call returns before its question is looked at.
+Status enter(const char* name, Device device = nullptr, Needs needs = Needs::init) {
+  if (needs == Needs::init && session.users == 0) return kNotInitialized;
+  return sim::suffer_faults(handle_of(device), name);
+}
+
 // One call's line. Its first word is the status; a call without a line is not supported.
 class Call {
  public:
-  Call(const char* name, Device device = nullptr, std::initializer_list<unsigned> arguments = {})
-      : answer_(handle_of(device), name, arguments), status_(sim::suffer_faults(handle_of(device), name)) {
+  Call(const char* name, Device device = nullptr, std::initializer_list<unsigned> arguments = {},
+       Needs needs = Needs::init)
+      : status_(enter(name, device, needs)), answer_(handle_of(device), name, arguments) {
     if (status_ == kSuccess)
       status_ = answer_.exists() ? static_cast<Status>(answer_.number()) : kNotSupported;
+  }
+
+  // Fails with `error` unless the arguments are valid, even if the call is not supported.
+  Call& require(bool is_valid, Status error) {
+    if (!is_valid && (status_ == kSuccess || status_ == kNotSupported)) status_ = error;
+    return *this;
+  }
+  Call& versioned(bool is_known) { return require(is_known, kArgumentVersionMismatch); }
+
+  // A GPU without NVLink supports no call about a link. One that has it refuses a link past its last.
+  Call& on_link(Device device, unsigned link) {
+    const auto has = [&](unsigned one) {
+      return Answer(handle_of(device), "nvmlDeviceGetNvLinkState", {one}).exists();
+    };
+    return require(status_ != kNotSupported || !has(0) || has(link), kInvalidArgument);
   }
 
   template <class... Numbers>
@@ -59,8 +94,8 @@ class Call {
   }
 
  private:
-  Answer answer_;
   Status status_;
+  Answer answer_;  // read after any hang or delay, during which the node may change
 };
 
 Status list_processes(const char* call, Device device, unsigned* count, ProcessInfo* out) {
@@ -79,6 +114,26 @@ Status fill_pci(Call call, PciInfo* out) {
   return status;
 }
 
+// The GPU registers with the fabric anew whenever NVML starts.
+template <class Fabric>
+void fill_fabric(Device device, Fabric* out) {
+  Status supported = kSuccess;
+  out->cluster = {};
+  Answer(handle_of(device), "nvmlDeviceGetGpuFabricInfo")
+      .read(supported, out->state, out->status, out->cluster.back(), out->clique);
+  if (out->state == kFabricCompleted &&
+      sim::monotonic_now() - session.started < sim::duration_of("fabric-registration"))
+    out->state = kFabricRegistering;
+}
+
+// A setter changes the answer to its query, for root alone.
+Status set(const char* call, const char* query, Device device, unsigned value, bool is_valid) {
+  if (const Status status = enter(call, device)) return status;
+  if (!is_valid) return kInvalidArgument;
+  if (!Answer(handle_of(device), query).exists()) return kNotSupported;
+  return ::geteuid() == 0 && sim::set_answer(handle_of(device), query, value) ? kSuccess : kNoPermission;
+}
+
 // Microseconds since 1970, as NVML stamps a field.
 long long now() {
   timespec time{};
@@ -89,11 +144,16 @@ long long now() {
 // NOLINTBEGIN(cppcoreguidelines-no-malloc): the library has no C++ runtime
 template <class Object>
 Status allocate(Object*& out) {
+  if (session.users == 0) return kNotInitialized;
   out = static_cast<Object*>(std::calloc(1, sizeof(Object)));
   return out != nullptr ? kSuccess : kUnknownError;
 }
 
-void release(void* object) { std::free(object); }
+Status release(void* object) {
+  if (session.users == 0) return kNotInitialized;
+  std::free(object);
+  return kSuccess;
+}
 // NOLINTEND(cppcoreguidelines-no-malloc)
 
 }  // namespace
@@ -155,7 +215,6 @@ TWO_NUMBERS(nvmlDeviceGetCudaComputeCapability, int)
 TWO_NUMBERS(nvmlDeviceGetMigMode, unsigned)
 NUMBER_BY_KIND(nvmlDeviceGetTemperature)
 NUMBER_BY_KIND(nvmlDeviceGetTemperatureThreshold)
-NUMBER_BY_KIND(nvmlDeviceGetNvLinkState)
 ONE_NUMBER(nvmlDeviceGetFanSpeed, unsigned)
 ONE_NUMBER(nvmlDeviceGetPerformanceState, unsigned)
 ONE_NUMBER(nvmlDeviceGetPcieReplayCounter, unsigned)
@@ -184,17 +243,43 @@ PROCESSES(nvmlDeviceGetGraphicsRunningProcesses_v3)
 PROCESSES(nvmlDeviceGetMPSComputeRunningProcesses_v2)
 PROCESSES(nvmlDeviceGetMPSComputeRunningProcesses_v3)
 
-Status nvmlInit_v2() { return Call(__func__).numbers(); }
-// clang-format on
-Status nvmlShutdown() { return Call(__func__).numbers(); }
+Status nvmlInit_v2() {
+  // clang-format on
+  if (const Status status = Call(__func__, nullptr, {}, Needs::nothing).numbers()) return status;
+  if (session.users == 0) {
+    sim::attach_to_gpus();
+    session.started = sim::monotonic_now();
+  }
+  ++session.users;
+  return kSuccess;
+}
+
+// One call too many is no error.
+Status nvmlShutdown() {
+  if (const Status status = Call(__func__, nullptr, {}, Needs::nothing).numbers()) return status;
+  unsigned users = session.users;
+  while (users > 0 && !session.users.compare_exchange_weak(users, users - 1)) {
+  }
+  if (users == 1) sim::sleep_for(sim::duration_of("exit"));
+  return kSuccess;
+}
+
+Status nvmlDeviceSetPersistenceMode(Device device, unsigned mode) {
+  return set(__func__, "nvmlDeviceGetPersistenceMode", device, mode, mode <= 1);
+}
+
+Status nvmlDeviceSetComputeMode(Device device, unsigned mode) {
+  return set(__func__, "nvmlDeviceGetComputeMode", device, mode, mode <= kComputeExclusiveProcess);
+}
+
 Status nvmlSystemGetDriverVersion(char* out, unsigned size) { return Call(__func__).text({out, size}); }
 Status nvmlSystemGetCudaDriverVersion_v2(int* out) { return Call(__func__).numbers(*out); }
 Status nvmlDeviceGetCount_v2(unsigned* out) { return Call(__func__).numbers(*out); }
 
 Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
-  if (!Answer(index + 1UL, __func__).exists()) return kInvalidArgument;
-  *out = device_of(index + 1UL);
-  return Call(__func__, *out).numbers();
+  const bool exists = Answer(index + 1UL, __func__).exists();
+  if (exists) *out = device_of(index + 1UL);
+  return Call(__func__, exists ? *out : nullptr).require(exists, kInvalidArgument).numbers();
 }
 
 Status nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned index, Device* out) {
@@ -206,8 +291,12 @@ Status nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned index, Device
 
 Status nvmlDeviceGetPciInfo_v3(Device device, PciInfo* out) { return fill_pci(Call(__func__, device), out); }
 
+Status nvmlDeviceGetNvLinkState(Device device, unsigned link, unsigned* out) {
+  return Call(__func__, device, {link}).on_link(device, link).numbers(*out);
+}
+
 Status nvmlDeviceGetNvLinkRemotePciInfo_v2(Device device, unsigned link, PciInfo* out) {
-  return fill_pci(Call(__func__, device, {link}), out);
+  return fill_pci(Call(__func__, device, {link}).on_link(device, link), out);
 }
 
 // A GPU instance's handle is that of its one MIG device.
@@ -223,9 +312,8 @@ Status nvmlGpuInstanceGetInfo(GpuInstance instance, InstanceInfo* out) {
 }
 
 Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned kind, InstanceProfile* out) {
-  if (out->version != kInstanceProfileVersion2) return kArgumentVersionMismatch;
   out->id = kind;
-  return Call(__func__, device, {kind}).text(out->name);
+  return Call(__func__, device, {kind}).versioned(out->version == kInstanceProfileVersion2).text(out->name);
 }
 
 Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {
@@ -239,8 +327,9 @@ Status nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
 }
 
 Status nvmlDeviceGetMemoryInfo_v2(Device device, Memory2* out) {
-  if (out->version != kMemoryVersion2) return kArgumentVersionMismatch;
-  return Call(__func__, device).numbers(out->total, out->reserved, out->free, out->used);
+  return Call(__func__, device)
+      .versioned(out->version == kMemoryVersion2)
+      .numbers(out->total, out->reserved, out->free, out->used);
 }
 
 Status nvmlDeviceGetUtilizationRates(Device device, Utilization* out) {
@@ -257,19 +346,24 @@ Status nvmlDeviceGetRemappedRows(Device device, unsigned* corrected, unsigned* u
 }
 
 Status nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* out) {
-  *out = {};
-  return Call(__func__, device).numbers(out->state, out->status, out->cluster.back(), out->clique);
+  const Status status = Call(__func__, device).numbers();
+  if (status == kSuccess) fill_fabric(device, out);
+  return status;
 }
 
 Status nvmlDeviceGetGpuFabricInfoV(Device device, FabricHealth* out) {
-  if (out->version != kFabricHealthVersion2 && out->version != kFabricHealthVersion3)
-    return kArgumentVersionMismatch;
-  return Call(__func__, device, {out->version >> 24U}).numbers(out->mask, out->summary);
+  const bool has_summary = out->version == kFabricHealthVersion3;
+  unsigned char beyond_version2 = 0;
+  const Status status = Call(__func__, device, {out->version >> 24U})
+                            .versioned(has_summary || out->version == kFabricHealthVersion2)
+                            .numbers(out->mask, has_summary ? out->summary : beyond_version2);
+  if (status == kSuccess) fill_fabric(device, out);
+  return status;
 }
 
 Status nvmlDeviceGetPlatformInfo(Device device, Platform* out) {
-  if (out->version != kPlatformVersion) return kArgumentVersionMismatch;
   return Call(__func__, device)
+      .versioned(out->version == kPlatformVersion)
       .numbers(out->guid[0], out->chassis_serial[0], out->slot, out->tray, out->host, out->peer_type,
                out->module);
 }
@@ -280,7 +374,7 @@ Status nvmlDeviceGetMemoryErrorCounter(Device device, unsigned kind, unsigned pe
 }
 
 Status nvmlDeviceGetNvLinkErrorCounter(Device device, unsigned link, unsigned kind, Wide* out) {
-  return Call(__func__, device, {link, kind}).numbers(*out);
+  return Call(__func__, device, {link, kind}).on_link(device, link).numbers(*out);
 }
 
 Status nvmlDeviceGetRowRemapperHistogram(Device device, SpareRows* out) {
@@ -288,8 +382,7 @@ Status nvmlDeviceGetRowRemapperHistogram(Device device, SpareRows* out) {
 }
 
 Status nvmlDeviceGetSramEccErrorStatus(Device device, SramErrors* out) {
-  if (out->version != kSramErrorsVersion) return kArgumentVersionMismatch;
-  return Call(__func__, device).numbers(out->past_threshold);
+  return Call(__func__, device).versioned(out->version == kSramErrorsVersion).numbers(out->past_threshold);
 }
 
 Status nvmlDeviceGetUnrepairableMemoryFlag_v1(Device device, Unrepairable* out) {
@@ -297,8 +390,7 @@ Status nvmlDeviceGetUnrepairableMemoryFlag_v1(Device device, Unrepairable* out) 
 }
 
 Status nvmlDeviceGetMarginTemperature(Device device, Margin* out) {
-  if (out->version != kMarginVersion) return kArgumentVersionMismatch;
-  return Call(__func__, device).numbers(out->celsius);
+  return Call(__func__, device).versioned(out->version == kMarginVersion).numbers(out->celsius);
 }
 
 Status nvmlDeviceGetCpuAffinity(Device device, unsigned /*words*/, unsigned long* out) {
@@ -314,7 +406,7 @@ Status nvmlDeviceValidateInforom(Device device) { return Call(__func__, device).
 Status nvmlSystemGetConfComputeState(ConfidentialState* out) { return Call(__func__).numbers(out->feature); }
 
 Status nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
-  if (const Status status = sim::suffer_faults(handle_of(device), __func__)) return status;
+  if (const Status status = enter(__func__, device)) return status;
   for (FieldValue& field : std::span(fields, static_cast<size_t>(count))) {
     field.status = Call(__func__, device, {field.id}).numbers(field.type, field.value);
     field.timestamp = now();
@@ -339,7 +431,9 @@ Status nvmlDeviceGetProcessUtilization(Device device, ProcessSample* out, unsign
   });
 }
 
-Status nvmlSystemGetNVMLVersion(char* out, unsigned size) { return Call(__func__).text({out, size}); }
+Status nvmlSystemGetNVMLVersion(char* out, unsigned size) {
+  return Call(__func__, nullptr, {}, Needs::nothing).text({out, size});
+}
 
 Status nvmlDeviceGetInforomVersion(Device device, unsigned object, char* out, unsigned size) {
   return Call(__func__, device, {object}).text({out, size});
@@ -371,16 +465,12 @@ Status nvmlEventSetWait_v2(EventSet set, Event* out, unsigned milliseconds) {
 }
 
 Status nvmlGpmQueryDeviceSupport(Device device, GpmSupport* out) {
-  if (out->version != kGpmSupportVersion) return kArgumentVersionMismatch;
-  return Call(__func__, device).numbers(out->supported);
+  return Call(__func__, device).versioned(out->version == kGpmSupportVersion).numbers(out->supported);
 }
 
 Status nvmlGpmSampleAlloc(GpmSample* out) { return allocate(*out); }
 
-Status nvmlGpmSampleFree(GpmSample sample) {
-  release(sample);
-  return kSuccess;
-}
+Status nvmlGpmSampleFree(GpmSample sample) { return release(sample); }
 
 Status nvmlGpmSampleGet(Device device, GpmSample sample) {
   *sample = {.device = device, .taken = now()};
@@ -395,6 +485,7 @@ Status nvmlGpmMigSampleGet(Device device, unsigned gpu_instance, GpmSample sampl
 }
 
 Status nvmlGpmMetricsGet(GpmQuery* query) {
+  if (session.users == 0) return kNotInitialized;
   if (query->version != kGpmQueryVersion) return kArgumentVersionMismatch;
   constexpr long long kLeastMicroseconds = 100'000;
   if (query->earlier->device != query->later->device ||
@@ -408,6 +499,7 @@ Status nvmlGpmMetricsGet(GpmQuery* query) {
 // gpunode does without these. NVIDIA's programs, which the benchmarks run on this driver, need them.
 
 Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
+  if (const Status status = enter(__func__)) return status;
   std::array<char, kTextSize> own{};
   for (unsigned index = 0; nvmlDeviceGetHandleByIndex_v2(index, out) == kSuccess; ++index) {
     if (nvmlDeviceGetUUID(*out, own.data(), kTextSize) == kSuccess && std::strcmp(own.data(), uuid) == 0)
@@ -418,18 +510,15 @@ Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
 
 Status nvmlDeviceIsMigDeviceHandle(Device device, unsigned* out) {
   *out = sim::gpu_of(handle_of(device)) != handle_of(device) ? 1 : 0;
-  return kSuccess;
+  return enter(__func__, device);
 }
 
-Status nvmlDeviceGetSupportedEventTypes(Device /*device*/, Wide* out) {
+Status nvmlDeviceGetSupportedEventTypes(Device device, Wide* out) {
   *out = kEventXid;
-  return kSuccess;
+  return enter(__func__, device);
 }
 
-Status nvmlEventSetFree(EventSet set) {
-  release(set);
-  return kSuccess;
-}
+Status nvmlEventSetFree(EventSet set) { return release(set); }
 
 const char* nvmlErrorString(Status /*status*/) { return "an error of the simulated driver"; }
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .description import UPTIME, Fault
+from .description import UPTIME
 from .models import branch, cuda_level, numeric
-from .node import MIB, Client, Gpu, Node
+from .node import MIB, Caller, Client, Gpu, Node
 
 Table = dict[str, object]  # a call with its arguments: a value, a tuple of values, or an Error
 RESERVED_MIB = 320
 NO_INSTANCE, NOT_AVAILABLE = 2**32 - 1, 2**64 - 1
-FAULT_KINDS = ["hang", "stubborn-hang", "crash", "delay", "error"]
+RECOVERY_ACTIONS = {"none": 0, "reset": 1, "reboot": 2}
+# The mask and the summary. In the mask, two bits say yes (1) or no (2) to each of: degraded bandwidth, route
+# recovery, an unhealthy route, and recovery from a timeout.
+FABRIC_HEALTH = {"healthy": (0xAA, 1), "unhealthy": (0x9A, 2), "limited-capacity": (0xA9, 3)}
 CLOCK_REASONS = {
     "idle": 0x1,
     "power-cap": 0x4,
@@ -30,23 +33,14 @@ class Error:
 NOT_FOUND = Error(6)
 
 
-@dataclass(frozen=True)
-class Caller:
-    """Where the library is loaded: on the host, or in a container with a PID namespace of its own."""
-
-    gpus: list[Gpu]
-    container: str | None = None
-    devices_allowed: bool = True
-
-
 def nvml_answers(node: Node, caller: Caller) -> str:
-    lines = [*_lines(0, _system(node, caller)), *_fault(0, node.driver.fault)]
+    lines = [*_lines(0, _system(node, caller)), *_start_and_exit(node, caller)]
     for handle, gpu in enumerate(caller.gpus, 1):
         table = _identity(node, gpu) | _health(node, gpu) | _links(node, gpu) | _load(node, gpu, caller)
-        table |= _mig_slots(node, gpu, handle)
-        table |= _telemetry(node, gpu) | _field_values(node, gpu) | _server_board(node, gpu)
-        lines += [*_lines(handle, table, "nvmlDeviceGet"), *_fault(handle, gpu.state.fault)]
-        lines += _lines(handle, _events(gpu) | _profiling(node, gpu, handle))
+        table |= _mig_slots(gpu, handle)
+        table |= _telemetry(gpu) | _field_values(gpu) | _server_board(gpu)
+        lines += _lines(handle, table, "nvmlDeviceGet")
+        lines += _lines(handle, _events(gpu) | _profiling(gpu, handle))
         for slot in range(len(gpu.state.mig or [])):
             lines += _lines(_mig_handle(handle, slot), _instance(node, gpu, slot, caller), "nvmlDeviceGet")
             clients = [client for client in gpu.clients if client.use.mig == slot]
@@ -62,9 +56,23 @@ def cuda_answers(node: Node, caller: Caller) -> str:
         "cuDriverGetVersion": cuda_level(node.library_version or node.driver.version),
         "cuDeviceGetCount": Error(3) if status else len(caller.gpus),
     }
-    # An error fault's code is NVML's; `cuda_init` sets CUDA's.
-    fault = node.driver.fault
-    return "".join([*_lines(0, table), *_fault(0, fault if fault and fault.kind != "error" else None)])
+    return "".join([*_lines(0, table), *_start_and_exit(node, caller)])
+
+
+def _start_and_exit(node: Node, caller: Caller) -> Iterator[str]:
+    """Both libraries have these lines. sim/driver/timing.h reads them."""
+    driver, registers = node.driver, node.model.capability >= (9, 0)
+    durations = {
+        "start": driver.start_milliseconds,
+        "exit": driver.exit_milliseconds,
+        "fabric-wait": driver.fabric_wait_milliseconds if registers else 0,
+        "fabric-registration": driver.fabric_registration_milliseconds
+        if registers and node.has_fabric
+        else 0,
+    }
+    yield from (f"0 {name}={milliseconds}\n" for name, milliseconds in durations.items())
+    for handle, gpu in enumerate(caller.gpus, 1):
+        yield from _lines(handle, {"nvmlDeviceGetPersistenceMode": gpu.state.persistence})
 
 
 def _cuda_status(node: Node, caller: Caller) -> int:
@@ -86,14 +94,6 @@ def _lines(handle: int, table: Table, prefix: str = "") -> Iterator[str]:
         words = [value.code] if isinstance(value, Error) else [0, *values]
         text = " ".join(word if isinstance(word, str) else str(int(word)) for word in words)
         yield f"{handle} {prefix}{call}={text}\n"
-
-
-def _fault(handle: int, fault: Fault | None) -> Iterator[str]:
-    if fault:
-        amount = fault.milliseconds if fault.kind == "delay" else fault.code
-        extent = 2 if fault.only_call else 1 if fault.from_call else 0
-        call = fault.only_call or fault.from_call or "-"
-        yield f"{handle} fault={FAULT_KINDS.index(fault.kind)} {amount} {extent} {call}\n"
 
 
 def _system(node: Node, caller: Caller) -> Table:
@@ -119,7 +119,7 @@ def _pci_numbers(gpu: Gpu) -> tuple[int, ...]:
 
 
 def _identity(node: Node, gpu: Gpu) -> Table:
-    model, vgpu = node.model, gpu.state.vgpu
+    model, vgpu = gpu.model, gpu.state.vgpu
     licence = (1, 1, 4, vgpu == "licensed", 1, "NVIDIA Virtual Compute Server") if vgpu else (0, 0, 0, 0, 0)
     table: Table = {
         "HandleByIndex_v2": (),
@@ -128,7 +128,6 @@ def _identity(node: Node, gpu: Gpu) -> Table:
         "PciInfo_v3": (*_pci_numbers(gpu), model.pci_id << 16 | 0x10DE, 0x145F10DE),
         "Brand": 5 if model.geforce else 2,
         "CudaComputeCapability": model.capability,
-        "PersistenceMode": 1,
         "ComputeMode": {"default": 0, "prohibited": 2, "exclusive": 3}[gpu.state.compute_mode],
         "VirtualizationMode": 2 if vgpu else int(node.described.virtual_machine),
         "GridLicensableFeatures_v4": licence,
@@ -148,9 +147,13 @@ def _health(node: Node, gpu: Gpu) -> Table:
         "CurrentClocksEventReasons": mask,
         "CurrentClocksThrottleReasons": mask,
     }
+    action = state.recovery_action
+    action = RECOVERY_ACTIONS[action] if isinstance(action, str) else action
     if branch(node.driver.version) >= 565:
-        table["FieldValues 230"] = (1, ["none", "reset", "reboot"].index(state.recovery_action))
-    if node.model.geforce:
+        table["FieldValues 230"] = (1, action)
+    else:  # "Reset Required" and "Drain and Reset Recommended"
+        table |= {"FieldValues 226": (1, action == 1), "FieldValues 227": (1, action == 4)}
+    if not gpu.model.has_ecc:
         return table
     table |= {
         "TotalEccErrors 0 0": state.ecc_corrected,
@@ -158,7 +161,7 @@ def _health(node: Node, gpu: Gpu) -> Table:
         "TotalEccErrors 1 0": state.ecc_uncorrected,
         "TotalEccErrors 1 1": state.ecc_uncorrected + state.ecc_uncorrected_lifetime,
     }
-    if node.model.capability < (8, 0):
+    if gpu.model.capability < (8, 0):
         table["RetiredPagesPendingStatus"] = state.retirement_pending
     elif not state.mig:
         table["RemappedRows"] = (0, state.remapped_rows, state.remap_pending, state.remap_failed)
@@ -168,17 +171,19 @@ def _health(node: Node, gpu: Gpu) -> Table:
 
 
 def _links(node: Node, gpu: Gpu) -> Table:
-    model, state = node.model, gpu.state
+    model, state = gpu.model, gpu.state
     # A PCIe card has no bridge fitted, a lone SXM module no peer, and MIG turns the links off.
     wired = model.switch_id is not None and len(node.gpus) > 1 and state.mig is None
     table: Table = {
-        "CurrPcieLinkWidth": min(state.pcie_width, state.slot_width),
+        "CurrPcieLinkWidth": gpu.pcie_width,
         "MaxPcieLinkWidth": 16,
         "CurrPcieLinkGeneration": state.pcie_generation or model.pcie_generation,
         "MaxPcieLinkGeneration": model.pcie_generation,
     }
+    # Before Hopper it is Fabric Manager that trains the links. From Hopper on, the hardware does.
+    trained = wired and (node.fabric_ready or not node.has_fabric or model.capability >= (9, 0))
     table |= {
-        f"NvLinkState {link}": wired and link not in state.nvlinks_down for link in range(model.nvlinks)
+        f"NvLinkState {link}": trained and link not in state.nvlinks_down for link in range(model.nvlinks)
     }
     if wired and not node.has_fabric:  # without switches, the links go to each other GPU in turn
         peers = [_pci_numbers(other) for other in node.gpus if other is not gpu]
@@ -186,14 +191,18 @@ def _links(node: Node, gpu: Gpu) -> Table:
     if model.capability >= (9, 0):
         cluster = model.capability >= (10, 0)  # the last byte of its UUID
         table["GpuFabricInfo"] = (0 if not node.has_fabric else 3 if node.fabric_ready else 2, 0, cluster, 7)
+    if state.fabric_health:
+        table |= {f"GpuFabricInfoV {version}": FABRIC_HEALTH[state.fabric_health] for version in (2, 3)}
+    elif model.capability >= (10, 0) and model.has_ecc:
+        table["GpuFabricInfoV 2"] = FABRIC_HEALTH["healthy"]
     return table
 
 
 def _load(node: Node, gpu: Gpu, caller: Caller) -> Table:
     busy = _busy(gpu.clients)
-    table = _memory(node.model.mib, RESERVED_MIB, gpu.state.unlisted_mib + _used_mib(gpu.clients))
+    table = _memory(gpu.model.mib, RESERVED_MIB, gpu.state.unlisted_mib + _used_mib(gpu.clients))
     table |= _process_lists(node, gpu.clients, caller)
-    table["PowerUsage"] = node.model.watts * (150 + 8 * busy)
+    table["PowerUsage"] = gpu.model.watts * (150 + 8 * busy)
     if gpu.state.mig is None:
         now = (node.boot_time + UPTIME) * 10**6
         active = [(pid, use) for pid, use in _visible(node, gpu.clients, caller) if use.use.utilization]
@@ -203,8 +212,8 @@ def _load(node: Node, gpu: Gpu, caller: Caller) -> Table:
     return table
 
 
-def _telemetry(node: Node, gpu: Gpu) -> Table:
-    milliwatts = node.model.watts * 1000
+def _telemetry(gpu: Gpu) -> Table:
+    milliwatts = gpu.model.watts * 1000
     table: Table = {
         "ClockInfo 1": 1410 if gpu.clients else 210,
         "ClockInfo 2": 1215,
@@ -217,17 +226,19 @@ def _telemetry(node: Node, gpu: Gpu) -> Table:
         "BAR1MemoryInfo": (256 * MIB, 254 * MIB, 2 * MIB),
         "VbiosVersion": "92.00.45.00.06",
         "InforomVersion 0": "2.1",
-        "P2PStatus 2": 0 if node.model.switch_id else 5,
+        "P2PStatus 2": 0 if gpu.model.switch_id else 5,
     }
     if gpu.state.mig is None:
         table |= {"EncoderUtilization": (0, 200_000), "DecoderUtilization": (0, 200_000)}
-    if node.model.geforce:
+    if gpu.model.geforce:
         return table | {"FanSpeed": 30}
+    if gpu.model.integrated:
+        return table
     return table | {"Serial": f"16500000{gpu.minor:02}", "EccMode": (1, 1)}
 
 
-def _server_board(node: Node, gpu: Gpu) -> Table:
-    if node.model.geforce or node.model.capability < (8, 0):
+def _server_board(gpu: Gpu) -> Table:
+    if not gpu.model.has_ecc or gpu.model.capability < (8, 0):
         return {}
     state = gpu.state
     table: Table = {
@@ -235,26 +246,23 @@ def _server_board(node: Node, gpu: Gpu) -> Table:
         "MemoryAffinity": 1,
         "MarginTemperature": (87 - state.celsius) % 2**32,
         "RowRemapperHistogram": (640 - state.remapped_rows, state.remapped_rows, 0, 0, 0),
-        "SramEccErrorStatus": 0,
+        "SramEccErrorStatus": state.sram_threshold_exceeded,
         "MemoryErrorCounter 0 0 2": state.ecc_corrected,
         "MemoryErrorCounter 1 0 7": 0,
     }
-    table |= {
-        f"NvLinkErrorCounter {link} 1": link in state.nvlinks_down for link in range(node.model.nvlinks)
-    }
-    if node.model.capability < (10, 0):
+    table |= {f"NvLinkErrorCounter {link} 1": link in state.nvlinks_down for link in range(gpu.model.nvlinks)}
+    if gpu.model.capability < (10, 0):
         return table
     return table | {
-        "GpuFabricInfoV 2": (0xAA, 0),
         "PlatformInfo": (gpu.minor + 1, ord("C"), 255, 3, 1, 0, gpu.minor + 1),
         "FieldValues 222": (3, 15 << 8 | 13),  # a bit error ratio of 15e-13
     }
 
 
-def _field_values(node: Node, gpu: Gpu) -> Table:
+def _field_values(gpu: Gpu) -> Table:
     """Each is a type (1: 32 bits, 3: 64 bits) and a value."""
     table: Table = {"FieldValues 74": (3, 0), "FieldValues 75": (3, 0)}
-    if node.model.nvlinks:
+    if gpu.model.nvlinks:
         traffic = (3, 10 * _busy(gpu.clients))  # KiB a millisecond
         table |= {"FieldValues 82": (1, gpu.state.celsius + 6), "FieldValues 138": traffic}
         table["FieldValues 139"] = traffic
@@ -266,8 +274,8 @@ def _events(gpu: Gpu) -> Table:
     return table | {f"nvmlEventSetWait_v2 {at}": xid for at, xid in enumerate(gpu.state.xid_events)}
 
 
-def _profiling(node: Node, gpu: Gpu, handle: int) -> Table:
-    supported = node.model.capability >= (9, 0) and not node.model.geforce
+def _profiling(gpu: Gpu, handle: int) -> Table:
+    supported = gpu.model.capability >= (9, 0) and not gpu.model.geforce
     table: Table = {"nvmlGpmQueryDeviceSupport": supported}
     if not supported:
         return table
@@ -330,8 +338,8 @@ def _mig_handle(parent: int, slot: int) -> int:
     return parent + 100 * (slot + 1)
 
 
-def _mig_slots(node: Node, gpu: Gpu, handle: int) -> Table:
-    slots, profiles = node.model.mig_slots, gpu.state.mig
+def _mig_slots(gpu: Gpu, handle: int) -> Table:
+    slots, profiles = gpu.model.mig_slots, gpu.state.mig
     table: Table = {"MaxMigDeviceCount": slots}
     if slots:
         table["MigMode"] = (profiles is not None, profiles is not None)
@@ -348,7 +356,7 @@ def _instance(node: Node, gpu: Gpu, slot: int, caller: Caller) -> Table:
     profile = (gpu.state.mig or [])[slot].partition("gb")[0] + "gb"  # without a variant, such as +me
     clients = [client for client in gpu.clients if client.use.mig == slot]
     table: Table = {
-        "Name": f"{node.model.name} MIG {profile}",
+        "Name": f"{gpu.model.name} MIG {profile}",
         "UUID": gpu.mig_uuid(slot),
         "GpuInstanceId": slot + 1,
         "ComputeInstanceId": 0,

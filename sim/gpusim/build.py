@@ -1,22 +1,24 @@
 """Builds a node, layer by layer."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from .cdi import write_spec
 from .containers import start_containers
-from .description import Description
+from .description import UPTIME, Description
 from .engines import write_engine, write_toolkit
 from .hardware import write_hardware
 from .inside import write_view
 from .kernel import write_kernel
 from .libraries import install_driver
-from .node import Node
+from .node import Node, Origin
 from .processes import start_on_host, start_system
 from .rootfs import write_rootfs
 from .schema import DescriptionError, parse, unknown
 from .slurm import start_slurm
+from .state import save_recipe
 from .system import write_package_database, write_system
 from .workload import Workload
 
@@ -32,6 +34,7 @@ class BuiltContainer:
 @dataclass(frozen=True)
 class BuiltNode:
     root: Path  # what to pass as --root: the host, or the container named by `inside`
+    host: Path  # what to pass to change_node
     addresses: list[str]
     uuids: list[str]
     containers: dict[str, BuiltContainer]  # by pod or container name
@@ -41,12 +44,18 @@ class BuiltNode:
 
 def build_node(data: Mapping[str, object], root: Path, libraries: Path) -> BuiltNode:
     """`libraries` is the build's sim folder. `root` must be empty or absent."""
-    described = parse(Description, data, "node")
-    node = Node(described, root.absolute(), libraries)
+    origin = Origin(str(root.absolute()), str(libraries.absolute()), int(time.time()) - UPTIME)
+    node = Node(parse(Description, data, "node"), origin, root.absolute())
     root.mkdir(parents=True, exist_ok=True)
     if any(root.iterdir()):
         raise DescriptionError(f"{root} is not empty")
+    built = write_node(node)
+    save_recipe(node.tree, origin, data)
+    return built
 
+
+def write_node(node: Node) -> BuiltNode:
+    described = node.described
     write_system(node)
     write_hardware(node)
     write_kernel(node)
@@ -67,7 +76,9 @@ def build_node(data: Mapping[str, object], root: Path, libraries: Path) -> Built
         for each in workloads
     }
     addresses, uuids = [gpu.address for gpu in node.gpus], [gpu.uuid for gpu in node.gpus]
-    return BuiltNode(_viewpoint(node, workloads), addresses, uuids, containers, pids, node.expand)
+    return BuiltNode(
+        _viewpoint(node, workloads), node.tree.root, addresses, uuids, containers, pids, node.expand
+    )
 
 
 def _start_workloads(node: Node) -> list[Workload]:

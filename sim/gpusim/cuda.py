@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from .answers import FAULT_KINDS, Caller
-from .node import Gpu, Node
+from .node import Caller, Gpu, Node
 
 # By the major of the compute capability: the memory's bus in bits, its clock in MHz, and TFLOP/s. These are
 # round figures of the right size, not measurements.
@@ -15,8 +14,9 @@ RATINGS = {
     10: (7680, 3996, 900),
     12: (512, 14001, 180),
 }
-MEGABYTES_PER_LANE = {1: 250, 2: 500, 3: 985, 4: 1969, 5: 3938}
+MEGABYTES_PER_LANE = {1: 250, 2: 500, 3: 985, 4: 1969, 5: 3938, 6: 7563}
 MEGABYTES_PER_NVLINK = 21_000
+MEGABYTES_ON_CHIP = 55_000
 
 
 def device_answers(node: Node, caller: Caller) -> str:
@@ -29,22 +29,23 @@ def nvml_settings(node: Node, caller: Caller) -> str:
     for handle, gpu in enumerate(caller.gpus, 1):
         if watts := gpu.state.power_limit_watts:
             lines.append(f"{handle} nvmlDeviceGetEnforcedPowerLimit=0 {watts * 1000}\n")
-            lines.append(f"{handle} nvmlDeviceGetPowerManagementDefaultLimit=0 {node.model.watts * 1000}\n")
-        if node.described.unified_memory:
+            lines.append(f"{handle} nvmlDeviceGetPowerManagementDefaultLimit=0 {gpu.model.watts * 1000}\n")
+        if node.unified_memory:
             lines += [f"{handle} nvmlDeviceGetMemoryInfo{version}=3\n" for version in ("", "_v2")]
     return "".join(lines)
 
 
 def _device(node: Node, gpu: Gpu, handle: int) -> Iterator[str]:
-    model, state, load = node.model, gpu.state, gpu.state.cuda
+    model, state, load = gpu.model, gpu.state, gpu.state.cuda
     bus_bits, megahertz, teraflops = RATINGS.get(model.capability[0], RATINGS[6])
     lane = MEGABYTES_PER_LANE[state.pcie_generation or model.pcie_generation]
-    pcie = lane * min(state.pcie_width, state.slot_width) * 0.85
+    pcie = lane * gpu.pcie_width * 0.85
+    pcie = MEGABYTES_ON_CHIP if model.integrated else pcie
     nvlink = MEGABYTES_PER_NVLINK * (model.nvlinks - len(state.nvlinks_down))
     numbers = [
         model.capability[0],
         model.capability[1],
-        node.described.unified_memory,
+        node.unified_memory,
         state.compute_mode == "prohibited",
         node.described.peer_access and not model.geforce,
         bus_bits,
@@ -66,8 +67,3 @@ def _device(node: Node, gpu: Gpu, handle: int) -> Iterator[str]:
         ("ignores", load.ignores),
     ]
     yield from (f"{handle} {flaw} {work}=\n" for flaw, work in flaws if work)
-    fault = state.fault
-    if fault and (call := fault.only_call or fault.from_call or "").startswith("cu"):
-        amount = fault.milliseconds if fault.kind == "delay" else fault.code
-        extent = 2 if fault.only_call else 1
-        yield f"{handle} fault={FAULT_KINDS.index(fault.kind)} {amount} {extent} {call}\n"

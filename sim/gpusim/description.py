@@ -42,7 +42,10 @@ class Fault:
     code: int = 999  # for `error`
     milliseconds: int = 100  # for `delay`
     from_call: str | None = None  # this function and all that are called after it
-    only_call: str | None = None
+    only_call: str | list[str] | None = None
+
+
+Faults = Fault | list[Fault] | None  # delays add up; of the others, the first that applies counts
 
 
 @dataclass
@@ -63,6 +66,17 @@ class UnderLoad:
 
 @dataclass
 class GpuState:
+    # These replace what the node's model says.
+    name: str | None = None
+    pci_id: int | None = None
+    capability: str | None = None  # "9.0"
+    mib: int | None = None
+    watts: int | None = None
+    nvlinks: int | None = None  # up to 36
+    max_pcie_generation: int | None = None
+
+    uuid: str | None = None
+    address: str | None = None  # 0000:1a:00.0
     minor: int | None = None
     bound_to: Literal["nvidia", "nouveau", "vfio-pci", "nothing"] = "nvidia"
     initialised: bool = True  # false: on the bus and bound, but NVML does not list it
@@ -80,14 +94,17 @@ class GpuState:
     remap_pending: bool = False
     remap_failed: bool = False
     retirement_pending: bool = False
-    recovery_action: Literal["none", "reset", "reboot"] = "none"
+    sram_threshold_exceeded: bool = False
+    recovery_action: Literal["none", "reset", "reboot"] | int = "none"  # before driver 565, only 1 and 4 show
+    fabric_health: Literal["healthy", "unhealthy", "limited-capacity"] | None = None
     nvlinks_down: list[int] = field(default_factory=list)
     compute_mode: Literal["default", "prohibited", "exclusive"] = "default"
+    persistence: bool = True
     vgpu: Literal["licensed", "unlicensed"] | None = None
     mig: list[str] | None = None  # profiles such as 3g.40gb; [] is MIG on with no instance
     xid_events: list[int] = field(default_factory=list)  # NVML gives these to each new listener
     unlisted_mib: int = 0  # in use by no process that NVML lists
-    fault: Fault | None = None
+    fault: Faults = None
     power_limit_watts: int | None = None
     cuda: UnderLoad = field(default_factory=UnderLoad)
 
@@ -105,9 +122,13 @@ class Driver:
     parameters: dict[str, int] = field(default_factory=dict)  # /proc/driver/nvidia/params
     fabric_manager: bool = True  # whether it runs, on a node with NVSwitches
     fabric_ready: bool | None = None  # by default, when the fabric manager runs
+    fabric_wait_milliseconds: int = 1000  # of cuInit before it returns 802, from Hopper on; really 30,000
+    fabric_registration_milliseconds: int = 0  # "in progress" after nvmlInit; cuInit waits as long
+    start_milliseconds: int = 0  # of nvmlInit and of cuInit, while a GPU lacks persistence mode
+    exit_milliseconds: int = 0  # of the last nvmlShutdown, and of ending on SIGTERM
     cuda_init: int | None = None  # cuInit's result; by default it follows from the rest
     missing_symbols: list[str] = field(default_factory=list)  # beyond those that its branch lacks
-    fault: Fault | None = None
+    fault: Faults = None
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""The PCI bus in sysfs. On bare metal the GPUs sit behind one PCIe switch; in a guest, on the root bus."""
+"""The PCI bus in sysfs. On bare metal the GPUs sit behind one PCIe switch; in a guest, on the root bus.
+
+An integrated GPU has a root port of its own.
+"""
 
 import posixpath
 import struct
@@ -9,7 +12,7 @@ from .node import Gpu, Node
 ROOT_BUS = "/sys/devices/pci0000:00"
 NVIDIA, INTEL, BROADCOM, MICROSOFT = 0x10DE, 0x8086, 0x1000, 0x1414
 VGA, ACCELERATOR, BRIDGE, NVSWITCH, NVME = 0x030000, 0x030200, 0x060400, 0x068000, 0x010802
-SPEEDS = {1: "2.5", 2: "5.0", 3: "8.0", 4: "16.0", 5: "32.0"}
+SPEEDS = {1: "2.5", 2: "5.0", 3: "8.0", 4: "16.0", 5: "32.0", 6: "64.0"}
 ACS_CAPABILITY, ACS_SUPPORTED, ACS_REDIRECTING = 0x0001000D, 0x5F, 0x1D
 
 
@@ -30,12 +33,15 @@ def write_hardware(node: Node) -> None:
     if node.wsl:
         _add_function(node, f"{ROOT_BUS}/c3d1:00:00.0", Function(MICROSOFT, 0x008E, ACCELERATOR, "dxgkrnl"))
         return
-    upstream = None if node.described.virtual_machine else _add_switch(node)
+    upstream = None if node.described.virtual_machine or node.model.integrated else _add_switch(node)
     for gpu in node.gpus:
-        port = f"{upstream}/0000:11:{gpu.index:02x}.0" if upstream else ROOT_BUS
-        if upstream:
-            _add_function(node, port, Function(BROADCOM, 0xC010, BRIDGE, "pcieport"))
-            node.tree.attributes(port, _link(node, gpu) | {"max_link_width": gpu.state.slot_width})
+        port = ROOT_BUS
+        if not node.described.virtual_machine:
+            own_root_port = f"{ROOT_BUS}/0000:00:{3 + gpu.index:02x}.0"
+            port = f"{upstream}/0000:11:{gpu.index:02x}.0" if upstream else own_root_port
+            vendor, device = (BROADCOM, 0xC010) if upstream else (INTEL, 0x347A)
+            _add_function(node, port, Function(vendor, device, BRIDGE, "pcieport"))
+            node.tree.attributes(port, _link(gpu) | {"max_link_width": gpu.state.slot_width})
         _add_gpu(node, f"{port}/{gpu.address}", gpu)
     for address in switch_addresses(node):
         driver = "nvidia-nvswitch" if node.driver.loaded else None
@@ -53,11 +59,9 @@ def _add_switch(node: Node) -> str:
 def _add_gpu(node: Node, folder: str, gpu: Gpu) -> None:
     tree, state = node.tree, gpu.state
     unbound = state.bound_to == "nothing" or (state.bound_to == "nvidia" and not node.driver.loaded)
-    kind = VGA if "RTX" in node.model.name else ACCELERATOR
-    _add_function(
-        node, folder, Function(NVIDIA, node.model.pci_id, kind, None if unbound else state.bound_to)
-    )
-    tree.attributes(folder, _link(node, gpu) | {"numa_node": 0, "resource": _resources(gpu)})
+    kind = VGA if "RTX" in gpu.model.name else ACCELERATOR
+    _add_function(node, folder, Function(NVIDIA, gpu.model.pci_id, kind, None if unbound else state.bound_to))
+    tree.attributes(folder, _link(gpu) | {"numa_node": 0, "resource": _resources(gpu)})
     if not state.on_bus:
         tree.write(f"{folder}/config", b"\xff" * 256)
         tree.attributes(folder, {"current_link_speed": "Unknown", "current_link_width": 63})
@@ -67,12 +71,12 @@ def _add_gpu(node: Node, folder: str, gpu: Gpu) -> None:
         tree.link(f"{folder}/iommu_group", posixpath.relpath(group, folder))
 
 
-def _link(node: Node, gpu: Gpu) -> dict[str, object]:
-    best = node.model.pcie_generation
+def _link(gpu: Gpu) -> dict[str, object]:
+    best = gpu.model.pcie_generation
     return {
         "current_link_speed": f"{SPEEDS[gpu.state.pcie_generation or best]} GT/s PCIe",
         "max_link_speed": f"{SPEEDS[best]} GT/s PCIe",
-        "current_link_width": min(gpu.state.pcie_width, gpu.state.slot_width),
+        "current_link_width": gpu.pcie_width,
         "max_link_width": 16,
     }
 

@@ -145,7 +145,7 @@ def _write_driver_state(node: Node) -> None:
 
 def _information(node: Node, gpu: Gpu) -> str:
     wants_gsp = node.driver.flavour == "open" or _parameters(node)["EnableGpuFirmware"] & 0xF != 0
-    uses_gsp = wants_gsp and node.model.capability >= (7, 5) and gpu.state.initialised
+    uses_gsp = wants_gsp and gpu.model.capability >= (7, 5) and gpu.state.initialised
     facts = {
         "IRQ": 140 + gpu.index,
         "GPU UUID": gpu.uuid if gpu.state.initialised else "GPU-????????-????-????-????-????????????",
@@ -157,7 +157,7 @@ def _information(node: Node, gpu: Gpu) -> str:
         "GPU Excluded": "No",
     }
     lines = [f"{key}: \t {value}\n" for key, value in facts.items() if value is not None]
-    return f"Model: \t\t {node.model.name}\n" + "".join(lines)
+    return f"Model: \t\t {gpu.model.name}\n" + "".join(lines)
 
 
 def _write_log(node: Node, loaded: bool) -> None:

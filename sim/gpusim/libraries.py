@@ -1,17 +1,20 @@
 """The driver's user-space files, as each layout installs them."""
 
 import functools
+import os
 import posixpath
 from pathlib import Path
 
 from . import elf
-from .answers import Caller, cuda_answers, nvml_answers
+from .answers import cuda_answers, nvml_answers
 from .cuda import device_answers, nvml_settings
+from .faults import fault_answers, faulty_calls
 from .layouts import MULTIARCH, NIX_DRIVER, WSL_STORE
 from .loader import write_loader_files
 from .models import branch
-from .node import Node
+from .node import Caller, Node
 from .schema import DescriptionError
+from .state import STATE, create_state
 from .system import write_distribution
 from .tree import Tree
 
@@ -51,13 +54,33 @@ def installed_path(node: Node, soname: str, version: str | None = None) -> str:
     return f"{node.layout.libraries}/{name}"
 
 
-def library_content(node: Node, soname: str, caller: Caller) -> bytes:
+def all_answers(node: Node, caller: Caller) -> str:
+    """What the two libraries know between them."""
+    return (
+        _own_answers(node, NVML, caller) + _own_answers(node, CUDA, caller) + fault_answers(node, caller.gpus)
+    )
+
+
+def _own_answers(node: Node, soname: str, caller: Caller) -> str:
+    if soname == NVML:
+        return nvml_settings(node, caller) + nvml_answers(node, caller)
+    return cuda_answers(node, caller) + device_answers(node, caller)
+
+
+def add_caller(node: Node, root: str, caller: Caller) -> None:
+    """Gives the host, or a container with libraries of its own, a state file."""
+    create_state(node.tree.under(root))
+    node.callers[root] = caller
+
+
+def library_content(node: Node, soname: str, root: str = "") -> bytes:
+    """`root` names a caller that was added."""
     if soname not in (NVML, CUDA):
         return elf.shared_object(soname)
-    if soname == NVML:
-        answers = nvml_settings(node, caller) + nvml_answers(node, caller)
-    else:
-        answers = cuda_answers(node, caller) + device_answers(node, caller)
+    caller, home = node.callers[root], f"{node.home}{root}"
+    answers = _own_answers(node, soname, caller)
+    answers += fault_answers(node, caller.gpus, "nvml" if soname == NVML else "cu")
+    answers += f"0 state={home}/{STATE}\n0 mps-directory={home}/tmp/nvidia-mps\n"
     library = _with_answers(_template(node.libraries / soname), answers)
     too_new = [name for name, first in FIRST_BRANCH_WITH.items() if branch(node.driver.version) < first]
     for symbol in too_new + node.driver.missing_symbols:
@@ -65,9 +88,14 @@ def library_content(node: Node, soname: str, caller: Caller) -> bytes:
     return library
 
 
+def is_simulated_library(content: bytes) -> bool:
+    return content.startswith(b"\x7fELF") and b"\n0 state=" in content
+
+
 def install_driver(node: Node) -> None:
     layout, version = node.layout, node.library_version
     _check_function_names(node)
+    add_caller(node, "", Caller(node.listed_gpus))
     if version:
         _install_files(node, node.tree.under(layout.root), version)
         _add_layout_extras(node, version)
@@ -85,7 +113,7 @@ def _install_files(node: Node, root: Tree, version: str) -> None:
     layout = node.layout
     for soname in CAPABILITIES:
         path = installed_path(node, soname)
-        root.write(path, library_content(node, soname, Caller(node.listed_gpus)), 0o755)
+        root.write(path, library_content(node, soname), 0o755)
         if not node.wsl:
             root.link(f"{layout.libraries}/{soname}", posixpath.basename(path))
     root.link(f"{layout.libraries}/libcuda.so", CUDA)
@@ -121,8 +149,7 @@ def _add_layout_extras(node: Node, version: str) -> None:
 
 
 def _check_function_names(node: Node) -> None:
-    faults = [fault for fault in [node.driver.fault, *(gpu.state.fault for gpu in node.gpus)] if fault]
-    calls = [fault.only_call or fault.from_call for fault in faults]
+    calls: list[str | None] = [*faulty_calls(node)]
     loads = [gpu.state.cuda for gpu in node.gpus]
     calls += [name for load in loads for name in (load.wrong_result, load.hangs_in, load.ignores)]
     for name in filter(None, [*calls, *node.driver.missing_symbols]):
@@ -136,7 +163,9 @@ def _template(path: Path) -> bytes:
 
 
 def _with_answers(template: bytes, answers: str) -> bytes:
-    lines = sorted(answers.encode().splitlines(keepends=True), key=lambda line: line[: line.find(b"=") + 1])
+    lines = sorted(
+        os.fsencode(answers).splitlines(keepends=True), key=lambda line: line[: line.find(b"=") + 1]
+    )
     table = b"\n" + b"".join(lines) + b"\0"
     if len(table) > TABLE_SIZE:
         raise DescriptionError(f"node: the driver's state takes {len(table)} bytes; {TABLE_SIZE} fit")

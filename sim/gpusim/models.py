@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from .schema import unknown
 
+MAX_NVLINKS = 36
+
 
 @dataclass(frozen=True)
 class Model:
@@ -17,10 +19,15 @@ class Model:
     switch_id: int | None = None  # of the NVSwitches on its eight-GPU board; set for SXM modules only
     switches: int = 0
     mig_slots: int = 0
+    integrated: bool = False  # it shares the system's memory, and its PCIe link of one lane carries no data
 
     @property
     def geforce(self) -> bool:
         return "GeForce" in self.name
+
+    @property
+    def has_ecc(self) -> bool:
+        return not self.geforce and not self.integrated
 
 
 MODELS = {
@@ -38,6 +45,7 @@ MODELS = {
     # A B200 board's switches are managed over InfiniBand and do not appear on the PCI bus.
     "B200": Model("NVIDIA B200", 0x2901, (10, 0), 183359, 1000, 5, 18, 0, 0, 7),
     "RTX5090": Model("NVIDIA GeForce RTX 5090", 0x2B85, (12, 0), 32607, 575, 5),
+    "GB10": Model("NVIDIA GB10", 0x2E12, (12, 1), 122570, 140, 1, integrated=True),
 }
 
 # The first driver of each CUDA release; also the version of an image's compat library.

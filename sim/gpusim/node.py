@@ -5,12 +5,12 @@ import itertools
 import re
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .description import UPTIME, Description, GpuState, Use
+from .description import Description, GpuState, Use
 from .layouts import LAYOUTS
-from .models import MODELS
+from .models import MAX_NVLINKS, MODELS, Model, numeric
 from .schema import DescriptionError, unknown
 from .tree import Tree
 
@@ -25,6 +25,15 @@ def stable_id(seed: str) -> str:
 
 def stable_uuid(seed: str) -> str:
     return str(uuid.UUID(stable_id(seed)[:32]))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a node is built from, besides its description."""
+
+    home: str  # where its tree is used, which the libraries have to know
+    libraries: str
+    boot_time: int
 
 
 @dataclass(frozen=True)
@@ -44,25 +53,40 @@ class Gpu:
     uuid: str
     minor: int
     state: GpuState
+    model: Model
     clients: list[Client] = field(default_factory=list)
+
+    @property
+    def pcie_width(self) -> int:
+        return 1 if self.model.integrated else min(self.state.pcie_width, self.state.slot_width)
 
     def mig_uuid(self, instance: int) -> str:
         return f"MIG-{stable_uuid(f'{self.uuid}/{instance}')}"
 
 
+@dataclass(frozen=True)
+class Caller:
+    """Where the library is loaded: on the host, or in a container with a PID namespace of its own."""
+
+    gpus: list[Gpu]
+    container: str | None = None
+    devices_allowed: bool = True
+
+
 class Node:
-    def __init__(self, description: Description, root: Path, libraries: Path) -> None:
+    def __init__(self, description: Description, origin: Origin, root: Path) -> None:
         _check(description)
         self.described = description
         self.driver = description.driver
-        self.libraries = libraries
+        self.libraries, self.home, self.boot_time = Path(origin.libraries), origin.home, origin.boot_time
         self.layout = LAYOUTS[description.layout]
         self.model = MODELS[description.model]
         self.kernel = description.kernel or self.layout.kernel
+        self.unified_memory = description.unified_memory or self.model.integrated
         self.wsl = description.layout == "wsl2"
-        self.boot_time = int(time.time()) - UPTIME
         self.tree = Tree(root, self.boot_time)
         self.gpus = [self._gpu(index) for index in range(description.gpus)]
+        self.callers: dict[str, Caller] = {}  # by the folder that is their root; the host's is ""
         self.packages: dict[str, str] = {}
         self.names = {"driver": self.driver.version, "kernel": self.kernel}
         for gpu in self.gpus:
@@ -111,7 +135,22 @@ class Node:
         on_root_bus = self.described.virtual_machine
         address = f"0000:00:{0x10 + index:02x}.0" if on_root_bus else f"0000:{0x1A + 7 * index:02x}:00.0"
         minor = index if state.minor is None else state.minor
-        return Gpu(index, address, f"GPU-{stable_uuid(f'{self.described.name}/{index}')}", minor, state)
+        identity = state.uuid or f"GPU-{stable_uuid(f'{self.described.name}/{index}')}"
+        return Gpu(index, state.address or address, identity, minor, state, _variant(self.model, state))
+
+
+def _variant(model: Model, state: GpuState) -> Model:
+    major, minor = numeric(state.capability) if state.capability else model.capability
+    return replace(
+        model,
+        name=state.name or model.name,
+        pci_id=state.pci_id or model.pci_id,
+        capability=(major, minor),
+        mib=state.mib or model.mib,
+        watts=state.watts or model.watts,
+        nvlinks=model.nvlinks if state.nvlinks is None else state.nvlinks,
+        pcie_generation=state.max_pcie_generation or model.pcie_generation,
+    )
 
 
 def _check(description: Description) -> None:
@@ -121,8 +160,18 @@ def _check(description: Description) -> None:
         raise unknown("model", description.model, MODELS, "node.model")
     if not 0 <= description.gpus <= MAX_GPUS:
         raise DescriptionError(f"node.gpus: expected 0 to {MAX_GPUS}, got {description.gpus}")
-    for index in description.gpu:
+    for index, state in description.gpu.items():
+        _check_gpu(state, f"node.gpu.{index}")
         if index != "all" and index not in range(description.gpus):
             raise unknown("GPU", index, ["all", *range(description.gpus)], "node.gpu")
     if description.containers and description.engine is None:
         raise DescriptionError("node.containers: containers need an engine")
+
+
+def _check_gpu(state: GpuState, where: str) -> None:
+    if not 0 <= (state.nvlinks or 0) <= MAX_NVLINKS:
+        raise DescriptionError(f"{where}.nvlinks: expected 0 to {MAX_NVLINKS}, got {state.nvlinks}")
+    if state.address and not re.fullmatch(r"[0-9a-f]{4,8}(:[0-9a-f]{2}){2}\.[0-7]", state.address):
+        raise DescriptionError(f"{where}.address: expected the form 0000:1a:00.0, got {state.address!r}")
+    if state.capability and not re.fullmatch(r"\d+\.\d+", state.capability):
+        raise DescriptionError(f"{where}.capability: expected the form 9.0, got {state.capability!r}")

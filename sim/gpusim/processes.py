@@ -55,6 +55,8 @@ def start_system(node: Node) -> None:
         node.tree.program(f"{node.layout.root}{node.layout.programs}/nv-fabricmanager")
         if node.driver.fabric_manager:
             start_daemon(node, "/usr/bin/nv-fabricmanager -c /etc/fabricmanager.cfg", "nvidia-fabricmanager")
+        else:
+            node.next_pid()  # so that starting it changes no other process's PID
 
 
 def environment(node: Node, process: Process, place: Place) -> list[str]:

@@ -3,13 +3,12 @@
 import posixpath
 
 from . import elf
-from .answers import Caller
 from .kernel import create_devices, device_nodes
 from .layouts import LAYOUTS, MULTIARCH
-from .libraries import CAPABILITIES, CUDA, file_name, installed_path, library_content
+from .libraries import CAPABILITIES, CUDA, add_caller, file_name, installed_path, library_content
 from .loader import write_loader_files
 from .models import paired_driver
-from .node import Node
+from .node import Caller, Node
 from .system import write_distribution
 from .tree import Tree
 from .workload import Workload
@@ -93,12 +92,12 @@ def _inject(node: Node, workload: Workload, tree: Tree) -> None:
         return
     create_devices(node, tree, device_nodes(node, workload.gpus))
     libraries = injected_libraries(node, workload)
-    caller = Caller(
-        [gpu for gpu in node.listed_gpus if gpu in workload.gpus], workload.id, described.devices_allowed
-    )
+    if node.described.inside == described.name:
+        gpus = [gpu for gpu in node.listed_gpus if gpu in workload.gpus]
+        add_caller(node, workload.root, Caller(gpus, workload.id, described.devices_allowed))
     for soname, path in libraries.items():
         if node.described.inside == described.name:
-            tree.write(path, library_content(node, soname, caller), 0o755)
+            tree.write(path, library_content(node, soname, workload.root), 0o755)
         else:
             tree.bind(path, node.tree.path(node.layout.root + installed_path(node, soname)))
         # ldconfig makes the SONAME links; a mounted folder brings its own.

@@ -67,7 +67,7 @@ class Tree:
                 self._require_inside(parent, pattern)
                 # Matching the listing, unlike globbing the whole path, also finds dangling links.
                 for path in [each for each in parent.iterdir() if each.match(last)]:
-                    _delete(path)
+                    delete(path)
         self._folders.clear()
 
     def add(self, files: Files, expand: Callable[[str], str]) -> None:
@@ -103,11 +103,11 @@ class Tree:
         try:
             return make(self.path(name))
         except FileExistsError:
-            _delete(Path(self.path(name)))
+            delete(Path(self.path(name)))
             return make(self.path(name))
 
 
-def _delete(path: Path) -> None:
+def delete(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
