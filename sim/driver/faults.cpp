@@ -26,9 +26,9 @@ bool applies(Extent extent, std::string_view named, std::string_view call) {
   static std::array<std::atomic<const char*>, 256> begun{};
   for (std::atomic<const char*>& slot : begun) {
     const char* fault = nullptr;
-    if (call == named && slot.compare_exchange_strong(fault, named.data())) return true;
+    if (call == named && slot.compare_exchange_strong(fault, &named.front())) return true;
     fault = slot;
-    if (fault == nullptr || fault == named.data()) return fault != nullptr;
+    if (fault == nullptr || fault == &named.front()) return fault != nullptr;
   }
   return false;
 }

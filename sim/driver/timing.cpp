@@ -30,7 +30,7 @@ void end_slowly(int signal) {
 Milliseconds monotonic_now() {
   timespec time{};
   ::clock_gettime(CLOCK_MONOTONIC, &time);
-  return static_cast<Milliseconds>(time.tv_sec * 1000 + time.tv_nsec / 1'000'000);
+  return static_cast<Milliseconds>(time.tv_sec) * 1000 + static_cast<Milliseconds>(time.tv_nsec) / 1'000'000;
 }
 
 Milliseconds duration_of(const char* name) { return Answer(kDriver, name).number(); }

@@ -21,6 +21,8 @@ def main() -> int:
 
     def build() -> None:
         description = _mapping(arguments.description.read_text())
+        if isinstance(capture := description.get("capture"), str):
+            description["capture"] = str(arguments.description.parent / capture)
         print(build_node(description, arguments.directory, arguments.libraries).root)
 
     return _run(parser.prog, arguments.description, build)

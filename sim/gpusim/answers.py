@@ -139,7 +139,7 @@ def _identity(node: Node, gpu: Gpu) -> Table:
 def _health(node: Node, gpu: Gpu) -> Table:
     state = gpu.state
     reasons = state.clock_reasons if state.clock_reasons is not None else [] if gpu.clients else ["idle"]
-    mask = sum(CLOCK_REASONS[reason] for reason in reasons)
+    mask = reasons if isinstance(reasons, int) else sum(CLOCK_REASONS[reason] for reason in reasons)
     table: Table = {
         "Temperature 0": state.celsius,
         "TemperatureThreshold 0": 95,
@@ -176,7 +176,7 @@ def _links(node: Node, gpu: Gpu) -> Table:
     wired = model.switch_id is not None and len(node.gpus) > 1 and state.mig is None
     table: Table = {
         "CurrPcieLinkWidth": gpu.pcie_width,
-        "MaxPcieLinkWidth": 16,
+        "MaxPcieLinkWidth": state.max_pcie_width,
         "CurrPcieLinkGeneration": state.pcie_generation or model.pcie_generation,
         "MaxPcieLinkGeneration": model.pcie_generation,
     }
@@ -234,7 +234,7 @@ def _telemetry(gpu: Gpu) -> Table:
         return table | {"FanSpeed": 30}
     if gpu.model.integrated:
         return table
-    return table | {"Serial": f"16500000{gpu.minor:02}", "EccMode": (1, 1)}
+    return table | {"Serial": f"16500000{gpu.minor:02}", "EccMode": (gpu.model.ecc, gpu.model.ecc)}
 
 
 def _server_board(gpu: Gpu) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from .capture import with_capture
 from .cdi import write_spec
 from .containers import start_containers
 from .description import UPTIME, Description
@@ -43,7 +44,8 @@ class BuiltNode:
 
 
 def build_node(data: Mapping[str, object], root: Path, libraries: Path) -> BuiltNode:
-    """`libraries` is the build's sim folder. `root` must be empty or absent."""
+    """`libraries` is the build's sim folder, beside its gpunode. `root` must be empty or absent."""
+    data = with_capture(data, libraries.absolute().parent / "gpunode")
     origin = Origin(str(root.absolute()), str(libraries.absolute()), int(time.time()) - UPTIME)
     node = Node(parse(Description, data, "node"), origin, root.absolute())
     root.mkdir(parents=True, exist_ok=True)

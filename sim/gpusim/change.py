@@ -18,6 +18,8 @@ from .tree import Tree, delete
 
 def change_node(root: Path, changes: Mapping[str, object]) -> None:
     """`changes` is part of a description. What it does not touch stays as tests and programs have left it."""
+    if "capture" in changes:
+        raise DescriptionError("node.capture: this cannot change while the node runs")
     origin, before = load_recipe(root)
     after = merged(before, changes)
     with tempfile.TemporaryDirectory(dir=root / FOLDER) as scratch:

@@ -74,6 +74,8 @@ class GpuState:
     watts: int | None = None
     nvlinks: int | None = None  # up to 36
     max_pcie_generation: int | None = None
+    max_pcie_width: int = 16
+    ecc: bool = True  # false: it has no ECC, or it is off
 
     uuid: str | None = None
     address: str | None = None  # 0000:1a:00.0
@@ -86,7 +88,7 @@ class GpuState:
     slot_width: int = 16
     pcie_generation: int | None = None
     celsius: int = 38
-    clock_reasons: list[ClockReason] | None = None
+    clock_reasons: list[ClockReason] | int | None = None  # a number is NVML's mask
     ecc_corrected: int = 0
     ecc_uncorrected: int = 0
     ecc_uncorrected_lifetime: int = 0
@@ -102,6 +104,7 @@ class GpuState:
     persistence: bool = True
     vgpu: Literal["licensed", "unlicensed"] | None = None
     mig: list[str] | None = None  # profiles such as 3g.40gb; [] is MIG on with no instance
+    mig_uuids: list[str] = field(default_factory=list)  # of the first instances, in place of made-up ones
     xid_events: list[int] = field(default_factory=list)  # NVML gives these to each new listener
     unlisted_mib: int = 0  # in use by no process that NVML lists
     fault: Faults = None
@@ -249,6 +252,7 @@ class Description:
     name: str = "worker-0"
     layout: str = "ubuntu"
     kernel: str | None = None
+    capture: str | None = None  # a snapshot, `nvidia-smi -q` or a bug report to take the GPUs from
     model: str = "A10G"
     gpus: int = 2
     gpu: dict[int | Literal["all"], GpuState] = field(default_factory=dict)  # an index replaces `all`

@@ -25,7 +25,9 @@ class Function:
 
 
 def switch_addresses(node: Node) -> list[str]:
-    return [f"0000:{0xC0 + index:02x}:00.0" for index in range(node.model.switches if node.has_fabric else 0)]
+    taken = [gpu.address for gpu in node.gpus]
+    free = [address for bus in range(0xC0, 0xE0) if (address := f"0000:{bus:02x}:00.0") not in taken]
+    return free[: node.model.switches if node.has_fabric else 0]
 
 
 def write_hardware(node: Node) -> None:
@@ -77,7 +79,7 @@ def _link(gpu: Gpu) -> dict[str, object]:
         "current_link_speed": f"{SPEEDS[gpu.state.pcie_generation or best]} GT/s PCIe",
         "max_link_speed": f"{SPEEDS[best]} GT/s PCIe",
         "current_link_width": gpu.pcie_width,
-        "max_link_width": 16,
+        "max_link_width": gpu.state.max_pcie_width,
     }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Mappings are merged key by key; a list and a fault are replaced whole. `gpu.all` reaches every GPU."""
-    result = _merged(base, changes)
+    result: dict[str, Any] = _merged(base, changes)
     old, new = base.get("gpu", {}), changes.get("gpu")
     if isinstance(old, dict) and isinstance(new, dict):
         result["gpu"] = {

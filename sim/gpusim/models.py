@@ -1,5 +1,6 @@
 """GPU products and driver branches."""
 
+import re
 from dataclasses import dataclass
 
 from .schema import unknown
@@ -19,6 +20,7 @@ class Model:
     switch_id: int | None = None  # of the NVSwitches on its eight-GPU board; set for SXM modules only
     switches: int = 0
     mig_slots: int = 0
+    ecc: bool = True
     integrated: bool = False  # it shares the system's memory, and its PCIe link of one lane carries no data
 
     @property
@@ -27,7 +29,7 @@ class Model:
 
     @property
     def has_ecc(self) -> bool:
-        return not self.geforce and not self.integrated
+        return self.ecc and not self.geforce and not self.integrated
 
 
 MODELS = {
@@ -41,11 +43,28 @@ MODELS = {
     "A100": Model("NVIDIA A100-SXM4-80GB", 0x20B2, (8, 0), 81920, 400, 4, 12, 0x1AF1, 6, 7),
     "L4": Model("NVIDIA L4", 0x27B8, (8, 9), 23034, 72, 4),
     "RTX4090": Model("NVIDIA GeForce RTX 4090", 0x2684, (8, 9), 24564, 450, 4),
+    "H100-PCIe": Model("NVIDIA H100 PCIe", 0x2331, (9, 0), 81559, 350, 5, nvlinks=12, mig_slots=7),
     "H100": Model("NVIDIA H100 80GB HBM3", 0x2330, (9, 0), 81559, 700, 5, 18, 0x22A3, 4, 7),
     # A B200 board's switches are managed over InfiniBand and do not appear on the PCI bus.
     "B200": Model("NVIDIA B200", 0x2901, (10, 0), 183359, 1000, 5, 18, 0, 0, 7),
     "RTX5090": Model("NVIDIA GeForce RTX 5090", 0x2B85, (12, 0), 32607, 575, 5),
     "GB10": Model("NVIDIA GB10", 0x2E12, (12, 1), 122570, 140, 1, integrated=True),
+}
+
+# By a pattern for product names, the model of the same architecture and kind of board. The first counts.
+RELATIVES = {
+    r"GB10\b": "GB10",
+    r"B[1-3]00": "B200",
+    r"H\d+ (PCIe|NVL)|GH200": "H100-PCIe",
+    r"\bH\d+": "H100",
+    r"A[18]00-SXM": "A100",
+    r"\b(A[18]00|A30)\b": "A100-PCIe",
+    r"RTX 50[5-9]|Blackwell": "RTX5090",
+    r"RTX 40[5-9]|Ada|\bL\d": "L4",
+    r"RTX 20[5-9]|GTX 16|Quadro RTX|\bT\d": "T4",
+    r"V100": "V100",
+    r"GTX 10|\bP\d": "P100",
+    r"\bK\d": "K80",
 }
 
 # The first driver of each CUDA release; also the version of an image's compat library.
@@ -64,6 +83,12 @@ PAIRED_DRIVERS = {
     "13.0": "580.65.06",
     "13.1": "590.44.01",
 }
+
+
+def nearest_model(name: str) -> str:
+    same = (key for key, model in MODELS.items() if model.name == name)
+    related = (key for pattern, key in RELATIVES.items() if re.search(pattern, name))
+    return [*same, *related, "A10G"][0]
 
 
 def numeric(version: str) -> tuple[int, ...]:

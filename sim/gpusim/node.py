@@ -58,9 +58,12 @@ class Gpu:
 
     @property
     def pcie_width(self) -> int:
-        return 1 if self.model.integrated else min(self.state.pcie_width, self.state.slot_width)
+        state = self.state
+        return 1 if self.model.integrated else min(state.pcie_width, state.max_pcie_width, state.slot_width)
 
     def mig_uuid(self, instance: int) -> str:
+        if instance < len(self.state.mig_uuids):
+            return self.state.mig_uuids[instance]
         return f"MIG-{stable_uuid(f'{self.uuid}/{instance}')}"
 
 
@@ -146,6 +149,7 @@ def _variant(model: Model, state: GpuState) -> Model:
         name=state.name or model.name,
         pci_id=state.pci_id or model.pci_id,
         capability=(major, minor),
+        ecc=state.ecc,
         mib=state.mib or model.mib,
         watts=state.watts or model.watts,
         nvlinks=model.nvlinks if state.nvlinks is None else state.nvlinks,
@@ -171,6 +175,9 @@ def _check(description: Description) -> None:
 def _check_gpu(state: GpuState, where: str) -> None:
     if not 0 <= (state.nvlinks or 0) <= MAX_NVLINKS:
         raise DescriptionError(f"{where}.nvlinks: expected 0 to {MAX_NVLINKS}, got {state.nvlinks}")
+    for generation in (state.pcie_generation, state.max_pcie_generation):
+        if not 0 <= (generation or 0) <= 6:
+            raise DescriptionError(f"{where}: expected a PCIe generation up to 6, got {generation}")
     if state.address and not re.fullmatch(r"[0-9a-f]{4,8}(:[0-9a-f]{2}){2}\.[0-7]", state.address):
         raise DescriptionError(f"{where}.address: expected the form 0000:1a:00.0, got {state.address!r}")
     if state.capability and not re.fullmatch(r"\d+\.\d+", state.capability):

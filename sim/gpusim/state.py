@@ -1,4 +1,4 @@
-"""What a node keeps about itself: how it was built, and what has changed in its driver (sim/driver/state.h)."""
+"""What a node keeps: how it was built, and what has changed in its driver (see sim/driver/state.h)."""
 
 import ast
 import fcntl
