@@ -40,8 +40,8 @@ Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::
     });
   };
   // One GPU's fault can take the fabric down, and CUDA on every GPU with it.
-  const bool fabric_is_down = has(finding.explains, "fabric-manager-not-running") &&
-                              *snapshot.driver.cuda_status == DriverState::kCudaNotReady;
+  const bool fabric_is_down =
+      has(finding.explains, "fabric-manager-not-running") && snapshot.driver.cuda_waits_for_fabric();
   if (is_logged(true) || fabric_is_down) return all;
   // The GPU that it is about may have left the bus, or be a guest's.
   if (!named.empty() || is_logged(false) || std::ranges::any_of(snapshot.pci->gpus, is_subject)) return named;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <limits>
 #include <map>
@@ -14,6 +15,7 @@
 
 // Converts structs that have GPUNODE_FIELDS to and from a Tree. Decoding leaves a field alone when its
 // key is missing and ignores unknown keys, so a format can gain fields without a new version.
+// An enum is stored as its name, from an array that `names_of(Enum)` gives in the enum's order.
 namespace gpunode {
 namespace codec_detail {
 
@@ -24,6 +26,12 @@ constexpr bool kIs<Template<Arguments...>, Template> = true;
 
 // Far beyond any real size or time, and small enough that sums and differences cannot overflow.
 constexpr int64_t kLargestNumber = int64_t{1} << 53U;
+
+template <class T>
+concept StoredAsText = requires(const T& value, std::string_view text) {
+  { value.to_text() } -> std::same_as<std::string>;
+  { T::from_text(text) } -> std::same_as<std::optional<T>>;
+};
 
 // `place` grows from the inside out, as the failure travels up.
 struct Mismatch {
@@ -86,10 +94,30 @@ bool read_collection(const Tree& tree, T& out, Mismatch& mismatch) {
 }
 
 template <class T>
+bool read_enum(const Tree& tree, T& out, Mismatch& mismatch) {
+  const auto names = names_of(T{});
+  const auto name = std::ranges::find(names, tree.text());
+  if (name == names.end()) return wrong(mismatch, "a name that this version knows");
+  out = static_cast<T>(name - names.begin());
+  return true;
+}
+
+template <class T>
+bool read_value(const std::optional<T>& value, T& out, Mismatch& mismatch, const char* wanted) {
+  if (value) out = *value;
+  return value.has_value() || wrong(mismatch, wanted);
+}
+
+template <class T>
 bool read(const Tree& tree, T& out, Mismatch& mismatch) {
   if constexpr (std::same_as<T, bool>) {
-    out = tree.boolean().value_or(false);
-    return tree.boolean().has_value() || wrong(mismatch, "true or false");
+    return read_value(tree.boolean(), out, mismatch, "true or false");
+  } else if constexpr (std::same_as<T, double>) {
+    return read_value(tree.number(), out, mismatch, "a number");
+  } else if constexpr (std::is_enum_v<T>) {
+    return read_enum(tree, out, mismatch);
+  } else if constexpr (StoredAsText<T>) {
+    return read_value(T::from_text(tree.text()), out, mismatch, "text in the form that gpunode writes");
   } else if constexpr (std::integral<T>) {
     const std::optional<int64_t> number = tree.integer();
     if (!number || !std::in_range<T>(*number) || *number > kLargestNumber || *number < -kLargestNumber) {
@@ -132,7 +160,7 @@ namespace codec_detail {
 
 template <class T>
 bool is_default(const T& field, const T& initial) {
-  if constexpr (std::integral<T> || std::same_as<T, std::string>) {
+  if constexpr (std::integral<T> || std::is_enum_v<T> || std::same_as<T, std::string>) {
     return field == initial;
   } else if constexpr (kIs<T, std::optional>) {
     return !field && !initial;
@@ -165,8 +193,12 @@ Tree write_struct(const T& value, Defaults defaults, std::index_sequence<Places.
 template <class T>
 Tree encode(const T& value, Defaults defaults) {
   using codec_detail::kIs;
-  if constexpr (std::same_as<T, bool> || std::same_as<T, std::string>) {
+  if constexpr (std::same_as<T, bool> || std::same_as<T, double> || std::same_as<T, std::string>) {
     return value;
+  } else if constexpr (std::is_enum_v<T>) {
+    return name_of(value);
+  } else if constexpr (codec_detail::StoredAsText<T>) {
+    return value.to_text();
   } else if constexpr (std::integral<T>) {
     if (std::cmp_greater(value, codec_detail::kLargestNumber)) return codec_detail::kLargestNumber;
     if (std::cmp_less(value, -codec_detail::kLargestNumber)) return -codec_detail::kLargestNumber;
@@ -175,7 +207,7 @@ Tree encode(const T& value, Defaults defaults) {
     return value ? encode(*value, defaults) : Tree();
   } else if constexpr (kIs<T, Fact>) {
     if (value.is_unreadable()) return Tree::object({{"unreadable", value.reason()}});
-    return value.known() ? encode(*value, defaults) : Tree();
+    return encode(value.value(), defaults);
   } else if constexpr (kIs<T, std::vector>) {
     Tree out = Tree::List();
     for (const auto& item : value) out.push(encode(item, defaults));

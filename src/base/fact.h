@@ -2,6 +2,8 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -36,10 +38,13 @@ class Fact {
   [[nodiscard]] bool known() const { return value_.has_value(); }
   [[nodiscard]] bool is_absent() const { return !known() && reason_.empty(); }
   [[nodiscard]] bool is_unreadable() const { return !reason_.empty(); }
+  [[nodiscard]] bool was_collected() const { return reason_ != kNotCollected; }
   [[nodiscard]] const std::string& reason() const { return reason_; }
 
+  // A number or a flag is read only through this, since its default would pass for an answer.
+  [[nodiscard]] const std::optional<T>& value() const { return value_; }
   // The value; an empty one when it is not known, which suits a loop but never proves an absence.
-  const T& operator*() const {
+  const T& operator*() const requires std::is_class_v<T> {
     static const T empty{};
     return value_ ? *value_ : empty;
   }
@@ -47,8 +52,10 @@ class Fact {
   T* if_known() { return value_ ? &*value_ : nullptr; }
 
  private:
+  static constexpr std::string_view kNotCollected = "not collected";
+
   std::optional<T> value_;
-  std::string reason_ = "not collected";
+  std::string reason_{kNotCollected};
 };
 
 // A part of the node that could not be examined.

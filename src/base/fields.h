@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string_view>
 #include <tuple>
 
@@ -10,3 +11,13 @@
   static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
   auto fields() { return std::tie(__VA_ARGS__); }               \
   [[nodiscard]] auto fields() const { return std::tie(__VA_ARGS__); }
+
+namespace gpunode {
+
+// For an enum that lists its names in `names_of`.
+template <class Enum>
+constexpr auto name_of(Enum value) -> typename decltype(names_of(value))::value_type {
+  return names_of(value).at(static_cast<size_t>(value));
+}
+
+}  // namespace gpunode

@@ -69,11 +69,11 @@ class CheckRun {
     report_.driver_version = driver.version;
     if (driver.answered() && !driver.gpus.empty()) return true;
     std::string cause = driver.not_asked.empty() ? "the driver lists no GPU" : driver.not_asked;
-    if (driver.fault && driver.fault->kind == DriverFault::kError) {
+    if (driver.fault && driver.fault->kind == FaultKind::error) {
       cause = fmt::format("{} returned {}", driver.fault->call, driver.fault->code);
     } else if (driver.fault) {
-      cause = fmt::format("the driver {} in {}", driver.fault->kind, driver.fault->call);
-      if (had_time || driver.fault->kind == DriverFault::kCrashed) report_.status = CheckStatus::failed;
+      cause = fmt::format("the driver {} in {}", name_of(driver.fault->kind), driver.fault->call);
+      if (had_time || driver.fault->kind == FaultKind::crashed) report_.status = CheckStatus::failed;
     }
     report_.reason = cause + "; `gpunode doctor` looks for the cause";
     return false;

@@ -136,9 +136,10 @@ std::optional<CheckResult> find_obstacle(const ChosenGpu& chosen, const std::str
   } else if (gpu.fault) {
     const DriverFault& fault = *gpu.fault;
     result.status = CheckStatus::failed;
-    result.reason = fault.kind == DriverFault::kError
-                        ? fmt::format("{} returned {}", fault.call, fault.code)
-                        : fmt::format("{}: {} did not return ({})", fault.kind, fault.call, fault.detail);
+    result.reason =
+        fault.kind == FaultKind::error
+            ? fmt::format("{} returned {}", fault.call, fault.code)
+            : fmt::format("{}: {} did not return ({})", name_of(fault.kind), fault.call, fault.detail);
   } else if (gpu.mig_enabled == true && chosen.instance == nullptr) {
     result.reason =
         gpu.mig_instances.known() ? "MIG is on, and it has no instance" : gpu.mig_instances.reason();

@@ -117,7 +117,6 @@ GPUNODE_NCCL_CONSTANTS(GPUNODE_DECLARE)
 // What only the tests need beyond driver/nvml_api.h.
 namespace gpunode::nvml {
 #define GPUNODE_NVML_LOAD_CONSTANTS(X)                                     \
-  X(kClockMultiprocessor, 1, NVML_CLOCK_SM)                                \
   X(kPeerStatusOk, 0, NVML_P2P_STATUS_OK)                                  \
   X(kReasonClocksSet, 0x2, nvmlClocksEventReasonApplicationsClocksSetting) \
   X(kReasonHardwareSlowdown, 0x8, nvmlClocksThrottleReasonHwSlowdown)

@@ -118,8 +118,8 @@ std::optional<Evidence> reliance_on_cdi(const Node& node) {
   if (node.plugin_uses_cdi())
     return Evidence{"the device plugin",
                     "DEVICE_LIST_STRATEGY=" + join(node->device_plugin->list_strategies, ",")};
-  if (node->toolkit.mode == "cdi" && has_handler(node))
-    return Evidence{node->toolkit.config_path, "mode = \"cdi\""};
+  if (node->toolkit->mode == "cdi" && has_handler(node))
+    return Evidence{node->toolkit->config_path, "mode = \"cdi\""};
   return std::nullopt;
 }
 

@@ -29,11 +29,11 @@ bool reads_cdi(const Engine& engine) {
 }
 
 bool toolkit_reads_cdi(const Node& node) {
-  return std::ranges::none_of(*node->engines, reads_cdi) || node->toolkit.mode == "cdi";
+  return std::ranges::none_of(*node->engines, reads_cdi) || node->toolkit->mode == "cdi";
 }
 
 bool is_searched(const Node& node, const CdiSpec& spec) {
-  if (toolkit_reads_cdi(node) && priority_of(spec, node->toolkit.cdi_folders)) return true;
+  if (toolkit_reads_cdi(node) && priority_of(spec, node->toolkit->cdi_folders)) return true;
   return std::ranges::any_of(*node->engines, [&](const Engine& engine) {
     return reads_cdi(engine) && priority_of(spec, engine.config.cdi_folders);
   });
@@ -49,7 +49,7 @@ bool is_shadowed(const Node& node, const CdiSpec& spec, const Specs& searched) {
                                  [&](const std::string& name) { return has(other->devices, name); });
     });
   };
-  return (!toolkit_reads_cdi(node) || loses_in(node->toolkit.cdi_folders)) &&
+  return (!toolkit_reads_cdi(node) || loses_in(node->toolkit->cdi_folders)) &&
          std::ranges::all_of(*node->engines, [&](const Engine& engine) {
            return !reads_cdi(engine) || loses_in(engine.config.cdi_folders);
          });

@@ -13,7 +13,7 @@ void note_driver_gaps(const Snapshot& snapshot, Findings& out) {
   if (!driver.not_asked.empty()) out.unchecked("driver", "NVML was not asked: " + driver.not_asked);
   if (driver.fault) {
     const bool from_a_pod = snapshot.system->confined && !snapshot.system->container_root &&
-                            driver.fault->kind == DriverFault::kError;
+                            driver.fault->kind == FaultKind::error;
     out.unchecked(
         "driver",
         describe(*driver.fault) + (driver.control_denied.empty() ? "" : "; " + driver.control_denied) +
@@ -23,8 +23,7 @@ void note_driver_gaps(const Snapshot& snapshot, Findings& out) {
   if (driver.count == 0U) out.unchecked("driver", "NVML sees no GPU");
   for (const Gpu& gpu : driver.gpus) {
     if (gpu.fault) out.unchecked("gpu", subject_of(gpu) + ": " + describe(*gpu.fault));
-    if (!gpu.failed_calls.empty())
-      out.unchecked("gpu", subject_of(gpu) + ": " + join_some(gpu.failed_calls, 3));
+    if (!gpu.failed_calls.empty()) out.unchecked("gpu", subject_of(gpu) + ": " + describe(gpu.failed_calls));
   }
 }
 

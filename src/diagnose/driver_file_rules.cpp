@@ -55,7 +55,7 @@ void version_mismatch(const Node& node, Findings& out) {
 
 void libraries_missing(const Node& node, Findings& out) {
   const DriverFiles& files = *node->driver_files;
-  const bool wrong_flag = has(node->driver_roots.empty, node->driver_roots.requested);
+  const bool wrong_flag = has(node->driver_roots->empty, node->driver_roots->requested);
   if (node.inside() || !node->driver_files.known() || files.denied || wrong_flag ||
       !(node->module->loaded || node->system->wsl))
     return;
@@ -83,9 +83,9 @@ void libraries_missing(const Node& node, Findings& out) {
 }
 
 void empty_root(const Node& node, const std::string& folder, Findings& out) {
-  const Toolkit& toolkit = node->toolkit;
+  const Toolkit& toolkit = *node->toolkit;
   const DriverFiles& files = *node->driver_files;
-  const bool by_flag = node->driver_roots.requested == folder;
+  const bool by_flag = node->driver_roots->requested == folder;
   const bool by_plugin =
       folder != "/" && node->device_plugin.known() && node->device_plugin->driver_root == folder;
   // With CDI, or with a plugin that mounts the driver, nothing reads the toolkit's root.
@@ -141,8 +141,8 @@ void empty_root(const Node& node, const std::string& folder, Findings& out) {
 void check_driver_files(const Node& node, Findings& out) {
   version_mismatch(node, out);
   libraries_missing(node, out);
-  for (const std::string& folder : node->driver_roots.empty) {
-    if (!node.inside() || folder == node->driver_roots.requested) empty_root(node, folder, out);
+  for (const std::string& folder : node->driver_roots->empty) {
+    if (!node.inside() || folder == node->driver_roots->requested) empty_root(node, folder, out);
   }
 }
 

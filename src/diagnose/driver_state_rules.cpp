@@ -18,7 +18,7 @@ bool has_unready_fabric(const Gpu& gpu) {
 
 Draft& raise_fabric(const Node& node, Findings& out, std::string_view id, std::string summary) {
   Draft& draft = out.raise(id, "", std::move(summary));
-  if (*node->driver.cuda_status == DriverState::kCudaNotReady)
+  if (node->driver.cuda_status.value() == DriverState::kCudaNotReady)
     draft.seen("CUDA", "cuInit returned 802 (system not yet initialized)");
   if (const auto count = std::ranges::count_if(node->driver.gpus, has_unready_fabric); count > 0) {
     draft.seen("NVML",
@@ -45,7 +45,7 @@ FixStep install_fabric_manager(const Node& node) {
 }
 
 void explain_fabric(const Node& node, const Process* manager, Findings& out) {
-  const Fabric& fabric = node->fabric;
+  const Fabric& fabric = *node->fabric;
   const std::string& driver = node.driver_version();
   const bool package_differs = !fabric.manager_version.empty() && fabric.manager_version != driver;
   const bool log_still_holds =
@@ -81,7 +81,7 @@ void fabric(const Node& node, Findings& out) {
   const bool untold = std::ranges::none_of(
       node->driver.gpus, [](const Gpu& gpu) { return gpu.links.fabric_state == nvml::kFabricCompleted; });
   // CUDA has the last word: the daemon may run on the hypervisor, or in a namespace that we cannot see.
-  const bool broken = *cuda == DriverState::kCudaNotReady || (unready && (is_gone || !cuda.known())) ||
+  const bool broken = cuda.value() == DriverState::kCudaNotReady || (unready && (is_gone || !cuda.known())) ||
                       (!cuda.known() && node->driver.answered() && has_switches && is_gone && untold &&
                        !node->system->virtual_machine);
   if (!broken) return;
@@ -104,7 +104,7 @@ void fabric(const Node& node, Findings& out) {
            "sudo systemctl enable nvidia-fabricmanager && sudo systemctl restart nvidia-fabricmanager")
       .fix("If it stops again, read the reason.",
            "journalctl -b -u nvidia-fabricmanager | gpunode explain -");
-  if (node->fabric.manager_version.empty() && manager == nullptr) {
+  if (node->fabric->manager_version.empty() && manager == nullptr) {
     FixStep step = install_fabric_manager(node);
     step.text = "If there is no such unit: " + step.text;
     draft.fix(step);
@@ -170,9 +170,9 @@ std::string other_party(const Node& node, std::string_view party) {
 // What of the combination this node has, in words; "" if it is not this node's.
 std::string first_party(const Node& node, const Combination& combination) {
   if (combination.toolkit_from.known()) {
-    const Version toolkit(node->toolkit.version);
+    const Version toolkit(node->toolkit->version);
     return toolkit >= combination.toolkit_from && toolkit <= combination.toolkit_to
-               ? "NVIDIA Container Toolkit " + node->toolkit.version
+               ? "NVIDIA Container Toolkit " + node->toolkit->version
                : "";
   }
   const Version driver(node.module_version());

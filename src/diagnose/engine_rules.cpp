@@ -149,7 +149,7 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
         .seen("running containers",
               "one got the handler at " + format_time(*engine.nvidia_handler_last_used));
   }
-  if (engine.kind == "docker" && !node->toolkit.installed) {
+  if (engine.kind == "docker" && !node->toolkit->installed) {
     return out
         .raise("runtime-binary-missing", "nvidia-container-runtime-hook",
                "the NVIDIA Container Toolkit is not installed, so docker run --gpus fails")
@@ -165,7 +165,7 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
 void no_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
   if (victims.empty() && does_without_handler(node, engine)) return;
   Draft& draft = raise_for_no_handler(node, engine, out).seen(engine.config_path, list_handlers(engine));
-  if (engine.kind == "docker" && !node->toolkit.installed)
+  if (engine.kind == "docker" && !node->toolkit->installed)
     draft.fix("Let gpunode answer to the names that docker run --gpus looks for.",
               "sudo gpunode drop-in install");
   if (acts_on_cdi(engine) && node->cdi_specs.known() && node->cdi_specs->empty())

@@ -38,8 +38,8 @@ void nvlink_down(const Node& node, const Gpu& gpu, Findings& out) {
   const size_t best =
       best_of_siblings(node, gpu, [](const Gpu& other) { return other.links.nvlinks_up.size(); });
   // Until Fabric Manager has run, no link of a switched board is trained.
-  const bool fabric_is_ready = *node->driver.cuda_status == 0 &&
-                               links.fabric_state.value_or(nvml::kFabricCompleted) == nvml::kFabricCompleted;
+  const bool fabric_is_ready = !links.has_unready_fabric() &&
+                               (node->driver.cuda_starts() || links.fabric_state == nvml::kFabricCompleted);
   const bool all_dark = links.nvlinks_up.empty() && !links.nvlinks_down.empty() &&
                         !node->pci->nvswitches.empty() && fabric_is_ready;
   if (links.nvlinks_up.size() >= best && !all_dark) return;
@@ -109,8 +109,8 @@ void peer_traffic(const Node& node, const Gpu& gpu, Findings& out) {
 void check_links(const Node& node, Findings& out) {
   for (const Gpu& gpu : node->driver.gpus) {
     nvlink_down(node, gpu, out);
-    // A virtual machine sees what its hypervisor makes up.
-    if (gpu.fault || is_virtual(node, gpu)) continue;
+    // A virtual machine sees the link that its hypervisor makes up, and a GPU inside the processor has none.
+    if (gpu.fault || is_virtual(node, gpu) || gpu.shares_system_memory) continue;
     pcie_width(node, gpu, out);
     pcie_generation(node, gpu, out);
     peer_traffic(node, gpu, out);

@@ -170,9 +170,10 @@ void not_loaded(const Node& node, Findings& out) {
                      .seen("/sys/bus/pci/devices", count_of(node->pci->gpus.size(), "NVIDIA GPU"));
   for (const std::string& place : module.blacklisted_in)
     draft.seen(place, "blacklists nvidia").fix(fmt::format("Take nvidia off the blacklist in {}.", place));
-  const std::string hint = has(node->driver_roots.empty, kOperatorRoot) && node->toolkit.root == kOperatorRoot
-                               ? "The GPU Operator's driver pod loads it: read that pod's log."
-                               : managed_driver_hint(node);
+  const std::string hint =
+      has(node->driver_roots->empty, kOperatorRoot) && node->toolkit->root == kOperatorRoot
+          ? "The GPU Operator's driver pod loads it: read that pod's log."
+          : managed_driver_hint(node);
   if (node.inside()) {
     draft.fix("Run gpunode doctor on the node, where it can see why.");
   } else if (!hint.empty() && node->driver_files->layout != "runfile") {

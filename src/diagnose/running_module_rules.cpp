@@ -46,10 +46,10 @@ void gsp_failure(const Node& node, Findings& out) {
 void driver_hung(const Node& node, Findings& out) {
   const auto judge = [&](const std::optional<DriverFault>& fault, const std::string& subject,
                          const char* source) {
-    if (!fault || fault->kind == kLeftOut ||
-        (fault->kind == DriverFault::kError && fault->code != nvml::kTimeout))
+    if (!fault || fault->kind == FaultKind::left_out ||
+        (fault->kind == FaultKind::error && fault->code != nvml::kTimeout))
       return;
-    const bool crashed = fault->kind == DriverFault::kCrashed;
+    const bool crashed = fault->kind == FaultKind::crashed;
     Draft& draft =
         out.raise("driver-hung", subject,
                   crashed ? "the driver crashed the process that called it" : "the driver does not answer")
@@ -129,10 +129,9 @@ void device_nodes(const Node& node, Findings& out) {
 void cuda_start(const Node& node, Findings& out) {
   constexpr unsigned kInitializationError = 3;
   constexpr unsigned kUnknown = 999;
-  const unsigned status = *node->driver.cuda_status;
-  if (status == 0) return;
-  const std::string observed =
-      describe({.kind = std::string(DriverFault::kError), .call = "cuInit", .code = status});
+  const unsigned status = node->driver.cuda_status.value().value_or(0);
+  if (status == 0) return;  // it started, or was not tried
+  const std::string observed = describe({.kind = FaultKind::error, .call = "cuInit", .code = status});
   // From a pod that mounts the node, CUDA opens that pod's devices, not the node's.
   if (node->system->confined && !node.inside() && status != DriverState::kCudaNotReady)
     return out.unchecked("cuda", observed + " from gpunode's own container or job");

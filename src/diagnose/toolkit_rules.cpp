@@ -23,7 +23,7 @@ bool uses_legacy_hook(const Toolkit& toolkit, const Engine& engine) {
 }
 
 void no_cgroups(const Node& node, const Engine& engine, Findings& out) {
-  const Toolkit& toolkit = node->toolkit;
+  const Toolkit& toolkit = *node->toolkit;
   if (engine.flavour == "rootless") {
     if (toolkit.no_cgroups || toolkit.user_config_has_no_cgroups || has_usable_cdi(node, engine)) return;
     out.raise("rootless-cgroup-denied", "docker",
@@ -54,7 +54,7 @@ void no_cgroups(const Node& node, const Engine& engine, Findings& out) {
 }
 
 void ldconfig_path(const Node& node, Findings& out) {
-  const Toolkit& toolkit = node->toolkit;
+  const Toolkit& toolkit = *node->toolkit;
   if (!toolkit.ldconfig_missing) return;
   // From 1.14 the toolkit adds or drops ".real" by itself.
   const auto plain = [](std::string_view path) { return std::string(cut(path, ".real").first); };
@@ -73,7 +73,7 @@ void ldconfig_path(const Node& node, Findings& out) {
 }
 
 void list_strategy(const Node& node, Findings& out) {
-  const Toolkit& toolkit = node->toolkit;
+  const Toolkit& toolkit = *node->toolkit;
   const auto raise = [&](const std::string& subject, bool by_mounts) -> Draft& {
     const std::string key = by_mounts ? "accept-nvidia-visible-devices-as-volume-mounts"
                                       : "accept-nvidia-visible-devices-envvar-when-unprivileged";
@@ -120,7 +120,7 @@ void list_strategy(const Node& node, Findings& out) {
 }  // namespace
 
 void check_toolkit(const Node& node, Findings& out) {
-  const Toolkit& toolkit = node->toolkit;
+  const Toolkit& toolkit = *node->toolkit;
   if (node.inside() || !node.may_have_gpus()) return;
   if (!toolkit.unreadable.empty()) return out.unchecked("runtime-config", toolkit.unreadable);
   if (!toolkit.config_error.empty()) {

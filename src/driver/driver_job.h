@@ -11,7 +11,6 @@
 namespace gpunode {
 
 constexpr std::string_view kDriverJob = "driver";
-constexpr std::string_view kLeftOut = "left-out";
 
 struct DriverRequest {
   std::string root;        // as given with --root

@@ -96,15 +96,15 @@ class Attempt {
 
   [[nodiscard]] DriverFault fault_in(const std::string& call) const {
     if (ending_.kind == Ending::Kind::crashed)
-      return {.kind = std::string(DriverFault::kCrashed), .call = call, .detail = ending_.detail};
+      return {.kind = FaultKind::crashed, .call = call, .detail = ending_.detail};
     if (ending_.kind == Ending::Kind::blocked_by_earlier) {
-      return {.kind = std::string(DriverFault::kHung),
+      return {.kind = FaultKind::hung,
               .call = "an earlier gpunode run's call",
               .detail = "so far; that worker cannot be killed, and no other was started"};
     }
 
     return {
-        .kind = std::string(DriverFault::kHung),
+        .kind = FaultKind::hung,
         .call = call,
         .detail = ending_.lingers ? "by its deadline, and its caller cannot be killed" : "by its deadline"};
   }

@@ -56,7 +56,7 @@ bool serve_gpus(const nvml::Library& library, const DriverRequest& request, unsi
   for (unsigned index = 0; index < count; ++index) {
     if (request.only_gpu && index != request.only_gpu) continue;
     if (std::ranges::count(request.left_out, index) > 0) {
-      const Gpu unasked{.index = index, .fault = DriverFault{.kind = std::string(kLeftOut)}};
+      const Gpu unasked{.index = index, .fault = DriverFault{.kind = FaultKind::left_out}};
       send_message(Tree::object({{"gpu", index}, {"data", encode(unasked)}, {"done", true}}));
       healthy[index] = 0;  // cuInit would reach it too
       continue;
@@ -80,7 +80,7 @@ std::string why_control_is_denied(const Host& host) {
 
 bool start_nvml(const Host& host, const nvml::Library& library, DriverState& state) {
   const auto refuse = [&](const char* name, unsigned code) {
-    state.fault = DriverFault{.kind = std::string(DriverFault::kError), .call = name, .code = code};
+    state.fault = DriverFault{.kind = FaultKind::error, .call = name, .code = code};
     send_state(state);
     if (code == nvml::kNoPermission || code == nvml::kOperatingSystem || code == nvml::kUnknownError) {
       state.control_denied = why_control_is_denied(host);

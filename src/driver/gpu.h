@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -12,21 +13,41 @@
 // What the driver says about itself and its GPUs. An empty optional is "not supported here".
 namespace gpunode {
 
+// unfinished: the time allowed ran out, or the worker was lost, with no proof of a fault.
+enum class FaultKind : uint8_t { error, hung, crashed, unfinished, left_out };
+constexpr auto names_of(FaultKind /*kind*/) {
+  return std::to_array<std::string_view>({"error", "hung", "crashed", "unfinished", "left-out"});
+}
+
 struct DriverFault {
-  static constexpr std::string_view kHung = "hung";
-  static constexpr std::string_view kCrashed = "crashed";
-  static constexpr std::string_view kError = "error";  // the call returned `code`
-
-  std::string kind, call;
-  unsigned code = 0;
+  FaultKind kind = FaultKind::error;
+  std::string call;
+  unsigned code = 0;  // that the call returned, for an error
   std::string detail;
-  GPUNODE_FIELDS(kind, call, code, detail)
+  int64_t silent_seconds = 0;
+  bool unkillable = false;  // the caller has stayed in the kernel long after SIGKILL
+  GPUNODE_FIELDS(kind, call, code, detail, silent_seconds, unkillable)
 
-  [[nodiscard]] bool is_error(unsigned wanted) const { return kind == kError && code == wanted; }
+  [[nodiscard]] bool is_error(unsigned wanted) const { return kind == FaultKind::error && code == wanted; }
+  // The call had not returned when gpunode stopped waiting.
+  [[nodiscard]] bool is_silence() const { return kind == FaultKind::hung || kind == FaultKind::unfinished; }
 };
 
 // "nvmlInit_v2 returned 18 (NVML_ERROR_LIB_RM_VERSION_MISMATCH)"
 std::string describe(const DriverFault& fault);
+
+// A query that gave an error other than "not supported".
+struct FailedCall {
+  std::string call;
+  unsigned code = 0;
+  bool operator==(const FailedCall&) const = default;
+
+  // "nvmlDeviceGetFanSpeed returned 999"
+  [[nodiscard]] std::string to_text() const;
+  static std::optional<FailedCall> from_text(std::string_view text);
+};
+// The first three, and how many more there are.
+std::string describe(const std::vector<FailedCall>& calls);
 
 struct GpuProcess {
   int pid = 0;
@@ -51,8 +72,9 @@ struct MigInstance {
 
 struct GpuMemoryHealth {
   std::optional<uint64_t> corrected, uncorrected;  // since the driver loaded
-  std::optional<bool> remap_pending, remap_failed, retirement_pending;
-  GPUNODE_FIELDS(corrected, uncorrected, remap_pending, remap_failed, retirement_pending)
+  std::optional<bool> remap_pending, remap_failed, retirement_pending, sram_threshold_exceeded;
+  GPUNODE_FIELDS(corrected, uncorrected, remap_pending, remap_failed, retirement_pending,
+                 sram_threshold_exceeded)
 };
 
 struct GpuLinks {
@@ -60,9 +82,13 @@ struct GpuLinks {
   std::vector<unsigned> nvlinks_up, nvlinks_down;
   Strings nvlink_peers;  // the PCI address at the far end of each link that is up, where NVML tells it
   std::optional<unsigned> fabric_state, fabric_status;
-  std::string clique;  // "<cluster UUID>.<clique id>", in a fabric that spans nodes
+  std::optional<unsigned> fabric_health;  // NVML's summary
+  std::string clique;                     // "<cluster UUID>.<clique id>", in a fabric that spans nodes
   GPUNODE_FIELDS(pcie_width, pcie_max_width, pcie_generation, pcie_max_generation, nvlinks_up, nvlinks_down,
-                 nvlink_peers, fabric_state, fabric_status, clique)
+                 nvlink_peers, fabric_state, fabric_status, fabric_health, clique)
+
+  // The GPU belongs to an NVSwitch fabric, and has not registered with it.
+  [[nodiscard]] bool has_unready_fabric() const;
 };
 
 struct Gpu {
@@ -72,6 +98,7 @@ struct Gpu {
   std::string compute_capability;
   std::optional<uint64_t> total_bytes, used_bytes;
   bool used_includes_reserved = false;  // drivers before 510 cannot tell the two apart
+  bool shares_system_memory = false;    // it is part of the processor, and has no real PCIe link
   std::optional<unsigned> utilization, celsius, slowdown_celsius, milliwatts, limit_milliwatts;
   std::optional<uint64_t> clock_reasons;
   std::optional<unsigned> compute_mode, virtualization, recovery_action;
@@ -80,12 +107,16 @@ struct Gpu {
   GpuMemoryHealth memory;
   GpuLinks links;
   Fact<std::vector<GpuProcess>> processes;
-  Strings failed_calls;  // those that were supported and gave an error
+  std::vector<FailedCall> failed_calls;
   std::optional<DriverFault> fault;
   GPUNODE_FIELDS(index, address, uuid, name, minor_number, brand, compute_capability, total_bytes, used_bytes,
-                 used_includes_reserved, utilization, celsius, slowdown_celsius, milliwatts, limit_milliwatts,
-                 clock_reasons, compute_mode, virtualization, recovery_action, persistence, licensed,
-                 mig_enabled, mig_instances, memory, links, processes, failed_calls, fault)
+                 used_includes_reserved, shares_system_memory, utilization, celsius, slowdown_celsius,
+                 milliwatts, limit_milliwatts, clock_reasons, compute_mode, virtualization, recovery_action,
+                 persistence, licensed, mig_enabled, mig_instances, memory, links, processes, failed_calls,
+                 fault)
+
+  // Queries that the GPU itself failed, as opposed to those that lack a permission or a fabric.
+  [[nodiscard]] size_t count_unexplained_failures() const;
 };
 
 // "/dev/nvidia0"; "" if its number is not known.
@@ -107,7 +138,11 @@ struct DriverState {
                  cuda_fault)
 
   [[nodiscard]] bool answered() const { return count.has_value() && !fault; }
-  [[nodiscard]] bool cuda_starts() const { return cuda_status.known() && *cuda_status == 0; }
+  [[nodiscard]] bool cuda_starts() const { return cuda_status.value() == 0U; }
+  // cuInit says that the fabric is not ready, or is still waiting for one that NVML shows as not ready.
+  [[nodiscard]] bool cuda_waits_for_fabric() const;
+  // Of NVML as a whole, of CUDA and of each GPU.
+  [[nodiscard]] std::vector<DriverFault> faults() const;
 };
 
 }  // namespace gpunode

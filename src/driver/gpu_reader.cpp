@@ -57,9 +57,11 @@ void GpuReader::note_status(const char* name, nvml::Status status) {
   constexpr std::array kFatal = {nvml::kGpuIsLost, nvml::kResetRequired, nvml::kTimeout,
                                  nvml::kInsufficientPower};
   if (std::ranges::count(kFatal, status) > 0) {
-    gpu_.fault = DriverFault{.kind = std::string(DriverFault::kError), .call = name, .code = status};
-  } else if (std::ranges::count(kOrdinary, status) == 0) {
-    add_once(gpu_.failed_calls, fmt::format("{} returned {}", name, status));
+    gpu_.fault = DriverFault{.kind = FaultKind::error, .call = name, .code = status};
+  } else if (const FailedCall failed{.call = name, .code = status};
+             std::ranges::count(kOrdinary, status) == 0 &&
+             std::ranges::count(gpu_.failed_calls, failed) == 0) {
+    gpu_.failed_calls.push_back(failed);
   }
 }
 
@@ -71,7 +73,7 @@ std::string GpuReader::get_text(const TextFunction& function, nvml::Device devic
 void GpuReader::read_identity() {
   const auto& handle = nvml_->nvmlDeviceGetHandleByIndex_v2;
   if (const nvml::Status status = call(handle, gpu_.index, &device_); status != kSuccess) {
-    gpu_.fault = DriverFault{.kind = std::string(DriverFault::kError), .call = handle.name, .code = status};
+    gpu_.fault = DriverFault{.kind = FaultKind::error, .call = handle.name, .code = status};
     gpu_.failed_calls.clear();
     return;
   }
@@ -102,9 +104,9 @@ void GpuReader::read_use() {
     gpu_.utilization = rates->gpu;
   read_mig();
   // The memory of a split GPU as a whole is only for the privileged, and its absence is no gap.
-  const std::string denied = fmt::format(" returned {}", nvml::kNoPermission);
-  std::erase_if(gpu_.failed_calls, [&](const std::string& call) {
-    return gpu_.mig_enabled == true && call.starts_with("nvmlDeviceGetMemoryInfo") && call.ends_with(denied);
+  std::erase_if(gpu_.failed_calls, [&](const FailedCall& one) {
+    return gpu_.mig_enabled == true && one.call.starts_with("nvmlDeviceGetMemoryInfo") &&
+           one.code == nvml::kNoPermission;
   });
 }
 
@@ -184,7 +186,7 @@ void GpuReader::read_build() {
 // Only root may ask for these, and newer drivers have profiles that older ones refuse, so a failure is no
 // fault.
 void GpuReader::read_mig_variants(std::vector<MigInstance>& instances) {
-  const Strings failed_before = gpu_.failed_calls;
+  const std::vector<FailedCall> failed_before = gpu_.failed_calls;
   std::map<unsigned, std::string> variants;  // by the profile's id
   for (unsigned kind = 0; kind < kMaxMigProfiles; ++kind) {
     nvml::InstanceProfile profile{.version = nvml::kInstanceProfileVersion2};

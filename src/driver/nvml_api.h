@@ -18,6 +18,7 @@ using GpmSample = struct OpaqueGpmSample*;
 // X(our name, value, the name in nvml.h)
 #define GPUNODE_NVML_CONSTANTS(X)                                            \
   X(kSuccess, 0, NVML_SUCCESS)                                               \
+  X(kUninitialized, 1, NVML_ERROR_UNINITIALIZED)                             \
   X(kInvalidArgument, 2, NVML_ERROR_INVALID_ARGUMENT)                        \
   X(kNotSupported, 3, NVML_ERROR_NOT_SUPPORTED)                              \
   X(kNoPermission, 4, NVML_ERROR_NO_PERMISSION)                              \
@@ -31,9 +32,11 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kOperatingSystem, 17, NVML_ERROR_OPERATING_SYSTEM)                       \
   X(kVersionMismatch, 18, NVML_ERROR_LIB_RM_VERSION_MISMATCH)                \
   X(kArgumentVersionMismatch, 25, NVML_ERROR_ARGUMENT_VERSION_MISMATCH)      \
+  X(kDeprecated, 26, NVML_ERROR_DEPRECATED)                                  \
+  X(kNotReady, 27, NVML_ERROR_NOT_READY)                                     \
   X(kUnknownError, 999, NVML_ERROR_UNKNOWN)                                  \
   X(kTextSize, 96, NVML_DEVICE_UUID_V2_BUFFER_SIZE)                          \
-  X(kMaxNvLinks, 18, NVML_NVLINK_MAX_LINKS)                                  \
+  X(kClockMultiprocessor, 1, NVML_CLOCK_SM)                                  \
   X(kTemperatureGpu, 0, NVML_TEMPERATURE_GPU)                                \
   X(kThresholdSlowdown, 1, NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)              \
   X(kCorrected, 0, NVML_MEMORY_ERROR_TYPE_CORRECTED)                         \
@@ -52,11 +55,17 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kVirtualizationHost, 3, NVML_GPU_VIRTUALIZATION_MODE_HOST_VGPU)          \
   X(kFabricNotSupported, 0, NVML_GPU_FABRIC_STATE_NOT_SUPPORTED)             \
   X(kFabricCompleted, 3, NVML_GPU_FABRIC_STATE_COMPLETED)                    \
+  X(kFabricUnhealthy, 2, NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY)           \
+  X(kFabricLimited, 3, NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY)      \
+  X(kFieldResetRequired, 226, NVML_FI_DEV_RESET_STATUS)                      \
+  X(kFieldDrainAndReset, 227, NVML_FI_DEV_DRAIN_AND_RESET_STATUS)            \
   X(kFieldRemapPending, 144, NVML_FI_DEV_REMAPPED_PENDING)                   \
   X(kFieldRemapFailed, 145, NVML_FI_DEV_REMAPPED_FAILURE)                    \
   X(kFieldRecoveryAction, 230, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)          \
   X(kRecoveryReset, 1, NVML_GPU_RECOVERY_ACTION_GPU_RESET)                   \
   X(kRecoveryReboot, 2, NVML_GPU_RECOVERY_ACTION_NODE_REBOOT)                \
+  X(kRecoveryDrainPeers, 3, NVML_GPU_RECOVERY_ACTION_DRAIN_P2P)              \
+  X(kRecoveryDrainAndReset, 4, NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET)     \
   X(kFieldNvLinkSent, 138, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX)            \
   X(kFieldNvLinkReceived, 139, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)        \
   X(kFieldMemoryTemperature, 82, NVML_FI_DEV_MEMORY_TEMP)                    \
@@ -87,6 +96,11 @@ using GpmSample = struct OpaqueGpmSample*;
 #define GPUNODE_DECLARE(name, value, original) constexpr unsigned name = value;
 GPUNODE_NVML_CONSTANTS(GPUNODE_DECLARE)
 #undef GPUNODE_DECLARE
+
+// From headers newer than the one that tests/abi has.
+constexpr unsigned kMaxNvLinks = 36;
+constexpr unsigned kRecoveryImexDomain = 5;
+constexpr unsigned kRecoverySystemReboot = 7;
 
 // nvmlPciInfo_t
 struct PciInfo {

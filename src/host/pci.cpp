@@ -56,10 +56,13 @@ Strings bridges_above(const std::string& real_folder) {
   return bridges;
 }
 
-PciDevice read_device(const Host& host, const std::string& address) {
+PciDevice read_device(const Host& host, const std::string& address, const std::string& pci_class) {
   const std::string folder =
       host.resolve(join_path(kDevices, address)).value_or(join_path(kDevices, address));
-  PciDevice device{.address = address};
+  PciDevice device{.address = address,
+                   .pci_class = pci_class,
+                   .route = owned(words(cut(folder, "/sys/devices/").second, "/"))};
+  if (const auto node = to_integer(host.value(folder + "/numa_node")); node >= 0) device.numa_node = node;
   device.device_id = static_cast<unsigned>(to_unsigned(host.value(folder + "/device"), 16).value_or(0));
   device.driver = base_name(host.link_target(folder + "/driver").value_or(""));
   device.virtual_function = host.link_target(folder + "/physfn").has_value();
@@ -109,8 +112,8 @@ Result<PciBus> read_pci(const Host& host) {
     if (!vendor && !vendor.error().is_absence()) return fail(vendor.error());
     if (!vendor || trim(*vendor) != "0x10de") continue;
     const std::string kind = host.value(folder + "/class");
-    if (kind.starts_with("0x03")) bus.gpus.push_back(read_device(host, address));
-    if (kind.starts_with("0x0680")) bus.nvswitches.push_back(read_device(host, address));
+    if (kind.starts_with("0x03")) bus.gpus.push_back(read_device(host, address, kind));
+    if (kind.starts_with("0x0680")) bus.nvswitches.push_back(read_device(host, address, kind));
   }
   return bus;
 }

@@ -20,8 +20,12 @@ struct PciDevice {
   std::string iommu;            // its group's type: "DMA" and "DMA-FQ" translate, "identity" does not
   Strings redirecting_bridges;  // switch ports above it whose ACS sends peer traffic up to the CPU
   bool root_port_redirects = false;
+  std::string pci_class;  // "0x030200"
+  std::optional<int64_t> numa_node;
+  Strings route;  // from the host bridge down
   GPUNODE_FIELDS(address, device_id, driver, silent, virtual_function, link_width, max_link_width,
-                 port_max_width, unassigned_bars, iommu, redirecting_bridges, root_port_redirects)
+                 port_max_width, unassigned_bars, iommu, redirecting_bridges, root_port_redirects, pci_class,
+                 numa_node, route)
 };
 
 struct PciBus {

@@ -89,8 +89,7 @@ DriverState list_gpus(const DriverRequest& request, Clock::time_point deadline) 
   if (state.answered()) return state;
   if (ending.kind != Ending::Kind::late || give_up != deadline) return query_driver(request, deadline);
   return {.not_asked = "",
-          .fault = DriverFault{
-              .kind = std::string(DriverFault::kHung), .call = "NVML's start", .detail = "by its deadline"}};
+          .fault = DriverFault{.kind = FaultKind::hung, .call = "NVML's start", .detail = "by its deadline"}};
 }
 
 }  // namespace gpunode

@@ -38,7 +38,7 @@ Result<DriverState> ask_driver(const NodeAccess& node, const DriverFiles& files)
   if (!state.not_asked.empty()) return fail("NVML could not be asked: " + state.not_asked);
   if (state.fault) {
     return fail("the driver failed: " + describe(*state.fault),
-                state.fault->kind == DriverFault::kHung ? ETIMEDOUT : EIO);
+                state.fault->kind == FaultKind::hung ? ETIMEDOUT : EIO);
   }
   return state;
 }

@@ -21,7 +21,7 @@ Strings Chronicle::news(const NodeState& node, const MetricsSettings& settings) 
   note("driver", node.outage ? node.outage->detail : "", lines);
   for (size_t index = 0; index < node.gpus.size() && !node.outage; ++index) {
     const GpuState& gpu = node.gpus[index];
-    const std::string failures = gpu.reading ? join_some(gpu.reading->gpu.failed_calls, 3) : "";
+    const std::string failures = gpu.reading ? describe(gpu.reading->gpu.failed_calls) : "";
     note(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : failures, lines);
     if (gpu.reading) note_missing_fields(*gpu.reading, settings, lines);
   }

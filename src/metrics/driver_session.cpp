@@ -15,7 +15,7 @@ std::optional<Outage> outage_in(const Gpu& gpu) {
   if (gpu.fault) return outage_of(*gpu.fault);
   // One call may fail by itself, but every working GPU tells at least one of these.
   if (gpu.failed_calls.empty() || gpu.total_bytes || gpu.celsius || gpu.milliwatts) return std::nullopt;
-  return Outage{.reason = "error", .detail = gpu.failed_calls.front()};
+  return Outage{.reason = "error", .detail = gpu.failed_calls.front().to_text()};
 }
 
 void note_reading(GpuReading reading, Clock::duration window, GpuState& state) {
@@ -149,13 +149,13 @@ class Session {
   void judge(const Ending& ending) {
     const bool crashed = ending.kind == Ending::Kind::crashed;
     const auto outage_during = [&](const std::string& call) {
-      return outage_of({.kind = std::string(crashed ? DriverFault::kCrashed : DriverFault::kHung),
+      return outage_of({.kind = crashed ? FaultKind::crashed : FaultKind::hung,
                         .call = call.empty() ? "the wait for events" : call,
                         .detail = crashed ? ending.detail : "by its deadline"});
     };
     if (ending.kind == Ending::Kind::blocked_by_earlier) {
       result_.outage = {
-          .reason = std::string(DriverFault::kHung),
+          .reason = "hung",
           .detail = "an earlier worker is stuck in the driver and cannot be killed, so no other is started"};
       return;
     }

@@ -9,9 +9,8 @@ namespace gpunode {
 
 // One call may fail by itself, or for lack of rights. Many that fail for no known reason are the GPU's fault.
 bool GpuState::is_failing() const {
-  constexpr int kFewestFailures = 4;
-  const auto is_unexplained = [](const std::string& failure) { return failure.ends_with(" returned 999"); };
-  return reading && std::ranges::count_if(reading->gpu.failed_calls, is_unexplained) >= kFewestFailures;
+  constexpr size_t kFewestFailures = 4;
+  return reading && reading->gpu.count_unexplained_failures() >= kFewestFailures;
 }
 
 void NodeState::fail(const Outage& why) {
@@ -70,7 +69,7 @@ std::string NodeState::symptoms_of_driver() const {
 }
 
 Outage outage_of(const DriverFault& fault) {
-  Outage outage{.reason = fault.kind, .detail = describe(fault)};
+  Outage outage{.reason = std::string(name_of(fault.kind)), .detail = describe(fault)};
   if (fault.is_error(nvml::kGpuIsLost)) outage.reason = "lost";
   if (fault.is_error(nvml::kResetRequired)) outage.reason = "reset-required";
   return outage;

@@ -26,8 +26,7 @@ Result<void> call(const DriverFunction<Signature>& function, Arguments... argume
   const nvml::Status status =
       function.pointer != nullptr ? function.pointer(arguments...) : nvml::kFunctionNotFound;
   if (status == nvml::kSuccess) return {};
-  return fail(
-      describe(DriverFault{.kind = std::string(DriverFault::kError), .call = function.name, .code = status}));
+  return fail(describe(DriverFault{.kind = FaultKind::error, .call = function.name, .code = status}));
 }
 
 // Null if this GPU, or this user, gets no events.

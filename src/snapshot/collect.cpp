@@ -57,7 +57,7 @@ bool needs_holders(const Snapshot& snapshot) {
   const bool mismatch =
       snapshot.driver_files->found() && snapshot.driver_files->version() != snapshot.module->version;
   return snapshot.module->loaded &&
-         (mismatch || driver.fault || driver.cuda_fault || *driver.cuda_status != 0 ||
+         (mismatch || driver.fault || driver.cuda_fault || driver.cuda_status.value() > 0U ||
           std::ranges::any_of(*snapshot.kernel_log, is_gsp_trouble) ||
           std::ranges::any_of(driver.gpus, [](const Gpu& gpu) { return gpu.fault.has_value(); }));
 }

@@ -88,12 +88,12 @@ struct Snapshot {
   Fact<KernelModule> module;
   Fact<DriverProc> driver_proc;
   Fact<DriverFiles> driver_files;
-  DriverRoots driver_roots;
+  Fact<DriverRoots> driver_roots;
   DriverState driver;
-  Fabric fabric;
+  Fact<Fabric> fabric;
   Fact<Services> services;
   Fact<std::vector<Engine>> engines;
-  Toolkit toolkit;
+  Fact<Toolkit> toolkit;
   Fact<std::vector<CdiSpec>> cdi_specs;
   Fact<Checkpoint> checkpoint;
   Fact<DevicePlugin> device_plugin;
@@ -104,9 +104,10 @@ struct Snapshot {
   Fact<Holders> holders;
   std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
   Gaps gaps;
+  Gaps lost_workers;  // what they did not read may hold any fault
   GPUNODE_FIELDS(target, system, pci, kernel_log, module, driver_proc, driver_files, driver_roots, driver,
                  fabric, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify, slurm,
-                 containers, users, holders, live_pods, gaps)
+                 containers, users, holders, live_pods, gaps, lost_workers)
 
   // The version of the loaded module, or else NVML's word for it; "" if neither is known.
   [[nodiscard]] const std::string& running_driver() const {

@@ -6,6 +6,7 @@
 
 #include "base/codec.h"
 #include "base/format.h"
+#include "base/id64.h"
 #include "support/scratch_root.h"
 
 namespace gpunode {
@@ -114,6 +115,32 @@ TEST(Codec, AFormatCanGainFields) {
   EXPECT_EQ(recode(R"({"newer":1})"),
             R"({"small":7,"maybe":null,"lists":{},"fact":{"unreadable":"not collected"}})");
 }
+
+enum class Colour : uint8_t { red, dark_green };
+constexpr auto names_of(Colour /*colour*/) { return std::to_array<std::string_view>({"red", "dark-green"}); }
+
+struct Scalars {
+  Colour colour = Colour::red;
+  double ratio = 0;
+  Id64 guid;
+  GPUNODE_FIELDS(colour, ratio, guid)
+};
+
+TEST(Codec, KeepsEnumsFractionsAndAllBitsOfAnId) {
+  const std::string json = R"({"colour":"dark-green","ratio":0.25,"guid":"0xfedcba9876543211"})";
+  Scalars scalars;
+  ASSERT_TRUE(decode(parse_json(json).value(), scalars));
+  EXPECT_EQ(scalars.colour, Colour::dark_green);
+  EXPECT_EQ(scalars.guid.bits, 0xfedcba9876543211U);
+  EXPECT_EQ(as_json(encode(scalars)), json);
+  EXPECT_FALSE(decode(parse_json(R"({"colour":"blue"})").value(), scalars));
+}
+
+template <class T>
+concept Dereferences = requires(const Fact<T>& fact) {
+  *fact;
+};
+static_assert(Dereferences<Strings> && !Dereferences<unsigned> && !Dereferences<bool>);
 
 TEST(Codec, AMismatchNamesItsPlace) {
   EXPECT_EQ(recode("[]"), "at /: expected an object");
