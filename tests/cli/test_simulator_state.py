@@ -30,9 +30,8 @@ as_root = pytest.mark.skipif(
 
 
 def fingerprint(root):
-    return {
-        path: (path.lstat().st_ino, path.lstat().st_mtime_ns) for path in root.rglob("*") if not path.is_dir()
-    }
+    files = {path: path.lstat() for path in root.rglob("*") if not path.is_dir()}
+    return {path: (status.st_ino, status.st_size, status.st_mtime_ns) for path, status in files.items()}
 
 
 def alarms(gpunode, built):
