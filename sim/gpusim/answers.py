@@ -173,7 +173,7 @@ def _health(node: Node, gpu: Gpu) -> Table:
 def _links(node: Node, gpu: Gpu) -> Table:
     model, state = gpu.model, gpu.state
     # A PCIe card has no bridge fitted, a lone SXM module no peer, and MIG turns the links off.
-    wired = model.switch_id is not None and len(node.gpus) > 1 and state.mig is None
+    wired = state.mig is None and (node.has_fabric or (model.switch_id is not None and len(node.gpus) > 1))
     table: Table = {
         "CurrPcieLinkWidth": gpu.pcie_width,
         "MaxPcieLinkWidth": state.max_pcie_width,

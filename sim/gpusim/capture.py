@@ -60,6 +60,9 @@ def _node(snapshot: Data) -> Data:
 
     first = next((gpu["name"] for gpu in gpus if gpu.get("name")), "")
     states = [_gpu(gpu, on_bus.get(gpu.get("address"), {})) for gpu in gpus]
+    # Without the ports' widths, a link is narrow only beside a wider one.
+    widest = max(state.get("pcie_width", 16) for state in states)
+    states = [{"slot_width": widest} | state for state in states]
     for key in ("uuid", "address"):  # a published capture may have the same placeholder for each
         if len({state.get(key) for state in states} - {None}) < sum(key in state for state in states):
             states = [state | {key: None} for state in states]
@@ -79,11 +82,14 @@ def _driver(driver: Data, proc: Data) -> Data:
     cuda = driver.get("cuda_status")
     states = [gpu.get("links", {}).get("fabric_state") for gpu in driver.get("gpus", [])]
     is_pending = cuda == CUDA_NOT_READY or (cuda != 0 and any(state in FABRIC_PENDING for state in states))
+    is_slice = len(states) < 8 and any(states)  # of a board whose Fabric Manager is on the hypervisor
     return _given(
         {
+            "fabric": is_slice or None,
+            "fabric_ready": not is_pending if is_slice else None,
             "version": version if re.fullmatch(r"\d+(\.\d+)+", version) else None,
             "flavour": "open" if proc.get("open") else None,
-            "fabric_manager": not is_pending,
+            "fabric_manager": not is_pending and not is_slice,
             "cuda_init": cuda if isinstance(cuda, int) and cuda not in (0, CUDA_NOT_READY) else None,
             "fault": _faults(driver.get("fault")) + _faults(driver.get("cuda_fault")),
         }
@@ -117,7 +123,7 @@ def _gpu(gpu: Data, device: Data) -> Data:
             "persistence": gpu.get("persistence"),
             "recovery_action": gpu.get("recovery_action"),
             "vgpu": _licence(gpu),
-            "mig": [_profile(instance) for instance in instances] if gpu.get("mig_enabled") else None,
+            "mig": [_profile(instance, gpu) for instance in instances] if gpu.get("mig_enabled") else None,
             "mig_uuids": [
                 each["uuid"] for each in instances if re.fullmatch(r"MIG-[\w/-]+", each.get("uuid", ""))
             ],
@@ -148,18 +154,18 @@ def _licence(gpu: Data) -> str | None:
 def _faults(fault: Data | None) -> list[Data]:
     if not fault or fault["kind"] not in FAULT_KINDS:
         return []
-    call = fault.get("call", "")
+    # A capture does not tell which version of a function was called.
+    call = re.sub(r"(nvmlInit|HandleByIndex|GetCount)$", r"\1_v2", fault.get("call", ""))
     first = call if re.fullmatch(r"(nvml|cu)[A-Z]\w+", call) else None
     return [{"kind": FAULT_KINDS[fault["kind"]], "code": fault.get("code", 0), "from_call": first}]
 
 
-def _profile(instance: Data) -> str:
-    """`nvidia-smi -q` names no profile, so it is told from the instance's share of the GPU."""
+def _profile(instance: Data, gpu: Data) -> str:
+    """`nvidia-smi -q` names no profile, so there the instances get equal shares."""
     if named := re.search(r"\d+g\.\d+gb", instance.get("name", "")):
         return f"{named[0]}{instance.get('variant', '')}"
-    shares = instance.get("shares", {})
-    slices = shares.get("slices.gi") or min(7, shares.get("multiprocessors", 0) // 14)
-    return f"{max(1, slices)}g.{max(1, -(-shares.get('memory', 0) // 1024))}gb"
+    slices = max(1, 7 // len(gpu["mig_instances"]))
+    return f"{slices}g.{max(1, round((gpu.get('total_bytes') or 0) * slices / 8 / 2**30))}gb"
 
 
 def _uses(gpu: Data, index: int) -> list[Data]:

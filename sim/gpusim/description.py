@@ -123,6 +123,7 @@ class Driver:
     module_on_disk: str | None = "same"  # its version, by default the libraries'; null for none
     built_for: str | None = None  # a kernel release other than the running one
     parameters: dict[str, int] = field(default_factory=dict)  # /proc/driver/nvidia/params
+    fabric: bool | None = None  # whether the GPUs are on a switched board; by default, eight SXM modules are
     fabric_manager: bool = True  # whether it runs, on a node with NVSwitches
     fabric_ready: bool | None = None  # by default, when the fabric manager runs
     fabric_wait_milliseconds: int = 1000  # of cuInit before it returns 802, from Hopper on; really 30,000

@@ -27,7 +27,7 @@ class Function:
 def switch_addresses(node: Node) -> list[str]:
     taken = [gpu.address for gpu in node.gpus]
     free = [address for bus in range(0xC0, 0xE0) if (address := f"0000:{bus:02x}:00.0") not in taken]
-    return free[: node.model.switches if node.has_fabric else 0]
+    return free[: node.model.switches if node.has_switches else 0]
 
 
 def write_hardware(node: Node) -> None:

@@ -111,7 +111,13 @@ class Node:
 
     @property
     def has_fabric(self) -> bool:
-        return self.model.switch_id is not None and len(self.gpus) == 8
+        is_board = self.model.switch_id is not None and len(self.gpus) == 8
+        return is_board if self.driver.fabric is None else self.driver.fabric
+
+    @property
+    def has_switches(self) -> bool:
+        """A guest with part of a board sees none."""
+        return self.has_fabric and len(self.gpus) >= 8
 
     @property
     def fabric_ready(self) -> bool:

@@ -51,7 +51,7 @@ def start_system(node: Node) -> None:
     start(node, Process("/usr/lib/systemd/systemd", pid=1, started=0), Place("/init.scope"))
     session = Place("/user.slice/user-0.slice/session-4.scope")
     node.tree.link("/proc/self", str(start(node, Process("/usr/bin/gpunode", started=UPTIME), session)))
-    if node.has_fabric and node.driver.loaded:
+    if node.has_switches and node.driver.loaded:
         node.tree.program(f"{node.layout.root}{node.layout.programs}/nv-fabricmanager")
         if node.driver.fabric_manager:
             start_daemon(node, "/usr/bin/nv-fabricmanager -c /etc/fabricmanager.cfg", "nvidia-fabricmanager")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from gpusim import DescriptionError
+from test_gpu_script import QUERY
 
 BUILD_NODE = Path(__file__).resolve().parents[2] / "sim/build-node"
 UUID = "GPU-00000000-1111-2222-3333-444444444444"
@@ -36,6 +37,12 @@ ORIGINALS = {
         "gpus": 1,
         "virtual_machine": True,
         "gpu": {0: {"vgpu": "unlicensed", "ecc": False}},
+    },
+    "a slice of a board": {
+        "model": "H100",
+        "gpus": 1,
+        "virtual_machine": True,
+        "driver": {"fabric": True, "fabric_manager": False, "fabric_ready": True},
     },
     "a driver that does not start": {"driver": {"fault": {"kind": "error", "code": 9}}},
 }
@@ -73,10 +80,19 @@ def test_other_keys_are_laid_over_a_capture_beside_the_description(
     assert (gpu["uuid"], gpu["temperature_celsius"], gpu["total_bytes"]) == (UUID, 70, 1000 << 20)
 
 
+def test_gpunode_reads_a_capture_that_is_no_snapshot(node, gpunode, tmp_path):
+    capture = tmp_path / "nvidia-smi.txt"
+    capture.write_text(QUERY.format(uuid=UUID, total=81000))
+    root = node({"capture": str(capture)}).root
+    [gpu] = json.loads(gpunode("gpus", "--root", root, "--output", "json").stdout)["gpus"]
+    assert (gpu["name"], gpu["uuid"], gpu["total_bytes"]) == ("NVIDIA H100 80GB HBM3", UUID, 81000 << 20)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (None, "No such file"),
+        ("a shopping list", "gpunode: "),
         ('{"schema": "gpunode.snapshot/1"}', "it shows no GPU"),
         ('{"schema": "gpunode.snapshot/1", "driver": {"gpus": [7]}}', "the snapshot is damaged"),
         ('{"schema": "gpunode.snapshot/1", "dri', "Unterminated string"),
