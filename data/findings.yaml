@@ -114,6 +114,23 @@
     - text: If the same link stays down, have the bridge or the baseboard checked.
       command: nvidia-smi nvlink --status
 
+- id: nvlink-fabric-degraded
+  layer: hardware
+  severity: error
+  title: A GPU's NVLink fabric is unhealthy, or has limited capacity
+  cause: >-
+    The GPU has joined its NVSwitch fabric, and the driver reports a broken route, a wrong configuration or lost
+    bandwidth. Traffic to other GPUs fails or slows down. Limited capacity is a warning.
+  confirm: >-
+    In `nvidia-smi -q`, the Fabric section has a Health Summary of Unhealthy or Limited Capacity, and the lines
+    below it say why.
+  fix:
+    - text: See which part of the fabric's health is at fault.
+      command: nvidia-smi -q -i <gpu>
+    - text: Drain the node and reset the GPU, so that it joins the fabric again.
+      command: sudo nvidia-smi --gpu-reset -i <gpu>
+    - text: If that does not help, read Fabric Manager's log, and have the switches and their cables checked.
+
 - id: gpu-reset-pending
   layer: hardware
   severity: warning
@@ -335,6 +352,22 @@
       command: sudo dmesg | gpunode explain -
     - text: Drain the node and reboot it.
       command: sudo reboot
+
+- id: imex-unavailable
+  layer: kernel
+  severity: warning
+  title: Memory cannot be shared with other nodes over NVLink
+  cause: >-
+    The driver has switched off fabric memory for the whole node, and asks for the IMEX domain to be recovered.
+    No GPU is at fault, and jobs that stay on this node still work.
+  confirm: >-
+    The kernel log has Xid 154 with the action `Recover IMEX Domain`, or `nvidia-smi -q` shows that recovery action.
+  avoid: Resetting a GPU or having it replaced.
+  fix:
+    - text: See which nodes of the domain have lost each other.
+      command: nvidia-imex-ctl -N
+    - text: Stop the jobs that span the domain, then restart IMEX on each of its nodes.
+      command: sudo systemctl restart nvidia-imex
 
 - id: uvm-not-loaded
   layer: kernel

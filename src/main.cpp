@@ -20,7 +20,7 @@ int run(int argc, char** argv) {
   // These two start often, and do without the parser.
   if (words.size() == 2 && first == "--version") return print_version();
   if (words.size() == 3 && first == kWorkerCommand)
-    return print_error(run_worker(words[2]).message, kExitUsage);
+    return print_error(serve_as_worker(words[2]).message, kExitUsage);
   return run_program(
       {.name = "gpunode",
        .description = "gpunode names the root cause when NVIDIA GPUs do not work in containers.",

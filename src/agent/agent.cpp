@@ -75,7 +75,8 @@ SurveyRequest Agent::next_request() {
   SurveyRequest request{.root = settings_.metrics.root,
                         .driver_root = settings_.metrics.driver_root,
                         .hook_path = settings_.hook_path,
-                        .timeout_ms = settings_.metrics.start_timeout.count(),
+                        .timeout = settings_.metrics.timeout,
+                        .confirm_silence = has_doubt_ ? std::optional(settings_.max_silence) : std::nullopt,
                         .watch_only = settings_.watch_only,
                         .list_strategies = plugin.list_strategies,
                         .imex_channels = plugin.imex_channels,
@@ -97,8 +98,11 @@ void Agent::keep_surveying() {
     next = Clock::now() + kLongestPause;
     if (board_->read([](const NodeState& node) { return node.released; })) continue;
     if (survey_is_due_.exchange(false)) pauses.reset();
-    const Clock::time_point end = Clock::now() + settings_.metrics.start_timeout * 3 / 2 + kSurveyGrace;
-    Result<Survey> survey = run_survey(next_request(), [&] { return board_->at_latest(end); });
+    const SurveyRequest request = next_request();
+    const Clock::time_point end = Clock::now() + request.look().longest_time() * 3 / 2 + kSurveyGrace;
+    Result<Survey> survey = call_worker<Survey>(
+        {.job = kSurveyJob, .root = request.root, .deadline = [&] { return board_->at_latest(end); }},
+        request);
     if (board_->has_ended()) return;
     const bool is_settled = take_survey_result(std::move(survey));
     ::malloc_trim(0);
@@ -114,13 +118,16 @@ bool Agent::take_survey_result(Result<Survey> survey) {
     publish({});
     return false;
   }
-  // Of a doubtful one, they add up: two GPUs that take turns must not keep every survey from counting.
-  if (!silent_ || !survey->is_doubtful) silent_.emplace();
-  for (const std::string& address : survey->silent) add_once(*silent_, address);
-  if (survey->is_doubtful) {  // one slow call withdraws nothing
+  has_doubt_ = survey->is_doubtful;
+  if (has_doubt_) {
+    settings_.metrics.log(fmt::format(
+        "no answer from {}; looking again before anything is withdrawn for that", join_some(survey->silent)));
+    book_.withdraw(survey->notices);
+    publish({});
     ask_for_survey();
     return false;
   }
+  silent_ = survey->silent;
   for (const std::string& deed : survey->deeds) settings_.metrics.log(deed);
   board_->edit([&](NodeState& node) {
     node.needs_no_gpu = survey->has_no_gpu;
@@ -150,10 +157,12 @@ bool Agent::is_driver_news(const KernelEvent& one) const {
 void Agent::take_messages(const KernelLog& events) {
   KernelLog faults;
   std::ranges::copy_if(events, std::back_inserter(faults), is_fault_message);
-  const Clock::time_point end = Clock::now() + settings_.metrics.start_timeout;
-  const Result<Notices> verdict = faults.empty() ? Notices()
-                                                 : run_log_verdict(settings_.metrics.root, faults,
-                                                                   [&] { return board_->at_latest(end); });
+  const Clock::time_point end = Clock::now() + settings_.metrics.reading_timeout();
+  const WorkerCall call{.job = kLogVerdictJob, .root = settings_.metrics.root, .deadline = [&] {
+                          return board_->at_latest(end);
+                        }};
+  const Result<Notices> verdict =
+      faults.empty() ? Notices() : call_worker<Notices>(call, SurveyRequest{.remembered = faults});
   Notices notices = verdict.value_or(Notices());
   const std::scoped_lock lock(mutex_);
   // Without a verdict, the survey has to judge them.

@@ -21,6 +21,7 @@ struct AgentSettings {
   std::string hook_path;
   std::optional<std::string> kubeconfig;  // "" for the pod's service account; none for no API server
   bool watch_only = false;
+  Seconds max_silence = kSilenceToActOn;
 };
 
 // Surveys the node whenever something on it changes, and tells the kubelet, the API server and the metrics.
@@ -61,8 +62,10 @@ class Agent {
   std::mutex mutex_;
   HealthBook book_;
   Survey survey_;
-  KernelLog unsurveyed_;  // faults that came after the running survey began
-  std::optional<Strings> silent_;
+  KernelLog unsurveyed_;           // faults that came after the running survey began
+  std::optional<Strings> silent_;  // as of the last survey that was not doubtful
+  // The next survey waits a silence out. The first does too, unless a timeout was given.
+  bool has_doubt_ = !settings_.metrics.timeout;
   std::string failure_;  // of the last survey
   Bulletin bulletin_;
   std::string told_offer_, told_saving_;

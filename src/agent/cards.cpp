@@ -1,10 +1,9 @@
 #include "agent/cards.h"
 
-#include <algorithm>
-
 #include "base/format.h"
 #include "diagnose/node.h"
 #include "driver/nvml_api.h"
+#include "snapshot/gpu_record.h"
 
 namespace gpunode {
 namespace {
@@ -16,14 +15,13 @@ std::string profile_of(const MigInstance& instance) {
 
 NodeGpu card_of(const Gpu& gpu) {
   NodeGpu card{.address = subject_of(gpu),
-               .name = gpu.name,
                .compute_capability = gpu.compute_capability,
                .clique = gpu.links.clique,
                .answered = !gpu.fault && !gpu.uuid.empty(),
                .is_virtual = gpu.virtualization == nvml::kVirtualizationGuest,
                .mig_enabled = gpu.mig_enabled,
                .total_bytes = gpu.total_bytes,
-               .whole = {.uuid = gpu.uuid, .index = std::to_string(gpu.index)},
+               .whole = {.index = std::to_string(gpu.index)},
                .nvlinks = std::ssize(gpu.links.nvlinks_up),
                .nvlink_peers = gpu.links.nvlink_peers};
   for (const MigInstance& instance : *gpu.mig_instances) {
@@ -35,33 +33,21 @@ NodeGpu card_of(const Gpu& gpu) {
   return card;
 }
 
-void place_on_bus(const Host& host, NodeGpu& card) {
-  const std::string folder = "/sys/bus/pci/devices/" + card.address;
-  if (const auto node = to_integer(host.value(folder + "/numa_node")); node >= 0) card.numa_node = node;
-  card.pci_class = host.value(folder + "/class");
-  const std::string path = host.resolve(folder).value_or("");
-  card.pci_route = owned(words(cut(path, "/sys/devices/").second, "/"));
-}
-
 }  // namespace
 
-std::vector<NodeGpu> list_cards(const Host& host, const Snapshot& snapshot) {
+std::vector<NodeGpu> list_cards(const Snapshot& snapshot) {
   std::vector<NodeGpu> cards;
-  cards.reserve(snapshot.driver.gpus.size());
-  for (const Gpu& gpu : snapshot.driver.gpus) cards.push_back(card_of(gpu));
-  for (const PciDevice& device : snapshot.pci->gpus) {
-    const bool is_listed = std::ranges::count(cards, device.address, &NodeGpu::address) > 0;
-    if (!is_listed && !is_passed_through(device) && !device.virtual_function)
-      cards.push_back({.address = device.address});
+  for (const GpuRecord& gpu : gpu_records(snapshot)) {
+    if (gpu.is_set_aside()) continue;
+    NodeGpu& card =
+        cards.emplace_back(gpu.nvml != nullptr ? card_of(*gpu.nvml) : NodeGpu{.address = gpu.address});
+    card.name = gpu.name;
+    card.whole.uuid = gpu.uuid;
+    if (gpu.pci == nullptr) continue;
+    card.numa_node = gpu.pci->numa_node;
+    card.pci_class = gpu.pci->pci_class;
+    card.pci_route = gpu.pci->route;
   }
-  for (const ProcGpu& listed : snapshot.driver_proc->gpus) {
-    const auto card = std::ranges::find(cards, listed.address, &NodeGpu::address);
-    if (card == cards.end() || card->answered) continue;
-    if (card->name.empty()) card->name = listed.model;
-    if (card->whole.uuid.empty()) card->whole.uuid = listed.uuid;
-    if (listed.excluded) cards.erase(card);
-  }
-  for (NodeGpu& card : cards) place_on_bus(host, card);
   return cards;
 }
 

@@ -8,6 +8,6 @@
 namespace gpunode {
 
 // The GPUs that NVML lists, and those on the bus that it should.
-std::vector<NodeGpu> list_cards(const Host& host, const Snapshot& snapshot);
+std::vector<NodeGpu> list_cards(const Snapshot& snapshot);
 
 }  // namespace gpunode

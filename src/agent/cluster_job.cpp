@@ -105,14 +105,12 @@ void update_cluster(ApiClient& api, const ClusterRequest& request, ClusterOutcom
 }  // namespace
 
 ClusterOutcome run_cluster_job(const ClusterRequest& request, const Deadline& deadline) {
-  ClusterOutcome outcome{.problems = {"the API server did not answer in time"}};
-  const Ending ending =
-      run_job({.name = std::string(kClusterJob),
-               .request = encode(request),
-               .deadline = deadline,
-               .on_message = [&](const Tree& message) { std::ignore = decode(message, outcome); }});
-  if (!ending.detail.empty()) outcome.problems = {"the worker for the API server failed: " + ending.detail};
-  return outcome;
+  const Result<ClusterOutcome> outcome =
+      call_worker<ClusterOutcome>({.job = kClusterJob, .deadline = deadline}, request);
+  if (outcome) return *outcome;
+  return {.problems = {outcome.error().code == ETIMEDOUT
+                           ? "the API server did not answer in time"
+                           : "the API server was not asked: " + outcome.error().message}};
 }
 
 void serve_cluster_job(const ClusterRequest& request) {
@@ -124,7 +122,7 @@ void serve_cluster_job(const ClusterRequest& request) {
   } else {
     outcome.problems.push_back(access.error().message);
   }
-  send_message(encode(outcome));
+  send_reply(outcome);
 }
 
 }  // namespace gpunode

@@ -57,17 +57,13 @@ bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {
 }
 
 bool has_one_of(const Snapshot& snapshot, const Container& container, const Strings& addresses) {
-  const auto is_held = [&](const std::string& address, const Gpu& gpu) {
-    return has(addresses, address) && std::ranges::any_of(container.allocated, [&](const std::string& id) {
-             return names_gpu(id, gpu);
-           });
-  };
-  // A lost GPU tells NVML no UUID any more.
-  return std::ranges::any_of(snapshot.driver.gpus,
-                             [&](const Gpu& gpu) { return is_held(gpu.address, gpu); }) ||
-         std::ranges::any_of(snapshot.driver_proc->gpus, [&](const ProcGpu& gpu) {
-           return is_held(gpu.address, {.index = UINT32_MAX, .uuid = gpu.uuid});
-         });
+  return std::ranges::any_of(gpu_records(snapshot), [&](const GpuRecord& record) {
+    Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = UINT32_MAX};
+    gpu.uuid = record.uuid;
+    return has(addresses, record.address) &&
+           std::ranges::any_of(container.allocated,
+                               [&](const std::string& id) { return names_gpu(id, gpu); });
+  });
 }
 
 Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::vector<NodeGpu>& cards) {

@@ -6,11 +6,9 @@
 #include "agent/delivery.h"
 #include "agent/notices.h"
 #include "agent/upkeep.h"
-#include "base/codec.h"
 #include "base/format.h"
 #include "diagnose/node.h"
 #include "kubelet/unix_socket.h"
-#include "snapshot/collect.h"
 
 namespace gpunode {
 namespace {
@@ -56,16 +54,27 @@ void add_remembered(const KernelLog& remembered, Snapshot& snapshot) {
   snapshot.kernel_log = std::move(log);
 }
 
-// Those that did not answer, for no better known reason than that.
-Strings silent_cards(const std::vector<NodeGpu>& cards, const Notices& notices) {
+// Those that did not answer, and that none of these faults explains.
+Strings silent_cards(const DriverState& driver, const std::vector<NodeGpu>& cards, const Notices& faults) {
+  // CUDA starts for all GPUs or for none.
+  const bool cuda_is_silent = driver.cuda_fault.has_value();
   Strings silent;
   for (const NodeGpu& card : cards) {
-    const auto explains = [&](const Notice& notice) {
-      return notice.id != "driver-hung" && has(notice.withdraws, card.address);
-    };
-    if (!card.answered && std::ranges::none_of(notices, explains)) silent.push_back(card.address);
+    const auto explains = [&](const Notice& notice) { return has(notice.withdraws, card.address); };
+    if ((!card.answered || cuda_is_silent) && std::ranges::none_of(faults, explains))
+      silent.push_back(card.address);
   }
   return silent;
+}
+
+// A GPU is withdrawn for silence only by a survey that has waited it out, and never for slowness.
+bool is_doubtful(const Snapshot& snapshot, const SurveyRequest& request, const Strings& silent) {
+  if (!request.earlier_silent) return false;  // nothing is on offer yet
+  const bool is_news = std::ranges::any_of(
+      silent, [&](const std::string& address) { return !has(*request.earlier_silent, address); });
+  const bool is_slow =
+      std::ranges::count(snapshot.driver.faults(), FaultKind::unfinished, &DriverFault::kind) > 0;
+  return is_news && (!request.confirm_silence || is_slow);
 }
 
 Notices provide(const Host& host, Snapshot& snapshot, const SurveyRequest& request, Survey& survey) {
@@ -120,17 +129,16 @@ Survey take_survey(const Host& host, const SurveyRequest& request) {
   if (is_the_plugin && host.exists("/sys/module/nvidia")) make_device_nodes(request, survey.deeds);
   for (const std::string_view path : words(kTellingPaths)) add_stamp(host, std::string(path), survey.stamps);
 
-  Snapshot snapshot = collect({.root = request.root,
-                               .driver_root = request.driver_root,
-                               .timeout = std::chrono::milliseconds(request.timeout_ms)});
+  Snapshot snapshot = collect(request.look());
   add_remembered(request.remembered, snapshot);
-  survey.cards = list_cards(host, snapshot);
+  survey.cards = list_cards(snapshot);
   Report report = diagnose(snapshot);
-  survey.silent = silent_cards(survey.cards, notices_of(snapshot, report, survey.cards));
-  const auto is_new = [&](const std::string& address) {
-    return !has(request.earlier_silent.value_or(survey.silent), address);
-  };
-  if (std::ranges::any_of(survey.silent, is_new)) return {.silent = survey.silent, .is_doubtful = true};
+  Notices faults = notices_of(snapshot, report, survey.cards);
+  std::erase_if(faults,
+                [](const Notice& notice) { return notice.id == "driver-hung" || notice.withdraws.empty(); });
+  survey.silent = silent_cards(snapshot.driver, survey.cards, faults);
+  if (is_doubtful(snapshot, request, survey.silent))
+    return {.silent = survey.silent, .is_doubtful = true, .notices = faults};
 
   survey.driver_version = snapshot.driver.version;
   survey.cuda_version = snapshot.driver.cuda_version;
@@ -162,6 +170,11 @@ Survey take_survey(const Host& host, const SurveyRequest& request) {
 
 }  // namespace
 
+CollectRequest SurveyRequest::look() const {
+  if (!confirm_silence) return {.root = root, .driver_root = driver_root, .timeout = timeout};
+  return {.root = root, .driver_root = driver_root, .silence_of_a_hang = to_duration(*confirm_silence)};
+}
+
 bool is_fault_message(const KernelEvent& one) {
   return one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus;
 }
@@ -175,20 +188,20 @@ std::string stamp_of(const Host& host, const std::string& path) {
 }
 
 void serve_survey_job(const Host& host, const SurveyRequest& request) {
-  send_message(encode(take_survey(host, request), Defaults::left_out));
+  send_reply(take_survey(host, request));
 }
 
 void serve_log_verdict_job(const Host& host, const SurveyRequest& request) {
   const KernelLog& events = request.remembered;
   const Snapshot snapshot{
       .pci = read_pci(host), .kernel_log = events, .module = KernelModule{.loaded = true}};
-  Notices notices = notices_of(snapshot, diagnose(snapshot), list_cards(host, snapshot));
+  Notices notices = notices_of(snapshot, diagnose(snapshot), list_cards(snapshot));
   // The rules know too little here to speak of anything that the messages do not name.
   std::erase_if(notices, [&](const Notice& notice) {
     return std::ranges::none_of(events,
                                 [&](const KernelEvent& one) { return has(notice.subjects, one.gpu); });
   });
-  send_message(encode(notices));
+  send_reply(notices);
 }
 
 }  // namespace gpunode

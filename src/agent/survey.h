@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,6 +7,7 @@
 
 #include "host/kernel_log.h"
 #include "metrics/findings_job.h"
+#include "snapshot/collect.h"
 
 // One look at the node, taken in a worker: `doctor`, and all that the agent needs beside its findings.
 namespace gpunode {
@@ -80,7 +80,9 @@ struct Delivery {
 
 struct SurveyRequest {
   std::string root, driver_root, hook_path;
-  int64_t timeout_ms = 0;
+  std::optional<Seconds> timeout;
+  // After a doubtful survey: this one waits that long for a silent driver, whatever the timeout.
+  std::optional<Seconds> confirm_silence;
   bool watch_only = false;
   Strings list_strategies, extras, imex_channels;
   bool imex_required = false;
@@ -89,15 +91,17 @@ struct SurveyRequest {
   KernelLog remembered;  // faults that the kernel's log may lack, or have lost
   // The GPUs that did not answer last time. With it, a further one makes the survey doubtful.
   std::optional<Strings> earlier_silent;
-  GPUNODE_FIELDS(root, driver_root, hook_path, timeout_ms, watch_only, list_strategies, extras, imex_channels,
-                 imex_required, earlier_delivery, remembered, earlier_silent)
+  GPUNODE_FIELDS(root, driver_root, hook_path, timeout, confirm_silence, watch_only, list_strategies, extras,
+                 imex_channels, imex_required, earlier_delivery, remembered, earlier_silent)
+
+  [[nodiscard]] CollectRequest look() const;
 };
 
 using Stamps = std::map<std::string, std::string>;  // by path
 
 struct Survey {
   Strings silent;
-  bool is_doubtful = false;  // then nothing was written, and what follows is empty
+  bool is_doubtful = false;  // then nothing was written, and only `notices` of what follows is filled in
 
   std::string driver_version, machine;
   std::optional<int64_t> cuda_version;
@@ -119,15 +123,9 @@ struct Survey {
                  imex_channels, deeds, stamps)
 };
 
-using Deadline = std::function<Clock::time_point()>;
-
-[[nodiscard]] Result<Survey> run_survey(const SurveyRequest& request, const Deadline& deadline);
-// What the rules make of these messages alone. It needs no driver, so a hung GPU cannot delay it.
-[[nodiscard]] Result<Notices> run_log_verdict(const std::string& root, const KernelLog& events,
-                                              const Deadline& deadline);
-
-// The workers' side.
+// The workers' side. The first replies with a Survey.
 void serve_survey_job(const Host& host, const SurveyRequest& request);
+// The Notices that the rules make of the `remembered` messages alone, so a hung GPU cannot delay them.
 void serve_log_verdict_job(const Host& host, const SurveyRequest& request);
 
 // Whether it tells of a fault by itself, whatever the driver says now.

@@ -15,7 +15,7 @@ namespace gpunode {
 namespace {
 
 NodeAccess access_of(const SurveyRequest& request) {
-  return access_for(request.root, request.driver_root, std::chrono::milliseconds(request.timeout_ms / 4));
+  return access_for(request.root, request.driver_root, request.timeout.value_or(kSilenceOfAHang) / 4);
 }
 
 DevicePaths paths_of(const DeviceFiles& files) {

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/fact.h"
 #include "base/result.h"
 #include "base/tree.h"
@@ -66,7 +67,8 @@ bool read_member(const Tree& tree, std::string_view name, T& out, Mismatch& mism
 
 template <class T>
 bool read_fact(const Tree& tree, Fact<T>& out, Mismatch& mismatch) {
-  if (tree.is_null() || tree["unreadable"].is_text()) {
+  // A struct may have a field of that name too, beside its others.
+  if (tree.is_null() || (tree.members().size() == 1 && tree["unreadable"].is_text())) {
     out = Fact<T>::unreadable(tree["unreadable"].text());
     return true;
   }
@@ -114,6 +116,9 @@ bool read(const Tree& tree, T& out, Mismatch& mismatch) {
     return read_value(tree.boolean(), out, mismatch, "true or false");
   } else if constexpr (std::same_as<T, double>) {
     return read_value(tree.number(), out, mismatch, "a number");
+  } else if constexpr (std::same_as<T, Seconds>) {
+    out = Seconds(tree.number().value_or(0));
+    return tree.number().has_value() || wrong(mismatch, "a number of seconds");
   } else if constexpr (std::is_enum_v<T>) {
     return read_enum(tree, out, mismatch);
   } else if constexpr (StoredAsText<T>) {
@@ -195,6 +200,8 @@ Tree encode(const T& value, Defaults defaults) {
   using codec_detail::kIs;
   if constexpr (std::same_as<T, bool> || std::same_as<T, double> || std::same_as<T, std::string>) {
     return value;
+  } else if constexpr (std::same_as<T, Seconds>) {
+    return value.count();
   } else if constexpr (std::is_enum_v<T>) {
     return name_of(value);
   } else if constexpr (codec_detail::StoredAsText<T>) {

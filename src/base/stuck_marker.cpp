@@ -1,51 +1,48 @@
 #include "base/stuck_marker.h"
 
-#include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
+#include <unistd.h>
 
-#include <cerrno>
-#include <string>
+#include <set>
+#include <tuple>
 
+#include "base/file.h"
 #include "base/format.h"
+#include "base/state_directory.h"
+#include "base/text.h"
 
 namespace gpunode {
 namespace {
 
-int call_with_name(int (*call)(int, const sockaddr*, socklen_t), const UniqueFd& socket,
-                   std::string_view key) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  ("gpunode-stuck-" + std::string(key)).copy(&address.sun_path[1], sizeof address.sun_path - 1);
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): the socket interface
-  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+// What tells a process from a later one with the same id; "" once all its threads have ended.
+std::string start_time_of(std::string_view pid) {
+  const std::string stat = read_input(fmt::format("/proc/{}/stat", pid), 4096).value_or("");
+  const Views fields = words(std::string_view(stat).substr(stat.rfind(')') + 1));
+  constexpr size_t kState = 0;
+  constexpr size_t kThreads = 17;
+  constexpr size_t kStartTime = 19;
+  if (fields.size() <= kStartTime || (fields[kState] == "Z" && fields[kThreads] == "1")) return {};
+  return std::string(fields[kStartTime]);
 }
 
 }  // namespace
 
-std::string exclusive_key(std::string_view job, const std::string& root) {
-  // From the kernel's cache: the root itself may be a dead mount.
-  struct statx info {};
-  ::statx(AT_FDCWD, root.c_str(), AT_STATX_DONT_SYNC, STATX_INO, &info);
-  return fmt::format("{}-{}:{}-{}", job, info.stx_dev_major, info.stx_dev_minor, info.stx_ino);
+void mark_stuck(const std::string& root, const std::string& key, pid_t worker) {
+  const std::string note = fmt::format("{} {} {}", worker, start_time_of(std::to_string(worker)),
+                                       Clock::now().time_since_epoch().count());
+  // Where nothing can be written, the next run starts another worker.
+  if (const auto state = StateDirectory::open(root, ::geteuid(), StateDirectory::Create::yes))
+    std::ignore = state->write_note("stuck-" + key, note);
 }
 
-UniqueFd new_stuck_marker() {
-  return UniqueFd(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-}
-
-void mark_stuck(const UniqueFd& marker, std::string_view key) {
-  if (call_with_name(::bind, marker, key) == 0) ::listen(marker.get(), SOMAXCONN);
-}
-
-bool is_marked_stuck(std::string_view key) {
-  const UniqueFd probe = new_stuck_marker();
-  // Nobody accepts, so after thousands of probes the queue is full and its owner can no longer be asked.
-  if (call_with_name(::connect, probe, key) != 0) return errno == EAGAIN;
-  ucred owner{};
-  socklen_t size = sizeof owner;
-  return ::getsockopt(probe.get(), SOL_SOCKET, SO_PEERCRED, &owner, &size) == 0 &&
-         (owner.uid == 0 || owner.uid == ::geteuid());
+std::optional<Clock::time_point> stuck_since(const std::string& root, const std::string& key) {
+  for (const uid_t user : std::set<uid_t>{0, ::geteuid()}) {
+    const auto state = StateDirectory::open(root, user, StateDirectory::Create::no);
+    const std::string note = state ? state->read_note("stuck-" + key) : "";
+    const Views fields = words(note);
+    if (fields.size() == 3 && to_unsigned(fields[0]) && start_time_of(fields[0]) == fields[1])
+      return Clock::time_point(Clock::duration(to_integer(fields[2]).value_or(0)));
+  }
+  return std::nullopt;
 }
 
 }  // namespace gpunode

@@ -1,20 +1,18 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
 #include <string>
-#include <string_view>
 
-#include "base/unique_fd.h"
+#include "base/clock.h"
 
-// Remembers an unkillable worker for exactly as long as it exists, and writes nothing. The worker holds a
-// socket; when it will not die, its parent gives that socket an abstract name, which later runs look for.
+// Remembers a worker that outlived SIGKILL, for as long as it exists, in the StateDirectory under `root`.
+// Nothing is written while workers end as they should.
 namespace gpunode {
 
-// The same for every run that gives this job the same root folder, by whatever path.
-std::string exclusive_key(std::string_view job, const std::string& root);
-
-UniqueFd new_stuck_marker();
-void mark_stuck(const UniqueFd& marker, std::string_view key);
-// Only a marker of root or of this user counts, so nobody else can fake a hung driver.
-bool is_marked_stuck(std::string_view key);
+void mark_stuck(const std::string& root, const std::string& key, pid_t worker);
+// When the worker was marked, if it still exists. Only a mark of root or of this user counts.
+std::optional<Clock::time_point> stuck_since(const std::string& root, const std::string& key);
 
 }  // namespace gpunode

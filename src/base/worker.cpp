@@ -1,14 +1,10 @@
 #include "base/worker.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -16,6 +12,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/debug.h"
 #include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
@@ -27,77 +24,52 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr int kAnswerFd = 3;
-constexpr int kMarkerFd = 4;
-constexpr int kFirstFreeFd = 5;
-constexpr std::string_view kLastLine = "done";
-constexpr size_t kMaxMessageSize = size_t{64} << 20U;
 constexpr milliseconds kTimeToDie{250};
+// Without persistence mode, a process that exits shuts each GPU down first. That is slow, and not stuck.
+constexpr std::chrono::seconds kSlowestExit{30};
+constexpr size_t kLongestErrorLine = 300;
 
 // Clear of the numbers that the worker gets, so that one dup2 cannot undo another.
 UniqueFd moved_up(int fd) {
-  const UniqueFd low(fd);
-  return UniqueFd(low ? ::fcntl(low.get(), F_DUPFD_CLOEXEC, kFirstFreeFd) : -1);
+  UniqueFd given(fd);
+  if (!given || fd > kWorkerReplyFd) return given;
+  return UniqueFd(::fcntl(fd, F_DUPFD_CLOEXEC, kWorkerReplyFd + 1));
 }
 
-struct Child {
-  pid_t pid = 0;
-  UniqueFd answers;
+// The parent's end of a pipe from a worker.
+class LinePipe {
+ public:
+  // Returns the worker's end.
+  UniqueFd open() {
+    std::array<int, 2> ends = {-1, -1};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return {};
+    fd_ = moved_up(ends[0]);
+    return moved_up(ends[1]);
+  }
+
+  [[nodiscard]] pollfd readable() const { return {.fd = fd_.get(), .events = POLLIN}; }
+  [[nodiscard]] bool is_closed() const { return !fd_; }
+
+  // Reads once, and gives the lines that are now complete.
+  std::string read_lines() {
+    std::array<char, 16384> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): read() fills it
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd_.get(), chunk.data(), chunk.size()));
+    if (count <= 0 || pending_.size() > kMaxWorkerMessageSize) {
+      fd_ = {};
+      return {};
+    }
+    const std::string_view fresh(chunk.data(), static_cast<size_t>(count));
+    const size_t whole = fresh.rfind('\n') + 1;
+    std::string complete;
+    if (whole > 0) complete = std::exchange(pending_, {}).append(fresh.substr(0, whole));
+    pending_ += fresh.substr(whole);
+    return complete;
+  }
+
+ private:
+  UniqueFd fd_;
+  std::string pending_;
 };
-
-Result<Child> spawn(const Job& job, const UniqueFd& marker) {
-  const UniqueFd request = moved_up(::memfd_create("request", MFD_CLOEXEC));
-  std::array<int, 2> ends{};
-  if (!request || ::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot start a worker");
-  Child child{.answers = moved_up(ends[0])};
-  const UniqueFd answers = moved_up(ends[1]);
-  const Tree envelope = Tree::object({{"parent", ::getpid()}, {"request", job.request}});
-  if (const Result<void> written =
-          write_all(request.get(), "request", to_json(envelope, JsonStyle::one_line));
-      !written) {
-    return fail(written.error());
-  }
-  ::lseek(request.get(), 0, SEEK_SET);
-
-  posix_spawn_file_actions_t files{};
-  ::posix_spawn_file_actions_init(&files);
-  ::posix_spawn_file_actions_adddup2(&files, request.get(), STDIN_FILENO);
-  // A stuck worker must not hold our caller's pipes open, nor a driver print into our output.
-  ::posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  ::posix_spawn_file_actions_adddup2(&files, answers.get(), kAnswerFd);
-  ::posix_spawn_file_actions_adddup2(&files, marker ? marker.get() : STDOUT_FILENO, kMarkerFd);
-  Strings words = {"gpunode", std::string(kWorkerCommand), job.name};
-  std::array<char*, 1> nothing = {nullptr};
-  // It has to hear our SIGTERM, whatever this process blocks or ignores, and not the terminal's signals.
-  posix_spawnattr_t attributes{};
-  sigset_t signals{};
-  ::posix_spawnattr_init(&attributes);
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigaddset(&signals, SIGTERM);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-  const int error = ::posix_spawn(&child.pid, "/proc/self/exe", &files, &attributes,
-                                  pointers_to(words).data(), job.keep_environment ? environ : nothing.data());
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return fail_errno("cannot start a worker from /proc/self/exe", error);
-  return child;
-}
-
-// Its wait status, if it ends in time. Never blocks on the child.
-std::optional<int> reap(pid_t pid, milliseconds patience) {
-  const Clock::time_point deadline = Clock::now() + patience;
-  for (std::chrono::microseconds pause{20};;
-       pause = std::min<std::chrono::microseconds>(pause + pause / 4, milliseconds(5))) {
-    int status = 0;
-    if (::waitpid(pid, &status, WNOHANG) != 0) return status;
-    if (Clock::now() >= deadline) return std::nullopt;
-    std::this_thread::sleep_for(pause);
-  }
-}
 
 // Workers that outlived SIGKILL. One that dies later would stay a zombie for as long as this process runs.
 void reap_stuck_workers(std::optional<pid_t> another = std::nullopt) {
@@ -108,101 +80,191 @@ void reap_stuck_workers(std::optional<pid_t> another = std::nullopt) {
   if (another) stuck.push_back(*another);
 }
 
-// SIGTERM first: a SIGKILL has frozen some drivers.
-bool end_child(pid_t pid) {
-  ::kill(pid, SIGTERM);
-  if (reap(pid, kTimeToDie)) return true;
-  ::kill(pid, SIGKILL);
-  if (reap(pid, kTimeToDie)) return true;
-  reap_stuck_workers(pid);
-  return false;
-}
-
-Ending::Kind relay_messages(const Job& job, const UniqueFd& answers) {
-  std::string pending;
-  std::array<char, 16384> chunk{};
-  while (pending.size() < kMaxMessageSize) {
-    const auto left = std::chrono::ceil<milliseconds>(job.deadline() - Clock::now()).count();
-    if (left <= 0) return Ending::Kind::late;
-    std::array wanted = {pollfd{.fd = answers.get(), .events = POLLIN},
-                         pollfd{.fd = job.nudge, .events = POLLIN}};
-    ::poll(wanted.data(), wanted.size(), static_cast<int>(std::min<int64_t>(left, 60'000)));
-    if (eventfd_t nudges = 0; wanted[1].revents != 0) ::eventfd_read(job.nudge, &nudges);
-    if (wanted[0].revents == 0) continue;
-    const ssize_t count = ::read(answers.get(), chunk.data(), chunk.size());
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) break;
-    const std::string_view fresh(chunk.data(), static_cast<size_t>(count));
-    pending += fresh;
-    if (!contains(fresh, "\n")) continue;
-    const size_t whole = pending.rfind('\n') + 1;
-    for (const std::string_view line : words(std::string_view(pending).substr(0, whole), "\n")) {
-      if (line == kLastLine) return Ending::Kind::finished;
-      if (const Result<Tree> message = parse_json(line)) job.on_message(*message);
-    }
-    pending.erase(0, whole);
+Ending ending_by_status(int status, const std::string& last_error) {
+  if (!WIFSIGNALED(status)) {
+    return {.kind = Ending::Kind::failed,
+            .detail = last_error.empty() ? fmt::format("exit status {}", WEXITSTATUS(status)) : last_error};
   }
-  return Ending::Kind::crashed;
+  const bool from_outside = WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM;
+  return {.kind = from_outside ? Ending::Kind::failed : Ending::Kind::crashed,
+          .detail = fmt::format("signal {}", WTERMSIG(status))};
 }
 
-void send_line(const std::string& line) {
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock(one_at_a_time);
-  if (!write_all(kAnswerFd, "answer", line + "\n")) ::_exit(1);
-}
+class WorkerRun {
+ public:
+  using Take = std::function<Result<void>(const Tree&)>;
+
+  explicit WorkerRun(const WorkerCall& call)
+      : call_(&call), key_(call.exclusive_key.empty() ? call.job : call.exclusive_key) {}
+
+  Ending run(const Tree& request, const Take& take) {
+    reap_stuck_workers();
+    std::optional<Ending> ending = wait_for_earlier_worker();
+    if (!ending) {
+      if (const Result<void> started = spawn(request); !started)
+        ending = {.kind = Ending::Kind::failed, .detail = started.error().message};
+    }
+    if (ending) {
+      debug(fmt::format("{}: {}", call_->job, describe(*ending)));
+      return *ending;
+    }
+    tell("started");
+    return end_child(relay_replies(take));
+  }
+
+ private:
+  void tell(std::string_view line) const { debug(fmt::format("{}[{}]: {}", call_->job, pid_, line)); }
+
+  [[nodiscard]] std::optional<Ending> reason_to_stop(Clock::time_point deadline) const {
+    if (call_->is_dismissed()) return Ending{.kind = Ending::Kind::dismissed};
+    if (deadline <= Clock::now()) return Ending{.kind = Ending::Kind::late};
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<Ending> wait_for_earlier_worker() const {
+    while (const std::optional<Clock::time_point> since = stuck_since(call_->root, key_)) {
+      if (*since + kSlowestExit <= Clock::now()) return Ending{.kind = Ending::Kind::blocked};
+      if (std::optional<Ending> ending = reason_to_stop(call_->deadline())) return ending;
+      std::this_thread::sleep_for(milliseconds(50));
+    }
+    return std::nullopt;
+  }
+
+  Result<void> spawn(const Tree& request) {
+    const UniqueFd input = moved_up(::memfd_create("request", MFD_CLOEXEC));
+    const UniqueFd replies = replies_.open();
+    // Not our own standard error: a stuck worker must not hold our caller's pipes open.
+    const UniqueFd errors = errors_.open();
+    if (!input || !replies || !errors) return fail_errno("cannot start it");
+    Tree envelope = Tree::object({{"parent", ::getpid()}, {"root", call_->root}, {"request", request}});
+    if (is_debugging()) envelope.append("debug_origin", debug_origin().time_since_epoch().count());
+    if (Result<void> written = write_all(input.get(), "request", to_json(envelope, JsonStyle::one_line));
+        !written)
+      return written;
+    ::lseek(input.get(), 0, SEEK_SET);
+
+    posix_spawn_file_actions_t files{};
+    ::posix_spawn_file_actions_init(&files);
+    ::posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
+    ::posix_spawn_file_actions_adddup2(&files, errors.get(), STDOUT_FILENO);
+    ::posix_spawn_file_actions_adddup2(&files, errors.get(), STDERR_FILENO);
+    ::posix_spawn_file_actions_adddup2(&files, replies.get(), kWorkerReplyFd);
+    Strings words = {"gpunode", std::string(kWorkerCommand), std::string(call_->job)};
+    std::array<char*, 1> nothing = {nullptr};
+    // It has to hear our SIGTERM, whatever this process blocks or ignores, and not the terminal's signals.
+    posix_spawnattr_t attributes{};
+    sigset_t signals{};
+    ::posix_spawnattr_init(&attributes);
+    ::sigemptyset(&signals);
+    ::posix_spawnattr_setsigmask(&attributes, &signals);
+    ::sigaddset(&signals, SIGTERM);
+    ::posix_spawnattr_setsigdefault(&attributes, &signals);
+    ::posix_spawnattr_setflags(&attributes,
+                               POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+    const int error = ::posix_spawn(&pid_, "/proc/self/exe", &files, &attributes, pointers_to(words).data(),
+                                    call_->keep_environment ? environ : nothing.data());
+    ::posix_spawnattr_destroy(&attributes);
+    ::posix_spawn_file_actions_destroy(&files);
+    if (error != 0) return fail_errno("cannot start it from /proc/self/exe", error);
+    return {};
+  }
+
+  void take_errors() {
+    const std::string text = errors_.read_lines();
+    for (const std::string_view line : lines(text)) {
+      if (line.starts_with(kDebugPrefix)) {
+        debug(line);
+        continue;
+      }
+      last_error_ = shorten(line.starts_with("gpunode: ") ? cut(line, " ").second : line, kLongestErrorLine);
+      tell(line);
+    }
+  }
+
+  // Nothing if the worker closed the pipe without its last line.
+  std::optional<Ending> relay_replies(const Take& take) {
+    while (!replies_.is_closed()) {
+      const Clock::time_point deadline = call_->deadline();
+      if (std::optional<Ending> ending = reason_to_stop(deadline)) return ending;
+      const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
+      std::array wanted = {replies_.readable(), errors_.readable(),
+                           pollfd{.fd = call_->wakeup_fd, .events = POLLIN}};
+      ::poll(wanted.data(), wanted.size(), static_cast<int>(std::clamp<int64_t>(left, 0, 60'000)));
+      if (eventfd_t wakeups = 0; wanted[2].revents != 0) ::eventfd_read(call_->wakeup_fd, &wakeups);
+      if (wanted[1].revents != 0) take_errors();
+      const std::string text = wanted[0].revents != 0 ? replies_.read_lines() : "";
+      for (const std::string_view line : words(text, "\n")) {
+        if (line == kWorkerLastLine) return Ending();
+        if (const Result<void> taken = parse_json(line).and_then(take); !taken)
+          return Ending{.kind = Ending::Kind::failed, .detail = "its reply " + taken.error().message};
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Its wait status, if it ends in time. Never blocks on the child.
+  [[nodiscard]] std::optional<int> reap(int signal) const {
+    if (signal != 0) ::kill(pid_, signal);
+    const Clock::time_point deadline = Clock::now() + kTimeToDie;
+    for (std::chrono::microseconds pause{20};;
+         pause = std::min<std::chrono::microseconds>(pause + pause / 4, milliseconds(5))) {
+      int status = 0;
+      if (::waitpid(pid_, &status, WNOHANG) != 0) return status;
+      if (Clock::now() >= deadline) return std::nullopt;
+      std::this_thread::sleep_for(pause);
+    }
+  }
+
+  Ending end_child(const std::optional<Ending>& known) {
+    const Clock::time_point start = Clock::now();
+    std::optional<int> status = !known || known->is_finished() ? reap(0) : std::nullopt;
+    // SIGTERM first: a SIGKILL has frozen some drivers.
+    for (const int signal : {SIGTERM, SIGKILL}) status = status ? status : reap(signal);
+    // A pipe holds four chunks.
+    for (int chunk = 0; chunk < 4; ++chunk) {
+      if (pollfd unread = errors_.readable(); ::poll(&unread, 1, 0) > 0) take_errors();
+    }
+    Ending ending = known ? *known : ending_by_status(status.value_or(SIGKILL), last_error_);
+    if (!status) {
+      reap_stuck_workers(pid_);
+      if (!ending.is_finished() && ending.kind != Ending::Kind::dismissed)
+        mark_stuck(call_->root, key_, pid_);
+    }
+    tell(fmt::format("{}, and {} in {:.1f} ms", ending.is_finished() ? "finished" : describe(ending),
+                     status ? "exited" : "did not exit", milliseconds_since(start)));
+    return ending;
+  }
+
+  const WorkerCall* call_;
+  std::string key_;
+  pid_t pid_ = 0;
+  LinePipe replies_, errors_;
+  std::string last_error_;
+};
 
 }  // namespace
 
-Ending run_job(const Job& job) {
-  reap_stuck_workers();
-  const bool exclusive = !job.exclusive_key.empty();
-  if (exclusive && is_marked_stuck(job.exclusive_key))
-    return {.kind = Ending::Kind::blocked_by_earlier, .lingers = true};
-  const UniqueFd marker = exclusive ? moved_up(new_stuck_marker().release()) : UniqueFd();
-  const Result<Child> child = spawn(job, marker);
-  if (!child) return {.kind = Ending::Kind::not_started, .detail = child.error().message};
-
-  Ending ending{.kind = relay_messages(job, child->answers)};
-  const std::optional<int> status =
-      ending.kind == Ending::Kind::late ? std::nullopt : reap(child->pid, kTimeToDie);
-  if (!status) {
-    ending.lingers = !end_child(child->pid);
-    if (ending.lingers && marker && ending.kind != Ending::Kind::finished)
-      mark_stuck(marker, job.exclusive_key);
-  } else if (ending.kind == Ending::Kind::crashed) {
-    ending.signal = WIFSIGNALED(*status) ? WTERMSIG(*status) : 0;
-    ending.detail = ending.signal != 0 ? fmt::format("signal {}", ending.signal)
-                                       : fmt::format("exit status {}", WEXITSTATUS(*status));
+std::string describe(const Ending& ending) {
+  switch (ending.kind) {
+    case Ending::Kind::finished:
+      return "the worker finished";
+    case Ending::Kind::dismissed:
+      return "the worker was no longer needed";
+    case Ending::Kind::late:
+      return "the worker did not finish in time";
+    case Ending::Kind::crashed:
+      return fmt::format("the worker crashed ({})", ending.detail);
+    case Ending::Kind::failed:
+      return fmt::format("the worker failed ({})", ending.detail);
+    case Ending::Kind::blocked:
+      break;
   }
-  return ending;
+  return "an earlier worker is stuck in the kernel and cannot be killed, so no other was started";
 }
 
-Result<Tree> begin_work(std::string_view job_name) {
-  if (::fcntl(kAnswerFd, F_SETFD, FD_CLOEXEC) != 0 || ::fcntl(STDIN_FILENO, F_GET_SEALS) < 0) {
-    return fail("the worker command is for gpunode's own use");
-  }
-  ::fcntl(kMarkerFd, F_SETFD, FD_CLOEXEC);
-  ::syscall(SYS_close_range, kFirstFreeFd, ~0U, 0);
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ::prctl(PR_SET_NAME, fmt::format("gpunode-{}", job_name).c_str());
-  // A limit of one byte turns off core files and core handlers alike.
-  const rlimit no_core{.rlim_cur = 1, .rlim_max = 1};
-  ::setrlimit(RLIMIT_CORE, &no_core);
-  // An arena for each GPU's thread would reserve 64 MiB of address space apiece.
-  ::mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
-
-  Result<Tree> envelope = read_all(STDIN_FILENO, "request", kMaxMessageSize).and_then(parse_json);
-  if (!envelope) return envelope;
-  // The parent may have died before the signal was armed.
-  if ((*envelope)["parent"].integer() != ::getppid()) return fail("the worker's parent has gone");
-  return (*envelope)["request"];
-}
-
-void send_message(const Tree& message) { send_line(to_json(message, JsonStyle::one_line)); }
-
-void finish_work() {
-  send_line(std::string(kLastLine));
-  ::_exit(0);  // a driver's exit handlers can hang too
+Ending run_worker(const WorkerCall& call, const Tree& request,
+                  const std::function<Result<void>(const Tree&)>& take) {
+  return WorkerRun(call).run(request, take);
 }
 
 }  // namespace gpunode

@@ -28,11 +28,8 @@ bool shows_fault(cuda::Status status) {
 
 }  // namespace
 
-void announce(const char* call) { send_message(Tree::object({{"call", call}})); }
-
 void give_up(CheckStatus status, const std::string& reason) {
-  send_message(
-      Tree::object({{"outcome", outcome_to_tree({.status = status, .reason = reason})}, {"gave_up", true}}));
+  send_reply(CheckReply{.outcome = Outcome{.status = status, .reason = reason}, .gave_up = true});
   finish_work();
 }
 
@@ -59,10 +56,11 @@ Card::Card(const cuda::Library& api, int ordinal, unsigned index)
 
 void Card::close() { attempt(api_->cuDevicePrimaryCtxRelease_v2, device_); }
 
-void Card::enter(const char* call) const {
-  send_message(Tree::object({{"call", call}, {"gpu", index_}}));
+AnnouncedCall Card::enter(const char* call) const {
+  const AnnouncedCall announced(call, index_);
   if (context_ != nullptr)
     expect_success(api_->cuCtxSetCurrent.name, require(api_->cuCtxSetCurrent)(context_));
+  return announced;
 }
 
 unsigned Card::attribute(unsigned name) const {
@@ -130,9 +128,9 @@ kernel::Tally* Card::tally_for(uint64_t values) {
 
 void Card::wait(uint64_t link_bytes) const {
   const auto& synchronize = api_->cuStreamSynchronize;
-  enter(synchronize.name);
-  send_message(Tree::object({{"call", synchronize.name}, {"gpu", index_}, {"link_bytes", link_bytes}}));
-  expect_success(synchronize.name, require(synchronize)(stream_));
+  const AnnouncedCall announced = enter(synchronize.name);
+  send_reply(CheckReply{.link_bytes = link_bytes});
+  expect_success(synchronize.name, announced.returned(require(synchronize)(stream_)));
 }
 
 double Card::seconds_between(Mark first, Mark last) const {

@@ -10,7 +10,7 @@
 #include "checks/check.h"
 #include "checks/cuda_api.h"
 #include "checks/kernel_data.h"
-#include "driver/nvml_library.h"
+#include "driver/nvml_session.h"
 
 // One GPU's CUDA context, in a `check` worker.
 namespace gpunode {
@@ -25,8 +25,6 @@ struct Library {
 };
 }  // namespace cuda
 
-// Tells the parent which call comes next, in case it never returns.
-void announce(const char* call);
 // Reports the present step, and ends the worker.
 [[noreturn]] void give_up(CheckStatus status, const std::string& reason);
 // Gives up on an error: as failed if it shows that the GPU or the driver does not work, else as unknown.
@@ -71,8 +69,8 @@ class Card {
 
   template <class Signature, class... Arguments>
   cuda::Status attempt(const DriverFunction<Signature>& function, Arguments... arguments) const {
-    enter(function.name);
-    return require(function)(arguments...);
+    const AnnouncedCall announced = enter(function.name);
+    return announced.returned(require(function)(arguments...));
   }
   template <class Signature, class... Arguments>
   void call(const DriverFunction<Signature>& function, Arguments... arguments) const {
@@ -115,7 +113,7 @@ class Card {
   kernel::Tally take_tally();
 
  private:
-  void enter(const char* call) const;
+  [[nodiscard]] AnnouncedCall enter(const char* call) const;
   void launch_with(const char* module, const char* kernel, uint64_t blocks, void* job);
 
   const cuda::Library* api_;

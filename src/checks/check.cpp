@@ -20,8 +20,8 @@ using namespace std::chrono_literals;
 // `quick` has to end before Slurm kills a health check, at 60 s.
 constexpr std::array<Clock::duration, 3> kDefaultTimeouts = {55s, 5min, 30min};
 constexpr Clock::duration kDefaultWait = 1h;
-// Without persistence mode, NVML can take most of this to start. Given less, its silence proves nothing.
-constexpr Clock::duration kTimeToLook = 40s;
+// Enough to tell a driver that hangs from one that starts slowly.
+constexpr Clock::duration kTimeToLook = kSilenceOfAHang + 5s;
 constexpr Clock::duration kTimeToLookAgain = 10s;
 
 class CheckRun {
@@ -57,13 +57,16 @@ class CheckRun {
     view.snapshot = collect({.root = request_->root,
                              .driver_root = request_->driver_root,
                              .scope = Scope::processes,
-                             .timeout = allowed});
+                             .timeout = allowed,
+                             .on_wait = [&](const std::string& text) {
+                               if (!text.empty()) tell({.activity = text});
+                             }});
     beside.join();
     return view;
   }
 
   // Whether the driver answered, and has GPUs. If not, the report says why.
-  bool accept_driver(bool had_time) {
+  bool accept_driver() {
     const DriverState& driver = view_.snapshot.driver;
     report_.node = view_.snapshot.system->hostname;
     report_.driver_version = driver.version;
@@ -71,9 +74,11 @@ class CheckRun {
     std::string cause = driver.not_asked.empty() ? "the driver lists no GPU" : driver.not_asked;
     if (driver.fault && driver.fault->kind == FaultKind::error) {
       cause = fmt::format("{} returned {}", driver.fault->call, driver.fault->code);
+    } else if (driver.fault && driver.fault->kind == FaultKind::unfinished) {
+      cause = describe(*driver.fault);
     } else if (driver.fault) {
       cause = fmt::format("the driver {} in {}", name_of(driver.fault->kind), driver.fault->call);
-      if (had_time || driver.fault->kind == FaultKind::crashed) report_.status = CheckStatus::failed;
+      report_.status = CheckStatus::failed;
     }
     report_.reason = cause + "; `gpunode doctor` looks for the cause";
     return false;
@@ -83,9 +88,9 @@ class CheckRun {
   Result<bool> examine() {
     report_ = {.level = report_.level, .started = report_.started};
     ready_.clear();
-    const Clock::duration allowed = std::min(kTimeToLook, (deadline_ - Clock::now()) * 3 / 4);
+    const Clock::duration allowed = std::min(kTimeToLook, (deadline_ - Clock::now()) * 4 / 5);
     view_ = look(allowed);
-    if (!accept_driver(allowed >= kTimeToLook)) return false;
+    if (!accept_driver()) return false;
     const Result<std::vector<ChosenGpu>> chosen = choose_gpus(*request_, view_);
     if (!chosen) return fail(chosen.error());
     for (const ChosenGpu& one : *chosen) {
@@ -147,8 +152,7 @@ class CheckRun {
     const DriverFiles& files = *view_.snapshot.driver_files;
     Supervisor supervisor(
         {.root = request_->root,
-         .cuda = files.cuda,
-         .nvml = files.nvml,
+         .session = {.nvml = files.nvml, .cuda = files.cuda},
          .nccl = *nccl,
          .nccl_settings = request_->nccl_settings,
          .virtual_machine = view_.snapshot.system->virtual_machine || view_.snapshot.system->wsl,

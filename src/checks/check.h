@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -9,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.h"
 #include "base/result.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -20,6 +22,9 @@ namespace gpunode {
 enum class CheckLevel : uint8_t { quick, standard, long_run };
 enum class IfBusy : uint8_t { skip, fail, wait };
 enum class CheckStatus : uint8_t { passed, failed, skipped, unknown };
+constexpr auto names_of(CheckStatus /*status*/) {
+  return std::to_array<std::string_view>({"passed", "failed", "skipped", "unknown"});
+}
 
 // "cuda", "memory", "bandwidth", "compute" and "nccl".
 Strings check_test_names();
@@ -27,7 +32,6 @@ Strings check_test_names();
 Strings judged_figure_names();
 
 std::string_view name_of(CheckLevel level);  // "quick", "standard" or "long"
-std::string_view name_of(CheckStatus status);
 std::optional<CheckLevel> check_level_named(std::string_view name);
 std::optional<IfBusy> if_busy_named(std::string_view name);
 
@@ -41,6 +45,7 @@ struct Figure {
   std::string name;  // "memory_bandwidth"
   double value = 0;
   std::string unit;  // "GB/s"
+  GPUNODE_FIELDS(name, value, unit)
 };
 
 struct CheckResult {
@@ -55,6 +60,7 @@ struct CheckResult {
   std::string kind;
   // The operator's limit that it fell below, if any: the name of a minimum's figure, or "baseline".
   std::string missed_floor;
+  bool driver_was_silent = false;  // no test ran: it failed for that alone
 };
 
 struct CheckReport {

@@ -133,8 +133,11 @@ std::optional<CheckResult> find_obstacle(const ChosenGpu& chosen, const std::str
   CheckResult result{.test = test, .gpus = {chosen.tested.as_checked()}};
   if (is_hidden(gpu)) {
     result.reason = "this process may not use it";
+  } else if (gpu.fault && gpu.fault->kind == FaultKind::unfinished) {
+    result.reason = describe(*gpu.fault);
   } else if (gpu.fault) {
     const DriverFault& fault = *gpu.fault;
+    result.driver_was_silent = fault.is_silence();
     result.status = CheckStatus::failed;
     result.reason =
         fault.kind == FaultKind::error

@@ -53,7 +53,7 @@ class AllReduce {
                                   static_cast<unsigned>(ranks_.size() - 1)});
       card->wait();
     }
-    announce(nccl_.ncclCommInitAll.name);
+    send_event({.call = nccl_.ncclCommInitAll.name});
     call(nccl_.ncclCommInitAll, communicators_.data(), static_cast<int>(cards.size()), ordinals.data());
   }
 
@@ -64,7 +64,7 @@ class AllReduce {
       rank.card->wait();
     }
     for (const Rank& rank : ranks_) rank.card->mark(Card::Mark::start);
-    announce(nccl_.ncclAllReduce.name);
+    send_event({.call = nccl_.ncclAllReduce.name});
     for (unsigned iteration = 0; iteration < iterations; ++iteration) queue(bytes);
     for (const Rank& rank : ranks_) rank.card->mark(Card::Mark::stop);
     double slowest = 0;
@@ -98,7 +98,7 @@ class AllReduce {
   }
 
   void close() {
-    announce(nccl_.ncclCommDestroy.name);
+    send_event({.call = nccl_.ncclCommDestroy.name});
     for (nccl::Communicator communicator : communicators_) require(nccl_.ncclCommDestroy)(communicator);
     for (const Rank& rank : ranks_) rank.card->free_buffers();
   }
@@ -152,7 +152,7 @@ Outcome test_nccl(Session& session, const std::vector<TestedGpu>& gpus) {
   std::vector<Card*> cards;
   cards.reserve(gpus.size());
   for (const TestedGpu& gpu : gpus) cards.push_back(&session.card(gpu));
-  announce("dlopen(libnccl)");
+  send_event({.call = "dlopen(libnccl)"});
   const Result<void*> library = load_with_needs(session.host(), session.order().nccl, 2);
   if (!library) return {.status = CheckStatus::skipped, .reason = library.error().message};
 

@@ -9,7 +9,6 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kLevelNames = {"quick", "standard", "long"};
 constexpr std::array<std::string_view, 3> kIfBusyNames = {"skip", "fail", "wait"};
-constexpr std::array<std::string_view, 4> kStatusNames = {"passed", "failed", "skipped", "unknown"};
 
 template <class Enum>
 std::optional<Enum> enum_named(const std::array<std::string_view, 3>& names, std::string_view name) {
@@ -54,7 +53,6 @@ Tree result_to_json(const CheckResult& result) {
 Strings check_test_names() { return {"cuda", "memory", "bandwidth", "compute", "nccl"}; }
 
 std::string_view name_of(CheckLevel level) { return kLevelNames.at(static_cast<size_t>(level)); }
-std::string_view name_of(CheckStatus status) { return kStatusNames.at(static_cast<size_t>(status)); }
 
 std::optional<CheckLevel> check_level_named(std::string_view name) {
   return enum_named<CheckLevel>(kLevelNames, name);

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "checks/card.h"
+#include "checks/cuda_api.h"
 
 namespace gpunode {
 
-Sensors::Sensors(const nvml::Library& library, unsigned index) : reader_(library, index, announce) {
+Sensors::Sensors(const nvml::Library& library, unsigned index) : reader_(library, index) {
   reader_.read_identity();
 }
 

@@ -48,11 +48,14 @@ void load_compilers(const Host& host, const std::string& cuda) {
   }
 }
 
-Host open_root(const std::string& root) {
-  announce("open(--root)");
-  Result<Host> host = Host::open(root);
-  if (!host) give_up(CheckStatus::unknown, host.error().message);
-  return std::move(*host);
+// The driver reads its variables as it loads.
+Strings show_only_tested_gpus(const WorkOrder& order) {
+  Strings uuids;
+  for (const Step& step : order.steps) {
+    for (const TestedGpu& gpu : step.gpus) add_once(uuids, gpu.uuid);
+  }
+  prepare_environment(order, uuids);
+  return uuids;
 }
 
 GpuTest& test_of(const Step& step) {
@@ -66,33 +69,28 @@ GpuTest& test_of(const Step& step) {
 
 }  // namespace
 
-Session::Session(WorkOrder order) : order_(std::move(order)), host_(open_root(order_.root)) {
-  for (const Step& step : order_.steps) {
-    for (const TestedGpu& gpu : step.gpus) add_once(uuids_, gpu.uuid);
-  }
-  prepare_environment(order_, uuids_);
-  if (order_.cuda.empty()) give_up(CheckStatus::unknown, fmt::format("{} was not found", kCudaSoname));
-  announce("dlopen(libcuda)");
-  const Result<void*> handle = load_library(host_, order_.cuda);
+Session::Session(const Host& host, WorkOrder order)
+    : order_(std::move(order)),
+      host_(&host),
+      uuids_(show_only_tested_gpus(order_)),
+      driver_(host, order_.session) {
+  if (order_.session.cuda.empty())
+    give_up(CheckStatus::unknown, fmt::format("{} was not found", kCudaSoname));
+  const Result<void*>& handle = driver_.cuda_library();
   if (!handle) give_up(CheckStatus::unknown, handle.error().message);
-  load_compilers(host_, order_.cuda);
-  // NCCL asks for NVML by name too.
-  const Result<void*> nvml_handle = load_library(host_, order_.nvml);
-  if (!nvml_handle) give_up(CheckStatus::unknown, nvml_handle.error().message);
+  if (const DriverState& state = driver_.state(); !state.answered())
+    give_up(CheckStatus::unknown, state.fault ? describe(*state.fault) : state.not_asked);
+  load_compilers(host, order_.session.cuda);
 
   cuda_ = std::make_unique<cuda::Library>(cuda::Library{.handle = *handle});
   const cuda::Library& api = *cuda_;
-  announce(api.cuInit.name);
-  expect_success(api.cuInit.name, require(api.cuInit)(0U));
+  require(api.cuInit);
+  expect_success(api.cuInit.name, call_driver(std::nullopt, api.cuInit, 0U));
   int count = 0;
   expect_success(api.cuDeviceGetCount.name, require(api.cuDeviceGetCount)(&count));
   require(api.cuLaunchKernel);
   if (static_cast<size_t>(count) != uuids_.size())
     give_up(CheckStatus::unknown, fmt::format("CUDA sees {} of {}", count, count_of(uuids_.size(), "GPU")));
-  nvml_ = std::make_unique<nvml::Library>(nvml::Library{.handle = *nvml_handle});
-  announce(nvml_->nvmlInit_v2.name);
-  if (const nvml::Status status = require(nvml_->nvmlInit_v2)(); status != nvml::kSuccess)
-    give_up(CheckStatus::unknown, fmt::format("nvmlInit_v2 returned {}", status));
 }
 
 Card& Session::card(const TestedGpu& gpu) {
@@ -101,16 +99,15 @@ Card& Session::card(const TestedGpu& gpu) {
   return found != cards_.end() ? *found : cards_.emplace_back(*cuda_, ordinal, gpu.index);
 }
 
-Sensors Session::sensors(const TestedGpu& gpu) { return {*nvml_, gpu.index}; }
+Sensors Session::sensors(const TestedGpu& gpu) { return {driver_.nvml(), gpu.index}; }
 
 void Session::close() {
   for (Card& card : cards_) card.close();
 }
 
-void serve_steps(const WorkOrder& order) {
-  Session session(order);
-  for (const Step& step : order.steps)
-    send_message(Tree::object({{"outcome", outcome_to_tree(test_of(step)(session, step.gpus))}}));
+void serve_steps(const Host& host, const WorkOrder& order) {
+  Session session(host, order);
+  for (const Step& step : order.steps) send_reply(CheckReply{.outcome = test_of(step)(session, step.gpus)});
   session.close();
 }
 

@@ -14,10 +14,10 @@ namespace gpunode {
 // A call that fails ends the worker through give_up(), so tests read as if none could.
 class Session {
  public:
-  explicit Session(WorkOrder order);
+  Session(const Host& host, WorkOrder order);
 
   [[nodiscard]] const WorkOrder& order() const { return order_; }
-  [[nodiscard]] const Host& host() const { return host_; }
+  [[nodiscard]] const Host& host() const { return *host_; }
   // Makes its context on first use.
   Card& card(const TestedGpu& gpu);
   Sensors sensors(const TestedGpu& gpu);
@@ -26,10 +26,10 @@ class Session {
 
  private:
   WorkOrder order_;
-  Host host_;
-  Strings uuids_;  // by CUDA's ordinal
+  const Host* host_;
+  Strings uuids_;       // by CUDA's ordinal
+  NvmlSession driver_;  // NCCL asks for NVML by name too
   std::unique_ptr<cuda::Library> cuda_;
-  std::unique_ptr<nvml::Library> nvml_;
   std::deque<Card> cards_;
 };
 
@@ -39,6 +39,6 @@ GpuTest test_cuda, test_memory, test_device_bandwidth, test_host_bandwidth, test
     test_nccl;
 
 // The worker's side of run_steps().
-void serve_steps(const WorkOrder& order);
+void serve_steps(const Host& host, const WorkOrder& order);
 
 }  // namespace gpunode

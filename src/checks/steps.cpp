@@ -27,29 +27,4 @@ const Figure* find_figure(const std::vector<Figure>& figures, std::string_view n
   return found != figures.end() ? &*found : nullptr;
 }
 
-Tree outcome_to_tree(const Outcome& outcome) {
-  Tree figures = Tree::List();
-  for (const Figure& figure : outcome.figures)
-    figures.push(Tree::object({{"name", figure.name}, {"value", figure.value}, {"unit", figure.unit}}));
-  return Tree::object({{"status", static_cast<int>(outcome.status)},
-                       {"reason", outcome.reason},
-                       {"figures", figures},
-                       {"traits", outcome.traits},
-                       {"is_like_siblings", outcome.is_like_siblings},
-                       {"peak", outcome.peak}});
-}
-
-Outcome outcome_from_tree(const Tree& tree) {
-  const int64_t status = tree["status"].integer().value_or(static_cast<int>(CheckStatus::unknown));
-  Outcome outcome{.status = static_cast<CheckStatus>(status),
-                  .reason = tree["reason"].text(),
-                  .traits = tree["traits"].texts(),
-                  .is_like_siblings = tree["is_like_siblings"].boolean() == true,
-                  .peak = tree["peak"].number()};
-  for (const Tree& figure : tree["figures"].items())
-    outcome.figures.push_back(
-        {figure["name"].text(), figure["value"].number().value_or(0), figure["unit"].text()});
-  return outcome;
-}
-
 }  // namespace gpunode

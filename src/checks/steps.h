@@ -7,6 +7,7 @@
 
 #include "base/fields.h"
 #include "checks/check.h"
+#include "driver/driver_events.h"
 
 // What passes between `check` and the workers that run CUDA.
 namespace gpunode {
@@ -41,12 +42,13 @@ struct Effort {
 
 struct WorkOrder {
   std::string root;
-  std::string cuda, nvml, nccl;  // under that root
+  SessionRequest session;
+  std::string nccl;  // under that root
   Strings nccl_settings;
   bool virtual_machine = false;
   Effort effort;
   std::vector<Step> steps;
-  GPUNODE_FIELDS(root, cuda, nvml, nccl, nccl_settings, virtual_machine, effort, steps)
+  GPUNODE_FIELDS(root, session, nccl, nccl_settings, virtual_machine, effort, steps)
 };
 
 // What a step found, before its speeds are judged.
@@ -57,6 +59,15 @@ struct Outcome {
   Strings traits;                 // what decides its speeds beside the model: "PCIe 5.0 x16"
   bool is_like_siblings = false;  // the node's other GPUs with these traits should be about as fast
   std::optional<double> peak;     // of the memory or link, where a healthy one must come near it
+  GPUNODE_FIELDS(status, reason, figures, traits, is_like_siblings, peak)
+};
+
+struct CheckReply {
+  std::optional<DriverEvent> driver;
+  std::optional<uint64_t> link_bytes;  // the announced call waits for GPU work, with so much of it on a link
+  std::optional<Outcome> outcome;      // of the present step
+  bool gave_up = false;
+  GPUNODE_FIELDS(driver, link_bytes, outcome, gave_up)
 };
 
 struct StepResult {
@@ -69,8 +80,5 @@ std::string name_gpus(const CheckResult& result);
 // "3012", "48.3", "0.25"
 std::string format_figure(double value);
 const Figure* find_figure(const std::vector<Figure>& figures, std::string_view name);
-
-Tree outcome_to_tree(const Outcome& outcome);
-Outcome outcome_from_tree(const Tree& tree);
 
 }  // namespace gpunode

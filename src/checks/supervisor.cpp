@@ -1,11 +1,9 @@
 #include "checks/supervisor.h"
 
 #include <algorithm>
-#include <csignal>
 
-#include "base/codec.h"
 #include "base/format.h"
-#include "base/stuck_marker.h"
+#include "driver/driver_limits.h"
 
 namespace gpunode {
 namespace {
@@ -13,7 +11,7 @@ namespace {
 using std::chrono::seconds;
 
 // Starting the driver without persistence, compiling PTX and connecting NCCL can each take many seconds.
-constexpr seconds kPatienceWithDriver{45};
+constexpr seconds kPatienceWithDriver = kSilenceToActOn;
 // No test queues more than a fraction of a second of work. A short timeout brings this down to the least.
 constexpr seconds kMostPatienceWithGpu{10};
 constexpr seconds kLeastPatienceWithGpu{1};
@@ -22,7 +20,7 @@ constexpr double kSlowestLinkBytesPerSecond = 2e8;
 // The call that a worker has announced last.
 struct PendingCall {
   std::string name = "the worker's start";
-  std::optional<int64_t> gpu;
+  std::optional<unsigned> gpu;
   Clock::time_point began = Clock::now();
   Clock::duration patience = kPatienceWithDriver;
 
@@ -30,15 +28,6 @@ struct PendingCall {
     return gpu && step.gpus.size() > 1 ? fmt::format("{} on GPU {}", name, *gpu) : name;
   }
 };
-
-PendingCall pending_call(const Tree& message, Clock::duration patience_with_gpu) {
-  PendingCall call{.name = message["call"].text(), .gpu = message["gpu"].integer()};
-  if (const std::optional<double> bytes = message["link_bytes"].number()) {
-    const std::chrono::duration<double> transfer(*bytes / kSlowestLinkBytesPerSecond);
-    call.patience = patience_with_gpu + std::chrono::duration_cast<Clock::duration>(transfer);
-  }
-  return call;
-}
 
 Outcome outcome_of_ending(const Ending& ending, const Step& step, const PendingCall& call,
                           bool call_is_overdue) {
@@ -49,23 +38,19 @@ Outcome outcome_of_ending(const Ending& ending, const Step& step, const PendingC
     return Outcome{.status = CheckStatus::unknown, .reason = std::move(reason)};
   };
   const std::string label = call.label(step);
-  if (ending.kind == Ending::Kind::blocked_by_earlier)
+  if (ending.kind == Ending::Kind::blocked)
     return failed("hung: an earlier test of it is still stuck in the driver, and cannot be killed");
-  if (ending.kind == Ending::Kind::not_started) return unknown(ending.detail);
   if (ending.kind != Ending::Kind::late) {
-    const std::string reason = fmt::format("the worker ended in {}, by {}", label, ending.detail);
-    // A kill comes from outside, such as for lack of memory, and NCCL is not part of the driver.
-    const bool is_crash = ending.signal != 0 && ending.signal != SIGKILL && ending.signal != SIGTERM &&
-                          !contains(call.name, "nccl");
-    return is_crash ? failed(reason) : unknown(reason);
+    const std::string reason = fmt::format("{} in {}", describe(ending), label);
+    // NCCL is not part of the driver.
+    return ending.kind == Ending::Kind::crashed && !contains(call.name, "nccl") ? failed(reason)
+                                                                                : unknown(reason);
   }
   if (!call_is_overdue) return unknown(fmt::format("the timeout ran out in {}", label));
   // The driver may be compiling all of NCCL's PTX, which can take minutes.
-  if (call.name == "ncclCommInitAll" && !ending.lingers)
+  if (call.name == "ncclCommInitAll")
     return unknown("ncclCommInitAll did not return; this libnccl may have no code for this GPU");
-  return failed(fmt::format("hung: {} did not return in {} s{}", label,
-                            std::chrono::round<seconds>(call.patience).count(),
-                            ending.lingers ? ", and its caller cannot be killed" : ""));
+  return failed(fmt::format("hung: {} did not return in {} s", label, whole_seconds(call.patience)));
 }
 
 }  // namespace
@@ -101,22 +86,27 @@ std::vector<Step> Supervisor::run_in_one_worker(const std::vector<Step>& steps) 
   auto current = steps.begin();
   bool gave_up = false;
   PendingCall call;
-  const auto take = [&](const Tree& message) {
-    if (message["call"].is_text()) call = pending_call(message, patience_with_gpu_);
-    if (!message["outcome"].is_map() || current == steps.end()) return;
-    gave_up = message["gave_up"].boolean() == true;
-    record(*current++, outcome_from_tree(message["outcome"]), gave_up);
+  const auto take = [&](const CheckReply& reply) {
+    if (reply.driver && !reply.driver->call.empty())
+      call = {.name = reply.driver->call, .gpu = reply.driver->gpu};
+    if (reply.link_bytes)
+      call.patience =
+          patience_with_gpu_ +
+          to_duration(Seconds(static_cast<double>(*reply.link_bytes) / kSlowestLinkBytesPerSecond));
+    if (!reply.outcome || current == steps.end()) return;
+    gave_up = reply.gave_up;
+    record(*current++, *reply.outcome, gave_up);
     if (!gave_up && current != steps.end()) begin(*current);
   };
   begin(*current);
+  CheckReply reply;
   const Ending ending =
-      run_job({.name = std::string(kCheckJob),
-               .request = encode(order),
-               .deadline = [&] { return std::min(deadline_, call.began + call.patience); },
-               .on_message = take,
-               .keep_environment = false,
-               .exclusive_key = exclusive_key(fmt::format("{}-{}", kCheckJob, current->gpus.front().address),
-                                              order.root)});
+      call_worker({.job = kCheckJob,
+                   .root = order.root,
+                   .deadline = [&] { return std::min(deadline_, call.began + call.patience); },
+                   .keep_environment = false,
+                   .exclusive_key = fmt::format("{}-{}", kCheckJob, current->gpus.front().address)},
+                  order, reply, [&] { take(std::exchange(reply, {})); });
   if (!gave_up && current != steps.end()) {
     record(*current, outcome_of_ending(ending, *current, call, call.began + call.patience <= deadline_),
            true);

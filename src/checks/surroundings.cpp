@@ -8,7 +8,7 @@
 #include "base/environment.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "base/stuck_marker.h"
+#include "base/worker.h"
 #include "host/loader.h"
 #include "host/pci.h"
 #include "runtimes/owner.h"
@@ -66,11 +66,8 @@ CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::ti
       .nccl = Fact<std::string>::unreadable("the search for libnccl.so.2 did not end in time")};
   const bool wants_nccl =
       request.nccl_library.empty() && (request.tests.empty() || has(request.tests, "nccl"));
-  run_job({.name = std::string(kSurroundingsOfCheckJob),
-           .request = encode(CheckFilesRequest{.root = request.root, .nccl = wants_nccl}),
-           .deadline = [&] { return deadline; },
-           .on_message = [&](const Tree& message) { std::ignore = decode(message, found); },
-           .exclusive_key = exclusive_key(kSurroundingsOfCheckJob, request.root)});
+  call_worker({.job = kSurroundingsOfCheckJob, .root = request.root, .deadline = [&] { return deadline; }},
+              CheckFilesRequest{.root = request.root, .nccl = wants_nccl}, found);
   if (!wants_nccl) found.nccl = request.nccl_library;
   return found;
 }
@@ -80,14 +77,12 @@ void serve_check_surroundings(const Host& host, const CheckFilesRequest& request
   const std::string cgroups = host.read("/proc/self/cgroup").value_or("");
   const std::string own_cgroup =
       cgroup_path(cgroups, "devices").value_or(cgroup_path(cgroups, "").value_or(""));
-  send_message(
-      Tree::object({{"slots", encode(slots)}, {"own_pod_uid", parse_cgroup(own_cgroup).owner.pod_uid}}));
+  send_section("slots", slots);
+  send_section("own_pod_uid", parse_cgroup(own_cgroup).owner.pod_uid);
   const std::string parameters = host.read("/proc/driver/nvidia/params").value_or("");
-  send_message(Tree::object(
-      {{"driver_excludes_gpus", contains(value_of(parameters, "ExcludedGpus").value_or(""), "GPU-")}}));
-  send_message(Tree::object({{"jobs", encode(Fact(find_running_jobs(host, slots)))}}));
-  if (!request.nccl) return;
-  send_message(Tree::object({{"nccl", encode(find_nccl(host, own_variable("LD_LIBRARY_PATH")))}}));
+  send_section("driver_excludes_gpus", contains(value_of(parameters, "ExcludedGpus").value_or(""), "GPU-"));
+  send_section("jobs", Fact(find_running_jobs(host, slots)));
+  if (request.nccl) send_section("nccl", find_nccl(host, own_variable("LD_LIBRARY_PATH")));
 }
 
 }  // namespace gpunode

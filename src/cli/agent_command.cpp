@@ -47,6 +47,7 @@ constexpr std::array kPluginFlags = {
 struct AgentOptions {
   MetricsOptions metrics;
   std::string config_file, kubeconfig, hook_path, kubelet_root;
+  double max_silence_seconds = kSilenceToActOn.count();
   bool watch_only = false;
   std::map<std::string, std::string> plugin_values;  // by the file's keys
 };
@@ -102,7 +103,8 @@ Result<AgentSettings> settle_agent(const AgentOptions& options, const Host& host
   AgentSettings settings{.metrics = std::move(*metrics),
                          .plugin = std::move(*plugin),
                          .hook_path = options.hook_path,
-                         .watch_only = options.watch_only};
+                         .watch_only = options.watch_only,
+                         .max_silence = Seconds(options.max_silence_seconds)};
   return settle_cluster(options, host, settings).map([&] { return settings; });
 }
 
@@ -152,12 +154,13 @@ void declare_agent(Arguments program) {
                "Where the node has gpunode, for the CDI spec (default: found by itself)");
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
+  declare_max_silence(command, options->max_silence_seconds, "a GPU is withdrawn");
   declare_plugin_flags(command, *options);
-  declare_metrics_flags(
-      command, options->metrics,
-      {.timeout = "Time allowed for each look at the node (default: 40, and 10 for a reading of the metrics)",
-       .listen = "Where to serve metrics and probes (default: :9400)",
-       .node_name = "The name of the Node (default: with --kubeconfig, the host name)"});
+  declare_metrics_flags(command, options->metrics,
+                        {.timeout = "Time allowed for each look at the node (default: 40 for each call into "
+                                    "the driver, and 10 for a reading of the metrics)",
+                         .listen = "Where to serve metrics and probes (default: :9400)",
+                         .node_name = "The name of the Node (default: with --kubeconfig, the host name)"});
 }
 
 }  // namespace gpunode

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/build_version.h"
+#include "base/debug.h"
 #include "base/environment.h"
 #include "base/format.h"
 #include "cli/options.h"
@@ -64,11 +65,19 @@ std::string name_the_source(const CLI::App& app, std::string_view message) {
   return std::string(message);
 }
 
+void declare_debug(CLI::App& app) {
+  app.add_flag_callback(
+      "--debug", [] { enable_debug(); },
+      "Show each worker and driver call, with its time, on standard error");
+  for (CLI::App* command : app.get_subcommands(nullptr)) declare_debug(*command);
+}
+
 void declare_program(const Program& program, CLI::App& app, Arguments::Action& chosen) {
   app.set_version_flag("--version", "", "Print the version");
   app.footer(
       "Exit codes: 0 fine or warnings only, 1 a problem was found, 2 bad usage or input, 3 could not tell.");
   program.declare({app, chosen});
+  declare_debug(app);
 }
 
 }  // namespace

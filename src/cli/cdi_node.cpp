@@ -5,8 +5,9 @@
 namespace gpunode {
 
 Result<NodeAccess> access_node(const NodeOptions& options) {
-  const std::chrono::duration<double> timeout(options.timeout_seconds);
-  return check_root(options).map([&] { return access_for(options.root, options.driver_root, timeout); });
+  NodeAccess node = access_for(options.root, options.driver_root, options.timeout());
+  node.limits.on_wait = progress_line();
+  return check_root(options).map([&] { return node; });
 }
 
 int exit_code_for(const Error& error) {

@@ -16,7 +16,7 @@ namespace gpunode {
 namespace {
 
 struct CheckOptions {
-  NodeOptions node{.timeout_seconds = 0};
+  NodeOptions node;
   TestChoices choices;
   Strings gpus;
   std::string if_busy = "skip", save_baseline, textfile;
@@ -40,8 +40,7 @@ Result<CheckRequest> make_check_request(const CheckOptions& options) {
   if (!chosen) return chosen;
   CheckRequest& request = *chosen;
   request.if_busy = if_busy_named(options.if_busy).value_or(IfBusy::skip);
-  if (options.node.timeout_seconds > 0)
-    request.timeout = std::chrono::duration<double>(options.node.timeout_seconds);
+  request.timeout = options.node.timeout();
   for (const std::string& list : options.gpus == Strings{"all"} ? Strings() : options.gpus) {
     for (const std::string_view name : split(list, ',')) {
       if (trim(name).empty()) return fail(fmt::format("--gpus: '{}' has an empty name", list));
@@ -51,20 +50,14 @@ Result<CheckRequest> make_check_request(const CheckOptions& options) {
   return chosen;
 }
 
-// One line of standard error, drawn over and over.
-void draw_check_progress(std::string_view text) {
-  const std::string line = printable(shorten(text, Terminal::detect().width - 4));
-  std::ignore = write_all(STDERR_FILENO, "standard error", "\r\x1b[K" + line);
-}
-
 Result<CheckReport> run_with_progress(CheckRequest request) {
-  if (::isatty(STDERR_FILENO) == 0) return run_checks(request);
-  request.on_progress = [](const CheckProgress& now) {
-    draw_check_progress(now.total == 0 ? now.activity
-                                       : fmt::format("[{}/{}] {}", now.done, now.total, now.activity));
+  const auto draw = progress_line();
+  if (!draw) return run_checks(request);
+  request.on_progress = [&](const CheckProgress& now) {
+    draw(now.total == 0 ? now.activity : fmt::format("[{}/{}] {}", now.done, now.total, now.activity));
   };
   Result<CheckReport> report = run_checks(request);
-  draw_check_progress("");
+  draw("");
   return report;
 }
 

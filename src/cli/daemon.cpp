@@ -61,15 +61,13 @@ Result<MetricsSettings> settle_metrics(const MetricsOptions& options) {
   settings.root = options.node.root;
   settings.driver_root = options.node.driver_root;
   settings.counters = std::move(counters->rows);
-  if (options.node.timeout_seconds > 0)
-    settings.timeout = settings.start_timeout = in_milliseconds(options.node.timeout_seconds);
+  settings.timeout = options.node.timeout();
   settings.findings_interval = in_milliseconds(options.findings_seconds);
   settings.hold_devices = !options.no_hold;
   settings.log = options.log_format == "json" ? log_json : log_text;
   for (const std::string& warning : counters->warnings) settings.log(warning);
   for (const std::string& flag : options.ignored) settings.log(flag + " has no effect in gpunode");
-  if (options.ignored_switch)
-    settings.log("the switches for DCGM and for debugging have no effect in gpunode");
+  if (options.ignored_switch) settings.log("the switches for DCGM have no effect in gpunode");
   if (options.pod_labels)
     settings.log("--kubernetes-enable-pod-labels has no effect: gpunode does not ask the API server");
   return settings;

@@ -28,8 +28,7 @@ bool advises(const Report& report, std::string_view command) {
 }
 
 NodeAccess access_to(const NodeOptions& options) {
-  return access_for(options.root, options.driver_root,
-                    std::chrono::duration<double>(options.timeout_seconds));
+  return access_for(options.root, options.driver_root, options.timeout());
 }
 
 // `look` runs again when the repair is made, since an earlier repair may have added to what it finds.

@@ -31,22 +31,23 @@ std::string why_unlisted(const Snapshot& snapshot, const PciDevice& device) {
 
 std::vector<Row> find_rows(const Snapshot& snapshot) {
   std::vector<Row> rows;
-  rows.reserve(snapshot.driver.gpus.size());
-  for (const Gpu& gpu : snapshot.driver.gpus)
-    rows.push_back({.gpu = gpu, .has_index = true, .problem = gpu.fault ? describe(*gpu.fault) : ""});
   // In a container, the other GPUs on the bus are simply not its own.
   const bool sees_only_its_own = snapshot.system->container_root && snapshot.driver.answered();
-  for (const PciDevice& device : sees_only_its_own ? std::vector<PciDevice>() : snapshot.pci->gpus) {
-    if (std::ranges::none_of(rows, [&](const Row& row) { return row.gpu.address == device.address; })) {
-      rows.push_back({.gpu = {.address = device.address}, .problem = why_unlisted(snapshot, device)});
+  for (const GpuRecord& record : gpu_records(snapshot)) {
+    Row row{.gpu = {.address = record.address}};
+    if (record.nvml != nullptr) {
+      row = {.gpu = *record.nvml,
+             .has_index = true,
+             .problem = record.nvml->fault ? describe(*record.nvml->fault) : ""};
+    } else if (sees_only_its_own) {
+      continue;
+    } else {
+      row.problem = why_unlisted(snapshot, *record.pci);
     }
-  }
-  for (Row& row : rows) {
-    const auto known = std::ranges::find(snapshot.driver_proc->gpus, row.gpu.address, &ProcGpu::address);
-    if (known == snapshot.driver_proc->gpus.end()) continue;
-    if (row.gpu.name.empty()) row.gpu.name = known->model;
-    if (row.gpu.uuid.empty()) row.gpu.uuid = known->uuid;
-    if (!row.gpu.minor_number) row.gpu.minor_number = known->minor_number;
+    row.gpu.name = record.name;
+    row.gpu.uuid = record.uuid;
+    row.gpu.minor_number = record.minor_number;
+    rows.push_back(std::move(row));
   }
   return rows;
 }
@@ -124,10 +125,14 @@ std::string render_rows(const std::vector<Row>& rows) {
 int gpus_exit_code(const Snapshot& snapshot, const std::vector<Row>& rows) {
   const bool none_at_all =
       snapshot.pci.known() && rows.empty() && !snapshot.system->wsl && !snapshot.system->tegra;
-  const bool some_fails =
-      std::ranges::any_of(snapshot.driver.gpus, [](const Gpu& gpu) { return gpu.fault.has_value(); });
+  const auto has_fault = [](const Gpu& gpu) { return gpu.fault.has_value(); };
+  const bool some_fails = std::ranges::any_of(snapshot.driver.gpus, [](const Gpu& gpu) {
+    return gpu.fault && gpu.fault->kind != FaultKind::unfinished;
+  });
   if (none_at_all || some_fails || count_unlisted_gpus(snapshot) > 0) return kExitProblem;
-  return snapshot.driver.gpus.empty() ? kExitUnknown : kExitFine;
+  const bool is_partial =
+      std::ranges::any_of(snapshot.driver.gpus, has_fault) || !snapshot.lost_workers.empty();
+  return snapshot.driver.gpus.empty() || is_partial ? kExitUnknown : kExitFine;
 }
 
 int run_gpus(const GpusOptions& options) {

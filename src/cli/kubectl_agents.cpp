@@ -85,8 +85,11 @@ Result<KubectlAnswer> ask_agent(const Kubectl& kubectl, const ClusterNode& node,
       "gpunode"};
   arguments.insert(arguments.end(), command.begin(), command.end());
   arguments.insert(arguments.end(), node.view.begin(), node.view.end());
+  constexpr double kTimeForKubectl = 15;
   // A hung driver is then reported by the node, in time.
-  arguments.push_back(fmt::format("--timeout={:.1f}", std::max(kubectl.timeout_seconds / 3, 0.1)));
+  arguments.push_back(
+      fmt::format("--timeout={:.1f}",
+                  std::max({kubectl.timeout_seconds / 3, kubectl.timeout_seconds - kTimeForKubectl, 0.1})));
   Result<KubectlAnswer> answer = kubectl.run(arguments);
   if (answer && answer->output.empty())
     return fail(answer->complaint(), answer->code == kExitUsage ? EINVAL : EIO);

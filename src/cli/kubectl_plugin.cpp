@@ -181,7 +181,7 @@ Arguments with_cluster_flags(Arguments command, PluginOptions& options) {
   command.text("--kubeconfig", "FILE", options.kubectl.kubeconfig, "The kubeconfig to use");
   command.text("--agent-namespace", "NAME", options.nodes.agent_namespace,
                "Where the agents are (default: any)");
-  command.seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 30)");
+  command.seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 60)");
   return command;
 }
 

@@ -18,7 +18,7 @@ struct KubectlAnswer {
 // The kubectl on PATH, with the user's own credentials.
 struct Kubectl {
   std::string context, kubeconfig;
-  double timeout_seconds = 30;  // for each call
+  double timeout_seconds = 60;  // for each call
 
   // Fails if kubectl cannot be started or does not end in time. Safe in several threads.
   [[nodiscard]] Result<KubectlAnswer> run(const Strings& arguments) const;

@@ -9,21 +9,26 @@ namespace {
 
 constexpr MetricsHelp kHelpOfMetrics{
     .timeout =
-        "Time allowed for each reading, or for the whole command if it prints once (default: 10; a "
-        "server gives NVML's start and a diagnosis 40)",
+        "Time allowed for the whole command, or in a server for each call into the driver and each diagnosis "
+        "(default: 40 for each call; in a server, 10 once NVML has started)",
     .listen = "Serve over HTTP, as on :9400",
     .node_name = "The Hostname label (default: the node's host name)"};
 
 int exit_code_of(const NodeState& node) {
-  if (!node.outage)
-    return std::ranges::any_of(node.gpus, [](const GpuState& gpu) { return gpu.outage || gpu.is_failing(); })
-               ? kExitProblem
-               : kExitFine;
+  const auto is_unfinished = [](const GpuState& gpu) {
+    return gpu.outage && gpu.outage->reason == name_of(FaultKind::unfinished);
+  };
+  const auto fails = [&](const GpuState& gpu) {
+    return (gpu.outage && !is_unfinished(gpu)) || gpu.is_failing();
+  };
+  if (!node.outage && std::ranges::any_of(node.gpus, fails)) return kExitProblem;
+  if (!node.outage && std::ranges::none_of(node.gpus, is_unfinished)) return kExitFine;
   return std::ranges::count(node.diagnosis->findings, "error", &ActiveFinding::severity) > 0 ? kExitProblem
                                                                                              : kExitUnknown;
 }
 
-int print_once(const MetricsSettings& settings) {
+int print_once(MetricsSettings settings) {
+  settings.on_wait = progress_line();
   const NodeState node = measure_once(settings);
   const Page page = render_page(node, settings, Clock::now());
   return print(page.text + page.ages_at(Clock::now()),

@@ -127,7 +127,7 @@ void declare_ignored(Arguments command, MetricsOptions& options) {
   command
       .flag(
           "--fake-gpus,--enable-dcgm-log,--dump-enabled,--dump-compression,--disable-startup-validate,"
-          "--enable-gpu-bind-unbind-watch,--enable-pprof,--debug",
+          "--enable-gpu-bind-unbind-watch,--enable-pprof",
           options.ignored_switch, "")
       .hidden();
   command.flag("--kubernetes-enable-pod-labels", options.pod_labels, "")

@@ -11,7 +11,7 @@
 namespace gpunode {
 
 struct MetricsOptions {
-  NodeOptions node{.timeout_seconds = 0};  // 0 leaves the timeouts of the settings
+  NodeOptions node;
   MetricsSettings settings;
   std::optional<ListenAddress> listen;
   std::string collectors, log_format = "text";

@@ -38,13 +38,15 @@ Result<void> check_root(const NodeOptions& options) {
   return {};
 }
 
-Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target) {
+Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target,
+                         const std::function<void(const std::string&)>& on_wait) {
   if (const Result<void> root = check_root(options); !root) return fail(root.error());
   Snapshot snapshot = collect({.root = options.root,
                                .driver_root = options.driver_root,
                                .target = target,
                                .scope = scope,
-                               .timeout = std::chrono::duration<double>(options.timeout_seconds)});
+                               .timeout = options.timeout(),
+                               .on_wait = on_wait});
   if (snapshot.target.not_found) return fail(snapshot.target.problem);
   return snapshot;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/terminal.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
@@ -15,6 +16,8 @@ void declare_target(Arguments command, Target& target);
 
 // Looks at the node that the options name. An error is the user's: a wrong root, or a target that is not
 // there.
-[[nodiscard]] Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target = {});
+[[nodiscard]] Result<Snapshot> observe(
+    const NodeOptions& options, Scope scope, const Target& target = {},
+    const std::function<void(const std::string&)>& on_wait = progress_line());
 
 }  // namespace gpunode

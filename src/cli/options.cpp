@@ -8,15 +8,22 @@ std::vector<Flag> declare_roots(Arguments command, NodeOptions& options) {
   return {
       command.text("--root", "DIR", options.root, "Where the node's files are: /host in a pod (default: /)"),
       command.text("--driver-root", "DIR", options.driver_root,
-                   "The driver's folder under the root (default: found by itself)")};
+                   "The driver's root, or the folder of its libraries (default: found by itself)")};
 }
 
 std::vector<Flag> declare_node(Arguments command, NodeOptions& options) {
   std::vector<Flag> flags = declare_roots(command, options);
-  flags.push_back(command.seconds(
-      "--timeout", options.timeout_seconds,
-      fmt::format("Time allowed for the whole command (default: {})", options.timeout_seconds)));
+  flags.push_back(command.seconds("--timeout", options.timeout_seconds,
+                                  fmt::format("Time allowed for the whole command (default: {})",
+                                              options.timeout() ? fmt::format("{}", options.timeout_seconds)
+                                                                : "40 for each call into the driver")));
   return flags;
+}
+
+void declare_max_silence(Arguments command, double& seconds, std::string_view action) {
+  command.seconds("--max-silence", seconds,
+                  fmt::format("How long the driver may be silent before {} for that alone (default: {})",
+                              action, seconds));
 }
 
 void declare_output(Arguments command, bool& json) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "cli/arguments.h"
 
 namespace gpunode {
@@ -16,13 +18,19 @@ constexpr int kExitUnknown = 3;
 struct NodeOptions {
   std::string root = "/";
   std::string driver_root;
-  double timeout_seconds = 10;
+  double timeout_seconds = 0;  // none was given
+
+  [[nodiscard]] std::optional<Seconds> timeout() const {
+    return timeout_seconds > 0 ? std::optional(Seconds(timeout_seconds)) : std::nullopt;
+  }
 };
 
 // --root and --driver-root.
 std::vector<Flag> declare_roots(Arguments command, NodeOptions& options);
 // Those, and --timeout.
 std::vector<Flag> declare_node(Arguments command, NodeOptions& options);
+// --max-silence. `action` is what silence then causes.
+void declare_max_silence(Arguments command, double& seconds, std::string_view action);
 // --output text|json.
 void declare_output(Arguments command, bool& json);
 

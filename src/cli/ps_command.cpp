@@ -20,7 +20,7 @@ struct PsOptions {
   double interval_seconds = 1;
 
   [[nodiscard]] Result<Snapshot> look() const {
-    return observe(node, holders ? Scope::holders : Scope::processes);
+    return observe(node, holders ? Scope::holders : Scope::processes, {}, watch ? nullptr : progress_line());
   }
 };
 

@@ -139,7 +139,8 @@ int PsView::exit_code() const {
     return snapshot->holders.known() && snapshot->holders->unreadable == 0 ? kExitFine : kExitUnknown;
   const bool all_listed =
       std::ranges::all_of(snapshot->driver.gpus, [](const Gpu& gpu) { return gpu.processes.known(); });
-  return !usage.empty() && all_listed && count_unlisted_gpus(*snapshot) == 0 && snapshot->users.known()
+  return !usage.empty() && all_listed && count_unlisted_gpus(*snapshot) == 0 && snapshot->users.known() &&
+                 snapshot->lost_workers.empty()
              ? kExitFine
              : kExitUnknown;
 }

@@ -149,9 +149,12 @@ Result<Plan> configure(const ConfigureOptions& options) {
   request.config = on_node(options, request.config);
   request.drop_in = on_node(options, request.drop_in);
   if (contains(request.binary, "/")) request.binary = on_node(options, request.binary);
-  const Result<UniqueFd> lock = lock_node(*host);
-  if (!lock) return fail(lock.error());
   Result<Plan> plan = plan_configuration(*host, request);
+  // Only a run that will write takes the lock. It then plans again, from files that cannot change.
+  const bool writes = plan && !options.dry_run && (plan->changes_anything() || plan->undoes);
+  const Result<UniqueFd> lock = writes ? lock_node(*host) : UniqueFd();
+  if (!lock) return fail(lock.error());
+  if (writes) plan = plan_configuration(*host, request);
   if (plan && !plan->engine.pid && !request.undoes) {
     plan->warnings.push_back(fmt::format(
         "no {} daemon runs on this node; check that --runtime names the right one", plan->engine.label()));

@@ -24,6 +24,7 @@ namespace {
 constexpr size_t kMaxConfigSize = 64 * kMebibyte;
 // Without persistence mode NVML takes seconds for each GPU. The kubelet waits two minutes.
 constexpr std::chrono::seconds kDriverPatience{45};
+constexpr std::chrono::seconds kTimeToFindTheCause{10};
 
 std::string settings_path() {
   const std::string usual =
@@ -43,7 +44,8 @@ std::string explain(const Refusal& refusal, const ShimSettings& settings) {
   if (const CatalogEntry* entry = find_entry(refusal.finding))
     return as_finding(entry->id, refusal.reason, entry->fix);
   if (!refusal.blames_node) return refusal.reason;
-  const Report report = diagnose(collect({.driver_root = settings.driver_root.value_or("")}));
+  const Report report =
+      diagnose(collect({.driver_root = settings.driver_root.value_or(""), .timeout = kTimeToFindTheCause}));
   const auto cause = std::ranges::find_if(report.findings, [](const Finding& finding) {
     return finding.severity == Severity::error &&
            (finding.layer <= Layer::driver || finding.id == "cdi-spec-stale");
@@ -53,7 +55,7 @@ std::string explain(const Refusal& refusal, const ShimSettings& settings) {
 }
 
 NodeAccess this_node(const ShimSettings& settings) {
-  return {.driver_root = settings.driver_root, .deadline = Clock::now() + kDriverPatience};
+  return {.driver_root = settings.driver_root, .limits = DriverLimits::until(Clock::now() + kDriverPatience)};
 }
 
 // A config.json that cannot be read is the runtime's to report.

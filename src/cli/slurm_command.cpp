@@ -25,6 +25,7 @@ struct SlurmOptions {
   NodeOptions node;
   SlurmRequest request;
   TestChoices choices;
+  double max_silence_seconds = kSilenceToActOn.count();
   bool json = false, no_tests = false;
 };
 
@@ -62,7 +63,8 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
   CheckRequest& check = request.check = *tests;
   if (options.node.timeout_seconds < kLeastHookSeconds)
     return fail(fmt::format("--timeout has to be at least {} here", kLeastHookSeconds));
-  request.timeout = std::chrono::duration<double>(options.node.timeout_seconds);
+  request.timeout = Seconds(options.node.timeout_seconds);
+  request.max_silence = Seconds(options.max_silence_seconds);
   request.run_tests = request.hook != SlurmHook::health && !options.no_tests;
   if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
     if (check.own_slurm_job.empty())
@@ -115,6 +117,7 @@ void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name
                "Slurm's name for this node (default: SLURMD_NODENAME, or the host name)");
   command.text("--scontrol", "PATH", scontrol.program, "Slurm's scontrol (default: found by itself)");
   command.flag("--dry-run", options->request.dry_run, "Say what would be done to the node, and do nothing");
+  declare_max_silence(command, options->max_silence_seconds, "the node is drained");
   declare_node(command, options->node);
   declare_output(command, options->json);
 }

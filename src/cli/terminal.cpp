@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <tuple>
 
+#include "base/debug.h"
 #include "base/documents.h"
 #include "base/environment.h"
 #include "base/file.h"
@@ -88,6 +90,15 @@ std::string format_table(const std::vector<Strings>& rows) {
     out.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
   }
   return out;
+}
+
+std::function<void(const std::string&)> progress_line() {
+  if (::isatty(STDERR_FILENO) == 0 || is_debugging()) return nullptr;
+  return [shown = std::make_shared<std::string>()](const std::string& text) {
+    if (std::exchange(*shown, text) == text) return;
+    const std::string line = printable(shorten(text, Terminal::detect().width - 4));
+    std::ignore = write_all(STDERR_FILENO, "standard error", "\r\x1b[K" + line);
+  };
 }
 
 int print(std::string_view text, int code) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,10 @@ size_t display_width(std::string_view text);
 std::string pad(std::string_view text, size_t width);
 // Rows of printable cells, aligned in columns.
 std::string format_table(const std::vector<Strings>& rows);
+
+// Draws one line of standard error over and over; "" clears it. Null unless that is a terminal without
+// --debug.
+std::function<void(const std::string&)> progress_line();
 
 // These return `code`, or kExitUnknown when standard output cannot be written.
 [[nodiscard]] int print(std::string_view text, int code);

@@ -17,14 +17,12 @@
 namespace gpunode {
 namespace {
 
-using Duration = std::chrono::duration<double>;
-
-constexpr Duration kTimeToLook{10};
-constexpr Duration kTimeForCuda{60};
-constexpr Duration kLeastTimeToTry{1};
+constexpr Seconds kTimeForKubelet{10};
+constexpr Seconds kTimeForCuda{60};
+constexpr Seconds kLeastTimeToTry{1};
 
 struct ValidateOptions {
-  NodeOptions node;  // a timeout of 0 is none
+  NodeOptions node;
   std::string part, kubelet_root;
   std::string ready_folder = "/run/nvidia/validations";
   double interval_seconds = 2;
@@ -60,16 +58,18 @@ Result<void> update_ready_file(const Host& host, const ValidateOptions& options,
       host, path, options.part == "driver" ? describe_driver_for_shells(*attempt.snapshot.driver_files) : "");
 }
 
-Attempt try_once(const Host& host, const ValidateOptions& options, std::optional<Duration> left) {
+Attempt try_once(const Host& host, const ValidateOptions& options, std::optional<Seconds> left) {
   const Clock::time_point start = Clock::now();
   const bool asks_more = options.part == "cuda" || options.part == "plugin";
-  Duration to_look = kTimeToLook;
-  if (left) to_look = *left / (asks_more ? 2 : 1);
-  if (options.waits) to_look = std::min(to_look, kTimeToLook);
-  Attempt attempt{
-      .snapshot =
-          collect({.root = options.node.root, .driver_root = options.node.driver_root, .timeout = to_look})};
-  Duration to_ask = options.part == "cuda" ? kTimeForCuda : kTimeToLook;
+  CollectRequest look{
+      .root = options.node.root, .driver_root = options.node.driver_root, .on_wait = progress_line()};
+  if (left) {
+    const Seconds share = *left / (asks_more ? 2 : 1);
+    // One hung attempt must not use up a long --wait.
+    if (!options.waits || share < look.longest_time()) look.timeout = share;
+  }
+  Attempt attempt{.snapshot = collect(look)};
+  Seconds to_ask = options.part == "cuda" ? kTimeForCuda : kTimeForKubelet;
   if (left) to_ask = *left - (Clock::now() - start);
   attempt.validation = validate_part(host, attempt.snapshot,
                                      {.part = options.part,
@@ -118,9 +118,9 @@ int run_validate(ValidateOptions options) {
   const Result<Host> host = check_root(options.node).and_then([&] { return Host::open(options.node.root); });
   if (!host) return print_error(host.error().message, kExitUsage);
   const Clock::time_point start = Clock::now();
-  const auto time_left = [&]() -> std::optional<Duration> {
+  const auto time_left = [&]() -> std::optional<Seconds> {
     if (options.node.timeout_seconds == 0) return std::nullopt;
-    return Duration(options.node.timeout_seconds) - (Clock::now() - start);
+    return Seconds(options.node.timeout_seconds) - (Clock::now() - start);
   };
   for (std::string told;;) {
     const Clock::time_point began = Clock::now();
@@ -131,8 +131,8 @@ int run_validate(ValidateOptions options) {
                          attempt.validation.status == CheckStatus::failed ? kExitProblem : kExitUnknown);
     }
     // An attempt that is cut short would blame the driver for being slow.
-    const Duration needed =
-        Duration(options.interval_seconds) + std::max<Duration>(2 * (Clock::now() - began), kLeastTimeToTry);
+    const Seconds needed =
+        Seconds(options.interval_seconds) + std::max<Seconds>(2 * (Clock::now() - began), kLeastTimeToTry);
     if (attempt.validation.is_ready() || !options.waits || time_left().value_or(needed) < needed)
       return print_validation(options, attempt.validation,
                               attempt.validation.is_ready() && !options.writes_no_file);
@@ -141,7 +141,7 @@ int run_validate(ValidateOptions options) {
           write_all(STDERR_FILENO, "standard error", fmt::format("waiting for {}: {}\n", options.part, why));
       told = why;
     }
-    std::this_thread::sleep_for(Duration(options.interval_seconds));
+    std::this_thread::sleep_for(Seconds(options.interval_seconds));
   }
 }
 
@@ -167,7 +167,6 @@ void declare_validate(Arguments program) {
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
   declare_roots(command, options->node);
-  options->node.timeout_seconds = 0;
   command.seconds("--timeout", options->node.timeout_seconds,
                   "Time allowed for the whole command (default: 10 for each try, and 60 more for CUDA)");
   declare_output(command, options->json);

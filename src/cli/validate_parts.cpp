@@ -61,6 +61,8 @@ Validation validate_driver(const Node& node, const Report& report) {
   });
   if (cause) return failed_by(*cause);
   if (sound == 0) return left_unchecked(report, {"driver", "gpu"}, "the driver did not answer");
+  if (std::ranges::count(node->driver.faults(), FaultKind::unfinished, &DriverFault::kind) > 0)
+    return left_unchecked(report, {"gpu", "cuda"}, "the driver did not finish");
   const size_t all = std::max(node->driver.gpus.size(), node->module->bound_gpus.size());
   return {.status = CheckStatus::passed,
           .reason = fmt::format("driver {} runs {}{}", node.driver_version(),

@@ -7,8 +7,8 @@
 #include "agent/survey.h"
 #include "checks/session.h"
 #include "checks/surroundings.h"
+#include "driver/driver_job.h"
 #include "inject/device_setup.h"
-#include "inject/gpu_list.h"
 #include "metrics/findings_job.h"
 #include "metrics/sampling_job.h"
 #include "metrics/surroundings_job.h"
@@ -18,27 +18,27 @@ namespace gpunode {
 namespace {
 
 template <class Request>
-Result<void> hand_to(void (*serve)(const Request&), const Tree& tree) {
+Result<void> hand_to(void (*serve)(const Request&), const Work& work) {
   Request request;
-  return decode(tree, request).map([&] { serve(request); });
+  return decode(work.request, request).map([&] { serve(request); });
 }
 
 template <class Request>
-Result<void> hand_to(void (*serve)(const Host&, const Request&), const Tree& tree) {
+Result<void> hand_to(void (*serve)(const Host&, const Request&), const Work& work) {
   Request request;
-  return decode(tree, request).and_then([&] { return Host::open(request.root); }).map([&](const Host& host) {
-    serve(host, request);
-  });
+  return decode(work.request, request)
+      .and_then([&] { return Host::open(work.root); })
+      .map([&](const Host& host) { serve(host, request); });
 }
 
 template <auto Serve>
-Result<void> decoded(const Tree& request) {
-  return hand_to(Serve, request);
+Result<void> decoded(const Work& work) {
+  return hand_to(Serve, work);
 }
 
 struct WorkerJob {
   std::string_view name;
-  Result<void> (*serve)(const Tree& request);
+  Result<void> (*serve)(const Work& work);
 };
 
 constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
@@ -48,7 +48,6 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kAllocationsJob, decoded<serve_allocations_job>},
     {kUsersJob, decoded<serve_users_job>},
     {kDriverJob, decoded<serve_driver_job>},
-    {kGpuListJob, decoded<serve_gpu_list_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},
     {kSamplingJob, decoded<serve_sampling_job>},
     {kSurroundingsJob, decoded<serve_surroundings_job>},
@@ -62,11 +61,11 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
 
 }  // namespace
 
-Error run_worker(std::string_view job) {
-  const Result<Tree> request = begin_work(job);
-  if (!request) return request.error();
+Error serve_as_worker(std::string_view job) {
+  const Result<Work> work = begin_work(job);
+  if (!work) return work.error();
   const auto* const found = std::ranges::find(kWorkerJobs, job, &WorkerJob::name);
-  const Result<void> served = found != kWorkerJobs.end() ? found->serve(*request) : fail("no such job");
+  const Result<void> served = found != kWorkerJobs.end() ? found->serve(*work) : fail("no such job");
   if (!served) return served.error();
   finish_work();
 }

@@ -7,6 +7,6 @@
 namespace gpunode {
 
 // `gpunode worker JOB`. Returns only with the reason that it cannot work.
-Error run_worker(std::string_view job);
+Error serve_as_worker(std::string_view job);
 
 }  // namespace gpunode

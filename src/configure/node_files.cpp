@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/path.h"
+#include "base/state_directory.h"
 
 namespace gpunode {
 namespace {
@@ -95,16 +96,21 @@ std::string follow_links(const Host& host, const std::string& path, int& links_l
 }  // namespace
 
 Result<UniqueFd> lock_node(const Host& host) {
-  // The root folder is always there, is the same from a pod, and needs no file of ours.
-  Result<UniqueFd> root = host.open_folder("/");
+  Result<UniqueFd> file = host.open_folder("/")
+                              .and_then([](const UniqueFd& root) {
+                                return StateDirectory::open(root, ::geteuid(), StateDirectory::Create::yes);
+                              })
+                              .and_then(&StateDirectory::open_lock_file);
+  // An image that is being built may have no /run, and no other gpunode runs in it.
+  if (!file) return UniqueFd();
   const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
-  while (root && ::flock(root->get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) break;  // NFS cannot lock a folder
+  while (::flock(file->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     if (std::chrono::steady_clock::now() > deadline)
-      return fail(fmt::format("another run has held the lock on / for {} s", kLockPatience.count()), EBUSY);
+      return fail(fmt::format("another run of gpunode has held its lock for {} s", kLockPatience.count()),
+                  EBUSY);
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  return root;
+  return file;
 }
 
 Result<std::optional<std::string>> read_if_present(const Host& host, const std::string& path) {

@@ -1,12 +1,66 @@
 #include "diagnose/coverage.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/format.h"
 
 namespace gpunode {
 namespace {
+
+enum class Needed : uint8_t { always, with_pci, on_the_node };
+
+struct SectionArea {
+  std::string_view section, area;
+  Needed needed = Needed::always;
+};
+
+// Under which area an unreadable section of a Snapshot is listed. One without a row goes by its own name.
+constexpr auto kSectionAreas = std::to_array<SectionArea>({
+    {"pci", "pci", Needed::with_pci},
+    {"kernel_log", "kernel-log"},
+    {"module", "kernel-module"},
+    {"driver_proc", "kernel-module"},
+    {"driver_files", "driver-files"},
+    {"driver_roots", "driver-files"},
+    {"fabric", "fabric-manager", Needed::on_the_node},
+    {"services", "processes", Needed::on_the_node},
+    {"engines", "runtime", Needed::on_the_node},
+    {"toolkit", "runtime", Needed::on_the_node},
+    {"cdi_specs", "cdi", Needed::on_the_node},
+    {"checkpoint", "kubelet", Needed::on_the_node},
+    {"device_plugin", "kubelet", Needed::on_the_node},
+    {"inotify", "kubelet", Needed::on_the_node},
+    {"slurm", "slurm", Needed::on_the_node},
+    {"users", "gpu-users"},
+    {"holders", "gpu-users"},
+});
+
+void note_unreadable_sections(const Node& node, Findings& out) {
+  const Views names = words(Snapshot::kFieldNames, ", ");
+  auto name = names.begin();
+  const auto note = [&](const auto& section) {
+    if constexpr (requires { section.is_unreadable(); }) {
+      const auto* row = std::ranges::find(kSectionAreas, *name, &SectionArea::section);
+      const SectionArea listed = row != kSectionAreas.end() ? *row : SectionArea{.area = *name};
+      const bool is_beside_the_point = (listed.needed == Needed::with_pci && node->system->wsl) ||
+                                       (listed.needed == Needed::on_the_node && node.inside());
+      if (!is_beside_the_point) out.unchecked_if_unreadable(std::string(listed.area), section);
+    }
+    ++name;
+  };
+  std::apply([&](const auto&... sections) { (note(sections), ...); }, node->fields());
+}
+
+void note_cuda_gap(const DriverState& driver, Findings& out) {
+  const Fact<unsigned>& status = driver.cuda_status;
+  if (!driver.answered() || driver.count == 0U || status.known()) return;
+  if (driver.cuda_fault) return out.unchecked("cuda", describe(*driver.cuda_fault));
+  const std::string reason =
+      status.is_absent() ? "that needs libcuda, nvidia_uvm and /dev/nvidia-uvm" : status.reason();
+  out.unchecked("cuda", "CUDA was not started" + (status.was_collected() ? ": " + reason : ""));
+}
 
 void note_driver_gaps(const Snapshot& snapshot, Findings& out) {
   const DriverState& driver = snapshot.driver;
@@ -45,27 +99,21 @@ Gaps driver_gaps(const Snapshot& snapshot) {
   }
   note_driver_gaps(snapshot, findings);
   Gaps gaps = findings.gaps();
-  gaps.insert(gaps.end(), snapshot.gaps.begin(), snapshot.gaps.end());
+  for (const Gaps* more : {&snapshot.lost_workers, &snapshot.gaps})
+    gaps.insert(gaps.end(), more->begin(), more->end());
   return gaps;
 }
 
 void note_gaps(const Node& node, Findings& out) {
   if (!node->target.problem.empty()) out.unchecked("target", node->target.problem);
-  out.unchecked_if_unreadable("system", node->system);
-  if (!node->system->wsl) out.unchecked_if_unreadable("pci", node->pci);
-  out.unchecked_if_unreadable("kernel-log", node->kernel_log);
-  out.unchecked_if_unreadable("kernel-module", node->module);
+  for (const Gap& gap : node->lost_workers) out.unchecked(gap.area, gap.reason);
+  note_unreadable_sections(node, out);
   if (node->module.known()) out.unchecked_if_unreadable("kernel-module", node->module->nodes);
-  out.unchecked_if_unreadable("kernel-module", node->driver_proc);
+  if (node->driver_files->needs_no_module && !node->module->loaded && node->driver.answered())
+    out.unchecked("kernel-module", "NVML answers though no module is loaded, as a mock does");
   if (node.may_have_gpus()) note_driver_gaps(*node, out);
   for (const std::string& problem : node->driver_files->problems) out.unchecked("driver-files", problem);
-  if (node->driver.answered() && node->driver.count > 0U && !node->driver.cuda_status.known()) {
-    out.unchecked("cuda", node->driver.cuda_status.is_absent()
-                              ? "CUDA was not started: that needs libcuda, nvidia_uvm and /dev/nvidia-uvm"
-                              : "CUDA was not started" + (node->driver.cuda_status.reason() == "not collected"
-                                                              ? ""
-                                                              : ": " + node->driver.cuda_status.reason()));
-  }
+  note_cuda_gap(node->driver, out);
   if (node->system->confined && node->driver.answered() &&
       node->pci->gpus.size() > node->driver.gpus.size() && !node.inside()) {
     out.unchecked("gpu", fmt::format("gpunode's own container or job sees {} of {} GPUs",
@@ -74,17 +122,7 @@ void note_gaps(const Node& node, Findings& out) {
   if (node.inside()) {
     out.unchecked("runtime",
                   "gpunode ran inside a container; the runtime can be examined from the node only");
-  } else {
-    out.unchecked_if_unreadable("processes", node->services);
-    out.unchecked_if_unreadable("runtime", node->engines);
-    out.unchecked_if_unreadable("cdi", node->cdi_specs);
-    out.unchecked_if_unreadable("kubelet", node->checkpoint);
-    out.unchecked_if_unreadable("kubelet", node->device_plugin);
-    out.unchecked_if_unreadable("kubelet", node->inotify);
-    out.unchecked_if_unreadable("slurm", node->slurm);
   }
-  out.unchecked_if_unreadable("containers", node->containers);
-  out.unchecked_if_unreadable("gpu-users", node->users);
   for (const Gap& gap : node->gaps) out.unchecked(gap.area, gap.reason);
 }
 
@@ -108,7 +146,8 @@ Gaps condense(const Gaps& gaps) {
 Layer layer_of(const Gap& gap) {
   if (has({"system", "pci", "gpu"}, gap.area)) return Layer::hardware;
   if (has({"kernel-log", "kernel-module", "procfs"}, gap.area)) return Layer::kernel;
-  if (has({"driver", "driver-files", "cuda", "fabric", "mig"}, gap.area)) return Layer::driver;
+  if (has({"driver", "driver-files", "cuda", "fabric", "fabric-manager", "mig"}, gap.area))
+    return Layer::driver;
   if (has({"target", "container", "containers", "container-log", "device-access", "gpu-users", "users"},
           gap.area))
     return Layer::container;

@@ -10,16 +10,14 @@
 namespace gpunode {
 namespace {
 
-bool has_unready_fabric(const Gpu& gpu) {
-  const unsigned state = gpu.links.fabric_state.value_or(nvml::kFabricNotSupported);
-  return state != nvml::kFabricNotSupported &&
-         (state != nvml::kFabricCompleted || gpu.links.fabric_status.value_or(0) != nvml::kSuccess);
-}
+bool has_unready_fabric(const Gpu& gpu) { return gpu.links.has_unready_fabric(); }
 
 Draft& raise_fabric(const Node& node, Findings& out, std::string_view id, std::string summary) {
   Draft& draft = out.raise(id, "", std::move(summary));
   if (node->driver.cuda_status.value() == DriverState::kCudaNotReady)
     draft.seen("CUDA", "cuInit returned 802 (system not yet initialized)");
+  if (const std::optional<DriverFault>& late = node->driver.cuda_fault; late && late->is_silence())
+    draft.seen("CUDA", "cuInit was still waiting for the fabric");
   if (const auto count = std::ranges::count_if(node->driver.gpus, has_unready_fabric); count > 0) {
     draft.seen("NVML",
                fmt::format("the fabric is not ready on {}", count_of(static_cast<size_t>(count), "GPU")));
@@ -81,10 +79,15 @@ void fabric(const Node& node, Findings& out) {
   const bool untold = std::ranges::none_of(
       node->driver.gpus, [](const Gpu& gpu) { return gpu.links.fabric_state == nvml::kFabricCompleted; });
   // CUDA has the last word: the daemon may run on the hypervisor, or in a namespace that we cannot see.
-  const bool broken = cuda.value() == DriverState::kCudaNotReady || (unready && (is_gone || !cuda.known())) ||
+  if (node->driver.cuda_starts()) return;
+  const bool broken = node->driver.cuda_waits_for_fabric() || (unready && (is_gone || !cuda.known())) ||
                       (!cuda.known() && node->driver.answered() && has_switches && is_gone && untold &&
                        !node->system->virtual_machine);
   if (!broken) return;
+  // A guest's GPUs register with the hypervisor's daemon, which can take longer than a short timeout.
+  if (const auto& late = node->driver.cuda_fault;
+      late && late->kind == FaultKind::unfinished && !has_switches)
+    return out.unchecked("fabric", "the GPUs had not registered with the fabric in the time allowed");
   constexpr int64_t kTimeToTrain = 180;
   if (manager != nullptr && manager->started(node->system->boot_time) + kTimeToTrain > node->system->now) {
     return out.unchecked("fabric", "Fabric Manager has only just started, and is still training the links");

@@ -92,9 +92,11 @@ void init_failed(const Node& node, Findings& out) {
 void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
   const std::string subject = subject_of(gpu);
   const GpuMemoryHealth& memory = gpu.memory;
-  if (memory.remap_failed == true) {
-    out.raise("gpu-memory-ecc-fault", subject, "a GPU could not take damaged memory out of use")
-        .seen(subject, "row remapping has failed")
+  if (const bool by_remap = memory.remap_failed == true; by_remap || memory.sram_threshold_exceeded == true) {
+    out.raise("gpu-memory-ecc-fault", subject,
+              by_remap ? "a GPU could not take damaged memory out of use"
+                       : "a GPU's on-chip memory has had too many errors")
+        .seen(subject, by_remap ? "row remapping has failed" : "its SRAM error threshold is exceeded")
         .fix(drain(node, "gpu-memory-ecc-fault"))
         .fix("Have the GPU replaced: a reset does not mend this. The vendor will ask for this report.",
              "sudo nvidia-bug-report.sh");

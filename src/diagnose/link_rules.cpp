@@ -52,6 +52,20 @@ void nvlink_down(const Node& node, const Gpu& gpu, Findings& out) {
       .seen(subject_of(gpu), observed);
 }
 
+void fabric_health(const Gpu& gpu, Findings& out) {
+  const bool is_unhealthy = gpu.links.fabric_health == nvml::kFabricUnhealthy;
+  // A GPU that has not joined the fabric is Fabric Manager's finding.
+  if (gpu.links.has_unready_fabric() || (!is_unhealthy && gpu.links.fabric_health != nvml::kFabricLimited))
+    return;
+  out.raise(
+         "nvlink-fabric-degraded", subject_of(gpu),
+         is_unhealthy ? "a GPU's NVLink fabric is unhealthy" : "a GPU's NVLink fabric has limited capacity")
+      .as(is_unhealthy ? Severity::error : Severity::warning)
+      .seen(subject_of(gpu),
+            fmt::format("its fabric health summary is {}", is_unhealthy ? "Unhealthy" : "Limited Capacity"))
+      .fill("gpu", gpu.address);
+}
+
 void pcie_width(const Node& node, const Gpu& gpu, Findings& out) {
   const PciDevice* device = node.find_device(gpu.address);
   const auto width_of = [&](const Gpu& one) {
@@ -109,6 +123,7 @@ void peer_traffic(const Node& node, const Gpu& gpu, Findings& out) {
 void check_links(const Node& node, Findings& out) {
   for (const Gpu& gpu : node->driver.gpus) {
     nvlink_down(node, gpu, out);
+    fabric_health(gpu, out);
     // A virtual machine sees the link that its hypervisor makes up, and a GPU inside the processor has none.
     if (gpu.fault || is_virtual(node, gpu) || gpu.shares_system_memory) continue;
     pcie_width(node, gpu, out);

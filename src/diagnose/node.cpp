@@ -214,10 +214,6 @@ bool is_geforce(const Gpu& gpu) {
   return gpu.brand == nvml::kBrandGeForce || gpu.brand == nvml::kBrandTitan || contains(gpu.name, "GeForce");
 }
 
-bool is_passed_through(const PciDevice& device) {
-  return contains(device.driver, "vfio") || device.driver == "pci-stub";
-}
-
 bool expects_gpu(const ExaminedContainer& examined) {
   const Container& container = examined.container;
   const Strings visible = container.visible_devices();

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "snapshot/gpu_record.h"
 #include "snapshot/snapshot.h"
 
 namespace gpunode {
@@ -72,7 +73,6 @@ std::string subject_of(const ExaminedContainer& examined);
 // "pod ml/train-0", "container web"
 std::string describe(const ExaminedContainer& examined);
 bool is_geforce(const Gpu& gpu);
-bool is_passed_through(const PciDevice& device);
 // Whether the container asked for a GPU, or is one of those that get the driver without asking.
 bool expects_gpu(const ExaminedContainer& examined);
 // Whether the runtime put the driver into it.

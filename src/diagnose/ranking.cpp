@@ -46,11 +46,13 @@ constexpr std::array kCausations = {
     Causation{"gpu-memory-ecc-fault", Reach::subject, "gpu-xid-fault gpu-reset-pending application-fault"},
     Causation{"gpu-xid-fault gpu-init-failed", Reach::subject, "driver-hung application-fault"},
     Causation{"gpu-xid-fault", Reach::subject, "nvlink-down"},
+    Causation{"nvlink-down gpu-xid-fault", Reach::subject, "nvlink-fabric-degraded"},
     Causation{kGpuIsGone, Reach::node,
               "nvlink-down fabric-manager-not-running cuda-init-failed uvm-hmm-init-failure "
               "device-nodes-missing device-id-stale "
               "plugin-health-stuck slurm-gres-mismatch"},
-    Causation{"gpu-memory-ecc-fault gpu-xid-fault", Reach::node, "plugin-health-stuck cuda-init-failed"},
+    Causation{"gpu-memory-ecc-fault gpu-xid-fault", Reach::node,
+              "plugin-health-stuck cuda-init-failed uvm-hmm-init-failure"},
     Causation{kNoDriver, Reach::node, "driver-not-loaded"},
     Causation{"nvlink-down", Reach::subject, "plugin-health-stuck"},
     Causation{"fabric-manager-not-running cuda-init-failed uvm-not-loaded", Reach::node,

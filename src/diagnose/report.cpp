@@ -9,10 +9,22 @@
 namespace gpunode {
 namespace {
 
-constexpr std::array kRules = {
-    check_hardware,     check_xids,         check_links,     check_module_loading, check_running_module,
-    check_driver_files, check_driver_state, check_engines,   check_toolkit,        check_cdi,
-    check_schedulers,   check_containers,   check_workloads, check_container_logs, check_usage};
+constexpr std::array kRules = {check_hardware,
+                               check_xids,
+                               check_recovery,
+                               check_links,
+                               check_module_loading,
+                               check_running_module,
+                               check_driver_files,
+                               check_driver_state,
+                               check_engines,
+                               check_toolkit,
+                               check_cdi,
+                               check_schedulers,
+                               check_containers,
+                               check_workloads,
+                               check_container_logs,
+                               check_usage};
 
 bool has_gap(const Report& report, std::string_view area) {
   return std::ranges::count(report.unchecked, area, &Gap::area) > 0;
@@ -26,7 +38,11 @@ Verdict judge(const Node& node, const Report& report) {
   const bool has_focus = node->target.is_named() || node.inside();
   const bool focus_seen =
       !node->containers->empty() && !has_gap(report, "target") && !has_gap(report, "container");
-  if (!driver_seen || has_gap(report, "fabric") || (has_focus && !focus_seen)) return Verdict::unknown;
+  const bool was_cut_short =
+      !node->lost_workers.empty() ||
+      std::ranges::count(node->driver.faults(), FaultKind::unfinished, &DriverFault::kind) > 0;
+  if (!driver_seen || was_cut_short || has_gap(report, "fabric") || (has_focus && !focus_seen))
+    return Verdict::unknown;
   return gravest == Severity::warning ? Verdict::degraded : Verdict::healthy;
 }
 

@@ -3,7 +3,7 @@
 #include "base/format.h"
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
-#include "driver/driver_job.h"
+#include "driver/driver_limits.h"
 #include "driver/nvml_api.h"
 
 // Faults of a kernel module that is loaded.
@@ -46,7 +46,7 @@ void gsp_failure(const Node& node, Findings& out) {
 void driver_hung(const Node& node, Findings& out) {
   const auto judge = [&](const std::optional<DriverFault>& fault, const std::string& subject,
                          const char* source) {
-    if (!fault || fault->kind == FaultKind::left_out ||
+    if (!fault || fault->kind == FaultKind::left_out || fault->kind == FaultKind::unfinished ||
         (fault->kind == FaultKind::error && fault->code != nvml::kTimeout))
       return;
     const bool crashed = fault->kind == FaultKind::crashed;
@@ -55,10 +55,10 @@ void driver_hung(const Node& node, Findings& out) {
                   crashed ? "the driver crashed the process that called it" : "the driver does not answer")
             .seen(subject.empty() ? source : subject, describe(*fault));
     add_holders(draft, node);
-    if (!crashed && node->services.known() &&
-        find_service(*node->services, "nvidia-persistenced") == nullptr) {
-      draft.fix("Without persistence mode, idle GPUs can be slow to start. Rule that out first.",
-                "sudo gpunode doctor --timeout 60");
+    if (fault->kind == FaultKind::hung && !fault->unkillable &&
+        fault->silent_seconds < kSilenceToActOn.count()) {
+      draft.fix("Rule out a driver that is only very slow, as it can be without persistence mode.",
+                "sudo gpunode doctor --timeout 120");
     }
     if (crashed)
       draft.fix("See whether NVIDIA's own tool crashes too. If it does not, this is a fault of gpunode's.",
@@ -69,7 +69,7 @@ void driver_hung(const Node& node, Findings& out) {
              "sudo reboot");
   };
   judge(node->driver.fault, "", "NVML");
-  judge(node->driver.cuda_fault, "", "CUDA");
+  if (!node->driver.cuda_waits_for_fabric()) judge(node->driver.cuda_fault, "", "CUDA");
   for (const Gpu& gpu : node->driver.gpus) judge(gpu.fault, subject_of(gpu), "NVML");
 }
 
@@ -132,6 +132,10 @@ void cuda_start(const Node& node, Findings& out) {
   const unsigned status = node->driver.cuda_status.value().value_or(0);
   if (status == 0) return;  // it started, or was not tried
   const std::string observed = describe({.kind = FaultKind::error, .call = "cuInit", .code = status});
+  constexpr unsigned kFirstOfMps = 805;
+  constexpr unsigned kLastOfMps = 810;
+  if (status >= kFirstOfMps && status <= kLastOfMps)
+    return out.unchecked("cuda", observed + ", which is about MPS and says nothing of the GPUs");
   // From a pod that mounts the node, CUDA opens that pod's devices, not the node's.
   if (node->system->confined && !node.inside() && status != DriverState::kCudaNotReady)
     return out.unchecked("cuda", observed + " from gpunode's own container or job");

@@ -1,7 +1,6 @@
 #include "base/format.h"
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
-#include "driver/nvml_api.h"
 #include "knowledge/xids.h"
 
 namespace gpunode {
@@ -17,14 +16,6 @@ bool remap_is_done(const Node& node, const KernelEvent& one) {
          (gpu->memory.remap_pending.has_value() || gpu->memory.retirement_pending.has_value());
 }
 
-void judge_verdict(const Node& node, const KernelEvent& one, Findings& out) {
-  const bool can_wait = contains(cut(one.text, " to ").second, "Drain");
-  out.raise(can_wait ? "gpu-reset-pending" : "gpu-xid-fault", one.gpu,
-            "the driver asks for a GPU to be recovered")
-      .seen(node.source_of(one), one.text)
-      .fill("gpu", one.gpu);
-}
-
 void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
   const Xid* xid = find_xid(one.code);
   if (xid == nullptr) {
@@ -35,7 +26,7 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
         .fix("Look the number up in NVIDIA's Xid catalog, and watch whether it comes back.");
     return;
   }
-  if (xid->kind == XidClass::verdict) return judge_verdict(node, one, out);
+  if (xid->kind == XidClass::verdict) return;  // check_recovery() has it
   const std::string cause = xid->causes.empty() ? "" : xid->causes.front();
   // These two have rules of their own, which weigh more than the log.
   if (cause == "gpu-fell-off-bus" || cause == "gsp-firmware-failure") return;
@@ -55,24 +46,6 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
   draft.fill("gpu", one.gpu);
 }
 
-// From driver 570 on, the verdict of Xid 154 can be asked for, so it outlasts the log.
-void judge_recovery(const Gpu& gpu, Findings& out) {
-  const std::string subject = subject_of(gpu);
-  const bool refuses = gpu.fault && gpu.fault->is_error(nvml::kResetRequired);
-  const unsigned action = gpu.recovery_action.value_or(0);
-  if (!refuses && action == 0) return;
-  const bool urgent = refuses || action == nvml::kRecoveryReset || action == nvml::kRecoveryReboot;
-  Draft& draft = out.raise(urgent ? "gpu-xid-fault" : "gpu-reset-pending", subject,
-                           "the driver asks for a GPU to be recovered");
-  if (gpu.fault && refuses) draft.seen(subject, describe(*gpu.fault));
-  if (action != 0)
-    draft.seen(subject, action == nvml::kRecoveryReboot
-                            ? "its recovery action is a reboot"
-                            : fmt::format("its recovery action is {}, not 0 (none)", action));
-  if (action == nvml::kRecoveryReboot) draft.fix("Drain the node and reboot it.", "sudo reboot");
-  draft.fill("gpu", gpu.address);
-}
-
 }  // namespace
 
 void check_xids(const Node& node, Findings& out) {
@@ -84,7 +57,6 @@ void check_xids(const Node& node, Findings& out) {
         .fix(drain(node, "gpu-xid-fault"))
         .fix("Reboot, so that all GPUs and switches train their links together.", "sudo reboot");
   }
-  for (const Gpu& gpu : node->driver.gpus) judge_recovery(gpu, out);
 }
 
 }  // namespace gpunode

@@ -9,6 +9,7 @@
 #include "host/elf.h"
 #include "host/ld_cache.h"
 #include "host/loader.h"
+#include "host/pci.h"
 
 namespace gpunode {
 namespace {
@@ -52,6 +53,8 @@ class RootSearch {
  public:
   RootSearch(const Host& root, std::string_view path, DriverFiles& files)
       : root_(&root), path_(path), files_(&files) {
+    // Apptainer binds the node's driver here, and puts it ahead of the image's through LD_LIBRARY_PATH.
+    folders_ = root.glob("/.singularity.d/libs");
     const Result<LdCache> cache = read_ld_cache(root);
     if (!cache) files.problems.push_back(on_node(cache.error().message));
     for (const CachedLibrary& library : cache.value_or(LdCache())) {
@@ -61,8 +64,9 @@ class RootSearch {
     for (const std::string& pattern : library_folders()) {
       for (std::string& folder : root.glob(pattern)) add_once(folders_, std::move(folder));
     }
+    if (path != "/") add_once(folders_, "/");  // a driver root may be the libraries' own folder
     if (root.exists("/etc/ld.so.cache")) files.searched.push_back(on_node("/etc/ld.so.cache"));
-    for (const std::string& folder : folders_) files.searched.push_back(on_node(folder));
+    for (const std::string& folder : folders_) files.searched.push_back(clean_path(on_node(folder)));
     if (folders_.empty()) files.searched.emplace_back(path);
   }
 
@@ -184,8 +188,12 @@ DriverFiles find_driver(const Host& host, const std::string& module_version, con
   if (!only_root.empty()) {
     const std::string path = clean_path(only_root);
     const auto* known = std::ranges::find(kRoots, path, &KnownRoot::path);
-    return search_root(host, known != kRoots.end() ? *known : KnownRoot{.path = path, .layout = "custom"},
-                       module_version);
+    DriverFiles files = search_root(
+        host, known != kRoots.end() ? *known : KnownRoot{.path = path, .layout = "custom"}, module_version);
+    if (files.found() && module_version.empty())
+      files.needs_no_module =
+          read_pci(host).map([](const PciBus& bus) { return bus.gpus.empty(); }).value_or(false);
+    return files;
   }
   constexpr int kBestFitness = 4;
   DriverFiles best;

@@ -26,8 +26,10 @@ struct DriverFiles {
   Strings searched;
   Strings problems;     // files that are there, and damaged or unreadable
   bool denied = false;  // some place could not be searched
+  // --driver-root named it, and the bus has no GPU whose module NVML could load: it may be a mock.
+  bool needs_no_module = false;
   GPUNODE_FIELDS(layout, root, nvml, nvml_version, cuda, cuda_version, libraries, nodes, searched, problems,
-                 denied)
+                 denied, needs_no_module)
 
   [[nodiscard]] bool found() const { return !nvml.empty() || !cuda.empty(); }
   [[nodiscard]] const std::string& version() const { return nvml.empty() ? cuda_version : nvml_version; }

@@ -1,31 +1,37 @@
 #pragma once
 
-#include <optional>
+#include <array>
 #include <string>
 
-#include "base/fields.h"
-#include "base/worker.h"
-#include "driver/gpu.h"
+#include "driver/discovery.h"
+#include "driver/driver_events.h"
+#include "driver/driver_limits.h"
 #include "host/host.h"
 
 namespace gpunode {
 
 constexpr std::string_view kDriverJob = "driver";
 
+// How much each GPU is asked.
+enum class GpuDetail : uint8_t { identity, processes, health };
+constexpr auto names_of(GpuDetail /*detail*/) {
+  return std::to_array<std::string_view>({"identity", "processes", "health"});
+}
+
 struct DriverRequest {
-  std::string root;        // as given with --root
-  std::string nvml, cuda;  // under that root; `cuda` may be empty
-  bool health = false, process_utilization = false, start_cuda = false;
-  std::optional<unsigned> only_gpu;
-  std::vector<unsigned> left_out;  // these GPUs get a fault of the kind kLeftOut, and no call
-  GPUNODE_FIELDS(root, nvml, cuda, health, process_utilization, start_cuda, only_gpu, left_out)
+  SessionRequest session;
+  GpuDetail detail = GpuDetail::identity;
+  bool start_cuda = false;
+  bool await_fabric = false;  // where CUDA is not started, which would do the waiting
+  GPUNODE_FIELDS(session, detail, start_cuda, await_fabric)
 };
 
-// Asks the driver in a worker. A GPU that hangs or crashes it costs only its own data.
-DriverState query_driver(const DriverRequest& request, Clock::time_point deadline);
+// A libcuda of another version than NVML's is not loaded.
+SessionRequest session_for(const DriverFiles& files);
 
-// The worker's side. Its messages are {"call", "gpu"?} before each call, {"gpu", "data", "done"} and
-// {"state"}.
+// Asks the driver in a worker. A GPU that hangs or crashes it costs only its own data.
+DriverState query_driver(const std::string& root, const DriverRequest& request, const DriverLimits& limits);
+
 void serve_driver_job(const Host& host, const DriverRequest& request);
 
 }  // namespace gpunode

@@ -1,144 +1,82 @@
-#include <sys/resource.h>
-
 #include <algorithm>
-#include <array>
+#include <deque>
 #include <thread>
 
-#include "base/codec.h"
-#include "base/format.h"
 #include "driver/driver_job.h"
 #include "driver/gpu_reader.h"
-#include "host/device_nodes.h"
 
 namespace gpunode {
 namespace {
 
-constexpr unsigned kMaxGpus = 64;
+// The driver registers a GPU with the fabric each time that it starts it, and tries again after 5 s.
+constexpr std::chrono::seconds kTimeToRegister{6};
+constexpr std::chrono::milliseconds kRegistrationPollPeriod{250};
 
-template <class Signature, class... Arguments>
-unsigned call(const DriverFunction<Signature>& function, Arguments... arguments) {
-  if (function.pointer == nullptr) return nvml::kFunctionNotFound;
-  send_message(Tree::object({{"call", function.name}}));
-  return function.pointer(arguments...);
+void send_gpu(const GpuReader& reader, bool done) {
+  send_event({.gpu = reader.gpu().index, .data = reader.gpu(), .done = done});
 }
 
-void send_state(const DriverState& state) { send_message(Tree::object({{"state", encode(state)}})); }
-
-void serve_gpu(const nvml::Library& library, const DriverRequest& request, unsigned index, char& healthy) {
-  GpuReader reader(library, index, [index](const char* name) {
-    send_message(Tree::object({{"gpu", index}, {"call", name}}));
-  });
-  const auto send = [&](bool done) {
-    send_message(
-        Tree::object({{"gpu", index}, {"data", encode(reader.gpu(), Defaults::left_out)}, {"done", done}}));
-  };
+void read_gpu(GpuReader& reader, GpuDetail detail) {
   reader.read_identity();
-  send(false);
+  if (detail == GpuDetail::identity) {
+    reader.read_mig();
+    return send_gpu(reader, true);
+  }
+  send_gpu(reader, false);
   reader.read_use();
-  if (request.health) {
+  if (detail == GpuDetail::health) {
     reader.read_sensors();
     reader.read_health();
     reader.read_build();
-    send(false);
+    send_gpu(reader, false);
   }
   reader.read_processes();
-  if (request.process_utilization) reader.read_process_utilization();
-  send(true);
-  // One that a device cgroup hides does not keep CUDA from starting.
+  if (detail == GpuDetail::processes) reader.read_process_utilization();
+  send_gpu(reader, true);
+}
+
+// One that a device cgroup hides does not keep CUDA from starting.
+bool keeps_cuda_from_starting(const GpuReader& reader) {
   const std::optional<DriverFault>& fault = reader.gpu().fault;
-  healthy = !fault || fault->is_error(nvml::kNoPermission) || fault->is_error(nvml::kOperatingSystem) ? 1 : 0;
+  return fault && !fault->is_error(nvml::kNoPermission) && !fault->is_error(nvml::kOperatingSystem);
 }
 
-// Whether all of them answered.
-bool serve_gpus(const nvml::Library& library, const DriverRequest& request, unsigned count) {
-  std::vector<char> healthy(count, 1);
-  std::vector<std::thread> threads;
-  for (unsigned index = 0; index < count; ++index) {
-    if (request.only_gpu && index != request.only_gpu) continue;
-    if (std::ranges::count(request.left_out, index) > 0) {
-      const Gpu unasked{.index = index, .fault = DriverFault{.kind = FaultKind::left_out}};
-      send_message(Tree::object({{"gpu", index}, {"data", encode(unasked)}, {"done", true}}));
-      healthy[index] = 0;  // cuInit would reach it too
-      continue;
-    }
-    try {
-      threads.emplace_back(serve_gpu, std::cref(library), std::cref(request), index,
-                           std::ref(healthy[index]));
-    } catch (const std::system_error&) {  // a limit on threads or memory
-      serve_gpu(library, request, index, healthy[index]);
-    }
-  }
-  for (std::thread& thread : threads) thread.join();
-  return std::ranges::count(healthy, 0) == 0;
-}
-
-std::string why_control_is_denied(const Host& host) {
-  send_message(Tree::object({{"call", "open(/dev/nvidiactl)"}}));
-  const Result<UniqueFd> device = host.open_device("/dev/nvidiactl", kNvidiaMajor, kControlMinor);
-  return !device && device.error().is_denial() ? device.error().message : "";
-}
-
-bool start_nvml(const Host& host, const nvml::Library& library, DriverState& state) {
-  const auto refuse = [&](const char* name, unsigned code) {
-    state.fault = DriverFault{.kind = FaultKind::error, .call = name, .code = code};
-    send_state(state);
-    if (code == nvml::kNoPermission || code == nvml::kOperatingSystem || code == nvml::kUnknownError) {
-      state.control_denied = why_control_is_denied(host);
-    }
-    return false;
+// Without persistence mode, the first reading is taken before the registration that our own start began.
+void read_fabric_again(GpuReader& reader, Clock::time_point until) {
+  const auto may_register = [&] {
+    return reader.gpu().links.has_unready_fabric() &&
+           reader.gpu().links.fabric_state != nvml::kFabricCompleted;
   };
-  if (const unsigned status = call(library.nvmlInit_v2); status != nvml::kSuccess)
-    return refuse(library.nvmlInit_v2.name, status);
-  std::array<char, nvml::kTextSize> version{};
-  if (call(library.nvmlSystemGetDriverVersion, version.data(), nvml::kTextSize - 1) == nvml::kSuccess)
-    state.version = version.data();
-  if (int cuda = 0; call(library.nvmlSystemGetCudaDriverVersion_v2, &cuda) == nvml::kSuccess)
-    state.cuda_version = cuda;
-  unsigned count = 0;
-  if (const unsigned status = call(library.nvmlDeviceGetCount_v2, &count); status != nvml::kSuccess) {
-    return refuse(library.nvmlDeviceGetCount_v2.name, status);
+  while (may_register() && !reader.gpu().fault) {
+    reader.read_fabric();
+    if (!may_register()) reader.read_links();
+    send_gpu(reader, true);
+    if (!may_register() || Clock::now() >= until) return;
+    std::this_thread::sleep_for(kRegistrationPollPeriod);
   }
-  state.count = std::min(count, kMaxGpus);
-  return true;
-}
-
-// cuInit creates no context and takes no GPU memory. It fails in ways that NVML cannot see.
-Fact<unsigned> start_cuda(const Result<void*>& library) {
-  if (!library) return Fact<unsigned>::unreadable(library.error().message);
-  const DriverFunction<unsigned(unsigned)> init(*library, "cuInit");
-  if (init.pointer == nullptr) return Fact<unsigned>::unreadable("libcuda has no cuInit");
-  const unsigned status = call(init, 0U);
-  constexpr unsigned kOutOfMemory = 2;
-  rlimit address_space{};
-  if (status == kOutOfMemory && ::getrlimit(RLIMIT_AS, &address_space) == 0 &&
-      address_space.rlim_cur != RLIM_INFINITY) {
-    return Fact<unsigned>::unreadable("CUDA cannot start under gpunode's limit on address space (ulimit -v)");
-  }
-  return status;
 }
 
 }  // namespace
 
 void serve_driver_job(const Host& host, const DriverRequest& request) {
-  DriverState state;
-  send_message(Tree::object({{"call", "dlopen"}}));
-  // libcuda first: NVML asks the loader for it by name, and must get the node's, not this image's.
-  const Result<void*> cuda = !request.cuda.empty() ? load_library(host, request.cuda) : fail("no libcuda");
-  const Result<void*> handle = load_library(host, request.nvml);
-  state.not_asked = handle ? "" : handle.error().message;
-  send_state(state);
-  if (!handle) return;
+  NvmlSession session(host, request.session);
+  if (!session.state().answered()) return;
+  const unsigned count = session.state().count.value_or(0);
+  const std::vector<unsigned> gpus = request.session.chosen(count);
+  std::deque<GpuReader> readers;
+  for (unsigned index = 0; index < count; ++index) readers.emplace_back(session.nvml(), index);
+  NvmlSession::for_each_gpu(gpus, [&](unsigned gpu) { read_gpu(readers[gpu], request.detail); });
 
-  const nvml::Library library{.handle = *handle};
-  const bool started = start_nvml(host, library, state);
-  send_state(state);
-  if (!started) return;
-  const bool all_answered = serve_gpus(library, request, state.count.value_or(0));
-  if (request.start_cuda && all_answered && state.count > 0U) {
-    state.cuda_status = start_cuda(cuda);
-    send_state(state);
+  // cuInit reaches every GPU, also one that was left out.
+  if (request.start_cuda && count > 0 && gpus.size() == count &&
+      std::ranges::none_of(readers, keeps_cuda_from_starting))
+    session.start_cuda();
+  if (request.await_fabric || session.state().cuda_starts()) {
+    const Clock::time_point until =
+        Clock::now() + (request.await_fabric ? kTimeToRegister : Clock::duration());
+    for (GpuReader& reader : readers) read_fabric_again(reader, until);
   }
-  call(library.nvmlShutdown);
+  session.shut_down();
 }
 
 }  // namespace gpunode

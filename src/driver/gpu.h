@@ -141,6 +141,8 @@ struct DriverState {
   [[nodiscard]] bool cuda_starts() const { return cuda_status.value() == 0U; }
   // cuInit says that the fabric is not ready, or is still waiting for one that NVML shows as not ready.
   [[nodiscard]] bool cuda_waits_for_fabric() const;
+  // Some call hung, and neither a crash, a timeout of the driver's own nor an unkillable caller agrees.
+  [[nodiscard]] bool is_only_silent() const;
   // Of NVML as a whole, of CUDA and of each GPU.
   [[nodiscard]] std::vector<DriverFault> faults() const;
 };

@@ -49,11 +49,10 @@ std::optional<unsigned> instance_id(unsigned id) { return id != UINT_MAX ? std::
 void GpuReader::note_status(const char* name, nvml::Status status) {
   constexpr std::array kOrdinary = {kSuccess,
                                     nvml::kNotSupported,
-                                    nvml::kInvalidArgument,
                                     nvml::kNotFound,
                                     nvml::kInsufficientSize,
                                     nvml::kFunctionNotFound,
-                                    nvml::kArgumentVersionMismatch};
+                                    nvml::kDeprecated};
   constexpr std::array kFatal = {nvml::kGpuIsLost, nvml::kResetRequired, nvml::kTimeout,
                                  nvml::kInsufficientPower};
   if (std::ranges::count(kFatal, status) > 0) {
@@ -63,6 +62,13 @@ void GpuReader::note_status(const char* name, nvml::Status status) {
              std::ranges::count(gpu_.failed_calls, failed) == 0) {
     gpu_.failed_calls.push_back(failed);
   }
+}
+
+void GpuReader::forget_refusals(std::string_view of_function) {
+  std::erase_if(gpu_.failed_calls, [&](const FailedCall& one) {
+    return (of_function.empty() || one.call == of_function) &&
+           (one.code == nvml::kInvalidArgument || one.code == nvml::kArgumentVersionMismatch);
+  });
 }
 
 std::string GpuReader::get_text(const TextFunction& function, nvml::Device device) {
@@ -92,13 +98,17 @@ void GpuReader::read_identity() {
 
 void GpuReader::read_use() {
   nvml::Memory2 memory{.version = nvml::kMemoryVersion2};
-  if (call(nvml_->nvmlDeviceGetMemoryInfo_v2, device_, &memory) == kSuccess) {
+  const nvml::Status status = call(nvml_->nvmlDeviceGetMemoryInfo_v2, device_, &memory);
+  forget_refusals(nvml_->nvmlDeviceGetMemoryInfo_v2.name);
+  if (status == kSuccess) {
     gpu_.total_bytes = memory.total;
     gpu_.used_bytes = memory.used;
   } else if (const auto old = get<nvml::Memory>(nvml_->nvmlDeviceGetMemoryInfo, device_)) {
     gpu_.total_bytes = old->total;
     gpu_.used_bytes = old->used;
     gpu_.used_includes_reserved = true;
+  } else {
+    gpu_.shares_system_memory = status == nvml::kNotSupported;
   }
   if (const auto rates = get<nvml::Utilization>(nvml_->nvmlDeviceGetUtilizationRates, device_))
     gpu_.utilization = rates->gpu;
@@ -148,6 +158,7 @@ std::optional<unsigned> GpuReader::read_field(unsigned id) {
   nvml::FieldValue field{.id = id};
   const bool has_value =
       call(nvml_->nvmlDeviceGetFieldValues, device_, 1, &field) == kSuccess && field.status == kSuccess;
+  forget_refusals(nvml_->nvmlDeviceGetFieldValues.name);
   return has_value ? std::optional(static_cast<unsigned>(field.value)) : std::nullopt;
 }
 
@@ -159,9 +170,24 @@ void GpuReader::read_health() {
   gpu_.persistence = as_flag(get<unsigned>(nvml_->nvmlDeviceGetPersistenceMode, device_));
   gpu_.virtualization = get<unsigned>(nvml_->nvmlDeviceGetVirtualizationMode, device_);
   if (gpu_.virtualization == nvml::kVirtualizationGuest) read_license();
-  gpu_.recovery_action = read_field(nvml::kFieldRecoveryAction);
+  // Only their errors matter: a GPU that needs a reset fails these, and may answer all else.
+  get<unsigned>(nvml_->nvmlDeviceGetFanSpeed, device_);
+  get<unsigned>(nvml_->nvmlDeviceGetClockInfo, device_, nvml::kClockMultiprocessor);
+  read_recovery_action();
   read_memory_health();
   read_links();
+  read_fabric();
+}
+
+void GpuReader::read_recovery_action() {
+  gpu_.recovery_action = read_field(nvml::kFieldRecoveryAction);
+  if (gpu_.recovery_action) return;
+  // Drivers before 570 have two flags in its place.
+  if (read_field(nvml::kFieldResetRequired) > 0U) {
+    gpu_.recovery_action = nvml::kRecoveryReset;
+  } else if (read_field(nvml::kFieldDrainAndReset) > 0U) {
+    gpu_.recovery_action = nvml::kRecoveryDrainAndReset;
+  }
 }
 
 void GpuReader::read_build() {
@@ -170,6 +196,7 @@ void GpuReader::read_build() {
     if (call(nvml_->nvmlDeviceGetNvLinkRemotePciInfo_v2, device_, link, &peer) != kSuccess) break;
     gpu_.links.nvlink_peers.push_back(address_of(peer));
   }
+  forget_refusals(nvml_->nvmlDeviceGetNvLinkRemotePciInfo_v2.name);
   std::vector<MigInstance>* instances = gpu_.mig_instances.if_known();
   for (size_t at = 0; instances != nullptr && at < instances->size(); ++at) {
     const auto has = get<nvml::Attributes>(nvml_->nvmlDeviceGetAttributes_v2, mig_devices_.at(at));
@@ -229,6 +256,10 @@ void GpuReader::read_memory_health() {
     memory.remap_pending = as_flag(read_field(nvml::kFieldRemapPending));
     memory.remap_failed = as_flag(read_field(nvml::kFieldRemapFailed));
   }
+  nvml::SramErrors sram{.version = nvml::kSramErrorsVersion};
+  if (call(nvml_->nvmlDeviceGetSramEccErrorStatus, device_, &sram) == kSuccess)
+    memory.sram_threshold_exceeded = sram.past_threshold != 0;
+  forget_refusals(nvml_->nvmlDeviceGetSramEccErrorStatus.name);
 }
 
 void GpuReader::read_links() {
@@ -237,16 +268,32 @@ void GpuReader::read_links() {
   links.pcie_max_width = get<unsigned>(nvml_->nvmlDeviceGetMaxPcieLinkWidth, device_);
   links.pcie_generation = get<unsigned>(nvml_->nvmlDeviceGetCurrPcieLinkGeneration, device_);
   links.pcie_max_generation = get<unsigned>(nvml_->nvmlDeviceGetMaxPcieLinkGeneration, device_);
+  links.nvlinks_up = links.nvlinks_down = {};
   for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link) {
-    if (const auto up = get<unsigned>(nvml_->nvmlDeviceGetNvLinkState, device_, link)) {
-      (*up != 0 ? links.nvlinks_up : links.nvlinks_down).push_back(link);
-    }
+    unsigned up = 0;
+    const nvml::Status status = call(nvml_->nvmlDeviceGetNvLinkState, device_, link, &up);
+    if (status == nvml::kInvalidArgument) break;  // past the last link
+    if (status == kSuccess) (up != 0 ? links.nvlinks_up : links.nvlinks_down).push_back(link);
   }
-  if (const auto fabric = get<nvml::FabricInfo>(nvml_->nvmlDeviceGetGpuFabricInfo, device_)) {
-    links.fabric_state = fabric->state;
-    links.fabric_status = fabric->status;
-    links.clique = clique_of(*fabric);
-  }
+  forget_refusals(nvml_->nvmlDeviceGetNvLinkState.name);
+}
+
+void GpuReader::read_fabric() {
+  GpuLinks& links = gpu_.links;
+  nvml::FabricHealth health{.version = nvml::kFabricHealthVersion3};
+  const bool has_health = call(nvml_->nvmlDeviceGetGpuFabricInfoV, device_, &health) == kSuccess;
+  forget_refusals(nvml_->nvmlDeviceGetGpuFabricInfoV.name);
+  const std::optional<nvml::FabricInfo> fabric =
+      has_health ? nvml::FabricInfo{.cluster = health.cluster,
+                                    .status = health.status,
+                                    .clique = health.clique,
+                                    .state = health.state}
+                 : get<nvml::FabricInfo>(nvml_->nvmlDeviceGetGpuFabricInfo, device_);
+  if (!fabric) return;
+  links.fabric_state = fabric->state;
+  links.fabric_status = fabric->status;
+  links.clique = clique_of(*fabric);
+  if (has_health) links.fabric_health = health.summary;
 }
 
 void GpuReader::read_license() {
@@ -288,10 +335,19 @@ nvml::Status GpuReader::add_processes(const ListFunction& function, nvml::Device
   return kSuccess;
 }
 
+// _v2 comes first, since it has the same entries on every driver, and _v3 does not.
+nvml::Status GpuReader::add_processes_of_kind(const ListFunction& v2, const ListFunction& v3,
+                                              nvml::Device device, const char* kind,
+                                              std::vector<GpuProcess>& processes) {
+  const nvml::Status status = add_processes(v2, device, kind, processes);
+  const bool is_missing =
+      status == nvml::kFunctionNotFound || status == nvml::kNotSupported || status == nvml::kDeprecated;
+  return is_missing && v3.pointer != nullptr ? add_processes(v3, device, kind, processes) : status;
+}
+
 nvml::Status GpuReader::add_all_processes(nvml::Device device, std::vector<GpuProcess>& processes) {
-  // _v2 has the same entries on every driver; _v3 does not.
   const auto add = [&](const ListFunction& v2, const ListFunction& v3, const char* kind) {
-    return add_processes(v2.pointer != nullptr ? v2 : v3, device, kind, processes);
+    return add_processes_of_kind(v2, v3, device, kind, processes);
   };
   const nvml::Status status = add(nvml_->nvmlDeviceGetComputeRunningProcesses_v2,
                                   nvml_->nvmlDeviceGetComputeRunningProcesses_v3, "compute");

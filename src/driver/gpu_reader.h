@@ -1,26 +1,26 @@
 #pragma once
 
-#include <functional>
-
 #include "driver/gpu.h"
-#include "driver/nvml_library.h"
+#include "driver/nvml_session.h"
 
 namespace gpunode {
 
-// Asks NVML about one GPU. Any call may never return, so each is announced first.
+// Asks NVML about one GPU, in a worker.
 class GpuReader {
  public:
-  using Announce = std::function<void(const char* call)>;
-
-  GpuReader(const nvml::Library& library, unsigned index, Announce announce)
-      : nvml_(&library), announce_(std::move(announce)), gpu_{.index = index} {}
+  // `caller` is the GPU whose thread asks, where that is another one.
+  GpuReader(const nvml::Library& library, unsigned index, std::optional<unsigned> caller = std::nullopt)
+      : nvml_(&library), caller_(caller.value_or(index)), gpu_{.index = index} {}
 
   void read_identity();
+  void read_mig();
   void read_use();
   void read_sensors();
   void read_processes();
   void read_process_utilization();
   void read_health();
+  void read_links();
+  void read_fabric();
   // What the GPU is made of and wired to. After read_use() and read_health().
   void read_build();
   std::optional<uint64_t> read_clock_reasons();
@@ -35,8 +35,7 @@ class GpuReader {
   nvml::Status call(const DriverFunction<Signature>& function, Arguments... arguments) {
     if (function.pointer == nullptr) return nvml::kFunctionNotFound;
     if (gpu_.fault) return gpu_.fault->code;
-    announce_(function.name);
-    const nvml::Status status = function.pointer(arguments...);
+    const nvml::Status status = call_driver(caller_, function, arguments...);
     note_status(function.name, status);
     return status;
   }
@@ -48,6 +47,9 @@ class GpuReader {
     return call(function, arguments..., &value) == nvml::kSuccess ? std::optional(value) : std::nullopt;
   }
 
+  // For questions that a driver or a GPU may not know, which it says with these errors.
+  void forget_refusals(std::string_view of_function = "");
+
   using TextFunction = DriverFunction<nvml::Status(nvml::Device, char*, unsigned)>;
   std::string get_text(const TextFunction& function, nvml::Device device);
 
@@ -56,17 +58,18 @@ class GpuReader {
 
   void note_status(const char* name, nvml::Status status);
   std::optional<unsigned> read_field(unsigned id);
-  void read_mig();
+  void read_recovery_action();
   void read_mig_variants(std::vector<MigInstance>& instances);
   void read_memory_health();
-  void read_links();
   void read_license();
   nvml::Status add_processes(const ListFunction& function, nvml::Device device, const char* kind,
                              std::vector<GpuProcess>& processes);
+  nvml::Status add_processes_of_kind(const ListFunction& v2, const ListFunction& v3, nvml::Device device,
+                                     const char* kind, std::vector<GpuProcess>& processes);
   nvml::Status add_all_processes(nvml::Device device, std::vector<GpuProcess>& processes);
 
   const nvml::Library* nvml_;
-  Announce announce_;
+  unsigned caller_;
   Gpu gpu_;
   nvml::Device device_ = nullptr;
   std::vector<nvml::Device> mig_devices_;

@@ -16,6 +16,12 @@ bool is_loaded(const Host& host, std::string_view modules, const std::string& na
   return value_of(modules, name, ' ').has_value() || host.exists("/sys/module/" + name + "/initstate");
 }
 
+bool is_sandbox_with_gpu(const Host& host) {
+  const FileInfo control = host.stat("/dev/nvidiactl").value_or(FileInfo());
+  return control.is_character_device() && control.device_major == kNvidiaMajor &&
+         control.device_minor == kControlMinor && host.list("/sys/module").value_or(Strings()).empty();
+}
+
 // Debian calls it nvidia-current, nvidia-tesla-470 and so on.
 bool is_main_module(std::string_view path) {
   const std::string_view name = cut(base_name(path), ".ko").first;
@@ -105,8 +111,9 @@ void read_installed_modules(const Host& host, const std::string& kernel, KernelM
 KernelModule read_loaded_module(const Host& host) {
   const std::string modules = host.read("/proc/modules").value_or("");
   KernelModule module;
-  module.loaded = is_loaded(host, modules, "nvidia") || host.exists(join_path(kProcDriver, "version"));
-  // A sandboxed kernel, such as gVisor, lists no modules at all.
+  // A sandboxed kernel, such as gVisor, lists no modules at all, and shows only the driver's devices.
+  module.loaded = is_loaded(host, modules, "nvidia") || host.exists(join_path(kProcDriver, "version")) ||
+                  (modules.empty() && is_sandbox_with_gpu(host));
   module.uvm_loaded = is_loaded(host, modules, "nvidia_uvm") ||
                       read_device_majors(host).contains("nvidia-uvm") ||
                       (modules.empty() && host.exists("/dev/nvidia-uvm"));

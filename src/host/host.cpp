@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/path.h"
+#include "base/worker.h"
 #include "host/path_walk.h"
 
 namespace gpunode {
@@ -55,6 +56,11 @@ Result<Strings> names_in(const UniqueFd& folder, std::string_view path) {
     }
   }
   return fail_errno(path, EFBIG);
+}
+
+Failure fail_to_open(const Failure& failure) {
+  end_worker_if_starved(failure.value());
+  return failure;
 }
 
 }  // namespace
@@ -105,7 +111,7 @@ Result<Host> Host::root_of(int pid) const {
   }
   // The kernel's link has no path that could be resolved: only following it leads into the container.
   UniqueFd root(::openat(process->get(), "root", O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!root) return fail_errno(path);
+  if (!root) return fail_to_open(fail_errno(path));
   return Host(std::move(root), resolver_, false);
 }
 
@@ -118,10 +124,11 @@ Result<UniqueFd> Host::open_path(std::string_view path, int flags) const {
         static_cast<int>(::syscall(SYS_openat2, root_.get(), std::string(path).c_str(), &how, sizeof how)));
     if (file) return file;
     // An old kernel, a seccomp filter, or a rename that raced with the lookup.
-    if (errno != ENOSYS && errno != EINVAL && errno != EPERM && errno != EAGAIN) return fail_errno(path);
+    if (errno != ENOSYS && errno != EINVAL && errno != EPERM && errno != EAGAIN)
+      return fail_to_open(fail_errno(path));
   }
   Result<WalkedPath> walked = walk_in_root(root_, path, flags);
-  if (!walked) return fail(walked.error());
+  if (!walked) return fail_to_open(fail(walked.error()));
   return std::move(walked->file);
 }
 
@@ -130,7 +137,7 @@ Result<UniqueFd> Host::reopen(const UniqueFd& handle, std::string_view path) con
   UniqueFd file(::open(path_of(handle).c_str(), kReadFlags | O_CLOEXEC));
   if (file) return file;
   if (errno == ENOENT && trusted_) return open_path(path, kReadFlags);
-  return fail_errno(path, errno == ENOENT ? ENOTSUP : errno);
+  return fail_to_open(fail_errno(path, errno == ENOENT ? ENOTSUP : errno));
 }
 
 UniqueFd Host::open_without_links(std::string_view path, int flags) const {

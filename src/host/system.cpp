@@ -72,7 +72,9 @@ void read_viewpoint(const Host& host, System& system) {
   // WSL2 and system containers have a PID namespace too, and are machines all the same.
   const bool boots = first == "systemd" || first.starts_with("init");
   const bool enroot = own_root == true && host.exists("/etc/rc") && host.exists("/.lock");
-  system.container_root = marked || enroot || (nested && !boots) || shares_root(host, 1) == false;
+  const bool apptainer = own_root == true && host.exists("/.singularity.d");
+  system.container_root =
+      marked || enroot || apptainer || (nested && !boots) || shares_root(host, 1) == false;
   system.foreign_root = system.container_root && own_root != true;
 
   const std::string cgroup = host.read("/proc/self/cgroup").value_or("");

@@ -9,7 +9,6 @@
 #include "base/codec.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "base/stuck_marker.h"
 #include "base/worker.h"
 #include "driver/kernel_module.h"
 #include "inject/mig_minors.h"
@@ -87,32 +86,20 @@ Access access_to(const Host& host, const MissingDeviceNode& node) {
 }  // namespace
 
 void serve_device_nodes_job(const Host& host, const DeviceNodesRequest& /*request*/) {
-  for (const MissingDeviceNode& node : nodes_of_loaded_modules(host))
-    send_message(Tree::object({{"path", node.path}, {"major", node.major}, {"minor", node.minor}}));
+  send_reply(nodes_of_loaded_modules(host));
 }
 
 Result<std::vector<MissingDeviceNode>> missing_device_nodes(const NodeAccess& node) {
   const Result<Host> host = Host::open(node.root);
   if (!host) return fail(host.error());
   if (!read_loaded_module(*host).loaded) return fail("the nvidia kernel module is not loaded");
-  Nodes nodes;
-  const auto take = [&](const Tree& message) {
-    nodes.push_back({.path = message["path"].text(),
-                     .major = static_cast<unsigned>(message["major"].integer().value_or(0)),
-                     .minor = static_cast<unsigned>(message["minor"].integer().value_or(0))});
-  };
   // Reading a GPU's file in /proc calls into the driver.
-  const Ending ending = run_job({.name = std::string(kDeviceNodesJob),
-                                 .request = encode(DeviceNodesRequest{node.root}),
-                                 .deadline = [&] { return node.deadline; },
-                                 .on_message = take,
-                                 .exclusive_key = exclusive_key(kDeviceNodesJob, node.root)});
-  if (ending.kind != Ending::Kind::finished) {
-    return fail(
-        "/proc/driver/nvidia could not be read: " + (ending.detail.empty() ? "no answer" : ending.detail),
-        ETIMEDOUT);
-  }
-  std::erase_if(nodes, [&](const MissingDeviceNode& one) { return is_there(*host, one); });
+  const Clock::time_point end = std::min(node.limits.end, Clock::now() + node.limits.start_silence);
+  Result<Nodes> nodes =
+      call_worker<Nodes>({.job = kDeviceNodesJob, .root = node.root, .deadline = [&] { return end; }},
+                         DeviceNodesRequest{node.root});
+  if (!nodes) return fail("/proc/driver/nvidia could not be read: " + nodes.error().message, ETIMEDOUT);
+  std::erase_if(*nodes, [&](const MissingDeviceNode& one) { return is_there(*host, one); });
   return nodes;
 }
 

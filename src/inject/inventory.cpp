@@ -5,10 +5,10 @@
 
 #include "base/format.h"
 #include "base/path.h"
+#include "driver/driver_job.h"
 #include "driver/kernel_module.h"
 #include "host/system.h"
 #include "inject/brands.h"
-#include "inject/gpu_list.h"
 #include "inject/mig_minors.h"
 
 namespace gpunode {
@@ -31,14 +31,17 @@ Result<void> check_libraries(const DriverFiles& files, const std::string& module
 }
 
 Result<DriverState> ask_driver(const NodeAccess& node, const DriverFiles& files) {
-  DriverState state =
-      node.known_driver != nullptr
-          ? *node.known_driver
-          : list_gpus({.root = node.root, .nvml = files.nvml, .cuda = files.cuda}, node.deadline);
+  DriverState state = node.known_driver != nullptr
+                          ? *node.known_driver
+                          : query_driver(node.root, {.session = session_for(files)}, node.limits);
   if (!state.not_asked.empty()) return fail("NVML could not be asked: " + state.not_asked);
   if (state.fault) {
-    return fail("the driver failed: " + describe(*state.fault),
-                state.fault->kind == FaultKind::hung ? ETIMEDOUT : EIO);
+    return fail("the driver failed: " + describe(*state.fault), state.fault->is_silence() ? ETIMEDOUT : EIO);
+  }
+  // A spec without a GPU that was only slow would take that GPU from containers.
+  for (const Gpu& gpu : state.gpus) {
+    if (gpu.fault && gpu.fault->kind == FaultKind::unfinished && node.known_driver == nullptr)
+      return fail(fmt::format("GPU {}: {}", gpu.index, describe(*gpu.fault)), ETIMEDOUT);
   }
   return state;
 }
@@ -147,8 +150,8 @@ Result<Inventory> take_wsl_inventory(const Host& host) {
 Result<Inventory> take_linux_inventory(const NodeAccess& node, const Host& host, const std::string& kernel,
                                        Capabilities wanted) {
   const KernelModule module = read_loaded_module(host);
-  if (!module.loaded) return fail("the nvidia kernel module is not loaded");
   const DriverFiles files = find_driver(host, module.version, node.driver_root.value_or(""));
+  if (!module.loaded && !files.needs_no_module) return fail("the nvidia kernel module is not loaded");
   if (const Result<void> fit = check_libraries(files, module.version); !fit) return fail(fit.error());
   const std::string version = module.version.empty() ? files.version() : module.version;
   // While the worker waits for the driver.

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/fields.h"
 #include "base/result.h"
+#include "driver/driver_limits.h"
 
 // What gpunode can mend on a node. Each repair has a form that only looks and a form that acts.
 // `root` is the node's root folder; every other path is the node's own.
@@ -18,17 +19,16 @@ inline constexpr const char* kDefaultSpecPath = "/var/run/cdi/nvidia.yaml";
 struct NodeAccess {
   std::string root = "/";
   std::optional<std::string> driver_root;  // Found by itself when not given.
-  std::chrono::steady_clock::time_point deadline;
+  DriverLimits limits;
   const DriverState* known_driver = nullptr;  // What NVML has just said, so that it is not asked again.
 };
 
 // `driver_root` may be empty.
 inline NodeAccess access_for(const std::string& root, const std::string& driver_root,
-                             std::chrono::duration<double> timeout) {
+                             std::optional<Seconds> timeout) {
   return {.root = root,
           .driver_root = driver_root.empty() ? std::nullopt : std::optional(driver_root),
-          .deadline = std::chrono::steady_clock::now() +
-                      std::chrono::duration_cast<std::chrono::steady_clock::duration>(timeout)};
+          .limits = timeout ? DriverLimits::until(Clock::now() + to_duration(*timeout)) : DriverLimits()};
 }
 
 struct SpecText {
@@ -45,6 +45,7 @@ struct MissingDeviceNode {
   std::string path;
   unsigned major = 0;
   unsigned minor = 0;
+  GPUNODE_FIELDS(path, major, minor)
 };
 
 // The nodes of the loaded modules that /dev lacks.

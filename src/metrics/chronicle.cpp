@@ -26,7 +26,7 @@ Strings Chronicle::news(const NodeState& node, const MetricsSettings& settings) 
     if (gpu.reading) note_missing_fields(*gpu.reading, settings, lines);
   }
   if (std::exchange(worker_failures_, node.worker_failures) != node.worker_failures)
-    lines.push_back("the worker that reads the GPUs " + node.last_worker_failure);
+    lines.push_back("reading the GPUs: " + node.last_worker_failure);
   note_choice(node, settings.devices, lines);
   const Surroundings& around = node.surroundings;
   if (around.xid_log.reason() == Fact<XidLog>().reason()) return lines;  // not looked at yet

@@ -8,8 +8,6 @@
 
 namespace gpunode {
 
-constexpr unsigned kMostSampledGpus = 64;
-
 // dcgm-exporter's --devices: which GPUs and MIG instances get series.
 class DeviceChoice {
  public:

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/codec.h"
-
 namespace gpunode {
 namespace {
 
@@ -31,71 +29,53 @@ void note_reading(GpuReading reading, Clock::duration window, GpuState& state) {
 class Session {
  public:
   Session(const SessionPlan& plan, const MetricsSettings& settings, Board& board)
-      : plan_(&plan), settings_(&settings), board_(&board) {}
+      : plan_(&plan), settings_(&settings), board_(&board), watch_(plan.request.session, plan.limits) {}
 
   SessionResult run() {
-    const Ending ending = run_job({.name = std::string(kSamplingJob),
-                                   .request = encode(plan_->request),
-                                   .deadline = [this] { return deadline(); },
-                                   .on_message = [this](const Tree& message) { take(message); },
-                                   .keep_environment = false,
-                                   .exclusive_key = plan_->exclusive_key,
-                                   .nudge = holds_devices() ? board_->nudge() : -1});
+    SamplingReply reply;
+    const Ending ending = call_worker(
+        {.job = kSamplingJob,
+         .root = settings_->root,
+         .deadline =
+             [this] { return holds_devices() ? watch_.deadline() : board_->at_latest(watch_.deadline()); },
+         .keep_environment = false,
+         .exclusive_key = plan_->exclusive_key,
+         .is_dismissed = [this] { return must_let_go(); },
+         .wakeup_fd = holds_devices() ? board_->nudge() : -1},
+        plan_->request, reply, [&] { take(std::exchange(reply, {})); });
     if (holds_devices()) board_->edit([](NodeState& node) { node.holds_devices = false; });
-    if (ending.kind != Ending::Kind::finished && !dismissed_) judge(ending);
+    if (ending.kind != Ending::Kind::dismissed) judge(ending);
     return result_;
   }
 
  private:
-  struct Progress {
-    Clock::time_point begins;  // its reading that is under way, or its next
-    std::string call;          // "" between readings
-    int64_t readings = 0;
-  };
-
   [[nodiscard]] bool holds_devices() const { return plan_->request.interval_ms.has_value(); }
 
   [[nodiscard]] bool must_let_go() const {
     const bool asked = board_->read(
         [&](const NodeState& node) { return node.released || (holds_devices() && node.needs_recovery()); });
-    return asked || board_->has_ended() || (holds_devices() && !result_.failed.empty() && !is_reading());
+    return asked || board_->has_ended() ||
+           (holds_devices() && !result_.failed.empty() && watch_.awaited().empty());
   }
 
-  static bool is_due(const Progress& gpu) { return !gpu.call.empty() || gpu.begins <= Clock::now(); }
-
-  [[nodiscard]] bool is_reading() const {
-    return std::ranges::any_of(gpus_, [](const auto& gpu) { return !gpu.second.call.empty(); });
-  }
-
-  Clock::time_point deadline() {
-    dismissed_ = dismissed_ || must_let_go();
-    if (dismissed_) return {};
-    const auto silent = std::ranges::count_if(gpus_, [&](const auto& gpu) { return is_due(gpu.second); });
-    Clock::time_point begins = gpus_.empty() ? last_step_ : Clock::time_point::max();
-    for (const auto& [index, gpu] : gpus_) begins = std::min(begins, gpu.begins);
-    const Clock::duration limit = !started_    ? plan_->start_limit
-                                  : silent > 1 ? plan_->patience
-                                               : plan_->limit;
-    const Clock::time_point end = std::min(plan_->end, begins + limit);
-    return holds_devices() ? end : board_->at_latest(end);
-  }
-
-  void take(const Tree& message) {
-    if (const auto gpu = message["gpu"].integer()) {
-      take_about(static_cast<unsigned>(*gpu), message);
-      return;
+  void take(SamplingReply reply) {
+    if (const std::optional<DriverEvent>& event = reply.driver) {
+      watch_.take(*event);
+      if (event->state && event->state->count > 0U) begin_reading(event->state->count.value_or(0));
+      if (event->data)
+        edit_gpu(event->data->index, [&](NodeState&, GpuState& gpu) { note_identity(*event->data, gpu); });
     }
-    last_step_ = Clock::now();
-    if (message["call"].is_text()) call_ = message["call"].text();
-    if (message["problem"].is_text())
-      result_.outage = {.reason = "error", .detail = message["problem"].text()};
-    if (const auto count = message["count"].integer()) begin_reading(static_cast<unsigned>(*count));
+    if (const std::optional<int> xid = reply.xid) {
+      edit_gpu(reply.gpu, [&](NodeState& node, const GpuState& gpu) {
+        node.xids.add_event(gpu.identity.address, *xid, Clock::now(), settings_->xid_window);
+      });
+    }
+    if (reply.reading) take_reading(reply.gpu, std::move(*reply.reading));
   }
 
   void begin_reading(unsigned count) {
-    started_ = true;
-    for (const unsigned gpu : plan_->request.chosen(count)) gpus_[gpu] = {.begins = Clock::now()};
-    if (!plan_->request.only.empty()) return;
+    for (const unsigned gpu : plan_->request.session.chosen(count)) readings_[gpu] = 0;
+    if (!plan_->request.session.only.empty()) return;
     board_->edit([&](NodeState& node) {
       node.gpus.resize(count);
       node.outage.reset();
@@ -109,22 +89,6 @@ class Session {
     });
   }
 
-  void take_about(unsigned index, const Tree& message) {
-    if (!gpus_.contains(index)) return;
-    if (message["call"].is_text()) {
-      gpus_[index].call = message["call"].text();
-    } else if (const auto xid = message["xid"].integer()) {
-      edit_gpu(index, [&](NodeState& node, const GpuState& gpu) {
-        node.xids.add_event(gpu.identity.address, static_cast<int>(*xid), Clock::now(),
-                            settings_->xid_window);
-      });
-    } else if (Gpu gpu; decode(message["identity"], gpu)) {
-      edit_gpu(index, [&](NodeState&, GpuState& state) { note_identity(gpu, state); });
-    } else if (GpuReading reading; decode(message["reading"], reading)) {
-      take_reading(index, std::move(reading));
-    }
-  }
-
   void take_reading(unsigned index, GpuReading reading) {
     if (const std::optional<Outage> outage = outage_in(reading.gpu)) {
       result_.failed[index] = *outage;
@@ -133,60 +97,36 @@ class Session {
         note_reading(std::move(reading), settings_->clock_events_window, gpu);
       });
     }
-    if (!holds_devices()) {
-      gpus_.erase(index);
-      last_step_ = Clock::now();
-      return;
-    }
-    gpus_[index] = {.begins = Clock::now() + settings_->interval, .readings = gpus_[index].readings + 1};
-    if (!result_.failed.empty() ||
-        std::ranges::any_of(gpus_, [&](const auto& gpu) { return gpu.second.readings <= result_.rounds; }))
+    ++readings_[index];
+    if (!holds_devices() || !result_.failed.empty() ||
+        std::ranges::any_of(readings_, [&](const auto& gpu) { return gpu.second <= result_.rounds; }))
       return;
     ++result_.rounds;
     board_->edit([](NodeState& node) { ++node.rounds; });
   }
 
   void judge(const Ending& ending) {
-    const bool crashed = ending.kind == Ending::Kind::crashed;
-    const auto outage_during = [&](const std::string& call) {
-      return outage_of({.kind = crashed ? FaultKind::crashed : FaultKind::hung,
-                        .call = call.empty() ? "the wait for events" : call,
-                        .detail = crashed ? ending.detail : "by its deadline"});
-    };
-    if (ending.kind == Ending::Kind::blocked_by_earlier) {
-      result_.outage = {
-          .reason = "hung",
-          .detail = "an earlier worker is stuck in the driver and cannot be killed, so no other is started"};
-      return;
+    const DriverState driver = watch_.conclude(ending);
+    if (driver.fault) {
+      result_.outage = {.reason = std::string(name_of(driver.fault->kind)),
+                        .detail = describe(*driver.fault)};
+    } else if (!driver.not_asked.empty() || driver.count == 0U) {
+      result_.outage = {.reason = "error", .detail = driver.count ? "NVML sees no GPU" : driver.not_asked};
     }
-    result_.worker_failure = crashed                             ? "ended by " + ending.detail
-                             : ending.kind == Ending::Kind::late ? "missed its deadline"
-                                                                 : "did not start";
-    if (call_.empty()) {
-      result_.outage = {.reason = "error",
-                        .detail = "the worker did not start: " +
-                                  (ending.detail.empty() ? "no time was left" : ending.detail)};
-    } else if (!started_) {
-      result_.outage = outage_during(call_);
+    if (ending.is_finished() || ending.kind == Ending::Kind::blocked) return;
+    result_.worker_failure = describe(ending);
+    for (const Gpu& gpu : driver.gpus) {
+      if (gpu.fault && gpu.fault->kind != FaultKind::left_out)
+        result_.failed[gpu.index] = outage_of(*gpu.fault);
     }
-    size_t silent = 0;
-    for (const auto& [index, gpu] : gpus_) {
-      if (!is_due(gpu)) continue;
-      result_.failed[index] =
-          outage_during(gpu.call.empty() && gpu.readings == 0 ? "its first call" : gpu.call);
-      ++silent;
-    }
-    // NVML has locks of its own, so one stuck GPU can hold up the others, and a crash ends them all.
-    result_.culprit_is_open = silent > (crashed ? 0U : 1U);
+    result_.culprit_is_open = watch_.leaves_culprit_open(ending) || ending.kind == Ending::Kind::failed;
   }
 
   const SessionPlan* plan_;
   const MetricsSettings* settings_;
   Board* board_;
-  std::map<unsigned, Progress> gpus_;  // those that still owe a reading
-  std::string call_;
-  Clock::time_point last_step_ = Clock::now();
-  bool started_ = false, dismissed_ = false;
+  DriverWatch watch_;
+  std::map<unsigned, int64_t> readings_;  // by GPU
   SessionResult result_;
 };
 

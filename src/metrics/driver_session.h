@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "driver/driver_watch.h"
 #include "metrics/board.h"
 #include "metrics/sampling_job.h"
 #include "metrics/settings.h"
@@ -13,11 +14,8 @@ namespace gpunode {
 
 struct SessionPlan {
   SamplingRequest request;
-  std::string exclusive_key;
-  // For NVML's start, and for each reading. `patience` applies while several GPUs are silent, since one may
-  // be holding up the others.
-  Clock::duration start_limit{}, limit{}, patience{};
-  Clock::time_point end = Clock::time_point::max();
+  std::string exclusive_key{kDriverKey};
+  DriverLimits limits;
 };
 
 struct SessionResult {

@@ -2,6 +2,7 @@
 
 #include "metrics/chronicle.h"
 #include "metrics/sampler.h"
+#include "snapshot/collect.h"
 
 namespace gpunode {
 namespace {
@@ -12,13 +13,13 @@ constexpr Milliseconds kLeastTimeAfterSampling{500};
 // The GPUs of one round report within moments of each other, and share one rendering.
 constexpr Milliseconds kGatheringTime{50};
 
-void update_surroundings(const MetricsSettings& settings, Board& board, Milliseconds timeout) {
+void update_surroundings(const MetricsSettings& settings, Board& board, Clock::duration timeout) {
   SurroundingsRequest request{.root = settings.root,
                               .pods = settings.kubernetes.enabled,
                               .pod_uids = settings.kubernetes.pod_uid,
                               .kubelet_socket = settings.kubernetes.socket,
                               .job_folder = settings.job_folder,
-                              .kubelet_ms = timeout.count() / 2};
+                              .kubelet_ms = std::chrono::floor<Milliseconds>(timeout / 2).count()};
   board.read([&](const NodeState& node) {
     request.driver_version = node.driver_version;
     request.first_record = node.xids.next_record();
@@ -35,19 +36,20 @@ void update_surroundings(const MetricsSettings& settings, Board& board, Millisec
   });
 }
 
-void update_diagnosis(const MetricsSettings& settings, Board& board, Milliseconds timeout) {
-  const Clock::time_point deadline = Clock::now() + timeout + kDiagnosisGrace;
-  Fact<Diagnosis> diagnosis = run_diagnosis({.root = settings.root,
-                                             .driver_root = settings.driver_root,
-                                             .timeout_ms = timeout.count(),
-                                             .left_out = settings.devices.left_out(kMostSampledGpus)},
-                                            [&] { return board.at_latest(deadline); });
-  if (!diagnosis.known()) {  // the earlier one stays, and its age grows
-    if (!board.has_ended()) settings.log(diagnosis.reason());
+void update_diagnosis(const MetricsSettings& settings, Board& board, std::optional<Seconds> timeout) {
+  const Clock::time_point deadline =
+      Clock::now() + CollectRequest{.timeout = timeout}.longest_time() + kDiagnosisGrace;
+  Result<Diagnosis> diagnosis = run_diagnosis({.root = settings.root,
+                                               .driver_root = settings.driver_root,
+                                               .timeout = timeout,
+                                               .left_out = settings.devices.left_out(kMaxGpus)},
+                                              [&] { return board.at_latest(deadline); });
+  if (!diagnosis) {  // the earlier one stays, and its age grows
+    if (!board.has_ended()) settings.log("the diagnosis did not finish: " + diagnosis.error().message);
     return;
   }
   board.edit([&](NodeState& node) {
-    node.diagnosis = std::move(diagnosis);
+    node.diagnosis = std::move(*diagnosis);
     node.diagnosed_at = Clock::now();
   });
 }
@@ -69,11 +71,17 @@ NodeState measure_once(const MetricsSettings& settings) {
   const Clock::time_point start = Clock::now();
   Board board;
   // One after the other: two workers that hang at once may both be unkillable.
-  Sampler(settings, board).sample_once(start + settings.timeout * 3 / 5);
-  const Milliseconds left = std::max(
-      kLeastTimeAfterSampling, std::chrono::floor<Milliseconds>(start + settings.timeout - Clock::now()));
+  DriverLimits limits =
+      settings.timeout ? DriverLimits::until(start + to_duration(*settings.timeout * 3 / 5)) : DriverLimits();
+  limits.on_wait = settings.on_wait;
+  Sampler(settings, board).sample_once(limits);
+  std::optional<Seconds> left;
+  if (settings.timeout)
+    left = std::max<Seconds>(kLeastTimeAfterSampling, *settings.timeout - (Clock::now() - start));
   {
-    const std::jthread beside([&] { update_surroundings(settings, board, left); });
+    const std::jthread beside([&] {
+      update_surroundings(settings, board, left ? to_duration(*left) : settings.reading_timeout());
+    });
     update_diagnosis(settings, board, left);
   }
   NodeState node = board.read([](const NodeState& state) { return state; });
@@ -126,8 +134,8 @@ void Exporter::keep_reading_surroundings() {
   const auto has_new_round = [&](const NodeState& node) {
     return std::exchange(rounds, node.rounds) != node.rounds;
   };
-  while (board_.wait_until(Clock::now() + settings_.interval + settings_.timeout, has_new_round))
-    update_surroundings(settings_, board_, settings_.timeout);
+  while (board_.wait_until(Clock::now() + settings_.interval + settings_.reading_timeout(), has_new_round))
+    update_surroundings(settings_, board_, settings_.reading_timeout());
 }
 
 void Exporter::keep_diagnosing() {
@@ -140,7 +148,7 @@ void Exporter::keep_diagnosing() {
   while (board_.wait_until(Clock::now() + settings_.interval, is_outdated)) {
     if (!board_.read(is_outdated)) continue;
     diagnosed = board_.read(symptoms);
-    update_diagnosis(settings_, board_, settings_.start_timeout);
+    update_diagnosis(settings_, board_, settings_.timeout);
     due = Clock::now() + settings_.findings_interval;
     // However fast the symptoms change, no more often than the GPUs are read.
     board_.wait_until(std::min(due, Clock::now() + settings_.interval),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,9 +17,9 @@ constexpr std::string_view kFindingsJob = "findings";
 
 struct FindingsRequest {
   std::string root, driver_root;
-  int64_t timeout_ms = 0;
+  std::optional<Seconds> timeout;
   std::vector<unsigned> left_out;  // GPUs
-  GPUNODE_FIELDS(root, driver_root, timeout_ms, left_out)
+  GPUNODE_FIELDS(root, driver_root, timeout, left_out)
 };
 
 struct ActiveFinding {
@@ -41,8 +41,7 @@ struct Diagnosis {
   GPUNODE_FIELDS(findings, unchecked, gpus, unlisted)
 };
 
-Fact<Diagnosis> run_diagnosis(const FindingsRequest& request,
-                              const std::function<Clock::time_point()>& deadline);
+[[nodiscard]] Result<Diagnosis> run_diagnosis(const FindingsRequest& request, const Deadline& deadline);
 
 void serve_findings_job(const FindingsRequest& request);
 Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report);

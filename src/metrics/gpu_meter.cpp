@@ -35,6 +35,7 @@ GpuReading GpuMeter::read(GpuReader& reader) {
   read_instances(reader, reading);
   if (fields_.contains(FieldKind::peers)) read_peers(reader, reading);
   if (read_rates(reader, reading)) read_rates(reader, reading);
+  reader.forget_refusals();  // the counters file may name fields that this driver does not know
   reading.gpu = reader.gpu();
   return reading;
 }
@@ -57,7 +58,7 @@ void GpuMeter::read_peers(GpuReader& reader, GpuReading& reading) const {
   for (const unsigned peer : peers_) {
     if (peer == reader.gpu().index) continue;
     // A reader of its own, so that a lost peer is not held against this GPU.
-    GpuReader other(nvml, peer, [](const char*) {});
+    GpuReader other(nvml, peer, reader.gpu().index);
     const auto handle = other.get<nvml::Device>(nvml.nvmlDeviceGetHandleByIndex_v2, peer);
     if (!handle) continue;
     if (const auto status =

@@ -46,7 +46,7 @@ struct NodeState {
 
   int64_t rounds = 0;  // of readings, whatever they found
   int64_t worker_failures = 0;
-  std::string last_worker_failure;  // "ended by signal 9"
+  std::string last_worker_failure;
   bool holds_devices = false, released = false;
   bool needs_no_gpu = false;  // it has none, and nobody expects one: an agent runs on every node
 

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "base/stuck_marker.h"
+#include "base/worker.h"
 #include "driver/driver_job.h"
 #include "snapshot/collect.h"
 #include "snapshot/jobs.h"
-#include "snapshot/snapshot_file.h"
 
 namespace gpunode {
 namespace {
@@ -22,22 +21,17 @@ Backoff restart_backoff(Milliseconds interval) {
 
 Snapshot locate_driver(const MetricsSettings& settings, const Board& board, Clock::time_point deadline) {
   Snapshot snapshot;
-  std::ignore =
-      run_job({.name = std::string(kSystemJob),
-               .request = encode(JobRequest{
-                   .root = settings.root, .driver_root = settings.driver_root, .only_driver = true}),
-               .deadline = [&] { return board.at_latest(deadline); },
-               .on_message = [&](const Tree& message) { std::ignore = merge_sections(message, snapshot); },
-               .exclusive_key = exclusive_key(kSystemJob, settings.root)});
+  // A section that does not come is unreadable, and why_not_ask_driver() says so.
+  call_worker(
+      {.job = kSystemJob, .root = settings.root, .deadline = [&] { return board.at_latest(deadline); }},
+      JobRequest{.root = settings.root, .driver_root = settings.driver_root, .only_driver = true}, snapshot);
   return snapshot;
 }
 
 SamplingRequest request_for(const MetricsSettings& settings, const DriverFiles& files) {
-  SamplingRequest request{.root = settings.root,
-                          .nvml = files.nvml,
-                          .cuda = files.cuda_version == files.nvml_version ? files.cuda : "",
-                          .process_utilization = settings.kubernetes.each_sharer,
-                          .skip = settings.devices.left_out(kMostSampledGpus)};
+  SamplingRequest request{.session = session_for(files),
+                          .process_utilization = settings.kubernetes.each_sharer};
+  request.session.skip = settings.devices.left_out(kMaxGpus);
   for (const Counter& counter : settings.counters)
     add_once(request.field_names, std::string(counter.field->name));
   return request;
@@ -53,8 +47,9 @@ Sampler::Sampler(const MetricsSettings& settings, Board& board)
     : settings_(&settings), board_(&board), restarts_(restart_backoff(settings.interval)) {}
 
 // The driver is looked for each time, so that a new one is picked up.
-std::optional<SessionPlan> Sampler::plan(Clock::duration limit) {
-  const Snapshot snapshot = locate_driver(*settings_, *board_, Clock::now() + limit);
+std::optional<SessionPlan> Sampler::plan(const DriverLimits& limits) {
+  const Snapshot snapshot =
+      locate_driver(*settings_, *board_, std::min(limits.end, Clock::now() + settings_->reading_timeout()));
   const std::string refusal = why_not_ask_driver(snapshot);
   board_->edit([&](NodeState& node) {
     if (snapshot.system.known()) node.hostname = snapshot.system->hostname;
@@ -62,12 +57,7 @@ std::optional<SessionPlan> Sampler::plan(Clock::duration limit) {
     if (!refusal.empty()) node.fail({.reason = "unavailable", .detail = refusal});
   });
   if (!refusal.empty()) return std::nullopt;
-  // The key of `doctor`, so that neither piles on the other.
-  return SessionPlan{.request = request_for(*settings_, *snapshot.driver_files),
-                     .exclusive_key = exclusive_key(kDriverJob, settings_->root),
-                     .start_limit = settings_->start_timeout,
-                     .limit = limit,
-                     .patience = limit};
+  return SessionPlan{.request = request_for(*settings_, *snapshot.driver_files), .limits = limits};
 }
 
 SessionResult Sampler::read_together(const SessionPlan& plan) {
@@ -87,11 +77,14 @@ SessionResult Sampler::read_together(const SessionPlan& plan) {
 }
 
 bool Sampler::read_alone(SessionPlan plan, unsigned gpu) {
-  plan.request.only = {gpu};
+  plan.request.session.only = {gpu};
   const SessionResult result = run_session(plan, *settings_, *board_);
   const std::optional<Outage> outage = result.failed.contains(gpu) ? result.failed.at(gpu) : result.outage;
   board_->edit([&](NodeState& node) {
-    if (outage) fail_gpu(node, gpu, *outage);
+    // A second attempt that runs out of time says less than the first.
+    const bool says_less = outage && outage->reason == name_of(FaultKind::unfinished) &&
+                           gpu < node.gpus.size() && node.gpus[gpu].outage;
+    if (outage && !says_less) fail_gpu(node, gpu, *outage);
     node.note_worker_failure(result.worker_failure);
   });
   return !outage;
@@ -119,31 +112,35 @@ void Sampler::settle_suspects() {
   }
 }
 
-void Sampler::sample_once(Clock::time_point deadline) {
-  if (std::optional<SessionPlan> once = plan(deadline - Clock::now())) {
-    once->end = deadline;
-    once->patience = once->limit / 2;
-    read_together(*once);
-    if (Clock::now() < deadline) try_suspects(*once);
-    suspects_.clear();  // waits for them
-  }
+void Sampler::sample_once(const DriverLimits& limits) {
+  std::optional<SessionPlan> once = plan(limits);
+  if (!once) return;
+  read_together(*once);
+  if (limits.on_wait) limits.on_wait("");
+  once->limits = limits.for_second_attempt();
+  if (Clock::now() < limits.end) try_suspects(*once);
+  suspects_.clear();  // waits for them
 }
 
 Clock::time_point Sampler::run_round() {
   const Clock::time_point start = Clock::now();
   settle_suspects();
-  const std::optional<SessionPlan> usual = plan(settings_->timeout);
+  const std::optional<SessionPlan> usual =
+      plan({.start_silence = to_duration(settings_->timeout.value_or(kSilenceOfAHang)),
+            .call_silence = settings_->reading_timeout(),
+            .end = Clock::time_point::max()});
   if (!usual) {
     suspects_.clear();
     return Clock::now() + restarts_.next();
   }
   SessionPlan together = *usual;
-  for (const auto& [gpu, suspect] : suspects_) together.request.skip.push_back(gpu);
+  for (const auto& [gpu, suspect] : suspects_) together.request.session.skip.push_back(gpu);
   // A suspect's worker may be stuck for good. The other GPUs then get one more, and never a third.
-  if (!suspects_.empty()) together.exclusive_key = exclusive_key(kSamplingJob, settings_->root);
+  if (!suspects_.empty()) together.exclusive_key = kSamplingJob;
   const auto [needs_recovery, gpu_count] =
       board_->read([](const NodeState& node) { return std::pair(node.needs_recovery(), node.gpus.size()); });
-  const bool has_work = gpu_count == 0 || !together.request.chosen(static_cast<unsigned>(gpu_count)).empty();
+  const bool has_work =
+      gpu_count == 0 || !together.request.session.chosen(static_cast<unsigned>(gpu_count)).empty();
   const bool holds = settings_->hold_devices && suspects_.empty() && !needs_recovery && has_work;
   if (holds) together.request.interval_ms = settings_->interval.count();
 

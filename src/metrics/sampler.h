@@ -14,7 +14,7 @@ class Sampler {
  public:
   Sampler(const MetricsSettings& settings, Board& board);
 
-  void sample_once(Clock::time_point deadline);
+  void sample_once(const DriverLimits& limits);
   // Until the board ends.
   void keep_sampling();
 
@@ -25,7 +25,7 @@ class Sampler {
     std::future<bool> answered;  // valid while it is being tried
   };
 
-  [[nodiscard]] std::optional<SessionPlan> plan(Clock::duration limit);
+  [[nodiscard]] std::optional<SessionPlan> plan(const DriverLimits& limits);
   SessionResult read_together(const SessionPlan& plan);
   bool read_alone(SessionPlan plan, unsigned gpu);
   void try_suspects(const SessionPlan& plan);

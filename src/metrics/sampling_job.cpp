@@ -1,11 +1,11 @@
 #include "metrics/sampling_job.h"
 
 #include <algorithm>
+#include <climits>
 #include <thread>
 
-#include "base/codec.h"
 #include "base/format.h"
-#include "metrics/device_choice.h"
+#include "base/worker.h"
 #include "metrics/gpu_meter.h"
 
 namespace gpunode {
@@ -15,19 +15,8 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kLongestEventWait{60'000};
 constexpr milliseconds kDriverCheckPeriod{5000};
-
-void send_about(unsigned gpu, std::string key, Tree value) {
-  send_message(Tree::object({{"gpu", gpu}, {std::move(key), std::move(value)}}));
-}
-
-template <class Signature, class... Arguments>
-Result<void> call(const DriverFunction<Signature>& function, Arguments... arguments) {
-  send_message(Tree::object({{"call", function.name}}));
-  const nvml::Status status =
-      function.pointer != nullptr ? function.pointer(arguments...) : nvml::kFunctionNotFound;
-  if (status == nvml::kSuccess) return {};
-  return fail(describe(DriverFault{.kind = FaultKind::error, .call = function.name, .code = status}));
-}
+// What NVML reports for an Xid that it cannot name.
+constexpr nvml::Wide kUnknownXid = 999;
 
 // Null if this GPU, or this user, gets no events.
 nvml::EventSet listen_for_xids(GpuReader& reader) {
@@ -47,7 +36,8 @@ void relay_xids(const nvml::Library& nvml, unsigned gpu, nvml::EventSet events, 
     const nvml::Status status =
         nvml.nvmlEventSetWait_v2.pointer(events, &event, static_cast<unsigned>(wait.count()));
     if (status != nvml::kSuccess && status != nvml::kTimeout) break;  // the next reading tells why
-    if (status == nvml::kSuccess && event.type == nvml::kEventXid) send_about(gpu, "xid", event.data);
+    if (status == nvml::kSuccess && event.type == nvml::kEventXid && event.data != kUnknownXid)
+      send_reply(SamplingReply{.gpu = gpu, .xid = static_cast<int>(event.data & INT_MAX)});
   }
   std::this_thread::sleep_until(until);
 }
@@ -56,16 +46,19 @@ void sample_gpu(const nvml::Library& nvml, const SamplingRequest& request, GpuMe
   const Clock::time_point start = Clock::now();
   nvml::EventSet events = nullptr;
   for (bool first = true;; first = false) {
-    GpuReader reader(nvml, gpu, [gpu](const char* name) { send_about(gpu, "call", name); });
+    GpuReader reader(nvml, gpu);
     reader.read_identity();
-    if (first) send_about(gpu, "identity", encode(reader.gpu()));
+    if (first) send_event({.gpu = gpu, .data = reader.gpu()});
     if (first && request.interval_ms) events = listen_for_xids(reader);
-    GpuReading reading = meter.read(reader);
-    reading.hears_xids = events != nullptr;
-    send_about(gpu, "reading", encode(reading));
-    if (!request.interval_ms) return;
+    SamplingReply reply{
+        .driver = DriverEvent{.gpu = gpu, .done = true}, .gpu = gpu, .reading = meter.read(reader)};
+    reply.reading->hears_xids = events != nullptr;
+    if (!request.interval_ms) return send_reply(reply);
     const milliseconds interval(*request.interval_ms);
-    relay_xids(nvml, gpu, events, start + ((Clock::now() - start) / interval + 1) * interval);
+    const Clock::time_point next = start + ((Clock::now() - start) / interval + 1) * interval;
+    reply.driver->again_ms = std::chrono::ceil<milliseconds>(next - Clock::now()).count();
+    send_reply(reply);
+    relay_xids(nvml, gpu, events, next);
   }
 }
 
@@ -80,57 +73,29 @@ std::string driver_stamp(const Host& host, const std::string& library) {
 [[noreturn]] void finish_when_driver_changes(const Host& host, const SamplingRequest& request,
                                              const std::string& stamp) {
   const milliseconds period = std::min(kDriverCheckPeriod, milliseconds(request.interval_ms.value_or(0)));
-  while (driver_stamp(host, request.nvml) == stamp) std::this_thread::sleep_for(period);
+  while (driver_stamp(host, request.session.nvml) == stamp) std::this_thread::sleep_for(period);
   finish_work();
-}
-
-Result<void> sample(const Host& host, const SamplingRequest& request) {
-  const std::string stamp = driver_stamp(host, request.nvml);
-  send_message(Tree::object({{"call", "dlopen"}}));
-  // NVML asks the loader for libcuda by name, and must get the node's.
-  if (!request.cuda.empty()) std::ignore = load_library(host, request.cuda);
-  const Result<void*> handle = load_library(host, request.nvml);
-  if (!handle) return fail(handle.error());
-  const nvml::Library nvml{.handle = *handle};
-  unsigned count = 0;
-  if (Result<void> started =
-          call(nvml.nvmlInit_v2).and_then([&] { return call(nvml.nvmlDeviceGetCount_v2, &count); });
-      !started)
-    return started;
-  if (count == 0) return fail("NVML sees no GPU");
-  count = std::min(count, kMostSampledGpus);
-  send_message(Tree::object({{"count", count}}));
-
-  Fields fields;
-  for (const std::string& name : request.field_names) {
-    if (const Field* field = find_field(name)) fields.push_back(field);
-  }
-  const std::vector<unsigned> gpus = request.chosen(count);
-  std::vector<std::jthread> threads;
-  threads.reserve(gpus.size());
-  for (const unsigned gpu : gpus)
-    threads.emplace_back(sample_gpu, std::cref(nvml), std::cref(request),
-                         GpuMeter(fields, gpus, request.process_utilization), gpu);
-  if (request.interval_ms && !gpus.empty()) finish_when_driver_changes(host, request, stamp);
-  threads.clear();
-  std::ignore = call(nvml.nvmlShutdown);
-  return {};
 }
 
 }  // namespace
 
-std::vector<unsigned> SamplingRequest::chosen(unsigned count) const {
-  std::vector<unsigned> gpus;
-  for (unsigned gpu = 0; gpu < count; ++gpu) {
-    if ((only.empty() || std::ranges::count(only, gpu) > 0) && std::ranges::count(skip, gpu) == 0)
-      gpus.push_back(gpu);
-  }
-  return gpus;
-}
-
 void serve_sampling_job(const Host& host, const SamplingRequest& request) {
-  const Result<void> sampled = sample(host, request);
-  if (!sampled) send_message(Tree::object({{"problem", sampled.error().message}}));
+  const std::string stamp = driver_stamp(host, request.session.nvml);
+  const NvmlSession session(host, request.session);
+  if (!session.state().answered()) return;
+  Fields fields;
+  for (const std::string& name : request.field_names) {
+    if (const Field* field = find_field(name)) fields.push_back(field);
+  }
+  const std::vector<unsigned> gpus = request.session.chosen(session.state().count.value_or(0));
+  std::vector<std::jthread> threads;
+  threads.reserve(gpus.size());
+  for (const unsigned gpu : gpus)
+    threads.emplace_back(sample_gpu, std::cref(session.nvml()), std::cref(request),
+                         GpuMeter(fields, gpus, request.process_utilization), gpu);
+  if (request.interval_ms && !gpus.empty()) finish_when_driver_changes(host, request, stamp);
+  threads.clear();
+  session.shut_down();
 }
 
 }  // namespace gpunode

@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "metrics/counters.h"
 #include "metrics/device_choice.h"
 
@@ -26,9 +28,8 @@ struct MetricsSettings {
   KubernetesSettings kubernetes;
   std::string job_folder;
 
-  Milliseconds timeout{10'000}, interval{30'000}, findings_interval{300'000};
-  // For whatever starts NVML. Without persistence mode, many GPUs can take most of it.
-  Milliseconds start_timeout{40'000};
+  std::optional<Seconds> timeout;  // as given
+  Milliseconds interval{30'000}, findings_interval{300'000};
   Milliseconds xid_window{300'000}, clock_events_window{300'000};
   bool hold_devices = true;
   bool diagnoses = true;  // else another puts the diagnosis on the board
@@ -38,6 +39,10 @@ struct MetricsSettings {
 
   // Takes one line, from any thread. "" lets a log that has stalled catch up.
   std::function<void(const std::string&)> log = [](const std::string&) {};
+  std::function<void(const std::string&)> on_wait;  // as in DriverLimits
+
+  // For the node's files, and in a server for each call about a GPU.
+  [[nodiscard]] Clock::duration reading_timeout() const { return to_duration(timeout.value_or(Seconds(10))); }
 };
 
 }  // namespace gpunode

@@ -1,7 +1,7 @@
 #include "metrics/surroundings_job.h"
 
 #include "base/path.h"
-#include "base/stuck_marker.h"
+#include "base/worker.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -47,14 +47,9 @@ void send_users(const Host& host, const SurroundingsRequest& request, bool live_
 
 }  // namespace
 
-Surroundings read_surroundings(const SurroundingsRequest& request,
-                               const std::function<Clock::time_point()>& deadline) {
+Surroundings read_surroundings(const SurroundingsRequest& request, const Deadline& deadline) {
   Surroundings found;
-  std::ignore = run_job({.name = std::string(kSurroundingsJob),
-                         .request = encode(request),
-                         .deadline = deadline,
-                         .on_message = [&](const Tree& message) { std::ignore = decode(message, found); },
-                         .exclusive_key = exclusive_key(kSurroundingsJob, request.root)});
+  call_worker({.job = kSurroundingsJob, .root = request.root, .deadline = deadline}, request, found);
   return found;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "kubelet/pod_resources.h"
 #include "metrics/xid_log.h"
 #include "snapshot/snapshot.h"
@@ -39,8 +40,7 @@ struct Surroundings {
 };
 
 // What has not come by the deadline is unreadable.
-Surroundings read_surroundings(const SurroundingsRequest& request,
-                               const std::function<Clock::time_point()>& deadline);
+Surroundings read_surroundings(const SurroundingsRequest& request, const Deadline& deadline);
 
 void serve_surroundings_job(const Host& host, const SurroundingsRequest& request);
 

@@ -15,10 +15,11 @@ bool lacks_promised_gpus(const Snapshot& snapshot) {
          (snapshot.driver.answered() && std::cmp_less(present, snapshot.slurm->configured_gpus.value_or(0)));
 }
 
-bool drains_node(const Snapshot& snapshot, const Finding& finding) {
+bool drains_node(const NodeEvidence& evidence, const Finding& finding) {
   if (finding.severity != Severity::error) return false;
+  if (finding.id == "driver-hung") return evidence.brief_silence.empty();
   // Slurm judges its own files when slurmd registers, but does not notice a GPU that goes later.
-  if (finding.id == "slurm-gres-mismatch") return lacks_promised_gpus(snapshot);
+  if (finding.id == "slurm-gres-mismatch") return lacks_promised_gpus(evidence.snapshot);
   // Only a container runtime reads that folder.
   return finding.layer <= Layer::driver && finding.id != "driver-root-empty";
 }
@@ -27,7 +28,7 @@ Strings failed_tests(const NodeEvidence& evidence) {
   Strings tests;
   if (!evidence.check || evidence.check->busy) return tests;
   for (const CheckResult& result : evidence.check->results) {
-    if (result.status == CheckStatus::failed) add_once(tests, result.test);
+    if (result.status == CheckStatus::failed && !result.driver_was_silent) add_once(tests, result.test);
   }
   return tests;
 }
@@ -75,7 +76,7 @@ std::optional<DrainReason> fault_in(const NodeEvidence& evidence) {
                        .floors = missed_floors(*evidence.check),
                        .text = evidence.check->reason};
   for (const Finding& finding : evidence.report.findings) {
-    if (!drains_node(evidence.snapshot, finding)) continue;
+    if (!drains_node(evidence, finding)) continue;
     const std::string where =
         finding.subjects.empty() ? "" : fmt::format(" ({})", join_some(finding.subjects));
     return DrainReason{.finding = finding.id, .text = finding.summary + where};
@@ -92,14 +93,20 @@ bool has_fault_on(const NodeEvidence& evidence, const Strings& addresses) {
     const auto is_hit = [&](const std::string& subject) {
       return finding.is_fully_about(subject) && !is_another_gpu(subject);
     };
-    return drains_node(evidence.snapshot, finding) &&
+    return drains_node(evidence, finding) &&
            (finding.subjects.empty() || std::ranges::any_of(finding.subjects, is_hit));
   });
 }
 
 std::string doubt_in(const NodeEvidence& evidence) {
+  if (!evidence.brief_silence.empty()) return evidence.brief_silence;
   if (!evidence.not_tested.empty()) return evidence.not_tested;
-  if (evidence.check && evidence.check->status == CheckStatus::unknown) return evidence.check->reason;
+  const CheckStatus tests = evidence.check ? evidence.check->status : CheckStatus::skipped;
+  if (evidence.check &&
+      (tests == CheckStatus::unknown || (tests == CheckStatus::failed && !evidence.check->busy)))
+    return evidence.check->reason;
+  if (const Gaps& lost = evidence.snapshot.lost_workers; !lost.empty())
+    return fmt::format("{} was not checked: {}", lost.front().area, lost.front().reason);
   if (evidence.report.verdict != Verdict::unknown && evidence.snapshot.driver.answered()) return {};
   return unchecked_part(evidence, false);
 }

@@ -16,8 +16,9 @@ struct NodeEvidence {
   Snapshot snapshot;
   Report report;
   std::optional<CheckReport> check;
-  Strings floors;          // that the tests were held to, as in a DrainReason
-  std::string not_tested;  // why tests that were asked for could not be started
+  Strings floors;             // that the tests were held to, as in a DrainReason
+  std::string not_tested;     // why tests that were asked for could not be started
+  std::string brief_silence;  // why a driver that does not answer is no fault yet
 };
 
 // The fault that takes the node out of service. Warnings, unknowns and a job's own faults are none.

@@ -49,6 +49,8 @@ Result<void> check_all_gpus_are_seen(const Snapshot& snapshot) {
 
 Result<void> add_devices(const Gpu& gpu, const GresRequest& request, std::vector<GresDevice>& devices) {
   const std::string type = request.type.empty() ? type_of_model(gpu.name) : request.type;
+  // Before a MIG profile, AutoDetect keeps the model's name only up to its first "-".
+  const std::string mig_type = request.type.empty() ? std::string(cut(type, "-").first) : type;
   if (gpu.mig_instances->empty()) devices.push_back({type, "File=" + device_file_of(gpu.minor_number)});
   for (const MigInstance& instance : *gpu.mig_instances) {
     const std::string of_gpu =
@@ -64,7 +66,7 @@ Result<void> add_devices(const Gpu& gpu, const GresRequest& request, std::vector
       return fail(fmt::format("NVML gives no profile for MIG instance {}:{}", gpu.index, instance.index),
                   EIO);
     devices.push_back(
-        {type + "_" + type_of_model(profile),
+        {mig_type + "_" + type_of_model(profile),
          fmt::format("MultipleFiles={},{},{}", device_file_of(gpu.minor_number), *gpu_file, *compute_file)});
   }
   return {};

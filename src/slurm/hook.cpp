@@ -6,19 +6,17 @@
 #include "base/format.h"
 #include "base/worker.h"
 #include "slurm/job_gpus.h"
+#include "slurm/silence.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
 namespace {
 
-using HookSeconds = std::chrono::duration<double>;
-
-// With less than doctor's usual time, a slow driver would be taken for a hung one.
-constexpr HookSeconds kLeastForDoctor{10};
-constexpr HookSeconds kMostForDoctor{30};
-constexpr HookSeconds kLeastForTests{5};
+constexpr Seconds kLeastForDoctor{10};
+constexpr Seconds kLeastForTests{5};
+constexpr int64_t kMostClockSkewSeconds = 60;
 // To read the node's state and to change it, and for late workers to die.
-constexpr HookSeconds kKeptForSlurm = 2 * Scontrol::kPatience + std::chrono::seconds(1);
+constexpr Seconds kKeptForSlurm = 2 * Scontrol::kPatience + std::chrono::seconds(1);
 
 class HookRun {
  public:
@@ -37,18 +35,30 @@ class HookRun {
   }
 
  private:
-  [[nodiscard]] HookSeconds time_left() const {
+  [[nodiscard]] Seconds time_left() const {
     return request_->timeout - (Clock::now() - start_) - kKeptForSlurm;
   }
 
   void look() {
+    const Clock::time_point start = Clock::now();
+    const Seconds most = std::max<Seconds>(request_->max_silence, kSilenceOfAHang) + kLeastForDoctor;
     evidence_.snapshot = collect({.root = request_->check.root,
                                   .driver_root = request_->check.driver_root,
-                                  .timeout = std::clamp(time_left(), kLeastForDoctor, kMostForDoctor)});
+                                  .timeout = std::clamp(time_left(), kLeastForDoctor, most)});
     evidence_.report = diagnose(evidence_.snapshot);
+    time_of_a_look_ = Clock::now() - start;
+    const DriverState& driver = evidence_.snapshot.driver;
+    const Clock::duration silence = track_silence(request_->check.root, driver, request_->dry_run);
+    evidence_.brief_silence.clear();
+    if (driver.is_only_silent() && silence < request_->max_silence) {
+      evidence_.brief_silence = fmt::format(
+          "the driver has not answered for {} s; that drains the node once it has lasted {:.0f} s",
+          whole_seconds(silence), request_->max_silence.count());
+    }
   }
 
   void test(const Strings& gpus) {
+    if (!evidence_.brief_silence.empty()) return;
     if (time_left() < kLeastForTests) {
       evidence_.not_tested = "no time was left for the tests";
       return;
@@ -96,12 +106,18 @@ class HookRun {
 
     if (request_->run_tests) test({});
     // Tests can bring a fault out, and the first look may be older than the drain.
-    const bool looks_again = (held || request_->run_tests) && time_left() >= kLeastForDoctor;
+    const bool looks_again = (held || request_->run_tests) &&
+                             time_left() >= std::max(kLeastForDoctor, time_of_a_look_ * 1.25) &&
+                             evidence_.brief_silence.empty();
     if (looks_again) look();
     if (const auto fault = fault_in(evidence_)) return drain(*fault, scontrol_.show());
     if (!held) return without_fault();
+    // A driver that starts slowly leaves time for one look only, which will do if the drain is much older.
+    const bool is_up_to_date =
+        looks_again || (!request_->run_tests && before->reason_time &&
+                        *before->reason_time + kMostClockSkewSeconds < evidence_.snapshot.system->now);
     const std::string obstacle =
-        looks_again ? why_not_resume(evidence_, *held, *before) : "no time was left to look again";
+        is_up_to_date ? why_not_resume(evidence_, *held, *before) : "no time was left to look again";
     return obstacle.empty() ? resume(*before, *held) : keep_drained(obstacle);
   }
 
@@ -177,6 +193,7 @@ class HookRun {
   const SlurmRequest* request_;
   Scontrol scontrol_;
   Clock::time_point start_ = Clock::now();
+  Seconds time_of_a_look_{};
   NodeEvidence evidence_;
 };
 

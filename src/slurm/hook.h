@@ -1,11 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 
 #include "checks/check.h"
+#include "driver/driver_limits.h"
 #include "slurm/evidence.h"
 #include "slurm/scontrol.h"
 
@@ -20,7 +20,8 @@ struct SlurmRequest {
   SlurmHook hook = SlurmHook::health;
   Scontrol scontrol;
   CheckRequest check;  // its root is doctor's too
-  std::chrono::duration<double> timeout{};
+  Seconds timeout{};
+  Seconds max_silence = kSilenceToActOn;
   bool run_tests = false;
   bool only_if_drained = false;
   bool dry_run = false;

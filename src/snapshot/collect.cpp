@@ -5,19 +5,19 @@
 #include <thread>
 
 #include "base/format.h"
-#include "base/stuck_marker.h"
+#include "base/worker.h"
 #include "driver/driver_job.h"
 #include "snapshot/jobs.h"
-#include "snapshot/snapshot_file.h"
 
 namespace gpunode {
 namespace {
 
-// Shares of the timeout by which each stage must end.
+constexpr Seconds kUsualTimeForFiles{10};
+// Shares of that time, or of the timeout, by which each stage must end.
 constexpr double kSystemShare = 0.5;
-constexpr double kDriverShare = 0.8;
+constexpr double kProcShare = 0.8;
 // Even after a driver that used up its time, there is this much to find out who holds it.
-constexpr std::chrono::milliseconds kLeastTimeForUsers{300};
+constexpr Seconds kLeastTimeForUsers{0.3}, kMostKeptForUsers{1};
 
 bool lists_processes(Scope scope) { return scope == Scope::processes || scope == Scope::holders; }
 
@@ -77,7 +77,7 @@ class Collector {
     std::jthread allocations;
     if (lists_processes(request_->scope))
       allocations =
-          std::jthread([this, job = job_] { run_file_job(kAllocationsJob, job, after(kDriverShare)); });
+          std::jthread([this, job = job_] { run_file_job(kAllocationsJob, job, after(kProcShare)); });
     run_file_job(kSystemJob, job_, after(kSystemShare));
     job_.system = *snapshot_.system;
     job_.services = snapshot_.services;
@@ -85,61 +85,55 @@ class Collector {
     ask_side_by_side();
     if (allocations.joinable()) allocations.join();
     name_silent_gpus(snapshot_);
-    snapshot_.gaps.insert(snapshot_.gaps.end(), gaps_.begin(), gaps_.end());
     return std::move(snapshot_);
   }
 
  private:
   [[nodiscard]] Clock::time_point after(double share) const {
-    return start_ + std::chrono::duration_cast<Clock::duration>(request_->timeout * share);
+    return start_ + to_duration(request_->timeout.value_or(kUsualTimeForFiles) * share);
   }
 
+  [[nodiscard]] DriverLimits driver_limits() const {
+    DriverLimits limits{.start_silence = request_->silence_of_a_hang,
+                        .call_silence = request_->silence_of_a_hang};
+    if (request_->timeout)
+      limits = DriverLimits::until(std::max(after(kProcShare), after(1) - to_duration(kMostKeptForUsers)));
+    limits.on_wait = request_->on_wait;
+    return limits;
+  }
+
+  // Jobs that run side by side fill different sections.
   void run_file_job(std::string_view name, const JobRequest& job, Clock::time_point deadline) {
-    std::string last_section;
-    const auto take = [&](const Tree& message) {
-      const std::scoped_lock lock(merging_);
-      if (const Result<void> merged = merge_sections(message, snapshot_); !merged) {
-        gaps_.push_back({.area = std::string(name), .reason = merged.error().message});
-      }
-      if (!message.members().empty()) last_section = message.members().back().first;
-    };
-    const Ending ending = run_job({.name = std::string(name),
-                                   .request = encode(job, Defaults::left_out),
-                                   .deadline = [&] { return deadline; },
-                                   .on_message = take,
-                                   .exclusive_key = exclusive_key(name, request_->root)});
-    if (ending.kind == Ending::Kind::finished) return;
-    std::string reason = "its worker failed: " + ending.detail;
-    if (ending.kind == Ending::Kind::late) reason = "reading did not end in time";
-    if (ending.kind == Ending::Kind::blocked_by_earlier)
-      reason = "an earlier run's worker is still stuck in the kernel";
-    const std::scoped_lock lock(merging_);
-    gaps_.push_back(
-        {.area = std::string(name),
-         .reason = last_section.empty() ? reason : fmt::format("{}, after {}", reason, last_section)});
+    const Ending ending = call_worker(
+        {.job = name, .root = request_->root, .deadline = [&] { return deadline; }}, job, snapshot_);
+    if (ending.is_finished()) return;
+    const std::scoped_lock lock(lost_workers_mutex_);
+    snapshot_.lost_workers.push_back({.area = std::string(name), .reason = describe(ending)});
   }
 
   void ask_side_by_side() {
     const bool everything = request_->scope == Scope::everything;
-    const DriverFiles& files = *snapshot_.driver_files;
-    const DriverRequest question{.root = request_->root,
-                                 .nvml = files.nvml,
-                                 .cuda = files.cuda_version == files.nvml_version ? files.cuda : "",
-                                 .health = !lists_processes(request_->scope),
-                                 .process_utilization = lists_processes(request_->scope),
-                                 .start_cuda = everything && can_start_cuda(snapshot_),
-                                 .left_out = request_->left_out};
+    const bool start_cuda = everything && can_start_cuda(snapshot_);
+    DriverRequest question{
+        .session = session_for(*snapshot_.driver_files),
+        .detail = lists_processes(request_->scope) ? GpuDetail::processes : GpuDetail::health,
+        .start_cuda = start_cuda,
+        .await_fabric = everything && !start_cuda};
+    question.session.skip = request_->left_out;
     DriverState driver{.not_asked = why_not_ask_driver(snapshot_)};
     const bool read_proc = snapshot_.module->loaded && !lists_processes(request_->scope);
     if (snapshot_.module.known() && !snapshot_.module->loaded)
       snapshot_.driver_proc = Fact<DriverProc>::absent();
+    const DriverLimits limits = driver_limits();
     std::vector<std::jthread> beside;
     if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, job_, after(1)); });
-
-    if (read_proc) beside.emplace_back([&] { run_file_job(kProcJob, job_, after(kDriverShare)); });
-    if (driver.not_asked.empty()) driver = query_driver(question, after(kDriverShare));
+    // It calls into the driver, and waits with NVML while that starts the GPUs.
+    if (read_proc)
+      beside.emplace_back([&] {
+        run_file_job(kProcJob, job_, limits.waits_until_end ? limits.end : start_ + limits.start_silence);
+      });
+    if (driver.not_asked.empty()) driver = query_driver(request_->root, question, limits);
     if (!question.start_cuda) driver.cuda_status = Fact<unsigned>::absent();
-    // The jobs beside fill other sections than those used from here on.
     snapshot_.driver = std::move(driver);
     if (request_->scope != Scope::gpus) find_users();
   }
@@ -163,15 +157,15 @@ class Collector {
       snapshot_.users = std::vector<GpuUser>();
       return;
     }
-    run_file_job(kUsersJob, job, std::max(after(1), Clock::now() + kLeastTimeForUsers));
+    const Seconds least = request_->timeout ? kLeastTimeForUsers : kUsualTimeForFiles;
+    run_file_job(kUsersJob, job, std::max(after(1), Clock::now() + to_duration(least)));
   }
 
   const CollectRequest* request_;
   Clock::time_point start_ = Clock::now();
   JobRequest job_;
-  std::mutex merging_;
   Snapshot snapshot_;
-  Gaps gaps_;
+  std::mutex lost_workers_mutex_;
 };
 
 }  // namespace
@@ -184,12 +178,18 @@ std::string why_not_ask_driver(const Snapshot& snapshot) {
   if (snapshot.system->foreign_root)
     return "the root belongs to another container, and its libraries are never loaded";
   // NVML's start would load the module, and looking must change nothing.
-  if (!module.loaded && !snapshot.system->wsl) return "the nvidia kernel module is not loaded";
+  if (!module.loaded && !snapshot.system->wsl && !files.needs_no_module)
+    return "the nvidia kernel module is not loaded";
   if (files.nvml.empty()) return fmt::format("{} was not found in {}", kNvmlSoname, join(files.searched));
   if (!module.version.empty() && !files.nvml_version.empty() && module.version != files.nvml_version) {
     return fmt::format("{} does not fit the loaded module, {}", files.nvml, module.version);
   }
   return {};
+}
+
+Clock::duration CollectRequest::longest_time() const {
+  return timeout ? to_duration(*timeout)
+                 : kSilencesInAll * silence_of_a_hang + to_duration(2 * kUsualTimeForFiles);
 }
 
 Snapshot collect(const CollectRequest& request) { return Collector(request).run(); }

@@ -1,10 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "driver/driver_limits.h"
 #include "snapshot/snapshot.h"
 
 namespace gpunode {
@@ -21,8 +23,13 @@ struct CollectRequest {
   Target target;
   Scope scope = Scope::everything;
 
-  std::chrono::duration<double> timeout{10};
-  std::vector<unsigned> left_out;  // GPUs that NVML is not asked about
+  // For the whole look. Without one, files get 10 s, and the driver is waited for while it keeps answering.
+  std::optional<Seconds> timeout;
+  Clock::duration silence_of_a_hang = kSilenceOfAHang;  // where there is no timeout
+  std::vector<unsigned> left_out;                       // GPUs that NVML is not asked about
+  std::function<void(const std::string&)> on_wait;      // as in DriverLimits
+
+  [[nodiscard]] Clock::duration longest_time() const;
 };
 
 // Looks at the node through workers. Whatever is not there by the timeout is marked as unreadable.

@@ -4,7 +4,6 @@
 #include <string_view>
 #include <vector>
 
-#include "base/codec.h"
 #include "base/worker.h"
 #include "snapshot/snapshot.h"
 
@@ -34,12 +33,5 @@ void serve_proc_job(const Host& host, const JobRequest& request);
 void serve_runtimes_job(const Host& host, const JobRequest& request);
 void serve_allocations_job(const Host& host, const JobRequest& request);
 void serve_users_job(const Host& host, const JobRequest& request);
-
-template <class Section>
-void send_section(std::string_view name, const Section& section) {
-  Tree message;
-  message.append(std::string(name), encode(section, Defaults::left_out));
-  send_message(message);
-}
 
 }  // namespace gpunode

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/worker.h"
+#include "driver/driver_events.h"
+#include "driver/driver_limits.h"
+
+namespace gpunode {
+
+// All workers that ask NVML share it, so that none is started beside another that is stuck.
+constexpr std::string_view kDriverKey = "driver";
+
+// Follows a worker's NvmlSession, and is the one place that tells a slow driver from a hung one.
+class DriverWatch {
+ public:
+  using Now = std::function<Clock::time_point()>;
+
+  DriverWatch(SessionRequest request, DriverLimits limits, Now now = Clock::now);
+
+  void take(const DriverEvent& event);
+  // When to stop waiting, if nothing more is heard.
+  [[nodiscard]] Clock::time_point deadline() const;
+  // All that the worker said, with a fault for each part that did not finish.
+  [[nodiscard]] DriverState conclude(const Ending& ending) const;
+
+  // The GPUs that owe an answer.
+  [[nodiscard]] std::vector<unsigned> awaited() const;
+  // NVML has locks of its own, so one stuck GPU can hold up the others, and a crash ends them all.
+  [[nodiscard]] bool leaves_culprit_open(const Ending& ending) const;
+
+ private:
+  // One thread of the worker.
+  struct Caller {
+    std::string call;         // "" between calls
+    Clock::time_point since;  // when that began, or when the next is due
+    bool done = false;
+  };
+
+  void advance(Caller& caller, const std::string& call);
+  [[nodiscard]] Clock::duration silence_of_a_hang(const Caller& caller) const;
+  [[nodiscard]] DriverFault fault_of(const Caller& caller, const Ending& ending) const;
+  [[nodiscard]] Clock::time_point time_to_give_up() const;
+
+  SessionRequest request_;
+  DriverLimits limits_;
+  Now now_;
+  Clock::time_point start_;
+  Caller driver_;
+  std::map<unsigned, Caller> callers_;  // by GPU
+  Clock::duration slowest_answer_{};
+  DriverState state_;
+  std::map<unsigned, Gpu> gpus_;
+};
+
+}  // namespace gpunode

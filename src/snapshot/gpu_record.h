@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "snapshot/snapshot.h"
+
+namespace gpunode {
+
+// One physical GPU, as NVML, /proc/driver/nvidia and the PCI bus know it. It points into its Snapshot.
+struct GpuRecord {
+  // Each is null where that source does not list the GPU.
+  const Gpu* nvml = nullptr;
+  const ProcGpu* proc = nullptr;
+  const PciDevice* pci = nullptr;
+
+  // From whichever source has them, since a lost GPU tells NVML nothing.
+  std::string address, uuid, name;
+  std::optional<unsigned> minor_number;
+
+  [[nodiscard]] bool answered() const { return nvml != nullptr && !nvml->fault; }
+  // It is excluded from the driver, or set aside for virtual machines, so NVML rightly does not list it.
+  [[nodiscard]] bool is_set_aside() const;
+};
+
+// NVML's GPUs in its order, and then the others on the bus.
+std::vector<GpuRecord> gpu_records(const Snapshot& snapshot);
+
+bool is_passed_through(const PciDevice& device);
+
+}  // namespace gpunode
