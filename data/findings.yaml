@@ -345,7 +345,8 @@
     unkillable.
   confirm: >-
     `ps -eo pid,stat,wchan:30,comm` shows GPU programs in state D, and the kernel log often has an Xid before the
-    first of them. A slow first call on a node without persistence is normal.
+    first of them. A start of half a minute on a node without persistence is normal, and `gpunode doctor --debug`
+    shows how long each call takes.
   avoid: Running nvidia-smi again and again. Each copy hangs too.
   fix:
     - text: Look for the fault that came first.

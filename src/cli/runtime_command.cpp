@@ -151,7 +151,9 @@ Result<Plan> configure(const ConfigureOptions& options) {
   if (contains(request.binary, "/")) request.binary = on_node(options, request.binary);
   Result<Plan> plan = plan_configuration(*host, request);
   // Only a run that will write takes the lock. It then plans again, from files that cannot change.
-  const bool writes = plan && !options.dry_run && (plan->changes_anything() || plan->undoes);
+  // A plan can also fail for having met another run half way.
+  const bool writes =
+      !options.dry_run && (plan ? plan->changes_anything() || plan->undoes : may_be_locked(*host));
   const Result<UniqueFd> lock = writes ? lock_node(*host) : UniqueFd();
   if (!lock) return fail(lock.error());
   if (writes) plan = plan_configuration(*host, request);

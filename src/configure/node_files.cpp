@@ -93,14 +93,18 @@ std::string follow_links(const Host& host, const std::string& path, int& links_l
   return follow_links(host, absolute_from(folder, *target), links_left);
 }
 
+Result<StateDirectory> open_state(const Host& host, StateDirectory::Create create) {
+  return host.open_folder("/").and_then(
+      [&](const UniqueFd& root) { return StateDirectory::open(root, ::geteuid(), create); });
+}
+
 }  // namespace
 
+bool may_be_locked(const Host& host) { return open_state(host, StateDirectory::Create::no).has_value(); }
+
 Result<UniqueFd> lock_node(const Host& host) {
-  Result<UniqueFd> file = host.open_folder("/")
-                              .and_then([](const UniqueFd& root) {
-                                return StateDirectory::open(root, ::geteuid(), StateDirectory::Create::yes);
-                              })
-                              .and_then(&StateDirectory::open_lock_file);
+  Result<UniqueFd> file =
+      open_state(host, StateDirectory::Create::yes).and_then(&StateDirectory::open_lock_file);
   // An image that is being built may have no /run, and no other gpunode runs in it.
   if (!file) return UniqueFd();
   const auto deadline = std::chrono::steady_clock::now() + kLockPatience;

@@ -10,6 +10,8 @@ namespace gpunode {
 
 // Keeps other runs out until it is closed.
 [[nodiscard]] Result<UniqueFd> lock_node(const Host& host);
+// False if no run has taken that lock since the boot. Creates nothing.
+bool may_be_locked(const Host& host);
 // Nothing if there is no such file.
 [[nodiscard]] Result<std::optional<std::string>> read_if_present(const Host& host, const std::string& path);
 // The path without links, whether or not the file exists yet.

@@ -1,12 +1,14 @@
 """gpunode agent withdraws a faulty GPU, and only that, for as long as the fault lasts."""
 
 import json
+import re
 import resource
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
+from gpusim import change_node
 from test_agent_support import BARE_NODE, SPEC, STATE, rig  # noqa: F401
 from test_metrics_support import PATIENCE_SECONDS, install_nvml
 
@@ -99,39 +101,43 @@ def test_a_gpu_that_is_lost_before_the_start_costs_only_itself(rig, state):
 
 
 def test_a_hung_gpu_is_withdrawn_and_returns(rig, node):
-    here = rig().start("--timeout", "2")
+    here = rig().start("--timeout", "2", "--max-silence", "4")
     plugin = here.until_offered(0, 1)
     install_nvml(node({"gpu": {1: {"fault": {"kind": "stubborn-hang"}}}}), here.built)
     here.until_offered(0)
     here.until_condition("True", "DriverHung")
+    assert float(re.search(r"has not returned in ([\d.]+) s", here.log())[1]) >= 4
     assert plugin.lists[-1][here.uuids[1]] == "Unhealthy"
     install_nvml(node({}), here.built)
     here.until_offered(0, 1)
 
 
-def test_one_slow_call_withdraws_nothing(rig, node):
+@pytest.mark.parametrize(
+    "silence",
+    [
+        {"gpu": {1: {"fault": {"kind": "hang"}}}},
+        {"driver": {"fault": {"kind": "hang", "only_call": "cuInit"}}},
+    ],
+    ids=["gpu", "cuda"],
+)
+def test_a_silence_of_less_than_a_minute_withdraws_nothing(rig, silence):
     here = rig().start("--timeout", "2", "--no-hold")
     plugin = here.until_offered(0, 1)
-    hanging, working = node({"gpu": {1: {"fault": {"kind": "hang"}}}}), node({"gpu": {1: {"celsius": 95}}})
-    install_nvml(hanging, here.built)
-
-    def has_loaded_it():
-        for maps in Path("/proc").glob("[0-9]*/maps"):
-            try:
-                is_driver = maps.with_name("comm").read_text() == "gpunode-driver\n"
-                if is_driver and any(
-                    f"{here.root}/" in line and "libnvidia-ml" in line and "deleted" not in line
-                    for line in maps.open()
-                ):
-                    return True
-            except OSError:
-                pass
-        return False
-
-    here.until(has_loaded_it)
-    install_nvml(working, here.built)
+    change_node(here.built.host, silence)
+    here.log_reload()
+    here.until_logged("looking again before anything is withdrawn")
+    change_node(here.built.host, {"driver": {"fault": None}, "gpu": {1: {"fault": None, "celsius": 95}}})
     here.until(lambda: ("worker-0", "GpuThermalSlowdown") in here.events())
     assert len(plugin.lists) == 1
+
+
+def test_a_driver_that_hangs_as_it_starts_is_withdrawn_despite_a_short_timeout(rig):
+    here = rig().start("--timeout", "2", "--max-silence", "3", "--no-hold")
+    here.until_offered(0, 1)
+    change_node(here.built.host, {"driver": {"fault": {"kind": "hang"}}})
+    here.log_reload()
+    here.until_offered()
+    here.until_condition("True", "DriverHung")
 
 
 def test_the_driver_arrives_late_and_is_upgraded(rig, node):

@@ -2,12 +2,12 @@
 
 import os
 import re
-import socket
 import threading
 
 import pytest
 from gpusim import pod_resources
 from test_metrics_support import Scrape
+from test_slow_driver import mark_as_stuck
 
 HANG = {"fault": {"kind": "hang"}}
 
@@ -154,19 +154,15 @@ def test_a_failing_gpu_costs_only_its_own_series(node, once, fault, reason):
 def test_a_hung_driver_still_gives_the_log_and_the_findings(node, once):
     scrape = once(node({"driver": HANG, "kernel_log": [xid(0, 119)]}), "--timeout", 6, exits=(1,))
     assert "DCGM_" not in scrape.text
-    assert scrape.each("gpunode_driver_up", "reason") == {"hung": 0}
+    assert scrape.each("gpunode_driver_up", "reason") == {"unfinished": 0}
     assert scrape.each("gpunode_xid_errors_total", "xid") == {"119": 1}
     assert "gsp-firmware-failure" in scrape.each("gpunode_finding", "id")
 
 
 def test_no_worker_is_piled_on_one_that_cannot_be_killed(node, once):
     built = node({"driver": {"fault": {"kind": "crash"}}})
-    root = built.root.stat()
-    name = f"\0gpunode-stuck-driver-{os.major(root.st_dev)}:{os.minor(root.st_dev)}-{root.st_ino}"
-    with socket.socket(socket.AF_UNIX) as marker:  # as such a worker holds it
-        marker.bind(name.ljust(108, "\0"))
-        marker.listen()
-        scrape = once(built, exits=(1,))
+    mark_as_stuck(built.root, os.getpid(), seconds_ago=31)
+    scrape = once(built, exits=(1,))
     assert scrape.each("gpunode_driver_up", "reason") == {"hung": 0}
     assert scrape.value("gpunode_worker_failures_total") == 0
 
@@ -290,7 +286,7 @@ def test_a_gpu_whose_calls_mostly_fail_is_not_healthy(node, once):
     failing = {"fault": {"kind": "error", "from_call": "nvmlDeviceGetClockInfo"}}
     one_call = {"fault": {"kind": "error", "only_call": "nvmlDeviceGetPowerUsage"}}
     scrape = once(node({"gpu": {0: failing, 1: one_call}}), exits=(1,))
-    assert scrape.each("gpunode_gpu_healthy", "reason") == {"error": 0, "ok": 1}
+    assert scrape.each("gpunode_gpu_healthy", "reason") == {"gpu-xid-fault": 0, "ok": 1}
     assert "GPU 1: nvmlDeviceGetPowerUsage returned 999" in scrape.log
 
 

@@ -84,7 +84,7 @@ def test_a_killed_worker_is_replaced(node, serve):
     server.until(lambda scrape: scrape.value("gpunode_worker_failures_total") == 1)
     server.until_holding(1)
     assert first not in server.samplers()
-    wait_for(lambda: "ended by signal 9" in server.log.read_text())
+    wait_for(lambda: "the worker failed (signal 9)" in server.log.read_text())
 
 
 def test_it_lets_go_for_an_upgrade_and_picks_up_the_new_driver(node, serve):
@@ -123,7 +123,7 @@ def test_signals_release_the_devices_and_take_them_again(node, serve):
 
 
 def test_an_xid_from_both_sources_counts_once_and_does_not_stick(node, serve):
-    built = node({"gpu": {0: {"xid_events": [13, 13, 43]}}})
+    built = node({"gpu": {0: {"xid_events": [13, 13, 999, 43]}}})  # 999 is NVML's word for none that it knows
     server = serve(built, "--xid-count-window-size", "500")
     server.until(lambda scrape: scrape.select("gpunode_findings_age_seconds"))
     server.until(lambda scrape: scrape.each("gpunode_xid_errors_total", "xid") == {"13": 2, "43": 1})

@@ -93,7 +93,9 @@ def test_the_engine_is_left_alone(gpunode, node, description, flags, says):
     before = identities(root)
     assert says in prepare(gpunode, root, *(flags or ["--engine", "restart"]))
     changed = {path for path, identity in identities(root).items() if before.get(path) != identity}
-    assert all(path.is_relative_to(root / "opt") for path in changed)
+    assert all(
+        path.is_relative_to(root / "opt") or path.is_relative_to(root / "run/gpunode") for path in changed
+    )
 
 
 def with_drop_in(text):

@@ -252,3 +252,36 @@ def test_generated_gres_conf_satisfies_doctor(gpunode, node):
 def test_no_gres_conf_for_part_of_the_gpus(gpunode, node, tmp_path, description):
     gpunode("slurm", "gres", "--root", node(description).root, "-o", tmp_path / "gres.conf", exits=(1,))
     assert not (tmp_path / "gres.conf").exists()
+
+
+HUNG_GPU = {"gpu": {1: {"fault": {"kind": "hang"}}}}
+
+
+def test_silence_drains_only_once_it_has_lasted(slurm):
+    # A node of its own, since the silence is noted on it.
+    hung = HUNG_GPU | {"gpus": 2}
+    first = slurm.run("health", "--timeout", "25", on=hung, exits=3)
+    assert "once it has lasted 60 s" in first["message"] and slurm.state == "IDLE"
+    # One look sees 11 s of it at most.
+    slurm.run("health", "--timeout", "25", "--max-silence", "15", on=hung, exits=1)
+    assert slurm.state == "IDLE+DRAIN" and "driver-hung" in slurm.reason
+
+
+def test_an_answer_ends_the_silence(slurm):
+    answering = {"gpus": 2, "gpu": {}}
+    note = slurm.root_of(answering) / "run/gpunode/silent-since"
+    note.parent.mkdir()
+    note.symlink_to("1")
+    slurm.run("health", on=answering)
+    assert not note.is_symlink()
+
+
+def test_a_crash_drains_at_once(slurm):
+    slurm.run("health", on={"gpu": {1: {"fault": {"kind": "crash"}}}}, exits=1)
+    assert "driver-hung" in slurm.reason
+
+
+def test_a_mig_type_is_spelled_as_autodetect_does(gpunode, node):
+    root = node({"model": "A100", "gpu": {0: {"mig": ["3g.20gb"]}}, "slurm": {}}).root
+    written = gpunode("slurm", "gres", "--root", root).stdout
+    assert "Type=nvidia_a100_3g.20gb " in written and "Type=nvidia_a100-sxm4-" in written

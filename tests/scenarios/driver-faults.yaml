@@ -1,18 +1,10 @@
 # The driver hangs, crashes or lacks functions. `intact` names the GPUs whose data must survive.
-whole-driver-hangs:
-  node: {driver: {fault: {kind: hang}}}
-  args: &quick [--timeout, "2"]
-  finds: driver-hung
-whole-driver-hangs-and-ignores-sigterm:
-  node: {driver: {fault: {kind: stubborn-hang}}}
-  args: *quick
-  finds: driver-hung
 driver-crashes-at-start:
   node: {driver: {fault: {kind: crash}}}
   finds: driver-hung
 first-gpu-hangs:
   node: {gpus: 4, gpu: {0: {fault: {kind: hang}}}}
-  args: *quick
+  args: &quick [--timeout, "2"]
   finds: driver-hung
   subjects: [<gpu0.address>]
   intact: [1, 2, 3]
@@ -33,11 +25,12 @@ hung-gpu-does-not-hide-anothers-fault:
   finds: gpu-memory-ecc-fault
   subjects: [<gpu3.address>]
   also: [driver-hung]
-cuinit-hangs:
-  node: {driver: {fault: {kind: hang, only_call: cuInit}}}
-  args: *quick
+two-gpus-hang:
+  node: {gpus: 4, gpu: {0: {fault: {kind: hang}}, 2: {fault: {kind: hang}}}}
+  args: [--timeout, "4"]
   finds: driver-hung
-  intact: [0, 1]
+  subjects: [<gpu0.address>, <gpu2.address>]
+  intact: [1, 3]
 shutdown-is-slow:
   node: {driver: {fault: {kind: delay, milliseconds: 200, only_call: nvmlShutdown}}}
   resembles: [driver-hung]
@@ -60,3 +53,6 @@ health-functions-missing:
         [nvmlDeviceGetRemappedRows, nvmlDeviceGetNvLinkState, nvmlDeviceGetFieldValues, nvmlDeviceGetMigMode]
   resembles: [driver-hung]
   intact: [0, 1]
+cuda-fails-for-mps:
+  node: {driver: {cuda_init: 805}}
+  resembles: [cuda-init-failed]

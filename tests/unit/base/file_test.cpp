@@ -6,7 +6,6 @@
 
 #include <csignal>
 
-#include "base/stuck_marker.h"
 #include "support/scratch_root.h"
 
 namespace gpunode {
@@ -48,22 +47,6 @@ TEST(ReadInput, StopsAtItsLimitAndWaitsForNoWriter) {
   EXPECT_EQ(code_of(read_input(root.real("/file"), 4)), EFBIG);
   ASSERT_EQ(::mkfifo(root.real("/fifo").c_str(), 0600), 0);
   EXPECT_EQ(read_input(root.real("/fifo"), 5).value(), "");
-}
-
-TEST(StuckMarker, LastsAsLongAsItsHolderAndCoversOneJobOnOneRoot) {
-  const ScratchRoot root;
-  root.link("/alias", ".");
-  root.write("/other/file", "");
-  const std::string key = exclusive_key("driver", root.real());
-  {
-    const UniqueFd marker = new_stuck_marker();
-    EXPECT_FALSE(is_marked_stuck(key));
-    mark_stuck(marker, key);
-    EXPECT_TRUE(is_marked_stuck(exclusive_key("driver", root.real("/alias"))));
-    EXPECT_FALSE(is_marked_stuck(exclusive_key("driver", root.real("/other"))));
-    EXPECT_FALSE(is_marked_stuck(exclusive_key("users", root.real())));
-  }
-  EXPECT_FALSE(is_marked_stuck(key));
 }
 
 }  // namespace
