@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_daemon import measure_agent
+from bug_reports import measure_bug_reports
 from busy_node import GPU_PROCESSES, busy_node
 from fleet_reports import measure_fleet
 from gpusim import build_node
@@ -90,6 +91,10 @@ def fleet(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_fleet(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
 
 
+def bug_report(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_bug_reports(bench.gpunode, bench.scratch, bench.runs)]
+
+
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
     "doctor": doctor,
@@ -98,6 +103,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "metrics": metrics,
     "agent": agent,
     "fleet": fleet,
+    "bug-report": bug_report,
 }
 
 

@@ -10,6 +10,8 @@ find_library(HTTP_PARSER_ARCHIVE libhttp_parser.a REQUIRED)
 find_library(NGHTTP2_ARCHIVE libnghttp2.a REQUIRED)
 find_library(YAML_ARCHIVE libyaml.a REQUIRED)
 find_library(RE2_ARCHIVE libre2.a REQUIRED)
+find_library(XML_ARCHIVE libpugixml.a REQUIRED)
+find_library(ZLIB_ARCHIVE libz.a REQUIRED)
 
 target_include_directories(gpunode_options SYSTEM INTERFACE ${FMT_INCLUDE} ${EXPECTED_INCLUDE} ${TOML_INCLUDE}
                            ${PROTOZERO_INCLUDE})

@@ -18,7 +18,8 @@ set(GPUNODE_SYSROOT ${toolchain}/${triple}/sysroot)
 # The system's include folder would bring its glibc along, so the libraries in it are shown one by one.
 set(library_headers ${PROJECT_BINARY_DIR}/library-headers)
 file(MAKE_DIRECTORY ${library_headers})
-foreach(name CLI fmt gmock gtest http_parser.h nghttp2 nlohmann protozero re2 tl toml++ yaml.h)
+foreach(name CLI fmt gmock gtest http_parser.h nghttp2 nlohmann protozero pugiconfig.hpp pugixml.hpp re2 tl
+             toml++ yaml.h zconf.h zlib.h)
   file(CREATE_LINK /usr/include/${name} ${library_headers}/${name} SYMBOLIC)
 endforeach()
 set(compiler_headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})

@@ -144,6 +144,22 @@
     - text: Reset the GPU when it is idle, or reboot the node.
       command: sudo nvidia-smi --gpu-reset -i <gpu>
 
+- id: gpu-fault-recurring
+  layer: hardware
+  severity: warning
+  title: A GPU keeps having hardware faults
+  cause: >-
+    The same GPU had hardware faults in two or more boots or loads of the driver within 14 days. Each reboot or reload
+    cleared the fault and left its cause, so it is likely to come back under load.
+  confirm: >-
+    `sudo journalctl _TRANSPORT=kernel | grep Xid` lists the faults of every boot that the journal keeps.
+  avoid: Rebooting again and returning the node to service unchanged.
+  fix:
+    - text: Check the GPU's power cables, seating and cooling, and the server's firmware. Then test it under load.
+      command: sudo gpunode check
+    - text: If it fails again, collect a report and have the GPU replaced.
+      command: sudo nvidia-bug-report.sh
+
 - id: gpu-thermal-slowdown
   layer: hardware
   severity: warning

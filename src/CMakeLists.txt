@@ -18,7 +18,8 @@ function(add_folder name)
   endif()
 endfunction()
 
-add_folder(base HOT USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} Threads::Threads)
+add_folder(base HOT USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} ${XML_ARCHIVE} ${ZLIB_ARCHIVE}
+           Threads::Threads)
 add_folder(knowledge USES gpunode_base)
 add_folder(host HOT USES gpunode_base)
 add_folder(driver USES gpunode_host gpunode_knowledge ${CMAKE_DL_LIBS})

@@ -1,5 +1,7 @@
 """The kernel module: its files on disk, and what it shows in /proc, /sys, /dev and the log."""
 
+import os
+
 from .description import LogLine
 from .hardware import switch_addresses
 from .node import Gpu, Node
@@ -73,6 +75,7 @@ def _write_module_list(node: Node, loaded: bool) -> None:
         taint = f" ({_taint(node)})" if name.startswith("nvidia") else ""
         listing += f"{name} 1437696 0 - Live 0x0000000000000000{taint}\n"
         node.tree.attributes(f"/sys/module/{name}", {"initstate": "live"})
+        os.utime(node.tree.path(f"/sys/module/{name}"), (node.boot_time + node.driver.loaded_at,) * 2)
     node.tree.write("/proc/modules", listing)
     characters = "".join(f"{major:3} {name}\n" for major, name in sorted(majors))
     node.tree.write("/proc/devices", f"Character devices:\n{characters}\nBlock devices:\n  8 sd\n")

@@ -39,7 +39,7 @@ void add_remembered(const KernelLog& remembered, Snapshot& snapshot) {
   const size_t logged = log.size();
   for (const KernelEvent& old : remembered) {
     const auto is_it = [&](const KernelEvent& one) {
-      return one.kind == old.kind && one.gpu == old.gpu && one.code == old.code &&
+      return !one.unverified && one.kind == old.kind && one.gpu == old.gpu && one.code == old.code &&
              one.since_boot.value_or(0) + kSameMoment >= old.since_boot;
     };
     if (std::ranges::any_of(log, is_it)) continue;
@@ -176,7 +176,8 @@ CollectRequest SurveyRequest::look() const {
 }
 
 bool is_fault_message(const KernelEvent& one) {
-  return one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus;
+  return !one.unverified &&
+         (one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus);
 }
 
 std::string stamp_of(const Host& host, const std::string& path) {

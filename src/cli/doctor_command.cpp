@@ -9,7 +9,7 @@
 #include "cli/doctor_fix.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
-#include "snapshot/snapshot_file.h"
+#include "snapshot/import/capture.h"
 #include "snapshot/target.h"
 
 namespace gpunode {
@@ -22,19 +22,16 @@ struct DoctorOptions {
   bool json = false, fix = false, yes = false;
 };
 
-Result<Snapshot> load_snapshot(const DoctorOptions& options) {
-  const Result<std::string> text = read_input(options.from, kMaxSnapshotSize);
-  if (!text) return fail(text.error());
-  const std::string name = options.from == "-" ? "standard input" : options.from;
-  Result<Snapshot> snapshot = parse_snapshot(*text);
-  if (!snapshot) return fail(name + ": " + snapshot.error().message);
+Result<Snapshot> load_for_target(const DoctorOptions& options) {
+  Result<Snapshot> snapshot = load_snapshot(options.from);
+  if (!snapshot) return snapshot;
   const Target& wanted = options.target;
   const Target& stored = snapshot->target;
   if (!wanted.is_named() ||
       (wanted.pid == stored.pid && wanted.container == stored.container && wanted.pod == stored.pod))
     return snapshot;
   if (const Result<void> narrowed = retarget(*snapshot, wanted); !narrowed) {
-    return fail(name + ": " + narrowed.error().message +
+    return fail(input_name(options.from) + ": " + narrowed.error().message +
                 " (a snapshot holds GPU containers only, unless it was taken for one by name)");
   }
   return snapshot;
@@ -107,7 +104,7 @@ Examination repair_node(const DoctorOptions& options, const Snapshot& snapshot) 
 
 int run_doctor(const DoctorOptions& options) {
   const auto look = [&] { return observe(options.node, Scope::everything, options.target); };
-  Result<Snapshot> snapshot = options.from.empty() ? look() : load_snapshot(options);
+  Result<Snapshot> snapshot = options.from.empty() ? look() : load_for_target(options);
   const Examination outcome = snapshot && options.fix ? repair_node(options, *snapshot) : Examination();
   if (outcome.attempted) snapshot = look();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
@@ -126,7 +123,8 @@ void declare_doctor(Arguments program) {
   Arguments command = program.command("doctor", "Name the root cause of a broken GPU node or container",
                                       [options] { return run_doctor(*options); });
   declare_target(command, options->target);
-  Flag from = command.text("--from", "FILE", options->from, "Diagnose a snapshot; - reads standard input");
+  Flag from = command.text("--from", "FILE", options->from,
+                           "Diagnose a snapshot, a bug report or `nvidia-smi -q`; - reads standard input");
   for (const Flag live : declare_node(command, options->node)) from.excludes(live);
   const Flag fix =
       command.flag("--fix", options->fix, "Show the repairs that gpunode can make, and ask to make them")

@@ -1,7 +1,7 @@
-#include <unistd.h>
-#include <memory>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "base/format.h"
 #include "base/result.h"
@@ -9,7 +9,8 @@
 #include "cli/options.h"
 #include "cli/report_output.h"
 #include "cli/terminal.h"
-#include "knowledge/explain.h"
+#include "diagnose/explanation.h"
+#include "snapshot/import/capture.h"
 
 namespace gpunode {
 namespace {
@@ -22,24 +23,37 @@ struct ExplainOptions {
 constexpr std::string_view kConfirmCommand = "gpunode doctor";
 constexpr size_t kTextColumn = 9;
 
-Result<void> feed_standard_input(ClueCollector& collector) {
-  std::string chunk(size_t{64} << 10U, '\0');
-  while (true) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::read(STDIN_FILENO, chunk.data(), chunk.size()));
-    if (count < 0) return fail_errno("standard input");
-    if (count == 0) return {};
-    collector.feed(std::string_view(chunk).substr(0, static_cast<size_t>(count)));
+constexpr std::string_view kOldNotice =
+    "This is old: the log shows a later boot, or a later load of the driver.";
+
+// Answers with the node, if the file is a capture of one.
+Result<std::optional<Snapshot>> feed_file(const std::string& path, ClueCollector& collector) {
+  Result<TextStream> stream = TextStream::open(path);
+  if (!stream) return fail(stream.error());
+  const CaptureKind kind = capture_kind(stream->start());
+  // A job's log may begin with `nvidia-smi -q`, so that is searched too.
+  if (kind != CaptureKind::bug_report)
+    stream->copy_to([&](std::string_view piece) { collector.feed(piece); });
+  Result<Snapshot> node = fail("no capture");
+  if (kind != CaptureKind::none && kind != CaptureKind::smi_failure) node = read_capture(*stream);
+  if (!node && (kind == CaptureKind::bug_report || kind == CaptureKind::smi_xml)) return fail(node.error());
+  while (kind != CaptureKind::bug_report) {
+    const Result<std::string_view> piece = stream->read();
+    if (!piece) return fail(piece.error());
+    if (piece->empty()) break;
   }
+  return node ? std::optional(std::move(*node)) : std::nullopt;
 }
 
 Tree cause_to_json(const Cause& cause) {
   const CatalogEntry& entry = *cause.entry;
   return Tree::object({{"id", entry.id},
-                       {"severity", name_of(entry.severity)},
+                       {"severity", name_of(cause.severity.value_or(entry.severity))},
                        {"layer", name_of(entry.layer)},
                        {"summary", entry.title},
                        {"matched", cause.matched},
                        {"decisive", cause.decisive},
+                       {"old", cause.is_old},
                        {"why", entry.cause},
                        {"check", entry.confirm},
                        {"confirm", kConfirmCommand},
@@ -53,7 +67,8 @@ Tree code_to_json(const CodeNote& code) {
                        {"names", code.names},
                        {"message", Tree::text_or_null(code.message)},
                        {"meaning", code.meaning},
-                       {"action", Tree::text_or_null(code.action)}});
+                       {"action", Tree::text_or_null(code.action)},
+                       {"old", code.is_old}});
 }
 
 Tree explanation_to_json(const Explanation& explanation, const std::string& suggestion) {
@@ -90,8 +105,8 @@ std::string fix_rows(const Terminal& terminal, const std::vector<FixStep>& steps
 std::string render_code(const Terminal& terminal, const CodeNote& code) {
   const std::string heading = fmt::format("{} {}", code.kind, code.number);
   return terminal.paint(Tone::bold, heading) + (code.message.empty() ? "" : ": " + code.message) + "\n" +
-         row(terminal, "name", join(code.names)) + row(terminal, "means", code.meaning) +
-         row(terminal, "do", code.action);
+         row(terminal, "when", code.is_old ? kOldNotice : "") + row(terminal, "name", join(code.names)) +
+         row(terminal, "means", code.meaning) + row(terminal, "do", code.action);
 }
 
 // A cause that is neither the first nor settled gets only the check that tells it from the others.
@@ -104,6 +119,7 @@ std::string render_cause(const Terminal& terminal, const Cause& cause, const Cau
       terminal.paint(tone_of(entry.severity), fmt::format("{}[{}]", name_of(entry.severity), entry.id));
   out += ": " + terminal.paint(Tone::bold, entry.title) + "\n";
   if (is_new_clue) out += row(terminal, "seen", cause.matched);
+  if (cause.is_old) out += row(terminal, "when", kOldNotice);
   if (in_full) out += row(terminal, "why", entry.cause);
   out += row(terminal, "check", entry.confirm);
   if (in_full) out += fix_rows(terminal, entry.fix) + row(terminal, "avoid", entry.avoid);
@@ -147,29 +163,49 @@ std::string render_nothing(const Terminal& terminal, const ExplainOptions& optio
     advice = fmt::format("The nearest finding id is {}.", suggestion);
   } else if (options.words.size() == 1 && to_unsigned(first)) {
     advice = fmt::format("Say what the number is: `xid {0}`, `cuda {0}` or `nvml {0}`.", first);
-  } else if (options.words.size() == 1 && first != "-" && ::access(first.c_str(), R_OK) == 0) {
-    advice = fmt::format("To read that file, run `gpunode explain - < {}`.", shell_word(first));
   }
   return terminal.wrap("No known GPU error, code or finding id is in this text. " + advice, 0) + "\n";
+}
+
+int explain_capture(const ExplainOptions& options, const Snapshot& snapshot, const Report& report,
+                    const Explanation& explanation) {
+  const int code = explanation.causes.empty() && explanation.codes.empty() ? kExitUnknown : kExitFine;
+  if (options.json) {
+    Tree document = explanation_to_json(explanation, "");
+    document.append("unchecked", gaps_to_json(report.unchecked));
+    return print_json(document, code);
+  }
+  const Terminal terminal = Terminal::detect();
+  std::string out = render_report(terminal, snapshot, report);
+  for (const CodeNote& note : explanation.codes) out += "\n" + render_code(terminal, note);
+  return print(out, code);
 }
 
 int run_explain(const ExplainOptions& options) {
   if (options.words.empty()) {
     return print_error(
-        "explain needs a finding id, a code such as `xid 79`, an error message, or - for standard input",
+        "explain needs a finding id, a code such as `xid 79`, an error message, a file, or - for standard "
+        "input",
         kExitUsage);
   }
   const std::string text = join(options.words, " ");
   ClueCollector collector;
-  if (text != "-") {
-    collector.feed(text);
-  } else if (const Result<void> read = feed_standard_input(collector); !read) {
-    return print_error(read.error().message, kExitUsage);
-  }
+  struct stat file {};
+  const bool is_file = text == "-" || (find_entry(text) == nullptr && ::stat(text.c_str(), &file) == 0 &&
+                                       (S_ISREG(file.st_mode) || S_ISFIFO(file.st_mode)));
+  if (!is_file) collector.feed(text);
+  const Result<std::optional<Snapshot>> node = is_file ? feed_file(text, collector) : std::nullopt;
+  if (!node) return print_error(input_name(text) + ": " + node.error().message, kExitUsage);
 
   const Explanation explanation = explain_clues(collector.finish());
+  if (const std::optional<Snapshot>& snapshot = *node) {
+    const Report report = diagnose(*snapshot);
+    const Explanation diagnosed = explain_report(*snapshot, report);
+    if (!diagnosed.causes.empty() || explanation.causes.empty())
+      return explain_capture(options, *snapshot, report, diagnosed);
+  }
   const bool found = !explanation.causes.empty() || !explanation.codes.empty();
-  const std::string suggestion = found ? "" : nearest_id(text);
+  const std::string suggestion = found || is_file ? "" : nearest_id(text);
   const int code = found ? kExitFine : kExitUnknown;
   if (options.json) return print_json(explanation_to_json(explanation, suggestion), code);
   const Terminal terminal = Terminal::detect();
@@ -183,7 +219,7 @@ void declare_explain(Arguments program) {
   Arguments command =
       program.command("explain", "Give the likely causes of an error message, an Xid, an error code or a log",
                       [options] { return run_explain(*options); });
-  command.list("TEXT", "", options->words, "The text, or - to read standard input");
+  command.list("TEXT", "", options->words, "The text, a file, or - to read standard input");
   declare_output(command, options->json);
 }
 

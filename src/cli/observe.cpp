@@ -6,7 +6,7 @@
 
 namespace gpunode {
 
-void declare_target(Arguments command, Target& target) {
+std::vector<Flag> declare_target(Arguments command, Target& target) {
   const Flag pod = command.text("--pod", "[NS/]NAME", target.pod, "Examine this pod, and the node under it");
   const Flag container =
       command
@@ -18,9 +18,11 @@ void declare_target(Arguments command, Target& target) {
     target.pid = static_cast<int>(pid);
     return std::string();
   };
-  command.custom("--pid", "N", take_pid, "Examine what this process sees, and the node under it")
-      .excludes(pod)
-      .excludes(container);
+  const Flag pid =
+      command.custom("--pid", "N", take_pid, "Examine what this process sees, and the node under it")
+          .excludes(pod)
+          .excludes(container);
+  return {pod, container, pid};
 }
 
 Result<Host> open_root(const std::string& root) {

@@ -7,7 +7,7 @@
 namespace gpunode {
 
 // --pod, --container and --pid.
-void declare_target(Arguments command, Target& target);
+std::vector<Flag> declare_target(Arguments command, Target& target);
 
 // Any folder will do.
 [[nodiscard]] Result<Host> open_root(const std::string& root);

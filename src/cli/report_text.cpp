@@ -149,8 +149,8 @@ std::string render_headline(const Terminal& terminal, const Snapshot& snapshot) 
   if (snapshot.slurm.known()) engines.emplace_back("Slurm");
   const bool inside = snapshot.engines.known() && is_inside_container(*snapshot.system, *snapshot.engines);
   parts.push_back(inside ? "seen from inside a container" : join(engines));
-  std::string line = terminal.paint(
-      Tone::bold, printable(snapshot.system->hostname.empty() ? "this node" : snapshot.system->hostname));
+  const std::string& name = snapshot.system->hostname;
+  std::string line = terminal.paint(Tone::bold, name.empty() ? "unnamed node" : printable(name));
   for (const std::string& part : parts) {
     if (!part.empty()) line += " · " + printable(part);
   }
@@ -159,11 +159,26 @@ std::string render_headline(const Terminal& terminal, const Snapshot& snapshot) 
 
 std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
   if (gaps.empty()) return {};
+  // Many areas with one reason, such as all that a capture does not hold, share a line.
+  const auto is_shared = [&](const Gap& gap) {
+    return std::ranges::count(gaps, gap.reason, &Gap::reason) > 2;
+  };
   size_t width = 0;
-  for (const Gap& gap : gaps) width = std::max(width, display_width(printable(gap.area)) + 2);
+  std::map<std::string, Strings> shared;
+  for (const Gap& gap : gaps) {
+    if (is_shared(gap)) {
+      shared[gap.reason].push_back(gap.area);
+    } else {
+      width = std::max(width, display_width(printable(gap.area)) + 2);
+    }
+  }
   std::string out = "\n" + terminal.paint(Tone::yellow, "not checked:") + "\n";
-  for (const Gap& gap : gaps)
-    out += "  " + pad(printable(gap.area), width) + terminal.wrap(gap.reason, width + 2) + "\n";
+  for (const Gap& gap : gaps) {
+    if (!is_shared(gap))
+      out += "  " + pad(printable(gap.area), width) + terminal.wrap(gap.reason, width + 2) + "\n";
+  }
+  for (const auto& [reason, areas] : shared)
+    out += "  " + terminal.wrap(join(areas) + ": " + reason, 2) + "\n";
   const auto was_denied = [](const Gap& gap) {
     return contains(gap.reason, "Permission denied") || contains(gap.reason, "not permitted");
   };

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/terminal.h"
+#include "snapshot/import/capture.h"
 #include "snapshot/snapshot_file.h"
 
 namespace gpunode {
@@ -13,11 +14,13 @@ namespace {
 struct SnapshotOptions {
   NodeOptions node;
   Target target;
-  std::string file, format;
+  std::string file, from, format;
 };
 
 int run_snapshot(const SnapshotOptions& options) {
-  const Result<Snapshot> snapshot = observe(options.node, Scope::everything, options.target);
+  const Result<Snapshot> snapshot = options.from.empty()
+                                        ? observe(options.node, Scope::everything, options.target)
+                                        : load_snapshot(options.from);
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const std::string text = to_json(snapshot_to_tree(*snapshot)) + "\n";
   if (options.file.empty() || options.file == "-") return print(text, kExitFine);
@@ -32,8 +35,10 @@ void declare_snapshot(Arguments program) {
   Arguments command = program.command("snapshot", "Write all that doctor looks at, as JSON without secrets",
                                       [options] { return run_snapshot(*options); });
   command.text("FILE", "", options->file, "Where to write it (default: standard output)");
-  declare_target(command, options->target);
-  declare_node(command, options->node);
+  Flag from = command.text("--from", "CAPTURE", options->from,
+                           "Convert a bug report or `nvidia-smi -q`; - reads standard input");
+  for (const Flag live : declare_target(command, options->target)) from.excludes(live);
+  for (const Flag live : declare_node(command, options->node)) from.excludes(live);
   command.choice("-o,--output", {"json"}, options->format, "A snapshot is always JSON");
 }
 

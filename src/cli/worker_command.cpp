@@ -44,6 +44,7 @@ struct WorkerJob {
 constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kSystemJob, decoded<serve_system_job>},
     {kProcJob, decoded<serve_proc_job>},
+    {kSavedLogJob, decoded<serve_saved_log_job>},
     {kRuntimesJob, decoded<serve_runtimes_job>},
     {kAllocationsJob, decoded<serve_allocations_job>},
     {kUsersJob, decoded<serve_users_job>},

@@ -57,9 +57,9 @@ void note_cuda_gap(const DriverState& driver, Findings& out) {
   const Fact<unsigned>& status = driver.cuda_status;
   if (!driver.answered() || driver.count == 0U || status.known()) return;
   if (driver.cuda_fault) return out.unchecked("cuda", describe(*driver.cuda_fault));
-  const std::string reason =
-      status.is_absent() ? "that needs libcuda, nvidia_uvm and /dev/nvidia-uvm" : status.reason();
-  out.unchecked("cuda", "CUDA was not started" + (status.was_collected() ? ": " + reason : ""));
+  if (status.is_absent())
+    return out.unchecked("cuda", "CUDA was not started: that needs libcuda, nvidia_uvm and /dev/nvidia-uvm");
+  out.unchecked("cuda", status.was_collected() ? status.reason() : "CUDA was not started");
 }
 
 void note_driver_gaps(const Snapshot& snapshot, Findings& out) {
@@ -144,7 +144,7 @@ Gaps condense(const Gaps& gaps) {
 }
 
 Layer layer_of(const Gap& gap) {
-  if (has({"system", "pci", "gpu"}, gap.area)) return Layer::hardware;
+  if (has({"system", "pci", "gpu", "nvlink", "capture"}, gap.area)) return Layer::hardware;
   if (has({"kernel-log", "kernel-module", "procfs"}, gap.area)) return Layer::kernel;
   if (has({"driver", "driver-files", "cuda", "fabric", "fabric-manager", "mig"}, gap.area))
     return Layer::driver;

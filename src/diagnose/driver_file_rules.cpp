@@ -33,16 +33,18 @@ void version_mismatch(const Node& node, Findings& out) {
   const bool refused = node->driver.fault && node->driver.fault->is_error(nvml::kVersionMismatch);
   if (node.inside() || (!differs(files.nvml_version) && !differs(files.cuda_version) && !refused)) return;
   const std::string& installed = differs(files.nvml_version) ? files.nvml_version : files.cuda_version;
-  Draft& draft =
-      out.raise("driver-version-mismatch", "",
-                differs(installed) ? fmt::format("the loaded module is {}, and the driver's libraries are {}",
-                                                 loaded, installed)
-                                   : "the driver's libraries do not fit the loaded module")
-          .seen("/proc/driver/nvidia/version", loaded);
+  Draft& draft = out.raise(
+      "driver-version-mismatch", "",
+      differs(installed)
+          ? fmt::format("the loaded module is {}, and the driver's libraries are {}", loaded, installed)
+          : "the driver's libraries do not fit the loaded module");
+  if (!loaded.empty()) draft.seen("/proc/driver/nvidia/version", loaded);
   if (!files.nvml_version.empty()) draft.seen(files.nvml, files.nvml_version);
   if (files.cuda_version != files.nvml_version && !files.cuda_version.empty())
     draft.seen(files.cuda, files.cuda_version);
   if (node->driver.fault && refused) draft.seen("NVML", describe(*node->driver.fault));
+  if (const KernelEvent* refusal = node.find_event(event::kApiMismatch); refusal != nullptr && !files.found())
+    draft.seen(node.source_of(*refusal), refusal->text);
   add_holders(draft, node);
   if (!files.nvml_version.empty() && !files.cuda_version.empty() &&
       files.nvml_version != files.cuda_version) {
@@ -56,17 +58,19 @@ void version_mismatch(const Node& node, Findings& out) {
 void libraries_missing(const Node& node, Findings& out) {
   const DriverFiles& files = *node->driver_files;
   const bool wrong_flag = has(node->driver_roots->empty, node->driver_roots->requested);
-  if (node.inside() || !node->driver_files.known() || files.denied || wrong_flag ||
+  if (node.inside() || files.denied || wrong_flag || node->system->tegra ||
       !(node->module->loaded || node->system->wsl))
     return;
+  const bool searched = node->driver_files.known();
+  const bool not_loadable = node->driver.fault && node->driver.fault->is_error(nvml::kLibraryNotFound);
   Strings missing;
-  if (files.nvml.empty() && !node->system->tegra) missing.emplace_back(kNvmlSoname);
-  if (files.cuda.empty() && !node.hosts_vgpus() && !node->system->tegra) missing.emplace_back(kCudaSoname);
+  if (searched ? files.nvml.empty() : not_loadable) missing.emplace_back(kNvmlSoname);
+  if (searched && files.cuda.empty() && !node.hosts_vgpus()) missing.emplace_back(kCudaSoname);
   if (missing.empty()) return;
   Draft& draft =
       out.raise("driver-libs-missing", "",
                 fmt::format("the kernel driver is there, and the node has no {}", join(missing, " and no ")))
-          .seen("looked in", join(files.searched));
+          .seen("looked in", searched ? join(files.searched) : "the loader's folders");
   if (!node.module_version().empty()) draft.seen("/proc/driver/nvidia/version", node.module_version());
   for (const std::string& problem : files.problems) draft.seen("unusable", problem);
   const int64_t branch = Version(node.module_version()).first();

@@ -62,14 +62,16 @@ void explain_fabric(const Node& node, const Process* manager, Findings& out) {
            !contains(gpu.name, "GB3");
   });
   if (needs_nvlsm && !node.inside() && node->services.known() &&
-      find_service(*node->services, "nvlsm") == nullptr && (!fabric.nvlsm_installed || manager != nullptr)) {
+      find_service(*node->services, "nvlsm") == nullptr &&
+      (fabric.nvlsm_installed == false || manager != nullptr)) {
     raise_fabric(node, out, "nvlsm-missing", "these GPUs need the NVLink subnet manager, and it does not run")
-        .seen("processes", fabric.nvlsm_installed ? "no nvlsm" : "no nvlsm, and it is not installed");
+        .seen("processes",
+              fabric.nvlsm_installed == false ? "no nvlsm, and it is not installed" : "no nvlsm");
   }
 }
 
 void fabric(const Node& node, Findings& out) {
-  if (!node->module->loaded) return;
+  if (!node->module->loaded && !node->driver.answered()) return;
   const Process* manager = find_service(*node->services, "nv-fabricmanager");
   const bool is_gone = manager == nullptr && node->services.known() && !node.inside();
   const bool unready = std::ranges::any_of(node->driver.gpus, has_unready_fabric);

@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
+#include "driver/nvml_api.h"
 #include "knowledge/compatibility.h"
 
 // Why the kernel module is not loaded, or has not taken a GPU.
@@ -134,23 +135,26 @@ void not_built(const Node& node, Findings& out) {
   const std::string& kernel = node->system->kernel;
   const KernelEvent* misfit = node.find_event(event::kWrongKernel);
   const bool built_elsewhere = !module.other_kernels.empty() || !module.dkms_versions.empty();
+  // Only a library that is installed can say that the module is missing.
+  const bool nvml_misses_it = node->driver.fault && node->driver.fault->is_error(nvml::kDriverNotLoaded);
   const bool has_the_rest =
-      module.file.is_absent() && has({"packages", "runfile"}, node->driver_files->layout);
+      module.file.is_absent() && (nvml_misses_it || has({"packages", "runfile"}, node->driver_files->layout));
   if (misfit == nullptr && (module.file.known() || (!built_elsewhere && !has_the_rest))) return;
   Draft& draft =
       out.raise("driver-not-built-for-kernel", "",
                 fmt::format("the driver is installed, but has no module for the running kernel, {}", kernel));
   if (misfit != nullptr) draft.seen(node.source_of(*misfit), misfit->text);
   if (!module.file.known())
-    draft.seen("/lib/modules/" + kernel,
-               module.has_headers ? "no nvidia.ko" : "no nvidia.ko, and no kernel headers to build one");
+    draft.seen("/lib/modules/" + kernel, module.has_headers == false
+                                             ? "no nvidia.ko, and no kernel headers to build one"
+                                             : "no nvidia.ko");
   if (!module.other_kernels.empty())
     draft.seen("/lib/modules", "nvidia.ko is there for " + join_some(module.other_kernels));
   if (const std::string hint = managed_driver_hint(node); !hint.empty()) {
     draft.fix(hint);
     return;
   }
-  if (!module.has_headers) {
+  if (module.has_headers != true) {
     const std::string headers = shell_word("linux-headers-" + kernel);
     draft.fix(install(node, "Install this kernel's headers.",
                       {headers, headers, shell_word("kernel-devel-" + kernel), "linux-headers"}));
@@ -178,8 +182,11 @@ void not_loaded(const Node& node, Findings& out) {
     draft.fix("Run gpunode doctor on the node, where it can see why.");
   } else if (!hint.empty() && node->driver_files->layout != "runfile") {
     draft.fix(hint);
-  } else if (!module.file.known() && !node->driver_files->found()) {
-    draft.seen("driver files", "none in " + join_some(node->driver_files->searched, 6))
+  } else if (node->driver_files.known() ? !module.file.known() && !node->driver_files->found()
+                                        : module.file.is_absent()) {
+    if (node->driver_files.known())
+      draft.seen("driver files", "none in " + join_some(node->driver_files->searched, 6));
+    draft
         .fix(install(node, "Install the NVIDIA driver. The CUDA toolkit is not needed on the node.",
                      {"nvidia-open", "nvidia-driver", "nvidia-open", "nvidia-open"}))
         .fix("Load it.", "sudo modprobe nvidia");

@@ -65,7 +65,7 @@ void Node::select_events() {
     const auto recovery = recovered_at.find(one.gpu);
     const bool recovered = recovery != recovered_at.end() && one.line <= recovery->second;
     const bool after_load = one.line >= loaded_at || !snapshot_->module->loaded;
-    if ((after_load || refusal) && !recovered) events_.push_back(&one);
+    if ((after_load || refusal) && !recovered) (one.unverified ? unverified_ : events_).push_back(&one);
   }
 }
 
@@ -98,10 +98,13 @@ const KernelEvent* Node::find_event(std::string_view kind, std::string_view addr
 }
 
 std::string Node::source_of(const KernelEvent& event) const {
-  std::string source = "kernel log";
-  const int64_t uptime = snapshot_->system->now - snapshot_->system->boot_time;
-  if (event.since_boot && *event.since_boot <= uptime)
-    source += fmt::format(", {} ago", format_duration(uptime - *event.since_boot));
+  std::string source = event.source.empty() ? "kernel log" : event.source;
+  const System& system = *snapshot_->system;
+  const int64_t since_boot = event.since_boot.value_or(-1);
+  const bool in_this_boot =
+      event.source.empty() && system.boot_time > 0 && since_boot >= 0 && since_boot <= system.now;
+  const int64_t time = event.time.value_or(in_this_boot ? system.boot_time + since_boot : -1);
+  if (time >= 0 && time <= system.now) source += fmt::format(", {} ago", format_duration(system.now - time));
   return event.count > 1 ? fmt::format("{}, {} times", source, event.count) : source;
 }
 
@@ -129,10 +132,11 @@ bool Node::is_unusable(const PciDevice& device) const {
   const KernelEvent* failure = find_event(event::kInitFailed, device.address);
   if (failure != nullptr) return true;
   // A container or a job may simply not have been given this GPU.
-  if (s.system->confined || !s.driver.answered()) return false;
+  if (s.system->confined) return false;
   if (const Gpu* gpu = find_gpu(device.address))
     return gpu->fault && gpu->fault->is_error(nvml::kUnknownError);
-  return std::ranges::none_of(s.driver.gpus,
+  return s.driver.answered() &&
+         std::ranges::none_of(s.driver.gpus,
                               [](const Gpu& gpu) { return gpu.address.empty() && !gpu.fault; }) &&
          std::ranges::none_of(s.driver.gpus, [](const Gpu& gpu) {
            return gpu.address.empty() && gpu.fault && gpu.fault->code != nvml::kUnknownError;

@@ -32,6 +32,8 @@ class Node {
 
   // Kernel messages that still stand: no reload of the driver or recovery of the GPU came after them.
   [[nodiscard]] const std::vector<const KernelEvent*>& events() const { return events_; }
+  // Those that only a syslog file has are apart.
+  [[nodiscard]] const std::vector<const KernelEvent*>& unverified_events() const { return unverified_; }
   // The latest such message of a kind that names this GPU, or names none.
   [[nodiscard]] const KernelEvent* find_event(std::string_view kind, std::string_view address = "") const;
   // "kernel log, 12 min ago"
@@ -62,7 +64,7 @@ class Node {
   const Snapshot* snapshot_;
   bool inside_;
   std::string module_version_, driver_version_;
-  std::vector<const KernelEvent*> events_;
+  std::vector<const KernelEvent*> events_, unverified_;
   bool injects_without_handler_;
 };
 

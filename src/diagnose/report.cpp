@@ -9,22 +9,12 @@
 namespace gpunode {
 namespace {
 
-constexpr std::array kRules = {check_hardware,
-                               check_xids,
-                               check_recovery,
-                               check_links,
-                               check_module_loading,
-                               check_running_module,
-                               check_driver_files,
-                               check_driver_state,
-                               check_engines,
-                               check_toolkit,
-                               check_cdi,
-                               check_schedulers,
-                               check_containers,
-                               check_workloads,
-                               check_container_logs,
-                               check_usage};
+constexpr std::array kRules = {check_hardware,       check_xids,         check_recovery,
+                               check_history,        check_links,        check_module_loading,
+                               check_running_module, check_driver_files, check_driver_state,
+                               check_engines,        check_toolkit,      check_cdi,
+                               check_schedulers,     check_containers,   check_workloads,
+                               check_container_logs, check_usage};
 
 bool has_gap(const Report& report, std::string_view area) {
   return std::ranges::count(report.unchecked, area, &Gap::area) > 0;

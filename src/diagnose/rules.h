@@ -9,6 +9,7 @@ namespace gpunode {
 void check_hardware(const Node& node, Findings& out);
 void check_xids(const Node& node, Findings& out);
 void check_recovery(const Node& node, Findings& out);
+void check_history(const Node& node, Findings& out);
 void check_links(const Node& node, Findings& out);
 void check_module_loading(const Node& node, Findings& out);
 void check_running_module(const Node& node, Findings& out);

@@ -79,8 +79,8 @@ Severity lazily_made(const Node& node) {
     return one.view.known() && one.view->find_copy("libcuda") != nullptr &&
            find_node(one.view->nodes, "/dev/nvidia-uvm") == nullptr;
   });
-  return node->module->has_modprobe_helper && !some_lacks_them && !node.inside() ? Severity::info
-                                                                                 : Severity::error;
+  return node->module->has_modprobe_helper != false && !some_lacks_them && !node.inside() ? Severity::info
+                                                                                          : Severity::error;
 }
 
 void uvm_not_loaded(const Node& node, Findings& out) {
@@ -141,8 +141,14 @@ void cuda_start(const Node& node, Findings& out) {
     return out.unchecked("cuda", observed + " from gpunode's own container or job");
   const KernelEvent* resume = node.find_event(event::kResumed);
   const KernelEvent* reload = node.find_event(event::kUvmLoaded);
+  // From driver 570.133.07 on, nvidia_uvm loads without a message.
+  const bool reloaded =
+      resume != nullptr &&
+      (reload != nullptr ? reload->line > resume->line
+                         : resume->since_boot &&
+                               node->module->uvm_loaded_by > node->system->boot_time + *resume->since_boot);
   Draft* draft = nullptr;
-  if (status == kUnknown && resume != nullptr && (reload == nullptr || reload->line < resume->line)) {
+  if (status == kUnknown && resume != nullptr && !reloaded) {
     draft =
         &out.raise("uvm-broken-after-suspend", "", "CUDA has not worked since the machine woke from suspend")
              .seen(node.source_of(*resume), resume->text);

@@ -6,9 +6,6 @@
 namespace gpunode {
 namespace {
 
-constexpr int kFirstNvLinkXid = 144;
-constexpr int kLastNvLinkXid = 150;
-
 // The GPU knows better than the log whether a remapping still waits.
 bool remap_is_done(const Node& node, const KernelEvent& one) {
   const Gpu* gpu = node.find_gpu(one.gpu);
@@ -32,7 +29,9 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
   if (cause == "gpu-fell-off-bus" || cause == "gsp-firmware-failure") return;
   if (cause == "gpu-reset-pending" && remap_is_done(node, one)) return;
   if (xid->kind == XidClass::application) {
-    out.raise("application-fault", one.gpu, "a program made a GPU fault; the GPU itself is not in doubt")
+    out.raise("application-fault", one.gpu,
+              cause.empty() ? fmt::format("a GPU logged Xid {}: {}", one.code, xid->meaning)
+                            : "a program made a GPU fault; the GPU itself is not in doubt")
         .seen(node.source_of(one), one.text);
     return;
   }
@@ -41,7 +40,7 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
   Draft& draft = out.raise(of_memory ? cause : "gpu-xid-fault", one.gpu,
                            fmt::format("a GPU logged Xid {}: {}", one.code, trim(xid->meaning, ".")))
                      .seen(node.source_of(one), one.text);
-  const bool link_recovered = one.code >= kFirstNvLinkXid && one.code <= kLastNvLinkXid && !one.fatal;
+  const bool link_recovered = is_nvlink_xid(one.code) && !one.fatal;
   if (xid->kind == XidClass::notice || link_recovered) draft.as(Severity::warning).fix(xid->action);
   draft.fill("gpu", one.gpu);
 }

@@ -76,12 +76,7 @@ Strings find_blacklists(const Host& host) {
       }
     }
   }
-  const std::string command_line = host.value("/proc/cmdline");
-  for (const std::string_view option : words(command_line)) {
-    const auto [name, modules] = cut(option, "=");
-    if (name.ends_with("blacklist") && has(owned(split(modules, ',')), "nvidia"))
-      add_once(places, "/proc/cmdline");
-  }
+  if (blacklists_nvidia(host.value("/proc/cmdline"))) places.emplace_back("/proc/cmdline");
   return places;
 }
 
@@ -107,6 +102,13 @@ void read_installed_modules(const Host& host, const std::string& kernel, KernelM
 }
 
 }  // namespace
+
+bool blacklists_nvidia(std::string_view kernel_command_line) {
+  return std::ranges::any_of(words(kernel_command_line), [](std::string_view option) {
+    const auto [name, modules] = cut(option, "=");
+    return name.ends_with("blacklist") && has(owned(split(modules, ',')), "nvidia");
+  });
+}
 
 KernelModule read_loaded_module(const Host& host) {
   const std::string modules = host.read("/proc/modules").value_or("");
@@ -134,6 +136,8 @@ KernelModule read_kernel_module(const Host& host, const std::string& kernel) {
   if (const std::string hmm = host.value("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm"); !hmm.empty()) {
     module.hmm_disabled = hmm == "Y" || hmm == "1";
   }
+  // sysfs dates a folder when it is first looked at, which udev does as the module loads.
+  if (const Result<FileInfo> uvm = host.stat("/sys/module/nvidia_uvm")) module.uvm_loaded_by = uvm->modified;
   module.majors = read_device_majors(host);
   module.nodes = read_device_nodes(host);
   const Result<FileInfo> helper = host.stat("/usr/bin/nvidia-modprobe");
@@ -142,29 +146,38 @@ KernelModule read_kernel_module(const Host& host, const std::string& kernel) {
   return module;
 }
 
+Result<DriverProc> parse_driver_proc(std::string_view version, std::string_view parameters) {
+  const std::string_view banner = cut(version, "\n").first;
+  DriverProc proc{.version = find_driver_version(banner), .open = contains(banner, "Open Kernel Module")};
+  if (proc.version.empty()) return fail(fmt::format("{}/version: names no driver version", kProcDriver));
+  proc.nvlink_disabled = value_of(parameters, "NvLinkDisable") == "1";
+  return proc;
+}
+
 Result<DriverProc> read_driver_proc(const Host& host) {
   const Result<std::string> text = host.read(join_path(kProcDriver, "version"));
   if (!text) return fail(text.error());
-  const std::string_view banner = cut(*text, "\n").first;
-  DriverProc proc{.version = find_driver_version(banner), .open = contains(banner, "Open Kernel Module")};
-  if (proc.version.empty()) return fail(fmt::format("{}/version: names no driver version", kProcDriver));
-  const std::string parameters = host.read(join_path(kProcDriver, "params")).value_or("");
-  proc.nvlink_disabled = value_of(parameters, "NvLinkDisable") == "1";
+  Result<DriverProc> proc =
+      parse_driver_proc(*text, host.read(join_path(kProcDriver, "params")).value_or(""));
+  if (!proc) return proc;
   for (std::string& address : host.list(join_path(kProcDriver, "gpus")).value_or(Strings())) {
-    proc.gpus.push_back({.address = std::move(address)});
+    proc->gpus.push_back({.address = std::move(address)});
   }
   return proc;
 }
 
 ProcGpu read_proc_gpu(const Host& host, const std::string& address) {
-  const std::string text =
-      host.read(fmt::format("{}/gpus/{}/information", kProcDriver, address)).value_or("");
+  return parse_proc_gpu(address,
+                        host.read(fmt::format("{}/gpus/{}/information", kProcDriver, address)).value_or(""));
+}
+
+ProcGpu parse_proc_gpu(const std::string& address, std::string_view text) {
   const auto field = [&](std::string_view key) { return std::string(value_of(text, key).value_or("")); };
   ProcGpu gpu{.address = address,
               .model = field("Model"),
               .uuid = field("GPU UUID"),
               .uses_gsp = is_driver_version(field("GPU Firmware")),
-              .excluded = field("GPU Excluded") == "Yes",
+              .excluded = field("GPU Excluded") == "Yes" || field("Blacklisted") == "Yes",
               .vbios = field("Video BIOS")};
   if (contains(gpu.uuid, "?")) gpu.uuid.clear();
   if (const auto number = to_unsigned(field("Device Minor")))

@@ -20,23 +20,26 @@ struct KernelModule {
   std::optional<bool> hmm_disabled;
   std::map<std::string, uint32_t> majors;
   Fact<DeviceNodes> nodes;
-  bool has_modprobe_helper = false;  // a setuid nvidia-modprobe loads modules and makes nodes on first use
+  // A setuid nvidia-modprobe loads modules and makes nodes on first use.
+  std::optional<bool> has_modprobe_helper;
+  std::optional<int64_t> uvm_loaded_by;  // Unix time; it may have been loaded earlier
 
   Fact<std::string> file;  // nvidia.ko for the running kernel
   std::string file_version;
   std::optional<bool> file_signed;
   Strings other_kernels;  // releases that have one
   Strings dkms_versions;
-  bool has_headers = false;
+  std::optional<bool> has_headers;
   Strings blacklisted_in;
   GPUNODE_FIELDS(loaded, uvm_loaded, version, bound_gpus, open, hmm_disabled, majors, nodes,
-                 has_modprobe_helper, file, file_version, file_signed, other_kernels, dkms_versions,
-                 has_headers, blacklisted_in)
+                 has_modprobe_helper, uvm_loaded_by, file, file_version, file_signed, other_kernels,
+                 dkms_versions, has_headers, blacklisted_in)
 };
 
 // Only the fields up to `bound_gpus`.
 KernelModule read_loaded_module(const Host& host);
 KernelModule read_kernel_module(const Host& host, const std::string& kernel);
+bool blacklists_nvidia(std::string_view kernel_command_line);
 
 struct ProcGpu {
   std::string address, model, uuid;
@@ -59,5 +62,8 @@ struct DriverProc {
 [[nodiscard]] Result<DriverProc> read_driver_proc(const Host& host);
 // Calls into the driver on some versions, and can block.
 ProcGpu read_proc_gpu(const Host& host, const std::string& address);
+// The same, from the text of the files `version`, `params` and `information`.
+[[nodiscard]] Result<DriverProc> parse_driver_proc(std::string_view version, std::string_view parameters);
+ProcGpu parse_proc_gpu(const std::string& address, std::string_view text);
 
 }  // namespace gpunode

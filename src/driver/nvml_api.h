@@ -25,6 +25,8 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kNotFound, 6, NVML_ERROR_NOT_FOUND)                                      \
   X(kInsufficientSize, 7, NVML_ERROR_INSUFFICIENT_SIZE)                      \
   X(kInsufficientPower, 8, NVML_ERROR_INSUFFICIENT_POWER)                    \
+  X(kDriverNotLoaded, 9, NVML_ERROR_DRIVER_NOT_LOADED)                       \
+  X(kLibraryNotFound, 12, NVML_ERROR_LIBRARY_NOT_FOUND)                      \
   X(kTimeout, 10, NVML_ERROR_TIMEOUT)                                        \
   X(kFunctionNotFound, 13, NVML_ERROR_FUNCTION_NOT_FOUND)                    \
   X(kGpuIsLost, 15, NVML_ERROR_GPU_IS_LOST)                                  \

@@ -89,16 +89,7 @@ Result<NodeAnswer> from_snapshot(const Tree& sections) {
   if (sections.find("system") == nullptr) return fail("at /system: the section is missing");
   Snapshot snapshot;
   if (const Result<void> merged = merge_sections(sections, snapshot); !merged) return fail(merged.error());
-  const Report report = diagnose(snapshot);
-  NodeAnswer answer{.node = report.node,
-                    .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
-                    .inventory = inventory_of(snapshot)};
-  take_gaps(report.unchecked, answer);
-  for (const Finding& finding : report.findings) {
-    if (finding.severity != Severity::info)
-      add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
-  }
-  return answer;
+  return answer_of(snapshot);
 }
 
 Strings field_of_each(const Tree& list, std::string_view key) {
@@ -190,6 +181,19 @@ Strings NodeAnswer::left_out() const {
       add_once(areas, test == "all" ? "tests" : test + "-test");
   }
   return areas;
+}
+
+NodeAnswer answer_of(const Snapshot& snapshot) {
+  const Report report = diagnose(snapshot);
+  NodeAnswer answer{.node = report.node,
+                    .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
+                    .inventory = inventory_of(snapshot)};
+  take_gaps(report.unchecked, answer);
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::info)
+      add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
+  }
+  return answer;
 }
 
 Result<NodeAnswer> read_answer(const Tree& document) {

@@ -47,6 +47,7 @@ struct NodeAnswer {
   [[nodiscard]] Strings left_out() const;
 };
 
+NodeAnswer answer_of(const Snapshot& snapshot);
 [[nodiscard]] Result<NodeAnswer> read_answer(const Tree& document);
 // No fault of either is lost.
 void merge_answer(NodeAnswer later, NodeAnswer& into);

@@ -5,59 +5,40 @@
 #include <algorithm>
 #include <memory>
 
-#include "base/file.h"
 #include "base/path.h"
 #include "base/unique_fd.h"
 #include "fleet/fleet.h"
+#include "snapshot/import/capture.h"
 
 namespace gpunode {
 namespace {
 
-constexpr size_t kChunkSize = size_t{64} << 10U;
 constexpr int kDeepestFolder = 8;
 
-// Appends what one read gives, and answers with how much that was.
-Result<size_t> read_more(int fd, std::string& buffer) {
-  std::array<char, kChunkSize> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): read() fills it
-  const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, chunk.data(), chunk.size()));
-  if (count < 0) return fail_errno("cannot read it");
-  buffer.append(chunk.data(), static_cast<size_t>(count));
-  return static_cast<size_t>(count);
-}
-
-Result<void> feed_utf16(int fd, const std::string& start, GatheredInput& input) {
-  const Result<std::string> rest = read_all(fd, "as UTF-16", kMostUnfinished);
-  if (!rest) return fail(rest.error());
-  const std::string text = normalize_text(start + *rest);
-  for (const std::string_view line : split(text, '\n')) input.take_line(line);
-  return input.within_limits();
+// "out/gpu01" for out/gpu01.txt.gz
+std::string without_endings(std::string_view path) {
+  if (path == kStandardInput) return "stdin";
+  for (const std::string_view ending : {".gz", ".txt", ".xml", ".log", ".out"}) {
+    if (path.ends_with(ending)) path.remove_suffix(ending.size());
+  }
+  return std::string(path);
 }
 
 // A line at a time, so that memory follows the number of nodes and not the size of their answers.
-Result<void> feed_lines(int fd, GatheredInput& input) {
-  std::string buffer;
-  Result<size_t> fresh = read_more(fd, buffer);
-  if (buffer.starts_with("\xff\xfe") || buffer.starts_with("\xfe\xff")) return feed_utf16(fd, buffer, input);
-  if (contains(buffer, std::string_view("\0", 1))) return fail("it is not text");
-  for (; fresh && *fresh > 0; fresh = read_more(fd, buffer)) {
-    size_t start = 0;
-    for (size_t end = buffer.find('\n', buffer.size() - *fresh); end != std::string::npos;
-         end = buffer.find('\n', start)) {
-      input.take_line(std::string_view(buffer).substr(start, end - start));
-      start = end + 1;
-    }
-    buffer.erase(0, start);
-    if (Result<void> fits = input.within_limits(buffer.size()); !fits) return fits;
-  }
-  if (!fresh) return fail(fresh.error());
-  if (!buffer.empty()) input.take_line(buffer);
-  return input.within_limits();
+Result<void> feed_lines(TextStream& stream, GatheredInput& input) {
+  if (contains(stream.start(), std::string_view("\0", 1))) return fail("it is not text");
+  const auto take = [&](std::string_view line) {
+    return input.within_limits(line.size()).map([&] {
+      input.take_line(line.substr(0, line.size() - (line.ends_with('\n') ? 1 : 0)));
+    });
+  };
+  return stream.for_each_line(take, kMostUnfinished + 1).and_then([&] { return input.within_limits(); });
 }
 
 class FleetReader {
  public:
   void read_path(const std::string& path, int depth) {
-    if (path == "-" && depth == 0) return read_stream(STDIN_FILENO, std::string(kStandardInput));
+    if (path == "-" && depth == 0) return read_stream(TextStream::open(path), std::string(kStandardInput));
     // A FIFO without a writer would block the open; opened this way, it reads as empty.
     UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
     struct stat info {};
@@ -65,22 +46,39 @@ class FleetReader {
       return skipped_.push_back({path, std::generic_category().message(errno)});
     if (S_ISDIR(info.st_mode)) return read_folder(path, std::move(file), info, depth);
     if (depth > 0 && !S_ISREG(info.st_mode)) return skipped_.push_back({path, "it is not a regular file"});
-    read_stream(file.get(), path);
+    read_stream(TextStream::open(std::move(file)), path);
   }
 
   Fleet finish(const Strings& expected) {
+    for (auto& [name, answer] : unnamed_) {
+      // Each node's file may have the same name, in a folder of its own.
+      if (unnamed_.count(name) == 1) answer.node = name;
+      roll_.add_answer("", answer);
+    }
     for (const std::string& host : expected)
       roll_.add_remark(host, "nothing came from it", RollCall::Weight::expected);
     return group_fleet(roll_.finish(), std::move(skipped_));
   }
 
  private:
-  void read_stream(int fd, const std::string& source) {
+  void read_stream(Result<TextStream> stream, const std::string& source) {
+    if (!stream) return skipped_.push_back({source, stream.error().message});
+    if (capture_kind(stream->start()) != CaptureKind::none) return take_capture(*stream, source);
     GatheredInput input(source, roll_, skipped_);
-    const Result<void> fed = feed_lines(fd, input);
+    const Result<void> fed = feed_lines(*stream, input);
     if (fed) return input.finish();
     roll_.end_input();
     skipped_.push_back({source, fed.error().message});
+  }
+
+  // nvidia-smi does not name its node, so the file does.
+  void take_capture(TextStream& stream, const std::string& source) {
+    const Result<Snapshot> snapshot = read_capture(stream);
+    if (!snapshot) return skipped_.push_back({source, snapshot.error().message});
+    NodeAnswer answer = answer_of(*snapshot);
+    if (!answer.node.empty()) return roll_.add_answer("", std::move(answer));
+    answer.node = without_endings(source);
+    unnamed_.emplace(base_name(answer.node), answer);
   }
 
   void read_folder(const std::string& path, UniqueFd file, const struct stat& info, int depth) {
@@ -102,6 +100,7 @@ class FleetReader {
 
   RollCall roll_;
   std::vector<SkippedInput> skipped_;
+  std::multimap<std::string, NodeAnswer> unnamed_;  // by file name
   std::set<std::pair<dev_t, ino_t>> folders_;
 };
 

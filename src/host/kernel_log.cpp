@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/pattern.h"
+#include "host/pci_address.h"
 
 namespace gpunode {
 namespace {
@@ -48,14 +49,6 @@ constexpr std::array kPhrases = {
     Phrase{event::kSelinuxDenied, "avc:  denied", "\"nvidia"},
 };
 
-std::string address_in(std::string_view line) {
-  // Xid lines give no function number; a GPU is function 0.
-  static const Pattern address(R"(\b([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(\.[0-7])?)");
-  const auto found = address.find(line);
-  if (!found) return {};
-  return lower((*found)[1]) + std::string((*found)[2].empty() ? ".0" : (*found)[2]);
-}
-
 std::optional<KernelEvent> parse_xid(std::string_view line) {
   if (!contains(line, "Xid (")) return std::nullopt;
   static const Pattern xid(R"((NVRM: |nvidia-nvswitch\d+: S)Xid \(([^)]*)\): (\d{1,6})\b.*)");
@@ -65,28 +58,22 @@ std::optional<KernelEvent> parse_xid(std::string_view line) {
   const bool fatal = contains(line, " Fatal");
   if (of_switch && !fatal) return std::nullopt;
   return KernelEvent{.kind = std::string(of_switch ? event::kSwitchXid : event::kXid),
-                     .gpu = address_in((*found)[2]),
+                     .gpu = pci_address_in((*found)[2]),
                      .code = static_cast<int>(to_integer((*found)[3]).value_or(0)),
                      .fatal = fatal,
                      .text = std::string(found->front())};
 }
 
-// "4,812,5140900,-;text" has microseconds; dmesg has "[ 5.140900] text".
-std::pair<std::string_view, std::optional<int64_t>> split_record(std::string_view record) {
-  const auto [prefix, text] = cut(record, ";");
-  if (const Views fields = split(prefix, ','); fields.size() >= 4 && to_integer(fields[0])) {
-    if (const auto microseconds = to_integer(fields[2])) return {text, *microseconds / 1'000'000};
+// The latest of like events stands for them all.
+void count_event(const KernelEvent& event, KernelLog& log, KernelLog::iterator from) {
+  const auto same = std::find_if(from, log.end(), [&](const KernelEvent& old) { return old.is_like(event); });
+  if (same != log.end()) {
+    const int64_t earlier = same->count;
+    *same = event;
+    same->count += earlier;
+  } else if (log.size() < kMaxEvents) {
+    log.push_back(event);
   }
-  if (record.starts_with('[')) {
-    const auto [stamp, rest] = cut(record.substr(1), "]");
-    if (const auto seconds = to_integer(cut(stamp, ".").first)) return {rest, *seconds};
-  }
-  return {record, std::nullopt};
-}
-
-bool may_matter(std::string_view record) {
-  constexpr std::array kSpeakers = {"NVRM", "nvidia", "Lockdown", "Loading of", "PM:"};
-  return std::ranges::any_of(kSpeakers, [&](const char* speaker) { return contains(record, speaker); });
 }
 
 // The device gives one record for each read; a plain file gives any piece of them.
@@ -113,27 +100,66 @@ Result<void> read_records(const UniqueFd& file, std::string_view path, const Rec
 
 }  // namespace
 
-void KernelLogParser::add_record(std::string_view record) {
-  ++line_;
-  if (!may_matter(record)) return;
-  const auto [text, since_boot] = split_record(record);
-  const std::string unescaped = replace_all(text, "\\x0a", "\n");
-  for (const std::string_view line : lines(unescaped)) add_line(trim(line), since_boot);
+// "4,812,5140900,-;text" has microseconds; dmesg has "[ 5.140900] text".
+std::pair<std::string_view, std::optional<int64_t>> split_record(std::string_view record) {
+  const auto [prefix, text] = cut(record, ";");
+  if (const Views fields = split(prefix, ','); fields.size() >= 4 && to_integer(fields[0])) {
+    if (const auto microseconds = to_integer(fields[2])) return {text, *microseconds / 1'000'000};
+  }
+  if (record.starts_with('[')) {
+    const auto [stamp, rest] = cut(record.substr(1), "]");
+    if (const auto seconds = to_integer(cut(stamp, ".").first)) return {rest, *seconds};
+  }
+  return {record, std::nullopt};
 }
 
-void KernelLogParser::add_line(std::string_view line, std::optional<int64_t> since_boot) {
+void KernelLogParser::add_record(std::string_view record, std::string_view stamp,
+                                 std::optional<int64_t> time) {
+  ++line_;
+  if (std::ranges::none_of(kKernelEventWords, [&](std::string_view word) { return contains(record, word); }))
+    return;
+  const auto [text, since_boot] = split_record(record);
+  has_start_ |= trim(text).starts_with(kFirstKernelMessage);
+  // The kernel and rsyslog each have an escape for the line breaks within a record.
+  const std::string unescaped = replace_all(replace_all(text, "\\x0a", "\n"), "#012", "\n");
+  for (const std::string_view line : lines(unescaped)) {
+    std::optional<KernelEvent> found = parse_line(trim(line));
+    if (!found) continue;
+    if (found->kind == event::kDriverLoaded) {
+      has_start_ = true;
+      ++load_;
+    }
+    found->text = shorten(found->text, kMaxTextSize);
+    found->line = line_;
+    found->since_boot = since_boot;
+    found->source = source_;
+    found->stamp = stamp;
+    found->time = time;
+    found->load = load_;
+    keep(*found);
+  }
+}
+
+void KernelLogParser::start_boot() {
+  events_.clear();
+  last_gpu_.clear();
+  has_start_ = false;
+  ++load_;
+}
+
+std::optional<KernelEvent> KernelLogParser::parse_line(std::string_view line) {
   std::optional<KernelEvent> found = parse_xid(line);
   if (!found) {
     // An NVSwitch's lines have an address too.
     const bool may_name_gpu = contains(line, ":00") && !contains(line, "nvswitch");
-    if (std::string gpu = may_name_gpu ? address_in(line) : ""; !gpu.empty()) {
+    if (std::string gpu = may_name_gpu ? pci_address_in(line) : ""; !gpu.empty()) {
       last_gpu_ = std::move(gpu);
       last_gpu_line_ = line_;
     }
     const auto* phrase = std::ranges::find_if(kPhrases, [&](const Phrase& known) {
       return contains(line, known.speaker) && contains(line, known.words);
     });
-    if (phrase == kPhrases.end()) return;
+    if (phrase == kPhrases.end()) return std::nullopt;
     constexpr int64_t kLinesOfOneMessage = 3;
     const bool about_a_gpu = phrase->speaker == "NVRM:" || phrase->kind == event::kGspFailed;
     const bool about_the_driver = phrase->kind == event::kDriverLoaded || phrase->kind == event::kApiMismatch;
@@ -143,23 +169,15 @@ void KernelLogParser::add_line(std::string_view line, std::optional<int64_t> sin
                         .gpu = named ? last_gpu_ : "",
                         .text = std::string(line.substr(start))};
   }
-  found->text = shorten(found->text, kMaxTextSize);
-  found->line = line_;
-  found->since_boot = since_boot;
-  keep(std::move(*found));
+  return found;
 }
 
-void KernelLogParser::keep(KernelEvent event) {
-  const auto same = std::ranges::find_if(events_, [&](const KernelEvent& old) {
-    return old.code == event.code && old.fatal == event.fatal && old.gpu == event.gpu &&
-           old.kind == event.kind;
-  });
-  if (same != events_.end()) {
-    event.count += same->count;
-    *same = std::move(event);
-  } else if (events_.size() < kMaxEvents) {
-    events_.push_back(std::move(event));
-  }
+void KernelLogParser::keep(const KernelEvent& event) {
+  count_event(event, events_, events_.begin());
+  if (event.kind != event::kXid && event.kind != event::kSwitchXid && event.kind != event::kFellOffBus)
+    return;
+  if (faults_.size() == kMaxEvents) faults_.erase(faults_.begin(), faults_.begin() + kMaxEvents / 2);
+  count_event(event, faults_, std::ranges::lower_bound(faults_, load_, {}, &KernelEvent::load));
 }
 
 KernelLog KernelLogParser::events() const {
@@ -180,10 +198,24 @@ Result<void> for_each_kernel_record(const Host& host, const RecordTaker& take) {
   return read_records(*file, kKernelLogPath, take);
 }
 
-Result<KernelLog> read_kernel_log(const Host& host) {
+Result<KernelMessages> read_kernel_messages(const Host& host) {
   KernelLogParser parser;
-  const auto take = [&](std::string_view record) { parser.add_record(record); };
-  return for_each_kernel_record(host, take).map([&] { return parser.events(); });
+  std::optional<bool> from_first_record;
+  const auto take = [&](std::string_view record) {
+    // The second field counts the records from 0.
+    if (!from_first_record)
+      from_first_record = to_integer(cut(cut(record, ",").second, ",").first).value_or(0) == 0;
+    parser.add_record(record);
+  };
+  return for_each_kernel_record(host, take).map([&] {
+    KernelMessages messages = parser.messages();
+    messages.has_start |= from_first_record == true;
+    return messages;
+  });
+}
+
+Result<KernelLog> read_kernel_log(const Host& host) {
+  return read_kernel_messages(host).map([](KernelMessages all) { return std::move(all.events); });
 }
 
 }  // namespace gpunode

@@ -14,9 +14,7 @@ constexpr std::string_view kHostPidNamespace = "pid:[4026531836]";
 void read_distribution(const Host& host, System& system) {
   Result<std::string> text = host.read_text("/etc/os-release");
   if (!text) text = host.read_text("/usr/lib/os-release");
-  if (!text) return;
-  system.distribution = trim(value_of(*text, "ID", '=').value_or(""), "\"'");
-  system.distribution_like = owned(words(value_of(*text, "ID_LIKE", '=').value_or(""), "\"' "));
+  if (text) parse_os_release(*text, system);
 }
 
 void read_clock(const Host& host, System& system) {
@@ -100,6 +98,11 @@ void read_security(const Host& host, System& system) {
 }
 
 }  // namespace
+
+void parse_os_release(std::string_view text, System& system) {
+  system.distribution = trim(value_of(text, "ID", '=').value_or(""), "\"'");
+  system.distribution_like = owned(words(value_of(text, "ID_LIKE", '=').value_or(""), "\"' "));
+}
 
 System read_system(const Host& host) {
   System system;

@@ -36,6 +36,7 @@ struct System {
 };
 
 System read_system(const Host& host);
+void parse_os_release(std::string_view text, System& system);
 // Names by uid, from /etc/passwd alone: a name service could hang.
 std::map<uint32_t, std::string> read_user_names(const Host& host);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/pattern.h"
 #include "knowledge/catalog.h"
 #include "knowledge/error_codes.h"
 #include "knowledge/xids.h"
@@ -84,6 +85,13 @@ bool lies_in_any(const Span& span, const std::vector<PhraseMatch>& matches) {
   return false;
 }
 
+// The driver refuses a GPU just before it announces that it has loaded.
+bool is_refusal(const Clue& clue) {
+  return !clue.causes.empty() && has({"pci-bar-unassigned", "nouveau-loaded", "gpu-unsupported-by-driver",
+                                      "open-module-required", "proprietary-module-required"},
+                                     clue.causes.front());
+}
+
 }  // namespace
 
 void ClueCollector::feed(std::string_view bytes) {
@@ -91,6 +99,7 @@ void ClueCollector::feed(std::string_view bytes) {
     cleaner_.feed(bytes.substr(at, kWindowSize), window_);
     if (window_.size() < kWindowSize) continue;
     search(window_.size() - kMargin);
+    dropped_ += window_.size() - 2 * kMargin;
     window_.erase(0, window_.size() - 2 * kMargin);
     searched_ = kMargin;
   }
@@ -104,21 +113,48 @@ std::vector<Clue> ClueCollector::finish() {
   }
   search(window_.size());
   messages_.insert(messages_.end(), codes_.begin(), codes_.end());
-  return std::move(messages_);
+  std::vector<Clue> clues;
+  for (auto& [clue, place] : messages_) {
+    clue.is_old = place < last_boot_ || (place < last_load_ && !is_refusal(clue));
+    if (clue.note) clue.note->is_old = clue.is_old;
+    clues.push_back(std::move(clue));
+  }
+  return clues;
+}
+
+size_t ClueCollector::kernel_place_of(const Span& span) const {
+  constexpr size_t kLongestPrefix = 200;
+  static const Pattern kernels(R"((?:kernel: |(?:^|\n)\[ ?\d+\.\d+\] |(?:^|\n)\d+,\d+,\d+,)[^\n]*$)");
+  const size_t from = span.begin - std::min(span.begin, kLongestPrefix);
+  return kernels.find(std::string_view(window_).substr(from, span.begin - from)) ? dropped_ + span.begin
+                                                                                 : kNotKernels;
 }
 
 void ClueCollector::search(size_t limit) {
   const auto is_new = [&](const Span& span) { return span.begin >= searched_ && span.begin < limit; };
   const std::vector<PhraseMatch> matches = locate_signatures(window_);
   for (const PhraseMatch& match : matches) {
-    if (!is_new(match.span) || !seen_signatures_.insert(match.phrase).second) continue;
+    if (!is_new(match.span)) continue;
     const Signature& signature = all_signatures()[match.phrase];
-    messages_.push_back({.text = match.text, .strength = signature.strength, .causes = signature.causes});
+    const auto [seen, is_first] = seen_signatures_.emplace(match.phrase, messages_.size());
+    if (is_first)
+      messages_.push_back({{.text = match.text, .strength = signature.strength, .causes = signature.causes}});
+    size_t& place = messages_[seen->second].place;
+    if (place != kNotKernels) place = kernel_place_of(match.span);
   }
   for (const auto& [code, span] : find_code_mentions(window_)) {
-    if (!is_new(span) || seen_codes_.contains(code)) continue;
+    if (!is_new(span)) continue;
     const bool is_error_code = code.kind == CodeKind::cuda || code.kind == CodeKind::nvml;
-    add_code(code, is_error_code && lies_in_any(span, matches));
+    if (!seen_codes_.contains(code)) add_code(code, is_error_code && lies_in_any(span, matches));
+    if (const auto seen = seen_codes_.find(code); seen != seen_codes_.end() && !is_error_code)
+      codes_[seen->second].place = dropped_ + span.begin;
+  }
+  for (const auto& [words, last] :
+       {std::pair("Linux version ", &last_boot_), std::pair("loading NVIDIA UNIX", &last_load_)}) {
+    for (size_t at = window_.find(words, searched_); at < limit; at = window_.find(words, at + 1)) {
+      // /proc/version has the first of these too.
+      if (last == &last_load_ || kernel_place_of({at, at}) != kNotKernels) *last = dropped_ + at;
+    }
   }
 }
 
@@ -126,8 +162,8 @@ void ClueCollector::add_code(const Code& code, bool is_in_message) {
   const bool is_undocumented =
       code.kind == CodeKind::sxid || (code.kind == CodeKind::xid && find_xid(code.number) == nullptr);
   if (is_undocumented && seen_codes_.size() >= kMostCodes) return;
-  seen_codes_.insert(code);
-  Clue& clue = codes_.emplace_back(clue_for(code));
+  seen_codes_.emplace(code, codes_.size());
+  Clue& clue = codes_.emplace_back(Sighting{clue_for(code), kNotKernels}).clue;
   if (clue.note) clue.text = fmt::format("{} {}", clue.note->kind, code.number);
   // The message around the code knows its causes better.
   if (is_in_message) clue.causes.clear();

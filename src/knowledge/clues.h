@@ -1,7 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,7 @@ struct CodeNote {
   int number = 0;
   Strings names;
   std::string message, meaning, action;  // only `meaning` is never empty
+  bool is_old = false;
 };
 
 // One known thing in a text: a message, a code or a finding id.
@@ -26,6 +28,7 @@ struct Clue {
   Strength strength = Strength::weak;
   Strings causes;  // finding ids, the likeliest first; may be empty
   std::optional<CodeNote> note;
+  bool is_old = false;  // the kernel logged it, and has booted or loaded the driver since
 };
 
 // Reads a text of any length in bounded memory.
@@ -38,13 +41,22 @@ class ClueCollector {
  private:
   void search(size_t limit);
   void add_code(const Code& code, bool is_in_message);
+  [[nodiscard]] size_t kernel_place_of(const Span& span) const;
 
   LogCleaner cleaner_;
   std::string window_;
   size_t searched_ = 0;  // matches that start before this place in the window are already taken
-  std::set<size_t> seen_signatures_;
-  std::set<Code> seen_codes_;
-  std::vector<Clue> messages_, codes_;
+  size_t dropped_ = 0;   // bytes before the window
+  size_t last_boot_ = 0, last_load_ = 0;
+
+  struct Sighting {
+    Clue clue;
+    size_t place = 0;  // of the latest, in the whole text; kNotKernels if anything else ever logged it
+  };
+  static constexpr size_t kNotKernels = SIZE_MAX;
+  std::vector<Sighting> messages_, codes_;
+  std::map<size_t, size_t> seen_signatures_;  // to their places in those lists
+  std::map<Code, size_t> seen_codes_;
 };
 
 }  // namespace gpunode

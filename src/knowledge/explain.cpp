@@ -10,15 +10,16 @@ namespace gpunode {
 namespace {
 
 // Any cause of an earlier tier outranks all causes of a later one.
-enum class Tier : uint8_t { settled, likely, programs_own, weak, incidental };
+enum class Tier : uint8_t { settled, likely, programs_own, weak, incidental, old };
 
 struct Candidate {
   Cause cause;
-  Tier tier = Tier::incidental;
+  Tier tier = Tier::old;
   double votes = 0;
 };
 
 Tier tier_of(const Clue& clue) {
+  if (clue.is_old) return Tier::old;
   if (clue.strength == Strength::incidental) return Tier::incidental;
   if (clue.strength == Strength::weak) return Tier::weak;
   // A broken node makes programs fault too, so their faults come after any sign of one.
@@ -63,11 +64,11 @@ std::vector<Candidate> count_votes(const std::vector<Clue>& clues) {
   for (const Clue& clue : clues) {
     const Strings causes = open_causes(clue, clues);
     for (size_t place = 0; place < causes.size(); ++place) {
-      const bool decisive = clue.strength == Strength::decisive && place == 0;
+      const bool decisive = clue.strength == Strength::decisive && place == 0 && !clue.is_old;
       const Tier tier = decisive ? tier_of(clue) : std::max(tier_of(clue), Tier::likely);
       Candidate& candidate = by_id[causes[place]];
       if (candidate.cause.entry == nullptr || tier < candidate.tier) {
-        candidate.cause = {find_entry(causes[place]), clue.text, decisive};
+        candidate.cause = {find_entry(causes[place]), clue.text, decisive, clue.is_old};
         candidate.tier = tier;
       }
       candidate.votes += share_of(place, causes.size()) * (tier > candidate.tier ? kWeightOfWeakerClue : 1);

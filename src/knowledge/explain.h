@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,8 @@ struct Cause {
   const CatalogEntry* entry = nullptr;  // never null
   std::string matched;                  // the strongest clue to it
   bool decisive = false;                // that clue alone settles it
+  bool is_old = false;                  // all its clues are
+  std::optional<Severity> severity;     // where a diagnosis has another than the catalog
 };
 
 struct Explanation {

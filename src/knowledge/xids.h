@@ -11,6 +11,9 @@ namespace gpunode {
 // The driver's own verdict on a GPU, which can announce a recovery as well as a fault.
 constexpr int kRecoveryXid = 154;
 
+// These say in their line whether they are fatal.
+constexpr bool is_nvlink_xid(int number) { return number >= 144 && number <= 150; }
+
 enum class XidClass : uint8_t {
   application,  // a program's own fault, or the follow-on of another Xid: no alarm
   notice,       // worth a warning; the GPU goes on working

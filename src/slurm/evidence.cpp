@@ -61,6 +61,9 @@ bool passed_everywhere(const NodeEvidence& evidence, const Strings& tests, Check
 // A node that nobody has used since it booted may not have nvidia_uvm yet, so doctor cannot try CUDA there.
 std::string unchecked_part(const NodeEvidence& evidence, bool needs_cuda) {
   for (const Gap& gap : evidence.report.unchecked) {
+    // A long-running node's log always loses its start, and a fault that lived in it needs a reboot or a
+    // test.
+    if (gap.area == "kernel-log" && evidence.snapshot.kernel_log.known()) continue;
     if (layer_of(gap) <= Layer::driver && (needs_cuda || gap.area != "cuda"))
       return fmt::format("{} was not checked: {}", gap.area, gap.reason);
   }

@@ -24,12 +24,14 @@ struct JobRequest {
 
 constexpr std::string_view kSystemJob = "system";
 constexpr std::string_view kProcJob = "procfs";
+constexpr std::string_view kSavedLogJob = "kernel-log";
 constexpr std::string_view kRuntimesJob = "runtimes";
 constexpr std::string_view kAllocationsJob = "allocations";
 constexpr std::string_view kUsersJob = "users";
 
 void serve_system_job(const Host& host, const JobRequest& request);
 void serve_proc_job(const Host& host, const JobRequest& request);
+void serve_saved_log_job(const Host& host, const JobRequest& request);
 void serve_runtimes_job(const Host& host, const JobRequest& request);
 void serve_allocations_job(const Host& host, const JobRequest& request);
 void serve_users_job(const Host& host, const JobRequest& request);

@@ -4,6 +4,7 @@
 #include "base/version.h"
 #include "runtimes/container_list.h"
 #include "snapshot/examine.h"
+#include "snapshot/fabric_log.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -18,14 +19,7 @@ Fabric read_fabric(const Host& host, const Packages& packages) {
   }
   for (const std::string& path :
        {std::string("/var/log/fabricmanager.log"), join_path(kOperatorRoot, "var/log/fabricmanager.log")}) {
-    const std::string tail = host.read_tail(path, 65536).value_or("");
-    for (const std::string_view line : lines(tail)) {
-      const auto [before, after] = cut(line, "don't match with driver version");
-      if (after.empty()) continue;
-      fabric.log_path = path;
-      fabric.logged_version = find_driver_version(cut(before, "version").second);
-      fabric.logged_driver_version = find_driver_version(after);
-    }
+    parse_fabric_log(host.read_tail(path, 65536).value_or(""), path, fabric);
   }
   return fabric;
 }

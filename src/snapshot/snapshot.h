@@ -10,6 +10,7 @@
 #include "driver/kernel_module.h"
 #include "host/kernel_log.h"
 #include "host/pci.h"
+#include "host/saved_log.h"
 #include "host/system.h"
 #include "runtimes/cdi_specs.h"
 #include "runtimes/container.h"
@@ -69,7 +70,7 @@ struct Holders {
 struct Fabric {
   std::string manager_version;                                  // of its package
   std::string log_path, logged_version, logged_driver_version;  // from its last complaint about versions
-  bool nvlsm_installed = false;
+  std::optional<bool> nvlsm_installed;
   GPUNODE_FIELDS(nvlsm_installed, manager_version, log_path, logged_version, logged_driver_version)
 };
 
@@ -84,7 +85,8 @@ struct Snapshot {
   Target target;
   Fact<System> system;
   Fact<PciBus> pci;
-  Fact<KernelLog> kernel_log;
+  Fact<KernelLog> kernel_log;  // of this boot
+  SavedLog saved_log;
   Fact<KernelModule> module;
   Fact<DriverProc> driver_proc;
   Fact<DriverFiles> driver_files;
@@ -105,10 +107,14 @@ struct Snapshot {
   std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
   Gaps gaps;
   Gaps lost_workers;  // what they did not read may hold any fault
-  GPUNODE_FIELDS(target, system, pci, kernel_log, module, driver_proc, driver_files, driver_roots, driver,
-                 fabric, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify, slurm,
-                 containers, users, holders, live_pods, gaps, lost_workers)
+  GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, module, driver_proc, driver_files, driver_roots,
+                 driver, fabric, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify,
+                 slurm, containers, users, holders, live_pods, gaps, lost_workers)
 
+  void adopt_saved_events() {
+    if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
+    saved_log.this_boot.reset();
+  }
   // The version of the loaded module, or else NVML's word for it; "" if neither is known.
   [[nodiscard]] const std::string& running_driver() const {
     return module->version.empty() ? driver.version : module->version;

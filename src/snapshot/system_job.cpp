@@ -17,6 +17,10 @@ void serve_system_job(const Host& host, const JobRequest& request) {
   send_section("driver_files", find_driver(host, module.version, request.driver_root));
 }
 
+void serve_saved_log_job(const Host& host, const JobRequest& request) {
+  send_section("saved_log", read_saved_log(host, request.root, request.system));
+}
+
 void serve_proc_job(const Host& host, const JobRequest& /*request*/) {
   Fact proc(read_driver_proc(host));
   send_section("driver_proc", proc);

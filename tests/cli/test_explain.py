@@ -1,7 +1,9 @@
 """gpunode explain, as a user runs it."""
 
+import gzip
 import json
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -66,9 +68,7 @@ def test_unknown_text_exits_3(explain, text):
     assert ids(explain("-", stdin=text, exits=(3,))) == []
 
 
-@pytest.mark.parametrize(
-    ("word", "hint"), [("cdi-spec-stael", "cdi-spec-stale"), ("79", "xid 79"), (__file__, "explain - <")]
-)
+@pytest.mark.parametrize(("word", "hint"), [("cdi-spec-stael", "cdi-spec-stale"), ("79", "xid 79")])
 def test_a_near_miss_gets_a_hint(gpunode, word, hint):
     assert hint in " ".join(gpunode("explain", word, exits=(3,)).stdout.split())
 
@@ -90,6 +90,36 @@ def test_a_log_saved_on_windows(binary, encoding):
     log = f"début\r\n{MISMATCH}\r\n".encode(encoding)
     done = subprocess.run([binary, "explain", "-"], input=log, capture_output=True, check=True)
     assert b"error[driver-version-mismatch]" in done.stdout
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_is_read_unless_it_is_not_text(gpunode, tmp_path, pack):
+    (tmp_path / "log").write_bytes(pack(MISMATCH.encode()))
+    assert "error[driver-version-mismatch]" in gpunode("explain", tmp_path / "log").stdout
+    (tmp_path / "noise").write_bytes(pack(random.Random(1).randbytes(9000) + b" Xid 9 "))
+    assert "it is not text" in gpunode("explain", tmp_path / "noise", exits=(2,)).stderr
+
+
+@pytest.mark.parametrize("restart", ["Linux version 6.8.0", "NVRM: loading NVIDIA UNIX x86_64 Kernel Module"])
+def test_what_the_kernel_logged_before_a_restart_is_old(gpunode, explain, restart):
+    def log(*messages):
+        return "".join(f"Mar  4 10:00:02 node1 kernel: {message}.\n" for message in messages)
+
+    def ages(text):
+        return [(cause["id"], cause["old"]) for cause in explain("-", stdin=text)["causes"]]
+
+    lost, halted = (
+        f"NVRM: Xid (PCI:0000:3b:00): {what}" for what in ("79, GPU has fallen off the bus", "62")
+    )
+    assert ages(log(lost, restart, halted)) == [("gpu-xid-fault", False), ("gpu-fell-off-bus", True)]
+    assert ages(log(lost, restart, lost)) == [("gpu-fell-off-bus", False)]
+    assert ages(f"{MISMATCH}\n{log(restart)}")[0] == ("driver-version-mismatch", False)
+    assert "This is old" in gpunode("explain", "-", stdin=log(lost, restart)).stdout
+
+
+def test_xid_45_points_at_the_fault_before_it(gpunode):
+    text = " ".join(gpunode("explain", "NVRM: Xid (PCI:0000:3b:00): 45, pid=1, Ch 8").stdout.split())
+    assert "usually follows another fault" in text and "journal" in text and "unharmed" not in text
 
 
 def test_control_characters_do_not_reach_the_terminal(gpunode):

@@ -93,6 +93,12 @@ def test_a_fault_drains_and_its_cure_resumes(slurm):
     assert slurm.run("health")["action"] == "resumed" and slurm.state == "IDLE"
 
 
+def test_a_ring_buffer_that_has_wrapped_keeps_no_node_drained(slurm):
+    assert slurm.run("health", on=MISMATCH, exits=1)["action"] == "drained"
+    wrapped = {"files": {"/dev/kmsg": "6,90000,199990000000,-;eth0: link up\n"}}
+    assert slurm.run("health", on=wrapped)["action"] == "resumed"
+
+
 @pytest.mark.parametrize(
     ("description", "code"),
     [

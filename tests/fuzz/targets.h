@@ -18,5 +18,7 @@ struct FuzzTarget {
 };
 
 std::vector<FuzzTarget> fuzz_targets();
+// Of files that come from other machines and other users. libFuzzer runs these too.
+std::vector<FuzzTarget> capture_fuzz_targets();
 
 }  // namespace gpunode

@@ -178,6 +178,13 @@ cuda-fails-after-a-resume:
     kernel_log: &suspend ["PM: suspend entry (deep)", "PM: suspend exit"]
   finds: uvm-broken-after-suspend
   says: [nvidia_uvm]
+uvm-reloaded-in-silence-after-a-resume:
+  node:
+    model: RTX4090
+    gpus: 1
+    driver: {version: 580.105.08, cuda_init: 999, loaded_at: 5000}
+    files: {/dev/kmsg: "6,0,4000000000,-;PM: suspend exit\n"}
+  finds: cuda-init-failed
 cuda-works-after-a-resume:
   node: {model: RTX4090, gpus: 1, kernel_log: *suspend}
   resembles: [uvm-broken-after-suspend, cuda-init-failed]

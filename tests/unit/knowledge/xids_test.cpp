@@ -41,7 +41,7 @@ TEST(Xids, TheCommonOnesHaveTheirClassAndCause) {
     std::string cause;
   };
   const std::vector<Case> cases = {
-      {{8, 13, 31, 32, 43, 45, 68, 69, 137}, XidClass::application, "application-fault"},
+      {{8, 13, 31, 32, 43, 68, 69, 137}, XidClass::application, "application-fault"},
       {{63}, XidClass::notice, "gpu-reset-pending"},
       {{92, 93, 109, 121, 157, 161}, XidClass::notice, "gpu-xid-fault"},
       {{48, 64, 95, 140, 171, 172}, XidClass::hardware, "gpu-memory-ecc-fault"},

@@ -1,0 +1,191 @@
+#include "host/saved_log.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/format.h"
+#include "base/text_stream.h"
+#include "host/journal.h"
+#include "host/log_time.h"
+
+namespace gpunode {
+namespace {
+
+constexpr int64_t kHistorySeconds = kHistoryDays * 86'400;
+// Early in a boot, the clock may not have been set yet.
+constexpr int64_t kClockSlack = 60;
+
+std::string short_host_name(std::string_view name) { return lower(cut(name, ".").first); }
+
+struct SyslogFile {
+  std::string path;
+  FileInfo info;
+};
+
+// A log and its rotated parts that were written to since `oldest`, the oldest first.
+std::vector<SyslogFile> find_rotated(const Host& host, std::string_view log, int64_t oldest) {
+  std::vector<SyslogFile> files;
+  for (const std::string& path : host.glob(fmt::format("{}*", log))) {
+    const Result<FileInfo> info = host.stat(path);
+    if (info && info->is_regular() && info->modified >= oldest) files.push_back({path, *info});
+  }
+  // Of equal times: "log.2.gz", "log.1", "log".
+  std::ranges::reverse(files);
+  std::ranges::stable_sort(files, {}, [](const SyslogFile& file) { return file.info.modified; });
+  return files;
+}
+
+// The newest part only, if they are too long: without its end, a log would show faults that are over.
+Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> files, const System& system,
+                                   Strings& obstacles) {
+  constexpr uint64_t kMostRead = 64 * kMebibyte;
+  constexpr uint64_t kUsualGzipRatio = 16;
+  const auto is_gzip = [](const SyslogFile& file) { return file.path.ends_with(".gz"); };
+  uint64_t size = 0;
+  auto first = files.end();
+  while (first != files.begin() && size < kMostRead) {
+    --first;
+    size += first->info.size * (is_gzip(*first) ? kUsualGzipRatio : 1);
+  }
+  if (first != files.begin() || size > kMostRead)
+    obstacles.push_back(
+        fmt::format("{}: only the last {} were read", files.back().path, format_bytes(kMostRead)));
+  uint64_t excess = size - std::min(size, kMostRead);
+  if (excess > 0 && is_gzip(*first)) {
+    ++first;
+    excess = 0;
+  }
+  SyslogParser parser(files.back().path, system.hostname);
+  for (; first != files.end(); ++first) {
+    Result<UniqueFd> file = host.open_regular(first->path);
+    if (!file) return fail(file.error());
+    ::lseek(file->get(), static_cast<off_t>(std::exchange(excess, 0)), SEEK_SET);
+    const Result<void> read = TextStream::open(std::move(*file)).and_then([&](TextStream stream) {
+      return stream.for_each_line([&](std::string_view line) {
+        parser.add_line(line);
+        return Result<void>();
+      });
+    });
+    if (read) continue;
+    obstacles.push_back(first->path + ": " + read.error().message);
+    parser.start_boot();  // what came before the hole may have been mended in it
+  }
+  const std::time_t now = system.now;
+  std::tm local{};
+  ::localtime_r(&now, &local);
+  KernelMessages messages = parser.finish(system.now, local.tm_gmtoff, system.boot_time);
+  std::erase_if(messages.events,
+                [&](const KernelEvent& one) { return one.time < system.boot_time - kClockSlack; });
+  // The syslog daemon cannot tell the kernel's lines from a user's that look the same.
+  for (KernelEvent& one : messages.events) one.unverified = true;
+  return messages;
+}
+
+}  // namespace
+
+SyslogParser::SyslogParser(std::string source, std::string_view hostname)
+    : parser_(std::move(source)), hostname_(short_host_name(hostname)) {}
+
+// "Mar  4 10:00:02 node1 kernel: [    5.140900] text". journalctl indents a message's further lines.
+void SyslogParser::add_line(std::string_view line) {
+  if (in_kernel_message_ && line.starts_with("    ")) return parser_.add_record(trim(line), latest_stamp_);
+  const auto [prefix, text] = cut(line, ": ");
+  in_kernel_message_ = prefix.ends_with(" kernel");
+  if (!in_kernel_message_) return;
+  const std::string_view stamp_and_host = prefix.substr(0, prefix.rfind(' '));
+  const std::string host = short_host_name(stamp_and_host.substr(stamp_and_host.rfind(' ') + 1));
+  in_kernel_message_ = hostname_.empty() || host == hostname_ || host == "localhost";
+  if (!in_kernel_message_) return;
+  const auto [message, since_boot] = split_record(text);
+  // Stamps can step back a little between processors.
+  const bool starts_anew = since_boot && *since_boot + 2 < since_boot_;
+  if (starts_anew || trim(message).starts_with(kFirstKernelMessage)) parser_.start_boot();
+  since_boot_ = since_boot.value_or(since_boot_);
+  latest_stamp_ = trim(stamp_and_host, std::string_view("\0", 1)).substr(0, 40);
+  parser_.add_record(text, latest_stamp_);
+}
+
+KernelMessages SyslogParser::finish(int64_t now, int64_t utc_offset, int64_t running_since) const {
+  KernelMessages messages = parser_.messages();
+  for (KernelLog* log : {&messages.events, &messages.faults}) {
+    for (KernelEvent& one : *log) one.time = parse_log_time(one.stamp, now, utc_offset);
+  }
+  if (parse_log_time(latest_stamp_, now, utc_offset).value_or(0) >= running_since - kClockSlack)
+    return messages;
+  return {.faults = std::move(messages.faults)};
+}
+
+LogMerger::LogMerger(const Result<KernelMessages>& ring, int64_t now) : now_(now) {
+  if (!ring) {
+    ring_problem_ = ring.error().message;
+    return;
+  }
+  events_ = ring->events;
+  covered_ = ring->has_start;
+  add_faults(ring->faults);
+}
+
+void LogMerger::add_faults(const KernelLog& faults) {
+  std::ranges::copy_if(faults, std::back_inserter(log_.faults), [&](const KernelEvent& one) {
+    return one.time.value_or(now_) >= now_ - kHistorySeconds;
+  });
+}
+
+void LogMerger::add(const KernelMessages& saved) {
+  add_faults(saved.faults);
+  if (covered_ || (saved.events.empty() && !saved.has_start)) return;
+  covered_ = saved.has_start;
+  // Each log is the end of the boot's messages, so what the earlier sources lack came before all of theirs.
+  KernelLog merged;
+  for (const KernelEvent& one : saved.events) {
+    const auto known =
+        std::ranges::find_if(events_, [&](const KernelEvent& other) { return other.is_like(one); });
+    if (known == events_.end()) {
+      merged.push_back(one);
+    } else {
+      known->count = std::max(known->count, one.count);
+    }
+  }
+  events_.insert(events_.begin(), merged.begin(), merged.end());
+  for (int64_t line = 0; KernelEvent & one : events_) one.line = ++line;
+  log_.this_boot = events_;
+}
+
+SavedLog LogMerger::finish(const Strings& obstacles) const {
+  SavedLog log = log_;
+  if (!covered_ && ring_problem_.empty())
+    log.unread.emplace_back("the ring buffer has lost the start of this boot, and no saved log has it");
+  if (!covered_ && !ring_problem_.empty() && log.this_boot) log.unread.push_back(ring_problem_);
+  log.unread.insert(log.unread.end(), obstacles.begin(), obstacles.end());
+  return log;
+}
+
+SavedLog read_saved_log(const Host& host, const std::string& root, const System& system) {
+  LogMerger merger(read_kernel_messages(host), system.now);
+  const int64_t recent = system.now - kHistorySeconds;
+  if (merger.covers_this_boot() && system.boot_time <= recent) return merger.finish({});
+  const auto oldest = [&] { return merger.covers_this_boot() ? recent : std::min(recent, system.boot_time); };
+
+  Strings obstacles;
+  const Result<KernelMessages> journal = read_journal(host, root, system, oldest());
+  if (journal) merger.add(*journal);
+  if (!journal && !journal.error().is_absence()) obstacles.push_back(journal.error().message);
+  const bool has_history = system.boot_time <= recent || (journal && journal->has_earlier_boots);
+  if (merger.covers_this_boot() && has_history) return merger.finish({});
+
+  // The first of these that has the kernel's lines is the shortest.
+  for (const char* log :
+       {"/var/log/kern.log", "/var/log/kernel.log", "/var/log/messages", "/var/log/syslog"}) {
+    const std::vector<SyslogFile> files = find_rotated(host, log, oldest() - kClockSlack);
+    if (files.empty()) continue;
+    Strings own;
+    const Result<KernelMessages> messages = read_syslog(host, files, system, own);
+    if (messages) merger.add(*messages);
+    if (!messages) own.push_back(messages.error().message);
+    if (messages && messages->has_start && merger.covers_this_boot()) return merger.finish(own);
+    obstacles.insert(obstacles.end(), own.begin(), own.end());
+  }
+  return merger.finish(obstacles);
+}
+
+}  // namespace gpunode

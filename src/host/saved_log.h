@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "host/kernel_log.h"
+#include "host/system.h"
+
+// The kernel's messages in the journal and in syslog files, which outlast the ring buffer and the boot.
+namespace gpunode {
+
+// How far back faults count as recent.
+constexpr int64_t kHistoryDays = 14;
+
+struct SavedLog {
+  // Only if the ring buffer lacked some: all of this boot's events. They then replace the ring buffer's.
+  std::optional<KernelLog> this_boot;
+  // Recent faults of all boots, once for each load of the driver. Two sources can hold the same fault.
+  KernelLog faults;
+  Strings unread;  // what is missing from either, and why
+  GPUNODE_FIELDS(this_boot, faults, unread)
+};
+
+// Takes the lines of a syslog file or of `journalctl`, keeps the kernel's, and finds where each boot begins.
+class SyslogParser {
+ public:
+  // With a host name, the lines of other hosts are left out.
+  explicit SyslogParser(std::string source, std::string_view hostname = "");
+
+  void add_line(std::string_view line);
+  // Its latest boot is the running one only if it logged something from `running_since` on.
+  [[nodiscard]] KernelMessages finish(int64_t now, int64_t utc_offset, int64_t running_since) const;
+  void start_boot() { parser_.start_boot(); }
+
+ private:
+  KernelLogParser parser_;
+  std::string hostname_, latest_stamp_;
+  int64_t since_boot_ = 0;
+  bool in_kernel_message_ = false;
+};
+
+// Joins what the ring buffer and the saved logs hold, without counting an event twice.
+class LogMerger {
+ public:
+  LogMerger(const Result<KernelMessages>& ring, int64_t now);
+
+  // The more trusted source first.
+  void add(const KernelMessages& saved);
+  [[nodiscard]] bool covers_this_boot() const { return covered_; }
+  // `obstacles` tell why a saved log could not be read.
+  [[nodiscard]] SavedLog finish(const Strings& obstacles) const;
+
+ private:
+  void add_faults(const KernelLog& faults);
+
+  SavedLog log_;
+  KernelLog events_;
+  std::string ring_problem_;
+  int64_t now_;
+  bool covered_ = false;
+};
+
+// Takes at most a few seconds, unless a disk hangs.
+SavedLog read_saved_log(const Host& host, const std::string& root, const System& system);
+
+}  // namespace gpunode

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "driver/gpu.h"
+
+// nvidia-smi prints one tree of keys, as text or as XML, and renames some with each driver.
+namespace gpunode {
+
+// `path` is below the GPU, in lower case with underscores: "ecc_errors/volatile/dram_uncorrectable".
+void read_smi_field(std::string_view path, std::string_view value, Gpu& gpu);
+// The parts of a GPU's health that its top-level keys do not include, as after `-d` or a cut.
+Strings missing_smi_parts(const Strings& keys);
+// The number of an NVML error as nvidia-smi words it.
+std::optional<unsigned> nvml_error_in(std::string_view words);
+
+}  // namespace gpunode
