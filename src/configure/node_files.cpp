@@ -100,12 +100,17 @@ Result<StateDirectory> open_state(const Host& host, StateDirectory::Create creat
 
 }  // namespace
 
-bool may_be_locked(const Host& host) { return open_state(host, StateDirectory::Create::no).has_value(); }
+bool may_be_locked(const Host& host) {
+  return !host.exists("/run") || open_state(host, StateDirectory::Create::no);
+}
 
 Result<UniqueFd> lock_node(const Host& host) {
+  // A tree without /run is no running machine, so it has no other user who could hold its root.
   Result<UniqueFd> file =
-      open_state(host, StateDirectory::Create::yes).and_then(&StateDirectory::open_lock_file);
-  // An image that is being built may have no /run, and no other gpunode runs in it.
+      host.exists("/run")
+          ? open_state(host, StateDirectory::Create::yes).and_then(&StateDirectory::open_lock_file)
+          : host.open_folder("/");
+  // Without the lock, carry_out() still refuses a file that has changed since the plan.
   if (!file) return UniqueFd();
   const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
   while (::flock(file->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {

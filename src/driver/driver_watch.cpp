@@ -43,6 +43,7 @@ void DriverWatch::take(const DriverEvent& event) {
   advance(caller, event.call);
   if (event.data) gpus_[*event.gpu] = *event.data;
   caller.done = event.done && !event.again_ms;
+  repeats_ = repeats_ || event.again_ms;
   caller.since += std::chrono::milliseconds(event.again_ms.value_or(0));
   if (driver_.call.empty()) driver_.since = now_();
 }
@@ -64,12 +65,13 @@ Clock::time_point DriverWatch::time_to_give_up() const {
   if (driver_.call == "nvmlShutdown") return driver_.since + kTimeToShutDown;
   // With several GPUs silent, the rest of the time goes to asking each by itself.
   if (limits_.waits_until_end && awaited().size() < 2) return limits_.end;
-  std::optional<Clock::time_point> first_hang;
+  std::vector<Clock::time_point> hangs;
   for (const auto& [gpu, caller] : callers_) {
-    if (!caller.done)
-      first_hang = std::min(first_hang.value_or(limits_.end), caller.since + silence_of_a_hang(caller));
+    if (!caller.done) hangs.push_back(caller.since + silence_of_a_hang(caller));
   }
-  return first_hang.value_or(driver_.since + silence_of_a_hang(driver_));
+  if (hangs.empty()) return driver_.since + silence_of_a_hang(driver_);
+  // One hung GPU does not cut the others short, unless they would go on for ever.
+  return repeats_ ? std::ranges::min(hangs) : std::ranges::max(hangs);
 }
 
 Clock::time_point DriverWatch::deadline() const {
@@ -95,7 +97,8 @@ DriverFault DriverWatch::fault_of(const Caller& caller, const Ending& ending) co
     fault.detail = fmt::format("{} during {}", describe(ending), call);
   } else if (silence >= silence_of_a_hang(caller)) {
     fault.kind = FaultKind::hung;
-    fault.detail = fmt::format("in {:.1f} s", Seconds(silence).count());
+    fault.detail =
+        silence >= kSilenceOfAHang ? fmt::format("in {} s", fault.silent_seconds) : "by its deadline";
   } else {
     fault.detail = fmt::format(
         "{} has not returned in the time allowed, which is too short to tell a slow driver from a hung one",

@@ -52,6 +52,7 @@ class DriverWatch {
   Caller driver_;
   std::map<unsigned, Caller> callers_;  // by GPU
   Clock::duration slowest_answer_{};
+  bool repeats_ = false;  // the worker reads the GPUs over and over
   DriverState state_;
   std::map<unsigned, Gpu> gpus_;
 };

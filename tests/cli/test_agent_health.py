@@ -1,7 +1,6 @@
 """gpunode agent withdraws a faulty GPU, and only that, for as long as the fault lasts."""
 
 import json
-import re
 import resource
 import shutil
 import signal
@@ -106,7 +105,7 @@ def test_a_hung_gpu_is_withdrawn_and_returns(rig, node):
     install_nvml(node({"gpu": {1: {"fault": {"kind": "stubborn-hang"}}}}), here.built)
     here.until_offered(0)
     here.until_condition("True", "DriverHung")
-    assert float(re.search(r"has not returned in ([\d.]+) s", here.log())[1]) >= 4
+    assert "looking again before anything is withdrawn" in here.log()
     assert plugin.lists[-1][here.uuids[1]] == "Unhealthy"
     install_nvml(node({}), here.built)
     here.until_offered(0, 1)

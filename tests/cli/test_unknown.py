@@ -10,7 +10,7 @@ from conftest import passed_environment
 NO_FACTS = {"schema", "gpunode", "target", "driver", "live_pods", "gaps", "lost_workers"}
 HEALTHY = {
     "kubernetes": {"model": "H100", "gpus": 8, "containers": [{"uses": [{}]}]},
-    "docker": {"engine": {"kind": "docker"}, "device_plugin": None, "containers": [{}]},
+    "docker": {"engine": {"name": "docker"}, "device_plugin": None, "containers": [{}]},
     "slurm": {
         "model": "A100",
         "gpus": 8,

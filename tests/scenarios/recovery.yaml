@@ -1,7 +1,7 @@
 # What the driver itself says of a GPU's or a fabric's health.
 gpu-is-not-ready-and-cuda-does-not-start:
   node:
-    driver: {cuda_init: 3, open: true}
+    driver: {cuda_init: 3, flavour: open}
     gpu:
       1:
         fault:
@@ -75,8 +75,8 @@ fabric-manager-down-and-cuda-still-waiting:
   never_advises: [reboot]
 fabric-manager-down-and-cuda-untried:
   node: {model: A100, gpus: 8, driver: {fabric_manager: false, uvm: false}}
-  finds: fabric-manager-not-running
-  may: [uvm-not-loaded]
+  finds: uvm-not-loaded
+  also: [fabric-manager-not-running]
 guest-registers-with-the-hypervisors-fabric:
   node: {model: H100, gpus: 8, virtual_machine: true, driver: {fabric_manager: false, fabric_ready: false, cuda_init: 0}}
   resembles: [fabric-manager-not-running]
@@ -85,11 +85,11 @@ fabric-registers-after-nvml-starts:
   resembles: [fabric-manager-not-running]
 fabric-registers-and-cuda-is-untried:
   node: {model: H100, gpus: 8, driver: {fabric_registration_milliseconds: 700, uvm: false}}
-  resembles: [fabric-manager-not-running]
+  finds: uvm-not-loaded
 link-past-the-eighteenth-is-down:
   node: {model: H100, gpus: 8, gpu: {all: {nvlinks: 36}, 2: {nvlinks_down: [30]}}}
   finds: nvlink-down
   subjects: [<gpu2.address>]
 gpu-inside-the-processor:
-  node: {model: GB10, gpus: 1, driver: {version: 580.105.08, open: true}}
+  node: {model: GB10, gpus: 1, driver: {version: 580.105.08, flavour: open}}
   resembles: [pcie-link-degraded]
