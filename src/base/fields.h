@@ -16,7 +16,7 @@ namespace gpunode {
 
 // For an enum that lists its names in `names_of`.
 template <class Enum>
-constexpr auto name_of(Enum value) -> typename decltype(names_of(value))::value_type {
+constexpr auto name_of(Enum value) -> decltype(names_of(value))::value_type {
   return names_of(value).at(static_cast<size_t>(value));
 }
 

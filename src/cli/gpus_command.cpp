@@ -36,9 +36,8 @@ std::vector<Row> find_rows(const Snapshot& snapshot) {
   for (const GpuRecord& record : gpu_records(snapshot)) {
     Row row{.gpu = {.address = record.address}};
     if (record.nvml != nullptr) {
-      row = {.gpu = *record.nvml,
-             .has_index = true,
-             .problem = record.nvml->fault ? describe(*record.nvml->fault) : ""};
+      row = {.gpu = *record.nvml, .has_index = true};
+      if (const std::optional<DriverFault>& fault = record.nvml->fault) row.problem = describe(*fault);
     } else if (sees_only_its_own) {
       continue;
     } else {

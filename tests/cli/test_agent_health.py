@@ -4,7 +4,6 @@ import json
 import resource
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 from gpusim import change_node
