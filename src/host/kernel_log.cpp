@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/format.h"
-#include "base/pattern.h"
 #include "host/pci_address.h"
 
 namespace gpunode {
@@ -49,19 +48,22 @@ constexpr std::array kPhrases = {
     Phrase{event::kSelinuxDenied, "avc:  denied", "\"nvidia"},
 };
 
+// "NVRM: Xid (PCI:0000:3b:00): 79, ..." A flood has millions, and a pattern with groups would be slow.
 std::optional<KernelEvent> parse_xid(std::string_view line) {
-  if (!contains(line, "Xid (")) return std::nullopt;
-  static const Pattern xid(R"((NVRM: |nvidia-nvswitch\d+: S)Xid \(([^)]*)\): (\d{1,6})\b.*)");
-  const auto found = xid.find(line);
-  if (!found || contains(line, "caused by previous Xid")) return std::nullopt;
-  const bool of_switch = (*found)[1].ends_with('S');
-  const bool fatal = contains(line, " Fatal");
-  if (of_switch && !fatal) return std::nullopt;
+  const auto [speaker, rest] = cut(line, "Xid (");
+  const auto [device, detail] = cut(rest, "): ");
+  const bool of_switch = speaker.ends_with(": S");
+  const size_t start = speaker.rfind(of_switch ? "nvidia-nvswitch" : "NVRM: ");
+  const auto code = to_integer(detail.substr(0, std::min<size_t>(detail.find_first_not_of("0123456789"), 6)));
+  if (!code || start == std::string_view::npos || contains(detail, "caused by previous Xid"))
+    return std::nullopt;
+  const bool fatal = contains(detail, " Fatal");
+  if (of_switch ? !fatal : !speaker.ends_with("NVRM: ")) return std::nullopt;
   return KernelEvent{.kind = std::string(of_switch ? event::kSwitchXid : event::kXid),
-                     .gpu = pci_address_in((*found)[2]),
-                     .code = static_cast<int>(to_integer((*found)[3]).value_or(0)),
+                     .gpu = pci_address_in(device),
+                     .code = static_cast<int>(*code),
                      .fatal = fatal,
-                     .text = std::string(found->front())};
+                     .text = std::string(line.substr(start))};
 }
 
 // The latest of like events stands for them all.
