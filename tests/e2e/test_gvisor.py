@@ -19,6 +19,8 @@ MAKE_DEVICES = "mknod /dev/nvidiactl c 195 255; mknod /dev/nvidia0 c 195 0; mkno
 def sandbox(tmp_path_factory):
     runsc = needs.cached("gvisor/usr/bin/runsc", "gvisor")
     with booted_node(tmp_path_factory.mktemp("node")) as node:
+        # doctor would take a toolkit on this machine for the image's. The node has its own /usr and /etc.
+        node.shell("rm -rf /usr/local/cuda /etc/ld.so.conf.d/*cuda* /etc/ld.so.conf.d/*gds*")
         gpu = SimulatedGpu(node)
         libraries = [path for path in gpu.install_driver() if ".so." in path]
         node.shell(f'mkdir -p {DRIVER}; mv "$@" {DRIVER}; ldconfig; ldconfig -n {DRIVER}', *libraries)
