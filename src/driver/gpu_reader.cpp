@@ -14,6 +14,7 @@ using nvml::kSuccess;
 using nvml::Wide;
 
 constexpr unsigned kMaxProcesses = 16384;
+constexpr unsigned kLinksOfOlderGpus = 18;
 constexpr unsigned kMaxMigDevices = 64;
 constexpr unsigned kMaxMigProfiles = 32;  // NVML 13 has 18
 
@@ -270,6 +271,8 @@ void GpuReader::read_links() {
   links.pcie_max_generation = get<unsigned>(nvml_->nvmlDeviceGetMaxPcieLinkGeneration, device_);
   links.nvlinks_up = links.nvlinks_down = {};
   for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link) {
+    // A GPU that has none of the first links has none at all.
+    if (link == kLinksOfOlderGpus && links.nvlinks_up.empty() && links.nvlinks_down.empty()) break;
     unsigned up = 0;
     const nvml::Status status = call(nvml_->nvmlDeviceGetNvLinkState, device_, link, &up);
     if (status == nvml::kInvalidArgument) break;  // past the last link

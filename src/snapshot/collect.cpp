@@ -112,15 +112,6 @@ class Collector {
     snapshot_.lost_workers.push_back({.area = std::string(name), .reason = describe(ending)});
   }
 
-  // Slow logs are a gap like logs that were never kept, and leave the verdict alone.
-  void read_saved_logs() {
-    const Ending ending = call_worker(
-        {.job = kSavedLogJob, .root = request_->root, .deadline = [&] { return after(kProcShare); }}, job_,
-        snapshot_);
-    if (!ending.is_finished())
-      snapshot_.saved_log.unread.push_back("the saved logs were not read: " + describe(ending));
-  }
-
   void ask_side_by_side() {
     const bool everything = request_->scope == Scope::everything;
     const bool start_cuda = everything && can_start_cuda(snapshot_);
@@ -136,8 +127,9 @@ class Collector {
       snapshot_.driver_proc = Fact<DriverProc>::absent();
     const DriverLimits limits = driver_limits();
     std::vector<std::jthread> beside;
-    if (everything) beside.emplace_back([&] { run_file_job(kRuntimesJob, job_, after(1)); });
-    if (everything) beside.emplace_back([&] { read_saved_logs(); });
+    for (const std::string_view job : {kRuntimesJob, kSavedLogJob}) {
+      if (everything) beside.emplace_back([this, job] { run_file_job(job, job_, after(1)); });
+    }
     // It calls into the driver, and waits with NVML while that starts the GPUs.
     if (read_proc)
       beside.emplace_back([&] {
