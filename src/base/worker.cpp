@@ -28,6 +28,9 @@ constexpr milliseconds kTimeToDie{250};
 // Without persistence mode, a process that exits shuts each GPU down first. That is slow, and not stuck.
 constexpr std::chrono::seconds kSlowestExit{30};
 constexpr size_t kLongestErrorLine = 300;
+constexpr size_t kChunkSize = 16384;
+// Enough reads to empty a full pipe, and see its end.
+constexpr int kChunksOfAPipe = 5;
 
 // Clear of the numbers that the worker gets, so that one dup2 cannot undo another.
 UniqueFd moved_up(int fd) {
@@ -49,10 +52,14 @@ class LinePipe {
 
   [[nodiscard]] pollfd readable() const { return {.fd = fd_.get(), .events = POLLIN}; }
   [[nodiscard]] bool is_closed() const { return !fd_; }
+  [[nodiscard]] bool has_more() const {
+    pollfd unread = readable();
+    return ::poll(&unread, 1, 0) > 0;
+  }
 
   // Reads once, and gives the lines that are now complete.
   std::string read_lines() {
-    std::array<char, 16384> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): read() fills it
+    std::array<char, kChunkSize> chunk;  // NOLINT(cppcoreguidelines-pro-type-member-init): read() fills it
     const ssize_t count = TEMP_FAILURE_RETRY(::read(fd_.get(), chunk.data(), chunk.size()));
     if (count <= 0 || pending_.size() > kMaxWorkerMessageSize) {
       fd_ = {};
@@ -183,9 +190,14 @@ class WorkerRun {
 
   // Nothing if the worker closed the pipe without its last line.
   std::optional<Ending> relay_replies(const Take& take) {
-    while (!replies_.is_closed()) {
+    for (int late_reads = 0; !replies_.is_closed();) {
       const Clock::time_point deadline = call_->deadline();
-      if (std::optional<Ending> ending = reason_to_stop(deadline)) return ending;
+      std::optional<Ending> ending = reason_to_stop(deadline);
+      // Replies that came while this process was stopped, as by Ctrl-Z, were in time.
+      late_reads = ending ? late_reads + 1 : 0;
+      if (ending &&
+          (ending->kind != Ending::Kind::late || late_reads > kChunksOfAPipe || !replies_.has_more()))
+        return ending;
       const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
       std::array wanted = {replies_.readable(), errors_.readable(),
                            pollfd{.fd = call_->wakeup_fd, .events = POLLIN}};
@@ -220,10 +232,7 @@ class WorkerRun {
     std::optional<int> status = !known || known->is_finished() ? reap(0) : std::nullopt;
     // SIGTERM first: a SIGKILL has frozen some drivers.
     for (const int signal : {SIGTERM, SIGKILL}) status = status ? status : reap(signal);
-    // A pipe holds four chunks.
-    for (int chunk = 0; chunk < 4; ++chunk) {
-      if (pollfd unread = errors_.readable(); ::poll(&unread, 1, 0) > 0) take_errors();
-    }
+    for (int chunk = 0; chunk < kChunksOfAPipe && errors_.has_more(); ++chunk) take_errors();
     Ending ending = known ? *known : ending_by_status(status.value_or(SIGKILL), last_error_);
     if (!status) {
       reap_stuck_workers(pid_);

@@ -24,8 +24,10 @@ DriverWatch::DriverWatch(SessionRequest request, DriverLimits limits, Now now)
 
 void DriverWatch::advance(Caller& caller, const std::string& call) {
   const Clock::time_point now = now_();
-  if (!caller.call.empty() && caller.call != "nvmlInit_v2" && caller.call != "cuInit")
-    slowest_answer_ = std::max(slowest_answer_, now - caller.since);
+  // How long the driver took to start says nothing about its other calls.
+  const bool was_starting =
+      caller.call == "dlopen" || caller.call == "nvmlInit_v2" || caller.call == "cuInit";
+  if (!caller.call.empty() && !was_starting) slowest_answer_ = std::max(slowest_answer_, now - caller.since);
   caller.call = call;
   caller.since = now;
 }

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -78,6 +79,24 @@ def test_what_a_short_timeout_cuts_off_is_unknown(gpunode, node, slow):
 def test_no_command_takes_slowness_for_a_fault(gpunode, node, command):
     done = gpunode(*command, "--root", node(delay(300)).root, "--timeout", 2.5, exits=(3,))
     assert "driver-hung" not in done.stdout and 'reason="hung"' not in done.stdout
+
+
+def test_time_in_which_gpunode_itself_is_stopped_is_no_silence(binary, node):
+    built = node(
+        {
+            "gpus": 1,
+            "gpu": {0: {"fault": {"kind": "delay", "milliseconds": 500, "only_call": "nvmlDeviceGetName"}}},
+        }
+    )
+    command = [binary, "doctor", "--root", built.root, "--timeout", "3", "--debug"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, env=passed_environment(), **pipes) as running:
+        next(line for line in running.stderr if "nvmlDeviceGetUUID returned" in line)
+        running.send_signal(signal.SIGSTOP)
+        time.sleep(3.5)
+        running.send_signal(signal.SIGCONT)
+        report = running.communicate()[0]
+    assert "driver-hung" not in report and running.returncode in (0, 3)
 
 
 def test_a_worker_that_is_slow_to_exit_is_waited_for(gpunode, node):
