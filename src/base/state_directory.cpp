@@ -46,19 +46,15 @@ std::string StateDirectory::read_note(const std::string& name) const {
 }
 
 Result<void> StateDirectory::write_note(const std::string& name, const std::string& text) const {
-  remove_note(name);
+  ::unlinkat(directory_.get(), name.c_str(), 0);
   if (::symlinkat(text.c_str(), directory_.get(), name.c_str()) == 0 || errno == EEXIST) return {};
   return fail_errno(fmt::format("{}/{}", path_, name));
 }
 
-void StateDirectory::remove_note(const std::string& name) const {
-  ::unlinkat(directory_.get(), name.c_str(), 0);
-}
-
-Result<UniqueFd> StateDirectory::open_lock_file() const {
+Result<UniqueFd> StateDirectory::open_lock_file(const std::string& name) const {
   UniqueFd file(
-      ::openat(directory_.get(), "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
-  if (!file) return fail_errno(path_ + "/lock");
+      ::openat(directory_.get(), name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
+  if (!file) return fail_errno(fmt::format("{}/{}", path_, name));
   return file;
 }
 

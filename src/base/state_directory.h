@@ -21,9 +21,8 @@ class StateDirectory {
   // "" if there is no such note.
   [[nodiscard]] std::string read_note(const std::string& name) const;
   [[nodiscard]] Result<void> write_note(const std::string& name, const std::string& text) const;
-  void remove_note(const std::string& name) const;
   // A file that only its owner can open, so nobody else can hold a lock on it.
-  [[nodiscard]] Result<UniqueFd> open_lock_file() const;
+  [[nodiscard]] Result<UniqueFd> open_lock_file(const std::string& name) const;
 
  private:
   StateDirectory(UniqueFd directory, std::string path)

@@ -117,6 +117,7 @@ void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name
                "Slurm's name for this node (default: SLURMD_NODENAME, or the host name)");
   command.text("--scontrol", "PATH", scontrol.program, "Slurm's scontrol (default: found by itself)");
   command.flag("--dry-run", options->request.dry_run, "Say what would be done to the node, and do nothing");
+  if (hook == SlurmHook::health) command.flag("--in-background", options->request.in_background, "").hidden();
   declare_max_silence(command, options->max_silence_seconds, "the node is drained");
   declare_node(command, options->node);
   declare_output(command, options->json);

@@ -108,7 +108,9 @@ Result<UniqueFd> lock_node(const Host& host) {
   // A tree without /run is no running machine, so it has no other user who could hold its root.
   Result<UniqueFd> file =
       host.exists("/run")
-          ? open_state(host, StateDirectory::Create::yes).and_then(&StateDirectory::open_lock_file)
+          ? open_state(host, StateDirectory::Create::yes).and_then([](const StateDirectory& state) {
+              return state.open_lock_file("configure.lock");
+            })
           : host.open_folder("/");
   // Without the lock, carry_out() still refuses a file that has changed since the plan.
   if (!file) return UniqueFd();

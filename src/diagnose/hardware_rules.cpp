@@ -84,7 +84,10 @@ void init_failed(const Node& node, Findings& out) {
     }
   }
   for (const Gpu& gpu : node->driver.gpus) {
-    if (gpu.fault && gpu.fault->is_error(nvml::kInsufficientPower))
+    // Where the bus is known, the loop above has this.
+    const bool has_no_handle = gpu.fault && gpu.fault->is_error(nvml::kUnknownError) && !node->pci.known() &&
+                               !node->system->confined;
+    if (gpu.fault && (has_no_handle || gpu.fault->is_error(nvml::kInsufficientPower)))
       raise(subject_of(gpu)).seen(subject_of(gpu), describe(*gpu.fault));
   }
 }
@@ -92,11 +95,14 @@ void init_failed(const Node& node, Findings& out) {
 void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
   const std::string subject = subject_of(gpu);
   const GpuMemoryHealth& memory = gpu.memory;
-  if (const bool by_remap = memory.remap_failed == true; by_remap || memory.sram_threshold_exceeded == true) {
-    out.raise("gpu-memory-ecc-fault", subject,
-              by_remap ? "a GPU could not take damaged memory out of use"
-                       : "a GPU's on-chip memory has had too many errors")
-        .seen(subject, by_remap ? "row remapping has failed" : "its SRAM error threshold is exceeded")
+  const char* lasting_damage = memory.remap_failed == true   ? "row remapping has failed"
+                               : memory.unrepairable == true ? "it has memory that cannot be repaired"
+                               : memory.sram_threshold_exceeded == true
+                                   ? "its SRAM error threshold is exceeded"
+                                   : nullptr;
+  if (lasting_damage != nullptr) {
+    out.raise("gpu-memory-ecc-fault", subject, "a GPU could not take damaged memory out of use")
+        .seen(subject, lasting_damage)
         .fix(drain(node, "gpu-memory-ecc-fault"))
         .fix("Have the GPU replaced: a reset does not mend this. The vendor will ask for this report.",
              "sudo nvidia-bug-report.sh");
@@ -110,10 +116,13 @@ void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
         .fix("Run doctor again. If remapping has failed, have the GPU replaced.")
         .fill("gpu", gpu.address);
   }
-  if (memory.remap_pending == true || memory.retirement_pending == true) {
+  for (const auto& [is_pending, what] :
+       {std::pair(memory.remap_pending, "a row remapping"),
+        std::pair(memory.retirement_pending, "a page retirement"),
+        std::pair(memory.repair_pending, "the repair of a memory channel or a TPC")}) {
+    if (is_pending != true) continue;
     out.raise("gpu-reset-pending", subject, "a GPU waits for a reset to take damaged memory out of use")
-        .seen(subject,
-              memory.remap_pending == true ? "a row remapping is pending" : "a page retirement is pending")
+        .seen(subject, fmt::format("{} is pending", what))
         .fill("gpu", gpu.address);
   }
 }

@@ -19,7 +19,7 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
     Draft& draft = out.raise("nouveau-loaded", device.address,
                              fmt::format("{} holds a GPU, so NVIDIA's driver cannot", device.driver))
                        .seen(driver_link_of(device), device.driver);
-    if (node->module->file.is_absent() && !node->driver_files->found())
+    if (node->module->file.is_absent() && node->driver_files.known() && !node->driver_files->found())
       draft.fix("Install NVIDIA's driver: this node has none.");
     draft
         .fix("Keep the kernel's own drivers from loading.",
@@ -162,6 +162,8 @@ void not_built(const Node& node, Findings& out) {
   draft.fix(
       "Build the module and load it. With prebuilt modules, install the package for this kernel instead.",
       "sudo dkms autoinstall && sudo modprobe nvidia");
+  if (module.dkms_versions.empty() && !node->driver_files.known())
+    draft.fix("If the driver came from NVIDIA's .run file without DKMS, run that file again instead.");
   if (node->system->secure_boot == true)
     draft.note("Secure Boot is on, so the new module has to be signed with an enrolled key.");
   if (!module.other_kernels.empty()) draft.fix(fmt::format("Or boot {} again.", module.other_kernels.back()));

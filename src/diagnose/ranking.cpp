@@ -158,6 +158,9 @@ void merge_step(std::vector<FixStep>& steps, const FixStep& step) {
 
 void merge(Finding& into, const Finding& more) {
   constexpr size_t kMostEvidence = 64;
+  // A warning's advice, such as to do nothing, would contradict that for an error of the same subject.
+  const bool is_outweighed =
+      more.severity > into.severity && !more.subjects.empty() && into.is_fully_about(more.subjects.front());
   for (const std::string& subject : more.subjects) {
     if (more.severity > into.severity && !has(into.subjects, subject))
       into.lesser_subjects.push_back(subject);
@@ -165,7 +168,9 @@ void merge(Finding& into, const Finding& more) {
   }
   for (const std::string& note : more.notes) add_once(into.notes, note);
   for (const std::string& id : more.explains) add_once(into.explains, id);
-  for (const FixStep& step : more.fix) merge_step(into.fix, step);
+  for (const FixStep& step : more.fix) {
+    if (!is_outweighed) merge_step(into.fix, step);
+  }
   for (const Evidence& evidence : more.evidence) {
     if (into.evidence.size() < kMostEvidence &&
         std::ranges::find(into.evidence, evidence) == into.evidence.end()) {

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/debug.h"
+#include "base/format.h"
 #include "driver/driver_job.h"
 #include "driver/driver_watch.h"
 
@@ -23,7 +25,12 @@ Attempt ask_in_one_worker(const std::string& root, const DriverRequest& request,
                                     request, reply, [&] {
                                       if (reply.driver) watch.take(*reply.driver);
                                     });
-  return {.state = watch.conclude(ending),
+  DriverState state = watch.conclude(ending);
+  for (const unsigned gpu : watch.awaited()) {
+    if (const std::optional<DriverFault>& fault = state.gpus.at(gpu).fault)
+      debug(fmt::format("GPU {}: {}", gpu, describe(*fault)));
+  }
+  return {.state = std::move(state),
           .suspects = watch.leaves_culprit_open(ending) ? watch.awaited() : std::vector<unsigned>()};
 }
 

@@ -54,14 +54,6 @@ bool DriverState::cuda_waits_for_fabric() const {
          (cuda_fault && cuda_fault->is_silence() && std::ranges::any_of(gpus, is_unready));
 }
 
-bool DriverState::is_only_silent() const {
-  const std::vector<DriverFault> all = faults();
-  return std::ranges::count(all, FaultKind::hung, &DriverFault::kind) > 0 &&
-         std::ranges::none_of(all, [](const DriverFault& one) {
-           return one.kind == FaultKind::crashed || one.unkillable || one.is_error(nvml::kTimeout);
-         });
-}
-
 std::vector<DriverFault> DriverState::faults() const {
   std::vector<DriverFault> all;
   if (fault) all.push_back(*fault);

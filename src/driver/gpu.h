@@ -73,8 +73,9 @@ struct MigInstance {
 struct GpuMemoryHealth {
   std::optional<uint64_t> corrected, uncorrected;  // since the driver loaded
   std::optional<bool> remap_pending, remap_failed, retirement_pending, sram_threshold_exceeded;
+  std::optional<bool> unrepairable, repair_pending;  // the latter of a memory channel or a TPC
   GPUNODE_FIELDS(corrected, uncorrected, remap_pending, remap_failed, retirement_pending,
-                 sram_threshold_exceeded)
+                 sram_threshold_exceeded, unrepairable, repair_pending)
 };
 
 struct GpuLinks {
@@ -141,8 +142,6 @@ struct DriverState {
   [[nodiscard]] bool cuda_starts() const { return cuda_status.value() == 0U; }
   // cuInit says that the fabric is not ready, or is still waiting for one that NVML shows as not ready.
   [[nodiscard]] bool cuda_waits_for_fabric() const;
-  // Some call hung, and neither a crash, a timeout of the driver's own nor an unkillable caller agrees.
-  [[nodiscard]] bool is_only_silent() const;
   // Of NVML as a whole, of CUDA and of each GPU.
   [[nodiscard]] std::vector<DriverFault> faults() const;
 };

@@ -261,6 +261,9 @@ void GpuReader::read_memory_health() {
   if (call(nvml_->nvmlDeviceGetSramEccErrorStatus, device_, &sram) == kSuccess)
     memory.sram_threshold_exceeded = sram.past_threshold != 0;
   forget_refusals(nvml_->nvmlDeviceGetSramEccErrorStatus.name);
+  if (const auto found = get<nvml::Unrepairable>(nvml_->nvmlDeviceGetUnrepairableMemoryFlag_v1, device_))
+    memory.unrepairable = found->flag != 0;
+  forget_refusals(nvml_->nvmlDeviceGetUnrepairableMemoryFlag_v1.name);
 }
 
 void GpuReader::read_links() {

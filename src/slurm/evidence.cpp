@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "diagnose/coverage.h"
+#include "driver/nvml_api.h"
 
 namespace gpunode {
 namespace {
@@ -71,6 +72,18 @@ std::string unchecked_part(const NodeEvidence& evidence, bool needs_cuda) {
 }
 
 }  // namespace
+
+std::string find_brief_silence(const DriverState& driver, Seconds max_silence) {
+  std::string brief;
+  for (const DriverFault& fault : driver.faults()) {
+    const bool has_lasted =
+        fault.kind == FaultKind::hung && fault.silent_seconds >= whole_seconds(to_duration(max_silence));
+    if (has_lasted || fault.unkillable || fault.kind == FaultKind::crashed || fault.is_error(nvml::kTimeout))
+      return {};
+    if (fault.is_silence() && brief.empty()) brief = describe(fault);
+  }
+  return brief;
+}
 
 std::optional<DrainReason> fault_in(const NodeEvidence& evidence) {
   if (const Strings tests = failed_tests(evidence); evidence.check && !tests.empty())

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/clock.h"
 #include "checks/check.h"
 #include "diagnose/report.h"
 #include "slurm/drain_reason.h"
@@ -18,9 +19,11 @@ struct NodeEvidence {
   std::optional<CheckReport> check;
   Strings floors;             // that the tests were held to, as in a DrainReason
   std::string not_tested;     // why tests that were asked for could not be started
-  std::string brief_silence;  // why a driver that does not answer is no fault yet
+  std::string brief_silence;  // the call that got no answer, while that is no fault yet
 };
 
+// A call that got no answer, if it has not lasted `max_silence` and nothing else shows a hang; else "".
+std::string find_brief_silence(const DriverState& driver, Seconds max_silence);
 // The fault that takes the node out of service. Warnings, unknowns and a job's own faults are none.
 std::optional<DrainReason> fault_in(const NodeEvidence& evidence);
 // Whether doctor found such a fault on one of these GPUs, by PCI address, or on the node as a whole.

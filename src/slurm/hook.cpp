@@ -5,8 +5,8 @@
 
 #include "base/format.h"
 #include "base/worker.h"
+#include "slurm/background_look.h"
 #include "slurm/job_gpus.h"
-#include "slurm/silence.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
@@ -30,6 +30,8 @@ class HookRun {
     if (request_->check.root == "/" && evidence_.snapshot.slurm->configured_gpus)
       scontrol_.slurm_conf = evidence_.snapshot.slurm->slurm_conf;
     SlurmOutcome outcome = request_->job_gpus.empty() ? for_node() : for_job();
+    if (outcome.status == CheckStatus::unknown && !evidence_.brief_silence.empty())
+      outcome.message += keep_looking();
     if (outcome.status != CheckStatus::skipped || evidence_.check) outcome.evidence = std::move(evidence_);
     return outcome;
   }
@@ -39,22 +41,32 @@ class HookRun {
     return request_->timeout - (Clock::now() - start_) - kKeptForSlurm;
   }
 
+  // A look that waits a silence out.
+  [[nodiscard]] CollectRequest patient_look() const {
+    return {.root = request_->check.root,
+            .driver_root = request_->check.driver_root,
+            .silence_of_a_hang = to_duration(request_->max_silence)};
+  }
+
   void look() {
     const Clock::time_point start = Clock::now();
-    const Seconds most = std::max<Seconds>(request_->max_silence, kSilenceOfAHang) + kLeastForDoctor;
-    evidence_.snapshot = collect({.root = request_->check.root,
-                                  .driver_root = request_->check.driver_root,
-                                  .timeout = std::clamp(time_left(), kLeastForDoctor, most)});
+    CollectRequest look = patient_look();
+    if (time_left() < look.longest_time()) look.timeout = std::max(time_left(), kLeastForDoctor);
+    evidence_.snapshot = collect(look);
     evidence_.report = diagnose(evidence_.snapshot);
+    evidence_.brief_silence = find_brief_silence(evidence_.snapshot.driver, request_->max_silence);
     time_of_a_look_ = Clock::now() - start;
-    const DriverState& driver = evidence_.snapshot.driver;
-    const Clock::duration silence = track_silence(request_->check.root, driver, request_->dry_run);
-    evidence_.brief_silence.clear();
-    if (driver.is_only_silent() && silence < request_->max_silence) {
-      evidence_.brief_silence = fmt::format(
-          "the driver has not answered for {} s; that drains the node once it has lasted {:.0f} s",
-          whole_seconds(silence), request_->max_silence.count());
-    }
+  }
+
+  // Returns what to add to the hook's message.
+  [[nodiscard]] std::string keep_looking() const {
+    if (request_->in_background || request_->dry_run) return {};
+    const Result<void> started =
+        start_background_look(*request_, 2 * patient_look().longest_time() + 2 * kKeptForSlurm);
+    if (!started) return "; a longer look could not be started: " + started.error().message;
+    return fmt::format(
+        "; a longer look goes on in the background, and drains the node if a silence lasts {:.0f} s",
+        request_->max_silence.count());
   }
 
   void test(const Strings& gpus) {
@@ -207,6 +219,9 @@ std::string_view name_of(SlurmAction action) {
 SlurmOutcome run_slurm_hook(const SlurmRequest& request) {
   const bool is_for_job = request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog;
   if (is_for_job && words(request.job_gpus, ", ").empty()) return {.message = "the job has no GPU"};
+  const Result<UniqueFd> lock =
+      request.in_background ? become_background_look(request.check.root) : UniqueFd();
+  if (!lock) return {.message = lock.error().message};
   return HookRun(request).run();
 }
 

@@ -25,6 +25,7 @@ struct SlurmRequest {
   bool run_tests = false;
   bool only_if_drained = false;
   bool dry_run = false;
+  bool in_background = false;                 // left behind by a hook that ran out of time
   std::string job_gpus, job_visible_devices;  // of a prolog's or an epilog's job
 };
 

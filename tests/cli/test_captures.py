@@ -322,3 +322,26 @@ def test_explain_diagnoses_a_capture(gpunode, saved):
     assert [cause["id"] for cause in explain(REPORTS["nvlink"][0])["causes"]] == ["nvlink-down"]
     job = explain(TEXT + "Failed to initialize NVML: Driver/library version mismatch\n")
     assert job["causes"][0]["id"] == "driver-version-mismatch"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("Unrepairable Memory", "gpu-memory-ecc-fault"),
+        ("Channel Repair Pending", "gpu-reset-pending"),
+        ("TPC Repair Pending", "gpu-reset-pending"),
+    ],
+)
+def test_the_repair_flags_of_newer_drivers(doctor, line, cause):
+    for value, wanted in [("Yes", [cause]), ("No", [])]:
+        flagged = TEXT.replace("    ECC Errors\n", f"    ECC Errors\n        {line} : {value}\n", 1)
+        assert alarms(doctor(flagged)) == wanted
+
+
+def test_a_capture_whose_blanks_were_collapsed_is_not_healthy(doctor):
+    assert doctor(re.sub(" +", " ", with_values(TEXT, {"DRAM Uncorrectable": 2})))["verdict"] == "unknown"
+
+
+def test_a_gpu_without_a_handle_is_a_fault_beside_a_working_one(doctor):
+    lost = "Unable to determine the device handle for GPU0000:5E:00.0: Unknown Error\n"
+    assert alarms(doctor(lost + TEXT)) == ["gpu-init-failed"]

@@ -1,12 +1,15 @@
 """`gpunode slurm` on simulated nodes, with a stand-in for scontrol. tests/e2e has the real one."""
 
+import fcntl
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import passed_environment
 from gpusim import build_node
+from test_metrics_support import wait_for
 
 SCONTROL = """#!/bin/sh
 cd "${0%/*}"
@@ -41,13 +44,14 @@ class Slurm:
         variables |= passed_environment() | {"SLURMD_NODENAME": "n1"}
         done = subprocess.run([*command, "--output", "json"], env=variables, capture_output=True, text=True)
         assert done.returncode == exits, done.stdout + done.stderr
-        self._apply(self.folder / "updated")
+        self.apply_update()
         return json.loads(done.stdout)
 
     def for_job(self, *words, gpus, **more):
         return self.run(*words, SLURM_JOB_ID="7", SLURM_JOB_GPUS=gpus, **more)
 
-    def _apply(self, update):
+    def apply_update(self):
+        update = self.folder / "updated"
         if update.exists():
             verb, node, state, *reason = update.read_text().splitlines()
             assert (verb, node) == ("update", "NodeName=n1")
@@ -261,25 +265,34 @@ def test_no_gres_conf_for_part_of_the_gpus(gpunode, node, tmp_path, description)
 
 
 HUNG_GPU = {"gpu": {1: {"fault": {"kind": "hang"}}}}
+SLOW_START = {"driver": {"fault": {"kind": "delay", "milliseconds": 12_000, "only_call": "nvmlInit_v2"}}}
 
 
-def test_silence_drains_only_once_it_has_lasted(slurm):
-    # A node of its own, since the silence is noted on it.
-    hung = HUNG_GPU | {"gpus": 2}
-    first = slurm.run("health", "--timeout", "25", on=hung, exits=3)
-    assert "once it has lasted 60 s" in first["message"] and slurm.state == "IDLE"
-    # One look sees 11 s of it at most.
-    slurm.run("health", "--timeout", "25", "--max-silence", "15", on=hung, exits=1)
+def wait_for_the_background_look(slurm, description):
+    lock = slurm.root_of(description) / "run/gpunode/slurm.lock"
+    wait_for(lambda: lock.exists() and f":{lock.stat().st_ino} " in Path("/proc/locks").read_text())
+    with lock.open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+    slurm.apply_update()
+
+
+def test_a_silence_that_lasts_drains(slurm):
+    slurm.run("health", "--max-silence", "2", on=HUNG_GPU, exits=1)
     assert slurm.state == "IDLE+DRAIN" and "driver-hung" in slurm.reason
 
 
-def test_an_answer_ends_the_silence(slurm):
-    answering = {"gpus": 2, "gpu": {}}
-    note = slurm.root_of(answering) / "run/gpunode/silent-since"
-    note.parent.mkdir()
-    note.symlink_to("1")
-    slurm.run("health", on=answering)
-    assert not note.is_symlink()
+def test_a_hang_that_outlasts_the_hook_is_drained_from_the_background(slurm):
+    hung = {"driver": {"fault": {"kind": "hang", "only_call": "cuInit"}}}
+    outcome = slurm.run("health", "--timeout", "25", "--max-silence", "4", on=hung, exits=3)
+    assert "goes on in the background" in outcome["message"] and slurm.state == "IDLE"
+    wait_for_the_background_look(slurm, hung)
+    assert slurm.state == "IDLE+DRAIN" and "driver-hung" in slurm.reason
+
+
+def test_a_start_that_outlasts_the_hook_drains_nothing(slurm):
+    slurm.run("health", "--timeout", "25", on=SLOW_START, exits=3)
+    wait_for_the_background_look(slurm, SLOW_START)
+    assert slurm.state == "IDLE"
 
 
 def test_a_crash_drains_at_once(slurm):

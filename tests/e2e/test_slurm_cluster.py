@@ -1,6 +1,7 @@
 """The files of deploy/slurm under a real slurmctld and slurmd, started on a generated gres.conf."""
 
 import json
+import time
 
 import pytest
 from harness.node import booted_node
@@ -115,3 +116,12 @@ def test_fleet_reads_what_srun_gathers(slurm):
     gathered = slurm.run("srun", "--label", "--ntasks=2", "--gres=gpu:2", "sh", "-c", script)
     found = json.loads(slurm.node.run("gpunode", "fleet", "--output", "json", stdin=gathered))
     assert (found["states"]["healthy"]["hosts"], found["skipped_input"]) == ("e2e-node", [])
+
+
+# Last, and without the clean-up: looks that still hang would drain the node again.
+def test_a_hung_driver_drains_after_a_minute_though_slurm_ends_each_hook_sooner(cluster):
+    started = time.monotonic()
+    cluster.gpus.behave_as({"driver": {"fault": {"kind": "hang"}}})
+    cluster.wait_for("drained")
+    assert time.monotonic() - started >= 60
+    assert cluster.reason().startswith("gpunode[driver-hung]")

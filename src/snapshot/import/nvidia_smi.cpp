@@ -60,8 +60,12 @@ void SmiReader::add_key(std::string_view path, std::string_view value) {
   if (repeats_) return;
   if (path.starts_with("gpu/") && !records_.empty()) {
     path.remove_prefix(4);
-    if (!contains(path, "/") && records_.back().keys.size() < kMostSmiGpus)
-      records_.back().keys.emplace_back(path);
+    // A heading with nothing under it has lost its lines, or their indentation.
+    const std::string_view key = cut(path, "/").first;
+    Strings& keys = records_.back().keys;
+    if ((!value.empty() || key == "processes") && keys.size() < kMostSmiGpus &&
+        (keys.empty() || keys.back() != key))
+      keys.emplace_back(key);
     read_smi_field(path, value, records_.back().gpu);
   } else if (path == "driver_version" || path == "kmd_version") {
     driver_.version = find_driver_version(value);

@@ -138,6 +138,8 @@ constexpr auto kSmiFields = std::to_array<SmiField>({
     {"ecc_errors/volatile/?ram_correctable ecc_errors/volatile/single_bit/total", [](Gpu& g, SmiValue v) { add_count(g.memory.corrected, v); }},
     {"ecc_errors/volatile/?ram_uncorrectable* ecc_errors/volatile/double_bit/total", [](Gpu& g, SmiValue v) { add_count(g.memory.uncorrected, v); }},
     {"ecc_errors/aggregate/sram_threshold_exceeded", [](Gpu& g, SmiValue v) { g.memory.sram_threshold_exceeded = smi_flag(v); }},
+    {"ecc_errors/unrepairable_memory", [](Gpu& g, SmiValue v) { g.memory.unrepairable = smi_flag(v); }},
+    {"ecc_errors/*_repair_pending", [](Gpu& g, SmiValue v) { if (g.memory.repair_pending != true) g.memory.repair_pending = smi_flag(v); }},
     {"retired_pages/pending*", [](Gpu& g, SmiValue v) { if (g.memory.retirement_pending != true) g.memory.retirement_pending = smi_flag(v); }},
     {"remapped_rows/*pending", [](Gpu& g, SmiValue v) { g.memory.remap_pending = smi_flag(v); }},
     {"remapped_rows/*failure*", [](Gpu& g, SmiValue v) { g.memory.remap_failed = smi_flag(v); }},

@@ -95,7 +95,6 @@ TEST(DriverWatch, OneSilentGpuIsHungAndTheOtherKeepsItsData) {
     const DriverState state = worker.end_as();
     EXPECT_EQ(kind_of(state.gpus.at(0).fault), "none");
     EXPECT_EQ(kind_of(state.gpus.at(1).fault), "hung");
-    EXPECT_TRUE(state.is_only_silent());
     EXPECT_FALSE(worker.watch().leaves_culprit_open({.kind = Ending::Kind::late}));
   }
 }
