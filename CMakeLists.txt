@@ -4,7 +4,7 @@ project(gpunode VERSION 0.1.0 LANGUAGES CXX
 
 option(GPUNODE_TESTS "Build the simulator and the tests" ON)
 option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(GPUNODE_UNITY "Compile each folder as one file: smaller and faster from scratch, slower after an edit" OFF)
+option(GPUNODE_UNITY "Compile each directory as one file: smaller and faster from scratch, slower after an edit" OFF)
 option(GPUNODE_PORTABLE "Build for glibc 2.28, if scripts/setup has fetched it" OFF)
 
 include(cmake/Cache.cmake)

@@ -4,7 +4,7 @@ export GPUNODE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpunode
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
 # $(call build,PRESET,TARGETS): all targets if none is named.
-build = tools/check_folders.py && cmake --preset $(1) --log-level=NOTICE >/dev/null && \
+build = tools/check_directories.py && cmake --preset $(1) --log-level=NOTICE >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
 .PHONY: all run test test-gpu test-arm64 asan asan-build lint format bench install package package-arm64 clean

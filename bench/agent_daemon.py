@@ -11,7 +11,7 @@ from pathlib import Path
 from gpusim import build_node
 from gpusim.api_server import ApiServer
 from gpusim.build import BuiltNode
-from gpusim.plugin_host import FOLDER, Plugin, PluginHost
+from gpusim.plugin_host import DIRECTORY, Plugin, PluginHost
 from measure import NO_VARIABLES, Command, CommandFailed
 from metrics_server import GPUS, Row, Server, megabytes_of, wait_for
 
@@ -54,9 +54,12 @@ def _withdrawal_milliseconds(node: BuiltNode, plugin: Plugin, gpu: int) -> float
 
 
 def _peer_megabytes(peer: str, node: BuiltNode, kubelet: PluginHost) -> float:
-    """Its folder for sockets is fixed, so it gets a mount namespace of its own."""
-    script = f'mount -t tmpfs none /var/lib && mkdir -p /{FOLDER} && mount --bind "$0" /{FOLDER} && exec "$@"'
-    command = ["/usr/bin/unshare", "--mount", "/bin/sh", "-c", script, str(kubelet.folder), peer]
+    """Its directory for sockets is fixed, so it gets a mount namespace of its own."""
+    script = (
+        f"mount -t tmpfs none /var/lib && mkdir -p /{DIRECTORY} && "
+        f'mount --bind "$0" /{DIRECTORY} && exec "$@"'
+    )
+    command = ["/usr/bin/unshare", "--mount", "/bin/sh", "-c", script, str(kubelet.directory), peer]
     command += [f"--container-driver-root={node.root}", "--device-discovery-strategy=nvml"]
     with _registered(command, kubelet) as (process, _, _):
         time.sleep(5)

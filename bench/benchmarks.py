@@ -110,7 +110,9 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--gpunode", type=Path, required=True, metavar="BINARY")
-    parser.add_argument("--libraries", type=Path, required=True, metavar="DIR", help="the build's sim folder")
+    parser.add_argument(
+        "--libraries", type=Path, required=True, metavar="DIR", help="the build's sim directory"
+    )
     parser.add_argument("--runs", type=int, default=21, help="timed runs of each command (default 21)")
     parser.add_argument("--only", choices=BENCHMARKS, action="append")
     return parser.parse_args()

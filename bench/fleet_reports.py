@@ -50,13 +50,13 @@ def measure_fleet(gpunode: str, libraries: Path, scratch: Path, runs: int) -> li
     for at, text in enumerate(reports):
         (scratch / "reports" / f"{name_of(at)}.json").write_text(text)
     write_as_pdsh(reports, scratch / "pdsh.log")
-    folder, gathered = ([gpunode, "fleet", str(scratch / name)] for name in ("reports", "pdsh.log"))
-    for command in (folder, gathered):
+    directory, gathered = ([gpunode, "fleet", str(scratch / name)] for name in ("reports", "pdsh.log"))
+    for command in (directory, gathered):
         done = subprocess.run([*command, "--output", "json"], capture_output=True, text=True)
         if done.returncode != 0 or len(json.loads(done.stdout)["nodes"]) != NODES:
             raise CommandFailed(f"{' '.join(command)} did not read {NODES} nodes")
     cases = {
-        "fleet, 10,000 reports in a folder": folder,
+        "fleet, 10,000 reports in a directory": directory,
         "fleet, the same as pdsh interleaves them": gathered,
         "fleet, the same to JSON and a page": [*gathered, "--output", "json", "--html", "/dev/null"],
     }

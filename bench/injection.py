@@ -55,8 +55,8 @@ def processor_milliseconds(command: Command) -> float:
 
 def build_image(root: Path) -> None:
     """glibc and as many libraries as a framework's image has, with a cache."""
-    for folder in (LIBRARIES, "usr/bin", "usr/lib64", "etc/ld.so.conf.d", "proc", "dev"):
-        (root / folder).mkdir(parents=True)
+    for directory in (LIBRARIES, "usr/bin", "usr/lib64", "etc/ld.so.conf.d", "proc", "dev"):
+        (root / directory).mkdir(parents=True)
     for name in ("lib", "lib64"):
         (root / name).symlink_to(f"usr/{name}")
     shutil.copy("/bin/true", root / "usr/bin")
@@ -72,9 +72,9 @@ def build_image(root: Path) -> None:
 class Bundle:
     """One container, on a fresh overlay of the image for each run."""
 
-    def __init__(self, folder: Path, image: Path, spec: Json | None, source_root: str) -> None:
-        self.folder, self.image = folder, image
-        folder.mkdir()
+    def __init__(self, directory: Path, image: Path, spec: Json | None, source_root: str) -> None:
+        self.directory, self.image = directory, image
+        directory.mkdir()
         edits = spec["containerEdits"] if spec else {}
         gpus = spec["devices"][-1]["containerEdits"]["deviceNodes"] if spec else []
         self.hooks: list[Json] = edits.get("hooks", [])
@@ -87,9 +87,15 @@ class Bundle:
             {"path": node["path"], "type": "c", "major": os.major(n), "minor": os.minor(n)}
             for node, n in nodes
         ]
-        (folder / "config.json").write_text(json.dumps(self._config(devices)))
-        state = {"ociVersion": "1.0.2", "id": "bench", "status": "creating", "pid": 1, "bundle": str(folder)}
-        (folder / "state.json").write_text(json.dumps(state))
+        (directory / "config.json").write_text(json.dumps(self._config(devices)))
+        state = {
+            "ociVersion": "1.0.2",
+            "id": "bench",
+            "status": "creating",
+            "pid": 1,
+            "bundle": str(directory),
+        }
+        (directory / "state.json").write_text(json.dumps(state))
 
     def _config(self, devices: list[Json]) -> Json:
         mounts: list[Json] = [
@@ -110,15 +116,15 @@ class Bundle:
 
     @contextmanager
     def _fresh_root(self) -> Iterator[Path]:
-        root, upper, work = (self.folder / name for name in ("rootfs", "upper", "work"))
-        for folder in (root, upper, work):
-            folder.mkdir()
+        root, upper, work = (self.directory / name for name in ("rootfs", "upper", "work"))
+        for directory in (root, upper, work):
+            directory.mkdir()
         options = f"lowerdir={self.image},upperdir={upper},workdir={work}"
         run(["mount", "-t", "overlay", "-o", options, "overlay", str(root)])
         yield root
         run(["umount", "--lazy", str(root)])
-        for folder in (root, upper, work):
-            shutil.rmtree(folder)
+        for directory in (root, upper, work):
+            shutil.rmtree(directory)
 
     def time_hooks(self) -> float:
         with self._fresh_root() as root:
@@ -126,16 +132,16 @@ class Bundle:
                 (root / place[1:]).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, root / place[1:])
             commands = [[hook["path"], *hook["args"][1:]] for hook in self.hooks]
-            total = sum(milliseconds(command, self.folder / "state.json") for command in commands)
+            total = sum(milliseconds(command, self.directory / "state.json") for command in commands)
             if b"libcuda.so.1" not in (root / "etc/ld.so.cache").read_bytes():
                 sys.exit(f"{commands[0][0]} left libcuda out of the cache")
             return total
 
     def time_start(self, runc: str) -> float:
-        state = str(self.folder / "state")
+        state = str(self.directory / "state")
         with self._fresh_root():
             return milliseconds(
-                [runc, "--root", state, "run", "--bundle", str(self.folder), f"bench-{os.getpid()}"]
+                [runc, "--root", state, "run", "--bundle", str(self.directory), f"bench-{os.getpid()}"]
             )
 
 
@@ -172,10 +178,10 @@ def main(gpunode: str, libraries: str, toolkit: str, scratch_name: str, runs: st
 
 
 def beside_toolkit(gpunode: str, libraries: Path, scratch: Path, runs: int) -> list[Row]:
-    """GPUNODE_TOOLKIT names a folder that holds nvidia-ctk and nvidia-cdi-hook."""
+    """GPUNODE_TOOLKIT names a directory that holds nvidia-ctk and nvidia-cdi-hook."""
     toolkit = os.environ.get("GPUNODE_TOOLKIT")
     if not toolkit:
-        print("cdi: skipped, GPUNODE_TOOLKIT names no folder with nvidia-ctk and nvidia-cdi-hook")
+        print("cdi: skipped, GPUNODE_TOOLKIT names no directory with nvidia-ctk and nvidia-cdi-hook")
         return []
     arguments = [gpunode, libraries.absolute(), Path(toolkit).absolute(), scratch, runs]
     command = ["unshare", "--mount", "--net", sys.executable, __file__, *map(str, arguments)]

@@ -1,4 +1,4 @@
-# GPUNODE_CACHE: the folder into which scripts/setup unpacks what it does not install.
+# GPUNODE_CACHE: the directory into which scripts/setup unpacks what it does not install.
 if(DEFINED ENV{GPUNODE_CACHE})
   set(GPUNODE_CACHE $ENV{GPUNODE_CACHE})
 elseif(DEFINED ENV{XDG_CACHE_HOME})

@@ -22,7 +22,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
   add_compile_options(-Wno-maybe-uninitialized -Wno-array-bounds -Wno-restrict -Wno-stringop-overflow
                       -Wno-stringop-overread)
 endif()
-# In a folder compiled as one file, GCC takes every source for a header, where a private type would be a mistake.
+# In a directory compiled as one file, GCC takes every source for a header, where a private type would be a mistake.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND GPUNODE_UNITY)
   add_compile_options(-Wno-subobject-linkage)
 endif()

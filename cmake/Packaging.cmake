@@ -26,8 +26,8 @@ install(DIRECTORY ${manual}/man1 TYPE MAN)
 install(FILES ${manual}/gpunode.bash DESTINATION ${data}/bash-completion/completions RENAME gpunode)
 install(FILES ${manual}/gpunode.fish DESTINATION ${data}/fish/vendor_completions.d)
 # Debian's zsh looks in vendor-completions; under /usr/local, and on other distributions, it looks in site-functions.
-foreach(folder site-functions vendor-completions)
-  install(FILES ${manual}/gpunode.zsh DESTINATION ${data}/zsh/${folder} RENAME _gpunode)
+foreach(directory site-functions vendor-completions)
+  install(FILES ${manual}/gpunode.zsh DESTINATION ${data}/zsh/${directory} RENAME _gpunode)
 endforeach()
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
@@ -60,12 +60,12 @@ set(CPACK_RPM_PACKAGE_DESCRIPTION ${CPACK_PACKAGE_DESCRIPTION})
 set(CPACK_RPM_PACKAGE_GROUP Applications/System)
 set(CPACK_RPM_PACKAGE_LICENSE Apache-2.0)
 set(CPACK_PACKAGE_RELOCATABLE OFF)
-# The files go in as they were installed, and rpm must not claim the folders of other packages.
+# The files go in as they were installed, and rpm must not claim the directories of other packages.
 set(CPACK_RPM_SPEC_MORE_DEFINE "%define __os_install_post %{nil}\n%define _build_id_links none")
-foreach(folder lib/systemd lib/systemd/system lib/udev lib/udev/rules.d share/man share/man/man1
+foreach(directory lib/systemd lib/systemd/system lib/udev lib/udev/rules.d share/man share/man/man1
                share/bash-completion share/bash-completion/completions share/fish share/fish/vendor_completions.d
                share/zsh share/zsh/site-functions)
-  list(APPEND CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/${folder})
+  list(APPEND CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/${directory})
 endforeach()
 include(CPack)
 

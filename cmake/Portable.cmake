@@ -15,7 +15,7 @@ if(obstacle)
 endif()
 set(GPUNODE_SYSROOT ${toolchain}/${triple}/sysroot)
 
-# The system's include folder would bring its glibc along, so the libraries in it are shown one by one.
+# The system's include directory would bring its glibc along, so the libraries in it are shown one by one.
 set(library_headers ${PROJECT_BINARY_DIR}/library-headers)
 file(MAKE_DIRECTORY ${library_headers})
 foreach(name CLI fmt gmock gtest http_parser.h nghttp2 nlohmann protozero pugiconfig.hpp pugixml.hpp re2 tl
@@ -26,13 +26,13 @@ set(compiler_headers ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 list(FILTER compiler_headers INCLUDE REGEX "/c\\+\\+/|/lib/gcc")
 
 add_compile_options(-nostdinc -pthread)
-foreach(folder ${CMAKE_CURRENT_LIST_DIR}/portable ${compiler_headers} ${GPUNODE_SYSROOT}/usr/include ${library_headers})
-  add_compile_options(-isystem${folder})
+foreach(directory ${CMAKE_CURRENT_LIST_DIR}/portable ${compiler_headers} ${GPUNODE_SYSROOT}/usr/include ${library_headers})
+  add_compile_options(-isystem${directory})
 endforeach()
 
 get_filename_component(old_gcc ${old_libstdcxx} DIRECTORY)
 add_link_options(--sysroot=${GPUNODE_SYSROOT} -pthread -static-libstdc++ -static-libgcc LINKER:--as-needed)
-foreach(folder ${old_gcc} ${GPUNODE_SYSROOT}/usr/lib64)
-  add_link_options(-B${folder} -L${folder})
+foreach(directory ${old_gcc} ${GPUNODE_SYSROOT}/usr/lib64)
+  add_link_options(-B${directory} -L${directory})
 endforeach()
 add_link_options(LINKER:-rpath-link,${GPUNODE_SYSROOT}/lib64)

@@ -486,16 +486,16 @@
 - id: driver-root-empty
   layer: driver
   severity: error
-  title: Something looks for the driver in a folder that holds none
+  title: Something looks for the driver in a directory that holds none
   cause: >-
-    /run/nvidia/driver is filled only by a driver container. Where the driver is installed on the host, that folder
+    /run/nvidia/driver is filled only by a driver container. Where the driver is installed on the host, that directory
     is empty or missing, and whatever chroots into it or loads libraries from it fails.
   confirm: >-
-    `ls /run/nvidia/driver` shows no usr folder while nvidia-smi works on the host. If a driver container is still
+    `ls /run/nvidia/driver` shows no usr directory while nvidia-smi works on the host. If a driver container is still
     starting, wait for it.
-  avoid: Copying nvidia-smi into the folder. Its loader and libraries are not there, so the error stays the same.
+  avoid: Copying nvidia-smi into the directory. Its loader and libraries are not there, so the error stays the same.
   fix:
-    - text: Point whatever names the folder at / instead. In scripts, drop the chroot; in the toolkit's config.toml, set root, and ldconfig to match.
+    - text: Point whatever names the directory at / instead. In scripts, drop the chroot; in the toolkit's config.toml, set root, and ldconfig to match.
       command: grep -rsn /run/nvidia/driver /etc/nvidia-container-runtime /usr/local/nvidia/toolkit/.config
     - text: With the GPU Operator and a driver on the host, set driver.enabled=false.
     - text: A benchmark that asks whether the GPUs are busy can be replaced by this, which needs no chroot.
@@ -761,7 +761,7 @@
   title: A CDI spec is invalid, or conflicts with another
   cause: >-
     A runtime drops a whole spec that does not parse or validate. It also drops a device that two files in one
-    folder both define.
+    directory both define.
   confirm: >-
     `nvidia-ctk --debug cdi list` reports errors, or two files in /etc/cdi or /var/run/cdi have the same kind.
   fix:
@@ -786,14 +786,14 @@
 - id: cdi-spec-dir-not-searched
   layer: runtime
   severity: error
-  title: The CDI spec is in a folder that the runtime does not search
+  title: The CDI spec is in a directory that the runtime does not search
   cause: >-
     Runtimes read /etc/cdi and /var/run/cdi unless told otherwise, and rootless engines may see neither.
   confirm: >-
-    The spec exists, outside the folders that cdi_spec_dirs or `docker info` lists.
+    The spec exists, outside the directories that cdi_spec_dirs or `docker info` lists.
   avoid: Keeping a second copy of the spec. It goes stale at the next driver upgrade.
   fix:
-    - text: Add the folder to the runtime's cdi_spec_dirs (cdi-spec-dirs in Docker), then restart the runtime.
+    - text: Add the directory to the runtime's cdi_spec_dirs (cdi-spec-dirs in Docker), then restart the runtime.
 
 - id: cdi-spec-missing
   layer: runtime
@@ -804,7 +804,7 @@
     the spec was in /var/run/cdi, which a reboot empties.
   confirm: >-
     `gpunode cdi list` finds no devices. If it finds them, the runtime cannot read the spec or does not search
-    its folder.
+    its directory.
   avoid: Making systemd count the generator's failure as success.
   fix:
     - text: Generate the spec.
@@ -847,7 +847,7 @@
   severity: error
   title: The CDI spec leaves out part of the driver
   cause: >-
-    The generator missed a folder of libraries, or ran before /dev/nvidia-uvm existed. Containers start, and then
+    The generator missed a directory of libraries, or ran before /dev/nvidia-uvm existed. Containers start, and then
     CUDA fails or graphics fall back to software.
   confirm: >-
     A driver library or device node is on the host and not in the spec.
@@ -904,7 +904,7 @@
 - id: host-mount-collides
   layer: runtime
   severity: error
-  title: A host folder mounted in the container is in the way of the driver's files
+  title: A host directory mounted in the container is in the way of the driver's files
   cause: >-
     The container mounts the host's /run or /var/run, so the hook finds a live socket where it wants to create a
     mount point.
@@ -913,7 +913,7 @@
     exists" about a library means that the image ships driver files.
   avoid: Turning persistence off.
   fix:
-    - text: Mount only the subfolder or socket that the container needs, or mount the folder at another path.
+    - text: Mount only the subdirectory or socket that the container needs, or mount the directory at another path.
 
 - id: device-list-strategy-mismatch
   layer: runtime
@@ -1074,15 +1074,15 @@
   severity: error
   title: The driver's libraries are in the container, but the loader does not find them
   cause: >-
-    They are mounted in a folder that is neither in the loader's cache nor in LD_LIBRARY_PATH. On GKE that is
+    They are mounted in a directory that is neither in the loader's cache nor in LD_LIBRARY_PATH. On GKE that is
     /usr/local/nvidia/lib64, which an image loses by overwriting the variable.
   confirm: >-
     In the container, `find / -name 'libcuda.so*' 2>/dev/null` finds the driver's library and `ldconfig -p` does not
     list it.
   avoid: Installing libnvidia-ml-dev or another driver package in the image.
   fix:
-    - text: Add the folder to the container's LD_LIBRARY_PATH, or refresh the cache before the program starts.
-      command: ldconfig <folder>
+    - text: Add the directory to the container's LD_LIBRARY_PATH, or refresh the cache before the program starts.
+      command: ldconfig <directory>
 
 - id: driver-capability-missing
   layer: container
@@ -1175,13 +1175,13 @@
   severity: error
   title: The program loads a stub in place of the driver's library
   cause: >-
-    The CUDA toolkit's stubs folder holds libraries that are for linking only. It is on the run-time search path,
+    The CUDA toolkit's stubs directory holds libraries that are for linking only. It is on the run-time search path,
     so CUDA gives error 34.
   confirm: >-
-    `LD_DEBUG=libs <program> 2>&1 | grep -E 'libcuda|libnvidia-ml'` ends in a stubs folder, or a copy from one.
+    `LD_DEBUG=libs <program> 2>&1 | grep -E 'libcuda|libnvidia-ml'` ends in a stubs directory, or a copy from one.
   avoid: Linking the stub as libcuda.so.1.
   fix:
-    - text: Take the stubs folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, and delete links to it. For builds, name it in LIBRARY_PATH.
+    - text: Take the stubs directory out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, and delete links to it. For builds, name it in LIBRARY_PATH.
 
 - id: image-ships-driver-libs
   layer: workload
@@ -1192,7 +1192,7 @@
     with the injected ones, or are loaded in their place and do not match the kernel module.
   confirm: >-
     nvidia-smi works on the host, and the image, run without a GPU, has libcuda.so.1 or libnvidia-ml.so.1 outside
-    its compat and stubs folders.
+    its compat and stubs directories.
   avoid: Relinking the files by hand to one host's version.
   fix:
     - text: Rebuild the image without driver packages and files. It needs only the CUDA runtime libraries.
@@ -1202,14 +1202,14 @@
   severity: error
   title: The program loads a forward-compatibility libcuda that cannot work here
   cause: >-
-    The image's compat folder comes before the host's library. It fails with error 803 when it is older than the
+    The image's compat directory comes before the host's library. It fails with error 803 when it is older than the
     host's driver, and with 804 on GPUs without forward compatibility, such as GeForce.
   confirm: >-
     nvidia-smi works on the host, and `ldconfig -p | grep libcuda.so.1` or LD_LIBRARY_PATH in the container leads to
-    a compat folder.
-  avoid: Always listing the compat folder in ld.so.conf.
+    a compat directory.
+  avoid: Always listing the compat directory in ld.so.conf.
   fix:
-    - text: Take the compat folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, or out of the image.
+    - text: Take the compat directory out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, or out of the image.
     - text: If the image's CUDA is then too new for the driver, upgrade the driver.
 
 - id: cuda-too-new

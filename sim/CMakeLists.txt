@@ -18,7 +18,7 @@ target_include_directories(sim_cuda SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/kernels
 target_compile_options(sim_cuda PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
 target_link_libraries(sim_cuda PRIVATE ${CMAKE_DL_LIBS})
 add_simulated_library(sim_nccl libnccl.so.2 driver/nccl.cpp)
-# Like some of NVIDIA's builds, it needs a libcudart that only its own folder has.
+# Like some of NVIDIA's builds, it needs a libcudart that only its own directory has.
 file(CONFIGURE OUTPUT cudart.cpp CONTENT "")
 add_simulated_library(sim_cudart libcudart.so.12 ${CMAKE_CURRENT_BINARY_DIR}/cudart.cpp)
 target_link_libraries(sim_nccl PRIVATE sim_cuda -Wl,--no-as-needed sim_cudart -Wl,--as-needed)

@@ -1,6 +1,6 @@
-# One static library for each folder. USES lists the only folders and libraries that it may call, and
-# tools/check_folders.py holds its includes to that. A release optimises HOT folders for speed, the rest for size.
-function(add_folder name)
+# One static library for each directory. USES lists the only directories and libraries that it may call, and
+# tools/check_directories.py holds its includes to that. A release optimises HOT directories for speed, the rest for size.
+function(add_component name)
   cmake_parse_arguments(ARG "HOT" "" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   if(NOT sources)
@@ -18,24 +18,24 @@ function(add_folder name)
   endif()
 endfunction()
 
-add_folder(base HOT USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} ${XML_ARCHIVE} ${ZLIB_ARCHIVE}
+add_component(base HOT USES nlohmann_json::nlohmann_json ${YAML_ARCHIVE} ${RE2_ARCHIVE} ${XML_ARCHIVE} ${ZLIB_ARCHIVE}
            Threads::Threads)
-add_folder(knowledge USES gpunode_base)
-add_folder(host HOT USES gpunode_base)
-add_folder(driver USES gpunode_host gpunode_knowledge ${CMAKE_DL_LIBS})
-add_folder(runtimes HOT USES gpunode_host)
-add_folder(snapshot USES gpunode_driver gpunode_runtimes gpunode_knowledge)
-add_folder(diagnose USES gpunode_snapshot)
-add_folder(inject USES gpunode_driver gpunode_runtimes)
-add_folder(configure USES gpunode_runtimes)
-add_folder(kubelet USES gpunode_host ${NGHTTP2_ARCHIVE})
-add_folder(metrics USES gpunode_diagnose gpunode_kubelet ${HTTP_PARSER_ARCHIVE})
-add_folder(checks USES gpunode_diagnose)
-add_folder(slurm USES gpunode_checks)
-add_folder(fleet USES gpunode_diagnose)
-add_folder(kube_api USES gpunode_base ${HTTP_PARSER_ARCHIVE} mbedtls)
-add_folder(agent USES gpunode_metrics gpunode_inject gpunode_kube_api)
-add_folder(cli USES gpunode_agent gpunode_configure gpunode_slurm gpunode_fleet CLI11::CLI11)
+add_component(knowledge USES gpunode_base)
+add_component(host HOT USES gpunode_base)
+add_component(driver USES gpunode_host gpunode_knowledge ${CMAKE_DL_LIBS})
+add_component(runtimes HOT USES gpunode_host)
+add_component(snapshot USES gpunode_driver gpunode_runtimes gpunode_knowledge)
+add_component(diagnose USES gpunode_snapshot)
+add_component(inject USES gpunode_driver gpunode_runtimes)
+add_component(configure USES gpunode_runtimes)
+add_component(net USES gpunode_host ${NGHTTP2_ARCHIVE} ${HTTP_PARSER_ARCHIVE} mbedtls)
+add_component(kube USES gpunode_net)
+add_component(metrics USES gpunode_diagnose gpunode_kube)
+add_component(checks USES gpunode_diagnose)
+add_component(slurm USES gpunode_checks)
+add_component(fleet USES gpunode_diagnose)
+add_component(agent USES gpunode_metrics gpunode_inject)
+add_component(cli USES gpunode_agent gpunode_configure gpunode_slurm gpunode_fleet CLI11::CLI11)
 
 file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.tsv ${PROJECT_SOURCE_DIR}/data/*.yaml
      ${PROJECT_SOURCE_DIR}/data/*.ptx ${PROJECT_SOURCE_DIR}/data/*.html)

@@ -22,12 +22,12 @@ function(add_unit_test name library)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-# tests/unit/FOLDER becomes FOLDER_test, linked with src/FOLDER.
-file(GLOB folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
-foreach(folder IN LISTS folders)
-  file(GLOB sources CONFIGURE_DEPENDS unit/${folder}/*.cpp)
-  if(sources AND TARGET gpunode_${folder})
-    add_unit_test(${folder} gpunode_${folder} ${sources})
+# tests/unit/DIRECTORY becomes DIRECTORY_test, linked with src/DIRECTORY.
+file(GLOB directories CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(directory IN LISTS directories)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${directory}/*.cpp)
+  if(sources AND TARGET gpunode_${directory})
+    add_unit_test(${directory} gpunode_${directory} ${sources})
   endif()
 endforeach()
 

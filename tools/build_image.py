@@ -21,7 +21,7 @@ MEDIA_TYPE = "application/vnd.oci.image"
 GLIBC = ["libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1"]
 # glibc loads it when a thread is cancelled.
 UNWINDER = "libgcc_s.so.1"
-# With one folder under every usual name, the loader of any distribution finds its libraries.
+# With one directory under every usual name, the loader of any distribution finds its libraries.
 LINKS = {
     "bin": "usr/bin",
     "lib": "usr/lib",
@@ -30,7 +30,7 @@ LINKS = {
     "usr/bin/gpunode-runtime": "gpunode",
     "var/run": "../run",
 }
-FOLDERS = ["dev", "etc", "host", "proc", "run", "sys"]
+DIRECTORIES = ["dev", "etc", "host", "proc", "run", "sys"]
 
 
 class InputError(Exception):
@@ -53,7 +53,7 @@ ARCHITECTURES = {
 
 @dataclass(frozen=True)
 class Entry:
-    """A file, a link or, with neither data nor target, a folder."""
+    """A file, a link or, with neither data nor target, a directory."""
 
     path: str
     data: bytes | None = None
@@ -70,8 +70,15 @@ def architecture_of(file: Path) -> Architecture | None:
 
 def find_library(sysroot: Path, architecture: Architecture, name: str) -> Path | None:
     triplet = architecture.triplet
-    for folder in (f"usr/lib/{triplet}", f"lib/{triplet}", f"usr/{triplet}/lib", "lib64", "usr/lib64", "lib"):
-        file = sysroot / folder / name
+    for directory in (
+        f"usr/lib/{triplet}",
+        f"lib/{triplet}",
+        f"usr/{triplet}/lib",
+        "lib64",
+        "usr/lib64",
+        "lib",
+    ):
+        file = sysroot / directory / name
         if file.is_symlink() and file.readlink().is_absolute():
             file = sysroot / file.readlink().relative_to("/")
         if file.is_file() and architecture_of(file) == architecture:
@@ -111,13 +118,13 @@ def contents(binary: Path, sysroot: Path, architecture: Architecture) -> list[En
             if file.is_file()
         ),
         *(Entry(path, target=target) for path, target in LINKS.items()),
-        *(Entry(path) for path in FOLDERS),
+        *(Entry(path) for path in DIRECTORIES),
         Entry("tmp", mode=0o1777),
     ]
 
 
 def to_tar(entries: list[Entry]) -> bytes:
-    """Sorted, with every parent folder, owned by root and dated 1970."""
+    """Sorted, with every parent directory, owned by root and dated 1970."""
     parents = {str(parent) for entry in entries for parent in Path(entry.path).parents[:-1]}
     by_path = {path: Entry(path) for path in parents} | {entry.path: entry for entry in entries}
     buffer = io.BytesIO()

@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Runs clang-tidy on the sources of each folder as one file, so that their headers are read once.
+"""Runs clang-tidy on the sources of each directory as one file, so that their headers are read once.
 
 The sources are pasted together, not included, since some checks look at the main file only. They go in the
 opposite order to the build's, so that a source cannot lean on the includes of one other source.
@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
-JOINED_FOLDER = re.compile(r"src/\w+/|tests/unit/\w+/|tests/fuzz/")
+JOINED_DIRECTORY = re.compile(r"src/\w+/|tests/unit/\w+/|tests/fuzz/")
 # A change of macros makes readability-duplicate-include forget the includes so far.
 SEPARATOR = "#define GPUNODE_NEXT_SOURCE\n#undef GPUNODE_NEXT_SOURCE\n"
 
@@ -38,8 +38,10 @@ def groups_of(build: Path, wanted: set[Path]) -> list[Group]:
         if source in wanted:
             wanted = wanted - {source}
             command = shlex.split(entry["command"])
-            folder = JOINED_FOLDER.match(str(source.relative_to(PROJECT)))
-            found[(folder[0] if folder else str(source), *command[1 : command.index("-o")])].append(source)
+            directory = JOINED_DIRECTORY.match(str(source.relative_to(PROJECT)))
+            found[(directory[0] if directory else str(source), *command[1 : command.index("-o")])].append(
+                source
+            )
     groups = [Group(flags, sorted(sources, reverse=True)) for (_, *flags), sources in found.items()]
     return sorted(groups, key=lambda group: -len(group.sources))
 

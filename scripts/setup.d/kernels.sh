@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tools/build_kernels.py and tests/abi need. Each release is pinned, and none can share a folder with another.
+# What tools/build_kernels.py and tests/abi need. Each release is pinned, and none can share a directory with another.
 setup_kernels() {
   install_conda nvrtc --no-deps cuda-nvrtc=12.0.76
   # The last ptxas that knows Pascal, and the first that knows every Blackwell.

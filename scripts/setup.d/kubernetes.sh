@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # A one-node cluster. Its programs join the kubelet in one environment, which keeps their versions together.
 setup_kubernetes() {
-  local folder=$GPUNODE_CACHE/kubelet packages=(kubernetes-{node,server,client,helm})
+  local directory=$GPUNODE_CACHE/kubelet packages=(kubernetes-{node,server,client,helm})
   install_conda kubelet "${packages[@]}"
-  if has micromamba && [[ ! -x $folder/bin/helm ]]; then
-    note "adding the control plane, kubectl and helm to $folder"
-    micromamba install -y -q -p "$folder" --override-channels -c conda-forge "${packages[@]}"
+  if has micromamba && [[ ! -x $directory/bin/helm ]]; then
+    note "adding the control plane, kubectl and helm to $directory"
+    micromamba install -y -q -p "$directory" --override-channels -c conda-forge "${packages[@]}"
   fi
   is_root || return 0
   install_debs curl openssl

@@ -16,7 +16,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="build-node", description=about)
     parser.add_argument("description", type=Path, metavar="NODE.yaml")
     parser.add_argument("directory", type=Path, metavar="DIR", help="must be empty or absent")
-    parser.add_argument("--libraries", type=Path, required=True, metavar="DIR", help="the build's sim folder")
+    parser.add_argument(
+        "--libraries", type=Path, required=True, metavar="DIR", help="the build's sim directory"
+    )
     arguments = parser.parse_args()
 
     def build() -> None:

@@ -45,11 +45,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class ApiServer(http.server.ThreadingHTTPServer):
-    def __init__(self, folder: Path, node_name: str, names: str = "IP:127.0.0.1") -> None:
+    def __init__(self, directory: Path, node_name: str, names: str = "IP:127.0.0.1") -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.node_path = folder, f"/api/v1/nodes/{node_name}"
-        self.authority = make_certificate(folder / "authority")
-        own = make_certificate(folder / "server", names, self.authority)
+        self.directory, self.node_path = directory, f"/api/v1/nodes/{node_name}"
+        self.authority = make_certificate(directory / "authority")
+        own = make_certificate(directory / "server", names, self.authority)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(f"{own}.crt", f"{own}.key")
         self.tls.load_verify_locations(f"{self.authority}.crt")
@@ -80,8 +80,8 @@ class ApiServer(http.server.ThreadingHTTPServer):
             "clusters": [{"name": "simulated", "cluster": usual | (cluster or {})}],
             "users": [{"name": "agent", "user": user or {"token": TOKEN}}],
         }
-        (self.folder / "kubeconfig").write_text(json.dumps(config))
-        return self.folder / "kubeconfig"
+        (self.directory / "kubeconfig").write_text(json.dumps(config))
+        return self.directory / "kubeconfig"
 
     def handle(self, method: str, path: str, body: Any) -> tuple[int, Any]:
         if self.is_away:

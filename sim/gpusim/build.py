@@ -44,7 +44,7 @@ class BuiltNode:
 
 
 def build_node(data: Mapping[str, object], root: Path, libraries: Path) -> BuiltNode:
-    """`libraries` is the build's sim folder, beside its gpunode. `root` must be empty or absent."""
+    """`libraries` is the build's sim directory, beside its gpunode. `root` must be empty or absent."""
     data = with_capture(data, libraries.absolute().parent / "gpunode")
     origin = Origin(str(root.absolute()), str(libraries.absolute()), int(time.time()) - UPTIME)
     node = Node(parse(Description, data, "node"), origin, root.absolute())

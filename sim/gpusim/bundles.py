@@ -66,11 +66,11 @@ def write_container_bundle(node: Node, engine: Engine, workload: Workload, place
 def _write_bundle(
     node: Node, engine: Engine, workload: Workload, container_id: str, pid: int, spec: Document
 ) -> None:
-    folder = f"{PRODUCTS[engine.name].bundles}/{container_id}"
+    directory = f"{PRODUCTS[engine.name].bundles}/{container_id}"
     spec = {"ociVersion": "1.1.0", "root": {"path": rootfs_path(engine, container_id)}, **spec}
     files = {"config.json": json.dumps(spec)}
     if engine.name in ("crio", "podman"):
-        folder += "/userdata"
+        directory += "/userdata"
         files["pidfile"] = str(pid)
     else:
         binary = handler_binary(node, engine) if workload.uses_nvidia_handler else ""
@@ -78,7 +78,7 @@ def _write_bundle(
         files |= {"init.pid": str(pid), "runtime": binary, "options.json": json.dumps(options)}
     at = workload.described.started if container_id == workload.id else workload.pod_started
     for name, text in files.items():
-        node.tree.write(f"{folder}/{name}", text, at=at)
+        node.tree.write(f"{directory}/{name}", text, at=at)
     if engine.name == "podman":
         # Podman keeps the specification with the container's storage, and only the PID under /run.
         stored = f"{GRAPH_ROOT}/overlay-containers/{container_id}/userdata/config.json"
@@ -111,7 +111,7 @@ def _pod_annotations(engine: Engine, workload: Workload, kind: str) -> dict[str,
 
 
 def write_docker_records(node: Node, workload: Workload, place: Place) -> None:
-    described, folder = workload.described, f"/var/lib/docker/containers/{workload.id}"
+    described, directory = workload.described, f"/var/lib/docker/containers/{workload.id}"
     lines = [node.expand(line) for line in described.log]
     never_started = described.state == "never-started"
     state = {
@@ -134,9 +134,9 @@ def write_docker_records(node: Node, workload: Workload, place: Place) -> None:
     }
     entries = [{"log": f"{line}\n", "stream": "stderr", "time": state["StartedAt"]} for line in lines]
     log = "" if never_started else "".join(json.dumps(entry) + "\n" for entry in entries)
-    node.tree.write(f"{folder}/config.v2.json", json.dumps(record), at=described.started)
-    node.tree.write(f"{folder}/hostconfig.json", json.dumps(host), at=described.started)
-    node.tree.write(f"{folder}/{workload.id}-json.log", log, at=described.started)
+    node.tree.write(f"{directory}/config.v2.json", json.dumps(record), at=described.started)
+    node.tree.write(f"{directory}/hostconfig.json", json.dumps(host), at=described.started)
+    node.tree.write(f"{directory}/{workload.id}-json.log", log, at=described.started)
 
 
 def write_podman_index(node: Node, workloads: list[Workload]) -> None:

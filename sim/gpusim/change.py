@@ -12,7 +12,7 @@ from .libraries import all_answers, is_simulated_library
 from .merge import merged
 from .node import Node
 from .schema import DescriptionError, parse
-from .state import FOLDER, load_recipe, record_changes, save_recipe
+from .state import DIRECTORY, load_recipe, record_changes, save_recipe
 from .tree import Tree, delete
 
 
@@ -22,7 +22,7 @@ def change_node(root: Path, changes: Mapping[str, object]) -> None:
         raise DescriptionError("node.capture: this cannot change while the node runs")
     origin, before = load_recipe(root)
     after = merged(before, changes)
-    with tempfile.TemporaryDirectory(dir=root / FOLDER) as scratch:
+    with tempfile.TemporaryDirectory(dir=root / DIRECTORY) as scratch:
         old = Node(parse(Description, before, "node"), origin, Path(scratch, "old").absolute())
         new = Node(parse(Description, after, "node"), origin, Path(scratch, "new").absolute())
         write_node(old)
@@ -30,9 +30,9 @@ def change_node(root: Path, changes: Mapping[str, object]) -> None:
         if old.callers.keys() != new.callers.keys():
             raise DescriptionError("node.inside: this cannot change while the node runs")
         # The driver goes first, so that whoever wakes up at a new log line finds it changed.
-        for folder, caller in new.callers.items():
-            answers = all_answers(old, old.callers[folder]), all_answers(new, caller)
-            record_changes(Path(f"{root}{folder}"), *answers)
+        for directory, caller in new.callers.items():
+            answers = all_answers(old, old.callers[directory]), all_answers(new, caller)
+            record_changes(Path(f"{root}{directory}"), *answers)
         _apply(old.tree.root, new.tree.root, root)
     save_recipe(Tree(root, origin.boot_time), origin, after)
 

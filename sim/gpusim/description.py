@@ -260,7 +260,7 @@ class Description:
     virtual_machine: bool = False
     unified_memory: bool = False  # the GPUs have no memory of their own, as on Jetson and DGX Spark
     peer_access: bool = True
-    nccl: str | None = None  # the folder of libnccl.so.2
+    nccl: str | None = None  # the directory of libnccl.so.2
     acs: bool = False
     iommu: Literal["none", "passthrough", "translated"] = "none"
     secure_boot: bool = False

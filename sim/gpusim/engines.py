@@ -114,8 +114,8 @@ def write_toolkit(node: Node, toolkit: Toolkit) -> None:
     }
     text = _table("", top) + _table("nvidia-container-cli", injector)
     text += _table("nvidia-container-runtime", {"mode": "auto", "runtimes": ["runc", "crun"]})
-    folder = f"{layout.toolkit}/.config" if by_operator else "/etc"
-    node.tree.write(f"{folder}/nvidia-container-runtime/config.toml", text)
+    directory = f"{layout.toolkit}/.config" if by_operator else "/etc"
+    node.tree.write(f"{directory}/nvidia-container-runtime/config.toml", text)
 
 
 def _table(name: str, values: Mapping[str, object]) -> str:
@@ -145,13 +145,13 @@ def _containerd_files(node: Node, engine: Engine, product: Product) -> dict[str,
     if engine.handler != "none":
         nvidia += handler("nvidia", handler_binary(node, engine))
     if engine.drop_in:
-        folder = f"{posixpath.dirname(product.configuration)}/conf.d"
+        directory = f"{posixpath.dirname(product.configuration)}/conf.d"
         return {
-            product.configuration: _table("", version | {"imports": [f"{folder}/*.toml"]})
+            product.configuration: _table("", version | {"imports": [f"{directory}/*.toml"]})
             + base
             + default("runc"),
             # Before 2.0 an import replaces the plugin's whole table, so the drop-in repeats it.
-            f"{folder}/99-nvidia.toml": _table("", version) + ("" if deep_merge else base) + nvidia,
+            f"{directory}/99-nvidia.toml": _table("", version) + ("" if deep_merge else base) + nvidia,
         }
     files = {product.configuration: _table("", version) + base + nvidia}
     if engine.name == "microk8s":

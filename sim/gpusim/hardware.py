@@ -58,19 +58,21 @@ def _add_switch(node: Node) -> str:
     return f"{root_port}/0000:10:00.0"
 
 
-def _add_gpu(node: Node, folder: str, gpu: Gpu) -> None:
+def _add_gpu(node: Node, directory: str, gpu: Gpu) -> None:
     tree, state = node.tree, gpu.state
     unbound = state.bound_to == "nothing" or (state.bound_to == "nvidia" and not node.driver.loaded)
     kind = VGA if "RTX" in gpu.model.name else ACCELERATOR
-    _add_function(node, folder, Function(NVIDIA, gpu.model.pci_id, kind, None if unbound else state.bound_to))
-    tree.attributes(folder, _link(gpu) | {"numa_node": 0, "resource": _resources(gpu)})
+    _add_function(
+        node, directory, Function(NVIDIA, gpu.model.pci_id, kind, None if unbound else state.bound_to)
+    )
+    tree.attributes(directory, _link(gpu) | {"numa_node": 0, "resource": _resources(gpu)})
     if not state.on_bus:
-        tree.write(f"{folder}/config", b"\xff" * 256)
-        tree.attributes(folder, {"current_link_speed": "Unknown", "current_link_width": 63})
+        tree.write(f"{directory}/config", b"\xff" * 256)
+        tree.attributes(directory, {"current_link_speed": "Unknown", "current_link_width": 63})
     if node.described.iommu != "none":
         group = f"/sys/kernel/iommu_groups/{20 + gpu.index}"
         tree.attributes(group, {"type": "identity" if node.described.iommu == "passthrough" else "DMA-FQ"})
-        tree.link(f"{folder}/iommu_group", posixpath.relpath(group, folder))
+        tree.link(f"{directory}/iommu_group", posixpath.relpath(group, directory))
 
 
 def _link(gpu: Gpu) -> dict[str, object]:
@@ -95,16 +97,16 @@ def _resources(gpu: Gpu) -> str:
     return "\n".join(" ".join(f"{value:#018x}" for value in bar) for bar in bars)
 
 
-def _add_function(node: Node, folder: str, function: Function) -> None:
-    tree, address = node.tree, posixpath.basename(folder)
+def _add_function(node: Node, directory: str, function: Function) -> None:
+    tree, address = node.tree, posixpath.basename(directory)
     identity = {"vendor": f"{function.vendor:#06x}", "device": f"{function.device:#06x}"}
-    tree.attributes(folder, identity | {"class": f"{function.kind:#08x}"})
-    tree.write(f"{folder}/config", _configuration_space(function, node.described.acs))
-    tree.link(f"/sys/bus/pci/devices/{address}", posixpath.relpath(folder, "/sys/bus/pci/devices"))
+    tree.attributes(directory, identity | {"class": f"{function.kind:#08x}"})
+    tree.write(f"{directory}/config", _configuration_space(function, node.described.acs))
+    tree.link(f"/sys/bus/pci/devices/{address}", posixpath.relpath(directory, "/sys/bus/pci/devices"))
     if function.driver:
         driver = f"/sys/bus/pci/drivers/{function.driver}"
-        tree.link(f"{driver}/{address}", posixpath.relpath(folder, driver))
-        tree.link(f"{folder}/driver", posixpath.relpath(driver, folder))
+        tree.link(f"{driver}/{address}", posixpath.relpath(directory, driver))
+        tree.link(f"{directory}/driver", posixpath.relpath(driver, directory))
 
 
 def _configuration_space(function: Function, acs: bool) -> bytes:

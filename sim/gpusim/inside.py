@@ -10,7 +10,7 @@ from .processes import Place, write_process
 from .rootfs import mount_table
 from .workload import Workload
 
-SHARED_FOLDERS = ["/sys", "/proc/sys", "/proc/driver"]
+SHARED_DIRECTORIES = ["/sys", "/proc/sys", "/proc/driver"]
 SHARED_FILES = ["cmdline", "cpuinfo", "devices", "modules", "stat", "uptime", "version"]
 OWN_PID = 412
 
@@ -18,9 +18,9 @@ OWN_PID = 412
 def write_view(node: Node, workload: Workload) -> None:
     """Adds /proc and /sys to the container's root. The kernel log stays out of reach."""
     tree, described = node.tree.under(workload.root), workload.described
-    for folder in SHARED_FOLDERS:
-        if node.tree.under(folder).root.is_dir():
-            shutil.copytree(node.tree.path(folder), tree.path(folder), symlinks=True)
+    for directory in SHARED_DIRECTORIES:
+        if node.tree.under(directory).root.is_dir():
+            shutil.copytree(node.tree.path(directory), tree.path(directory), symlinks=True)
     for name in SHARED_FILES:
         tree.bind(f"/proc/{name}", node.tree.path(f"/proc/{name}"))
     tree.write("/proc/sys/kernel/hostname", f"{described.name}\n")

@@ -91,17 +91,19 @@ def _write_module_files(node: Node) -> None:
     if version is None or node.wsl:
         return
     kernel, root = driver.built_for or node.kernel, node.tree.under(layout.root)
-    folder = layout.modules.format(kernel=kernel)
+    directory = layout.modules.format(kernel=kernel)
     licence = "Dual MIT/GPL" if driver.flavour == "open" else "NVIDIA"
     names = [f"{layout.module_name}{part}.ko" for part in ("", "-modeset", "-uvm")]
     for name in names:
-        root.write(f"{folder}/{name}", f"\x7fELF\0version={version}\0license={licence}\0vermagic={kernel}\0")
-    top, found, relative = folder.partition(f"/{kernel}/")
+        root.write(
+            f"{directory}/{name}", f"\x7fELF\0version={version}\0license={licence}\0vermagic={kernel}\0"
+        )
+    top, found, relative = directory.partition(f"/{kernel}/")
     if found:
         root.write(f"{top}/{kernel}/modules.dep", in_tree + "".join(f"{relative}/{n}:\n" for n in names))
-    if folder.endswith("/dkms"):
+    if directory.endswith("/dkms"):
         built = f"{version}/{kernel}/x86_64"
-        root.folder(f"/var/lib/dkms/{layout.module_name}/{built}/module")
+        root.directory(f"/var/lib/dkms/{layout.module_name}/{built}/module")
         root.link(f"/var/lib/dkms/{layout.module_name}/kernel-{kernel}-x86_64", built)
 
 

@@ -12,15 +12,15 @@ RESOURCE = "nvidia.com/gpu"
 
 def write_pod_logs(node: Node, workload: Workload) -> None:
     pod = workload.described
-    folder = f"/var/log/pods/{pod.namespace}_{pod.name}_{workload.pod_uid}/{pod.container}"
-    node.tree.folder(folder)
+    directory = f"/var/log/pods/{pod.namespace}_{pod.name}_{workload.pod_uid}/{pod.container}"
+    node.tree.directory(directory)
     if pod.state == "never-started":
         return
     restarts, at = (7, RECENTLY) if pod.state == "crash-looping" else (0, pod.started)
     text = "".join(f"{node.timestamp(at)} stderr F {node.expand(line)}\n" for line in pod.log)
-    node.tree.write(f"{folder}/{restarts}.log", text, at=at)
+    node.tree.write(f"{directory}/{restarts}.log", text, at=at)
     link = f"/var/log/containers/{pod.name}_{pod.namespace}_{pod.container}-{workload.id}.log"
-    node.tree.link(link, f"{folder}/{restarts}.log")
+    node.tree.link(link, f"{directory}/{restarts}.log")
 
 
 def write_checkpoint(node: Node, workloads: list[Workload]) -> None:

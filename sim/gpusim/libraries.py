@@ -102,11 +102,11 @@ def install_driver(node: Node) -> None:
     if node.described.nccl:
         for name in (NCCL, "libcudart.so.12"):
             node.tree.write(f"{node.described.nccl}/{name}", _template(node.libraries / name), 0o755)
-    folders = {"x86_64-linux-gnu.conf": [MULTIARCH, "/usr/lib64", "/usr/lib"]}
+    directories = {"x86_64-linux-gnu.conf": [MULTIARCH, "/usr/lib64", "/usr/lib"]}
     if node.wsl:
-        folders["ld.wsl.conf"] = [layout.libraries]
+        directories["ld.wsl.conf"] = [layout.libraries]
     if layout.os_id not in ("nixos", "talos"):
-        write_loader_files(node.tree, folders)
+        write_loader_files(node.tree, directories)
 
 
 def _install_files(node: Node, root: Tree, version: str) -> None:

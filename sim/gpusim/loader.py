@@ -17,21 +17,21 @@ _SONAME = re.compile(r"lib.*\.so(\.\d{1,2}|\.11\.0)?")
 def write_loader_files(tree: Tree, configuration: dict[str, list[str]]) -> None:
     """Writes each file of /etc/ld.so.conf.d, and the cache that ldconfig would make of them."""
     tree.write("/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n")
-    for name, folders in configuration.items():
-        tree.write(f"/etc/ld.so.conf.d/{name}", "".join(f"{folder}\n" for folder in folders))
-    ordered = dict.fromkeys(folder for name in sorted(configuration) for folder in configuration[name])
+    for name, directories in configuration.items():
+        tree.write(f"/etc/ld.so.conf.d/{name}", "".join(f"{directory}\n" for directory in directories))
+    ordered = dict.fromkeys(directory for name in sorted(configuration) for directory in configuration[name])
     tree.write("/etc/ld.so.cache", _cache(_libraries(tree, ordered)))
 
 
-def _libraries(tree: Tree, folders: Iterable[str]) -> list[tuple[str, str]]:
+def _libraries(tree: Tree, directories: Iterable[str]) -> list[tuple[str, str]]:
     found = [
-        (name, f"{folder}/{name}")
-        for folder in folders
-        if os.path.isdir(tree.path(folder))
-        for name in os.listdir(tree.path(folder))
+        (name, f"{directory}/{name}")
+        for directory in directories
+        if os.path.isdir(tree.path(directory))
+        for name in os.listdir(tree.path(directory))
         if _SONAME.fullmatch(name)
     ]
-    # glibc searches the names in descending order; among equals the earlier folder stays first.
+    # glibc searches the names in descending order; among equals the earlier directory stays first.
     return sorted(found, key=lambda library: library[0], reverse=True)
 
 

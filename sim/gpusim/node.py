@@ -89,7 +89,7 @@ class Node:
         self.wsl = description.layout == "wsl2"
         self.tree = Tree(root, self.boot_time)
         self.gpus = [self._gpu(index) for index in range(description.gpus)]
-        self.callers: dict[str, Caller] = {}  # by the folder that is their root; the host's is ""
+        self.callers: dict[str, Caller] = {}  # by the directory that is their root; the host's is ""
         self.packages: dict[str, str] = {}
         self.names = {"driver": self.driver.version, "kernel": self.kernel}
         for gpu in self.gpus:

@@ -12,7 +12,7 @@ from typing import Any
 
 from .protobuf import field, texts, values
 
-FOLDER = "var/lib/kubelet/device-plugins"
+DIRECTORY = "var/lib/kubelet/device-plugins"
 grpc = import_module("grpc")  # it comes without types
 
 
@@ -76,7 +76,7 @@ class Plugin:
 
 class PluginHost:
     def __init__(self, root: Path) -> None:
-        self.folder = root / FOLDER
+        self.directory = root / DIRECTORY
         self.plugins: dict[str, Plugin] = {}  # by resource
         self._server: Any = None
         self._handle = -1
@@ -91,10 +91,10 @@ class PluginHost:
 
     def start(self) -> None:
         """Deletes every socket first, as a kubelet does."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for socket in self.folder.glob("*.sock"):
+        self.directory.mkdir(parents=True, exist_ok=True)
+        for socket in self.directory.glob("*.sock"):
             socket.unlink(missing_ok=True)
-        self._handle = os.open(self.folder, os.O_PATH)
+        self._handle = os.open(self.directory, os.O_PATH)
         methods = {"Register": grpc.unary_unary_rpc_method_handler(self._register)}
         self._server = grpc.server(
             ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.Registration", methods)]

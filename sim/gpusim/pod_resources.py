@@ -35,11 +35,11 @@ def serve(socket: Path, reply: Callable[[], bytes], call: str = "List") -> Itera
     handler = grpc.method_handlers_generic_handler("v1.PodResourcesLister", {call: method})
     server = grpc.server(ThreadPoolExecutor(1), [handler])
     socket.parent.mkdir(parents=True, exist_ok=True)
-    folder = os.open(socket.parent, os.O_PATH)  # the whole path may be too long for a socket's address
-    server.add_insecure_port(f"unix:/proc/self/fd/{folder}/{socket.name}")
+    directory = os.open(socket.parent, os.O_PATH)  # the whole path may be too long for a socket's address
+    server.add_insecure_port(f"unix:/proc/self/fd/{directory}/{socket.name}")
     server.start()
     try:
         yield
     finally:
         server.stop(0).wait()
-        os.close(folder)
+        os.close(directory)

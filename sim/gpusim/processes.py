@@ -66,7 +66,7 @@ def environment(node: Node, process: Process, place: Place) -> list[str]:
 
 def write_process(node: Node, tree: Tree, process: Process, place: Place, pids: list[int]) -> None:
     """`pids` runs from the namespace of `tree` inwards."""
-    folder, arguments = f"/proc/{pids[0]}", process.command.split(" ")
+    directory, arguments = f"/proc/{pids[0]}", process.command.split(" ")
     memlock = "unlimited" if process.memlock_kib is None else process.memlock_kib * 1024
     files = {
         "comm": f"{_name(process)}\n",
@@ -83,13 +83,13 @@ def write_process(node: Node, tree: Tree, process: Process, place: Place, pids: 
         domain = "container_t:s0:c12,c34" if place.container else "unconfined_service_t:s0"
         files["attr/current"] = (process.selinux_label or f"system_u:system_r:{domain}") + "\0"
     for name, text in files.items():
-        tree.write(f"{folder}/{name}", text, at=process.started)
-    tree.link(f"{folder}/exe", posixpath.join("/usr/bin", arguments[0]))
-    tree.link(f"{folder}/root", f"../..{place.root}".rstrip("/"))
+        tree.write(f"{directory}/{name}", text, at=process.started)
+    tree.link(f"{directory}/exe", posixpath.join("/usr/bin", arguments[0]))
+    tree.link(f"{directory}/root", f"../..{place.root}".rstrip("/"))
     for kind, inode in (HOST_NAMESPACES | place.namespaces).items():
-        tree.link(f"{folder}/ns/{kind}", f"{kind}:[{inode}]")
+        tree.link(f"{directory}/ns/{kind}", f"{kind}:[{inode}]")
     for number, target in enumerate(_descriptors(node, process)):
-        tree.link(f"{folder}/fd/{number}", target)
+        tree.link(f"{directory}/fd/{number}", target)
 
 
 def _name(process: Process) -> str:

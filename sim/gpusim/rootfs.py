@@ -20,10 +20,10 @@ def injected_libraries(node: Node, workload: Workload) -> dict[str, str]:
     """SONAME: the path of its file in the container."""
     if workload.injection == "none" or node.library_version is None:
         return {}
-    folder = f"{GKE_MOUNT}/lib64" if workload.injection == "mount" else MULTIARCH
+    directory = f"{GKE_MOUNT}/lib64" if workload.injection == "mount" else MULTIARCH
     wanted = (workload.env | workload.described.env).get("NVIDIA_DRIVER_CAPABILITIES") or "compute,utility"
     return {
-        soname: f"{folder}/{posixpath.basename(installed_path(node, soname))}"
+        soname: f"{directory}/{posixpath.basename(installed_path(node, soname))}"
         for soname, capability in CAPABILITIES.items()
         if workload.injection != "hook" or {"all", capability} & set(wanted.split(","))
     }
@@ -55,32 +55,32 @@ def mount_table(node: Node, workload: Workload) -> str:
 def write_rootfs(node: Node, workload: Workload) -> None:
     """Needs the host's driver files in place."""
     tree, described = node.tree.under(workload.root), workload.described
-    folders = {"x86_64-linux-gnu.conf": [MULTIARCH]}
+    directories = {"x86_64-linux-gnu.conf": [MULTIARCH]}
     write_distribution(tree, LAYOUTS["ubuntu"])
     tree.device("/dev/null", 1, 3)
     if described.cuda:
-        folders["000_cuda.conf"] = [_install_cuda(tree, described.cuda)]
+        directories["000_cuda.conf"] = [_install_cuda(tree, described.cuda)]
     if described.rdma:
         tree.device("/dev/infiniband/uverbs0", 231, 192)
     tree.add(described.files, node.expand)
     cache_sees_driver = described.ldcache_updated and workload.injection != "mount"
     if not cache_sees_driver:
-        write_loader_files(tree, folders)
+        write_loader_files(tree, directories)
     _inject(node, workload, tree)
     if cache_sees_driver:
-        write_loader_files(tree, folders)
+        write_loader_files(tree, directories)
     tree.remove(map(node.expand, described.remove))
 
 
 def _install_cuda(tree: Tree, release: str) -> str:
     home, major = f"/usr/local/cuda-{release}", release.split(".")[0]
     runtime = "libcudart.so.11.0" if major == "11" else f"libcudart.so.{major}"
-    for folder, soname, version in [
+    for directory, soname, version in [
         ("lib64", runtime, f"{release}.140"),
         ("compat", CUDA, paired_driver(release)),
     ]:
-        tree.write(f"{home}/{folder}/{file_name(soname, version)}", elf.shared_object(soname), 0o755)
-        tree.link(f"{home}/{folder}/{soname}", file_name(soname, version))
+        tree.write(f"{home}/{directory}/{file_name(soname, version)}", elf.shared_object(soname), 0o755)
+        tree.link(f"{home}/{directory}/{soname}", file_name(soname, version))
     tree.write(f"{home}/lib64/stubs/libcuda.so", elf.shared_object(CUDA), 0o755)
     tree.link("/usr/local/cuda", f"cuda-{release}")
     return "/usr/local/cuda/lib64"
@@ -100,7 +100,7 @@ def _inject(node: Node, workload: Workload, tree: Tree) -> None:
             tree.write(path, library_content(node, soname, workload.root), 0o755)
         else:
             tree.bind(path, node.tree.path(node.layout.root + installed_path(node, soname)))
-        # ldconfig makes the SONAME links; a mounted folder brings its own.
+        # ldconfig makes the SONAME links; a mounted directory brings its own.
         if not node.wsl and (described.ldcache_updated or workload.injection == "mount"):
             tree.link(f"{posixpath.dirname(path)}/{soname}", posixpath.basename(path))
     if libraries:

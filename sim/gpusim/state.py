@@ -11,8 +11,8 @@ from .node import Origin
 from .schema import DescriptionError
 from .tree import Tree
 
-FOLDER = "var/lib/gpusim"
-STATE, RECIPE = f"{FOLDER}/state", f"{FOLDER}/recipe"
+DIRECTORY = "var/lib/gpusim"
+STATE, RECIPE = f"{DIRECTORY}/state", f"{DIRECTORY}/recipe"
 SIZE, REMOVED = 1 << 20, "!"
 
 
@@ -22,7 +22,7 @@ def save_recipe(tree: Tree, origin: Origin, description: Mapping[str, object]) -
 
 def load_recipe(root: Path) -> tuple[Origin, dict[str, object]]:
     if not (root / RECIPE).is_file():
-        raise DescriptionError(f"{root} is not the folder of a simulated node")
+        raise DescriptionError(f"{root} is not the directory of a simulated node")
     origin, description = ast.literal_eval((root / RECIPE).read_text())
     if not os.path.exists(origin[0]) or not root.samefile(origin[0]):
         raise DescriptionError(f"{root} was built as {origin[0]}, where its libraries look for their state")

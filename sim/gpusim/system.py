@@ -17,7 +17,7 @@ def write_distribution(tree: Tree, layout: Layout) -> None:
     tree.write("/etc/group", "root:x:0:\nvideo:x:44:\nml:x:1000:\n")
     system_libraries = MULTIARCH if layout.has_dpkg else "/usr/lib64"
     tree.write(f"{system_libraries}/libc.so.6", elf.shared_object("libc.so.6"), 0o755)
-    tree.folder("/usr/lib")
+    tree.directory("/usr/lib")
     tree.program("/usr/sbin/ldconfig")
     if layout.os_id == "ubuntu":
         tree.program("/usr/sbin/ldconfig.real")
@@ -29,7 +29,7 @@ def write_system(node: Node) -> None:
     tree, described = node.tree, node.described
     write_distribution(tree, node.layout)
     tree.write("/etc/hostname", f"{described.name}\n")
-    tree.folder("/run")
+    tree.directory("/run")
     tree.link("/var/run", "../run")
     tree.device("/dev/null", 1, 3)
     in_guest = described.virtual_machine or node.wsl

@@ -1,4 +1,4 @@
-"""A folder that stands for "/"."""
+"""A directory that stands for "/"."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ class Tree:
     def __init__(self, root: Path, boot_time: int) -> None:
         self.root = root
         self._boot_time = boot_time
-        self._folders: set[str] = set()
+        self._directories: set[str] = set()
 
     def under(self, name: str) -> "Tree":
         return Tree(Path(self.path(name)), self._boot_time)
@@ -23,10 +23,10 @@ class Tree:
     def path(self, name: str) -> str:
         return f"{self.root}/{name.lstrip('/')}"
 
-    def folder(self, name: str) -> None:
-        if name not in self._folders:
+    def directory(self, name: str) -> None:
+        if name not in self._directories:
             os.makedirs(self.path(name), exist_ok=True)
-            self._folders.add(name)
+            self._directories.add(name)
 
     def write(self, name: str, data: str | bytes = "", mode: int = 0o644, at: int = BEFORE_BOOT) -> None:
         descriptor = self._create(
@@ -39,10 +39,10 @@ class Tree:
         finally:
             os.close(descriptor)
 
-    def attributes(self, folder: str, values: Mapping[str, object]) -> None:
+    def attributes(self, directory: str, values: Mapping[str, object]) -> None:
         """One-line files, as in sysfs."""
         for name, value in values.items():
-            self.write(f"{folder}/{name}", f"{value}\n")
+            self.write(f"{directory}/{name}", f"{value}\n")
 
     def program(self, name: str, at: int = BEFORE_BOOT) -> None:
         self.write(name, elf.shared_object(os.path.basename(name)), 0o755, at)
@@ -62,13 +62,13 @@ class Tree:
 
     def remove(self, patterns: Iterable[str]) -> None:
         for pattern in patterns:
-            folder, _, last = pattern.strip("/").rpartition("/")
-            for parent in list(self.root.glob(folder)) if folder else [self.root]:
+            directory, _, last = pattern.strip("/").rpartition("/")
+            for parent in list(self.root.glob(directory)) if directory else [self.root]:
                 self._require_inside(parent, pattern)
                 # Matching the listing, unlike globbing the whole path, also finds dangling links.
                 for path in [each for each in parent.iterdir() if each.match(last)]:
                     delete(path)
-        self._folders.clear()
+        self._directories.clear()
 
     def add(self, files: Files, expand: Callable[[str], str]) -> None:
         for name, entry in files.items():
@@ -84,7 +84,7 @@ class Tree:
             major, minor = file.device.split(":")
             self.device(name, int(major), int(minor))
         elif file.kind == "directory":
-            self.folder(name)
+            self.directory(name)
         elif file.kind == "program":
             self.program(name, file.at)
         elif file.kind == "fifo":
@@ -92,14 +92,14 @@ class Tree:
         else:
             self.write(name, expand(file.text), file.mode, file.at)
 
-    def _require_inside(self, folder: Path, name: str) -> None:
+    def _require_inside(self, directory: Path, name: str) -> None:
         """An absolute link in the tree points into the real machine."""
-        if name.endswith("..") or not folder.resolve().is_relative_to(self.root.resolve()):
+        if name.endswith("..") or not directory.resolve().is_relative_to(self.root.resolve()):
             raise DescriptionError(f"{name} leads out of the node's tree")
 
     def _create(self, name: str, make: Callable[[str], int | None]) -> int | None:
         """Replaces what is there, and so never writes through a link."""
-        self.folder(name.rpartition("/")[0])
+        self.directory(name.rpartition("/")[0])
         try:
             return make(self.path(name))
         except FileExistsError:

@@ -1,5 +1,5 @@
 # A benchmark job runs `chroot /run/nvidia/driver nvidia-smi` and exits 127. The driver is in the host
-# image; that folder holds only an empty etc.
+# image; that directory holds only an empty etc.
 name: slurm-worker-0
 model: H100
 gpus: 8

@@ -145,10 +145,11 @@ bool Agent::take_survey_result(Result<Survey> survey) {
 }
 
 bool Agent::is_driver_news(const KernelEvent& one) const {
-  if (one.kind == event::kXid) return one.code == kRecoveryXid;
-  if (one.kind == event::kDriverLoaded || one.kind == event::kUvmLoaded || one.kind == event::kResumed)
+  if (one.kind == EventKind::xid) return one.code == kRecoveryXid;
+  if (one.kind == EventKind::driver_loaded || one.kind == EventKind::uvm_loaded ||
+      one.kind == EventKind::resumed)
     return true;
-  if (is_fault_message(one) || one.kind == event::kApiMismatch || one.kind == event::kSelinuxDenied)
+  if (is_fault_message(one) || one.kind == EventKind::api_mismatch || one.kind == EventKind::selinux_denied)
     return false;
   // A GPU that cannot start is tried again at each open, so each survey has the driver say so anew.
   return one.gpu.empty() ? book_.withdrawn.empty() : !book_.has_withdrawn({one.gpu});

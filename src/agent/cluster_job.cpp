@@ -5,7 +5,7 @@
 
 #include "base/codec.h"
 #include "base/format.h"
-#include "kube_api/client.h"
+#include "kube/api_client.h"
 
 namespace gpunode {
 namespace {

@@ -35,7 +35,8 @@ Strings possible_strategies(const Engine& engine, const Strings& wanted) {
 
 // The file that may have gained what the strategies need after the engine read it.
 const ConfigFile* unread_change(const Snapshot& snapshot, const Engine& engine, const Strings& strategies) {
-  const bool cdi_is_its_default = engine.kind != "containerd" || Version(engine.version).first() >= 2;
+  const bool cdi_is_its_default =
+      engine.kind != EngineKind::containerd || Version(engine.version).first() >= 2;
   const bool has_delivered = std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
     return one.container.owner.is_pod() && one.container.started >= engine.started && is_injected(*one.view);
   });
@@ -68,17 +69,12 @@ Notice no_way_in(const Engine& engine, const Strings& wanted) {
 
 const Engine* engine_for_pods(const Snapshot& snapshot) {
   const std::vector<Engine>& engines = *snapshot.engines;
-  if (std::ranges::any_of(engines, &Engine::serves_kubernetes)) return kubelets_engine(engines);
-  for (const char* kind : {"crio", "containerd"}) {
-    const auto found =
-        std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
-    if (found != engines.end()) return &*found;
-  }
-  return nullptr;
+  return std::ranges::any_of(engines, &Engine::serves_kubernetes) ? kubelets_engine(engines)
+                                                                  : likely_engine_for_pods(engines);
 }
 
-Delivery choose_delivery(const Snapshot& snapshot, const Strings& wanted, const Delivery& earlier,
-                         Notices& notices) {
+InjectionMethod choose_delivery(const Snapshot& snapshot, const Strings& wanted,
+                                const InjectionMethod& earlier, Notices& notices) {
   const Engine* engine = engine_for_pods(snapshot);
   const std::string wish = join(wanted, ",") + " ";
   if (engine == nullptr) {  // it restarts, or has yet to start

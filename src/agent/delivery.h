@@ -10,7 +10,7 @@ const Engine* engine_for_pods(const Snapshot& snapshot);
 
 // A runtime that lacks the means starts a pod without its GPU and without an error, so that is found out
 // first. If there is no way, a notice says why.
-Delivery choose_delivery(const Snapshot& snapshot, const Strings& wanted, const Delivery& earlier,
-                         Notices& notices);
+InjectionMethod choose_delivery(const Snapshot& snapshot, const Strings& wanted,
+                                const InjectionMethod& earlier, Notices& notices);
 
 }  // namespace gpunode

@@ -6,9 +6,9 @@
 #include "agent/plugin_calls.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "inject/rooted_write.h"
-#include "kubelet/grpc_client.h"
-#include "kubelet/unix_socket.h"
+#include "host/write.h"
+#include "net/grpc_client.h"
+#include "net/unix_socket.h"
 
 namespace gpunode {
 namespace {
@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kTime
 constexpr std::chrono::seconds kTimeToWatch{2};
 constexpr std::chrono::milliseconds kTimeToNotice{500};
 
-std::string kubelet_socket() { return join_path(kPluginFolder, "kubelet.sock"); }
+std::string kubelet_socket() { return join_path(kPluginDirectory, "kubelet.sock"); }
 
 }  // namespace
 
@@ -26,7 +26,7 @@ std::string kubelet_socket() { return join_path(kPluginFolder, "kubelet.sock"); 
 Endpoint::Endpoint(const Host& host, std::string resource_name, Log log)
     : host_(&host),
       name_(std::move(resource_name)),
-      path_(fmt::format("{}/nvidia-{}.sock", kPluginFolder, cut(name_, "/").second)),
+      path_(fmt::format("{}/nvidia-{}.sock", kPluginDirectory, cut(name_, "/").second)),
       log_(std::move(log)),
       retries_(kFirstRetry, kLongestRetry) {}
 
@@ -111,7 +111,7 @@ void Endpoint::keep_registered() {
 bool Endpoint::tend() {
   // A kubelet that starts deletes every socket.
   if (const Result<void> listening = owns_socket() ? Result<void>() : listen(); !listening) {
-    tell(listening.error().is_absence() ? fmt::format("waiting for the kubelet to make {}", kPluginFolder)
+    tell(listening.error().is_absence() ? fmt::format("waiting for the kubelet to make {}", kPluginDirectory)
                                         : listening.error().message);
     return listening.error().code != EADDRINUSE;
   }

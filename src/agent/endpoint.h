@@ -6,8 +6,8 @@
 #include <string>
 
 #include "agent/offer.h"
-#include "kubelet/grpc_server.h"
 #include "metrics/backoff.h"
+#include "net/grpc_server.h"
 
 namespace gpunode {
 

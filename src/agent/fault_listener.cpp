@@ -45,7 +45,7 @@ KernelLog FaultListener::from_nvml(const XidHistory& history) {
     for (const auto& [code, tally] : tallies) {
       // The meaning of a recovery action is in the message's text, which NVML's event lacks.
       if (std::exchange(heard_[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryXid) continue;
-      events.push_back({.kind = std::string(event::kXid),
+      events.push_back({.kind = EventKind::xid,
                         .gpu = gpu,
                         .code = code,
                         .text = fmt::format("NVML reported Xid {}", code),

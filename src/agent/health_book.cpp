@@ -5,7 +5,7 @@
 #include "base/codec.h"
 #include "base/documents.h"
 #include "base/format.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 
 namespace gpunode {
 namespace {
@@ -51,7 +51,7 @@ Strings HealthBook::take(const Survey& survey) {
   });
   faults = survey.standing;
   std::erase_if(faults, [&](const KernelEvent& one) {
-    return one.kind != event::kSwitchXid && !withdrawn.contains(one.gpu);
+    return one.kind != EventKind::switch_xid && !withdrawn.contains(one.gpu);
   });
   delivery = survey.delivery;
   return returned;

@@ -20,7 +20,7 @@ struct HealthBook {
   std::string boot;
   std::map<std::string, Withdrawal> withdrawn;  // by address
   KernelLog faults;
-  Delivery delivery;
+  InjectionMethod delivery;
   GPUNODE_FIELDS(boot, withdrawn, faults, delivery)
 
   void withdraw(const Notices& notices);

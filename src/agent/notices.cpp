@@ -35,7 +35,7 @@ Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::
   const auto is_subject = [&](const PciDevice& gpu) { return has(finding.subjects, gpu.address); };
   const auto is_logged = [&](bool of_switch) {
     return std::ranges::any_of(*snapshot.kernel_log, [&](const KernelEvent& one) {
-      return is_fault_message(one) && (one.kind == event::kSwitchXid) == of_switch &&
+      return is_fault_message(one) && (one.kind == EventKind::switch_xid) == of_switch &&
              has(finding.subjects, one.gpu);
     });
   };
@@ -46,9 +46,10 @@ Strings unfit_gpus(const Snapshot& snapshot, const Finding& finding, const std::
   // The GPU that it is about may have left the bus, or be a guest's.
   if (!named.empty() || is_logged(false) || std::ranges::any_of(snapshot.pci->gpus, is_subject)) return named;
   // What is amiss in the driver as a whole does no harm while CUDA starts.
-  const bool is_about_a_folder = finding.id == "driver-root-empty" && snapshot.driver.answered();
-  return finding.layer != Layer::hardware && (snapshot.driver.cuda_starts() || is_about_a_folder) ? Strings()
-                                                                                                  : all;
+  const bool is_about_a_directory = finding.id == "driver-root-empty" && snapshot.driver.answered();
+  return finding.layer != Layer::hardware && (snapshot.driver.cuda_starts() || is_about_a_directory)
+             ? Strings()
+             : all;
 }
 
 bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {

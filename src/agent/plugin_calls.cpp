@@ -4,7 +4,7 @@
 
 #include "agent/preference.h"
 #include "base/format.h"
-#include "kubelet/protobuf.h"
+#include "net/protobuf.h"
 
 namespace gpunode {
 namespace {
@@ -22,7 +22,7 @@ constexpr uint32_t kVariables = 1, kMountList = 2, kDeviceSpecs = 3, kAnnotation
                    kCdiName = 1;
 constexpr uint32_t kPermissions = 3;
 
-constexpr std::string_view kMountFolder = "/var/run/nvidia-container-devices";
+constexpr std::string_view kMountDirectory = "/var/run/nvidia-container-devices";
 
 // A map's key and value, or a path in the container and on the node.
 std::string two_texts(std::string_view first, std::string_view second) {
@@ -50,7 +50,8 @@ std::string cdi_fields(const PluginOffer& offer, const Resource& resource, const
 std::string handler_fields(const PluginConfig& config, Strings names, const DevicePaths& files) {
   const bool mounts = has(config.list_strategies, strategy::kMounts);
   std::string fields = bytes_field(
-      kVariables, two_texts("NVIDIA_VISIBLE_DEVICES", mounts ? std::string(kMountFolder) : join(names, ",")));
+      kVariables,
+      two_texts("NVIDIA_VISIBLE_DEVICES", mounts ? std::string(kMountDirectory) : join(names, ",")));
   if (!mounts && !config.imex_channels.empty())
     fields += bytes_field(kVariables, two_texts("NVIDIA_IMEX_CHANNELS", join(config.imex_channels, ",")));
   for (const auto& [is_on, variable] :
@@ -60,7 +61,7 @@ std::string handler_fields(const PluginConfig& config, Strings names, const Devi
   }
   for (const std::string& channel : config.imex_channels) names.push_back("imex/" + channel);
   for (const std::string& name : mounts ? names : Strings())
-    fields += bytes_field(kMountList, two_texts(fmt::format("{}/{}", kMountFolder, name), "/dev/null"));
+    fields += bytes_field(kMountList, two_texts(fmt::format("{}/{}", kMountDirectory, name), "/dev/null"));
   for (const auto& [inside, outside] : config.passes_device_specs ? files : DevicePaths())
     fields += bytes_field(kDeviceSpecs, two_texts(inside, outside) + bytes_field(kPermissions, "rw"));
   return fields;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/offer.h"
-#include "kubelet/grpc_server.h"
+#include "net/grpc_server.h"
 
 // The messages of k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1/api.proto, as pure functions of an offer.
 namespace gpunode {

@@ -8,7 +8,7 @@
 #include "agent/upkeep.h"
 #include "base/format.h"
 #include "diagnose/node.h"
-#include "kubelet/unix_socket.h"
+#include "net/unix_socket.h"
 
 namespace gpunode {
 namespace {
@@ -26,7 +26,7 @@ void add_stamp(const Host& host, const std::string& path, Stamps& stamps) {
 
 // The socket of a device plugin for NVIDIA's GPUs that is not this worker's parent; "" if there is none.
 std::string find_rival(const Host& host) {
-  for (const std::string& path : host.glob(fmt::format("{}/nvidia*.sock", kPluginFolder))) {
+  for (const std::string& path : host.glob(fmt::format("{}/nvidia*.sock", kPluginDirectory))) {
     if (const std::optional<int> pid = listener_at(host, path); pid && *pid != ::getppid()) return path;
   }
   return {};
@@ -176,8 +176,8 @@ CollectRequest SurveyRequest::look() const {
 }
 
 bool is_fault_message(const KernelEvent& one) {
-  return !one.unverified &&
-         (one.kind == event::kXid || one.kind == event::kSwitchXid || one.kind == event::kFellOffBus);
+  return !one.unverified && (one.kind == EventKind::xid || one.kind == EventKind::switch_xid ||
+                             one.kind == EventKind::fell_off_bus);
 }
 
 std::string stamp_of(const Host& host, const std::string& path) {

@@ -17,7 +17,7 @@ constexpr std::string_view kLogVerdictJob = "agent-log";
 // NVIDIA's plugin's. The kubelet replays CDI names when a container restarts, so they must outlast a switch.
 constexpr std::string_view kPluginVendor = "k8s.device-plugin.nvidia.com";
 // It does not follow the kubelet's --root-dir.
-constexpr std::string_view kPluginFolder = "/var/lib/kubelet/device-plugins";
+constexpr std::string_view kPluginDirectory = "/var/lib/kubelet/device-plugins";
 
 // The id of the notice that holds back sound GPUs, since their CDI spec or device files are amiss.
 constexpr std::string_view kNotPrepared = "gpus-not-prepared";
@@ -72,7 +72,7 @@ struct Notice {
 using Notices = std::vector<Notice>;
 
 // How GPUs get into containers.
-struct Delivery {
+struct InjectionMethod {
   Strings strategies;  // none if they cannot
   std::string basis;   // the run of the engine, and the wish, for which that holds
   GPUNODE_FIELDS(strategies, basis)
@@ -87,7 +87,7 @@ struct SurveyRequest {
   Strings list_strategies, extras, imex_channels;
   bool imex_required = false;
 
-  Delivery earlier_delivery;
+  InjectionMethod earlier_delivery;
   KernelLog remembered;  // faults that the kernel's log may lack, or have lost
   // The GPUs that did not answer last time. With it, a further one makes the survey doubtful.
   std::optional<Strings> earlier_silent;
@@ -113,7 +113,7 @@ struct Survey {
   KernelLog standing;  // the logged faults that no reload or recovery has ended
 
   bool has_rival = false;  // another device plugin runs
-  Delivery delivery;
+  InjectionMethod delivery;
   DevicePaths control_files;
   Strings extra_cdi_devices, imex_channels;
   Strings deeds;  // what it changed on the node

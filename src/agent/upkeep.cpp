@@ -30,16 +30,17 @@ void take_files(const Inventory& inventory, Unit& unit) {
   if (device != inventory.devices.end()) unit.files = paths_of(device->files);
 }
 
-std::string spec_folder(const Snapshot& snapshot) {
+std::string spec_directory(const Snapshot& snapshot) {
   const Engine* engine = engine_for_pods(snapshot);
-  const Strings folders = cdi_folders_or_default(engine != nullptr ? engine->config.cdi_folders : Strings());
-  return has(folders, "/var/run/cdi") ? "/var/run/cdi" : folders.back();
+  const Strings directories =
+      cdi_directories_or_default(engine != nullptr ? engine->config.cdi_folders : Strings());
+  return has(directories, "/var/run/cdi") ? "/var/run/cdi" : directories.back();
 }
 
 class SpecKeeper {
  public:
-  SpecKeeper(const Host& host, const SurveyRequest& request, std::string folder, Survey& survey)
-      : host_(&host), request_(&request), folder_(std::move(folder)), survey_(&survey) {}
+  SpecKeeper(const Host& host, const SurveyRequest& request, std::string directory, Survey& survey)
+      : host_(&host), request_(&request), directory_(std::move(directory)), survey_(&survey) {}
 
   Result<void> keep_gpus(const Inventory& inventory) {
     const std::string hook = find_hook();
@@ -70,12 +71,13 @@ class SpecKeeper {
   [[nodiscard]] std::string find_hook() const {
     if (!request_->hook_path.empty()) return request_->hook_path;
     const std::string own = hook_path_on(*host_, request_->root);
-    const std::string prepared = fmt::format("{}/gpunode", kPreparedFolder);
+    const std::string prepared = fmt::format("{}/gpunode", kPreparedDirectory);
     return !host_->exists(own) && host_->exists(prepared) ? prepared : own;
   }
 
   Result<void> save(const Tree& spec) {
-    const std::string path = fmt::format("{}/{}.json", folder_, replace_all(spec["kind"].text(), "/", "-"));
+    const std::string path =
+        fmt::format("{}/{}.json", directory_, replace_all(spec["kind"].text(), "/", "-"));
     const std::string before = stamp_of(*host_, path);
     Result<void> saved = check_no_rival(*host_, path, spec).and_then([&] {
       return write_spec(request_->root, path, to_json(spec) + "\n");
@@ -87,7 +89,7 @@ class SpecKeeper {
 
   const Host* host_;
   const SurveyRequest* request_;
-  std::string folder_;
+  std::string directory_;
   Survey* survey_;
 };
 
@@ -122,7 +124,7 @@ Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const Sur
     survey.control_files.merge(paths_of(files));
   }
   if (!uses_cdi(survey.delivery.strategies)) return {};
-  SpecKeeper keeper(host, request, spec_folder(snapshot), survey);
+  SpecKeeper keeper(host, request, spec_directory(snapshot), survey);
   Result<void> kept = keeper.keep_gpus(*inventory);
   if (kept && !survey.imex_channels.empty()) kept = keeper.keep_extra("imex", survey.imex_channels);
   for (const std::string& mode : request.extras) {

@@ -16,7 +16,7 @@
 
 // Converts structs that have GPUNODE_FIELDS to and from a Tree. Decoding leaves a field alone when its
 // key is missing and ignores unknown keys, so a format can gain fields without a new version.
-// An enum is stored as its name, from an array that `names_of(Enum)` gives in the enum's order.
+// A NamedEnum is stored as its name.
 namespace gpunode {
 namespace codec_detail {
 
@@ -96,15 +96,6 @@ bool read_collection(const Tree& tree, T& out, Mismatch& mismatch) {
 }
 
 template <class T>
-bool read_enum(const Tree& tree, T& out, Mismatch& mismatch) {
-  const auto names = names_of(T{});
-  const auto name = std::ranges::find(names, tree.text());
-  if (name == names.end()) return wrong(mismatch, "a name that this version knows");
-  out = static_cast<T>(name - names.begin());
-  return true;
-}
-
-template <class T>
 bool read_value(const std::optional<T>& value, T& out, Mismatch& mismatch, const char* wanted) {
   if (value) out = *value;
   return value.has_value() || wrong(mismatch, wanted);
@@ -120,7 +111,7 @@ bool read(const Tree& tree, T& out, Mismatch& mismatch) {
     out = Seconds(tree.number().value_or(0));
     return tree.number().has_value() || wrong(mismatch, "a number of seconds");
   } else if constexpr (std::is_enum_v<T>) {
-    return read_enum(tree, out, mismatch);
+    return read_value(from_name<T>(tree.text()), out, mismatch, "a name that this version knows");
   } else if constexpr (StoredAsText<T>) {
     return read_value(T::from_text(tree.text()), out, mismatch, "text in the form that gpunode writes");
   } else if constexpr (std::integral<T>) {

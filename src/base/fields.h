@@ -1,8 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 
 // Lists the fields of a struct that base/codec.h reads and writes. Their names are the JSON keys, so
 // renaming one changes the snapshot format.
@@ -14,10 +18,24 @@
 
 namespace gpunode {
 
-// For an enum that lists its names in `names_of`.
+// An enum for which `names_of(Enum)` gives an array of names, in the enum's order.
 template <class Enum>
-constexpr auto name_of(Enum value) -> decltype(names_of(value))::value_type {
+concept NamedEnum = std::is_enum_v<Enum> && requires(Enum value) {
+  names_of(value);
+};
+
+template <NamedEnum Enum>
+constexpr std::string_view name_of(Enum value) {
   return names_of(value).at(static_cast<size_t>(value));
+}
+
+template <NamedEnum Enum>
+constexpr std::optional<Enum> from_name(std::string_view name) {
+  const auto names = names_of(Enum{});
+  for (size_t at = 0; at < names.size(); ++at) {
+    if (names.at(at) == name) return static_cast<Enum>(at);
+  }
+  return std::nullopt;
 }
 
 }  // namespace gpunode

@@ -6,14 +6,14 @@
 
 namespace gpunode {
 
-std::string join_path(std::string_view folder, std::string_view name) {
-  while (folder.ends_with('/')) folder.remove_suffix(1);
+std::string join_path(std::string_view directory, std::string_view name) {
+  while (directory.ends_with('/')) directory.remove_suffix(1);
   while (name.starts_with('/')) name.remove_prefix(1);
-  return std::string(folder).append("/").append(name);
+  return std::string(directory).append("/").append(name);
 }
 
-std::string absolute_from(std::string_view folder, std::string_view path) {
-  return path.starts_with('/') ? clean_path(path) : clean_path(join_path(folder, path));
+std::string absolute_from(std::string_view directory, std::string_view path) {
+  return path.starts_with('/') ? clean_path(path) : clean_path(join_path(directory, path));
 }
 
 std::string clean_path(std::string_view path) {
@@ -35,9 +35,9 @@ std::string parent_of(std::string_view path) {
   return slash == 0 || slash == std::string_view::npos ? "/" : std::string(path.substr(0, slash));
 }
 
-bool is_under(std::string_view path, std::string_view folder) {
-  while (folder.ends_with('/')) folder.remove_suffix(1);
-  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+bool is_under(std::string_view path, std::string_view directory) {
+  while (directory.ends_with('/')) directory.remove_suffix(1);
+  return path.starts_with(directory) && (path.size() == directory.size() || path[directory.size()] == '/');
 }
 
 bool matches_glob(std::string_view pattern, std::string_view path) {

@@ -23,8 +23,8 @@ struct NcclLibrary {
 #undef GPUNODE_DECLARE
 };
 
-// Loaded by descriptor, a library cannot find the others in its folder, and gpunode's image has no libstdc++.
-// The node's copies stand in, except for glibc, which a process can have only once.
+// Loaded by descriptor, a library cannot find the others in its directory, and gpunode's image has no
+// libstdc++. The node's copies stand in, except for glibc, which a process can have only once.
 Result<void*> load_with_needs(const Host& host, const std::string& path, unsigned depth) {
   Result<void*> library = load_library(host, path);
   if (library || depth == 0) return library;

@@ -27,27 +27,27 @@ std::vector<GpuSlot> read_gpu_slots(const Host& host) {
   return slots;
 }
 
-// The loader's folders, then where NCCL's own build, the toolkits and pip put it.
-Strings nccl_folders(const Host& host, const std::string& library_path) {
-  Strings folders = owned(words(library_path, ":"));
+// The loader's directories, then where NCCL's own build, the toolkits and pip put it.
+Strings nccl_directories(const Host& host, const std::string& library_path) {
+  Strings directories = owned(words(library_path, ":"));
   Strings files = host.glob("/etc/ld.so.conf.d/*.conf");
   files.emplace_back("/etc/ld.so.conf");
   for (const std::string& file : files) {
     const std::string text = host.read_text(file).value_or("");
-    for (const std::string_view line : lines(text)) folders.emplace_back(trim(cut(line, "#").first));
+    for (const std::string_view line : lines(text)) directories.emplace_back(trim(cut(line, "#").first));
   }
-  folders.insert(folders.end(),
-                 {fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib", "/usr/local/lib",
-                  "/usr/local/cuda/lib*", "/opt/nccl/build/lib", "/opt/nccl/lib", "/opt/conda/lib",
-                  "/usr/local/lib*/python3*/*-packages/nvidia/nccl/lib",
-                  "/opt/conda/lib/python3*/site-packages/nvidia/nccl/lib"});
-  std::erase_if(folders, [](const std::string& folder) { return !folder.starts_with('/'); });
-  return folders;
+  directories.insert(directories.end(),
+                     {fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib",
+                      "/usr/local/lib", "/usr/local/cuda/lib*", "/opt/nccl/build/lib", "/opt/nccl/lib",
+                      "/opt/conda/lib", "/usr/local/lib*/python3*/*-packages/nvidia/nccl/lib",
+                      "/opt/conda/lib/python3*/site-packages/nvidia/nccl/lib"});
+  std::erase_if(directories, [](const std::string& directory) { return !directory.starts_with('/'); });
+  return directories;
 }
 
 Fact<std::string> find_nccl(const Host& host, const std::string& library_path) {
-  for (const std::string& folder : nccl_folders(host, library_path)) {
-    for (const std::string& path : host.glob(join_path(folder, "libnccl.so.2"))) {
+  for (const std::string& directory : nccl_directories(host, library_path)) {
+    for (const std::string& path : host.glob(join_path(directory, "libnccl.so.2"))) {
       // It runs with our rights, so another user's copy is loaded only when it is named.
       const Result<FileInfo> file = host.stat(path);
       if (file && file->is_regular() && (file->uid == 0 || file->uid == ::geteuid()) &&

@@ -10,7 +10,7 @@
 #include "cli/daemon.h"
 #include "cli/observe.h"
 #include "cli/terminal.h"
-#include "kube_api/client.h"
+#include "kube/api_client.h"
 #include "runtimes/services.h"
 
 namespace gpunode {

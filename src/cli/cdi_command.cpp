@@ -14,14 +14,14 @@ namespace {
 
 struct ListOptions {
   NodeOptions node;
-  Strings folders;
+  Strings directories;
   bool json = false;
 };
 
 int run_list(const ListOptions& options) {
   const Result<Host> host = open_root(options.node.root);
   if (!host) return print_error(host.error().message, kExitUsage);
-  const CdiDevices found = read_cdi_devices(*host, options.folders);
+  const CdiDevices found = read_cdi_devices(*host, options.directories);
   const int code = found.problems.empty() ? kExitFine : kExitProblem;
   std::string text;
   Tree devices = Tree::List();
@@ -46,8 +46,8 @@ void declare_list(Arguments cdi) {
   Arguments command =
       cdi.command("list", "List the CDI devices that engines see", [options] { return run_list(*options); });
   declare_node(command, options->node);
-  command.list("--spec-dir", "DIR", options->folders,
-               "Read this folder (default: /etc/cdi and /var/run/cdi)");
+  command.list("--spec-dir", "DIR", options->directories,
+               "Read this directory (default: /etc/cdi and /var/run/cdi)");
   declare_output(command, options->json);
 }
 

@@ -107,7 +107,7 @@ void declare_check(Arguments program) {
                "Write the speeds there, if the run passes");
   command.text("--textfile", "FILE", options->textfile, "Also write the results as Prometheus metrics");
   command.text("--root", "DIR", options->node.root, "Where the node's files are (default: /)");
-  command.text("--driver-root", "DIR", options->node.driver_root, "The driver's folder under the root");
+  command.text("--driver-root", "DIR", options->node.driver_root, "The driver's directory under the root");
   command.seconds("--timeout", options->node.timeout_seconds,
                   "Time allowed for the whole command (default: 55, 300 or 1800, by level)");
   declare_output(command, options->json);

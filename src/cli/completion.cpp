@@ -16,7 +16,7 @@ constexpr std::string_view kBashScript = R"script(_gpunode() {
   COMPREPLY=()
   case ${answer[0]-} in
     files) compopt -o default ;;
-    folders) compopt -o dirnames ;;
+    directories) compopt -o dirnames ;;
     words) for line in "${answer[@]:1}"; do COMPREPLY+=("${line%%$'\t'*}"); done ;;
   esac
 }
@@ -30,7 +30,7 @@ _gpunode() {
   compset -P 1 '--[^=]##='
   case $answer[1] in
     files) _files ;;
-    folders) _files -/ ;;
+    directories) _files -/ ;;
     words)
       shift answer
       answer=("${(@)${(@)answer%$'\t'}/$'\t'/:}")
@@ -51,7 +51,7 @@ constexpr std::string_view kFishScript = R"script(function __gpunode_complete
     switch "$answer[1]"
         case files
             string join \n -- "$flag"(__fish_complete_path "$value")
-        case folders
+        case directories
             string join \n -- "$flag"(__fish_complete_directories "$value")
         case words
             string join \n -- "$flag"$answer[2..]
@@ -103,7 +103,7 @@ std::string complete_value(const FlagOutline* flag, std::string_view start) {
   std::string out = "words\n";
   if (!flag) return out;
   if (contains(flag->type, "FILE") || flag->type == "PATH" || flag->type == "CSV") return "files\n";
-  if (flag->type == "DIR") return "folders\n";
+  if (flag->type == "DIR") return "directories\n";
   for (const std::string& choice : flag->choices) out += offer_if_fitting(start, choice, "");
   return out;
 }

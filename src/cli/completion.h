@@ -12,7 +12,7 @@ namespace gpunode {
 std::string_view completion_script(std::string_view shell);
 
 // `typed` is the words after the program's name; the last is being completed. The answer is the line "files",
-// the line "folders", or the line "words" and then a line "WORD<tab>DESCRIPTION" for each that fits.
+// the line "directories", or the line "words" and then a line "WORD<tab>DESCRIPTION" for each that fits.
 std::string complete_words(const CommandOutline& program, Views typed);
 
 }  // namespace gpunode

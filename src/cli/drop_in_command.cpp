@@ -8,14 +8,14 @@
 #include "cli/observe.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 #include "inject/spec.h"
 
 namespace gpunode {
 namespace {
 
 struct DropInOptions {
-  std::string root = "/", folder;
+  std::string root = "/", directory;
   bool dry_run = false;
 };
 
@@ -26,7 +26,7 @@ class Links {
   Links(const Host& host, const DropInOptions& options)
       : host_(&host), dry_run_(options.dry_run), program_(hook_path_on(host, options.root)) {
     const std::string base = options.root == "/" ? std::filesystem::current_path().string() : "/";
-    folder_ = options.folder.empty() ? parent_of(program_) : absolute_from(base, options.folder);
+    directory_ = options.directory.empty() ? parent_of(program_) : absolute_from(base, options.directory);
   }
 
   // All of them or none: a mixture of NVIDIA's programs and gpunode would be hard to make sense of.
@@ -58,7 +58,7 @@ class Links {
  private:
   [[nodiscard]] Strings paths() const {
     Strings paths = drop_in_names();
-    for (std::string& name : paths) name = join_path(folder_, name);
+    for (std::string& name : paths) name = join_path(directory_, name);
     return paths;
   }
   [[nodiscard]] bool is_taken(const std::string& path) const {
@@ -71,7 +71,7 @@ class Links {
 
   const Host* host_;
   bool dry_run_;
-  std::string program_, folder_;
+  std::string program_, directory_;
 };
 
 int run_drop_in(const DropInOptions& options, Change change) {
@@ -91,7 +91,8 @@ void declare_change(Arguments group, const std::string& name, const std::string&
   Arguments command =
       group.command(name, description, [options, change] { return run_drop_in(*options, change); });
   command.text("--root", "DIR", options->root, "Where the node's files are (default: /)");
-  command.text("--dir", "DIR", options->folder, "The links' folder under the root (default: gpunode's own)");
+  command.text("--dir", "DIR", options->directory,
+               "The links' directory under the root (default: gpunode's own)");
   command.flag("--dry-run", options->dry_run, "Only say what would change");
 }
 

@@ -33,8 +33,8 @@ Result<void> write_page(const std::string& path, const std::string& page) {
 
 int run_fleet(const FleetOptions& options) {
   if (options.paths.empty() && ::isatty(STDIN_FILENO) != 0)
-    return print_error("name files or a folder, or pipe the nodes' answers in. See `gpunode fleet --help`.",
-                       kExitUsage);
+    return print_error(
+        "name files or a directory, or pipe the nodes' answers in. See `gpunode fleet --help`.", kExitUsage);
   return show_fleet(read_fleet(options.paths.empty() ? Strings{"-"} : options.paths, options.expected),
                     options.output);
 }
@@ -80,8 +80,9 @@ void declare_fleet(Arguments program) {
   Arguments command =
       program.command("fleet", "Group many nodes' faults by cause, and show the odd nodes out",
                       [options] { return run_fleet(*options); });
-  command.list("FILE", "PATH", options->paths,
-               "Reports, snapshots or check results: files, folders, or - for standard input (the default)");
+  command.list(
+      "FILE", "PATH", options->paths,
+      "Reports, snapshots or check results: files, directories, or - for standard input (the default)");
   command.custom(
       "--expect", "HOSTS",
       [&hosts = options->expected](const std::string& list) { return take_expected_hosts(list, hosts); },

@@ -86,7 +86,7 @@ Tree gpus_document(const Snapshot& snapshot, const std::vector<Row>& rows, const
   const std::optional<int64_t>& cuda = snapshot.driver.cuda_version;
   const Tree driver = Tree::object({{"version", Tree::text_or_null(snapshot.running_driver())},
                                     {"cuda", cuda ? Tree(cuda_version_text(*cuda)) : Tree()},
-                                    {"layout", Tree::text_or_null(files.layout)},
+                                    {"layout", Tree::text_or_null(name_of(files.layout))},
                                     {"root", Tree::text_or_null(files.root)},
                                     {"library", Tree::text_or_null(files.nvml)}});
   return Tree::object({{"schema", "gpunode.gpus/1"},

@@ -9,7 +9,7 @@
 #include "cli/kubectl_agents.h"
 #include "cli/options.h"
 #include "fleet/host_range.h"
-#include "kube_api/client.h"
+#include "kube/api_client.h"
 
 namespace gpunode {
 namespace {

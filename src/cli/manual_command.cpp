@@ -15,11 +15,11 @@ namespace {
 
 constexpr size_t kMaxTypedSize = size_t{4} << 20U;
 
-int write_man_pages(const CommandOutline& program, const std::string& folder) {
+int write_man_pages(const CommandOutline& program, const std::string& directory) {
   const CommandOutline plugin = outline_of(kubectl_plugin());
   for (const CommandOutline* each : {&program, &plugin}) {
     for (const ManPage& page : man_pages(*each)) {
-      const Result<void> written = write_atomically(join_path(folder, page.file_name), page.roff);
+      const Result<void> written = write_atomically(join_path(directory, page.file_name), page.roff);
       if (!written) return print_error(written.error().message, kExitUsage);
     }
   }
@@ -60,7 +60,7 @@ void declare_manual(Arguments program) {
       .command("manual", "Write the man pages",
                [program, word] { return write_man_pages(program.outline(), *word); })
       .hidden()
-      .text("DIR", "", *word, "An existing folder")
+      .text("DIR", "", *word, "An existing directory")
       .required();
 }
 

@@ -79,7 +79,7 @@ void declare_labels(Arguments command, MetricsSettings& settings) {
             "Write NVIDIA-A10G for NVIDIA A10G")
       .from_environment(variable("REPLACE_BLANKS_IN_MODEL_NAME"));
   command
-      .text("--hpc-job-mapping-dir", "DIR", settings.job_folder,
+      .text("--hpc-job-mapping-dir", "DIR", settings.job_directory,
             "Files, named after GPUs, that list each one's jobs")
       .from_environment("DCGM_HPC_JOB_MAPPING_DIR");
 }

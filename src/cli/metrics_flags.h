@@ -4,8 +4,8 @@
 #include <string>
 
 #include "cli/options.h"
-#include "metrics/listener.h"
 #include "metrics/settings.h"
+#include "net/listener.h"
 
 // The command line of `metrics`, which is dcgm-exporter's with gpunode's own flags beside it.
 namespace gpunode {

@@ -34,8 +34,8 @@ Result<void> check_root(const NodeOptions& options) {
   const Result<Host> host = open_root(options.root);
   if (!host) return fail(host.error());
   if (options.root != "/" && !host->exists("/proc") && !host->exists("/sys")) {
-    return fail(
-        fmt::format("--root {}: it has no proc and no sys folder, so it is not a node's root", options.root));
+    return fail(fmt::format("--root {}: it has no proc and no sys directory, so it is not a node's root",
+                            options.root));
   }
   return {};
 }

@@ -9,7 +9,7 @@ namespace gpunode {
 // --pod, --container and --pid.
 std::vector<Flag> declare_target(Arguments command, Target& target);
 
-// Any folder will do.
+// Any directory will do.
 [[nodiscard]] Result<Host> open_root(const std::string& root);
 // Whether --root names a node.
 [[nodiscard]] Result<void> check_root(const NodeOptions& options);

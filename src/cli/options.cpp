@@ -8,7 +8,7 @@ std::vector<Flag> declare_roots(Arguments command, NodeOptions& options) {
   return {
       command.text("--root", "DIR", options.root, "Where the node's files are: /host in a pod (default: /)"),
       command.text("--driver-root", "DIR", options.driver_root,
-                   "The driver's root, or the folder of its libraries (default: found by itself)")};
+                   "The driver's root, or the directory of its libraries (default: found by itself)")};
 }
 
 std::vector<Flag> declare_node(Arguments command, NodeOptions& options) {

@@ -17,14 +17,14 @@ namespace {
 
 struct PrepareOptions {
   NodeOptions node{.timeout_seconds = 60};
-  std::string folder{kPreparedFolder};
+  std::string directory{kPreparedDirectory};
   std::string engine = "configure";
 };
 
 int run_prepare(const PrepareOptions& options) {
-  if (!options.folder.starts_with('/'))
-    return print_error(fmt::format("--folder {}: it is not an absolute path", options.folder), kExitUsage);
-  const std::string folder = clean_path(options.folder);
+  if (!options.directory.starts_with('/'))
+    return print_error(fmt::format("--folder {}: it is not an absolute path", options.directory), kExitUsage);
+  const std::string directory = clean_path(options.directory);
   // A driver that hangs must leave time for the restart.
   NodeOptions look = options.node;
   look.timeout_seconds /= 3;
@@ -37,7 +37,7 @@ int run_prepare(const PrepareOptions& options) {
 
   const Result<UniqueFd> lock = lock_node(*host);
   if (!lock) return print_error(lock.error().message, kExitProblem);
-  if (const Result<void> installed = install_self(*host, folder); !installed) {
+  if (const Result<void> installed = install_self(*host, directory); !installed) {
     return print_error(
         installed.error().message + ". GPU containers need gpunode on the node: choose another --folder.",
         has_gpu ? kExitProblem : kExitFine);
@@ -51,7 +51,7 @@ int run_prepare(const PrepareOptions& options) {
   }
   const Result<void> ready =
       set_up_engine(*host, *snapshot,
-                    {.folder = folder,
+                    {.directory = directory,
                      .may_restart = options.engine == "restart",
                      .restart_seconds = options.node.timeout_seconds - look.timeout_seconds});
   // The agent has to start even so: it is what reports the node's state.
@@ -68,8 +68,8 @@ void declare_prepare(Arguments program) {
   Arguments command =
       program.command("prepare", "Set a Kubernetes node up for the agent, as its init container does",
                       [options] { return run_prepare(*options); });
-  command.text("--folder", "DIR", options->folder,
-               fmt::format("Where gpunode is copied to, under the root (default: {})", options->folder));
+  command.text("--folder", "DIR", options->directory,
+               fmt::format("Where gpunode is copied to, under the root (default: {})", options->directory));
   command.choice(
       "--engine", {"leave", "configure", "restart"}, options->engine,
       "What to do with an engine that cannot inject GPUs; restart configures it too (default: configure)");

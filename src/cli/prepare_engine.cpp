@@ -8,7 +8,7 @@
 #include "cli/runtime_command.h"
 #include "configure/engine_restart.h"
 #include "diagnose/advice.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 #include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
 
@@ -22,13 +22,13 @@ constexpr const char* kStayedDown = "stayed down";
 
 ConfigureRequest request_for(const Engine& engine, const EngineSetup& setup) {
   // A template of k3s or RKE2 cannot turn CDI on in containerd 1.x.
-  const bool is_rancher = engine.flavour == "k3s" || engine.flavour == "rke2";
+  const bool is_rancher = engine.flavour == Flavour::k3s || engine.flavour == Flavour::rke2;
   const bool by_cdi =
-      engine.kind == "containerd" && Version(engine.version) >= Version(is_rancher ? "2" : "1.7");
+      engine.kind == EngineKind::containerd && Version(engine.version) >= Version(is_rancher ? "2" : "1.7");
   // A handler has to be the default, or a pod that only asks for a GPU would start without one.
   return {.runtime = engine.kind,
           .config = engine.config_path,
-          .binary = join_path(setup.folder, "gpunode-runtime"),
+          .binary = join_path(setup.directory, "gpunode-runtime"),
           .adds_handler = !by_cdi,
           .as_default = !by_cdi,
           .enables_cdi = by_cdi};

@@ -8,11 +8,11 @@
 // The two steps of `gpunode prepare`. Each tells standard output what it does.
 namespace gpunode {
 
-// Puts this program into a folder of the node, with the link gpunode-runtime beside it.
-[[nodiscard]] Result<void> install_self(const Host& host, const std::string& folder);
+// Puts this program into a directory of the node, with the link gpunode-runtime beside it.
+[[nodiscard]] Result<void> install_self(const Host& host, const std::string& directory);
 
 struct EngineSetup {
-  std::string folder;  // as given to install_self()
+  std::string directory;  // as given to install_self()
   bool may_restart = false;
   double restart_seconds = 60;
 };

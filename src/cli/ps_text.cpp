@@ -32,7 +32,7 @@ std::string describe_owner(const Owner& owner) {
     parts.push_back("pod " + owner.pod_uid);
   } else if (!owner.container_id.empty()) {
     parts.push_back(
-        fmt::format("{} {}", owner.engine.empty() ? "container" : owner.engine,
+        fmt::format("{} {}", owner.engine == EngineKind::unknown ? "container" : name_of(owner.engine),
                     owner.container_name.empty() ? owner.container_id.substr(0, 12) : owner.container_name));
   }
   return parts.empty() ? printable(owner.unit.empty() ? "-" : owner.unit) : printable(join(parts, " in "));

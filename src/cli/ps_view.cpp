@@ -35,7 +35,7 @@ void add_identity(Tree& entry, const PsView& view, const GpuUser* user, std::opt
                                 ? Tree()
                                 : Tree::object({{"id", owner.container_id},
                                                 {"name", Tree::text_or_null(owner.container_name)}}));
-  entry.append("engine", Tree::text_or_null(owner.engine));
+  entry.append("engine", Tree::text_or_null(name_of(owner.engine)));
   entry.append("pod", pod_to_json(owner));
   entry.append("slurm", owner.slurm_job.empty()
                             ? Tree()

@@ -144,7 +144,7 @@ std::string render_headline(const Terminal& terminal, const Snapshot& snapshot) 
   if (!version.empty()) parts.push_back("driver " + version + cuda);
   Strings engines;
   for (const Engine& engine : *snapshot.engines) {
-    if (engine.pid || engine.kind == "podman") add_once(engines, engine.label());
+    if (engine.pid || engine.kind == EngineKind::podman) add_once(engines, engine.label());
   }
   if (snapshot.slurm.known()) engines.emplace_back("Slurm");
   const bool inside = snapshot.engines.known() && is_inside_container(*snapshot.system, *snapshot.engines);

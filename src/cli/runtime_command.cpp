@@ -49,7 +49,7 @@ Steps next_steps(const ConfigureOptions& options, const Plan& plan) {
   }
   if (!request.as_default && plan.engine.config.default_handler != request.name) {
     steps.push_back(
-        {.text = plan.engine.kind == "docker"
+        {.text = plan.engine.kind == EngineKind::docker
                      ? fmt::format("Start GPU containers with --runtime={}.", request.name)
                      : fmt::format("Give GPU pods a RuntimeClass whose handler is {}, or run this "
                                    "again with --set-as-default.",
@@ -98,7 +98,7 @@ std::string outcome_of(const ConfigureOptions& options, const Plan& plan) {
   Strings paths;
   for (const FileEdit& edit : plan.edits) paths.push_back(edit.path);
   if (paths.empty()) return "Made the link.";
-  return fmt::format("Wrote {}. --undo takes it back, from {}.", join(paths), plan.backup_folder);
+  return fmt::format("Wrote {}. --undo takes it back, from {}.", join(paths), plan.backup_directory);
 }
 
 std::string render_text(const ConfigureOptions& options, const Plan& plan, const Steps& steps) {
@@ -128,13 +128,13 @@ Tree to_document(const ConfigureOptions& options, const Plan& plan, const Steps&
        {"dry_run", options.dry_run},
        {"files", files},
        {"link", Tree::text_or_null(plan.link ? plan.link->path : "")},
-       {"backup", Tree::text_or_null(plan.undoes || plan.edits.empty() ? "" : plan.backup_folder)},
+       {"backup", Tree::text_or_null(plan.undoes || plan.edits.empty() ? "" : plan.backup_directory)},
        {"notes", plan.notes},
        {"warnings", plan.warnings},
        {"next", steps_to_json(steps)}});
 }
 
-// A relative path starts at the working folder, which only the real root has.
+// A relative path starts at the working directory, which only the real root has.
 std::string on_node(const ConfigureOptions& options, const std::string& path) {
   if (path.empty()) return path;
   std::error_code ignored;
@@ -219,9 +219,9 @@ Arguments declare_configure(Arguments program, const std::shared_ptr<ConfigureOp
   return command;
 }
 
-Flag declare_runtime_choice(Arguments command, std::string& runtime, const std::string& help) {
+Flag declare_runtime_choice(Arguments command, EngineKind& runtime, const std::string& help) {
   const auto take = [&runtime](const std::string& text) -> std::string {
-    runtime = text;
+    runtime = from_name<EngineKind>(text).value_or(runtime);
     if (has({"containerd", "crio", "docker"}, text)) return "";
     if (has({"k3s", "rke2", "microk8s", "k0s"}, lower(text)))
       return fmt::format("{} runs containerd: use --runtime containerd, which finds its files", text);
@@ -253,7 +253,7 @@ void declare_runtime(Arguments program) {
 
 void declare_ctk_runtime(Arguments program) {
   const auto options = std::make_shared<ConfigureOptions>();
-  options->request.runtime = "docker";
+  options->request.runtime = EngineKind::docker;
   Arguments command = declare_configure(
       program, options,
       {"--set-as-default,--nvidia-set-as-default", "--cdi.enabled,--cdi.enable,--enable-cdi",

@@ -12,7 +12,7 @@
 #include "cli/observe.h"
 #include "cli/report_output.h"
 #include "cli/validate_parts.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 
 namespace gpunode {
 namespace {
@@ -24,13 +24,13 @@ constexpr Seconds kLeastTimeToTry{1};
 struct ValidateOptions {
   NodeOptions node;
   std::string part, kubelet_root;
-  std::string ready_folder = "/run/nvidia/validations";
+  std::string ready_directory = "/run/nvidia/validations";
   double interval_seconds = 2;
   bool waits = false, writes_no_file = false, json = false;
 
   // The GPU Operator calls the runtime "toolkit".
   [[nodiscard]] std::string ready_file() const {
-    return join_path(ready_folder, (part == "runtime" ? "toolkit" : part) + "-ready");
+    return join_path(ready_directory, (part == "runtime" ? "toolkit" : part) + "-ready");
   }
 };
 
@@ -160,10 +160,10 @@ void declare_validate(Arguments program) {
       command.flag("--wait", options->waits, "Try until it is ready; for ever, unless --timeout is given");
   command.seconds("--interval", options->interval_seconds, "Time between two tries (default: 2)")
       .needs(waits);
-  const Flag folder =
-      command.text("--ready-folder", "DIR", options->ready_folder,
-                   fmt::format("Where the readiness file goes (default: {})", options->ready_folder));
-  command.flag("--no-ready-file", options->writes_no_file, "Neither write nor remove it").excludes(folder);
+  const Flag directory =
+      command.text("--ready-folder", "DIR", options->ready_directory,
+                   fmt::format("Where the readiness file goes (default: {})", options->ready_directory));
+  command.flag("--no-ready-file", options->writes_no_file, "Neither write nor remove it").excludes(directory);
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
   declare_roots(command, options->node);

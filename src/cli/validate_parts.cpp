@@ -7,7 +7,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "diagnose/advice.h"
-#include "kubelet/pod_resources.h"
+#include "kube/pod_resources.h"
 #include "runtimes/gpu_route.h"
 
 namespace gpunode {
@@ -77,7 +77,7 @@ bool has_spec_for_gpus(const Node& node) {
 
 // "" if it has no way to inject a GPU.
 std::string describe_route(const Node& node, const Engine& engine) {
-  const bool by_cdi = engine.kind == "podman" || acts_on_cdi(engine);
+  const bool by_cdi = engine.kind == EngineKind::podman || acts_on_cdi(engine);
   if (by_cdi && has_spec_for_gpus(node)) return "CDI";
   if (has_working_handler(engine)) return fmt::format("its {} handler", engine.config.nvidia_handler()->name);
   return engine.has_gpus_hook ? "--gpus" : "";
@@ -88,7 +88,7 @@ Validation validate_engines(const Node& node, const Report& report) {
   Validation last = left_unchecked(report, {"runtime", "runtimes"}, "no container engine runs");
   if (node->engines.known()) last.status = CheckStatus::failed;
   for (const Engine& engine : *node->engines) {
-    if ((only != nullptr && &engine != only) || (!engine.pid && engine.kind != "podman")) continue;
+    if ((only != nullptr && &engine != only) || (!engine.pid && engine.kind != EngineKind::podman)) continue;
     const std::string route = describe_route(node, engine);
     if (!engine.config.unreadable.empty()) {
       last = {.reason = engine.config.unreadable};

@@ -23,46 +23,46 @@ std::optional<std::string> check_of(const FileEdit& backup) {
   return fmt::format("{} {:016x}\n", backup.before->size(), hash);
 }
 
-std::string file_of(const std::string& folder, const std::string& path, std::string_view suffix) {
-  return join_path(folder, to_name(path).append(suffix));
+std::string file_of(const std::string& directory, const std::string& path, std::string_view suffix) {
+  return join_path(directory, to_name(path).append(suffix));
 }
 
 }  // namespace
 
-std::string backup_folder_of(const Host& host, const std::string& config_path) {
-  const std::string folder = outside_drop_ins(real_path(host, parent_of(config_path)));
-  return join_path(folder, fmt::format(".{}.gpunode-backup", base_name(config_path)));
+std::string backup_directory_of(const Host& host, const std::string& config_path) {
+  const std::string directory = outside_drop_ins(real_path(host, parent_of(config_path)));
+  return join_path(directory, fmt::format(".{}.gpunode-backup", base_name(config_path)));
 }
 
-Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& folder) {
+Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& directory) {
   std::vector<FileEdit> backups;
-  const Result<FileInfo> info = host.stat(folder);
+  const Result<FileInfo> info = host.stat(directory);
   if (!info) return info.error().is_absence() ? Result<std::vector<FileEdit>>(backups) : fail(info.error());
   // A backup says which file to write, so root must not take another user's word for it.
   if (::geteuid() == 0 && info->uid != 0)
-    return fail(fmt::format("{}: it belongs to uid {}; run this as that user", folder, info->uid), EPERM);
-  const Result<Strings> names = host.list(folder);
+    return fail(fmt::format("{}: it belongs to uid {}; run this as that user", directory, info->uid), EPERM);
+  const Result<Strings> names = host.list(directory);
   if (!names) return fail(names.error());
   for (const std::string& name : *names) {
     if (!name.ends_with(kAfter)) continue;
     const std::string path = to_path(name.substr(0, name.size() - kAfter.size()));
-    auto before = read_if_present(host, file_of(folder, path, kBefore));
-    auto after = read_if_present(host, file_of(folder, path, kAfter));
+    auto before = read_if_present(host, file_of(directory, path, kBefore));
+    auto after = read_if_present(host, file_of(directory, path, kAfter));
     if (!before || !after) return fail(before ? after.error() : before.error());
     backups.push_back({path, std::move(*before), std::move(*after)});
-    if (read_if_present(host, file_of(folder, path, kCheck)).value_or(std::nullopt) !=
+    if (read_if_present(host, file_of(directory, path, kCheck)).value_or(std::nullopt) !=
         check_of(backups.back())) {
-      return fail(fmt::format("{}: its backup is damaged; to go on without one, remove {}", path, folder));
+      return fail(fmt::format("{}: its backup is damaged; to go on without one, remove {}", path, directory));
     }
   }
   return backups;
 }
 
-std::vector<FileEdit> backup_files(const std::string& folder, const FileEdit& stored,
+std::vector<FileEdit> backup_files(const std::string& directory, const FileEdit& stored,
                                    const FileEdit& wanted) {
-  const FileEdit before{file_of(folder, wanted.path, kBefore), stored.before, wanted.before};
-  const FileEdit after{file_of(folder, wanted.path, kAfter), stored.after, wanted.after};
-  const FileEdit check{file_of(folder, wanted.path, kCheck), check_of(stored), check_of(wanted)};
+  const FileEdit before{file_of(directory, wanted.path, kBefore), stored.before, wanted.before};
+  const FileEdit after{file_of(directory, wanted.path, kAfter), stored.after, wanted.after};
+  const FileEdit check{file_of(directory, wanted.path, kCheck), check_of(stored), check_of(wanted)};
   // A backup counts from the moment that its last part is there.
   return wanted.after ? std::vector{before, check, after} : std::vector{after, check, before};
 }

@@ -9,10 +9,11 @@
 // Each edited file as it was before gpunode first changed it, and as gpunode last left it.
 namespace gpunode {
 
-// Beside the daemon's configuration, and never in a folder of drop-ins.
-std::string backup_folder_of(const Host& host, const std::string& config_path);
-[[nodiscard]] Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& folder);
+// Beside the daemon's configuration, and never in a directory of drop-ins.
+std::string backup_directory_of(const Host& host, const std::string& config_path);
+[[nodiscard]] Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& directory);
 // The writes that store this backup. One with neither text is forgotten.
-std::vector<FileEdit> backup_files(const std::string& folder, const FileEdit& stored, const FileEdit& wanted);
+std::vector<FileEdit> backup_files(const std::string& directory, const FileEdit& stored,
+                                   const FileEdit& wanted);
 
 }  // namespace gpunode

@@ -83,7 +83,7 @@ class Configuration {
 
 // MicroK8s writes its file anew from a template at each start.
 std::string root_file_of(const ConfigureRequest& request, const Engine& engine) {
-  if (engine.flavour == "microk8s")
+  if (engine.flavour == Flavour::microk8s)
     return join_path(parent_of(engine.config_path), "containerd-template.toml");
   return request.config.ends_with("-template.toml") ? request.config : engine.config_path;
 }
@@ -143,7 +143,7 @@ void keep_runc(Configuration& configuration, Document& home, const std::string& 
 
 Result<void> plan_containerd(const Host& host, const ConfigureRequest& request, Plan& plan) {
   const std::string root = root_file_of(request, plan.engine);
-  if (plan.engine.flavour == "microk8s" && !host.exists(root))
+  if (plan.engine.flavour == Flavour::microk8s && !host.exists(root))
     return fail(root + ": MicroK8s makes its configuration from this template, and it is not there");
   Result<std::vector<Document>> documents = load_files(host, root, request.drop_in, plan.engine);
   if (!documents) return fail(documents.error());

@@ -19,12 +19,12 @@ std::string main_file_of(const Host& host, const Engine& engine) {
   return named.empty() ? join_path(parent_of(engine.config_path), "crio.conf") : clean_path(named);
 }
 
-// In the order in which CRI-O reads them: the main file, then every file of the drop-in folder.
+// In the order in which CRI-O reads them: the main file, then every file of the drop-in directory.
 Result<std::vector<Document>> load_crio_files(const Host& host, const Engine& engine,
                                               const std::string& own) {
   Strings paths = host.glob(join_path(engine.config_path, "*"));
   std::erase_if(paths,
-                [&](const std::string& path) { return host.stat(path).value_or(FileInfo()).is_folder(); });
+                [&](const std::string& path) { return host.stat(path).value_or(FileInfo()).is_directory(); });
   const std::string main_file = main_file_of(host, engine);
   if (own != main_file) add_once(paths, own);
   std::ranges::sort(paths);
@@ -77,12 +77,12 @@ void add_crio_handler(Document& home, const std::string& name, const std::string
 Result<void> plan_crio(const Host& host, const ConfigureRequest& request, Plan& plan) {
   if (request.enables_cdi) plan.notes.emplace_back("CRI-O always acts on CDI.");
   if (!request.adds_handler) return {};
-  const std::string& folder = plan.engine.config_path;
-  const bool names_folder =
-      request.config.ends_with(".d") || host.stat(request.config).value_or(FileInfo()).is_folder();
-  std::string named = names_folder ? "" : request.config;
+  const std::string& directory = plan.engine.config_path;
+  const bool names_directory =
+      request.config.ends_with(".d") || host.stat(request.config).value_or(FileInfo()).is_directory();
+  std::string named = names_directory ? "" : request.config;
   if (!request.drop_in.empty()) named = request.drop_in;
-  const std::string own_path = named.empty() ? join_path(folder, "99-nvidia.toml") : named;
+  const std::string own_path = named.empty() ? join_path(directory, "99-nvidia.toml") : named;
   Result<std::vector<Document>> documents = load_crio_files(host, plan.engine, own_path);
   if (!documents) return fail(documents.error());
 

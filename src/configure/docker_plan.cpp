@@ -37,7 +37,7 @@ Result<void> plan_docker(const Host& host, const ConfigureRequest& request, Plan
   if (request.as_default) document->set({"default-runtime"}, quoted_literal(request.name));
   if (request.enables_cdi) document->set({"features", "cdi"}, "true");
   if (Result<void> checked = check_flags(host, plan.engine, *document); !checked) return checked;
-  if (plan.engine.flavour == "snap")
+  if (plan.engine.flavour == Flavour::snap)
     plan.warnings.emplace_back(
         "Docker runs as a snap, which is confined away from the node's programs and driver.");
   return add_edits({*document}, plan);

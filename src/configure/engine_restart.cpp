@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view kContainerdUnit = "containerd.service";
 // The first has precedence.
-constexpr std::array kUnitFolders = {
+constexpr std::array kUnitDirectories = {
     "/etc/systemd/system.control",   "/run/systemd/system.control", "/run/systemd/transient",
     "/etc/systemd/system",           "/run/systemd/system",         "/run/systemd/generator",
     "/usr/local/lib/systemd/system", "/usr/lib/systemd/system",     "/lib/systemd/system"};
@@ -31,10 +31,10 @@ using UnitSettings = std::map<std::string, std::string>;
 Strings files_of_unit(const Host& host) {
   Strings files;
   std::map<std::string, std::string> drop_ins;
-  for (const char* folder : kUnitFolders) {
-    const std::string unit = join_path(folder, kContainerdUnit);
+  for (const char* directory : kUnitDirectories) {
+    const std::string unit = join_path(directory, kContainerdUnit);
     if (files.empty() && host.exists(unit)) files.push_back(unit);
-    for (const std::string& pattern : {unit + ".d/*.conf", join_path(folder, "service.d/*.conf")}) {
+    for (const std::string& pattern : {unit + ".d/*.conf", join_path(directory, "service.d/*.conf")}) {
       for (const std::string& path : host.glob(pattern)) drop_ins.emplace(base_name(path), path);
     }
   }
@@ -59,7 +59,7 @@ Result<UnitSettings> read_service_section(const Host& host) {
 
 std::optional<Process> find_successor(const Host& host, const Engine& engine) {
   for (const Process& process : find_services(host).value_or(Services())) {
-    if (process.name == engine.kind && process.pid != engine.pid &&
+    if (process.name == name_of(engine.kind) && process.pid != engine.pid &&
         base_name(process.cgroup) == kContainerdUnit)
       return process;
   }
@@ -69,7 +69,7 @@ std::optional<Process> find_successor(const Host& host, const Engine& engine) {
 }  // namespace
 
 std::string why_not_restart(const Host& host, const Engine& engine) {
-  if (engine.kind != "containerd" || !engine.flavour.empty())
+  if (engine.kind != EngineKind::containerd || engine.flavour != Flavour::plain)
     return "only a containerd with a systemd unit of its own can be restarted alone";
   const Result<Process> daemon = read_process(host, engine.pid.value_or(0));
   const Result<Services> services = find_services(host);
@@ -89,8 +89,8 @@ std::string why_not_restart(const Host& host, const Engine& engine) {
 }
 
 Result<void> ask_to_end(const Host& host, const Engine& engine) {
-  // Through its folder, not its number: under another root, the number may be another process's.
-  const Result<UniqueFd> process = host.open_folder(fmt::format("/proc/{}", engine.pid.value_or(0)));
+  // Through its directory, not its number: under another root, the number may be another process's.
+  const Result<UniqueFd> process = host.open_directory(fmt::format("/proc/{}", engine.pid.value_or(0)));
   if (!process) return fail(process.error());
   if (::syscall(kPidfdSendSignal, process->get(), SIGTERM, nullptr, 0) != 0)
     return fail_errno(fmt::format("cannot signal process {}", engine.pid.value_or(0)));

@@ -22,14 +22,14 @@ constexpr int kMaxLinks = 40;
 
 std::string name_of(const std::string& path) { return std::string(base_name(path)); }
 
-Result<UniqueFd> make_folder(const Host& host, const std::string& path, Readers readers) {
-  Result<UniqueFd> folder = host.open_folder(path);
-  if (folder || folder.error().code != ENOENT || path == "/") return folder;
-  Result<UniqueFd> parent = make_folder(host, parent_of(path), Readers::everyone);
+Result<UniqueFd> make_directory(const Host& host, const std::string& path, Readers readers) {
+  Result<UniqueFd> directory = host.open_directory(path);
+  if (directory || directory.error().code != ENOENT || path == "/") return directory;
+  Result<UniqueFd> parent = make_directory(host, parent_of(path), Readers::everyone);
   if (!parent) return parent;
   if (::mkdirat(parent->get(), name_of(path).c_str(), readers == Readers::owner ? 0700 : 0755) != 0)
     return fail_errno(path);
-  return host.open_folder(path);
+  return host.open_directory(path);
 }
 
 // SELinux labels and access lists. A file system that refuses one gives the file its usual one.
@@ -59,7 +59,7 @@ Result<void> take_over_identity(const Host& host, const std::string& path, const
 }
 
 // The name is fixed, so that the next run clears what a killed one left. The node's lock makes that safe.
-Result<void> replace_through(const Host& host, const UniqueFd& staging, const UniqueFd& folder,
+Result<void> replace_through(const Host& host, const UniqueFd& staging, const UniqueFd& directory,
                              const std::string& path, std::string_view text, Readers readers) {
   const char* temporary = ".gpunode-new";
   ::unlinkat(staging.get(), temporary, 0);
@@ -68,33 +68,33 @@ Result<void> replace_through(const Host& host, const UniqueFd& staging, const Un
   Result<void> written = write_all(file.get(), path, text);
   if (written) written = take_over_identity(host, path, file, readers);
   if (written && (::fsync(file.get()) != 0 ||
-                  ::renameat(staging.get(), temporary, folder.get(), name_of(path).c_str()) != 0)) {
+                  ::renameat(staging.get(), temporary, directory.get(), name_of(path).c_str()) != 0)) {
     written = fail_errno(path);
   }
-  if (written) ::fsync(folder.get());
+  if (written) ::fsync(directory.get());
   if (!written) ::unlinkat(staging.get(), temporary, 0);
   return written;
 }
 
 Result<void> remove_file(const Host& host, const std::string& path) {
-  const Result<UniqueFd> folder = host.open_folder(parent_of(path));
-  if (!folder) return folder.error().is_absence() ? Result<void>() : fail(folder.error());
-  if (::unlinkat(folder->get(), name_of(path).c_str(), 0) != 0 && errno != ENOENT) return fail_errno(path);
+  const Result<UniqueFd> directory = host.open_directory(parent_of(path));
+  if (!directory) return directory.error().is_absence() ? Result<void>() : fail(directory.error());
+  if (::unlinkat(directory->get(), name_of(path).c_str(), 0) != 0 && errno != ENOENT) return fail_errno(path);
   return {};
 }
 
 std::string follow_links(const Host& host, const std::string& path, int& links_left) {
   if (Result<std::string> resolved = host.resolve(path)) return std::move(*resolved);
   if (path == "/") return path;
-  const std::string folder = follow_links(host, parent_of(path), links_left);
-  std::string place = join_path(folder, base_name(path));
+  const std::string directory = follow_links(host, parent_of(path), links_left);
+  std::string place = join_path(directory, base_name(path));
   const Result<std::string> target = host.link_target(place);
   if (!target || --links_left < 0) return place;
-  return follow_links(host, absolute_from(folder, *target), links_left);
+  return follow_links(host, absolute_from(directory, *target), links_left);
 }
 
 Result<StateDirectory> open_state(const Host& host, StateDirectory::Create create) {
-  return host.open_folder("/").and_then(
+  return host.open_directory("/").and_then(
       [&](const UniqueFd& root) { return StateDirectory::open(root, ::geteuid(), create); });
 }
 
@@ -111,7 +111,7 @@ Result<UniqueFd> lock_node(const Host& host) {
           ? open_state(host, StateDirectory::Create::yes).and_then([](const StateDirectory& state) {
               return state.open_lock_file("configure.lock");
             })
-          : host.open_folder("/");
+          : host.open_directory("/");
   // Without the lock, carry_out() still refuses a file that has changed since the plan.
   if (!file) return UniqueFd();
   const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
@@ -136,33 +136,33 @@ std::string real_path(const Host& host, const std::string& path) {
   return follow_links(host, clean_path(path), links_left);
 }
 
-std::string outside_drop_ins(const std::string& folder) {
-  return folder.ends_with(".d") ? parent_of(folder) : folder;
+std::string outside_drop_ins(const std::string& directory) {
+  return directory.ends_with(".d") ? parent_of(directory) : directory;
 }
 
 Result<void> put_file(const Host& host, const std::string& path, const std::optional<std::string>& text,
                       Readers readers) {
   const std::string target = real_path(host, path);
   if (!text) return remove_file(host, target);
-  const Result<UniqueFd> folder = make_folder(host, parent_of(target), readers);
-  if (!folder) return fail(folder.error());
-  // CRI-O would parse a half-written file in its drop-in folder.
+  const Result<UniqueFd> directory = make_directory(host, parent_of(target), readers);
+  if (!directory) return fail(directory.error());
+  // CRI-O would parse a half-written file in its drop-in directory.
   if (const std::string outside = outside_drop_ins(parent_of(target)); outside != parent_of(target)) {
-    const Result<UniqueFd> staging = host.open_folder(outside);
-    if (staging && replace_through(host, *staging, *folder, target, *text, readers)) return {};
+    const Result<UniqueFd> staging = host.open_directory(outside);
+    if (staging && replace_through(host, *staging, *directory, target, *text, readers)) return {};
   }
-  return replace_through(host, *folder, *folder, target, *text, readers);
+  return replace_through(host, *directory, *directory, target, *text, readers);
 }
 
 Result<void> put_link(const Host& host, const std::string& path, const std::string& target) {
-  const Result<UniqueFd> folder = host.open_folder(parent_of(path));
-  if (!folder) return fail(folder.error());
-  if (::symlinkat(target.c_str(), folder->get(), name_of(path).c_str()) != 0) return fail_errno(path);
+  const Result<UniqueFd> directory = host.open_directory(parent_of(path));
+  if (!directory) return fail(directory.error());
+  if (::symlinkat(target.c_str(), directory->get(), name_of(path).c_str()) != 0) return fail_errno(path);
   return {};
 }
 
-void remove_folder_if_empty(const Host& host, const std::string& path) {
-  if (const Result<UniqueFd> parent = host.open_folder(parent_of(path)))
+void remove_directory_if_empty(const Host& host, const std::string& path) {
+  if (const Result<UniqueFd> parent = host.open_directory(parent_of(path)))
     ::unlinkat(parent->get(), name_of(path).c_str(), AT_REMOVEDIR);
 }
 

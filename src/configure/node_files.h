@@ -16,8 +16,8 @@ bool may_be_locked(const Host& host);
 [[nodiscard]] Result<std::optional<std::string>> read_if_present(const Host& host, const std::string& path);
 // The path without links, whether or not the file exists yet.
 std::string real_path(const Host& host, const std::string& path);
-// The folder itself, or its parent if a daemon would read whatever is put there.
-std::string outside_drop_ins(const std::string& folder);
+// The directory itself, or its parent if a daemon would read whatever is put there.
+std::string outside_drop_ins(const std::string& directory);
 
 enum class Readers : uint8_t { everyone, owner };
 // Replaces the file in one step or not at all, and keeps its mode, owner and attributes; `readers` is for a
@@ -25,6 +25,6 @@ enum class Readers : uint8_t { everyone, owner };
 [[nodiscard]] Result<void> put_file(const Host& host, const std::string& path,
                                     const std::optional<std::string>& text, Readers readers);
 [[nodiscard]] Result<void> put_link(const Host& host, const std::string& path, const std::string& target);
-void remove_folder_if_empty(const Host& host, const std::string& path);
+void remove_directory_if_empty(const Host& host, const std::string& path);
 
 }  // namespace gpunode

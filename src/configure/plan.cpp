@@ -16,13 +16,13 @@ namespace gpunode {
 namespace {
 
 Syntax syntax_for(const Engine& engine, const std::string& path) {
-  return engine.kind == "docker" ? Syntax::json : syntax_of(path, Syntax::toml);
+  return engine.kind == EngineKind::docker ? Syntax::json : syntax_of(path, Syntax::toml);
 }
 
 Result<void> plan_undo(const Host& host, Plan& plan) {
-  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_folder);
+  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_directory);
   if (!backups) return fail(backups.error());
-  if (backups->empty()) plan.notes.push_back(fmt::format("There is no backup in {}.", plan.backup_folder));
+  if (backups->empty()) plan.notes.push_back(fmt::format("There is no backup in {}.", plan.backup_directory));
   for (const FileEdit& made : *backups) {
     const Result<std::optional<std::string>> current = read_if_present(host, made.path);
     if (!current) return fail(current.error());
@@ -43,14 +43,15 @@ Result<void> plan_handler(const Host& host, const ConfigureRequest& request, Pla
     if (file.path == request.config && !engine.pid)
       plan.warnings.push_back(fmt::format("The {} that runs here does not read {}.", engine.kind, file.path));
   }
-  if (engine.kind == "docker") return plan_docker(host, request, plan);
-  if (engine.kind == "crio") return plan_crio(host, request, plan);
-  if (engine.flavour == "k3s" || engine.flavour == "rke2" || request.config.ends_with(".tmpl"))
+  if (engine.kind == EngineKind::docker) return plan_docker(host, request, plan);
+  if (engine.kind == EngineKind::crio) return plan_crio(host, request, plan);
+  if (engine.flavour == Flavour::k3s || engine.flavour == Flavour::rke2 || request.config.ends_with(".tmpl"))
     return plan_rancher(host, request, plan);
-  if (engine.flavour == "talos")
+  if (engine.flavour == Flavour::talos)
     return fail(
         "Talos writes containerd's configuration itself; add the handler in the machine configuration");
-  if (engine.flavour == "k0s" && contains(host.read(engine.config_path).value_or(""), "k0s_managed=true")) {
+  if (engine.flavour == Flavour::k0s &&
+      contains(host.read(engine.config_path).value_or(""), "k0s_managed=true")) {
     return fail(
         fmt::format("{}: k0s writes this file anew; name a drop-in with --config "
                     "/etc/k0s/containerd.d/nvidia.toml",
@@ -66,7 +67,7 @@ struct Write {
 
 void add_backup_writes(const Plan& plan, const FileEdit& stored, const FileEdit& wanted,
                        std::vector<Write>& writes) {
-  for (FileEdit& file : backup_files(plan.backup_folder, stored, wanted))
+  for (FileEdit& file : backup_files(plan.backup_directory, stored, wanted))
     writes.push_back({std::move(file), Readers::owner});
 }
 
@@ -132,7 +133,7 @@ Result<Plan> plan_configuration(const Host& host, const ConfigureRequest& reques
   Result<Engine> engine = find_target(host, request);
   if (!engine) return fail(engine.error());
   Plan plan{.engine = std::move(*engine), .undoes = request.undoes};
-  plan.backup_folder = backup_folder_of(host, plan.engine.config_path);
+  plan.backup_directory = backup_directory_of(host, plan.engine.config_path);
   const Result<void> planned = request.undoes ? plan_undo(host, plan) : plan_handler(host, request, plan);
   if (!planned) return fail(planned.error());
   return plan;
@@ -145,11 +146,11 @@ Result<void> carry_out(const Host& host, const Plan& plan) {
     if (!current) return fail(current.error());
     if (*current != edit.before) return fail(edit.path + ": it changed meanwhile; run this again", EAGAIN);
   }
-  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_folder);
+  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_directory);
   if (!backups) return fail(backups.error());
   Result<void> done = plan.link ? put_link(host, plan.link->path, plan.link->target) : Result<void>();
   if (done) done = write_all_or_none(host, writes_of(plan, *backups));
-  remove_folder_if_empty(host, plan.backup_folder);
+  remove_directory_if_empty(host, plan.backup_directory);
   return done;
 }
 

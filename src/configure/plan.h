@@ -12,7 +12,7 @@ namespace gpunode {
 
 // Every path is the node's own.
 struct ConfigureRequest {
-  std::string runtime;  // "containerd", "crio" or "docker"
+  EngineKind runtime = EngineKind::containerd;
   std::string config;   // "" for the file that the daemon reads
   std::string drop_in;  // CRI-O and containerd 2: the file to put the handler in
   std::string name = "nvidia";
@@ -31,7 +31,7 @@ struct Plan {
   std::optional<ProgramLink> link;  // makes `binary`
   std::vector<FileEdit> edits;      // only files that change
   Strings notes, warnings;
-  std::string backup_folder;
+  std::string backup_directory;
   bool undoes = false;
 
   [[nodiscard]] bool changes_anything() const { return link || !edits.empty(); }

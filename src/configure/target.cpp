@@ -15,20 +15,21 @@ constexpr const char* kHandlerName = "gpunode-runtime";
 constexpr const char* kCrioDropIns = "/etc/crio/crio.conf.d";
 
 struct Distribution {
-  std::string_view flavour, sign, config, unit;
+  Flavour flavour;
+  std::string_view sign, config, unit;
 };
-// `sign` is part of the path of its files, wherever its data folder is.
+// `sign` is part of the path of its files, wherever its data directory is.
 constexpr std::array kDistributions = {
-    Distribution{"rke2", "rke2/agent/etc/containerd/",
+    Distribution{Flavour::rke2, "rke2/agent/etc/containerd/",
                  "/var/lib/rancher/rke2/agent/etc/containerd/config.toml", "rke2-agent"},
-    Distribution{"k3s", "/agent/etc/containerd/", "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
-                 "k3s"},
-    Distribution{"microk8s", "/snap/microk8s/", "/var/snap/microk8s/current/args/containerd.toml",
+    Distribution{Flavour::k3s, "/agent/etc/containerd/",
+                 "/var/lib/rancher/k3s/agent/etc/containerd/config.toml", "k3s"},
+    Distribution{Flavour::microk8s, "/snap/microk8s/", "/var/snap/microk8s/current/args/containerd.toml",
                  "snap.microk8s.daemon-containerd"},
-    Distribution{"k0s", "/etc/k0s/", "/etc/k0s/containerd.toml", "k0sworker"},
+    Distribution{Flavour::k0s, "/etc/k0s/", "/etc/k0s/containerd.toml", "k0sworker"},
 };
 
-std::vector<Engine> running_engines(const Host& host, const std::string& kind) {
+std::vector<Engine> running_engines(const Host& host, EngineKind kind) {
   std::vector<Engine> engines = find_engines(host, find_services(host).value_or(Services()),
                                              read_packages(host), read_system(host).boot_time);
   std::erase_if(engines, [&](const Engine& engine) { return engine.kind != kind || !engine.pid; });
@@ -36,20 +37,21 @@ std::vector<Engine> running_engines(const Host& host, const std::string& kind) {
 }
 
 // What the daemon reads, given a template of it or one of CRI-O's files.
-std::string read_by_daemon(const Host& host, const std::string& kind, const std::string& path) {
-  std::string folder = parent_of(path);
-  if (kind == "crio" && !host.stat(path).value_or(FileInfo()).is_folder() && !path.ends_with(".d")) {
-    if (folder.ends_with(".d")) return folder;
+std::string read_by_daemon(const Host& host, EngineKind kind, const std::string& path) {
+  std::string directory = parent_of(path);
+  if (kind == EngineKind::crio && !host.stat(path).value_or(FileInfo()).is_directory() &&
+      !path.ends_with(".d")) {
+    if (directory.ends_with(".d")) return directory;
     return base_name(path) == "crio.conf" ? path + ".d" : path;
   }
-  if (path.ends_with(".tmpl")) return join_path(folder, "config.toml");
-  return base_name(path) == "containerd-template.toml" ? join_path(folder, "containerd.toml") : path;
+  if (path.ends_with(".tmpl")) return join_path(directory, "config.toml");
+  return base_name(path) == "containerd-template.toml" ? join_path(directory, "containerd.toml") : path;
 }
 
 // A daemon that is down, or that reads another file.
-Engine engine_at_rest(const Host& host, const std::string& kind, const std::string& config) {
-  Engine engine{.kind = kind, .unit = kind, .config_path = config};
-  if (kind != "containerd") return engine;
+Engine engine_at_rest(const Host& host, EngineKind kind, const std::string& config) {
+  Engine engine{.kind = kind, .unit = std::string(name_of(kind)), .config_path = config};
+  if (kind != EngineKind::containerd) return engine;
   const auto* known = std::ranges::find_if(kDistributions, [&](const Distribution& one) {
     return contains(config, one.sign) && base_name(config) == base_name(one.config);
   });
@@ -59,16 +61,17 @@ Engine engine_at_rest(const Host& host, const std::string& kind, const std::stri
   }
   engine.flavour = known->flavour;
   engine.unit = known->unit;
-  for (const std::string& unit : {engine.flavour + "-server", engine.flavour + "-agent"}) {
+  for (const std::string& unit :
+       {fmt::format("{}-server", engine.flavour), fmt::format("{}-agent", engine.flavour)}) {
     if (host.link_target("/etc/systemd/system/multi-user.target.wants/" + unit + ".service"))
       engine.unit = unit;
   }
   return engine;
 }
 
-std::string usual_config(const Host& host, const std::string& kind) {
-  if (kind == "crio") return kCrioDropIns;
-  if (kind == "docker") return "/etc/docker/daemon.json";
+std::string usual_config(const Host& host, EngineKind kind) {
+  if (kind == EngineKind::crio) return kCrioDropIns;
+  if (kind == EngineKind::docker) return "/etc/docker/daemon.json";
   for (const Distribution& one : kDistributions) {
     if (host.exists(parent_of(one.config))) return std::string(one.config);
   }
@@ -78,7 +81,7 @@ std::string usual_config(const Host& host, const std::string& kind) {
 Result<Engine> only_engine(std::vector<Engine> engines) {
   // Beside a distribution's containerd, the plain one is Docker's.
   const auto is_plain = [](const Engine& engine) {
-    return engine.kind == "containerd" && engine.flavour.empty();
+    return engine.kind == EngineKind::containerd && engine.flavour == Flavour::plain;
   };
   if (!std::ranges::all_of(engines, is_plain)) std::erase_if(engines, is_plain);
   Strings configs;
@@ -111,7 +114,7 @@ Result<Engine> find_target(const Host& host, const ConfigureRequest& request) {
   }
   Engine engine = engine_at_rest(host, request.runtime, config);
   if (engines.empty()) return engine;
-  if (engine.flavour.empty()) engine.version = engines.front().version;
+  if (engine.flavour == Flavour::plain) engine.version = engines.front().version;
   const auto is_named = [&](const ConfigFile& file) { return file.path == request.config; };
   const auto reads_it = [&](const Engine& one) { return std::ranges::any_of(one.config.files, is_named); };
   if (std::ranges::none_of(engines, reads_it)) engine.unread_files.push_back({.path = request.config});

@@ -87,10 +87,10 @@ FixStep drain(const Node& node, std::string_view reason) {
 
 FixStep restart(const Engine& engine) {
   if (engine.unit.empty()) return {.text = "Reboot the node, which restarts its container runtime."};
-  const std::string command =
-      fmt::format("{} restart {}", engine.flavour == "rootless" ? "systemctl --user" : "sudo systemctl",
-                  shell_word(engine.unit));
-  if (engine.kind == "docker")
+  const std::string command = fmt::format(
+      "{} restart {}", engine.flavour == Flavour::rootless ? "systemctl --user" : "sudo systemctl",
+      shell_word(engine.unit));
+  if (engine.kind == EngineKind::docker)
     return {.text = "Restart Docker. Its containers stop, unless live-restore is on.", .command = command};
   return {.text = fmt::format("Restart {}. Running containers go on.", engine.label()), .command = command};
 }
@@ -100,7 +100,7 @@ std::string configure_command(const Engine& engine, std::string_view flag) {
                                                           "/etc/docker/daemon.json", "/etc/crio/crio.conf.d"},
                                                          engine.config_path);
   return fmt::format("{}gpunode runtime configure --runtime {}{}{}{}",
-                     engine.flavour == "rootless" ? "" : "sudo ", shell_word(engine.kind),
+                     engine.flavour == Flavour::rootless ? "" : "sudo ", engine.kind,
                      finds_it ? "" : " --config " + shell_word(engine.config_path), flag.empty() ? "" : " ",
                      flag);
 }
@@ -113,9 +113,9 @@ void add_configure_steps(Draft& draft, const Engine& engine) {
                     "written anew at each start.",
                     engine.label(), engine.config_path),
         command);
-  } else if (engine.flavour == "k0s") {
+  } else if (engine.flavour == Flavour::k0s) {
     draft.fix("Add the handler in a file under /etc/k0s/containerd.d.");
-  } else if (engine.flavour == "talos") {
+  } else if (engine.flavour == Flavour::talos) {
     draft.fix("Add the nvidia-container-toolkit system extension, which brings the handler.");
   } else {
     draft.fix(engine.serves_kubernetes ? "Register the nvidia handler, as the default."
@@ -144,18 +144,18 @@ FixStep recreate(const ExaminedContainer& examined) {
 }
 
 std::string managed_driver_hint(const Node& node) {
-  const std::string& layout = node->driver_files->layout;
+  const DriverLayout layout = node->driver_files->layout;
   const std::string& distribution = node->system->distribution;
-  if (layout == "operator")
+  if (layout == DriverLayout::gpu_operator)
     return "The GPU Operator's nvidia-driver-daemonset pod installs this driver. Its log says what failed, "
            "and driver.version in the ClusterPolicy chooses another.";
-  if (layout == "gke" || distribution == "cos")
+  if (layout == DriverLayout::gke || distribution == "cos")
     return "The cluster's driver installer puts this driver here: change it there, and read its log.";
-  if (layout == "runfile")
+  if (layout == DriverLayout::runfile)
     return "This driver came from a .run installer: run that again, with --dkms, and add no packages on top.";
-  if (layout == "nixos" || distribution == "nixos")
+  if (layout == DriverLayout::nixos || distribution == "nixos")
     return "Change hardware.nvidia in the NixOS configuration, and rebuild.";
-  if (layout == "talos" || distribution == "talos")
+  if (layout == DriverLayout::talos || distribution == "talos")
     return "Change the node's NVIDIA system extensions, and upgrade it.";
   return node->system->wsl ? "Under WSL2 the driver is installed in Windows, never in Linux." : "";
 }

@@ -12,7 +12,7 @@ namespace gpunode {
 namespace {
 
 std::string_view first_release_with_any_cdi(const Engine& engine) {
-  return first_release_with_cdi(engine.kind, Version("0.3.0"));
+  return first_release_with_cdi(name_of(engine.kind), Version("0.3.0"));
 }
 
 bool predates_cdi(const Engine& engine) {
@@ -27,11 +27,11 @@ Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findi
       out.raise("runtime-lacks-cdi-support", subject,
                 fmt::format("GPUs are asked for through CDI, which {} does not act on", engine.label()));
   if (predates_cdi(engine))
-    return draft.seen(engine.kind, "version " + engine.version)
+    return draft.seen(std::string(name_of(engine.kind)), "version " + engine.version)
         .fix(fmt::format("Upgrade {} to {} or newer.", engine.kind, first_release_with_any_cdi(engine)));
   return draft
       .seen(engine.config_path,
-            engine.kind == "docker" ? "features.cdi is not true" : "enable_cdi is not true")
+            engine.kind == EngineKind::docker ? "features.cdi is not true" : "enable_cdi is not true")
       .fix("Turn CDI on.", configure_command(engine, "--enable-cdi"))
       .fix(restart(engine));
 }
@@ -67,7 +67,7 @@ bool awaits_restart(const Node& node, const Engine& engine, const ExaminedContai
                     Findings& out) {
   const auto newer = std::ranges::find_if(
       engine.config.files, [&](const ConfigFile& file) { return changed_since_start(engine, file); });
-  const bool is_opt_in = engine.kind == "containerd" && Version(engine.version) < Version("2");
+  const bool is_opt_in = engine.kind == EngineKind::containerd && Version(engine.version) < Version("2");
   if (!engine.pid || !is_opt_in || newer == engine.config.files.end() || !examined.view.known() ||
       is_nvidia_binary(examined.container.handler.value_or("")))
     return false;
@@ -109,7 +109,7 @@ bool has_handler(const Node& node) {
 }
 
 const Engine* podman_if_alone(const Node& node) {
-  const auto podman = std::ranges::find(*node->engines, "podman", &Engine::kind);
+  const auto podman = std::ranges::find(*node->engines, EngineKind::podman, &Engine::kind);
   return !any_daemon_runs(*node->engines) && podman != node->engines->end() ? &*podman : nullptr;
 }
 
@@ -148,10 +148,11 @@ void node_without_spec(const Node& node, const Specs& searched, Findings& out) {
               "the only CDI spec for the GPUs is where no runtime looks")
         .as(reliance || asked_for || !has_handler(node) ? Severity::error : Severity::info)
         .seen(spec.path, spec.path.ends_with(".yml") ? "only files named *.yaml or *.json are read"
-                                                     : "outside the runtime's CDI folders")
+                                                     : "outside the runtime's CDI directories")
         .fix(
-            "Move it, as a .yaml or .json file, into a folder that the runtime reads, /etc/cdi as a rule; or "
-            "add its folder to the runtime's "
+            "Move it, as a .yaml or .json file, into a directory that the runtime reads, /etc/cdi as a rule; "
+            "or "
+            "add its directory to the runtime's "
             "cdi_spec_dirs (cdi-spec-dirs in Docker) and restart that. Keep no second copy.");
   }
   if (!reliance && podman_if_alone(node) == nullptr) return;

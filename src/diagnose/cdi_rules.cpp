@@ -13,19 +13,19 @@ namespace {
 
 constexpr std::string_view kGpuKind = "nvidia.com/gpu";
 
-std::string folder_of(const CdiSpec& spec) { return canonical_cdi_folder(parent_of(spec.path)); }
+std::string directory_of(const CdiSpec& spec) { return canonical_cdi_directory(parent_of(spec.path)); }
 
-// Its place among the folders, of which a later one wins; nothing if the spec is not read.
+// Its place among the directories, of which a later one wins; nothing if the spec is not read.
 std::optional<size_t> priority_of(const CdiSpec& spec, const Strings& configured) {
-  const Strings folders = cdi_folders_or_default(configured);
-  const auto found = std::ranges::find(folders, folder_of(spec));
-  return found == folders.end() || spec.path.ends_with(".yml")
+  const Strings directories = cdi_directories_or_default(configured);
+  const auto found = std::ranges::find(directories, directory_of(spec));
+  return found == directories.end() || spec.path.ends_with(".yml")
              ? std::nullopt
-             : std::optional<size_t>(found - folders.begin());
+             : std::optional<size_t>(found - directories.begin());
 }
 
 bool reads_cdi(const Engine& engine) {
-  return (engine.pid || engine.kind == "podman") && engine.config.cdi != false;
+  return (engine.pid || engine.kind == EngineKind::podman) && engine.config.cdi != false;
 }
 
 bool toolkit_reads_cdi(const Node& node) {
@@ -39,12 +39,12 @@ bool is_searched(const Node& node, const CdiSpec& spec) {
   });
 }
 
-// Every one of its devices is defined again in a folder that wins, for whatever reads it.
+// Every one of its devices is defined again in a directory that wins, for whatever reads it.
 bool is_shadowed(const Node& node, const CdiSpec& spec, const Specs& searched) {
-  const auto loses_in = [&](const Strings& folders) {
-    const std::optional<size_t> own = priority_of(spec, folders);
+  const auto loses_in = [&](const Strings& directories) {
+    const std::optional<size_t> own = priority_of(spec, directories);
     return !own || std::ranges::any_of(searched, [&](const CdiSpec* other) {
-      return other->error.empty() && other->kind == spec.kind && priority_of(*other, folders) > own &&
+      return other->error.empty() && other->kind == spec.kind && priority_of(*other, directories) > own &&
              std::ranges::all_of(spec.devices,
                                  [&](const std::string& name) { return has(other->devices, name); });
     });
@@ -59,24 +59,24 @@ bool is_shadowed(const Node& node, const CdiSpec& spec, const Specs& searched) {
 void behind_link(const CdiSpec& spec, Findings& out) {
   if (!spec.folder_is_link) return;
   out.raise("cdi-spec-dir-not-searched", spec.path,
-            "a CDI folder is a symbolic link, which runtimes with a CDI library up to 1.1.0 do not follow")
+            "a CDI directory is a symbolic link, which runtimes with a CDI library up to 1.1.0 do not follow")
       .as(Severity::warning)
       .seen(parent_of(spec.path), "a symbolic link")
-      .fix("Make it a folder. The specs in it may be links.");
+      .fix("Make it a directory. The specs in it may be links.");
 }
 
 void duplicates(const CdiSpec& spec, const Specs& searched, Findings& out) {
   for (const CdiSpec* other : searched) {
-    if (other->path <= spec.path || other->kind != spec.kind || folder_of(*other) != folder_of(spec) ||
+    if (other->path <= spec.path || other->kind != spec.kind || directory_of(*other) != directory_of(spec) ||
         !other->error.empty())
       continue;
     const auto both = std::ranges::find_first_of(spec.devices, other->devices);
     if (both == spec.devices.end()) continue;
     out.raise("cdi-spec-invalid", spec.path,
-              "two CDI specs in one folder define the same device, so runtimes drop it")
+              "two CDI specs in one directory define the same device, so runtimes drop it")
         .seen(spec.path, fmt::format("defines {}={}", spec.kind, *both))
         .seen(other->path, "defines it too")
-        .fix("Keep the one that is regenerated on this node, and move the other out of the folder.");
+        .fix("Keep the one that is regenerated on this node, and move the other out of the directory.");
   }
 }
 
@@ -136,7 +136,7 @@ void incomplete(const Node& node, const CdiSpec& spec, Findings& out) {
 }
 
 void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
-  const std::string_view first = first_release_with_cdi(engine.kind, Version(spec.version));
+  const std::string_view first = first_release_with_cdi(name_of(engine.kind), Version(spec.version));
   const Version version(engine.version);
   if (reads_cdi(engine) && !contains(engine.version, ".") && Version(spec.version) > Version("0.5.0")) {
     out.unchecked("cdi", fmt::format("{} has cdiVersion {}, and the version of {} is not known", spec.path,
@@ -145,8 +145,8 @@ void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
   if (reads_cdi(engine) && is_later_cdi_version(spec.version))
     out.unchecked("cdi", fmt::format("{} has cdiVersion {}, which is later than any that gpunode knows",
                                      spec.path, spec.version));
-  const bool has_any_cdi = version >= Version(first_release_with_cdi(engine.kind, Version("0.3.0")));
-  const bool has_backport = engine.kind == "docker" && version.first() == 25 &&
+  const bool has_any_cdi = version >= Version(first_release_with_cdi(name_of(engine.kind), Version("0.3.0")));
+  const bool has_backport = engine.kind == EngineKind::docker && version.first() == 25 &&
                             version >= Version("25.0.17") && Version(spec.version) <= Version("0.8.0");
   if (!reads_cdi(engine) || !contains(engine.version, ".") || !has_any_cdi || has_backport ||
       version >= Version(first) || !priority_of(spec, engine.config.cdi_folders))
@@ -156,7 +156,8 @@ void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
                         engine.version, spec.version))
       .seen(spec.path, fmt::format("cdiVersion {}{}{}", spec.version,
                                    spec.newest_field.empty() ? "" : ", uses ", spec.newest_field))
-      .seen(engine.kind, fmt::format("version {}; that spec needs {}", engine.version, first))
+      .seen(std::string(name_of(engine.kind)),
+            fmt::format("version {}; that spec needs {}", engine.version, first))
       .fill("spec-file", spec.path);
 }
 

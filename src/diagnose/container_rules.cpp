@@ -15,14 +15,15 @@ namespace {
 std::string how_to_ask(const ExaminedContainer& examined) {
   const Container& container = examined.container;
   const Owner& owner = container.owner;
-  if (owner.engine == "enroot" && container.wants_gpu)
+  if (owner.engine == EngineKind::enroot && container.wants_gpu)
     return "Set NVIDIA_VISIBLE_DEVICES=all in the image or the job's environment. Enroot needs it, whatever "
            "Slurm allocated.";
   if (!owner.slurm_job.empty()) return "Ask Slurm for a GPU, with --gpus or --gres.";
   if (owner.is_pod() || !container.variable("KUBERNETES_SERVICE_PORT").empty())
     return "Give the container a limit of nvidia.com/gpu: 1, and create the pod again.";
-  if (owner.engine == "podman") return "Create the container again with --device nvidia.com/gpu=all.";
-  return owner.engine == "docker" ? "Create the container again with --gpus all." : "";
+  if (owner.engine == EngineKind::podman)
+    return "Create the container again with --device nvidia.com/gpu=all.";
+  return owner.engine == EngineKind::docker ? "Create the container again with --gpus all." : "";
 }
 
 void not_requested(const ExaminedContainer& examined, const std::string& observed, Findings& out) {
@@ -44,11 +45,11 @@ void not_injected(const Node& node, const ExaminedContainer& examined, Findings&
   const Handler* handler = engine != nullptr ? engine->config.nvidia_handler() : nullptr;
   if (examined.is_self) {
     draft.fix("The cause is on the node, not in the image. Run doctor there.", "sudo gpunode doctor");
-  } else if (container.owner.engine == "enroot") {
+  } else if (container.owner.engine == EngineKind::enroot) {
     draft.fix(
         "Install libnvidia-container-tools on the node, and check that Enroot's hook 98-nvidia.sh is in "
         "/etc/enroot/hooks.d.");
-  } else if (container.owner.engine == "podman") {
+  } else if (container.owner.engine == EngineKind::podman) {
     draft.fix(
         "Ask for the GPU with --device nvidia.com/gpu=all. Podman does not act on NVIDIA_VISIBLE_DEVICES.");
   } else if (handler != nullptr && !is_nvidia_binary(container.handler.value_or(""))) {
@@ -61,7 +62,7 @@ void not_injected(const Node& node, const ExaminedContainer& examined, Findings&
                       engine->config.defaults_to_nvidia() ? ", or drop the class that it has"
                                                           : "; or make that handler the default"));
     } else {
-      draft.fix(engine->kind == "docker"
+      draft.fix(engine->kind == EngineKind::docker
                     ? "Create it with --gpus all, or with --runtime " + handler->name + "."
                     : "Ask for the GPU through CDI, or with --gpus.");
     }
@@ -82,13 +83,13 @@ void off_the_path(const ExaminedContainer& examined, Findings& out) {
        {std::pair(&view.cuda, kCudaSoname), std::pair(&view.nvml, kNvmlSoname)}) {
     const DriverCopy* copy = view.find_copy(cut(soname, ".").first);
     if (!pick->is_absent() || copy == nullptr || view.holds_gpu) continue;
-    const std::string folder = parent_of(copy->path);
+    const std::string directory = parent_of(copy->path);
     const std::string path = examined.container.variable("LD_LIBRARY_PATH");
     out.raise("ldcache-not-updated", subject_of(examined),
               "the driver is in the container, where its loader does not look")
         .seen(describe(examined), fmt::format("has {}; no {} is found through ld.so.cache{}", copy->path,
                                               soname, path.empty() ? "" : " or LD_LIBRARY_PATH=" + path))
-        .fill("folder", folder);
+        .fill("directory", directory);
     return;
   }
 }
@@ -179,7 +180,7 @@ bool file_modes(const ExaminedContainer& examined, Findings& out) {
 bool selinux(const Node& node, const ExaminedContainer& examined, bool was_refused, Findings& out) {
   const ContainerView& view = *examined.view;
   const Container& container = examined.container;
-  const KernelEvent* denial = node.find_event(event::kSelinuxDenied);
+  const KernelEvent* denial = node.find_event(EventKind::selinux_denied);
   const bool confined = view.selinux_label.empty() ? view.own_root && !container.privileged
                                                    : contains(view.selinux_label, "container_t");
   const bool forbids = node->system->selinux_enforcing && node->system->selinux_allows_devices == false;

@@ -43,7 +43,8 @@ void version_mismatch(const Node& node, Findings& out) {
   if (files.cuda_version != files.nvml_version && !files.cuda_version.empty())
     draft.seen(files.cuda, files.cuda_version);
   if (node->driver.fault && refused) draft.seen("NVML", describe(*node->driver.fault));
-  if (const KernelEvent* refusal = node.find_event(event::kApiMismatch); refusal != nullptr && !files.found())
+  if (const KernelEvent* refusal = node.find_event(EventKind::api_mismatch);
+      refusal != nullptr && !files.found())
     draft.seen(node.source_of(*refusal), refusal->text);
   add_holders(draft, node);
   if (!files.nvml_version.empty() && !files.cuda_version.empty() &&
@@ -70,7 +71,7 @@ void libraries_missing(const Node& node, Findings& out) {
   Draft& draft =
       out.raise("driver-libs-missing", "",
                 fmt::format("the kernel driver is there, and the node has no {}", join(missing, " and no ")))
-          .seen("looked in", searched ? join(files.searched) : "the loader's folders");
+          .seen("looked in", searched ? join(files.searched) : "the loader's directories");
   if (!node.module_version().empty()) draft.seen("/proc/driver/nvidia/version", node.module_version());
   for (const std::string& problem : files.problems) draft.seen("unusable", problem);
   const int64_t branch = Version(node.module_version()).first();
@@ -83,59 +84,62 @@ void libraries_missing(const Node& node, Findings& out) {
                                    "nvidia-driver-cuda-libs", "nvidia-utils"})
                         : FixStep{.text = hint})
       .fix("If the driver is in a place that is not listed, name it.",
-           "sudo gpunode doctor --driver-root <folder>");
+           "sudo gpunode doctor --driver-root <directory>");
 }
 
-void empty_root(const Node& node, const std::string& folder, Findings& out) {
+void empty_root(const Node& node, const std::string& directory, Findings& out) {
   const Toolkit& toolkit = *node->toolkit;
   const DriverFiles& files = *node->driver_files;
-  const bool by_flag = node->driver_roots->requested == folder;
+  const bool by_flag = node->driver_roots->requested == directory;
   const bool by_plugin =
-      folder != "/" && node->device_plugin.known() && node->device_plugin->driver_root == folder;
+      directory != "/" && node->device_plugin.known() && node->device_plugin->driver_root == directory;
   // With CDI, or with a plugin that mounts the driver, nothing reads the toolkit's root.
   const bool toolkit_is_used =
       toolkit.mode != "cdi" && std::ranges::any_of(*node->engines, [&](const Engine& engine) {
         return engine.config.nvidia_handler() != nullptr || engine.has_gpus_hook;
       });
-  const bool by_toolkit =
-      toolkit.root == folder && !toolkit.config_path.empty() && toolkit.config_error.empty() &&
-      (folder != "/" ? toolkit.mode != "cdi" : toolkit_is_used && files.layout == "operator");
-  if (folder != kOperatorRoot && !by_flag && !by_plugin && !by_toolkit) return;
+  const bool by_toolkit = toolkit.root == directory && !toolkit.config_path.empty() &&
+                          toolkit.config_error.empty() &&
+                          (directory != "/" ? toolkit.mode != "cdi"
+                                            : toolkit_is_used && files.layout == DriverLayout::gpu_operator);
+  if (directory != kOperatorRoot && !by_flag && !by_plugin && !by_toolkit) return;
   if (!by_flag && !by_plugin && !by_toolkit) {
     if (!files.found()) return;
-    out.raise("driver-root-empty", folder,
-              fmt::format("{} holds no driver; this node's is under {}", folder, files.root))
+    out.raise("driver-root-empty", directory,
+              fmt::format("{} holds no driver; this node's is under {}", directory, files.root))
         .as(Severity::info)
-        .seen(folder, fmt::format("no {}, no {}", kNvmlSoname, kCudaSoname))
+        .seen(directory, fmt::format("no {}, no {}", kNvmlSoname, kCudaSoname))
         .note(
             "Nothing on the node points at it. A script that runs `chroot /run/nvidia/driver nvidia-smi` "
             "will fail.")
         .fix(
-            "In such scripts, drop the chroot and run nvidia-smi directly. Copying it into the folder does "
+            "In such scripts, drop the chroot and run nvidia-smi directly. Copying it into the directory "
+            "does "
             "not help.")
         .fix(
             "A benchmark that asks whether the GPUs are busy can be replaced by this, which needs no chroot.",
             "sudo gpunode check cuda nccl --if-busy skip");
     return;
   }
-  Draft& draft = out.raise("driver-root-empty", folder,
-                           fmt::format("the driver is looked for under {}, which holds none", folder))
-                     .seen(folder, fmt::format("no {}, no {}", kNvmlSoname, kCudaSoname));
+  Draft& draft = out.raise("driver-root-empty", directory,
+                           fmt::format("the driver is looked for under {}, which holds none", directory))
+                     .seen(directory, fmt::format("no {}, no {}", kNvmlSoname, kCudaSoname));
   const std::string right = files.found() ? files.root : "/";
   if (files.found()) draft.seen(files.nvml.empty() ? files.cuda : files.nvml, "the driver is here");
   if (by_flag)
-    draft.seen("--driver-root", folder).fix("Leave out --driver-root: gpunode finds the driver by itself.");
+    draft.seen("--driver-root", directory)
+        .fix("Leave out --driver-root: gpunode finds the driver by itself.");
   if (by_toolkit) {
-    draft.seen(toolkit.config_path, fmt::format("root = \"{}\"", folder))
+    draft.seen(toolkit.config_path, fmt::format("root = \"{}\"", directory))
         .fix("Point the toolkit at the driver, and its ldconfig setting too if that lies under the old root.",
              fmt::format(
                  "sudo nvidia-ctk config --config-file {} --in-place --set nvidia-container-cli.root={}",
                  shell_word(toolkit.config_path), shell_word(right)));
   }
   if (by_plugin)
-    draft.seen("the device plugin", "NVIDIA_DRIVER_ROOT=" + folder)
+    draft.seen("the device plugin", "NVIDIA_DRIVER_ROOT=" + directory)
         .fix(fmt::format("Set the device plugin's NVIDIA_DRIVER_ROOT to {}.", right));
-  if (folder == kOperatorRoot && !by_flag)
+  if (directory == kOperatorRoot && !by_flag)
     draft.fix(
         "With the GPU Operator and a driver on the node, set driver.enabled=false, or it will undo this.");
 }
@@ -145,8 +149,8 @@ void empty_root(const Node& node, const std::string& folder, Findings& out) {
 void check_driver_files(const Node& node, Findings& out) {
   version_mismatch(node, out);
   libraries_missing(node, out);
-  for (const std::string& folder : node->driver_roots->empty) {
-    if (!node.inside() || folder == node->driver_roots->requested) empty_root(node, folder, out);
+  for (const std::string& directory : node->driver_roots->empty) {
+    if (!node.inside() || directory == node->driver_roots->requested) empty_root(node, directory, out);
   }
 }
 

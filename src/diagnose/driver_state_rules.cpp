@@ -100,7 +100,8 @@ void fabric(const Node& node, Findings& out) {
                    is_gone ? "Fabric Manager does not run, so CUDA cannot start on this NVSwitch system"
                            : "Fabric Manager has not set up the NVSwitch fabric, so CUDA cannot start");
   if (is_gone) draft.seen("processes", "no nv-fabricmanager");
-  if (const std::string hint = managed_driver_hint(node); node->driver_files->layout == "operator") {
+  if (const std::string hint = managed_driver_hint(node);
+      node->driver_files->layout == DriverLayout::gpu_operator) {
     draft.fix(hint);
     return;
   }
@@ -166,7 +167,7 @@ std::string other_party(const Node& node, std::string_view party) {
   if (party == "cgroup-v2" && node->system->cgroup_v2) return "cgroup v2";
   const bool rootless =
       std::ranges::any_of(*node->engines,
-                          [](const Engine& engine) { return engine.flavour == "rootless"; }) ||
+                          [](const Engine& engine) { return engine.flavour == Flavour::rootless; }) ||
       std::ranges::any_of(*node->containers,
                           [](const ExaminedContainer& one) { return one.container.rootless; });
   return party == "rootless" && rootless ? "rootless containers" : "";

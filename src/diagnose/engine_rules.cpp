@@ -13,7 +13,7 @@ namespace {
 using Victims = std::vector<const ExaminedContainer*>;
 
 std::string list_handlers(const Engine& engine) {
-  Strings names = engine.kind == "crio" ? Strings() : Strings{"runc"};
+  Strings names = engine.kind == EngineKind::crio ? Strings() : Strings{"runc"};
   for (const Handler& handler : engine.config.handlers) add_once(names, handler.name);
   add_once(names, engine.config.default_handler);
   return fmt::format("handlers: {}; default: {}{}", join(names), engine.config.default_handler,
@@ -36,7 +36,7 @@ Victims victims_of(const Node& node, const Engine& engine) {
 
 bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
   // Beside an engine that runs, another's files are leftovers.
-  if (!engine.pid && engine.kind != "podman" && any_daemon_runs(*node->engines)) return true;
+  if (!engine.pid && engine.kind != EngineKind::podman && any_daemon_runs(*node->engines)) return true;
   for (const ConfigFile& file : engine.config.files) {
     if (file.error.empty()) continue;
     const bool runs_on_old_text = engine.pid && file.modified > engine.started;
@@ -104,13 +104,13 @@ bool has_working_container(const Node& node, const Engine& engine) {
 // Whether GPUs reach this engine's containers in some other way, or nobody expects them to.
 bool does_without_handler(const Node& node, const Engine& engine) {
   if (engine.has_gpus_hook || has_usable_cdi(node, engine) || has_working_container(node, engine) ||
-      node->driver_files->layout == "gke")
+      node->driver_files->layout == DriverLayout::gke)
     return true;
   if (engine.serves_kubernetes)
     return node.plugin_uses_cdi() || find_service(*node->services, "nvidia-gpu-device-plugin") != nullptr;
   const bool has_other_use =
       node->slurm.known() || std::ranges::any_of(*node->engines, &Engine::serves_kubernetes);
-  return engine.kind != "docker" || has_other_use;
+  return engine.kind != EngineKind::docker || has_other_use;
 }
 
 Draft& raise_for_unread_file(const Engine& engine, Findings& out) {
@@ -149,7 +149,7 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
         .seen("running containers",
               "one got the handler at " + format_time(*engine.nvidia_handler_last_used));
   }
-  if (engine.kind == "docker" && !node->toolkit->installed) {
+  if (engine.kind == EngineKind::docker && !node->toolkit->installed) {
     return out
         .raise("runtime-binary-missing", "nvidia-container-runtime-hook",
                "the NVIDIA Container Toolkit is not installed, so docker run --gpus fails")
@@ -165,7 +165,7 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
 void no_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
   if (victims.empty() && does_without_handler(node, engine)) return;
   Draft& draft = raise_for_no_handler(node, engine, out).seen(engine.config_path, list_handlers(engine));
-  if (engine.kind == "docker" && !node->toolkit->installed)
+  if (engine.kind == EngineKind::docker && !node->toolkit->installed)
     draft.fix("Let gpunode answer to the names that docker run --gpus looks for.",
               "sudo gpunode drop-in install");
   if (acts_on_cdi(engine) && node->cdi_specs.known() && node->cdi_specs->empty())
@@ -200,7 +200,8 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
       engine.config.defaults_to_nvidia() && std::ranges::any_of(victims, [&](const ExaminedContainer* one) {
         return one->container.handler_chosen() >= std::max(engine.started, newer->modified);
       });
-  const bool reloaded = engine.nvidia_handler_last_used >= newer->modified && engine.kind != "containerd";
+  const bool reloaded =
+      engine.nvidia_handler_last_used >= newer->modified && engine.kind != EngineKind::containerd;
   if ((is_live && (!default_is_not || reloaded)) || (victims.empty() && has_working_container(node, engine)))
     return false;
   const bool does_harm = !victims.empty() || some_container_logged(node, "runtime-restart-needed");
@@ -211,7 +212,7 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
           .seen(newer->path, "changed " + format_time(newer->modified))
           .seen(fmt::format("{} (pid {})", engine.kind, engine.pid.value_or(0)),
                 "started " + format_time(engine.started))
-          .note(engine.kind != "containerd" && !does_harm
+          .note(engine.kind != EngineKind::containerd && !does_harm
                     ? "If it was reloaded with SIGHUP since, which leaves no trace, nothing is wrong."
                     : "")
           .fix(restart(engine));
@@ -236,7 +237,7 @@ void older_than_handler(const Node& node, const Engine& engine, const ExaminedCo
     return;
   int64_t in_force = engine.started;
   for (const ConfigFile& file : engine.config.files) {
-    if (file.names_nvidia && engine.kind != "containerd")
+    if (file.names_nvidia && engine.kind != EngineKind::containerd)
       in_force = std::max(in_force, file.modified);  // these reload
   }
   if (*created >= in_force) return;
@@ -265,8 +266,8 @@ void check_engine(const Node& node, const Engine& engine, Findings& out) {
   const bool displaced =
       !engine.config.displaced_by.empty() &&
       (handler == nullptr || (!victims.empty() && engine.nvidia_handler_last_used < engine.started));
-  if (engine.flavour == "snap" && (!victims.empty() || handler == nullptr ||
-                                   some_container_logged(node, "engine-cannot-see-host-driver"))) {
+  if (engine.flavour == Flavour::snap && (!victims.empty() || handler == nullptr ||
+                                          some_container_logged(node, "engine-cannot-see-host-driver"))) {
     confined_engine(node, engine, victims, out);
   } else if (engine.restart_is_due) {
     prepared_since_start(node, engine, victims, out);
@@ -283,7 +284,7 @@ void docker_desktop(const Node& node, Findings& out) {
   const Process* desktop = find_service(*node->services, "com.docker.backend");
   if (desktop == nullptr || node->system->wsl || !node.may_have_gpus()) return;
   const bool has_native = std::ranges::any_of(
-      *node->engines, [](const Engine& engine) { return engine.kind == "docker" && engine.pid; });
+      *node->engines, [](const Engine& engine) { return engine.kind == EngineKind::docker && engine.pid; });
   Draft& draft = out.raise("engine-cannot-see-host-driver", "Docker Desktop",
                            "Docker Desktop runs its containers in a virtual machine that has no GPU")
                      .as(has_native ? Severity::warning : Severity::error)

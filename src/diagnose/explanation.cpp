@@ -19,7 +19,7 @@ Explanation explain_report(const Snapshot& snapshot, const Report& report) {
   }
   std::set<int> noted;
   const auto note = [&](const KernelEvent& one, bool is_old) {
-    if (one.kind != event::kXid || !noted.insert(one.code).second) return;
+    if (one.kind != EventKind::xid || !noted.insert(one.code).second) return;
     for (CodeNote& code : explain_text(fmt::format("xid {}", one.code)).codes) {
       code.is_old = is_old;
       explanation.codes.push_back(std::move(code));

@@ -28,7 +28,7 @@ Draft& raise_lost(const Node& node, Findings& out, const std::string& subject) {
 void fell_off_bus(const Node& node, Findings& out) {
   constexpr int kFellOffXid = 79;
   for (const KernelEvent* one : node.events()) {
-    if (one->kind == event::kFellOffBus || (one->kind == event::kXid && one->code == kFellOffXid)) {
+    if (one->kind == EventKind::fell_off_bus || (one->kind == EventKind::xid && one->code == kFellOffXid)) {
       raise_lost(node, out, one->gpu).seen(node.source_of(*one), one->text);
     }
   }
@@ -50,7 +50,7 @@ void fell_off_bus(const Node& node, Findings& out) {
 void bar_unassigned(const Node& node, Findings& out) {
   for (const PciDevice& device : node->pci->gpus) {
     if (node.answers(device.address) || is_passed_through(device) || device.virtual_function) continue;
-    const KernelEvent* refusal = node.find_event(event::kBarInvalid, device.address);
+    const KernelEvent* refusal = node.find_event(EventKind::bar_invalid, device.address);
     const bool fails = device.driver.empty() || node.is_unusable(device);
     if (!fails || (refusal == nullptr && device.unassigned_bars.empty())) continue;
     Draft& draft = out.raise("pci-bar-unassigned", device.address,
@@ -69,7 +69,7 @@ void init_failed(const Node& node, Findings& out) {
   for (const PciDevice& device : node->pci->gpus) {
     if (!node.is_unusable(device)) continue;
     Draft& draft = raise(device.address);
-    for (const std::string_view kind : {event::kInitFailed, event::kPowerCables}) {
+    for (const EventKind kind : {EventKind::init_failed, EventKind::power_cables}) {
       if (const KernelEvent* one = node.find_event(kind, device.address))
         draft.seen(node.source_of(*one), one->text);
     }

@@ -10,14 +10,15 @@ namespace gpunode {
 namespace {
 
 bool is_hardware_fault(const KernelEvent& one) {
-  if (one.kind != event::kXid) return one.kind == event::kFellOffBus || one.kind == event::kSwitchXid;
+  if (one.kind != EventKind::xid)
+    return one.kind == EventKind::fell_off_bus || one.kind == EventKind::switch_xid;
   const Xid* xid = find_xid(one.code);
   return xid != nullptr && xid->kind == XidClass::hardware && (one.fatal || !is_nvlink_xid(one.code));
 }
 
 bool may_work_now(const Node& node, const std::string& address) {
   const bool has_fault = std::ranges::any_of(node.events(), [&](const KernelEvent* one) {
-    const bool did_not_start = one->kind == event::kGspFailed || one->kind == event::kInitFailed;
+    const bool did_not_start = one->kind == EventKind::gsp_failed || one->kind == EventKind::init_failed;
     return one->gpu == address && (is_hardware_fault(*one) || (did_not_start && !node.answers(address)));
   });
   if (has_fault || (node->pci.known() && node.find_device(address) == nullptr)) return false;

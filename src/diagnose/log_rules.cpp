@@ -83,7 +83,7 @@ void judge_logged(const Node& node, const ExaminedContainer& examined, Findings&
                                 : "")
         .fill("namespace", container.owner.pod_namespace)
         .fill("pod", container.owner.pod_name)
-        .fill("runtime", container.owner.engine);
+        .fill("runtime", name_of(container.owner.engine));
   }
   if (decided || !examined.view.is_absent()) return;
   if (!examined.errors.empty()) {

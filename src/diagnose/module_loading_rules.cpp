@@ -64,7 +64,7 @@ void describe_refusal(Draft& draft, const Node& node, const Refusal& refusal, co
 }
 
 bool needs_open(const Node& node, const Refusal& refusal, Findings& out) {
-  const KernelEvent* message = node.find_event(event::kOpenModuleRequired, refusal.device->address);
+  const KernelEvent* message = node.find_event(EventKind::open_module_required, refusal.device->address);
   const bool by_table = refusal.generation.needs_open && node.open_module() == false && !refusal.too_new();
   if (node.open_module() == true || (message == nullptr && !by_table)) return false;
   Draft& draft = out.raise("open-module-required", refusal.device->address,
@@ -77,7 +77,7 @@ bool needs_open(const Node& node, const Refusal& refusal, Findings& out) {
 }
 
 bool needs_proprietary(const Node& node, const Refusal& refusal, Findings& out) {
-  const KernelEvent* message = node.find_event(event::kNoGsp, refusal.device->address);
+  const KernelEvent* message = node.find_event(EventKind::no_gsp, refusal.device->address);
   const bool by_table = refusal.generation.needs_proprietary && node.open_module() == true;
   if (refusal.too_old() || node.open_module() == false || (message == nullptr && !by_table)) return false;
   Draft& draft = out.raise("proprietary-module-required", refusal.device->address,
@@ -90,7 +90,7 @@ bool needs_proprietary(const Node& node, const Refusal& refusal, Findings& out) 
 }
 
 void needs_another_branch(const Node& node, const Refusal& refusal, Findings& out) {
-  const KernelEvent* message = node.find_event(event::kUnsupportedGpu, refusal.device->address);
+  const KernelEvent* message = node.find_event(EventKind::unsupported_gpu, refusal.device->address);
   if (message == nullptr && !refusal.too_old() && !refusal.too_new()) return;
   const auto named =
       message != nullptr ? to_integer(cut(cut(message->text, "NVIDIA ").second, ".xx").first) : std::nullopt;
@@ -118,7 +118,8 @@ void secure_boot(const Node& node, Findings& out) {
   const System& system = *node->system;
   const KernelModule& module = *node->module;
   // The message does not name the module, so there has to be one of ours to refuse.
-  const KernelEvent* rejection = module.file.is_absent() ? nullptr : node.find_event(event::kModuleRejected);
+  const KernelEvent* rejection =
+      module.file.is_absent() ? nullptr : node.find_event(EventKind::module_rejected);
   const bool demands_signature = !system.signature_policy.empty() || system.secure_boot == true;
   if (rejection == nullptr && !(demands_signature && module.file_signed == false)) return;
   Draft& draft = out.raise("secure-boot-rejects-module", "",
@@ -133,12 +134,13 @@ void secure_boot(const Node& node, Findings& out) {
 void not_built(const Node& node, Findings& out) {
   const KernelModule& module = *node->module;
   const std::string& kernel = node->system->kernel;
-  const KernelEvent* misfit = node.find_event(event::kWrongKernel);
+  const KernelEvent* misfit = node.find_event(EventKind::wrong_kernel);
   const bool built_elsewhere = !module.other_kernels.empty() || !module.dkms_versions.empty();
   // Only a library that is installed can say that the module is missing.
   const bool nvml_misses_it = node->driver.fault && node->driver.fault->is_error(nvml::kDriverNotLoaded);
   const bool has_the_rest =
-      module.file.is_absent() && (nvml_misses_it || has({"packages", "runfile"}, node->driver_files->layout));
+      module.file.is_absent() && (nvml_misses_it || node->driver_files->layout == DriverLayout::packages ||
+                                  node->driver_files->layout == DriverLayout::runfile);
   if (misfit == nullptr && (module.file.known() || (!built_elsewhere && !has_the_rest))) return;
   Draft& draft =
       out.raise("driver-not-built-for-kernel", "",
@@ -182,7 +184,7 @@ void not_loaded(const Node& node, Findings& out) {
           : managed_driver_hint(node);
   if (node.inside()) {
     draft.fix("Run gpunode doctor on the node, where it can see why.");
-  } else if (!hint.empty() && node->driver_files->layout != "runfile") {
+  } else if (!hint.empty() && node->driver_files->layout != DriverLayout::runfile) {
     draft.fix(hint);
   } else if (node->driver_files.known() ? !module.file.known() && !node->driver_files->found()
                                         : module.file.is_absent()) {

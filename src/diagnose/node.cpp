@@ -48,8 +48,8 @@ void Node::select_events() {
   int64_t loaded_at = 0;
   std::map<std::string, int64_t> recovered_at;
   for (const KernelEvent& one : log) {
-    if (one.kind == event::kDriverLoaded) loaded_at = one.line;
-    if (one.kind != event::kXid || one.code != kRecoveryXid) continue;
+    if (one.kind == EventKind::driver_loaded) loaded_at = one.line;
+    if (one.kind != EventKind::xid || one.code != kRecoveryXid) continue;
     // A reset leaves no message, but the driver then asks for no recovery any more.
     const Gpu* gpu = find_gpu(one.gpu);
     if (clears_recovery(one) || (gpu != nullptr && gpu->recovery_action == 0U))
@@ -61,7 +61,7 @@ void Node::select_events() {
     // The driver probes GPUs before it announces itself, so a refusal stands while the GPU is unbound.
     const PciDevice* device = find_device(one.gpu);
     const bool unbound = one.gpu.empty() ? some_unbound : device != nullptr && device->driver.empty();
-    const bool refusal = unbound && one.kind != event::kXid && one.kind != event::kApiMismatch;
+    const bool refusal = unbound && one.kind != EventKind::xid && one.kind != EventKind::api_mismatch;
     const auto recovery = recovered_at.find(one.gpu);
     const bool recovered = recovery != recovered_at.end() && one.line <= recovery->second;
     const bool after_load = one.line >= loaded_at || !snapshot_->module->loaded;
@@ -90,7 +90,7 @@ bool Node::may_have_gpus() const {
   return elsewhere || !std::ranges::all_of(s.pci->gpus, is_passed_through);
 }
 
-const KernelEvent* Node::find_event(std::string_view kind, std::string_view address) const {
+const KernelEvent* Node::find_event(EventKind kind, std::string_view address) const {
   const auto found = std::find_if(events_.rbegin(), events_.rend(), [&](const KernelEvent* one) {
     return one->kind == kind && (address.empty() || one->gpu.empty() || one->gpu == address);
   });
@@ -129,7 +129,7 @@ bool Node::is_unusable(const PciDevice& device) const {
       s.driver_proc->gpus, [&](const ProcGpu& gpu) { return gpu.excluded && gpu.address == device.address; });
   if (!s.module->loaded || excluded || device.virtual_function || answers(device.address)) return false;
   if (device.driver != "nvidia") return device.driver.empty();
-  const KernelEvent* failure = find_event(event::kInitFailed, device.address);
+  const KernelEvent* failure = find_event(EventKind::init_failed, device.address);
   if (failure != nullptr) return true;
   // A container or a job may simply not have been given this GPU.
   if (s.system->confined) return false;
@@ -147,10 +147,12 @@ const Engine* Node::engine_of(const Container& container) const {
   const Engine* found = nullptr;
   for (const Engine& engine : *snapshot_->engines) {
     const bool same_kind = engine.kind == container.owner.engine;
-    const bool fits = container.owner.is_pod()
-                          ? engine.serves_kubernetes && (same_kind || container.owner.engine.empty())
-                          : same_kind;
-    if (fits && (found == nullptr || (engine.flavour == "rootless") == container.rootless)) found = &engine;
+    const bool fits =
+        container.owner.is_pod()
+            ? engine.serves_kubernetes && (same_kind || container.owner.engine == EngineKind::unknown)
+            : same_kind;
+    if (fits && (found == nullptr || (engine.flavour == Flavour::rootless) == container.rootless))
+      found = &engine;
   }
   return found;
 }
@@ -162,8 +164,9 @@ bool Node::plugin_uses_cdi() const {
 }
 
 bool Node::asks_through_cdi(const Container& container) const {
-  const bool by_plugin = container.delivery.empty() ? plugin_uses_cdi() && !container.allocated.empty()
-                                                    : container.delivery == "cdi";
+  const bool by_plugin = container.delivery == Delivery::unknown
+                             ? plugin_uses_cdi() && !container.allocated.empty()
+                             : container.delivery == Delivery::cdi;
   return by_plugin || !container.cdi_devices.empty();
 }
 
@@ -173,12 +176,12 @@ bool Node::stopped_for_lack_of_driver(const ExaminedContainer& examined) const {
   // A deleted pod's logs stay for a while, and would still tell of the fault that deleting it mended.
   if (!container.sandbox_started && !snapshot_->target.is_named()) return false;
   // A handler plays no part where CDI or the plugin itself brings the driver.
-  if (asks_through_cdi(container) || container.delivery == "direct" ||
-      snapshot_->driver_files->layout == "gke")
+  if (asks_through_cdi(container) || container.delivery == Delivery::direct ||
+      snapshot_->driver_files->layout == DriverLayout::gke)
     return false;
   if (!examined.errors.empty() || !container.wants_gpu) return logged_no_driver(examined);
   // It has logged nothing of note, so only its sandbox speaks.
-  const bool maybe_by_cdi = container.delivery.empty() && !snapshot_->cdi_specs->empty();
+  const bool maybe_by_cdi = container.delivery == Delivery::unknown && !snapshot_->cdi_specs->empty();
   return container.handler && container.sandbox_started && !maybe_by_cdi && !injects_without_handler_;
 }
 
@@ -222,7 +225,7 @@ bool expects_gpu(const ExaminedContainer& examined) {
   const Container& container = examined.container;
   const Strings visible = container.visible_devices();
   // Enroot acts on this variable alone, whatever Slurm allocated.
-  if (container.owner.engine == "enroot") return container.wants_gpu && !visible.empty();
+  if (container.owner.engine == EngineKind::enroot) return container.wants_gpu && !visible.empty();
   if (container.wants_gpu) return true;
   // From inside, the request shows only as a list of devices; "all" comes with every CUDA image.
   if (examined.is_self)

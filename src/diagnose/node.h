@@ -35,7 +35,7 @@ class Node {
   // Those that only a syslog file has are apart.
   [[nodiscard]] const std::vector<const KernelEvent*>& unverified_events() const { return unverified_; }
   // The latest such message of a kind that names this GPU, or names none.
-  [[nodiscard]] const KernelEvent* find_event(std::string_view kind, std::string_view address = "") const;
+  [[nodiscard]] const KernelEvent* find_event(EventKind kind, std::string_view address = "") const;
   // "kernel log, 12 min ago"
   [[nodiscard]] std::string source_of(const KernelEvent& event) const;
 

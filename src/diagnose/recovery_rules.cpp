@@ -64,7 +64,7 @@ void judge_gpu(const Node& node, const Gpu& gpu, Findings& out) {
 
 void check_recovery(const Node& node, Findings& out) {
   for (const KernelEvent* one : node.events()) {
-    if (one->kind == event::kXid && one->code == kRecoveryXid) judge_logged_action(node, *one, out);
+    if (one->kind == EventKind::xid && one->code == kRecoveryXid) judge_logged_action(node, *one, out);
   }
   for (const Gpu& gpu : node->driver.gpus) judge_gpu(node, gpu, out);
 }

@@ -78,17 +78,6 @@ LayerState state_of(const Node& node, const Report& report, Layer layer) {
 
 }  // namespace
 
-std::string_view name_of(Verdict verdict) {
-  constexpr std::array<std::string_view, 4> kNames = {"healthy", "degraded", "unknown", "broken"};
-  return kNames.at(static_cast<size_t>(verdict));
-}
-
-std::string_view name_of(LayerState state) {
-  constexpr std::array<std::string_view, 5> kNames = {"fine", "warning", "error", "unchecked",
-                                                      "not-examined"};
-  return kNames.at(static_cast<size_t>(state));
-}
-
 Report diagnose(const Snapshot& snapshot) {
   const Node node(snapshot);
   Findings findings;

@@ -48,8 +48,12 @@ struct Report {
   Gaps unchecked;
 };
 
-std::string_view name_of(Verdict verdict);
-std::string_view name_of(LayerState state);
+constexpr auto names_of(Verdict /*tag*/) {
+  return std::to_array<std::string_view>({"healthy", "degraded", "unknown", "broken"});
+}
+constexpr auto names_of(LayerState /*tag*/) {
+  return std::to_array<std::string_view>({"fine", "warning", "error", "unchecked", "not-examined"});
+}
 
 // A pure function: the same snapshot gives the same report anywhere.
 Report diagnose(const Snapshot& snapshot);

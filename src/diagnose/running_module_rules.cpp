@@ -12,13 +12,13 @@ namespace {
 
 void gsp_failure(const Node& node, Findings& out) {
   for (const KernelEvent* one : node.events()) {
-    const bool at_work = one->kind == event::kXid && (one->code == 119 || one->code == 120);
+    const bool at_work = one->kind == EventKind::xid && (one->code == 119 || one->code == 120);
     // A later start may have succeeded.
     const bool all_answer =
         node->driver.answered() &&
         std::ranges::none_of(node->pci->gpus, [&](const PciDevice& gpu) { return node.is_unusable(gpu); });
     const bool at_start =
-        one->kind == event::kGspFailed && (one->gpu.empty() ? !all_answer : !node.answers(one->gpu));
+        one->kind == EventKind::gsp_failed && (one->gpu.empty() ? !all_answer : !node.answers(one->gpu));
     if (!at_work && !at_start) continue;
     Draft& draft = out.raise("gsp-firmware-failure", one->gpu,
                              at_work ? "a GPU's GSP firmware stopped answering the driver"
@@ -139,8 +139,8 @@ void cuda_start(const Node& node, Findings& out) {
   // From a pod that mounts the node, CUDA opens that pod's devices, not the node's.
   if (node->system->confined && !node.inside() && status != DriverState::kCudaNotReady)
     return out.unchecked("cuda", observed + " from gpunode's own container or job");
-  const KernelEvent* resume = node.find_event(event::kResumed);
-  const KernelEvent* reload = node.find_event(event::kUvmLoaded);
+  const KernelEvent* resume = node.find_event(EventKind::resumed);
+  const KernelEvent* reload = node.find_event(EventKind::uvm_loaded);
   // From driver 570.133.07 on, nvidia_uvm loads without a message.
   const bool reloaded =
       resume != nullptr &&

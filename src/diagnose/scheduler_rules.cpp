@@ -74,7 +74,7 @@ void plugin_health(const Node& node, Findings& out) {
     }
     const KernelLog& log = *node->kernel_log;
     const auto xid = std::find_if(log.rbegin(), log.rend(), [&](const KernelEvent& one) {
-      return one.kind == event::kXid && one.gpu == gpu.address;
+      return one.kind == EventKind::xid && one.gpu == gpu.address;
     });
     // With no Xid, and others on offer, it may have been left out on purpose.
     const bool is_certain = xid != log.rend() || checkpoint.healthy_devices.empty();

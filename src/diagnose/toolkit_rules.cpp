@@ -24,7 +24,7 @@ bool uses_legacy_hook(const Toolkit& toolkit, const Engine& engine) {
 
 void no_cgroups(const Node& node, const Engine& engine, Findings& out) {
   const Toolkit& toolkit = *node->toolkit;
-  if (engine.flavour == "rootless") {
+  if (engine.flavour == Flavour::rootless) {
     if (toolkit.no_cgroups || toolkit.user_config_has_no_cgroups || has_usable_cdi(node, engine)) return;
     out.raise("rootless-cgroup-denied", "docker",
               "rootless Docker may not edit device cgroups, so the NVIDIA hook fails")
@@ -108,10 +108,10 @@ void list_strategy(const Node& node, Findings& out) {
     if (!container.owner.is_pod() || !node.lacks_driver(examined) ||
         !is_nvidia_binary(container.handler.value_or("nvidia")))
       continue;
-    const bool by_mounts = container.delivery == "mounts" ||
+    const bool by_mounts = container.delivery == Delivery::mounts ||
                            has(container.visible_devices(), "/var/run/nvidia-container-devices");
     if (by_mounts ? toolkit.accepts_mounts
-                  : toolkit.accepts_variable || container.privileged || container.delivery == "cdi")
+                  : toolkit.accepts_variable || container.privileged || container.delivery == Delivery::cdi)
       continue;
     add_lack_of_driver(raise(subject_of(examined), by_mounts).fix(recreate(examined)), node, examined);
   }

@@ -21,15 +21,16 @@ std::string how_found(const LibraryPick& pick) {
 
 FixStep take_off_the_path(const LibraryPick& pick) {
   const std::string& way = pick.library.found_by;
-  const std::string folder = parent_of(pick.library.path);
+  const std::string directory = parent_of(pick.library.path);
   if (way == "LD_PRELOAD") return {.text = fmt::format("Take {} out of LD_PRELOAD.", pick.library.path)};
-  if (way == "LD_LIBRARY_PATH" && folder == parent_of(pick.library.real_path))
-    return {.text = fmt::format("Take {} out of LD_LIBRARY_PATH.", folder)};
+  if (way == "LD_LIBRARY_PATH" && directory == parent_of(pick.library.real_path))
+    return {.text = fmt::format("Take {} out of LD_LIBRARY_PATH.", directory)};
   if (way == "RPATH" || way == "RUNPATH")
-    return {.text = fmt::format("Link the program without {} in its {}.", folder, way)};
-  return {.text = fmt::format("Take {} off the loader's path: remove it from the image, or its folder from "
-                              "LD_LIBRARY_PATH and /etc/ld.so.conf.d.",
-                              pick.library.path)};
+    return {.text = fmt::format("Link the program without {} in its {}.", directory, way)};
+  return {.text =
+              fmt::format("Take {} off the loader's path: remove it from the image, or its directory from "
+                          "LD_LIBRARY_PATH and /etc/ld.so.conf.d.",
+                          pick.library.path)};
 }
 
 // The container's own GPUs if they can be told, else all.
@@ -80,7 +81,7 @@ bool wrong_library(const Node& node, const ExaminedContainer& examined, const Li
               fmt::format("the loader finds a stub of {} before the driver's", name))
         .seen(describe(examined), how_found(pick))
         .fix(take_off_the_path(pick))
-        .fix("Stubs are for linking only. For builds, name their folder in LIBRARY_PATH.");
+        .fix("Stubs are for linking only. For builds, name their directory in LIBRARY_PATH.");
     return true;
   }
   if (pick.compat) return compat_library(node, examined, pick, out);

@@ -49,8 +49,8 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
 
 void check_xids(const Node& node, Findings& out) {
   for (const KernelEvent* one : node.events()) {
-    if (one->kind == event::kXid) judge_xid(node, *one, out);
-    if (one->kind != event::kSwitchXid) continue;
+    if (one->kind == EventKind::xid) judge_xid(node, *one, out);
+    if (one->kind != EventKind::switch_xid) continue;
     out.raise("gpu-xid-fault", one->gpu, fmt::format("an NVSwitch logged the fatal error SXid {}", one->code))
         .seen(node.source_of(*one), one->text)
         .fix(drain(node, "gpu-xid-fault"))

@@ -15,17 +15,18 @@ namespace gpunode {
 namespace {
 
 struct KnownRoot {
-  std::string_view path, layout;
+  std::string_view path;
+  DriverLayout layout;
 };
 constexpr std::array kRoots = {
-    KnownRoot{"/", "packages"},
-    KnownRoot{kOperatorRoot, "operator"},
-    KnownRoot{"/home/kubernetes/bin/nvidia", "gke"},
-    KnownRoot{"/var/lib/nvidia", "gke"},    // Container-Optimized OS outside GKE
-    KnownRoot{"/usr/local/nvidia", "gke"},  // as GKE's pods see it
+    KnownRoot{"/", DriverLayout::packages},
+    KnownRoot{kOperatorRoot, DriverLayout::gpu_operator},
+    KnownRoot{"/home/kubernetes/bin/nvidia", DriverLayout::gke},
+    KnownRoot{"/var/lib/nvidia", DriverLayout::gke},    // Container-Optimized OS outside GKE
+    KnownRoot{"/usr/local/nvidia", DriverLayout::gke},  // as GKE's pods see it
 };
 
-Strings library_folders() {
+Strings library_directories() {
   const std::string multiarch = fmt::format("/usr/lib/{}", multiarch_triplet());
   return {multiarch,
           multiarch + "/nvidia/current",
@@ -54,32 +55,33 @@ class RootSearch {
   RootSearch(const Host& root, std::string_view path, DriverFiles& files)
       : root_(&root), path_(path), files_(&files) {
     // Apptainer binds the node's driver here, and puts it ahead of the image's through LD_LIBRARY_PATH.
-    folders_ = root.glob("/.singularity.d/libs");
+    directories_ = root.glob("/.singularity.d/libs");
     const Result<LdCache> cache = read_ld_cache(root);
     if (!cache) files.problems.push_back(on_node(cache.error().message));
     for (const CachedLibrary& library : cache.value_or(LdCache())) {
       if (library.soname == kNvmlSoname || library.soname == kCudaSoname)
-        add_once(folders_, parent_of(library.path));
+        add_once(directories_, parent_of(library.path));
     }
-    for (const std::string& pattern : library_folders()) {
-      for (std::string& folder : root.glob(pattern)) add_once(folders_, std::move(folder));
+    for (const std::string& pattern : library_directories()) {
+      for (std::string& directory : root.glob(pattern)) add_once(directories_, std::move(directory));
     }
-    if (path != "/") add_once(folders_, "/");  // a driver root may be the libraries' own folder
+    if (path != "/") add_once(directories_, "/");  // a driver root may be the libraries' own directory
     if (root.exists("/etc/ld.so.cache")) files.searched.push_back(on_node("/etc/ld.so.cache"));
-    for (const std::string& folder : folders_) files.searched.push_back(clean_path(on_node(folder)));
-    if (folders_.empty()) files.searched.emplace_back(path);
+    for (const std::string& directory : directories_)
+      files.searched.push_back(clean_path(on_node(directory)));
+    if (directories_.empty()) files.searched.emplace_back(path);
   }
 
   // What the soname leads to, as for any program; without a soname, the file of the wanted version or the
   // newest.
   std::string find(std::string_view soname, const std::string& wanted) {
-    for (const std::string& folder : folders_) {
-      if (std::string real = usable(join_path(folder, soname)); !real.empty()) return real;
+    for (const std::string& directory : directories_) {
+      if (std::string real = usable(join_path(directory, soname)); !real.empty()) return real;
     }
     std::string best;
-    for (const std::string& folder : folders_) {
+    for (const std::string& directory : directories_) {
       for (const std::string& path :
-           root_->glob(join_path(folder, soname.substr(0, soname.size() - 1)) + "*.*")) {
+           root_->glob(join_path(directory, soname.substr(0, soname.size() - 1)) + "*.*")) {
         const std::string version = version_in_file_name(path);
         if (version.empty() || usable(path).empty()) continue;
         if (version == wanted) return path;
@@ -100,15 +102,15 @@ class RootSearch {
   }
 
   [[nodiscard]] Strings libraries_of(const std::string& version, const Strings& beside) const {
-    Strings folders;
+    Strings directories;
     for (const std::string& path : beside) {
-      if (!path.empty()) add_once(folders, parent_of(path));
+      if (!path.empty()) add_once(directories, parent_of(path));
     }
-    // Debian splits one driver between this folder and nvidia/current below it.
-    add_once(folders, fmt::format("/usr/lib/{}", multiarch_triplet()));
+    // Debian splits one driver between this directory and nvidia/current below it.
+    add_once(directories, fmt::format("/usr/lib/{}", multiarch_triplet()));
     Strings names;
-    for (const std::string& folder : folders) {
-      for (std::string& name : root_->list(folder).value_or(Strings())) {
+    for (const std::string& directory : directories) {
+      for (std::string& name : root_->list(directory).value_or(Strings())) {
         if (name.ends_with(".so." + version)) add_once(names, std::move(name));
       }
     }
@@ -134,16 +136,17 @@ class RootSearch {
   const Host* root_;
   std::string_view path_;
   DriverFiles* files_;
-  Strings folders_;
+  Strings directories_;
 };
 
-std::string layout_of(const Host& host, const KnownRoot& root, const std::string& library) {
-  if (root.path != "/") return std::string(root.layout);
-  if (library.starts_with("/usr/lib/wsl/")) return "wsl";
-  if (library.starts_with("/nix/store/")) return "nixos";
-  if (contains(lower(host.value("/etc/os-release")), "talos")) return "talos";
-  if (host.exists("/usr/bin/nvidia-uninstall") || host.exists("/var/lib/nvidia/log")) return "runfile";
-  return std::string(root.layout);
+DriverLayout layout_of(const Host& host, const KnownRoot& root, const std::string& library) {
+  if (root.path != "/") return root.layout;
+  if (library.starts_with("/usr/lib/wsl/")) return DriverLayout::wsl;
+  if (library.starts_with("/nix/store/")) return DriverLayout::nixos;
+  if (contains(lower(host.value("/etc/os-release")), "talos")) return DriverLayout::talos;
+  if (host.exists("/usr/bin/nvidia-uninstall") || host.exists("/var/lib/nvidia/log"))
+    return DriverLayout::runfile;
+  return root.layout;
 }
 
 DriverFiles search_root(const Host& host, const KnownRoot& known, const std::string& module_version) {
@@ -189,7 +192,8 @@ DriverFiles find_driver(const Host& host, const std::string& module_version, con
     const std::string path = clean_path(only_root);
     const auto* known = std::ranges::find(kRoots, path, &KnownRoot::path);
     DriverFiles files = search_root(
-        host, known != kRoots.end() ? *known : KnownRoot{.path = path, .layout = "custom"}, module_version);
+        host, known != kRoots.end() ? *known : KnownRoot{.path = path, .layout = DriverLayout::custom},
+        module_version);
     if (files.found() && module_version.empty())
       files.needs_no_module =
           read_pci(host).map([](const PciBus& bus) { return bus.gpus.empty(); }).value_or(false);

@@ -14,10 +14,16 @@ constexpr std::string_view kOperatorRoot = "/run/nvidia/driver";
 constexpr std::string_view kNvmlSoname = "libnvidia-ml.so.1";
 constexpr std::string_view kCudaSoname = "libcuda.so.1";
 
+// How the driver was installed.
+enum class DriverLayout : uint8_t { none, packages, runfile, gpu_operator, gke, talos, nixos, wsl, custom };
+constexpr auto names_of(DriverLayout /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"", "packages", "runfile", "operator", "gke", "talos", "nixos", "wsl", "custom"});
+}
+
 // The driver's user-space half. Paths are the node's own, with the driver root in front.
 struct DriverFiles {
-  std::string
-      layout;  // "packages", "runfile", "operator", "gke", "talos", "nixos", "wsl" or "custom"; "" if none
+  DriverLayout layout = DriverLayout::none;
   std::string root;
   std::string nvml, nvml_version;
   std::string cuda, cuda_version;  // the driver version in libcuda's file name

@@ -33,15 +33,15 @@ bool is_main_module(std::string_view path) {
   return renamed && !companion;
 }
 
-Result<std::string> find_module_file(const Host& host, const std::string& folder) {
-  const Result<std::string> index = host.read(folder + "/modules.dep", 8 * kMebibyte);
+Result<std::string> find_module_file(const Host& host, const std::string& directory) {
+  const Result<std::string> index = host.read(directory + "/modules.dep", 8 * kMebibyte);
   // Without the index, as in most containers, nothing is known.
   if (!index) return fail(index.error().message, EIO);
   for (const std::string_view line : lines(*index)) {
     const std::string_view path = cut(line, ":").first;
-    if (contains(path, "nvidia") && is_main_module(path)) return absolute_from(folder, path);
+    if (contains(path, "nvidia") && is_main_module(path)) return absolute_from(directory, path);
   }
-  return fail_errno(folder, ENOENT);
+  return fail_errno(directory, ENOENT);
 }
 
 std::string version_of_module_file(const Host& host, const std::string& path, const std::string& kernel) {
@@ -53,10 +53,10 @@ std::string version_of_module_file(const Host& host, const std::string& path, co
     if (entry.starts_with("version=")) return find_driver_version(cut(entry, "=").second);
   }
   // A compressed module cannot be read, but DKMS links each kernel to the version that it installed.
-  for (const std::string& folder : host.glob("/var/lib/dkms/nvidia*")) {
-    for (const std::string& name : host.list(folder).value_or(Strings())) {
+  for (const std::string& directory : host.glob("/var/lib/dkms/nvidia*")) {
+    for (const std::string& name : host.list(directory).value_or(Strings())) {
       if (!name.starts_with("kernel-" + kernel + "-")) continue;
-      return find_driver_version(cut(host.link_target(join_path(folder, name)).value_or(""), "/").first);
+      return find_driver_version(cut(host.link_target(join_path(directory, name)).value_or(""), "/").first);
     }
   }
   return {};
@@ -82,10 +82,10 @@ Strings find_blacklists(const Host& host) {
 
 void read_installed_modules(const Host& host, const std::string& kernel, KernelModule& module) {
   const std::string base = host.exists("/lib/modules") ? "/lib/modules" : "/usr/lib/modules";
-  const std::string folder = join_path(base, kernel);
-  module.file = find_module_file(host, folder);
+  const std::string directory = join_path(base, kernel);
+  module.file = find_module_file(host, directory);
   if (module.file.known()) module.file_version = version_of_module_file(host, *module.file, kernel);
-  module.has_headers = host.exists(folder + "/build");
+  module.has_headers = host.exists(directory + "/build");
   if (module.loaded) return;
   if (const Result<std::string> end = host.read_tail(*module.file, 64);
       end && module.file->ends_with(".ko")) {
@@ -136,7 +136,7 @@ KernelModule read_kernel_module(const Host& host, const std::string& kernel) {
   if (const std::string hmm = host.value("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm"); !hmm.empty()) {
     module.hmm_disabled = hmm == "Y" || hmm == "1";
   }
-  // sysfs dates a folder when it is first looked at, which udev does as the module loads.
+  // sysfs dates a directory when it is first looked at, which udev does as the module loads.
   if (const Result<FileInfo> uvm = host.stat("/sys/module/nvidia_uvm")) module.uvm_loaded_by = uvm->modified;
   module.majors = read_device_majors(host);
   module.nodes = read_device_nodes(host);

@@ -70,7 +70,7 @@ inline constexpr std::array kGravestFirst = {NodeHealth::broken,  NodeHealth::un
                                              NodeHealth::unknown, NodeHealth::degraded,
                                              NodeHealth::skipped, NodeHealth::healthy};
 
-// Files, folders, or "-". An `expected` host that is in none of them did not answer.
+// Files, directories, or "-". An `expected` host that is in none of them did not answer.
 Fleet read_fleet(const Strings& paths, const Strings& expected = {});
 Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped);
 

@@ -13,7 +13,7 @@
 namespace gpunode {
 namespace {
 
-constexpr int kDeepestFolder = 8;
+constexpr int kDeepestDirectory = 8;
 
 // "out/gpu01" for out/gpu01.txt.gz
 std::string without_endings(std::string_view path) {
@@ -44,14 +44,14 @@ class FleetReader {
     struct stat info {};
     if (!file || ::fcntl(file.get(), F_SETFL, 0) != 0 || ::fstat(file.get(), &info) != 0)
       return skipped_.push_back({path, std::generic_category().message(errno)});
-    if (S_ISDIR(info.st_mode)) return read_folder(path, std::move(file), info, depth);
+    if (S_ISDIR(info.st_mode)) return read_directory(path, std::move(file), info, depth);
     if (depth > 0 && !S_ISREG(info.st_mode)) return skipped_.push_back({path, "it is not a regular file"});
     read_stream(TextStream::open(std::move(file)), path);
   }
 
   Fleet finish(const Strings& expected) {
     for (auto& [name, answer] : unnamed_) {
-      // Each node's file may have the same name, in a folder of its own.
+      // Each node's file may have the same name, in a directory of its own.
       if (unnamed_.count(name) == 1) answer.node = name;
       roll_.add_answer("", answer);
     }
@@ -81,19 +81,19 @@ class FleetReader {
     unnamed_.emplace(base_name(answer.node), answer);
   }
 
-  void read_folder(const std::string& path, UniqueFd file, const struct stat& info, int depth) {
-    if (!folders_.emplace(info.st_dev, info.st_ino).second) return;
-    if (depth == kDeepestFolder) return skipped_.push_back({path, "the folder lies too deep"});
+  void read_directory(const std::string& path, UniqueFd file, const struct stat& info, int depth) {
+    if (!directories_.emplace(info.st_dev, info.st_ino).second) return;
+    if (depth == kDeepestDirectory) return skipped_.push_back({path, "the directory lies too deep"});
     const auto close = [](DIR* open) { ::closedir(open); };
-    const std::unique_ptr<DIR, decltype(close)> folder(::fdopendir(file.release()));
+    const std::unique_ptr<DIR, decltype(close)> directory(::fdopendir(file.release()));
     Strings names;
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this function's own
-    while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
+    while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
       const std::string_view name = static_cast<const char*>(entry->d_name);
       // The page may have been written beside the reports.
       if (!name.starts_with('.') && !name.ends_with(".html")) names.emplace_back(name);
     }
-    if (names.empty()) skipped_.push_back({path, "the folder is empty"});
+    if (names.empty()) skipped_.push_back({path, "the directory is empty"});
     std::ranges::sort(names);
     for (const std::string& name : names) read_path(join_path(path, name), depth + 1);
   }
@@ -101,7 +101,7 @@ class FleetReader {
   RollCall roll_;
   std::vector<SkippedInput> skipped_;
   std::multimap<std::string, NodeAnswer> unnamed_;  // by file name
-  std::set<std::pair<dev_t, ino_t>> folders_;
+  std::set<std::pair<dev_t, ino_t>> directories_;
 };
 
 }  // namespace

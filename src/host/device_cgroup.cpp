@@ -57,14 +57,15 @@ Result<DeviceCgroup> find_device_cgroup(const Host& host, int pid) {
   const std::string path = v1 ? *v1 : cgroup_path(*cgroups, "").value_or("/");
   if (contains(path, "/..")) return fail("its cgroup lies outside gpunode's cgroup namespace");
   return DeviceCgroup{
-      .folder = (v1 ? "/sys/fs/cgroup/devices" : "/sys/fs/cgroup") + (path == "/" ? "" : path),
+      .directory = (v1 ? "/sys/fs/cgroup/devices" : "/sys/fs/cgroup") + (path == "/" ? "" : path),
       .is_v1 = v1.has_value()};
 }
 
-Result<DevicePrograms> read_device_programs(const Host& host, const std::string& folder, ProgramScope scope) {
-  Result<UniqueFd> cgroup = host.open_folder(folder);
+Result<DevicePrograms> read_device_programs(const Host& host, const std::string& directory,
+                                            ProgramScope scope) {
+  Result<UniqueFd> cgroup = host.open_directory(directory);
   if (!cgroup) return fail(cgroup.error());
-  const std::string name = "the device filter of " + folder;
+  const std::string name = "the device filter of " + directory;
   std::array<uint32_t, 256> ids{};
   bpf_attr query = empty_bpf_request();
   query.query.target_fd = static_cast<uint32_t>(cgroup->get());

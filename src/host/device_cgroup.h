@@ -13,7 +13,7 @@
 namespace gpunode {
 
 struct DeviceCgroup {
-  std::string folder;
+  std::string directory;
   bool is_v1 = false;
 };
 [[nodiscard]] Result<DeviceCgroup> find_device_cgroup(const Host& host, int pid);
@@ -28,7 +28,7 @@ struct DevicePrograms {
   std::vector<DeviceProgram> list;
 };
 enum class ProgramScope : bool { own, with_ancestors };
-[[nodiscard]] Result<DevicePrograms> read_device_programs(const Host& host, const std::string& folder,
+[[nodiscard]] Result<DevicePrograms> read_device_programs(const Host& host, const std::string& directory,
                                                           ProgramScope scope);
 // `old` is one of the cgroup's own. At no moment is the cgroup without a filter.
 [[nodiscard]] Result<void> replace_device_program(const DevicePrograms& attached, const DeviceProgram& old,

@@ -46,15 +46,16 @@ bool loads_context(const bpf_insn& step) {
   return step.code == (BPF_LDX | BPF_MEM | BPF_W) && (step.off == 0 || step.off == 4 || step.off == 8);
 }
 
-Result<Strings> denied_by_programs(const Host& host, const std::string& folder, const DeviceNodes& nodes) {
+Result<Strings> denied_by_programs(const Host& host, const std::string& directory, const DeviceNodes& nodes) {
   // All of them must allow a device.
-  const Result<DevicePrograms> programs = read_device_programs(host, folder, ProgramScope::with_ancestors);
+  const Result<DevicePrograms> programs = read_device_programs(host, directory, ProgramScope::with_ancestors);
   if (!programs) return fail(programs.error());
   Strings denied;
   for (const DeviceProgram& program : programs->list) {
     for (const DeviceNode& node : nodes) {
       const std::optional<bool> allowed = device_program_allows(program.steps, node);
-      if (!allowed) return fail(fmt::format("the device filter of {}: a program of an unknown kind", folder));
+      if (!allowed)
+        return fail(fmt::format("the device filter of {}: a program of an unknown kind", directory));
       if (!*allowed) add_once(denied, node.path);
     }
   }
@@ -110,9 +111,9 @@ std::optional<bool> device_program_allows(std::span<const bpf_insn> program, con
 Result<Strings> find_denied_devices(const Host& host, int pid, const DeviceNodes& nodes) {
   const Result<DeviceCgroup> cgroup = find_device_cgroup(host, pid);
   if (!cgroup) return fail(cgroup.error());
-  if (!cgroup->is_v1) return denied_by_programs(host, cgroup->folder, nodes);
+  if (!cgroup->is_v1) return denied_by_programs(host, cgroup->directory, nodes);
 
-  const Result<std::string> list = host.read(cgroup->folder + "/devices.list");
+  const Result<std::string> list = host.read(cgroup->directory + "/devices.list");
   if (!list) return fail(list.error());
   Strings denied;
   for (const DeviceNode& node : nodes) {

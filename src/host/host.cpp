@@ -24,7 +24,7 @@ namespace {
 
 // O_NONBLOCK keeps a FIFO from hanging the open.
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-constexpr size_t kMaxFolderEntries = 1'000'000;
+constexpr size_t kMaxDirectoryEntries = 1'000'000;
 constexpr size_t kMaxGlobMatches = 100'000;
 
 std::string path_of(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
@@ -40,12 +40,12 @@ bool is_kernel_interface(const UniqueFd& file) {
   return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC;
 }
 
-// Without a DIR, which would take five more system calls for each folder.
-Result<Strings> names_in(const UniqueFd& folder, std::string_view path) {
+// Without a DIR, which would take five more system calls for each directory.
+Result<Strings> names_in(const UniqueFd& directory, std::string_view path) {
   Strings names;
   std::array<char, 16384> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init): the kernel fills it
-  while (names.size() <= kMaxFolderEntries) {
-    const long size = ::syscall(SYS_getdents64, folder.get(), entries.data(), entries.size());
+  while (names.size() <= kMaxDirectoryEntries) {
+    const long size = ::syscall(SYS_getdents64, directory.get(), entries.data(), entries.size());
     if (size == 0 || (size < 0 && errno == ENOENT)) return names;  // the latter if it was just removed
     if (size < 0) return fail_errno(path);
     uint16_t length = 0;
@@ -89,13 +89,13 @@ std::string read_at(const UniqueFd& file, uint64_t offset, size_t size) {
 std::string proc_path(int pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
 
 Result<Host> Host::open(const std::string& root, Resolver resolver) {
-  UniqueFd folder(::open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!folder) return fail_errno(root);
-  return Host(std::move(folder), resolver, true);
+  UniqueFd directory(::open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) return fail_errno(root);
+  return Host(std::move(directory), resolver, true);
 }
 
-Result<Host> Host::enter(std::string_view folder) const {
-  Result<UniqueFd> handle = open_path(folder, O_PATH | O_DIRECTORY);
+Result<Host> Host::enter(std::string_view directory) const {
+  Result<UniqueFd> handle = open_path(directory, O_PATH | O_DIRECTORY);
   if (!handle) return fail(handle.error());
   return Host(std::move(*handle), resolver_, trusted_);
 }
@@ -166,7 +166,7 @@ Result<UniqueFd> Host::open_regular(std::string_view path) const {
   return is_open ? std::move(handle) : reopen(*handle, path);
 }
 
-Result<UniqueFd> Host::open_folder(std::string_view path) const {
+Result<UniqueFd> Host::open_directory(std::string_view path) const {
   return open_path(path, O_RDONLY | O_DIRECTORY);
 }
 
@@ -217,9 +217,9 @@ Result<FileInfo> Host::stat(std::string_view path) const {
 }
 
 Result<std::string> Host::link_target(std::string_view path) const {
-  const Result<UniqueFd> folder = open_path(parent_of(path), O_PATH | O_DIRECTORY);
-  if (!folder) return fail(folder.error());
-  return read_link_at(folder->get(), std::string(base_name(path)), path);
+  const Result<UniqueFd> directory = open_path(parent_of(path), O_PATH | O_DIRECTORY);
+  if (!directory) return fail(directory.error());
+  return read_link_at(directory->get(), std::string(base_name(path)), path);
 }
 
 std::string Host::selinux_label(std::string_view path) const {
@@ -244,22 +244,22 @@ Result<std::string> Host::resolve(std::string_view path) const {
   return std::move(walked->real_path);
 }
 
-Result<Strings> Host::list(std::string_view folder) const {
-  const Result<UniqueFd> handle = open_folder(folder);
+Result<Strings> Host::list(std::string_view directory) const {
+  const Result<UniqueFd> handle = open_directory(directory);
   if (!handle) return fail(handle.error());
-  Result<Strings> names = names_in(*handle, folder);
+  Result<Strings> names = names_in(*handle, directory);
   if (names) std::ranges::sort(*names);
   return names;
 }
 
-Result<Strings> Host::link_targets(std::string_view folder, std::string_view enough) const {
-  const Result<UniqueFd> handle = open_folder(folder);
+Result<Strings> Host::link_targets(std::string_view directory, std::string_view enough) const {
+  const Result<UniqueFd> handle = open_directory(directory);
   if (!handle) return fail(handle.error());
-  Result<Strings> names = names_in(*handle, folder);
+  Result<Strings> names = names_in(*handle, directory);
   if (!names) return names;
   Strings targets;
   for (const std::string& name : *names) {
-    Result<std::string> target = read_link_at(handle->get(), name, folder);
+    Result<std::string> target = read_link_at(handle->get(), name, directory);
     if (!target && target.error().is_denial()) return fail(target.error());
     if (!target) continue;
     targets.push_back(std::move(*target));
@@ -274,14 +274,14 @@ Strings Host::glob(std::string_view pattern) const {
   for (const std::string_view part : words(pattern, "/")) {
     listed = part.find_first_of("*?[") != std::string_view::npos;
     Strings deeper;
-    for (const std::string& folder : paths) {
+    for (const std::string& directory : paths) {
       if (deeper.size() > kMaxGlobMatches) break;
       if (!listed) {
-        deeper.push_back(join_path(folder, part));
+        deeper.push_back(join_path(directory, part));
         continue;
       }
-      for (const std::string& name : list(folder + "/").value_or(Strings())) {
-        if (matches_glob(part, name)) deeper.push_back(join_path(folder, name));
+      for (const std::string& name : list(directory + "/").value_or(Strings())) {
+        if (matches_glob(part, name)) deeper.push_back(join_path(directory, name));
       }
     }
     paths = std::move(deeper);

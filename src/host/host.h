@@ -23,7 +23,7 @@ struct FileInfo {
   uint64_t file_system = 0, inode = 0;
 
   [[nodiscard]] bool is_regular() const { return S_ISREG(mode); }
-  [[nodiscard]] bool is_folder() const { return S_ISDIR(mode); }
+  [[nodiscard]] bool is_directory() const { return S_ISDIR(mode); }
   [[nodiscard]] bool is_character_device() const { return S_ISCHR(mode); }
   [[nodiscard]] bool same_file(const FileInfo& other) const {
     return file_system == other.file_system && inode == other.inode;
@@ -38,8 +38,8 @@ class Host {
   enum class Resolver : uint8_t { openat2, walk };
 
   [[nodiscard]] static Result<Host> open(const std::string& root, Resolver resolver = Resolver::openat2);
-  // A folder of this machine as a root of its own.
-  [[nodiscard]] Result<Host> enter(std::string_view folder) const;
+  // A directory of this machine as a root of its own.
+  [[nodiscard]] Result<Host> enter(std::string_view directory) const;
   // The files that a process sees. They are untrusted: nothing on its /proc or /sys is read.
   [[nodiscard]] Result<Host> root_of(int pid) const;
 
@@ -59,14 +59,14 @@ class Host {
   // The path without links.
   [[nodiscard]] Result<std::string> resolve(std::string_view path) const;
   // Names, sorted.
-  [[nodiscard]] Result<Strings> list(std::string_view folder) const;
-  // Where the links in a folder point, such as /proc/PID/fd. Stops after a target that holds `enough`.
-  [[nodiscard]] Result<Strings> link_targets(std::string_view folder, std::string_view enough = "") const;
-  // Existing paths, sorted. Folders that cannot be listed match nothing.
+  [[nodiscard]] Result<Strings> list(std::string_view directory) const;
+  // Where the links in a directory point, such as /proc/PID/fd. Stops after a target that holds `enough`.
+  [[nodiscard]] Result<Strings> link_targets(std::string_view directory, std::string_view enough = "") const;
+  // Existing paths, sorted. Directories that cannot be listed match nothing.
   [[nodiscard]] Strings glob(std::string_view pattern) const;
 
   [[nodiscard]] Result<UniqueFd> open_regular(std::string_view path) const;
-  [[nodiscard]] Result<UniqueFd> open_folder(std::string_view path) const;
+  [[nodiscard]] Result<UniqueFd> open_directory(std::string_view path) const;
   // Opens the file only if it is this character device. Opening a device can block.
   [[nodiscard]] Result<UniqueFd> open_device(std::string_view path, uint32_t device_major,
                                              uint32_t device_minor) const;

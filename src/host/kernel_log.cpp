@@ -15,37 +15,38 @@ constexpr size_t kMaxLogSize = 64 * kMebibyte;
 constexpr std::string_view kKernelLogPath = "/dev/kmsg";
 
 struct Phrase {
-  std::string_view kind, speaker, words;
+  EventKind kind;
+  std::string_view speaker, words;
 };
 
 // The first phrase that fits a line decides.
 constexpr std::array kPhrases = {
-    Phrase{event::kDriverLoaded, "NVRM:", "loading NVIDIA"},
-    Phrase{event::kUvmLoaded, "nvidia-uvm:", "Loaded the UVM driver"},
-    Phrase{event::kFellOffBus, "NVRM:", "fallen off the bus"},
-    Phrase{event::kGspFailed, "NVRM:", "Cannot initialize GSP firmware"},
-    Phrase{event::kGspFailed, "NVRM:", "unexpected WPR2 already up"},
-    Phrase{event::kGspFailed, "NVRM:", "No firmware image found"},
-    Phrase{event::kGspFailed, "nvidia/", ".bin failed with error"},
-    Phrase{event::kGspFailed, "NVRM:", "RmInitAdapter failed! (0x61:"},
-    Phrase{event::kGspFailed, "NVRM:", "RmInitAdapter failed! (0x62:"},
-    Phrase{event::kInitFailed, "NVRM:", "RmInitAdapter failed"},
-    Phrase{event::kOpenModuleRequired, "NVRM:", "requires use of the NVIDIA open kernel"},
-    Phrase{event::kNoGsp, "NVRM:", "does not include the required GPU"},
-    Phrase{event::kUnsupportedGpu, "NVRM:", "Legacy drivers"},
-    Phrase{event::kUnsupportedGpu, "NVRM:", "is not supported by the"},
-    Phrase{event::kBarInvalid, "NVRM:", "is 0M @ 0x0"},
-    Phrase{event::kPowerCables, "NVRM:", "necessary power cables"},
-    Phrase{event::kApiMismatch, "NVRM:", "API mismatch"},
-    Phrase{event::kModuleRejected, "Lockdown:", "unsigned module loading is restricted"},
-    Phrase{event::kModuleRejected, "Loading of ", "module is rejected"},
-    Phrase{event::kModuleRejected, "Loading of ", "key is rejected"},
-    Phrase{event::kModuleRejected, "nvidia", "Key was rejected by service"},
-    Phrase{event::kWrongKernel, "nvidia:", "version magic"},
-    Phrase{event::kWrongKernel, "nvidia:", "disagrees about version of symbol"},
-    Phrase{event::kResumed, "PM:", "suspend exit"},
-    Phrase{event::kResumed, "PM:", "hibernation exit"},
-    Phrase{event::kSelinuxDenied, "avc:  denied", "\"nvidia"},
+    Phrase{EventKind::driver_loaded, "NVRM:", "loading NVIDIA"},
+    Phrase{EventKind::uvm_loaded, "nvidia-uvm:", "Loaded the UVM driver"},
+    Phrase{EventKind::fell_off_bus, "NVRM:", "fallen off the bus"},
+    Phrase{EventKind::gsp_failed, "NVRM:", "Cannot initialize GSP firmware"},
+    Phrase{EventKind::gsp_failed, "NVRM:", "unexpected WPR2 already up"},
+    Phrase{EventKind::gsp_failed, "NVRM:", "No firmware image found"},
+    Phrase{EventKind::gsp_failed, "nvidia/", ".bin failed with error"},
+    Phrase{EventKind::gsp_failed, "NVRM:", "RmInitAdapter failed! (0x61:"},
+    Phrase{EventKind::gsp_failed, "NVRM:", "RmInitAdapter failed! (0x62:"},
+    Phrase{EventKind::init_failed, "NVRM:", "RmInitAdapter failed"},
+    Phrase{EventKind::open_module_required, "NVRM:", "requires use of the NVIDIA open kernel"},
+    Phrase{EventKind::no_gsp, "NVRM:", "does not include the required GPU"},
+    Phrase{EventKind::unsupported_gpu, "NVRM:", "Legacy drivers"},
+    Phrase{EventKind::unsupported_gpu, "NVRM:", "is not supported by the"},
+    Phrase{EventKind::bar_invalid, "NVRM:", "is 0M @ 0x0"},
+    Phrase{EventKind::power_cables, "NVRM:", "necessary power cables"},
+    Phrase{EventKind::api_mismatch, "NVRM:", "API mismatch"},
+    Phrase{EventKind::module_rejected, "Lockdown:", "unsigned module loading is restricted"},
+    Phrase{EventKind::module_rejected, "Loading of ", "module is rejected"},
+    Phrase{EventKind::module_rejected, "Loading of ", "key is rejected"},
+    Phrase{EventKind::module_rejected, "nvidia", "Key was rejected by service"},
+    Phrase{EventKind::wrong_kernel, "nvidia:", "version magic"},
+    Phrase{EventKind::wrong_kernel, "nvidia:", "disagrees about version of symbol"},
+    Phrase{EventKind::resumed, "PM:", "suspend exit"},
+    Phrase{EventKind::resumed, "PM:", "hibernation exit"},
+    Phrase{EventKind::selinux_denied, "avc:  denied", "\"nvidia"},
 };
 
 // "NVRM: Xid (PCI:0000:3b:00): 79, ..." A flood has millions, and a pattern with groups would be slow.
@@ -59,7 +60,7 @@ std::optional<KernelEvent> parse_xid(std::string_view line) {
     return std::nullopt;
   const bool fatal = contains(detail, " Fatal");
   if (of_switch ? !fatal : !speaker.ends_with("NVRM: ")) return std::nullopt;
-  return KernelEvent{.kind = std::string(of_switch ? event::kSwitchXid : event::kXid),
+  return KernelEvent{.kind = of_switch ? EventKind::switch_xid : EventKind::xid,
                      .gpu = pci_address_in(device),
                      .code = static_cast<int>(*code),
                      .fatal = fatal,
@@ -127,7 +128,7 @@ void KernelLogParser::add_record(std::string_view record, std::string_view stamp
   for (const std::string_view line : lines(unescaped)) {
     std::optional<KernelEvent> found = parse_line(trim(line));
     if (!found) continue;
-    if (found->kind == event::kDriverLoaded) {
+    if (found->kind == EventKind::driver_loaded) {
       has_start_ = true;
       ++load_;
     }
@@ -163,20 +164,21 @@ std::optional<KernelEvent> KernelLogParser::parse_line(std::string_view line) {
     });
     if (phrase == kPhrases.end()) return std::nullopt;
     constexpr int64_t kLinesOfOneMessage = 3;
-    const bool about_a_gpu = phrase->speaker == "NVRM:" || phrase->kind == event::kGspFailed;
-    const bool about_the_driver = phrase->kind == event::kDriverLoaded || phrase->kind == event::kApiMismatch;
+    const bool about_a_gpu = phrase->speaker == "NVRM:" || phrase->kind == EventKind::gsp_failed;
+    const bool about_the_driver =
+        phrase->kind == EventKind::driver_loaded || phrase->kind == EventKind::api_mismatch;
     const bool named = about_a_gpu && !about_the_driver && line_ - last_gpu_line_ <= kLinesOfOneMessage;
     const size_t start = phrase->speaker.ends_with(':') ? line.find(phrase->speaker) : 0;
-    found = KernelEvent{.kind = std::string(phrase->kind),
-                        .gpu = named ? last_gpu_ : "",
-                        .text = std::string(line.substr(start))};
+    found = KernelEvent{
+        .kind = phrase->kind, .gpu = named ? last_gpu_ : "", .text = std::string(line.substr(start))};
   }
   return found;
 }
 
 void KernelLogParser::keep(const KernelEvent& event) {
   count_event(event, events_, events_.begin());
-  if (event.kind != event::kXid && event.kind != event::kSwitchXid && event.kind != event::kFellOffBus)
+  if (event.kind != EventKind::xid && event.kind != EventKind::switch_xid &&
+      event.kind != EventKind::fell_off_bus)
     return;
   if (faults_.size() == kMaxEvents) faults_.erase(faults_.begin(), faults_.begin() + kMaxEvents / 2);
   count_event(event, faults_, std::ranges::lower_bound(faults_, load_, {}, &KernelEvent::load));

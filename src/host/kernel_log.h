@@ -13,30 +13,36 @@
 
 namespace gpunode {
 
-// The kinds of KernelEvent. Snapshots store these words.
-namespace event {
-constexpr std::string_view kXid = "xid";
-constexpr std::string_view kSwitchXid = "sxid";
-constexpr std::string_view kDriverLoaded = "driver-loaded";
-constexpr std::string_view kUvmLoaded = "uvm-loaded";
-constexpr std::string_view kFellOffBus = "fell-off-bus";
-constexpr std::string_view kInitFailed = "init-failed";
-constexpr std::string_view kGspFailed = "gsp-failed";
-constexpr std::string_view kOpenModuleRequired = "open-module-required";
-constexpr std::string_view kNoGsp = "no-gsp";
-constexpr std::string_view kUnsupportedGpu = "unsupported-gpu";
-constexpr std::string_view kBarInvalid = "bar-invalid";
-constexpr std::string_view kPowerCables = "power-cables";
-constexpr std::string_view kApiMismatch = "api-mismatch";
-constexpr std::string_view kModuleRejected = "module-rejected";
-constexpr std::string_view kWrongKernel = "wrong-kernel";
-constexpr std::string_view kResumed = "resumed";
-constexpr std::string_view kSelinuxDenied = "selinux-denied";
-}  // namespace event
+// Snapshots store the names.
+enum class EventKind : uint8_t {
+  xid,
+  switch_xid,
+  driver_loaded,
+  uvm_loaded,
+  fell_off_bus,
+  init_failed,
+  gsp_failed,
+  open_module_required,
+  no_gsp,
+  unsupported_gpu,
+  bar_invalid,
+  power_cables,
+  api_mismatch,
+  module_rejected,
+  wrong_kernel,
+  resumed,
+  selinux_denied
+};
+constexpr auto names_of(EventKind /*tag*/) {
+  return std::to_array<std::string_view>({"xid", "sxid", "driver-loaded", "uvm-loaded", "fell-off-bus",
+                                          "init-failed", "gsp-failed", "open-module-required", "no-gsp",
+                                          "unsupported-gpu", "bar-invalid", "power-cables", "api-mismatch",
+                                          "module-rejected", "wrong-kernel", "resumed", "selinux-denied"});
+}
 
 // The latest message of one kind about one GPU.
 struct KernelEvent {
-  std::string kind;
+  EventKind kind = EventKind::xid;
   std::string gpu;     // PCI address, if the message names one
   int code = 0;        // of an Xid
   bool fatal = false;  // NVLink Xids and SXids say so themselves

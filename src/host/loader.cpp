@@ -6,10 +6,10 @@
 namespace gpunode {
 namespace {
 
-constexpr size_t kMaxFolders = 512;
+constexpr size_t kMaxDirectories = 512;
 
 // What glibc was built to search: Debian's differs from Red Hat's.
-Strings glibc_folders(const Host& root) {
+Strings glibc_directories(const Host& root) {
   const std::string multiarch = fmt::format("/lib/{}", multiarch_triplet());
   const bool debian = root.exists(multiarch + "/libc.so.6") || root.exists("/usr" + multiarch + "/libc.so.6");
   if (debian) return {multiarch, "/usr" + multiarch, "/lib", "/usr/lib"};
@@ -17,11 +17,11 @@ Strings glibc_folders(const Host& root) {
   return {multiarch, "/usr" + multiarch, "/lib64", "/usr/lib64", "/lib", "/usr/lib"};
 }
 
-Strings musl_folders(const Host& root) {
+Strings musl_directories(const Host& root) {
   const std::string path = fmt::format("/etc/ld-musl-{}.path", cut(multiarch_triplet(), "-").first);
-  Strings folders = owned(words(root.read(path).value_or("/lib:/usr/local/lib:/usr/lib"), ":\n"));
-  if (folders.size() > kMaxFolders) folders.resize(kMaxFolders);
-  return folders;
+  Strings directories = owned(words(root.read(path).value_or("/lib:/usr/local/lib:/usr/lib"), ":\n"));
+  if (directories.size() > kMaxDirectories) directories.resize(kMaxDirectories);
+  return directories;
 }
 
 }  // namespace
@@ -37,38 +37,38 @@ std::string_view multiarch_triplet() {
 }
 
 Loader::Loader(const Host& root, const Environment& environment, std::string_view program,
-               std::string_view working_folder)
-    : root_(&root), working_folder_(working_folder) {
+               std::string_view working_directory)
+    : root_(&root), working_directory_(working_directory) {
   const Elf elf = read_elf(root, program).value_or(Elf());
   const bool needs_origin =
       contains(elf.rpath + elf.runpath + value_or_empty(environment, "LD_LIBRARY_PATH"), "ORIGIN");
   const std::string origin = needs_origin ? parent_of(root.resolve(program).value_or("/")) : "";
   needed_ = elf.needed;
   musl_ = contains(elf.interpreter, "ld-musl");
-  if (elf.runpath.empty() && !musl_) add_folders(elf.rpath, "RPATH", origin);
-  add_folders(value_or_empty(environment, "LD_LIBRARY_PATH"), "LD_LIBRARY_PATH", origin);
-  add_folders(musl_ && elf.runpath.empty() ? elf.rpath : elf.runpath, "RUNPATH", origin);
-  default_folders_ = musl_ ? musl_folders(root) : glibc_folders(root);
+  if (elf.runpath.empty() && !musl_) add_directories(elf.rpath, "RPATH", origin);
+  add_directories(value_or_empty(environment, "LD_LIBRARY_PATH"), "LD_LIBRARY_PATH", origin);
+  add_directories(musl_ && elf.runpath.empty() ? elf.rpath : elf.runpath, "RUNPATH", origin);
+  default_directories_ = musl_ ? musl_directories(root) : glibc_directories(root);
   if (!musl_) cache_ = read_ld_cache(root);
 
   const std::string preloads =
       value_or_empty(environment, "LD_PRELOAD") + " " + root.read("/etc/ld.so.preload").value_or("");
   for (const std::string_view name : words(preloads, ": \t\n")) {
-    if (contains(name, "/") && preloads_.size() < kMaxFolders)
-      preloads_.push_back(absolute_from(working_folder_, name));
+    if (contains(name, "/") && preloads_.size() < kMaxDirectories)
+      preloads_.push_back(absolute_from(working_directory_, name));
   }
 }
 
-void Loader::add_folders(std::string_view list, std::string_view named_by, std::string_view origin) {
+void Loader::add_directories(std::string_view list, std::string_view named_by, std::string_view origin) {
   if (list.empty()) return;
   const std::string expanded =
       replace_all(replace_all(replace_all(list, ";", ":"), "${ORIGIN}", origin), "$ORIGIN", origin);
-  // An empty entry is the working folder.
-  for (const std::string_view folder : split(expanded, ':')) {
-    if (folders_.size() == kMaxFolders) return;
-    folders_.push_back(
-        {.path = folder.starts_with('/') ? std::string(folder) : join_path(working_folder_, folder),
-         .named_by = std::string(named_by)});
+  // An empty entry is the working directory.
+  for (const std::string_view directory : split(expanded, ':')) {
+    if (directories_.size() == kMaxDirectories) return;
+    directories_.push_back({.path = directory.starts_with('/') ? std::string(directory)
+                                                               : join_path(working_directory_, directory),
+                            .named_by = std::string(named_by)});
   }
 }
 
@@ -95,16 +95,16 @@ Result<LoadedLibrary> Loader::find_preloaded(std::string_view soname) const {
 Result<LoadedLibrary> Loader::find(std::string_view soname) const {
   Result<LoadedLibrary> library = find_preloaded(soname);
   const auto keep_looking = [&] { return !library && library.error().is_absence(); };
-  for (const Folder& folder : folders_) {
-    if (keep_looking()) library = try_file(join_path(folder.path, soname), folder.named_by);
+  for (const Directory& directory : directories_) {
+    if (keep_looking()) library = try_file(join_path(directory.path, soname), directory.named_by);
   }
   if (!keep_looking()) return library;
   if (!cache_) return fail(cache_.error());
   for (const CachedLibrary& cached : *cache_) {
     if (keep_looking() && cached.soname == soname) library = try_file(cached.path, "ld.so.cache");
   }
-  for (const std::string& folder : default_folders_) {
-    if (keep_looking()) library = try_file(join_path(folder, soname), "default folders");
+  for (const std::string& directory : default_directories_) {
+    if (keep_looking()) library = try_file(join_path(directory, soname), "default directories");
   }
   return library;
 }

@@ -14,9 +14,9 @@ namespace gpunode {
 struct LoadedLibrary {
   std::string path;       // as the loader finds it
   std::string real_path;  // without links
-  std::string
-      found_by;  // "LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default folders"
-  std::string damage;  // why loading it would fail, if it would
+  std::string found_by;   // "LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default
+                          // directories"
+  std::string damage;     // why loading it would fail, if it would
   GPUNODE_FIELDS(path, real_path, found_by, damage)
 };
 
@@ -25,7 +25,7 @@ class Loader {
  public:
   // `program` is the path of the executable under `root`; it may be empty.
   Loader(const Host& root, const Environment& environment, std::string_view program = "",
-         std::string_view working_folder = "/");
+         std::string_view working_directory = "/");
 
   // ENOENT if the loader would find none; another error if the answer cannot be known.
   [[nodiscard]] Result<LoadedLibrary> find(std::string_view soname) const;
@@ -34,20 +34,20 @@ class Loader {
   [[nodiscard]] const Strings& needed() const { return needed_; }
 
  private:
-  struct Folder {
+  struct Directory {
     std::string path, named_by;
   };
 
-  void add_folders(std::string_view list, std::string_view named_by, std::string_view origin);
+  void add_directories(std::string_view list, std::string_view named_by, std::string_view origin);
   [[nodiscard]] Result<LoadedLibrary> try_file(const std::string& path, std::string_view found_by) const;
   [[nodiscard]] Result<LoadedLibrary> find_preloaded(std::string_view soname) const;
 
   const Host* root_;
-  std::string working_folder_;
+  std::string working_directory_;
   bool musl_ = false;
   Strings needed_, preloads_;
-  std::vector<Folder> folders_;
-  Strings default_folders_;
+  std::vector<Directory> directories_;
+  Strings default_directories_;
   Result<LdCache> cache_;
 };
 

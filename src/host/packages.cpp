@@ -46,7 +46,7 @@ void read_dpkg(const Host& host, Packages& packages) {
   add_dpkg_stanza(pending, packages);
 }
 
-// Folders are named NAME-VERSION-RELEASE.
+// Directories are named NAME-VERSION-RELEASE.
 void read_pacman(const Host& host, Packages& packages) {
   for (const std::string& entry : host.list("/var/lib/pacman/local").value_or(Strings())) {
     const std::string_view without_release = std::string_view(entry).substr(0, entry.rfind('-'));

@@ -19,7 +19,8 @@ void push_reversed(Strings& pending, std::string_view path) {
   pending.insert(pending.end(), parts.rbegin(), parts.rend());
 }
 
-// The folders from the root to where the walk stands. ".." steps back along them, never through the kernel.
+// The directories from the root to where the walk stands. ".." steps back along them, never through the
+// kernel.
 struct Trail {
   const UniqueFd* root;
   std::vector<UniqueFd> handles;
@@ -36,9 +37,9 @@ struct Trail {
 
 }  // namespace
 
-Result<std::string> read_link_at(int folder, const std::string& name, std::string_view path) {
+Result<std::string> read_link_at(int directory, const std::string& name, std::string_view path) {
   std::array<char, PATH_MAX> target;  // NOLINT(cppcoreguidelines-pro-type-member-init): readlinkat() fills it
-  const ssize_t size = ::readlinkat(folder, name.c_str(), target.data(), target.size());
+  const ssize_t size = ::readlinkat(directory, name.c_str(), target.data(), target.size());
   if (size < 0) return fail_errno(path);
   return std::string(target.data(), static_cast<size_t>(size));
 }

@@ -40,40 +40,40 @@ Strings unassigned_bars(std::string_view resources) {
   return bars;
 }
 
-std::string read_config(const Host& host, const std::string& folder, size_t size) {
+std::string read_config(const Host& host, const std::string& directory, size_t size) {
   // Reading would wake a device that sleeps.
-  if (host.value(folder + "/power/runtime_status") == "suspended") return {};
-  const Result<UniqueFd> file = host.open_regular(folder + "/config");
+  if (host.value(directory + "/power/runtime_status") == "suspended") return {};
+  const Result<UniqueFd> file = host.open_regular(directory + "/config");
   return file ? read_at(*file, 0, size) : "";
 }
 
-Strings bridges_above(const std::string& real_folder) {
+Strings bridges_above(const std::string& real_directory) {
   Strings bridges;
-  for (std::string folder = parent_of(real_folder); split(base_name(folder), ':').size() == 3;
-       folder = parent_of(folder)) {
-    bridges.push_back(folder);
+  for (std::string directory = parent_of(real_directory); split(base_name(directory), ':').size() == 3;
+       directory = parent_of(directory)) {
+    bridges.push_back(directory);
   }
   return bridges;
 }
 
 PciDevice read_device(const Host& host, const std::string& address, const std::string& pci_class) {
-  const std::string folder =
+  const std::string directory =
       host.resolve(join_path(kDevices, address)).value_or(join_path(kDevices, address));
   PciDevice device{.address = address,
                    .pci_class = pci_class,
-                   .route = owned(words(cut(folder, "/sys/devices/").second, "/"))};
-  if (const auto node = to_integer(host.value(folder + "/numa_node")); node >= 0) device.numa_node = node;
-  device.device_id = static_cast<unsigned>(to_unsigned(host.value(folder + "/device"), 16).value_or(0));
-  device.driver = base_name(host.link_target(folder + "/driver").value_or(""));
-  device.virtual_function = host.link_target(folder + "/physfn").has_value();
-  device.silent = !device.virtual_function && read_config(host, folder, 4) == "\xff\xff\xff\xff";
-  device.link_width = read_width(host, folder + "/current_link_width");
-  device.max_link_width = read_width(host, folder + "/max_link_width");
-  device.unassigned_bars = unassigned_bars(host.value(folder + "/resource"));
-  device.iommu = host.value(folder + "/iommu_group/type");
+                   .route = owned(words(cut(directory, "/sys/devices/").second, "/"))};
+  if (const auto node = to_integer(host.value(directory + "/numa_node")); node >= 0) device.numa_node = node;
+  device.device_id = static_cast<unsigned>(to_unsigned(host.value(directory + "/device"), 16).value_or(0));
+  device.driver = base_name(host.link_target(directory + "/driver").value_or(""));
+  device.virtual_function = host.link_target(directory + "/physfn").has_value();
+  device.silent = !device.virtual_function && read_config(host, directory, 4) == "\xff\xff\xff\xff";
+  device.link_width = read_width(host, directory + "/current_link_width");
+  device.max_link_width = read_width(host, directory + "/max_link_width");
+  device.unassigned_bars = unassigned_bars(host.value(directory + "/resource"));
+  device.iommu = host.value(directory + "/iommu_group/type");
 
   constexpr size_t kExtendedConfigSize = 4096;
-  const Strings bridges = bridges_above(folder);
+  const Strings bridges = bridges_above(directory);
   if (!bridges.empty()) device.port_max_width = read_width(host, bridges.front() + "/max_link_width");
   for (const std::string& bridge : bridges) {
     if (!acs_redirects(read_config(host, bridge, kExtendedConfigSize))) continue;
@@ -107,11 +107,11 @@ Result<PciBus> read_pci(const Host& host) {
   if (!addresses) return fail(addresses.error().message, EIO);  // no bus to look at is not an empty bus
   PciBus bus;
   for (const std::string& address : *addresses) {
-    const std::string folder = join_path(kDevices, address);
-    const Result<std::string> vendor = host.read(folder + "/vendor");
+    const std::string directory = join_path(kDevices, address);
+    const Result<std::string> vendor = host.read(directory + "/vendor");
     if (!vendor && !vendor.error().is_absence()) return fail(vendor.error());
     if (!vendor || trim(*vendor) != "0x10de") continue;
-    const std::string kind = host.value(folder + "/class");
+    const std::string kind = host.value(directory + "/class");
     if (kind.starts_with("0x03")) bus.gpus.push_back(read_device(host, address, kind));
     if (kind.starts_with("0x0680")) bus.nvswitches.push_back(read_device(host, address, kind));
   }

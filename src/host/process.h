@@ -18,7 +18,7 @@ struct Process {
   int pid = 0;  // of the whole process, when a thread's id was asked for
   int parent = 0;
   std::optional<int> inner_pid;  // in its own PID namespace, if that is below this /proc's
-  std::string name;              // the program, without folder or arguments
+  std::string name;              // the program, without directory or arguments
   uint32_t uid = 0;
   std::vector<uint32_t> groups;  // the primary one too
   uint64_t capabilities = 0;     // effective

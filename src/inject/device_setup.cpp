@@ -11,9 +11,9 @@
 #include "base/path.h"
 #include "base/worker.h"
 #include "driver/kernel_module.h"
+#include "host/write.h"
 #include "inject/mig_minors.h"
 #include "inject/repairs.h"
-#include "inject/rooted_write.h"
 
 namespace gpunode {
 namespace {
@@ -105,12 +105,13 @@ Result<std::vector<MissingDeviceNode>> missing_device_nodes(const NodeAccess& no
 
 Result<void> create_device_node(const std::string& root, const MissingDeviceNode& device) {
   const Result<Host> host = Host::open(root);
-  const Result<UniqueFd> folder = host ? make_folders(*host, parent_of(device.path)) : fail(host.error());
-  if (!folder) return fail(folder.error());
+  const Result<UniqueFd> directory =
+      host ? make_directories(*host, parent_of(device.path)) : fail(host.error());
+  if (!directory) return fail(directory.error());
   const Access access = access_to(*host, device);
   // The node gets its name only once it has its owner and mode.
   const std::string temporary = fmt::format(".gpunode-{}", ::getpid());
-  const int at = folder->get();
+  const int at = directory->get();
   if (::mknodat(at, temporary.c_str(), S_IFCHR, makedev(device.major, device.minor)) != 0)
     return fail_errno(device.path);
   if (::fchownat(at, temporary.c_str(), access.uid, access.gid, AT_SYMLINK_NOFOLLOW) == 0 &&

@@ -43,7 +43,7 @@ constexpr std::array kPrograms = {
 // Graphics and OpenCL loaders find the driver through these.
 struct ConfigGroup {
   Capabilities serves;
-  std::string_view container_folder, patterns;
+  std::string_view container_directory, patterns;
 };
 constexpr std::array kConfigs = {
     ConfigGroup{kGraphics, "/usr/share",
@@ -72,9 +72,9 @@ class PartFinder {
     // First, so that no other copy of the same name takes their place.
     add_library(inside_root(driver_->cuda));
     add_library(inside_root(driver_->nvml));
-    const Strings folders = library_folders();
-    for (const std::string& folder : folders) add_libraries_in(folder);
-    add_xorg_modules(folders);
+    const Strings directories = library_directories();
+    for (const std::string& directory : directories) add_libraries_in(directory);
+    add_xorg_modules(directories);
     add_programs();
     add_configs();
     add_firmware(kernel);
@@ -88,27 +88,27 @@ class PartFinder {
     return clean_path(std::string_view(path).substr(driver_->root.size()));
   }
 
-  // Debian splits one driver between the multiarch folder and nvidia/current below it.
-  [[nodiscard]] Strings library_folders() const {
-    Strings folders;
-    for (const std::string& folder :
+  // Debian splits one driver between the multiarch directory and nvidia/current below it.
+  [[nodiscard]] Strings library_directories() const {
+    Strings directories;
+    for (const std::string& directory :
          {parent_of(inside_root(driver_->cuda)), parent_of(inside_root(driver_->nvml)),
           join_path("/usr/lib", multiarch_triplet()), std::string("/usr/lib64")}) {
-      const Result<std::string> real = root_->resolve(folder);
+      const Result<std::string> real = root_->resolve(directory);
       if (!real) continue;
-      add_once(folders, *real);
-      add_once(folders, join_path(*real, "vdpau"));
+      add_once(directories, *real);
+      add_once(directories, join_path(*real, "vdpau"));
     }
-    return folders;
+    return directories;
   }
 
   // Those that exist, each once, however many names it has.
-  [[nodiscard]] Strings distinct(const Strings& folders) const {
+  [[nodiscard]] Strings distinct(const Strings& directories) const {
     Strings kept;
     std::set<std::pair<uint64_t, uint64_t>> seen;
-    for (const std::string& folder : folders) {
-      const Result<FileInfo> info = root_->stat(folder);
-      if (info && seen.emplace(info->file_system, info->inode).second) kept.push_back(folder);
+    for (const std::string& directory : directories) {
+      const Result<FileInfo> info = root_->stat(directory);
+      if (info && seen.emplace(info->file_system, info->inode).second) kept.push_back(directory);
     }
     return kept;
   }
@@ -124,13 +124,13 @@ class PartFinder {
                    .serves = serves});
   }
 
-  void add_libraries_in(const std::string& folder) {
+  void add_libraries_in(const std::string& directory) {
     const std::string suffix = ".so." + version_;
-    for (const std::string& name : root_->list(folder).value_or(Strings())) {
+    for (const std::string& name : root_->list(directory).value_or(Strings())) {
       const auto is_named = [&](const char* pattern) { return matches_glob(pattern, name); };
       if (name.ends_with(suffix) ||
           (name.starts_with("libnvidia-") && std::ranges::any_of(kUnversionedLibraries, is_named)))
-        add_library(join_path(folder, name));
+        add_library(join_path(directory, name));
     }
   }
 
@@ -152,55 +152,57 @@ class PartFinder {
 
   // The other names by which programs and loaders ask for a library.
   [[nodiscard]] std::vector<Link> aliases_of(const std::string& path, const std::string& soname) const {
-    const std::string folder = parent_of(path);
+    const std::string directory = parent_of(path);
     const std::string bare = std::string(cut(soname, ".so").first) + ".so";
     std::vector<Link> links;
     const bool always =
         bare == "libcuda.so" || bare == "libnvidia-opticalflow.so" || bare == "libnvidia-vulkan-producer.so";
-    if (bare != soname && (always || root_->exists(join_path(folder, bare))))
-      links.push_back({.path = join_path(folder, bare), .target = soname});
+    if (bare != soname && (always || root_->exists(join_path(directory, bare))))
+      links.push_back({.path = join_path(directory, bare), .target = soname});
     if (bare == "libGLX_nvidia.so")
-      links.push_back({.path = join_path(folder, "libGLX_indirect.so.0"), .target = soname});
+      links.push_back({.path = join_path(directory, "libGLX_indirect.so.0"), .target = soname});
     if (bare == "libnvidia-allocator.so")
-      links.push_back({.path = join_path(folder, "gbm/nvidia-drm_gbm.so"), .target = "../" + soname});
+      links.push_back({.path = join_path(directory, "gbm/nvidia-drm_gbm.so"), .target = "../" + soname});
     return links;
   }
 
-  void add_xorg_modules(const Strings& library_folders) {
-    Strings folders = {"/usr/lib/xorg/modules/drivers", "/usr/lib/xorg/modules/extensions",
-                       "/usr/lib64/xorg/modules/drivers", "/usr/lib64/xorg/modules/extensions"};
-    for (const std::string& folder : library_folders) folders.push_back(join_path(folder, "nvidia/xorg"));
+  void add_xorg_modules(const Strings& library_directories) {
+    Strings directories = {"/usr/lib/xorg/modules/drivers", "/usr/lib/xorg/modules/extensions",
+                           "/usr/lib64/xorg/modules/drivers", "/usr/lib64/xorg/modules/extensions"};
+    for (const std::string& directory : library_directories)
+      directories.push_back(join_path(directory, "nvidia/xorg"));
     const std::string glx = "libglxserver_nvidia.so." + version_;
-    for (const std::string& folder : distinct(folders)) {
-      add(join_path(folder, "nvidia_drv.so"), join_path(folder, "nvidia_drv.so"), kDisplay);
-      if (DriverPart* part = add(join_path(folder, glx), join_path(folder, glx), kDisplay))
-        part->aliases = {{.path = join_path(folder, "libglxserver_nvidia.so"), .target = glx}};
+    for (const std::string& directory : distinct(directories)) {
+      add(join_path(directory, "nvidia_drv.so"), join_path(directory, "nvidia_drv.so"), kDisplay);
+      if (DriverPart* part = add(join_path(directory, glx), join_path(directory, glx), kDisplay))
+        part->aliases = {{.path = join_path(directory, "libglxserver_nvidia.so"), .target = glx}};
     }
   }
 
-  // The folder that holds the libraries' own, as on NixOS and Talos.
+  // The directory that holds the libraries' own, as on NixOS and Talos.
   [[nodiscard]] std::string prefix() const { return parent_of(parent_of(inside_root(driver_->nvml))); }
 
   void add_programs() {
-    const Strings folders = distinct({join_path(prefix(), "bin"), "/usr/bin", "/usr/sbin", "/usr/local/bin",
-                                      "/usr/local/sbin", "/bin", "/sbin", "/run/current-system/sw/bin"});
+    const Strings directories =
+        distinct({join_path(prefix(), "bin"), "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin",
+                  "/bin", "/sbin", "/run/current-system/sw/bin"});
     for (const Group& group : kPrograms) {
       for (const std::string_view name : words(group.names)) {
-        for (const std::string& folder : folders)
-          add(join_path(folder, name), join_path("/usr/bin", name), group.serves);
+        for (const std::string& directory : directories)
+          add(join_path(directory, name), join_path("/usr/bin", name), group.serves);
       }
     }
   }
 
   void add_configs() {
     // GKE keeps Vulkan's files at the top of its driver root.
-    const Strings folders =
+    const Strings directories =
         distinct({"/etc", "/usr/local/share", "/usr/share", join_path(prefix(), "share"), "/"});
     for (const ConfigGroup& group : kConfigs) {
       for (const std::string_view pattern : words(group.patterns)) {
-        const std::string place = parent_of(join_path(group.container_folder, pattern));
-        for (const std::string& folder : folders) {
-          for (const std::string& path : root_->glob(join_path(folder, pattern)))
+        const std::string place = parent_of(join_path(group.container_directory, pattern));
+        for (const std::string& directory : directories) {
+          for (const std::string& path : root_->glob(join_path(directory, pattern)))
             add(path, join_path(place, base_name(path)), group.serves);
         }
       }
@@ -209,19 +211,19 @@ class PartFinder {
 
   // In the order of the kernel's own search.
   void add_firmware(const std::string& kernel) {
-    Strings folders = {"/lib/firmware/updates/" + kernel,
-                       "/lib/firmware/updates",
-                       "/lib/firmware/" + kernel,
-                       "/lib/firmware",
-                       "/usr/lib/firmware",
-                       "/firmware",
-                       join_path(prefix(), "lib/firmware")};
+    Strings directories = {"/lib/firmware/updates/" + kernel,
+                           "/lib/firmware/updates",
+                           "/lib/firmware/" + kernel,
+                           "/lib/firmware",
+                           "/usr/lib/firmware",
+                           "/firmware",
+                           join_path(prefix(), "lib/firmware")};
     if (const std::string custom = host_->value("/sys/module/firmware_class/parameters/path");
         !custom.empty())
-      folders.insert(folders.begin(), is_under(custom, driver_->root) ? inside_root(custom) : custom);
+      directories.insert(directories.begin(), is_under(custom, driver_->root) ? inside_root(custom) : custom);
     const std::string own = join_path("nvidia", version_);
-    for (const std::string& folder : distinct(folders)) {
-      for (const std::string& path : root_->glob(join_path(join_path(folder, own), "gsp*.bin")))
+    for (const std::string& directory : distinct(directories)) {
+      for (const std::string& path : root_->glob(join_path(join_path(directory, own), "gsp*.bin")))
         add(path, join_path(join_path("/lib/firmware", own), base_name(path)), kAllCapabilities);
     }
   }
@@ -236,8 +238,8 @@ class PartFinder {
 
   bool add_socket(const Host& root, std::string_view root_path, const std::string& path) {
     const Result<std::string> real = root.exists(path) ? root.resolve(path) : root.resolve("/var" + path);
-    // The daemon's user owns the folder, and could point a link at any file of the node.
-    if (!real || !real->ends_with(path) || root.stat(*real).value_or(FileInfo()).is_folder()) return false;
+    // The daemon's user owns the directory, and could point a link at any file of the node.
+    if (!real || !real->ends_with(path) || root.stat(*real).value_or(FileInfo()).is_directory()) return false;
     found_.parts.push_back({.host_path = join_path(root_path, *real),
                             .container_path = path,
                             .serves = kCompute | kUtility,
@@ -265,7 +267,7 @@ DriverParts find_driver_parts(const Host& host, const DriverFiles& driver, const
 DriverParts find_wsl_parts(const Host& host) {
   const Strings stores = host.glob("/usr/lib/wsl/drivers/*/libcuda.so.1.1");
   if (stores.empty()) return {};
-  // Windows keeps the folders of earlier drivers.
+  // Windows keeps the directories of earlier drivers.
   const auto age = [&](const std::string& path) { return host.stat(path).value_or(FileInfo()).modified; };
   const std::string store = parent_of(std::ranges::max(stores, {}, age));
   Strings paths = host.glob("/usr/lib/wsl/lib/libdxcore.so");

@@ -37,7 +37,7 @@ struct DriverParts {
 // configuration files that go with them.
 DriverParts find_driver_parts(const Host& host, const DriverFiles& driver, const std::string& version,
                               const std::string& kernel);
-// WSL keeps the driver in a folder that Windows shares.
+// WSL keeps the driver in a directory that Windows shares.
 DriverParts find_wsl_parts(const Host& host);
 
 }  // namespace gpunode

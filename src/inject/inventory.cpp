@@ -141,7 +141,7 @@ Result<DeviceFiles> find_control_files(const DeviceFinder& finder, const KernelM
 // All GPUs are behind one device there, which cannot be divided.
 Result<Inventory> take_wsl_inventory(const Host& host) {
   DriverParts found = find_wsl_parts(host);
-  if (found.parts.empty()) return fail("no libcuda.so.1.1 in a folder of /usr/lib/wsl/drivers");
+  if (found.parts.empty()) return fail("no libcuda.so.1.1 in a directory of /usr/lib/wsl/drivers");
   const DeviceFiles files = find_device_files(host, "/", "/dev/dxg");
   if (files.empty()) return fail("/dev/dxg is missing");
   return Inventory{.devices = {{.files = files}}, .parts = std::move(found.parts)};

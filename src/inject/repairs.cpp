@@ -1,7 +1,7 @@
 #include "inject/repairs.h"
 
 #include "base/documents.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 #include "inject/spec.h"
 #include "inject/spec_files.h"
 

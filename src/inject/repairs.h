@@ -9,7 +9,7 @@
 #include "driver/driver_limits.h"
 
 // What gpunode can mend on a node. Each repair has a form that only looks and a form that acts.
-// `root` is the node's root folder; every other path is the node's own.
+// `root` is the node's root directory; every other path is the node's own.
 namespace gpunode {
 
 struct DriverState;
@@ -38,7 +38,7 @@ struct SpecText {
 
 // The spec that belongs at `path`: JSON if the name ends in .json, else YAML. Writes nothing.
 Result<SpecText> generate_spec_text(const NodeAccess& node, const std::string& path);
-// Atomic; makes the folder, and leaves a file that already holds the text alone.
+// Atomic; makes the directory, and leaves a file that already holds the text alone.
 Result<void> write_spec(const std::string& root, const std::string& path, const std::string& text);
 
 struct MissingDeviceNode {

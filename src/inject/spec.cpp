@@ -7,8 +7,8 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "host/path_walk.h"
+#include "host/write.h"
 #include "inject/extras.h"
-#include "inject/rooted_write.h"
 #include "runtimes/engine.h"
 
 namespace gpunode {
@@ -101,9 +101,9 @@ std::string own_path() {
 std::string hook_path_on(const Host& host, const std::string& root) {
   std::string own = own_path();
   // Like `own`, it has to be absolute and without links, whatever was typed.
-  const std::string real_root = host.open_folder("/")
-                                    .and_then([&](const UniqueFd& folder) {
-                                      return read_link_at(AT_FDCWD, descriptor_path(folder), root);
+  const std::string real_root = host.open_directory("/")
+                                    .and_then([&](const UniqueFd& directory) {
+                                      return read_link_at(AT_FDCWD, descriptor_path(directory), root);
                                     })
                                     .value_or(root);
   if (real_root == "/" || host.exists(own)) return own;

@@ -28,13 +28,13 @@ Result<Tree> read_spec(const Host& host, const std::string& path) {
   return document;
 }
 
-std::vector<SpecFile> read_folder(const Host& host, const std::string& folder, Strings& problems) {
-  const Result<Strings> names = host.list(folder);
+std::vector<SpecFile> read_directory(const Host& host, const std::string& directory, Strings& problems) {
+  const Result<Strings> names = host.list(directory);
   if (!names && !names.error().is_absence()) problems.push_back(names.error().message);
   std::vector<SpecFile> files;
   for (const std::string& name : names.value_or(Strings())) {
     if (!is_spec_name(name)) continue;
-    const std::string path = join_path(folder, name);
+    const std::string path = join_path(directory, name);
     Result<Tree> document = read_spec(host, path);
     if (document) files.push_back({.path = path, .document = std::move(*document)});
     if (!document) problems.push_back(document.error().message);
@@ -43,9 +43,10 @@ std::vector<SpecFile> read_folder(const Host& host, const std::string& folder, S
 }
 
 // /var/run is a link to /run, which a root seen from a pod may lack.
-std::string existing_form(const Host& host, const std::string& folder) {
-  return is_under(folder, "/var/run") && !host.exists(folder) ? std::string(cut(folder, "/var").second)
-                                                              : folder;
+std::string existing_form(const Host& host, const std::string& directory) {
+  return is_under(directory, "/var/run") && !host.exists(directory)
+             ? std::string(cut(directory, "/var").second)
+             : directory;
 }
 
 }  // namespace
@@ -55,13 +56,13 @@ const CdiDevice* CdiDevices::find(std::string_view name) const {
   return found != devices.end() ? &*found : nullptr;
 }
 
-CdiDevices read_cdi_devices(const Host& host, const Strings& folders) {
+CdiDevices read_cdi_devices(const Host& host, const Strings& directories) {
   CdiDevices found;
   std::map<std::string, CdiDevice> by_name;
   Strings in_conflict;
-  for (const std::string& folder : folders.empty() ? cdi_folders_or_default({}) : folders) {
+  for (const std::string& directory : directories.empty() ? cdi_directories_or_default({}) : directories) {
     std::map<std::string, std::string> first_file;
-    for (SpecFile& file : read_folder(host, existing_form(host, folder), found.problems)) {
+    for (SpecFile& file : read_directory(host, existing_form(host, directory), found.problems)) {
       for (const Tree& device : file.document["devices"].items()) {
         const std::string name = qualified_name(file.document, device);
         by_name[name] = {.name = name, .file = found.files.size(), .edits = device["containerEdits"]};
@@ -84,15 +85,16 @@ Result<void> check_no_rival(const Host& host, const std::string& path, const Tre
   Strings ours;
   for (const Tree& device : spec["devices"].items()) ours.push_back(qualified_name(spec, device));
   Strings unreadable;
-  for (const SpecFile& other : read_folder(host, parent_of(path), unreadable)) {
+  for (const SpecFile& other : read_directory(host, parent_of(path), unreadable)) {
     if (base_name(other.path) == base_name(path)) continue;
     for (const Tree& device : other.document["devices"].items()) {
       const std::string name = qualified_name(other.document, device);
       if (!has(ours, name)) continue;
-      return fail(fmt::format("{} already defines {}, and engines drop a device that two files of one folder "
-                              "define. Write to that file, or remove it first",
-                              other.path, name),
-                  EEXIST);
+      return fail(
+          fmt::format("{} already defines {}, and engines drop a device that two files of one directory "
+                      "define. Write to that file, or remove it first",
+                      other.path, name),
+          EEXIST);
     }
   }
   return {};

@@ -28,9 +28,9 @@ struct CdiDevices {
   [[nodiscard]] const CdiDevice* find(std::string_view name) const;
 };
 
-// Of every vendor. A later folder wins; a name that two files of one folder define is dropped, even if a
-// later folder has it.
-CdiDevices read_cdi_devices(const Host& host, const Strings& folders);
+// Of every vendor. A later directory wins; a name that two files of one directory define is dropped, even if
+// a later directory has it.
+CdiDevices read_cdi_devices(const Host& host, const Strings& directories);
 
 // Fails if saving `spec` at `path` would make engines drop a device that another file there defines.
 [[nodiscard]] Result<void> check_no_rival(const Host& host, const std::string& path, const Tree& spec);

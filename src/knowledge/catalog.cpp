@@ -9,20 +9,10 @@
 namespace gpunode {
 namespace {
 
-constexpr std::array<std::string_view, 6> kLayerNames = {"hardware", "kernel",    "driver",
-                                                         "runtime",  "container", "workload"};
-constexpr std::array<std::string_view, 3> kSeverityNames = {"error", "warning", "info"};
-
-template <class Enum, size_t kCount>
-Enum named(const std::array<std::string_view, kCount>& names, std::string_view name) {
-  const auto found = std::ranges::find(names, name);
-  return static_cast<Enum>(found == names.end() ? 0 : found - names.begin());
-}
-
 CatalogEntry read_entry(const Tree& item) {
   CatalogEntry entry{.id = item["id"].text(),
-                     .layer = named<Layer>(kLayerNames, item["layer"].text()),
-                     .severity = named<Severity>(kSeverityNames, item["severity"].text()),
+                     .layer = from_name<Layer>(item["layer"].text()).value(),
+                     .severity = from_name<Severity>(item["severity"].text()).value(),
                      .title = item["title"].text(),
                      .cause = item["cause"].text(),
                      .confirm = item["confirm"].text(),
@@ -42,9 +32,6 @@ std::vector<CatalogEntry> read_catalog() {
 }
 
 }  // namespace
-
-std::string_view name_of(Layer layer) { return kLayerNames.at(static_cast<size_t>(layer)); }
-std::string_view name_of(Severity severity) { return kSeverityNames.at(static_cast<size_t>(severity)); }
 
 const std::vector<CatalogEntry>& catalog() {
   static const std::vector<CatalogEntry> entries = read_catalog();

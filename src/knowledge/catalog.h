@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "base/fields.h"
 
 namespace gpunode {
 
@@ -12,8 +13,13 @@ enum class Layer : uint8_t { hardware, kernel, driver, runtime, container, workl
 // The gravest first.
 enum class Severity : uint8_t { error, warning, info };
 
-std::string_view name_of(Layer layer);
-std::string_view name_of(Severity severity);
+constexpr auto names_of(Layer /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"hardware", "kernel", "driver", "runtime", "container", "workload"});
+}
+constexpr auto names_of(Severity /*tag*/) {
+  return std::to_array<std::string_view>({"error", "warning", "info"});
+}
 
 struct FixStep {
   std::string text;

@@ -35,9 +35,9 @@ Strings Chronicle::news(const NodeState& node, const MetricsSettings& settings) 
       around.pod_resources.is_absent() && settings.kubernetes.enabled && !settings.kubernetes.socket.empty();
   note("kubelet",
        misses_socket ? settings.kubernetes.socket + " does not exist" : around.pod_resources.reason(), lines);
-  if (!settings.job_folder.empty())
-    note("job folder",
-         around.jobs.is_absent() ? settings.job_folder + " does not exist" : around.jobs.reason(), lines);
+  if (!settings.job_directory.empty())
+    note("job directory",
+         around.jobs.is_absent() ? settings.job_directory + " does not exist" : around.jobs.reason(), lines);
   return lines;
 }
 

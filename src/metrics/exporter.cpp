@@ -18,7 +18,7 @@ void update_surroundings(const MetricsSettings& settings, Board& board, Clock::d
                               .pods = settings.kubernetes.enabled,
                               .pod_uids = settings.kubernetes.pod_uid,
                               .kubelet_socket = settings.kubernetes.socket,
-                              .job_folder = settings.job_folder,
+                              .job_directory = settings.job_directory,
                               .kubelet_ms = std::chrono::floor<Milliseconds>(timeout / 2).count()};
   board.read([&](const NodeState& node) {
     request.driver_version = node.driver_version;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "metrics/board.h"
-#include "metrics/http_server.h"
 #include "metrics/page.h"
+#include "net/http_server.h"
 
 namespace gpunode {
 

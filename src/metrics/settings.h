@@ -26,7 +26,7 @@ struct MetricsSettings {
   std::vector<Counter> counters;
   DeviceChoice devices;
   KubernetesSettings kubernetes;
-  std::string job_folder;
+  std::string job_directory;
 
   std::optional<Seconds> timeout;  // as given
   Milliseconds interval{30'000}, findings_interval{300'000};

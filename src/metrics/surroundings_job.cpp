@@ -20,9 +20,9 @@ Strings jobs_in(std::string_view text) {
   return jobs;
 }
 
-Result<JobFiles> read_job_files(const Host& node, const std::string& folder) {
-  // In a pod, the folder is either under the node's root or mounted by itself.
-  const Result<Host> host = node.exists(folder) ? node.enter(folder) : Host::open(folder);
+Result<JobFiles> read_job_files(const Host& node, const std::string& directory) {
+  // In a pod, the directory is either under the node's root or mounted by itself.
+  const Result<Host> host = node.exists(directory) ? node.enter(directory) : Host::open(directory);
   if (!host) return fail(host.error());
   const Result<Strings> names = host->list("/");
   if (!names) return fail(names.error());
@@ -62,8 +62,8 @@ void serve_surroundings_job(const Host& host, const SurroundingsRequest& request
   send_section("pod_resources", pods);
   send_users(host, request, request.pods && (request.pod_uids || !pods.known()));
   // Last, since it may be on a network mount.
-  send_section("jobs", request.job_folder.empty() ? Fact<JobFiles>::absent()
-                                                  : read_job_files(host, request.job_folder));
+  send_section("jobs", request.job_directory.empty() ? Fact<JobFiles>::absent()
+                                                     : read_job_files(host, request.job_directory));
 }
 
 }  // namespace gpunode

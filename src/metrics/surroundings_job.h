@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "kubelet/pod_resources.h"
+#include "kube/pod_resources.h"
 #include "metrics/xid_log.h"
 #include "snapshot/snapshot.h"
 
@@ -19,9 +19,9 @@ struct SurroundingsRequest {
   int64_t first_record = 0;
   std::vector<int> pids;
   bool pods = false, pod_uids = false;
-  std::string kubelet_socket, job_folder;
+  std::string kubelet_socket, job_directory;
   int64_t kubelet_ms = 0;
-  GPUNODE_FIELDS(root, driver_version, first_record, pids, pods, pod_uids, kubelet_socket, job_folder,
+  GPUNODE_FIELDS(root, driver_version, first_record, pids, pods, pod_uids, kubelet_socket, job_directory,
                  kubelet_ms)
 };
 

@@ -37,7 +37,7 @@ struct WorkloadUse {
 // The containers that were allocated the device, in order.
 std::vector<PodShare> pods_of(const Device& device, const Surroundings& surroundings,
                               const KubernetesSettings& settings);
-// From the job folder or, if it says nothing of the device, from the cgroups of its processes.
+// From the job directory or, if it says nothing of the device, from the cgroups of its processes.
 Strings jobs_of(const Device& device, const Surroundings& surroundings);
 // One entry, without any name, stands for the processes of no known container or job.
 std::vector<WorkloadUse> uses_of(const Device& device, const Surroundings& surroundings);

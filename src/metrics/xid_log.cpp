@@ -13,10 +13,10 @@ void add_events(std::string_view record, int64_t uptime, XidLog& log) {
   KernelLogParser parser;  // one for each record, since it merges like events
   parser.add_record(record);
   for (const KernelEvent& one : parser.events()) {
-    if (one.kind == event::kDriverLoaded) {
+    if (one.kind == EventKind::driver_loaded) {
       log.driver_loaded = true;
       for (LoggedXid& xid : log.xids) xid.before_reload = true;
-    } else if (one.kind == event::kXid && log.xids.size() < kMostXids) {
+    } else if (one.kind == EventKind::xid && log.xids.size() < kMostXids) {
       log.xids.push_back({.gpu = one.gpu,
                           .code = one.code,
                           .age_seconds = std::max<int64_t>(0, uptime - one.since_boot.value_or(0))});

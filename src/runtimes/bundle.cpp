@@ -65,7 +65,7 @@ void read_devices(const Tree& spec, Container& container) {
     container.devices_in_spec |= is_gpu(mount["destination"]);  // rootless engines bind device nodes
     container.mounts_host_run |= is_host_run(mount["source"].text(), target);
     mounts_driver |= base_name(target).starts_with("libcuda.so.");
-    if (target.starts_with("/var/run/nvidia-container-devices/")) container.delivery = "mounts";
+    if (target.starts_with("/var/run/nvidia-container-devices/")) container.delivery = Delivery::mounts;
   }
   for (const auto& [stage, hooks] : spec["hooks"].members()) {
     for (const Tree& hook : hooks.items()) {
@@ -89,11 +89,11 @@ void read_devices(const Tree& spec, Container& container) {
 std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, const Tree& notes,
                                         Container& container) {
   if (!bundle.runtime.empty()) return bundle.runtime;
-  if (const Result<std::string> runtime = host.read(bundle.folder + "/runtime")) {
-    container.source = bundle.folder + "/runtime";
+  if (const Result<std::string> runtime = host.read(bundle.directory + "/runtime")) {
+    container.source = bundle.directory + "/runtime";
     return std::string(trim(*runtime));
   }
-  if (const Result<Tree> options = read_document(host, bundle.folder + "/options.json"))
+  if (const Result<Tree> options = read_document(host, bundle.directory + "/options.json"))
     return (*options)["binary_name"].text();
   // Empty means "the default of the day", which is not known any more.
   const std::string& name = notes["io.kubernetes.cri-o.RuntimeHandler"].text();
@@ -102,7 +102,7 @@ std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, 
 
 std::string podman_name(const Host& host, const Bundle& bundle) {
   if (!bundle.name.empty()) return bundle.name;
-  const std::string storage = replace_all(parent_of(parent_of(bundle.folder)), "/run/containers/storage/",
+  const std::string storage = replace_all(parent_of(parent_of(bundle.directory)), "/run/containers/storage/",
                                           "/var/lib/containers/storage/");
   for (const char* index : {"/containers.json", "/volatile-containers.json"}) {
     const Tree entries = read_document(host, storage + index).value_or(Tree());
@@ -114,12 +114,12 @@ std::string podman_name(const Host& host, const Bundle& bundle) {
   return {};
 }
 
-std::string engine_of(const Bundle& bundle, const Tree& notes) {
-  if (!bundle.folder.ends_with("/userdata"))
-    return base_name(parent_of(bundle.folder)) == "moby" ? "docker" : "containerd";
+EngineKind engine_of(const Bundle& bundle, const Tree& notes) {
+  if (!bundle.directory.ends_with("/userdata"))
+    return base_name(parent_of(bundle.directory)) == "moby" ? EngineKind::docker : EngineKind::containerd;
   return notes["io.kubernetes.pod.name"].is_text() && notes["io.container.manager"].text() != "libpod"
-             ? "crio"
-             : "podman";
+             ? EngineKind::crio
+             : EngineKind::podman;
 }
 
 std::optional<int64_t> parse_utc_time(const std::string& text) {
@@ -163,37 +163,37 @@ void adopt_process(const Host& host, int64_t pid, int64_t boot_time, Container& 
 
 }  // namespace
 
-Strings containerd_task_folders(const Strings& more_state_folders) {
-  Strings states = more_state_folders;
+Strings containerd_task_directories(const Strings& more_state_directories) {
+  Strings states = more_state_directories;
   states.insert(states.end(), {"/run/containerd", "/run/k3s/containerd", "/run/k0s/containerd",
                                "/var/snap/microk8s/common/run/containerd", "/run/docker/containerd/daemon"});
-  Strings folders;
+  Strings directories;
   for (const std::string& state : states) {
-    add_once(folders, join_path(state.starts_with("/var/run/") ? state.substr(4) : state,
-                                "io.containerd.runtime.v2.task"));
+    add_once(directories, join_path(state.starts_with("/var/run/") ? state.substr(4) : state,
+                                    "io.containerd.runtime.v2.task"));
   }
-  return folders;
+  return directories;
 }
 
-Strings storage_folders(const Host& host) {
-  Strings folders;
+Strings storage_directories(const Host& host) {
+  Strings directories;
   for (const char* pattern :
        {"/run/containers/storage/*-containers", "/run/user/*/containers/*-containers"}) {
-    for (std::string& folder : host.glob(pattern)) folders.push_back(std::move(folder));
+    for (std::string& directory : host.glob(pattern)) directories.push_back(std::move(directory));
   }
-  return folders;
+  return directories;
 }
 
 std::optional<Bundle> bundle_of_conmon(const Host& host, int pid) {
   const Strings arguments = read_arguments(host, pid);
-  const Bundle bundle{.folder = option_value(arguments, {"-b", "--bundle"}),
+  const Bundle bundle{.directory = option_value(arguments, {"-b", "--bundle"}),
                       .id = option_value(arguments, {"-c", "--cid"}),
                       .pid_file = option_value(arguments, {"-p", "--container-pidfile"}),
                       .name = option_value(arguments, {"-n", "--name"}),
                       .runtime = option_value(arguments, {"-r", "--runtime"})};
   const bool of_an_exec = has(arguments, "-e") || has(arguments, "--exec");
-  return bundle.folder.empty() || !is_container_id(bundle.id) || of_an_exec ? std::nullopt
-                                                                            : std::optional(bundle);
+  return bundle.directory.empty() || !is_container_id(bundle.id) || of_an_exec ? std::nullopt
+                                                                               : std::optional(bundle);
 }
 
 std::optional<Bundle> bundle_in_storage(const Host& host, const std::string& storage, const std::string& id) {
@@ -206,16 +206,16 @@ std::optional<Bundle> bundle_in_storage(const Host& host, const std::string& sto
   if (configs.empty())
     configs = host.glob((storage.starts_with("/run/user/") ? "/home/*/.local/share/" : "/var/lib/") + below);
   if (configs.empty()) return std::nullopt;
-  return Bundle{.folder = parent_of(configs.front()), .id = id, .pid_file = running + "/pidfile"};
+  return Bundle{.directory = parent_of(configs.front()), .id = id, .pid_file = running + "/pidfile"};
 }
 
 Result<Container> read_bundle(const Host& host, const Bundle& bundle, int64_t boot_time) {
-  Container container{.owner = {.container_id = bundle.id}, .source = bundle.folder + "/config.json"};
+  Container container{.owner = {.container_id = bundle.id}, .source = bundle.directory + "/config.json"};
   const Result<Tree> spec = read_document(host, container.source);
   if (!spec) return fail(spec.error());
   const Tree& notes = (*spec)["annotations"];
   container.owner.engine = engine_of(bundle, notes);
-  if (container.owner.engine == "podman") {
+  if (container.owner.engine == EngineKind::podman) {
     container.owner.container_name = podman_name(host, bundle);
   } else {
     container.owner.container_name = is_container_id(bundle.id) ? notes["nerdctl/name"].text() : bundle.id;
@@ -233,21 +233,21 @@ Result<Container> read_bundle(const Host& host, const Bundle& bundle, int64_t bo
 Result<bool> add_docker_details(const Host& host, const std::string& data_folder, int64_t boot_time,
                                 Container& container) {
   const std::string& id = container.owner.container_id;
-  const std::string folder = fmt::format("{}/containers/{}", data_folder, id);
-  const Result<Tree> document = read_document(host, folder + "/config.v2.json");
+  const std::string directory = fmt::format("{}/containers/{}", data_folder, id);
+  const Result<Tree> document = read_document(host, directory + "/config.v2.json");
   if (!document) return fail(document.error());
   const Tree& state = (*document)["State"];
-  container.owner.engine = "docker";
+  container.owner.engine = EngineKind::docker;
   container.created = parse_utc_time((*document)["Created"].text());
   container.owner.container_name = trim((*document)["Name"].text(), "/");
   read_pod_names((*document)["Config"]["Labels"], container);
-  if (container.source.empty()) container.source = folder + "/hostconfig.json";
+  if (container.source.empty()) container.source = directory + "/hostconfig.json";
   if (container.environment.empty())
     container.environment = keep_allowed(to_environment((*document)["Config"]["Env"].texts()));
-  read_docker_request(read_document(host, folder + "/hostconfig.json").value_or(Tree()), container);
+  read_docker_request(read_document(host, directory + "/hostconfig.json").value_or(Tree()), container);
   if (!container.pid && state["Running"].boolean() == true)
     adopt_process(host, state["Pid"].integer().value_or(0), boot_time, container);
-  container.log_files = {fmt::format("{}/{}-json.log", folder, id)};
+  container.log_files = {fmt::format("{}/{}-json.log", directory, id)};
   if (container.pid) return false;
   container.start_error = state["Error"].text();
   // 137 and 143 are how `docker stop` ends one.

@@ -8,15 +8,15 @@ namespace gpunode {
 
 // Where an engine keeps one container's OCI configuration.
 struct Bundle {
-  std::string folder, id;
+  std::string directory, id;
   std::string pid_file;       // without one, neither the process nor its handler is looked up
   std::string name, runtime;  // if the container's monitor tells them
 };
 
-// The folders under which containerd keeps bundles, as NAMESPACE/ID.
-Strings containerd_task_folders(const Strings& more_state_folders = {});
-// The folders under which CRI-O and Podman keep them, as ID/userdata.
-Strings storage_folders(const Host& host);
+// The directories under which containerd keeps bundles, as NAMESPACE/ID.
+Strings containerd_task_directories(const Strings& more_state_directories = {});
+// The directories under which CRI-O and Podman keep them, as ID/userdata.
+Strings storage_directories(const Host& host);
 // The bundle that a conmon process watches.
 std::optional<Bundle> bundle_of_conmon(const Host& host, int pid);
 // Null if `storage` has no such container.

@@ -67,7 +67,7 @@ class SpecReader {
       const std::string& source = mount["hostPath"].text();
       expect_file(source);
       if (contains(base_name(source), ".so")) note(spec_.libraries, std::string(base_name(source)));
-      // A spec may mount the driver's whole folder, as NixOS's does.
+      // A spec may mount the driver's whole directory, as NixOS's does.
       for (const std::string& name :
            contains(source, ".so") ? Strings() : host_->list(source).value_or(Strings())) {
         if (contains(name, ".so")) note(spec_.libraries, name);
@@ -101,20 +101,20 @@ void add_spec(const Host& host, const std::string& path, std::vector<CdiSpec>& s
 
 }  // namespace
 
-std::string canonical_cdi_folder(std::string_view folder) {
-  const std::string path = clean_path(folder);
+std::string canonical_cdi_directory(std::string_view directory) {
+  const std::string path = clean_path(directory);
   return is_under(path, "/run") ? "/var" + path : path;
 }
 
-Strings cdi_folders_or_default(const Strings& folders) {
+Strings cdi_directories_or_default(const Strings& directories) {
   Strings canonical;
-  for (const std::string& folder : folders) canonical.push_back(canonical_cdi_folder(folder));
+  for (const std::string& directory : directories) canonical.push_back(canonical_cdi_directory(directory));
   return canonical.empty() ? Strings{"/etc/cdi", "/var/run/cdi"} : canonical;
 }
 
-std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& folders, Gaps& gaps) {
+std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& directories, Gaps& gaps) {
   Strings places = {"/etc/cdi", "/var/run/cdi", "/run/cdi"};
-  places.insert(places.end(), folders.begin(), folders.end());
+  places.insert(places.end(), directories.begin(), directories.end());
   for (const char* pattern :
        {"/etc/cdi/*", "/var/run/cdi/*", "/etc/cdi.d", "/etc/nvidia-container-toolkit", "/etc/nvidia/cdi",
         "/var/cdi", "/var/lib/cdi", "/usr/share/cdi", "/opt/cdi", "/etc/docker/cdi", "/etc/containers/cdi"}) {
@@ -122,16 +122,16 @@ std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& folders, Ga
   }
   std::vector<CdiSpec> specs;
   Strings visited;
-  for (const std::string& folder : places) {
-    const std::string real = host.resolve(folder).value_or(folder);
+  for (const std::string& directory : places) {
+    const std::string real = host.resolve(directory).value_or(directory);
     if (has(visited, real)) continue;
     visited.push_back(real);
-    const Result<Strings> names = host.list(folder);
+    const Result<Strings> names = host.list(directory);
     if (!names && !names.error().is_absence())
       gaps.push_back({.area = "cdi", .reason = names.error().message});
     for (const std::string& name : names.value_or(Strings())) {
       if (name.ends_with(".json") || name.ends_with(".yaml") || name.ends_with(".yml"))
-        add_spec(host, join_path(folder, name), specs, gaps);
+        add_spec(host, join_path(directory, name), specs, gaps);
     }
   }
   return specs;

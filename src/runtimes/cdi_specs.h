@@ -23,12 +23,12 @@ struct CdiSpec {
                  libraries, missing_paths, wrong_majors, hooks_without_env, folder_is_link)
 };
 
-// NVIDIA's specs in `folders`, in the usual two, and in places where they land by mistake.
-std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& folders, Gaps& gaps);
+// NVIDIA's specs in `directories`, in the usual two, and in places where they land by mistake.
+std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& directories, Gaps& gaps);
 
 // /var/run is /run.
-std::string canonical_cdi_folder(std::string_view folder);
-// /etc/cdi and /var/run/cdi for an empty list. A later folder wins over an earlier one.
-Strings cdi_folders_or_default(const Strings& folders);
+std::string canonical_cdi_directory(std::string_view directory);
+// /etc/cdi and /var/run/cdi for an empty list. A later directory wins over an earlier one.
+Strings cdi_directories_or_default(const Strings& directories);
 
 }  // namespace gpunode

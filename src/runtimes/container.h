@@ -10,6 +10,12 @@
 
 namespace gpunode {
 
+// How the device plugin passed its GPUs on. With `direct`, the plugin mounts the driver itself.
+enum class Delivery : uint8_t { unknown, variable, mounts, cdi, direct };
+constexpr auto names_of(Delivery /*tag*/) {
+  return std::to_array<std::string_view>({"", "variable", "mounts", "cdi", "direct"});
+}
+
 // A container as its engine describes it, whether or not it runs.
 struct Container {
   Owner owner;
@@ -21,8 +27,8 @@ struct Container {
   std::string source;                  // the file that says so
 
   bool wants_gpu = false;
-  Strings allocated;     // device ids, from the kubelet or the engine
-  std::string delivery;  // see Allocation
+  Strings allocated;  // device ids, from the kubelet or the engine
+  Delivery delivery = Delivery::unknown;
   Strings cdi_devices;
   Environment environment;  // only what keep_allowed() keeps
   bool privileged = false, rootless = false;

@@ -23,7 +23,7 @@ class Lister {
     add_containerd_bundles();
     add_conmon_bundles();
     for (const Engine& engine : *sources_.engines) {
-      if (engine.kind == "docker") add_docker(engine);
+      if (engine.kind == EngineKind::docker) add_docker(engine);
     }
     add_enroot();
     return std::move(containers_);
@@ -34,8 +34,8 @@ class Lister {
     if (!error.is_absence()) gaps_->push_back({.area = "containers", .reason = error.message});
   }
 
-  Strings names_in(const std::string& folder) {
-    Result<Strings> names = host_->list(folder);
+  Strings names_in(const std::string& directory) {
+    Result<Strings> names = host_->list(directory);
     if (!names) note(names.error());
     return std::move(names).value_or(Strings());
   }
@@ -66,14 +66,14 @@ class Lister {
   void add_containerd_bundles() {
     Strings states;
     for (const Engine& engine : *sources_.engines) {
-      if (engine.kind == "containerd") states.push_back(engine.config.state_folder);
+      if (engine.kind == EngineKind::containerd) states.push_back(engine.config.state_folder);
     }
     std::vector<Bundle> bundles;
-    for (const std::string& tasks : containerd_task_folders(states)) {
+    for (const std::string& tasks : containerd_task_directories(states)) {
       for (const std::string& space : names_in(tasks)) {
         for (const std::string& id : names_in(join_path(tasks, space))) {
-          const std::string folder = join_path(join_path(tasks, space), id);
-          bundles.push_back({.folder = folder, .id = id, .pid_file = folder + "/init.pid"});
+          const std::string directory = join_path(join_path(tasks, space), id);
+          bundles.push_back({.directory = directory, .id = id, .pid_file = directory + "/init.pid"});
         }
       }
     }
@@ -90,7 +90,7 @@ class Lister {
     add_bundles(watched);
     names_in("/run/containers/storage");  // so that a denial is reported
     std::vector<Bundle> stored;
-    for (const std::string& storage : storage_folders(*host_)) {
+    for (const std::string& storage : storage_directories(*host_)) {
       for (const std::string& id : names_in(storage)) {
         if (by_id_.contains(id) || !is_container_id(id)) continue;
         if (std::optional<Bundle> bundle = bundle_in_storage(*host_, storage, id))
@@ -108,7 +108,7 @@ class Lister {
       Container& container = known != by_id_.end() ? containers_[known->second] : unseen;
       const Result<bool> failing = add_docker_details(*host_, data, sources_.system->boot_time, container);
       if (!failing) note(failing.error());
-      container.rootless |= engine.flavour == "rootless";
+      container.rootless |= engine.flavour == Flavour::rootless;
       if (!failing || known != by_id_.end()) continue;
       const bool is_news = *failing && is_recent(join_path(data, "containers/" + id + "/config.v2.json"));
       if (container.pid || (!container.owner.is_pod() && (is_news || sources_.include_ended)))
@@ -135,7 +135,7 @@ class Lister {
       if (!root || root->same_file(node_root) || owner.slurm_job.empty() ||
           !seen.emplace(owner.slurm_job, root->inode).second)
         continue;
-      owner.engine = "enroot";
+      owner.engine = EngineKind::enroot;
       Container container{.owner = owner,
                           .pid = pid,
                           .started = process->started(sources_.system->boot_time),
@@ -162,9 +162,9 @@ void read_request(Container& container) {
   }
   const bool names_uuids = std::ranges::any_of(
       visible, [](const std::string& id) { return id.starts_with("GPU-") || id.starts_with("MIG-"); });
-  if (!container.cdi_devices.empty() || names_uuids || container.delivery == "mounts")
+  if (!container.cdi_devices.empty() || names_uuids || container.delivery == Delivery::mounts)
     container.wants_gpu = true;
-  if (container.owner.is_pod() || container.owner.engine == "enroot" || visible.empty()) return;
+  if (container.owner.is_pod() || container.owner.engine == EngineKind::enroot || visible.empty()) return;
   container.wants_gpu |=
       !has(visible, "all") || container.has_legacy_hook || is_nvidia_binary(container.handler.value_or(""));
 }

@@ -18,18 +18,19 @@ constexpr const char* kContainerdConfig = "/etc/containerd/config.toml";
 constexpr const char* kDockerConfig = "/etc/docker/daemon.json";
 
 struct Distribution {
-  std::string_view flavour, sign, config, state, unit;
+  Flavour flavour;
+  std::string_view sign, config, state, unit;
 };
 // `sign` shows in the daemon's arguments, program or cgroup. RKE2 comes first: it also uses /run/k3s.
 constexpr std::array kDistributions = {
-    Distribution{"rke2", "rke2", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
+    Distribution{Flavour::rke2, "rke2", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
                  "/run/k3s/containerd", "rke2-agent"},
-    Distribution{"k3s", "k3s", "/var/lib/rancher/k3s/agent/etc/containerd/config.toml", "/run/k3s/containerd",
-                 "k3s"},
-    Distribution{"microk8s", "microk8s", "/var/snap/microk8s/current/args/containerd.toml",
+    Distribution{Flavour::k3s, "k3s", "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+                 "/run/k3s/containerd", "k3s"},
+    Distribution{Flavour::microk8s, "microk8s", "/var/snap/microk8s/current/args/containerd.toml",
                  "/var/snap/microk8s/common/run/containerd", "snap.microk8s.daemon-containerd"},
-    Distribution{"k0s", "k0s", "/etc/k0s/containerd.toml", "/run/k0s/containerd", "k0sworker"},
-    Distribution{"talos", "/etc/cri/", "/etc/cri/containerd.toml", "/run/containerd", ""},
+    Distribution{Flavour::k0s, "k0s", "/etc/k0s/containerd.toml", "/run/k0s/containerd", "k0sworker"},
+    Distribution{Flavour::talos, "/etc/cri/", "/etc/cri/containerd.toml", "/run/containerd", ""},
 };
 
 // What is known of a daemon before its configuration is read. A daemon that is down has only defaults.
@@ -90,9 +91,9 @@ Engine describe_containerd(const Host& host, const Daemon& daemon, const Package
   const Distribution distribution =
       known != kDistributions.end()
           ? *known
-          : Distribution{"", "", kContainerdConfig, "/run/containerd", "containerd"};
-  Engine engine{.kind = "containerd",
-                .flavour = std::string(distribution.flavour),
+          : Distribution{Flavour::plain, "", kContainerdConfig, "/run/containerd", "containerd"};
+  Engine engine{.kind = EngineKind::containerd,
+                .flavour = distribution.flavour,
                 .version = containerd_version(host, daemon, packages),
                 .unit = std::string(distribution.unit),
                 .config_path = daemon.option({"-c", "--config"}, distribution.config)};
@@ -101,16 +102,16 @@ Engine describe_containerd(const Host& host, const Daemon& daemon, const Package
       daemon.option({"--state"}, or_else(engine.config.state_folder, distribution.state));
   engine.config.data_folder =
       daemon.option({"--root"}, or_else(engine.config.data_folder, "/var/lib/containerd"));
-  const std::string folder = parent_of(engine.config_path);
-  note_unread(host, {kContainerdConfig, "/etc/containerd/*.d/*.toml", folder + "/*.d/*.toml"}, engine);
+  const std::string directory = parent_of(engine.config_path);
+  note_unread(host, {kContainerdConfig, "/etc/containerd/*.d/*.toml", directory + "/*.d/*.toml"}, engine);
   if (engine.generates_config())
-    note_unread(host, {folder + "/config*.toml*", folder + "/containerd*.toml*"}, engine);
+    note_unread(host, {directory + "/config*.toml*", directory + "/containerd*.toml*"}, engine);
   return engine;
 }
 
 Engine describe_crio(const Host& host, const Daemon& daemon, const Packages& packages) {
   const std::string drop_ins = daemon.option({"-d", "--config-dir"}, "/etc/crio/crio.conf.d");
-  Engine engine{.kind = "crio",
+  Engine engine{.kind = EngineKind::crio,
                 .version = package_version(packages, {"cri-o"}),
                 .unit = "crio",
                 .config_path = drop_ins};
@@ -126,19 +127,19 @@ std::string home_of(const Host& host, const Process& process) {
 }
 
 Engine describe_docker(const Host& host, const Daemon& daemon, const Packages& packages) {
-  Engine engine{.kind = "docker", .unit = "docker", .config_path = kDockerConfig};
+  Engine engine{.kind = EngineKind::docker, .unit = "docker", .config_path = kDockerConfig};
   const bool rootless = daemon.process != nullptr && daemon.process->uid != 0;
   const std::string home = rootless ? home_of(host, *daemon.process) : "";
   if (daemon.shows("/snap/") || daemon.shows("snap.docker")) {
-    engine = {.kind = "docker",
-              .flavour = "snap",
+    engine = {.kind = EngineKind::docker,
+              .flavour = Flavour::snap,
               .unit = "snap.docker.dockerd",
               .config_path = "/var/snap/docker/current/config/daemon.json"};
   } else {
     engine.version = package_version(packages, {"docker-ce", "docker.io", "moby-engine", "docker"});
   }
   if (rootless) {
-    engine.flavour = "rootless";
+    engine.flavour = Flavour::rootless;
     engine.config_path = home + "/.config/docker/daemon.json";
   }
   engine.config_path = daemon.option({"--config-file"}, engine.config_path);
@@ -173,7 +174,8 @@ Engine describe_running(const Host& host, const Kind& kind, const Process& proce
   engine.restart_is_due = awaits_restart(host, engine);
   // k3s and RKE2 run as a server or an agent, and restart containerd with themselves.
   const std::string_view unit = cut(base_name(process.cgroup), ".service").first;
-  if (!engine.flavour.empty() && process.cgroup.ends_with(".service") && contains(unit, engine.flavour))
+  if (engine.flavour != Flavour::plain && process.cgroup.ends_with(".service") &&
+      contains(unit, name_of(engine.flavour)))
     engine.unit = unit;
   for (Handler& handler : engine.config.handlers) {
     // Without the daemon's own PATH, a bare name proves nothing.
@@ -218,8 +220,8 @@ std::string find_program(const Host& host, const std::string& name, std::string_
     return info ? info->is_regular() && (info->mode & 0111U) != 0 : info.error().is_denial();
   };
   if (contains(name, "/")) return runs(name) ? name : "";
-  for (const std::string_view folder : words(search_path.empty() ? kSystemPath : search_path, ":")) {
-    if (std::string path = join_path(folder, name); runs(path)) return path;
+  for (const std::string_view directory : words(search_path.empty() ? kSystemPath : search_path, ":")) {
+    if (std::string path = join_path(directory, name); runs(path)) return path;
   }
   return {};
 }
@@ -239,7 +241,7 @@ std::vector<Engine> find_engines(const Host& host, const Services& services, con
       engines.push_back(kind.describe(host, Daemon(), packages));
   }
   if (!find_program(host, "podman").empty()) {
-    engines.push_back({.kind = "podman",
+    engines.push_back({.kind = EngineKind::podman,
                        .version = package_version(packages, {"podman"}),
                        .config_path = "/etc/containers/containers.conf",
                        .config = read_podman_config(host)});

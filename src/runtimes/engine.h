@@ -7,6 +7,7 @@
 
 #include "base/fact.h"
 #include "host/packages.h"
+#include "runtimes/owner.h"
 #include "runtimes/services.h"
 
 namespace gpunode {
@@ -47,9 +48,15 @@ struct EngineConfig {
   [[nodiscard]] bool is_valid() const;
 };
 
+// The Kubernetes distribution or the packaging that an engine comes with.
+enum class Flavour : uint8_t { plain, k3s, rke2, microk8s, k0s, talos, snap, rootless };
+constexpr auto names_of(Flavour /*tag*/) {
+  return std::to_array<std::string_view>({"", "k3s", "rke2", "microk8s", "k0s", "talos", "snap", "rootless"});
+}
+
 struct Engine {
-  std::string kind;     // "containerd", "crio", "docker" or "podman"
-  std::string flavour;  // "k3s", "rke2", "microk8s", "k0s", "talos", "snap", "rootless" or ""
+  EngineKind kind = EngineKind::containerd;
+  Flavour flavour = Flavour::plain;
   std::string version, unit;
   std::optional<int> pid;  // none for Podman, and for a daemon that is down
   int64_t started = 0;
@@ -65,9 +72,11 @@ struct Engine {
 
   // Its distribution writes config_path anew at each start.
   [[nodiscard]] bool generates_config() const {
-    return flavour == "k3s" || flavour == "rke2" || flavour == "microk8s";
+    return flavour == Flavour::k3s || flavour == Flavour::rke2 || flavour == Flavour::microk8s;
   }
-  [[nodiscard]] const std::string& label() const { return generates_config() ? flavour : kind; }
+  [[nodiscard]] std::string label() const {
+    return std::string(generates_config() ? name_of(flavour) : name_of(kind));
+  }
 };
 
 bool is_nvidia_binary(std::string_view path);

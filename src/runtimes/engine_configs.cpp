@@ -55,12 +55,13 @@ void merge_handler(EngineConfig& config, const std::string& name, const std::str
   if (!binary.empty()) *handler = {.name = name, .binary = binary, .file = file};
 }
 
-EngineConfig read_crio_config(const Host& host, const std::string& path, const std::string& drop_in_folder) {
+EngineConfig read_crio_config(const Host& host, const std::string& path,
+                              const std::string& drop_in_directory) {
   EngineConfig config{.default_handler = "crun", .cdi = true};
   Strings paths = {path};
   // Every file there is read, whatever its name.
-  for (const std::string& file : host.glob(join_path(drop_in_folder, "*"))) {
-    if (!host.stat(file).value_or(FileInfo()).is_folder()) paths.push_back(file);
+  for (const std::string& file : host.glob(join_path(drop_in_directory, "*"))) {
+    if (!host.stat(file).value_or(FileInfo()).is_directory()) paths.push_back(file);
   }
   std::string default_set_in;
   for (const std::string& file : paths) {

@@ -9,7 +9,8 @@ namespace gpunode {
 
 // `version` is containerd's own, or "". 1.x and 2.x merge imports differently.
 EngineConfig read_containerd_config(const Host& host, const std::string& path, const std::string& version);
-EngineConfig read_crio_config(const Host& host, const std::string& path, const std::string& drop_in_folder);
+EngineConfig read_crio_config(const Host& host, const std::string& path,
+                              const std::string& drop_in_directory);
 EngineConfig read_docker_config(const Host& host, const std::string& path, const Strings& arguments);
 EngineConfig read_podman_config(const Host& host);
 

@@ -12,12 +12,21 @@ const Engine* kubelets_engine(const std::vector<Engine>& engines) {
   return found != engines.end() ? &*found : nullptr;
 }
 
+const Engine* likely_engine_for_pods(const std::vector<Engine>& engines) {
+  for (const EngineKind kind : {EngineKind::crio, EngineKind::containerd, EngineKind::docker}) {
+    const auto found =
+        std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
+    if (found != engines.end()) return &*found;
+  }
+  return nullptr;
+}
+
 bool acts_on_cdi(const Engine& engine) {
   // containerd 1.6 accepts enable_cdi, and ignores it.
-  const bool ignores_it = engine.kind == "containerd" && contains(engine.version, ".") &&
+  const bool ignores_it = engine.kind == EngineKind::containerd && contains(engine.version, ".") &&
                           Version(engine.version) < Version("1.7");
   // cri-dockerd passes no CDI device on.
-  const bool never_gets_it = engine.kind == "docker" && engine.serves_kubernetes;
+  const bool never_gets_it = engine.kind == EngineKind::docker && engine.serves_kubernetes;
   return engine.config.cdi == true && !ignores_it && !never_gets_it;
 }
 

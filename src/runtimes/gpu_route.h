@@ -9,12 +9,14 @@
 namespace gpunode {
 
 // Where `gpunode prepare` puts the node's copy of gpunode, unless it is told otherwise.
-constexpr std::string_view kPreparedFolder = "/opt/gpunode/bin";
+constexpr std::string_view kPreparedDirectory = "/opt/gpunode/bin";
 // Its first line is the PID of a daemon that has not read what `gpunode prepare` wrote for it.
 constexpr std::string_view kRestartNeededFile = "/run/gpunode/restart-needed";
 
 // The running engine that the kubelet uses, or null.
 const Engine* kubelets_engine(const std::vector<Engine>& engines);
+// The running engine that a kubelet would most likely use, for when no pod shows it. Null if none runs.
+const Engine* likely_engine_for_pods(const std::vector<Engine>& engines);
 
 // These two judge by the engine's files, which its daemon may not have read: see awaits_restart().
 bool acts_on_cdi(const Engine& engine);

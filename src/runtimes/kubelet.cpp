@@ -31,11 +31,11 @@ std::string decode_base64(std::string_view text) {
   return bytes;
 }
 
-std::string delivery_of(std::string_view answer) {
-  if (contains(answer, "cdi.k8s.io/") || contains(answer, "/gpu=")) return "cdi";
-  if (contains(answer, "/var/run/nvidia-container-devices")) return "mounts";
-  if (contains(answer, "NVIDIA_VISIBLE_DEVICES")) return "variable";
-  return contains(answer, "/usr/local/nvidia") ? "direct" : "";
+Delivery delivery_of(std::string_view answer) {
+  if (contains(answer, "cdi.k8s.io/") || contains(answer, "/gpu=")) return Delivery::cdi;
+  if (contains(answer, "/var/run/nvidia-container-devices")) return Delivery::mounts;
+  if (contains(answer, "NVIDIA_VISIBLE_DEVICES")) return Delivery::variable;
+  return contains(answer, "/usr/local/nvidia") ? Delivery::direct : Delivery::unknown;
 }
 
 Allocation read_allocation(const Tree& entry) {
@@ -53,7 +53,7 @@ Allocation read_allocation(const Tree& entry) {
 }  // namespace
 
 Result<Checkpoint> read_checkpoint(const Host& host) {
-  // This folder does not follow the kubelet's --root-dir, except in MicroK8s.
+  // This directory does not follow the kubelet's --root-dir, except in MicroK8s.
   Checkpoint checkpoint{.path = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"};
   if (const std::string snap = "/var/snap/microk8s/common" + checkpoint.path;
       !host.exists(checkpoint.path) && host.exists(snap)) {

@@ -7,14 +7,15 @@
 #include <vector>
 
 #include "base/fact.h"
+#include "runtimes/container.h"
 #include "runtimes/services.h"
 
 namespace gpunode {
 
 struct Allocation {
   std::string pod_uid, container;
-  Strings devices;       // the plugin's own ids: UUIDs, "<uuid>::<replica>", indexes, or GKE's "nvidia0"
-  std::string delivery;  // "variable", "mounts", "cdi", "direct" (the plugin mounts the driver itself) or ""
+  Strings devices;  // the plugin's own ids: UUIDs, "<uuid>::<replica>", indexes, or GKE's "nvidia0"
+  Delivery delivery = Delivery::unknown;
   GPUNODE_FIELDS(pod_uid, container, devices, delivery)
 };
 

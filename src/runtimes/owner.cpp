@@ -7,7 +7,7 @@ bool is_made_of(std::string_view text, std::string_view characters) {
   return text.find_first_not_of(characters) == std::string_view::npos;
 }
 
-// From Slurm 26.05 a job's folder has this name in place of job_N.
+// From Slurm 26.05 a job's directory has this name in place of job_N.
 bool is_sluid(std::string_view text) {
   return text.size() == 14 && text.starts_with('s') &&
          is_made_of(text.substr(1), "0123456789ABCDEFGHJKMNPQRSTVWXYZ");
@@ -21,12 +21,12 @@ std::string pod_uid_in(std::string_view part) {
   return (uid.size() == 36 || uid.size() == 32) && is_made_of(uid, "0123456789abcdef-") ? uid : "";
 }
 
-std::string engine_named_by(std::string_view text) {
-  if (contains(text, "libpod")) return "podman";
-  for (const char* engine : {"containerd", "crio", "docker"}) {
-    if (contains(text, engine)) return engine;
+EngineKind engine_named_by(std::string_view text) {
+  if (contains(text, "libpod")) return EngineKind::podman;
+  for (const EngineKind engine : {EngineKind::containerd, EngineKind::crio, EngineKind::docker}) {
+    if (contains(text, name_of(engine))) return engine;
   }
-  return {};
+  return EngineKind::unknown;
 }
 
 void read_container(std::string_view part, std::string_view before, CgroupNames& names) {
@@ -65,7 +65,7 @@ CgroupNames parse_cgroup(std::string_view path) {
       owner.slurm_job = before;
       names.slurm_job_is_sluid = true;
     }
-    // From a private cgroup namespace the folders above the job are hidden.
+    // From a private cgroup namespace the directories above the job are hidden.
     if (part.starts_with("step_") && before.starts_with("job_")) owner.slurm_job = before.substr(4);
     if (part.starts_with("step_") && !owner.slurm_job.empty()) owner.slurm_step = part.substr(5);
     if (part.ends_with(".service") || part.ends_with(".scope")) owner.unit = part;

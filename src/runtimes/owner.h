@@ -8,9 +8,14 @@
 
 namespace gpunode {
 
+enum class EngineKind : uint8_t { unknown, containerd, crio, docker, podman, enroot };
+constexpr auto names_of(EngineKind /*tag*/) {
+  return std::to_array<std::string_view>({"", "containerd", "crio", "docker", "podman", "enroot"});
+}
+
 // Whom a process or a container belongs to. What does not apply, or is not known, is empty.
 struct Owner {
-  std::string engine;  // "containerd", "crio", "docker", "podman" or "enroot"
+  EngineKind engine = EngineKind::unknown;
   std::string container_id, container_name;
   std::string pod_namespace, pod_name, pod_uid;
   std::string slurm_job, slurm_step;

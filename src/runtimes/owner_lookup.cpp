@@ -17,8 +17,9 @@ std::optional<Bundle> bundle_of_monitor(const Host& host, const std::string& id,
     if (!ancestor || !ancestor->name.starts_with("containerd-shim")) continue;
     // A pod's containers share the shim of their sandbox, which works in the sandbox's bundle.
     const std::string own = host.link_target(proc_path(ancestor->pid, "cwd")).value_or("");
-    const std::string folder = id.empty() ? own : join_path(parent_of(own), id);
-    return Bundle{.folder = folder, .id = std::string(base_name(folder)), .pid_file = folder + "/init.pid"};
+    const std::string directory = id.empty() ? own : join_path(parent_of(own), id);
+    return Bundle{
+        .directory = directory, .id = std::string(base_name(directory)), .pid_file = directory + "/init.pid"};
   }
   return std::nullopt;
 }
@@ -27,28 +28,28 @@ std::optional<Bundle> bundle_of_monitor(const Host& host, const std::string& id,
 
 OwnerLookup::OwnerLookup(const Host& host)
     : host_(&host),
-      storage_folders_(storage_folders(host)),
+      storage_directories_(storage_directories(host)),
       docker_data_(read_docker_config(host, "/etc/docker/daemon.json", {}).data_folder) {
-  for (const std::string& tasks : containerd_task_folders()) {
-    for (std::string& folder : host.glob(tasks + "/*")) task_folders_.push_back(std::move(folder));
+  for (const std::string& tasks : containerd_task_directories()) {
+    for (std::string& directory : host.glob(tasks + "/*")) task_directories_.push_back(std::move(directory));
   }
 }
 
 std::optional<Container> OwnerLookup::from_engine(const std::string& id, const Process& process) {
   std::optional<Bundle> bundle;
   if (!id.empty()) {
-    for (const std::string& tasks : task_folders_) {
-      const std::string folder = join_path(tasks, id);
-      if (!bundle && host_->exists(folder)) bundle = Bundle{.folder = folder, .id = id};
+    for (const std::string& tasks : task_directories_) {
+      const std::string directory = join_path(tasks, id);
+      if (!bundle && host_->exists(directory)) bundle = Bundle{.directory = directory, .id = id};
     }
-    for (const std::string& storage : storage_folders_) {
+    for (const std::string& storage : storage_directories_) {
       if (!bundle) bundle = bundle_in_storage(*host_, storage, id);
     }
   }
   if (!bundle) bundle = bundle_of_monitor(*host_, id, process);
   if (bundle && !id.empty() && bundle->id != id) bundle.reset();
   Result<Container> container = bundle ? read_bundle(*host_, *bundle, 0) : fail("no bundle");
-  if (container && container->owner.engine != "docker") return *container;
+  if (container && container->owner.engine != EngineKind::docker) return *container;
   Container docker = container.value_or(Container{.owner = {.container_id = id}});
   for (const std::string& data : {docker_data_, std::string("/var/snap/docker/common/var-lib-docker")}) {
     if (add_docker_details(*host_, data, 0, docker)) return docker;
@@ -112,7 +113,7 @@ Container OwnerLookup::find(const Process& process) {
   if (!found && process.inner_pid) found = from_engine("", process);
   if (!found) return {.owner = names.owner};
   Owner& owner = found->owner;
-  if (owner.engine.empty()) owner.engine = names.owner.engine;
+  if (owner.engine == EngineKind::unknown) owner.engine = names.owner.engine;
   if (owner.pod_uid.empty()) owner.pod_uid = names.owner.pod_uid;
   owner.slurm_job = names.owner.slurm_job;
   owner.slurm_step = names.owner.slurm_step;

@@ -23,7 +23,7 @@ class OwnerLookup {
   [[nodiscard]] std::string job_of_sluid(const Process& process) const;
 
   const Host* host_;
-  Strings task_folders_, storage_folders_;
+  Strings task_directories_, storage_directories_;
   std::string docker_data_;
   std::optional<Strings> log_names_;
   std::map<std::string, std::optional<Container>> known_;

@@ -22,16 +22,16 @@ struct Pod {
 };
 
 // The files are named by the count of restarts: 0.log, 1.log.
-Strings newest_logs(const Host& host, const std::string& folder) {
+Strings newest_logs(const Host& host, const std::string& directory) {
   std::vector<int64_t> restarts;
-  for (const std::string& name : host.list(folder).value_or(Strings())) {
+  for (const std::string& name : host.list(directory).value_or(Strings())) {
     const auto number = to_integer(cut(name, ".").first);
     if (number && name.ends_with(".log")) restarts.push_back(*number);
   }
   std::ranges::sort(restarts, std::greater());
   Strings paths;
   for (size_t at = 0; at < restarts.size() && at < 2; ++at)
-    paths.push_back(fmt::format("{}/{}.log", folder, restarts[at]));
+    paths.push_back(fmt::format("{}/{}.log", directory, restarts[at]));
   return paths;
 }
 
@@ -59,7 +59,7 @@ std::map<std::string, Pod> group_by_pod(const ContainerSources& sources, std::ve
       pod.last_start = std::max(pod.last_start, container.started.value_or(0));
     }
   }
-  // The kubelet makes this folder before the sandbox, so a pod that never started has one too.
+  // The kubelet makes this directory before the sandbox, so a pod that never started has one too.
   for (const std::string& name : sources.host->list(kPodLogs).value_or(Strings())) {
     const Strings parts = owned(split(name, '_'));
     if (parts.size() == 3 && !pods.contains(parts[2]))
@@ -75,25 +75,26 @@ std::map<std::string, Pod> group_by_pod(const ContainerSources& sources, std::ve
   return pods;
 }
 
-std::string log_folder(const Owner& owner) {
+std::string log_directory(const Owner& owner) {
   return fmt::format("{}/{}_{}_{}", kPodLogs, owner.pod_namespace, owner.pod_name, owner.pod_uid);
 }
 
 void add_stopped(const ContainerSources& sources, Pod& pod, std::vector<Container>& containers) {
   const Host& host = *sources.host;
   const bool system_pod = is_gpu_system_pod(pod.owner.pod_name);
-  Strings names =
-      system_pod || sources.include_ended ? host.list(log_folder(pod.owner)).value_or(Strings()) : Strings();
+  Strings names = system_pod || sources.include_ended
+                      ? host.list(log_directory(pod.owner)).value_or(Strings())
+                      : Strings();
   for (const auto& [name, allocation] : pod.allocations) add_once(names, name);
   for (const auto& [name, ended] : pod.ended) add_once(names, name);
   if (names.empty() && pod.running.empty() && sources.include_ended) names.emplace_back();
   for (const std::string& name : names) {
     if (pod.running.contains(name)) continue;
-    Container container{.owner = pod.owner, .source = log_folder(pod.owner)};
+    Container container{.owner = pod.owner, .source = log_directory(pod.owner)};
     container.owner.container_id.clear();
     container.owner.container_name = name;
     if (pod.ended.contains(name)) container = pod.ended.at(name);
-    container.log_files = newest_logs(host, join_path(log_folder(pod.owner), name));
+    container.log_files = newest_logs(host, join_path(log_directory(pod.owner), name));
     const int64_t last_wrote = container.log_files.empty()
                                    ? 0
                                    : host.stat(container.log_files.front()).value_or(FileInfo()).modified;
@@ -118,14 +119,14 @@ void complete(const ContainerSources& sources, const Pod& pod, Container& contai
   if (allocation == pod.allocations.end()) return;
   container.wants_gpu = true;
   container.allocated = allocation->second.devices;
-  if (container.delivery.empty()) container.delivery = allocation->second.delivery;
+  if (container.delivery == Delivery::unknown) container.delivery = allocation->second.delivery;
   // Between two crashes it runs for a moment, and the log before this one says why.
   constexpr int64_t kBetweenCrashes = 60;
   container.just_restarted =
       container.pid && container.started.value_or(0) + kBetweenCrashes >= sources.system->now;
   if (container.pid)
     container.log_files =
-        newest_logs(*sources.host, join_path(log_folder(pod.owner), container.owner.container_name));
+        newest_logs(*sources.host, join_path(log_directory(pod.owner), container.owner.container_name));
 }
 
 }  // namespace

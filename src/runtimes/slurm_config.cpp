@@ -147,8 +147,8 @@ std::optional<bool> has_nvml_plugin(const Host& host) {
   std::optional<bool> found;
   for (const char* pattern : {"/usr/lib/*/slurm-wlm", "/usr/lib/*/slurm", "/usr/lib*/slurm",
                               "/usr/local/lib*/slurm", "/opt/slurm/lib*/slurm"}) {
-    for (const std::string& folder : host.glob(pattern))
-      found = found.value_or(false) || host.exists(folder + "/gpu_nvml.so");
+    for (const std::string& directory : host.glob(pattern))
+      found = found.value_or(false) || host.exists(directory + "/gpu_nvml.so");
   }
   return found;
 }
@@ -182,11 +182,11 @@ Result<SlurmConfig> read_slurm_config(const Host& host, const Services& services
     config.slurm_conf =
         value_or_empty(read_environment(host, slurmd->pid).value_or(Environment()), "SLURM_CONF");
   }
-  for (const std::string folder : {"/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf",
-                                   "/var/spool/slurmd/conf-cache", "/opt/slurm/etc"}) {
+  for (const std::string directory : {"/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf",
+                                      "/var/spool/slurmd/conf-cache", "/opt/slurm/etc"}) {
     if (config.slurm_conf.empty() &&
-        (host.exists(folder + "/slurm.conf") || host.exists(folder + "/gres.conf"))) {
-      config.slurm_conf = folder + "/slurm.conf";
+        (host.exists(directory + "/slurm.conf") || host.exists(directory + "/gres.conf"))) {
+      config.slurm_conf = directory + "/slurm.conf";
     }
   }
   if (config.slurm_conf.empty()) return fail("no Slurm configuration", ENOENT);

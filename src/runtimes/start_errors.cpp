@@ -17,10 +17,10 @@ struct StartError {
 std::vector<StartError> read_start_errors(const Host& host, const Engine& engine, int64_t now) {
   constexpr int64_t kLongestBackOff = 600;  // the kubelet retries at least every five minutes
   constexpr int64_t kNanoseconds = 1'000'000'000;
-  const std::string folder = engine.config.data_folder + "/io.containerd.grpc.v1.cri/containers";
+  const std::string directory = engine.config.data_folder + "/io.containerd.grpc.v1.cri/containers";
   std::vector<StartError> errors;
-  for (const std::string& id : host.list(folder).value_or(Strings())) {
-    const std::string path = join_path(folder, id + "/status");
+  for (const std::string& id : host.list(directory).value_or(Strings())) {
+    const std::string path = join_path(directory, id + "/status");
     const int64_t ended = host.stat(path).value_or(FileInfo()).modified;
     const Tree status =
         ended + kLongestBackOff >= now ? host.read(path).and_then(parse_json).value_or(Tree()) : Tree();
@@ -55,7 +55,7 @@ void claim(const Host& host, std::vector<StartError>& errors, Container& contain
 
 void add_start_errors(const ContainerSources& sources, std::vector<Container>& containers) {
   for (const Engine& engine : *sources.engines) {
-    if (engine.kind != "containerd" || !engine.pid) continue;
+    if (engine.kind != EngineKind::containerd || !engine.pid) continue;
     std::vector<StartError> errors = read_start_errors(*sources.host, engine, sources.system->now);
     for (Container& container : containers) {
       if (!errors.empty() && container.owner.is_pod() && !container.pid && !container.log_files.empty())

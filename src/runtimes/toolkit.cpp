@@ -39,7 +39,7 @@ void check_ldconfig(const Host& host, Toolkit& toolkit) {
 
 bool user_turns_cgroups_off(const Host& host, const std::vector<Engine>& engines) {
   return std::ranges::any_of(engines, [&](const Engine& engine) {
-    if (engine.flavour != "rootless") return false;
+    if (engine.flavour != Flavour::rootless) return false;
     const std::string path = join_path(parent_of(parent_of(engine.config_path)), kConfigName);
     const Tree document = host.read_text(path).and_then(parse_toml).value_or(Tree());
     return document["nvidia-container-cli"]["no-cgroups"].boolean() == true;

@@ -21,7 +21,7 @@ bool drains_node(const NodeEvidence& evidence, const Finding& finding) {
   if (finding.id == "driver-hung") return evidence.brief_silence.empty();
   // Slurm judges its own files when slurmd registers, but does not notice a GPU that goes later.
   if (finding.id == "slurm-gres-mismatch") return lacks_promised_gpus(evidence.snapshot);
-  // Only a container runtime reads that folder.
+  // Only a container runtime reads that directory.
   return finding.layer <= Layer::driver && finding.id != "driver-root-empty";
 }
 

@@ -211,11 +211,6 @@ class HookRun {
 
 }  // namespace
 
-std::string_view name_of(SlurmAction action) {
-  constexpr std::array<std::string_view, 5> kNames = {"none", "drained", "kept", "resumed", "failed"};
-  return kNames.at(static_cast<size_t>(action));
-}
-
 SlurmOutcome run_slurm_hook(const SlurmRequest& request) {
   const bool is_for_job = request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog;
   if (is_for_job && words(request.job_gpus, ", ").empty()) return {.message = "the job has no GPU"};

@@ -14,7 +14,9 @@ namespace gpunode {
 
 enum class SlurmHook : uint8_t { prolog, epilog, health, check };
 enum class SlurmAction : uint8_t { none, drained, kept, resumed, failed };
-std::string_view name_of(SlurmAction action);
+constexpr auto names_of(SlurmAction /*tag*/) {
+  return std::to_array<std::string_view>({"none", "drained", "kept", "resumed", "failed"});
+}
 
 struct SlurmRequest {
   SlurmHook hook = SlurmHook::health;

@@ -122,11 +122,11 @@ bool is_one_slurm_name(std::string_view name) {
 }
 
 std::string find_scontrol(std::string_view search_path) {
-  Views folders = words(search_path, ":");
-  folders.insert(folders.end(), {"/usr/local/bin", "/usr/bin", "/opt/slurm/bin"});
-  for (const std::string_view folder : folders) {
-    std::string program = join_path(folder, "scontrol");
-    if (folder.starts_with('/') && ::access(program.c_str(), X_OK) == 0) return program;
+  Views directories = words(search_path, ":");
+  directories.insert(directories.end(), {"/usr/local/bin", "/usr/bin", "/opt/slurm/bin"});
+  for (const std::string_view directory : directories) {
+    std::string program = join_path(directory, "scontrol");
+    if (directory.starts_with('/') && ::access(program.c_str(), X_OK) == 0) return program;
   }
   return {};
 }

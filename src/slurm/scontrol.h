@@ -35,7 +35,7 @@ struct Scontrol {
   [[nodiscard]] Result<void> undrain() const;
 };
 
-// Hooks have no PATH, so the usual folders are searched as well. "" if there is none.
+// Hooks have no PATH, so the usual directories are searched as well. "" if there is none.
 std::string find_scontrol(std::string_view search_path);
 
 // scontrol would take a list, or ALL, for many nodes.

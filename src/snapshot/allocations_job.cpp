@@ -10,23 +10,23 @@ namespace {
 // The checkpoint keeps the allocations of pods that have ended, so each is checked against its engine.
 std::vector<Owner> find_live_pods(const Host& host, const Checkpoint& checkpoint) {
   if (checkpoint.allocations.empty()) return {};
-  const Strings pod_folders = host.list("/var/log/pods").value_or(Strings());
+  const Strings pod_directories = host.list("/var/log/pods").value_or(Strings());
   const Strings log_names = host.list("/var/log/containers").value_or(Strings());
-  Strings bundle_folders = storage_folders(host);
-  for (const std::string& tasks : containerd_task_folders())
-    bundle_folders.insert(bundle_folders.end(), {tasks + "/k8s.io", tasks + "/moby"});
-  std::erase_if(bundle_folders, [&](const std::string& folder) { return !host.exists(folder); });
+  Strings bundle_directories = storage_directories(host);
+  for (const std::string& tasks : containerd_task_directories())
+    bundle_directories.insert(bundle_directories.end(), {tasks + "/k8s.io", tasks + "/moby"});
+  std::erase_if(bundle_directories, [&](const std::string& directory) { return !host.exists(directory); });
   std::vector<Owner> live;
   for (const Allocation& allocation : checkpoint.allocations) {
-    const auto folder = std::ranges::find_if(
-        pod_folders, [&](const std::string& name) { return name.ends_with(allocation.pod_uid); });
-    const Strings parts = folder != pod_folders.end() ? owned(split(*folder, '_')) : Strings();
+    const auto directory = std::ranges::find_if(
+        pod_directories, [&](const std::string& name) { return name.ends_with(allocation.pod_uid); });
+    const Strings parts = directory != pod_directories.end() ? owned(split(*directory, '_')) : Strings();
     if (parts.size() != 3) continue;
     const std::string start = parts[1] + "_" + parts[0] + "_" + allocation.container + "-";
     for (auto name = std::ranges::lower_bound(log_names, start);
          name != log_names.end() && name->starts_with(start); ++name) {
       const std::string id(cut(std::string_view(*name).substr(start.size()), ".log").first);
-      if (!is_container_id(id) || std::ranges::none_of(bundle_folders, [&](const std::string& at) {
+      if (!is_container_id(id) || std::ranges::none_of(bundle_directories, [&](const std::string& at) {
             return host.exists(join_path(at, id));
           }))
         continue;

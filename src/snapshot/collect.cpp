@@ -52,7 +52,7 @@ void name_silent_gpus(Snapshot& snapshot) {
 bool needs_holders(const Snapshot& snapshot) {
   const DriverState& driver = snapshot.driver;
   const auto is_gsp_trouble = [](const KernelEvent& one) {
-    return one.kind == event::kGspFailed || one.code == 119 || one.code == 120;
+    return one.kind == EventKind::gsp_failed || one.code == 119 || one.code == 120;
   };
   const bool mismatch =
       snapshot.driver_files->found() && snapshot.driver_files->version() != snapshot.module->version;

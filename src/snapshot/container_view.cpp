@@ -79,7 +79,7 @@ class Viewer {
         mounts_, [&](const Mount& mount) { return mount.target != "/" && is_under(path, mount.target); });
   }
 
-  // People copy the stub out of its folder, too.
+  // People copy the stub out of its directory, too.
   [[nodiscard]] bool is_stub(const LoadedLibrary& library, std::string_view soname) const {
     if (contains(library.real_path, "/stubs/")) return true;
     if (!version_in_file_name(library.real_path).empty()) return false;
@@ -127,11 +127,11 @@ class Viewer {
     if (std::ranges::any_of(
             copies, [](const DriverCopy& copy) { return base_name(copy.path).starts_with("libcuda"); }))
       return copies;
-    for (const std::string& folder :
+    for (const std::string& directory :
          Strings{fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib",
                  "/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib/wsl/lib"}) {
-      for (const std::string& name : root_->list(folder).value_or(Strings())) {
-        if (is_watched(name)) add_copy(join_path(folder, name), copies);
+      for (const std::string& name : root_->list(directory).value_or(Strings())) {
+        if (is_watched(name)) add_copy(join_path(directory, name), copies);
       }
     }
     return copies;

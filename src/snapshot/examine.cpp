@@ -72,7 +72,8 @@ Container container_of(const Host& host, const System& system, const Process& pr
   for (const Container& listed : containers) {
     const bool same_id =
         !own.owner.container_id.empty() && listed.owner.container_id == own.owner.container_id;
-    const bool same_job = listed.owner.engine == "enroot" && listed.owner.slurm_job == own.owner.slurm_job;
+    const bool same_job =
+        listed.owner.engine == EngineKind::enroot && listed.owner.slurm_job == own.owner.slurm_job;
     if (listed.pid && (same_id || same_job || listed.pid == process.pid)) return listed;
   }
   own.pid = process.pid;

@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "base/version.h"
 #include "runtimes/container_list.h"
+#include "runtimes/gpu_route.h"
 #include "snapshot/examine.h"
 #include "snapshot/fabric_log.h"
 #include "snapshot/jobs.h"
@@ -27,13 +28,13 @@ Fabric read_fabric(const Host& host, const Packages& packages) {
 DriverRoots check_driver_roots(const Host& host, const JobRequest& request, const DevicePlugin& plugin,
                                Toolkit& toolkit) {
   DriverRoots roots{.requested = request.driver_root.empty() ? "" : clean_path(request.driver_root)};
-  Strings folders = {toolkit.root};
-  if (host.exists(kOperatorRoot)) add_once(folders, std::string(kOperatorRoot));
-  if (!plugin.driver_root.empty()) add_once(folders, clean_path(plugin.driver_root));
-  if (!roots.requested.empty()) add_once(folders, roots.requested);
-  for (const std::string& folder : folders) {
-    const DriverFiles files = find_driver(host, request.module_version, folder);
-    if (!files.found() && !files.denied) roots.empty.push_back(folder);
+  Strings directories = {toolkit.root};
+  if (host.exists(kOperatorRoot)) add_once(directories, std::string(kOperatorRoot));
+  if (!plugin.driver_root.empty()) add_once(directories, clean_path(plugin.driver_root));
+  if (!roots.requested.empty()) add_once(directories, roots.requested);
+  for (const std::string& directory : directories) {
+    const DriverFiles files = find_driver(host, request.module_version, directory);
+    if (!files.found() && !files.denied) roots.empty.push_back(directory);
   }
   toolkit.root_has_driver = !has(roots.empty, toolkit.root);
   return roots;
@@ -51,23 +52,18 @@ void note_use(std::vector<Engine>& engines, const std::vector<Container>& contai
         engine.nvidia_handler_last_used = std::max(engine.nvidia_handler_last_used, container.started);
       }
     }
-    engine.serves_kubernetes |= engine.kind == "containerd" && !engine.flavour.empty();
+    engine.serves_kubernetes |= engine.kind == EngineKind::containerd && engine.flavour != Flavour::plain;
   }
   if (find_kubelet(services) == nullptr || std::ranges::any_of(engines, &Engine::serves_kubernetes)) return;
-  for (const char* kind : {"crio", "containerd", "docker"}) {
-    const auto engine =
-        std::ranges::find_if(engines, [&](const Engine& one) { return one.kind == kind && one.pid; });
-    if (engine == engines.end()) continue;
-    engine->serves_kubernetes = true;
-    return;
-  }
+  const Engine* likely = likely_engine_for_pods(engines);
+  for (Engine& engine : engines) engine.serves_kubernetes = &engine == likely;
 }
 
-Strings cdi_folders_of(const std::vector<Engine>& engines, const Toolkit& toolkit) {
-  Strings folders = toolkit.cdi_folders;
+Strings cdi_directories_of(const std::vector<Engine>& engines, const Toolkit& toolkit) {
+  Strings directories = toolkit.cdi_folders;
   for (const Engine& engine : engines)
-    folders.insert(folders.end(), engine.config.cdi_folders.begin(), engine.config.cdi_folders.end());
-  return folders;
+    directories.insert(directories.end(), engine.config.cdi_folders.begin(), engine.config.cdi_folders.end());
+  return directories;
 }
 
 }  // namespace
@@ -84,7 +80,7 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   send_section("device_plugin", plugin);
   send_section("driver_roots", check_driver_roots(host, request, *plugin, toolkit));
   send_section("toolkit", toolkit);
-  send_section("cdi_specs", read_cdi_specs(host, cdi_folders_of(engines, toolkit), gaps));
+  send_section("cdi_specs", read_cdi_specs(host, cdi_directories_of(engines, toolkit), gaps));
   send_section("slurm", Fact(read_slurm_config(host, services, system.hostname)));
   const Fact checkpoint(read_checkpoint(host));
   send_section("checkpoint", checkpoint);

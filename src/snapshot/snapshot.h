@@ -76,7 +76,7 @@ struct Fabric {
 
 struct DriverRoots {
   std::string requested;  // --driver-root
-  Strings empty;          // folders meant to hold a driver that exist, or are pointed at, and hold none
+  Strings empty;          // directories meant to hold a driver that exist, or are pointed at, and hold none
   GPUNODE_FIELDS(requested, empty)
 };
 

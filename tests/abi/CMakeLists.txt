@@ -2,8 +2,8 @@
 foreach(header IN ITEMS nvml:nvml cuda:cuda-headers nccl:nccl)
   string(REPLACE ":" ";" header ${header})
   list(GET header 0 name)
-  list(GET header 1 folder)
-  find_path(${name}_include ${name}.h PATHS ${GPUNODE_CACHE}/${folder} NO_DEFAULT_PATH
+  list(GET header 1 directory)
+  find_path(${name}_include ${name}.h PATHS ${GPUNODE_CACHE}/${directory} NO_DEFAULT_PATH
             PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
 endforeach()
 

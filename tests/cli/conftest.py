@@ -1,6 +1,6 @@
 """Fixtures for tests that run the gpunode binary.
 
-GPUNODE names the binary (default build/dev/gpunode), and GPUNODE_SIM the folder of the simulated
+GPUNODE names the binary (default build/dev/gpunode), and GPUNODE_SIM the directory of the simulated
 driver (default: sim beside the binary).
 """
 

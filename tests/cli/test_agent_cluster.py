@@ -76,7 +76,7 @@ def test_news_waits_for_an_api_server_that_is_away(rig):
 
 def test_a_kubeconfig_that_comes_later(rig):
     here = rig()
-    here.start(kubeconfig=here.folder / "kubeconfig").until_offered(0, 1)
+    here.start(kubeconfig=here.directory / "kubeconfig").until_offered(0, 1)
     here.until_logged("kubeconfig: No such file")
     here.api.kubeconfig()
     assert here.labels()["gpu.count"] == "2"
@@ -107,7 +107,7 @@ def test_a_node_without_a_gpu_stays_quiet_unless_it_had_one(rig):
 def test_a_client_certificate_given_as_data(rig, version):
     here = rig()
     here.api.tls.minimum_version = here.api.tls.maximum_version = version
-    own = make_certificate(here.folder / "client", signer=here.api.authority)
+    own = make_certificate(here.directory / "client", signer=here.api.authority)
     user = {
         f"client-{key}-data": base64.b64encode(own.with_suffix(suffix).read_bytes()).decode()
         for key, suffix in (("certificate", ".crt"), ("key", ".key"))
@@ -125,8 +125,8 @@ def test_a_client_certificate_given_as_data(rig, version):
 def test_a_server_that_is_not_who_it_should_be_is_told_nothing(rig, names, authority, cause):
     here = rig()
     here.api.close()
-    here.api = ApiServer(here.folder, "worker-0", names)
-    make_certificate(here.folder / "stranger")
+    here.api = ApiServer(here.directory, "worker-0", names)
+    make_certificate(here.directory / "stranger")
     here.start(kubeconfig=here.api.kubeconfig({"certificate-authority": f"{authority}.crt"}))
     here.until_logged("its certificate was refused")
     assert cause in here.log()

@@ -198,7 +198,7 @@ def test_an_agent_that_is_killed_mid_write_leaves_a_whole_file(rig):
     here.http.until_holding(1)
     before = here.until(lambda: (here.root / STATE).exists() and (here.root / STATE).read_text())
     # The kernel kills a process at its first write past this size, which only the next state has.
-    (here.folder / "log").write_text("")
+    (here.directory / "log").write_text("")
     resource.prlimit(here.process.pid, resource.RLIMIT_CORE, (0, 0))
     resource.prlimit(here.process.pid, resource.RLIMIT_FSIZE, (1100, 1100))
     here.log_xid(1, 79)

@@ -39,7 +39,7 @@ def test_gpus_go_out_as_cdi_devices_that_the_spec_defines(rig):
     assert here.http.until_it_reads("0", "1").value("gpunode_gpu_healthy", gpu="0") == 1
     assert here.http.get("/readyz")[0] == 200
     here.stop()
-    assert [path.name for path in here.kubelet.folder.glob("*.sock")] == ["kubelet.sock"]
+    assert [path.name for path in here.kubelet.directory.glob("*.sock")] == ["kubelet.sock"]
 
 
 def test_bad_calls_are_refused_and_harm_nothing(rig):
@@ -50,7 +50,7 @@ def test_bad_calls_are_refused_and_harm_nothing(rig):
     assert refusal(lambda: plugin.call("Nothing", b""))[0] == "UNIMPLEMENTED"
     assert plugin.prefer(5, [here.uuids[0], "GPU-unknown"]) == [here.uuids[0]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(here.kubelet.folder)
+        patch.chdir(here.kubelet.directory)
         idle = [socket.socket(socket.AF_UNIX) for _ in range(40)]
         for client in idle:
             client.connect("nvidia-gpu.sock")
@@ -241,7 +241,7 @@ def test_the_kubelet_comes_late_and_restarts(rig):
 
 def test_it_stands_back_while_another_plugin_runs(rig, monkeypatch):
     here = rig()
-    monkeypatch.chdir(here.kubelet.folder)
+    monkeypatch.chdir(here.kubelet.directory)
     with socket.socket(socket.AF_UNIX) as other:
         other.bind("nvidia-gpu.sock")
         other.listen()
@@ -256,8 +256,8 @@ def test_a_plugin_that_takes_the_socket_stays_registered(rig):
     own = first.until_offered(0, 1)
     first.until_logged("registered with the kubelet")
     second.until_offered(0, 1)
-    (first.kubelet.folder / "incoming").hardlink_to(second.kubelet.folder / "nvidia-gpu.sock")
-    (first.kubelet.folder / "incoming").replace(first.kubelet.folder / "nvidia-gpu.sock")
+    (first.kubelet.directory / "incoming").hardlink_to(second.kubelet.directory / "nvidia-gpu.sock")
+    (first.kubelet.directory / "incoming").replace(first.kubelet.directory / "nvidia-gpu.sock")
     first.until(lambda: first.plugin() is not own and first.plugin().healthy())
     first.until_logged("watching only")
 

@@ -20,17 +20,17 @@ BARE_NODE = {
 
 
 class Rig:
-    def __init__(self, built, binary, folder):
+    def __init__(self, built, binary, directory):
         plugin_host = pytest.importorskip("gpusim.plugin_host", reason="needs python3-grpcio")
-        self.built, self.root, self.uuids, self.binary, self.folder = (
+        self.built, self.root, self.uuids, self.binary, self.directory = (
             built,
             built.root,
             built.uuids,
             binary,
-            folder,
+            directory,
         )
         self.kubelet = plugin_host.PluginHost(built.root)
-        self.api = ApiServer(folder, "worker-0")
+        self.api = ApiServer(directory, "worker-0")
         self.process = self.http = None
 
     def start(self, *arguments, config=None, kubeconfig=None, variables=None):
@@ -39,12 +39,12 @@ class Rig:
         if kubeconfig is not False:
             command += ["--kubeconfig", kubeconfig or self.api.kubeconfig()]
         if config is not None:
-            (self.folder / "config.yaml").write_text(config)
-            command += ["--config-file", self.folder / "config.yaml"]
-        (self.folder / "log").write_text("")
-        with (self.folder / "log").open("a") as log:
+            (self.directory / "config.yaml").write_text(config)
+            command += ["--config-file", self.directory / "config.yaml"]
+        (self.directory / "log").write_text("")
+        with (self.directory / "log").open("a") as log:
             self.process = subprocess.Popen(command, stderr=log, env=passed_environment() | (variables or {}))
-        self.http = Server(self.process, self.folder / "log")
+        self.http = Server(self.process, self.directory / "log")
         return self
 
     def stop(self):
@@ -60,7 +60,7 @@ class Rig:
         self.kubelet.plugins.clear()
 
     def log(self):
-        return (self.folder / "log").read_text()
+        return (self.directory / "log").read_text()
 
     def until(self, condition):
         def check():
@@ -107,8 +107,8 @@ class Rig:
 
     def become(self, other):
         """Takes the driver and its modules from another node."""
-        for folder in ("usr/lib/x86_64-linux-gnu", "proc/driver", "sys/module", "sys/bus/pci/drivers"):
-            shutil.rmtree(self.root / folder, ignore_errors=True)
+        for directory in ("usr/lib/x86_64-linux-gnu", "proc/driver", "sys/module", "sys/bus/pci/drivers"):
+            shutil.rmtree(self.root / directory, ignore_errors=True)
         subprocess.run(["cp", "-a", "--remove-destination", f"{other.root}/.", self.root], check=True)
 
 
@@ -118,9 +118,9 @@ def rig(node, binary, tmp_path):
     rigs = []
 
     def make(description=None, kubelet=True):
-        folder = tmp_path / f"rig-{len(rigs)}"
-        folder.mkdir()
-        rigs.append(Rig(node(BARE_NODE | (description or {})), binary, folder))
+        directory = tmp_path / f"rig-{len(rigs)}"
+        directory.mkdir()
+        rigs.append(Rig(node(BARE_NODE | (description or {})), binary, directory))
         if kubelet:
             rigs[-1].kubelet.start()
         return rigs[-1]

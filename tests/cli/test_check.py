@@ -262,12 +262,13 @@ def test_without_nccl_only_a_default_run_passes(node, check):
 
 
 @pytest.mark.parametrize(
-    "folder", ["/usr/local/cuda/lib64", "/usr/local/lib/python3.12/dist-packages/nvidia/nccl/lib", "/srv/hpc"]
+    "directory",
+    ["/usr/local/cuda/lib64", "/usr/local/lib/python3.12/dist-packages/nvidia/nccl/lib", "/srv/hpc"],
 )
-def test_nccl_is_found_unless_anyone_may_write_to_it(node, check, folder):
-    built = node({"nccl": folder, "files": {"/etc/ld.so.conf.d/hpc.conf": "# ours\r\n/srv/hpc\r\n"}})
+def test_nccl_is_found_unless_anyone_may_write_to_it(node, check, directory):
+    built = node({"nccl": directory, "files": {"/etc/ld.so.conf.d/hpc.conf": "# ours\r\n/srv/hpc\r\n"}})
     assert check(built, "nccl")["status"] == "passed"
-    (built.root / folder[1:] / "libnccl.so.2").chmod(0o777)
+    (built.root / directory[1:] / "libnccl.so.2").chmod(0o777)
     assert check(built, "nccl", exits=3)["status"] == "unknown"
 
 

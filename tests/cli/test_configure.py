@@ -35,13 +35,13 @@ HANDLER = {"runtime_type": SHIM, "options": {"SystemdCgroup": True, "BinaryName"
 
 
 class Root:
-    def __init__(self, folder, gpunode):
-        self.folder, self._gpunode = folder, gpunode
+    def __init__(self, directory, gpunode):
+        self.directory, self._gpunode = directory, gpunode
         self.write("/usr/bin/gpunode", "").chmod(0o755)
         self.path(BINARY).symlink_to("gpunode")
 
     def path(self, name):
-        return self.folder / name.lstrip("/")
+        return self.directory / name.lstrip("/")
 
     def write(self, name, text):
         self.path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -55,10 +55,10 @@ class Root:
         return tomllib.loads(self.read(name).removeprefix("\ufeff"))["plugins"][table]["containerd"]
 
     def files(self):
-        return {p: p.read_bytes() for p in (self.folder / "etc").rglob("*") if p.is_file()}
+        return {p: p.read_bytes() for p in (self.directory / "etc").rglob("*") if p.is_file()}
 
     def configure(self, *args, runtime="containerd", exits=(0,)):
-        command = ("runtime", "configure", "--root", self.folder, "--runtime", runtime)
+        command = ("runtime", "configure", "--root", self.directory, "--runtime", runtime)
         return self._gpunode(*command, *args, exits=exits)
 
 
@@ -256,16 +256,16 @@ def test_docker_undo_survives_reformatting(root):
 
 
 def test_crio_gets_a_drop_in_and_a_later_default_is_changed(root):
-    folder = "/etc/crio/crio.conf.d"
-    root.write(f"{folder}/10-crio.conf", '[crio.runtime.runtimes.crun]\nmonitor_path = "/opt/conmon"\n')
-    root.write(f"{folder}/zz.conf", '[crio.runtime]\ndefault_runtime = "crun"\n')
+    directory = "/etc/crio/crio.conf.d"
+    root.write(f"{directory}/10-crio.conf", '[crio.runtime.runtimes.crun]\nmonitor_path = "/opt/conmon"\n')
+    root.write(f"{directory}/zz.conf", '[crio.runtime]\ndefault_runtime = "crun"\n')
     before = root.files()
     root.configure("--set-as-default", runtime="crio")
-    assert tomllib.loads(root.read(f"{folder}/99-nvidia.toml"))["crio"]["runtime"]["runtimes"] == {
+    assert tomllib.loads(root.read(f"{directory}/99-nvidia.toml"))["crio"]["runtime"]["runtimes"] == {
         "nvidia": {"runtime_path": BINARY, "runtime_type": "oci", "monitor_path": "/opt/conmon"}
     }
-    assert root.read(f"{folder}/zz.conf") == '[crio.runtime]\ndefault_runtime = "nvidia"\n'
-    assert len(list(root.path(folder).iterdir())) == 3
+    assert root.read(f"{directory}/zz.conf") == '[crio.runtime]\ndefault_runtime = "nvidia"\n'
+    assert len(list(root.path(directory).iterdir())) == 3
     root.configure("--undo", runtime="crio")
     assert root.files() == before
 

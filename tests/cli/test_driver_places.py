@@ -14,11 +14,11 @@ def listed(gpunode, built, *flags, exits=0):
     return [gpu["uuid"] for gpu in document["gpus"] if gpu["index"] is not None]
 
 
-def move_libraries(built, folder):
-    (built.root / folder).mkdir(parents=True)
+def move_libraries(built, directory):
+    (built.root / directory).mkdir(parents=True)
     for pattern in ("libnvidia*", "libcuda*"):
         for library in (built.root / "usr/lib/x86_64-linux-gnu").glob(pattern):
-            library.rename(built.root / folder / library.name)
+            library.rename(built.root / directory / library.name)
 
 
 def test_a_sandbox_that_lists_no_modules(gpunode, node):
@@ -38,7 +38,7 @@ def test_apptainers_libraries(gpunode, node):
     assert listed(gpunode, built) == built.uuids
 
 
-def test_the_driver_root_may_be_a_folder_of_libraries(gpunode, node):
+def test_the_driver_root_may_be_a_directory_of_libraries(gpunode, node):
     built = node(BARE)
     move_libraries(built, "opt/site/libs")
     assert listed(gpunode, built, exits=3) == []

@@ -84,11 +84,11 @@ def test_nvidia_ctk_configures_docker_by_default(call, tmp_path):
 
 @pytest.mark.parametrize("root", ["node", "./node/", "link"])
 def test_links_name_the_nodes_own_path_under_any_spelling_of_the_root(binary, tmp_path, root):
-    (folder := tmp_path / "node/opt/tools").mkdir(parents=True)
+    (directory := tmp_path / "node/opt/tools").mkdir(parents=True)
     (tmp_path / "link").symlink_to("node")
-    shutil.copy(binary, folder)
-    subprocess.run([folder / binary.name, "drop-in", "install", "--root", root], cwd=tmp_path, check=True)
-    assert os.readlink(folder / "nvidia-ctk") == f"/opt/tools/{binary.name}"
+    shutil.copy(binary, directory)
+    subprocess.run([directory / binary.name, "drop-in", "install", "--root", root], cwd=tmp_path, check=True)
+    assert os.readlink(directory / "nvidia-ctk") == f"/opt/tools/{binary.name}"
 
 
 @pytest.mark.parametrize(("devices", "says"), [("void", ""), ("nvidia.com/gpu=0", "not CDI names")])

@@ -79,9 +79,9 @@ def test_no_argument_is_bad_usage(gpunode):
 
 
 def test_unreadable_input_is_an_error(binary, tmp_path):
-    folder = os.open(tmp_path, os.O_RDONLY)
-    done = subprocess.run([binary, "explain", "-"], stdin=folder, capture_output=True, text=True)
-    os.close(folder)
+    directory = os.open(tmp_path, os.O_RDONLY)
+    done = subprocess.run([binary, "explain", "-"], stdin=directory, capture_output=True, text=True)
+    os.close(directory)
     assert done.returncode == 2 and "standard input" in done.stderr
 
 

@@ -25,15 +25,15 @@ class Image:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def library(self, folder, soname, version):
+    def library(self, directory, soname, version):
         name = f"{soname.partition('.so')[0]}.so.{version}"
-        self.path(f"{folder}/{name}").write_bytes(shared_object(soname))
-        return f"{folder}/{name}"
+        self.path(f"{directory}/{name}").write_bytes(shared_object(soname))
+        return f"{directory}/{name}"
 
-    def distribution(self, folder=LIBRARIES, cache_format="new"):
+    def distribution(self, directory=LIBRARIES, cache_format="new"):
         self.path("/lib").symlink_to("usr/lib")
         self.path("/etc/ld.so.conf").write_text("include /etc/ld.so.conf.d/*.conf\n")
-        self.path("/etc/ld.so.conf.d/system.conf").write_text(f"# the usual\n/usr/local/lib\n{folder}\n")
+        self.path("/etc/ld.so.conf.d/system.conf").write_text(f"# the usual\n/usr/local/lib\n{directory}\n")
         for name in (
             "libz.so.1",
             "libcu.so.2",
@@ -42,8 +42,8 @@ class Image:
             "libcudart.so.9",
             "liba.so.1",
         ):
-            self.library(folder, name, name.rpartition(".")[2] + ".5")
-        self.library(f"{folder}/glibc-hwcaps/x86-64-v2", "libz.so.1", "1.5")
+            self.library(directory, name, name.rpartition(".")[2] + ".5")
+        self.library(f"{directory}/glibc-hwcaps/x86-64-v2", "libz.so.1", "1.5")
         self.ldconfig("-c", cache_format)
 
     def ldconfig(self, *arguments):
@@ -60,9 +60,9 @@ class Image:
     def hook(self, *arguments, exits=(0,)):
         return self._gpunode("hook", *arguments, stdin=json.dumps({"bundle": str(self.bundle)}), exits=exits)
 
-    def inject(self, *arguments, folder=LIBRARIES):
-        mounted = self.library(folder, "libcuda.so.1", DRIVER)
-        links = [f"--library=libcuda.so.1::{mounted}", f"--link=libcuda.so.1::{folder}/libcuda.so"]
+    def inject(self, *arguments, directory=LIBRARIES):
+        mounted = self.library(directory, "libcuda.so.1", DRIVER)
+        links = [f"--library=libcuda.so.1::{mounted}", f"--link=libcuda.so.1::{directory}/libcuda.so"]
         return self.hook("inject", *links, *arguments)
 
 
@@ -72,7 +72,7 @@ def image(tmp_path, gpunode):
 
 
 @pytest.mark.parametrize(
-    ("own_folder", "driver_folder"),
+    ("own_directory", "driver_directory"),
     [
         (LIBRARIES, LIBRARIES),
         (LIBRARIES, f"{LIBRARIES}/nvidia/current"),
@@ -81,12 +81,12 @@ def image(tmp_path, gpunode):
     ],
     ids=["ubuntu", "debian-driver", "rhel-driver", "rhel-image"],
 )
-def test_cache_is_what_ldconfig_makes(image, own_folder, driver_folder):
-    image.distribution(own_folder)
-    image.inject(folder=driver_folder)
+def test_cache_is_what_ldconfig_makes(image, own_directory, driver_directory):
+    image.distribution(own_directory)
+    image.inject(directory=driver_directory)
     ours = image.cache()
-    assert image.finds("libcuda.so.1") == f"{driver_folder}/libcuda.so.1"
-    assert os.readlink(image.path(f"{driver_folder}/libcuda.so.1")) == f"libcuda.so.{DRIVER}"
+    assert image.finds("libcuda.so.1") == f"{driver_directory}/libcuda.so.1"
+    assert os.readlink(image.path(f"{driver_directory}/libcuda.so.1")) == f"libcuda.so.{DRIVER}"
     image.ldconfig()
     assert ours == image.cache()
     assert any('hwcap: "x86-64-v2"' in entry for entry in ours)
@@ -102,7 +102,7 @@ def test_cache_of_an_older_glibc_keeps_its_entries(image):
 @pytest.mark.parametrize(
     "old", [None, b"", b"glibc-ld.so.cache1.1" + b"\xff" * 64], ids=["none", "empty", "bad"]
 )
-def test_configured_folders_are_read_when_the_cache_is_no_use(image, old):
+def test_configured_directories_are_read_when_the_cache_is_no_use(image, old):
     image.distribution()
     image.path("/etc/ld.so.cache").unlink()
     if old is not None:
@@ -111,7 +111,7 @@ def test_configured_folders_are_read_when_the_cache_is_no_use(image, old):
     assert image.finds("libcudart.so.12") == f"{LIBRARIES}/libcudart.so.12"
 
 
-def test_folder_that_the_image_never_indexed(image):
+def test_directory_that_the_image_never_indexed(image):
     image.distribution()
     image.library("/usr/local/lib", "libown.so.3", "3.1")
     image.inject()
@@ -137,7 +137,7 @@ def test_distroless_image_and_a_second_run(image):
 @pytest.mark.parametrize(
     ("old", "kept"), [(None, ["/lib", "/usr/local/lib", "/usr/lib"]), ("/a:/b", ["/a", "/b"])]
 )
-def test_musl_gets_the_folder_added_to_its_search(image, old, kept):
+def test_musl_gets_the_directory_added_to_its_search(image, old, kept):
     image.path("/lib/ld-musl-x86_64.so.1").touch()
     if old:
         image.path("/etc/ld-musl-x86_64.path").write_text(old)
@@ -146,7 +146,7 @@ def test_musl_gets_the_folder_added_to_its_search(image, old, kept):
 
 
 @pytest.mark.parametrize(
-    ("versions", "folder"),
+    ("versions", "directory"),
     [
         (["570.124.06"], COMPAT),
         (["550.90.07"], LIBRARIES),
@@ -154,11 +154,11 @@ def test_musl_gets_the_folder_added_to_its_search(image, old, kept):
         (["570.86.10", "580.65.06"], LIBRARIES),
     ],
 )
-def test_compat_is_used_only_if_it_is_of_a_later_branch(image, versions, folder):
+def test_compat_is_used_only_if_it_is_of_a_later_branch(image, versions, directory):
     for version in versions:
         image.library(COMPAT, "libcuda.so.1", version)
     image.inject(f"--host-driver-version={DRIVER}")
-    assert image.finds("libcuda.so.1") == f"{folder}/libcuda.so.1"
+    assert image.finds("libcuda.so.1") == f"{directory}/libcuda.so.1"
     image.inject()  # the same root again, on GPUs without forward compatibility
     assert image.finds("libcuda.so.1") == f"{LIBRARIES}/libcuda.so.1"
 

@@ -31,16 +31,16 @@ TRAINING = {"containers": [{"name": "train-0", "uses": [{}]}]}
 
 
 class FakeCluster:
-    def __init__(self, folder, binary):
-        self.folder = folder
-        folder.mkdir()
+    def __init__(self, directory, binary):
+        self.directory = directory
+        directory.mkdir()
         for name in ("gpunode", "kubectl-gpunode"):
-            (folder / name).symlink_to(binary)
-        (folder / "kubectl").write_text(KUBECTL)
-        (folder / "kubectl").chmod(0o755)
+            (directory / name).symlink_to(binary)
+        (directory / "kubectl").write_text(KUBECTL)
+        (directory / "kubectl").chmod(0o755)
 
     def append(self, name, *cells):
-        with (self.folder / name).open("a") as file:
+        with (self.directory / name).open("a") as file:
             print(*cells, sep="\t", file=file)
 
     def add_node(self, name, gpus="2", root=None, state=RUNNING, script=None, host_pid="true"):
@@ -55,14 +55,14 @@ class FakeCluster:
         self.append(f"pod-{name}", json.dumps({"metadata": {"namespace": "ml", "name": name}} | rest))
 
     def run(self, *arguments, exits):
-        environment = passed_environment() | {"PATH": str(self.folder)}
-        command = [self.folder / "kubectl-gpunode", *arguments]
+        environment = passed_environment() | {"PATH": str(self.directory)}
+        command = [self.directory / "kubectl-gpunode", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=100)
         assert done.returncode == exits, done.stdout + done.stderr
         return done
 
     def calls(self):
-        return [json.loads(line) for line in (self.folder / "calls").read_text().splitlines()]
+        return [json.loads(line) for line in (self.directory / "calls").read_text().splitlines()]
 
 
 @pytest.fixture
@@ -140,5 +140,5 @@ def test_what_cannot_be_asked_says_why(cluster):
     assert "Insufficient gpu." in cluster.run("doctor", "ml/waiting", exits=3).stderr
     assert "and no node, named typo" in cluster.run("doctor", "typo", exits=2).stderr
     assert "not the name of" in cluster.run("doctor", "node/a,b", exits=2).stderr
-    (cluster.folder / "kubectl").unlink()
+    (cluster.directory / "kubectl").unlink()
     assert "cannot run kubectl" in cluster.run("fleet", exits=3).stderr

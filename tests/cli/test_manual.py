@@ -85,7 +85,7 @@ def test_tab_completes(shell, binary, tmp_path):
 
 @pytest.mark.parametrize("typed", ["", "\n", "nonsense\n--x=\n", "doctor\n--root\n--\n=\n\n", "\0\n"])
 def test_any_typed_words_get_an_answer(gpunode, typed):
-    assert gpunode("complete", stdin=typed).stdout.splitlines()[0] in ("words", "files", "folders")
+    assert gpunode("complete", stdin=typed).stdout.splitlines()[0] in ("words", "files", "directories")
 
 
 def test_each_command_has_a_page_with_its_flags(gpunode, tmp_path):
@@ -112,5 +112,5 @@ def test_each_command_has_a_page_with_its_flags(gpunode, tmp_path):
     assert list(texts) == []
 
 
-def test_manual_names_a_missing_folder(gpunode, tmp_path):
+def test_manual_names_a_missing_directory(gpunode, tmp_path):
     assert str(tmp_path / "missing") in gpunode("manual", tmp_path / "missing", exits=[2]).stderr

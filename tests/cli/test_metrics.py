@@ -247,7 +247,7 @@ def test_pods_that_share_a_gpu_each_get_their_own_memory(node, once):
     assert (labels["vgpu"], labels["pod_uid"]) == ("1", built.containers["b"].pod_uid)
 
 
-def test_slurm_jobs_come_from_cgroups_or_from_the_job_folder(node, once):
+def test_slurm_jobs_come_from_cgroups_or_from_the_job_directory(node, once):
     slurm = {"jobs": [{"id": 812, "uses": [{"gpu": 0}]}]}
     built = node(
         {"engine": None, "slurm": slurm, "files": {"/run/jobs/1": "\ufeff900\r\n\r\n 901\r\n900\r\n"}}

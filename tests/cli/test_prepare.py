@@ -29,7 +29,7 @@ def cri(root):
 
 
 def identities(root):
-    paths = [path for folder in ("etc", "opt", "run", "var") for path in (root / folder).rglob("*")]
+    paths = [path for directory in ("etc", "opt", "run", "var") for path in (root / directory).rglob("*")]
     return {path: (path.lstat().st_ino, path.lstat().st_mtime_ns) for path in paths}
 
 
@@ -124,7 +124,7 @@ def test_an_unsafe_restart_is_left_to_the_user(gpunode, node, description, says)
     assert "sudo systemctl restart containerd" in said
 
 
-def test_a_folder_that_cannot_be_had_stops_it_before_the_engine(gpunode, node):
+def test_a_directory_that_cannot_be_had_stops_it_before_the_engine(gpunode, node):
     root = node(bare({"/opt/gpunode": "a file"})).root
     assert "/opt/gpunode" in prepare(gpunode, root, exits=(1,))
     assert "enable_cdi" not in cri(root)

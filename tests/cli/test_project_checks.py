@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-CHECK_FOLDERS = Path(__file__).resolve().parents[2] / "tools/check_folders.py"
+CHECK_DIRECTORIES = Path(__file__).resolve().parents[2] / "tools/check_directories.py"
 SOURCES = {
-    "CMakeLists.txt": "add_folder(base)\nadd_folder(host HOT USES gpunode_base)\n"
-    "add_folder(side USES gpunode_base)\nadd_folder(cli USES\n           gpunode_host)\n",
+    "CMakeLists.txt": "add_component(base)\nadd_component(host HOT USES gpunode_base)\n"
+    "add_component(side USES gpunode_base)\nadd_component(cli USES\n           gpunode_host)\n",
     "base/text.h": "#include <string>\n",
     "host/host.h": '#include "base/text.h"\n',
     "side/side.h": "namespace gpunode {\nstruct Link {};\nclass Host;\n}  // namespace gpunode\n",
@@ -26,7 +26,7 @@ def check(project, changes):
         file = project / "src" / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
-    return subprocess.run([CHECK_FOLDERS], cwd=project, capture_output=True, text=True)
+    return subprocess.run([CHECK_DIRECTORIES], cwd=project, capture_output=True, text=True)
 
 
 def test_passes_what_is_allowed(tmp_path):
@@ -41,7 +41,7 @@ def test_passes_what_is_allowed(tmp_path):
         ("host/deep/a.cpp", "#include <cli/cli.h>", "host may not include cli/cli.h"),
         ("cli/cli.h", '#include "../side/side.h"', "cli may not include ../side/side.h"),
         ("base/text.h", "namespace gpunode {\nclass Link : Base {", "side.h:2: rename gpunode::Link"),
-        ("stray/a.cpp", "", "stray has no add_folder"),
+        ("stray/a.cpp", "", "stray has no add_component"),
         (
             "cli/second.cpp",
             "namespace {\nclass Options {};",

@@ -49,8 +49,8 @@ SCENARIOS = load_scenarios()
 
 def fingerprint(root):
     entries = {}
-    for folder, folders, files in os.walk(root):
-        for path in (f"{folder}/{name}" for name in folders + files):
+    for directory, directories, files in os.walk(root):
+        for path in (f"{directory}/{name}" for name in directories + files):
             status = os.lstat(path)
             entries[path] = status.st_mode, status.st_size, status.st_mtime_ns
     return entries

@@ -24,29 +24,32 @@ NO_VARIABLE = "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n"
 
 
 class Shim:
-    def __init__(self, binary, folder):
-        self.binary, self.folder, self.config = binary, folder, folder / "bundle/config.json"
+    def __init__(self, binary, directory):
+        self.binary, self.directory, self.config = binary, directory, directory / "bundle/config.json"
         for name in ("bundle", "cdi"):
-            (folder / name).mkdir()
-        (folder / "cdi/nvidia.json").write_text(json.dumps(SPEC))
-        (folder / "runc").write_text('#!/bin/sh\necho runc "$@"\n')
-        (folder / "runc").chmod(0o755)
+            (directory / name).mkdir()
+        (directory / "cdi/nvidia.json").write_text(json.dumps(SPEC))
+        (directory / "runc").write_text('#!/bin/sh\necho runc "$@"\n')
+        (directory / "runc").chmod(0o755)
         self.configure("")
 
     def configure(self, text):
-        folders = f'[nvidia-container-runtime.modes.cdi]\nspec-dirs = ["{self.folder}/cdi"]\n'
-        (self.folder / "config.toml").write_text(text + folders)
+        directories = f'[nvidia-container-runtime.modes.cdi]\nspec-dirs = ["{self.directory}/cdi"]\n'
+        (self.directory / "config.toml").write_text(text + directories)
 
     def describe(self, *env, **fields):
         process = {"env": ["PATH=/bin", *env]} | fields.pop("process", {})
         self.config.write_text(json.dumps({"process": process} | fields, indent=1))
 
     def run(self, *arguments, code=0):
-        env = {"PATH": str(self.folder), "NVIDIA_CTK_CONFIG_FILE_PATH": str(self.folder / "config.toml")}
+        env = {
+            "PATH": str(self.directory),
+            "NVIDIA_CTK_CONFIG_FILE_PATH": str(self.directory / "config.toml"),
+        }
         done = subprocess.run(
             [self.binary, "shim", *map(str, arguments)],
             env=env,
-            cwd=self.folder,
+            cwd=self.directory,
             capture_output=True,
             text=True,
         )
@@ -156,14 +159,14 @@ def test_refusal_reaches_the_engines_log(shim, device, settings, says):
     shim.describe(f"NVIDIA_VISIBLE_DEVICES={device}")
     before = shim.config.read_bytes()
     done = shim.run("--log", "log.json", "--log-format", "json", "create", "-b", "bundle", "id", code=1)
-    logged = json.loads((shim.folder / "log.json").read_text())
+    logged = json.loads((shim.directory / "log.json").read_text())
     assert (logged["level"], logged["msg"]) == ("error", done.stderr.strip())
     assert says in logged["msg"]
     assert shim.config.read_bytes() == before
 
 
 def test_never_runs_itself_as_the_runtime(shim):
-    (shim.folder / "loop").symlink_to(shim.binary)
+    (shim.directory / "loop").symlink_to(shim.binary)
     shim.configure('[nvidia-container-runtime]\nruntimes = ["loop"]\n')
     assert "found none: loop" in shim.run("features", code=1).stderr
 
@@ -173,7 +176,7 @@ def test_annotations_count_as_the_toolkits_settings_say(shim):
     shim.configure('[nvidia-container-runtime]\nmode = "legacy"\n')
     assert shim.leaves_alone()
     shim.configure("")
-    with (shim.folder / "config.toml").open("a") as settings:
+    with (shim.directory / "config.toml").open("a") as settings:
         settings.write('annotation-prefixes = ["nvidia.cdi.k8s.io/"]\n')
     assert shim.leaves_alone()
     shim.describe(annotations={"nvidia.cdi.k8s.io/x": "nvidia.com/gpu=0"})
@@ -181,8 +184,8 @@ def test_annotations_count_as_the_toolkits_settings_say(shim):
 
 
 def test_a_spec_written_by_hand_is_applied_as_engines_would(shim):
-    (shim.folder / "cdi/nvidia.json").unlink()
-    (shim.folder / "cdi/nvidia.yaml").write_text("""
+    (shim.directory / "cdi/nvidia.json").unlink()
+    (shim.directory / "cdi/nvidia.yaml").write_text("""
 cdiVersion: 0.5.0
 kind: nvidia.com/gpu
 devices:
@@ -205,7 +208,7 @@ devices:
 
 def test_edits_that_the_shim_cannot_make_are_refused(shim):
     rdt = SPEC | {"cdiVersion": "0.7.0", "containerEdits": {"intelRdt": {"closID": "a"}}}
-    (shim.folder / "cdi/nvidia.json").write_text(json.dumps(rdt))
+    (shim.directory / "cdi/nvidia.json").write_text(json.dumps(rdt))
     shim.describe(ASKS)
     assert "intelRdt" in shim.run("create", "--bundle", "bundle", "id", code=1).stderr
 

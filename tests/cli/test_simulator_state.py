@@ -113,7 +113,7 @@ def test_a_bad_change_changes_nothing(node, tmp_path):
     with pytest.raises(DescriptionError, match=re.escape("node.gpu.0: unknown key 'celcius'")):
         change_node(built.host, {"gpu": {0: {"celcius": 1}}})
     assert fingerprint(built.root) == before
-    with pytest.raises(DescriptionError, match="is not the folder of a simulated node"):
+    with pytest.raises(DescriptionError, match="is not the directory of a simulated node"):
         change_node(tmp_path, {})
     with pytest.raises(DescriptionError, match="where its libraries look for their state"):
         change_node(built.host.rename(tmp_path / "moved"), {})

@@ -29,18 +29,18 @@ REVERSED = {"gpus": 3, "gpu": {0: {"minor": 2}, 2: {"minor": 0}}}
 class Slurm:
     """Keeps one node's state as slurmctld would."""
 
-    def __init__(self, binary, root_of, folder):
-        self.binary, self.root_of, self.folder = binary, root_of, folder
+    def __init__(self, binary, root_of, directory):
+        self.binary, self.root_of, self.directory = binary, root_of, directory
         self.state, self.reason, self.since, self.gres = "IDLE", "", AFTER_BOOT, "gpu:a10g:2(S:0)"
-        (folder / "scontrol").write_text(SCONTROL)
-        (folder / "scontrol").chmod(0o755)
+        (directory / "scontrol").write_text(SCONTROL)
+        (directory / "scontrol").chmod(0o755)
 
     def run(self, *words, on=None, exits=0, **variables):
         root = self.root_of(on or {})
         reason = f"   Reason={self.reason} [root@{self.since}]\n" if self.reason else ""
         shown = f"NodeName=n1 Arch=x86_64\n   Gres={self.gres}\n   State={self.state} Weight=1\n{reason}\n"
-        (self.folder / "shown").write_text(shown)
-        command = [self.binary, "slurm", *words, "--root", root, "--scontrol", self.folder / "scontrol"]
+        (self.directory / "shown").write_text(shown)
+        command = [self.binary, "slurm", *words, "--root", root, "--scontrol", self.directory / "scontrol"]
         variables |= passed_environment() | {"SLURMD_NODENAME": "n1"}
         done = subprocess.run([*command, "--output", "json"], env=variables, capture_output=True, text=True)
         assert done.returncode == exits, done.stdout + done.stderr
@@ -51,7 +51,7 @@ class Slurm:
         return self.run(*words, SLURM_JOB_ID="7", SLURM_JOB_GPUS=gpus, **more)
 
     def apply_update(self):
-        update = self.folder / "updated"
+        update = self.directory / "updated"
         if update.exists():
             verb, node, state, *reason = update.read_text().splitlines()
             assert (verb, node) == ("update", "NodeName=n1")

@@ -19,12 +19,12 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture(scope="module")
 def as_nobody(binary, sim_libraries):
-    # pytest's own folders, and perhaps the checkout, are closed to other users.
+    # pytest's own directories, and perhaps the checkout, are closed to other users.
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        folder.chmod(0o755)
-        program = shutil.copy(binary, folder)
-        built = build_node({"containers": [{"uses": [{}]}]}, folder / "node", sim_libraries)
+        directory = Path(name)
+        directory.chmod(0o755)
+        program = shutil.copy(binary, directory)
+        built = build_node({"containers": [{"uses": [{}]}]}, directory / "node", sim_libraries)
         closed = ["dev/kmsg", "run/containerd", "var/lib/kubelet", "proc/*/environ", "proc/*/fd"]
         for path in (path for pattern in closed for path in built.root.glob(pattern)):
             path.chmod(0o700)
@@ -35,7 +35,7 @@ def as_nobody(binary, sim_libraries):
                 user=NOBODY,
                 group=NOBODY,
                 extra_groups=[],
-                cwd=folder,
+                cwd=directory,
                 env=passed_environment(),
                 stdout=subprocess.PIPE,
                 timeout=60,

@@ -11,7 +11,7 @@ import time
 import pytest
 from harness import image, needs
 from harness.cluster import NODE_NAME, Cluster
-from harness.gpu import LIBRARY_FOLDER, SimulatedGpu
+from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.node import booted_node
 from harness.waiting import wait_until
 
@@ -106,8 +106,8 @@ class Site:
 
 @pytest.fixture(scope="module")
 def real_driver():
-    folder = needs.cached(f"nvidia-driver{LIBRARY_FOLDER}/nvidia/current")
-    return folder, (folder / "libnvidia-ml.so.1").resolve().name.removeprefix("libnvidia-ml.so.")
+    directory = needs.cached(f"nvidia-driver{LIBRARY_DIRECTORY}/nvidia/current")
+    return directory, (directory / "libnvidia-ml.so.1").resolve().name.removeprefix("libnvidia-ml.so.")
 
 
 @pytest.fixture(scope="module")
@@ -273,7 +273,7 @@ def test_the_image_loads_nvidias_own_libraries_from_the_node(site, real_driver):
     """They come in a mount that is younger than the pod, as a driver container's do."""
     root = "/run/late-driver"
     script = 'mkdir "$1"; mount -t tmpfs tmpfs "$1"; mkdir -p "$1$2"; cp -a "$3"/lib*.so.* "$1$2"'
-    site.node.shell(script, root, LIBRARY_FOLDER, real_driver[0])
+    site.node.shell(script, root, LIBRARY_DIRECTORY, real_driver[0])
     done = site.in_agent("snapshot", "--root=/host", f"--driver-root={root}", "--timeout=120")
     fault = json.loads(done.stdout)["driver"]["fault"]
     assert (fault["kind"], fault["call"], fault["code"]) == (

@@ -66,7 +66,7 @@ def test_containerd_takes_the_handler_and_loses_nothing(containerd, tmp_path, na
     (tmp_path / "var/lib/dpkg").mkdir(parents=True)
     package = f"Package: containerd\nStatus: install ok installed\nVersion: {version}\n"
     (tmp_path / "var/lib/dpkg/status").write_text(package)
-    # The folder has one path for gpunode, under the root, and for containerd.
+    # The directory has one path for gpunode, under the root, and for containerd.
     (tmp_path / tmp_path.relative_to("/")).parent.mkdir(parents=True)
     (tmp_path / tmp_path.relative_to("/")).symlink_to("/")
     (tmp_path / "conf.d").mkdir()

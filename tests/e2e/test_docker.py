@@ -7,7 +7,7 @@ import pytest
 from harness import image, needs
 from harness.container import TOOL_MOUNTS, Container
 from harness.docker import Docker
-from harness.gpu import LIBRARY_FOLDER, SimulatedGpu
+from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.node import booted_node
 from harness.podman import Podman
 from harness.reports import problems
@@ -52,7 +52,7 @@ def test_docker_from_no_toolkit_to_every_way_of_asking(node, archive):
         assert problems(node.gpunode("doctor")) == []
         docker.remove(container)
 
-    listing = f"ls /dev {LIBRARY_FOLDER}"
+    listing = f"ls /dev {LIBRARY_DIRECTORY}"
     seen = docker.attempt(['--gpus=all,"capabilities=utility,video"'], "sh", "-c", listing).stdout.split()
     assert {"nvidia0", "nvidia1", "libnvcuvid.so.1"} <= set(seen) and "libcuda.so.1" not in seen
     assert "error[device-id-stale]" in docker.attempt(["--gpus=device=7"], "true").stderr

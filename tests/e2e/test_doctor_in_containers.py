@@ -3,7 +3,7 @@
 import pytest
 from harness import image
 from harness.container import Gets
-from harness.gpu import LIBRARY_FOLDER, SimulatedGpu
+from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.image import STUB, STUBS
 from harness.node import booted_node
 from harness.podman import Podman
@@ -70,15 +70,19 @@ SEARCHES = {
     "LD_LIBRARY_PATH": (image.command(), {"LD_LIBRARY_PATH": f"/missing:{STUBS}"}, True),
     "LD_LIBRARY_PATH, driver first": (
         image.command(),
-        {"LD_LIBRARY_PATH": f"{LIBRARY_FOLDER}:{STUBS}"},
+        {"LD_LIBRARY_PATH": f"{LIBRARY_DIRECTORY}:{STUBS}"},
         False,
     ),
     "LD_PRELOAD": (image.command(), {"LD_PRELOAD": STUB}, True),
     "ld.so.cache": (image.command(prepare=f"echo {STUBS} >/etc/ld.so.conf.d/cuda.conf"), {}, True),
-    "RPATH beats LD_LIBRARY_PATH": (image.command("train-rpath"), {"LD_LIBRARY_PATH": LIBRARY_FOLDER}, True),
+    "RPATH beats LD_LIBRARY_PATH": (
+        image.command("train-rpath"),
+        {"LD_LIBRARY_PATH": LIBRARY_DIRECTORY},
+        True,
+    ),
     "LD_LIBRARY_PATH beats RUNPATH": (
         image.command("train-runpath"),
-        {"LD_LIBRARY_PATH": LIBRARY_FOLDER},
+        {"LD_LIBRARY_PATH": LIBRARY_DIRECTORY},
         False,
     ),
     "RUNPATH with $ORIGIN": (image.command("train-origin"), {}, True),

@@ -7,7 +7,7 @@ import pytest
 from harness import image, needs
 from harness.container import TOOL_MOUNTS, Container
 from harness.containerd import Containerd
-from harness.gpu import LIBRARY_FOLDER, SimulatedGpu
+from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.kubelet import MANIFESTS, NAMESPACE, Kubelet
 from harness.node import booted_node
 from harness.podman import Podman
@@ -60,12 +60,12 @@ def ctr_run(node, env, *command):
 def test_podman_gives_one_gpu_through_cdi(gpu, options):
     if "--runtime=crun" in options:
         needs.program("crun")
-    scratch = gpu.node.shell('folder=$(mktemp -d -p /run); chmod 1777 "$folder"; echo "$folder"')
+    scratch = gpu.node.shell('directory=$(mktemp -d -p /run); chmod 1777 "$directory"; echo "$directory"')
     container = start_with_podman(gpu.node, "--device=nvidia.com/gpu=1", f"--volume={scratch}:/tmp", *options)
     assert container.libcuda == gpu.library("libcuda")
     assert gpu_nodes(container) == ["nvidia1"]
     assert container.may_open("/dev/nvidia1") and is_denied(container, 0)
-    assert LIBRARY_FOLDER + "/libnvidia-ml.so.1" in container.run("ldconfig", "-p")
+    assert LIBRARY_DIRECTORY + "/libnvidia-ml.so.1" in container.run("ldconfig", "-p")
     assert problems(gpu.node.gpunode("doctor", "--pid", container.pid)) == []
     gpu.podman.remove_containers()
 
@@ -105,7 +105,7 @@ def test_stale_spec_is_named_and_generating_again_mends_it(gpu):
     ],
 )
 def test_shim_gives_what_the_variables_ask_for(gpu, env, present, absent):
-    done = ctr_run(gpu.node, env, "ls", "/dev", LIBRARY_FOLDER)
+    done = ctr_run(gpu.node, env, "ls", "/dev", LIBRARY_DIRECTORY)
     assert set(present.split()) <= set(done.stdout.split()), done.stderr
     assert not set(absent.split()) & set(done.stdout.split())
 

@@ -2,17 +2,17 @@
 
 import pytest
 from harness import needs
-from harness.gpu import LIBRARY_FOLDER, SimulatedGpu
+from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.reports import problems
 
 NVML_ERROR_DRIVER_NOT_LOADED = 9
 # The driver root: where the libraries go.
-LAYOUTS = {"packages": LIBRARY_FOLDER, "operator": f"/run/nvidia/driver{LIBRARY_FOLDER}"}
+LAYOUTS = {"packages": LIBRARY_DIRECTORY, "operator": f"/run/nvidia/driver{LIBRARY_DIRECTORY}"}
 
 
 @pytest.fixture
 def libraries():
-    return needs.cached(f"nvidia-driver{LIBRARY_FOLDER}/nvidia/current")
+    return needs.cached(f"nvidia-driver{LIBRARY_DIRECTORY}/nvidia/current")
 
 
 @pytest.fixture
@@ -20,8 +20,8 @@ def version(libraries):
     return (libraries / "libnvidia-ml.so.1").resolve().name.removeprefix("libnvidia-ml.so.")
 
 
-def install(node, libraries, folder):
-    node.shell('mkdir -p "$2"; cp -a "$1"/lib*.so.* "$2"; ldconfig', libraries, folder)
+def install(node, libraries, directory):
+    node.shell('mkdir -p "$2"; cp -a "$1"/lib*.so.* "$2"; ldconfig', libraries, directory)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -44,6 +44,6 @@ def test_found_and_loaded_and_their_failure_is_reported(node, libraries, version
 
 def test_not_started_without_the_kernel_module(node, libraries):
     """Started as root, these libraries create /dev/nvidiactl and try to load the module."""
-    install(node, libraries, LIBRARY_FOLDER)
+    install(node, libraries, LIBRARY_DIRECTORY)
     assert node.gpunode("doctor")["verdict"] != "healthy"
     assert not node.succeeds("test", "-e", "/dev/nvidiactl")

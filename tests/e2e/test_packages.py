@@ -60,14 +60,14 @@ def launcher(processor, request, tmp_path_factory):
     """What goes before a command. Workers start by exec, so the kernel has to know qemu."""
     if processor == platform.machine():
         return []
-    folder = tmp_path_factory.mktemp("binfmt")
-    qemu = folder.with_name("qemu")
+    directory = tmp_path_factory.mktemp("binfmt")
+    qemu = directory.with_name("qemu")
     sysroot = request.getfixturevalue("old_glibc")
     qemu.write_text(f'#!/bin/sh\nexec {needs.program("qemu-aarch64")} -L "{sysroot}" "$@"\n')
     qemu.chmod(0o755)
     # From Linux 6.7 on, a user namespace has a table of its own. Before, the mount is refused.
     script = 'mount -t binfmt_misc none "$1" && printf %s "$2" >"$1/register" && shift 2 && exec "$@"'
-    command = [*PRIVATELY, "sh", "-c", script, "sh", folder, f"{ARM64_RULE}{qemu}:"]
+    command = [*PRIVATELY, "sh", "-c", script, "sh", directory, f"{ARM64_RULE}{qemu}:"]
     if subprocess.run([*command, "true"]).returncode != 0:
         pytest.skip("needs a private binfmt_misc: user namespaces and Linux 6.7")
     return command

@@ -8,7 +8,7 @@
 #include "cli/report_output.h"
 #include "host/device_filter.h"
 #include "knowledge/explain.h"
-#include "kubelet/protobuf.h"
+#include "net/protobuf.h"
 #include "runtimes/engine_configs.h"
 #include "snapshot/snapshot_file.h"
 #include "support/binary_files.h"
@@ -133,9 +133,10 @@ Outcome plugin_call(std::string_view input) {
 }
 
 Strings stored_snapshots() {
-  const Host folder = Host::open(GPUNODE_SNAPSHOTS).value();
+  const Host directory = Host::open(GPUNODE_SNAPSHOTS).value();
   Strings texts;
-  for (const std::string& path : folder.glob("/*.snapshot.json")) texts.push_back(folder.read(path).value());
+  for (const std::string& path : directory.glob("/*.snapshot.json"))
+    texts.push_back(directory.read(path).value());
   return texts;
 }
 

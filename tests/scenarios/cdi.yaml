@@ -21,23 +21,23 @@ spec-cut-short:
     files: {/etc/cdi/nvidia.json: '{"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": [{"name": "0", "contai'}
   finds: cdi-spec-invalid
   says: [/etc/cdi/nvidia.json]
-two-specs-in-one-folder-cancel-out:
+two-specs-in-one-directory-cancel-out:
   node: {engine: {name: podman}, cdi: [{}, {path: /etc/cdi/nvidia-old.json}]}
   finds: cdi-spec-invalid
   says: [/etc/cdi/nvidia-old.json]
-later-folder-overrides-the-earlier:
+later-directory-overrides-the-earlier:
   node: {engine: {name: podman}, cdi: [{}, {path: /var/run/cdi/nvidia.yaml}], files: {/etc/cdi/nvidia.yaml.tmp: "{"}}
   resembles: [cdi-spec-invalid]
 
-a-later-folder-does-not-settle-a-conflict:
+a-later-directory-does-not-settle-a-conflict:
   node: {engine: {name: podman}, cdi: [{}, {path: /etc/cdi/nvidia.json}, {path: /var/run/cdi/nvidia.yaml}]}
   finds: cdi-spec-invalid
-the-engines-own-order-of-folders-decides:
+the-engines-own-order-of-directories-decides:
   node:
     engine: {version: 2.1.4, cdi_directories: [/var/run/cdi, /etc/cdi]}
     cdi: [{driver: 550.90.07}, {path: /var/run/cdi/nvidia.yaml}]
   finds: cdi-spec-stale
-spec-folder-is-a-link:
+spec-directory-is-a-link:
   node: {engine: {name: podman}, cdi: [{path: /opt/specs/nvidia.yaml}], files: {/etc/cdi: {link: /opt/specs}}}
   finds: cdi-spec-dir-not-searched
   severity: warning
@@ -73,7 +73,7 @@ docker-25-with-the-backported-library:
   node: {engine: {name: docker, version: 25.0.17, cdi: true}, cdi: [{version: 0.8.0}]}
   resembles: [cdi-spec-too-new]
 
-spec-outside-the-engines-folders:
+spec-outside-the-engines-directories:
   node:
     engine: {version: 2.1.4, handler: none, cdi_directories: [/etc/cdi]}
     device_plugin: &cdi_plugin {env: {DEVICE_LIST_STRATEGY: cdi-cri}}
@@ -81,7 +81,7 @@ spec-outside-the-engines-folders:
     containers: [{state: never-started}]
   finds: cdi-spec-dir-not-searched
   says: [run/cdi]
-engine-searches-a-folder-of-its-own:
+engine-searches-a-directory-of-its-own:
   node:
     engine: {version: 2.1.4, handler: none, cdi_directories: [/opt/cdi]}
     device_plugin: *cdi_plugin

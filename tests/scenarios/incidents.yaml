@@ -1,5 +1,5 @@
 # A string in place of a description names a file in sim/nodes.
-slurm-benchmark-chroots-into-an-empty-folder:
+slurm-benchmark-chroots-into-an-empty-directory:
   node: slurm-empty-driver-root
   finds: driver-root-empty
   severity: info

@@ -112,7 +112,7 @@ etc-containerd-edited-on-microk8s:
   node: {engine: {name: microk8s, handler: none}, containers: [{}], files: {/etc/containerd/config.toml: *handler}}
   finds: runtime-config-wrong-file
   says: [/var/snap/microk8s]
-drop-in-in-a-folder-that-is-not-imported:
+drop-in-in-a-directory-that-is-not-imported:
   node:
     engine: {drop_in: true, handler: none}
     containers: [{}]
@@ -220,7 +220,7 @@ host-run-mounted-over-the-socket:
         log: ["nvidia-container-cli: mount error: file creation failed: /run/containerd/io.containerd.runtime.v2.task/k8s.io/main/rootfs/run/nvidia-persistenced/socket: no such device or address: unknown"]
   finds: host-mount-collides
   subjects: [ml/train-0]
-subfolder-of-run-mounted:
+subdirectory-of-run-mounted:
   node: {containers: [{host_mounts: {/run/udev: /run/udev}}]}
   resembles: [host-mount-collides]
 

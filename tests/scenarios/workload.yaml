@@ -43,12 +43,12 @@ stub-on-the-library-path:
   finds: stub-library-shadows-driver
   subjects: [ml/train-0]
   says: [stubs]
-stub-linked-into-another-folder:
+stub-linked-into-another-directory:
   node:
     containers:
       - files: {/usr/local/nvidia/lib64/libcuda.so.1: {link: /usr/local/cuda/lib64/stubs/libcuda.so}}
   finds: stub-library-shadows-driver
-stub-folder-has-no-versioned-name:
+stub-directory-has-no-versioned-name:
   node: {containers: [{env: *stubs}]}
   resembles: [stub-library-shadows-driver]
 

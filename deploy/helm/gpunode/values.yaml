@@ -14,7 +14,7 @@ watchOnly: false
 
 # The init container, `gpunode prepare`.
 prepare:
-  # Turn it off where gpunode is installed on the nodes, and set `folder` to where it is.
+  # Turn it off where gpunode is installed on the nodes, and set `directory` to where it is.
   enabled: true
   # Where gpunode is copied to on the node: the runtime runs it for each GPU container.
   # It has to be writable, and not mounted noexec.
@@ -26,7 +26,7 @@ prepare:
   engine: configure
 
 driver:
-  # The driver's folder on the node, such as /run/nvidia/driver. Empty: found by itself.
+  # The driver's directory on the node, such as /run/nvidia/driver. Empty: found by itself.
   root: ""
   # Whether the agent keeps the GPUs open between readings. A driver container cannot unload the driver,
   # nor a MIG manager reset a GPU, while it does.
@@ -35,7 +35,7 @@ driver:
 kubelet:
   # The kubelet's --root-dir. Empty: the usual one, k0s's or MicroK8s's.
   root: ""
-  # This folder does not follow --root-dir. Change it only if a link leads elsewhere: to the real path.
+  # This directory does not follow --root-dir. Change it only if a link leads elsewhere: to the real path.
   devicePlugins: /var/lib/kubelet/device-plugins
 
 # Each of these, when set, overrides `config`.

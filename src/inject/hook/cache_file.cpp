@@ -19,7 +19,7 @@ constexpr uint32_t kExtensionMagic = 0xeaa42174;
 constexpr uint32_t kHwcapsTag = 1;
 // Entries can share one string, so a small file could otherwise expand to gigabytes.
 constexpr size_t kMaxTextBytes = size_t{32} << 20U;
-constexpr size_t kMaxHwcapsFolders = 256;
+constexpr size_t kMaxHwcapsDirectories = 256;
 
 // These follow the magic. Offsets of strings count from the magic's start.
 struct Header {
@@ -69,20 +69,21 @@ std::string_view without_old_table(std::string_view bytes) {
 }
 
 // Unlike the strings, sections are placed from the start of the whole file.
-Strings read_hwcaps_folders(std::string_view file, std::string_view table, size_t extension_at) {
+Strings read_hwcaps_directories(std::string_view file, std::string_view table, size_t extension_at) {
   const auto extension = record_at<Extension>(file, extension_at);
   if (!extension || extension->magic != kExtensionMagic) return {};
-  Strings folders;
+  Strings directories;
   for (size_t index = 0; index < extension->count; ++index) {
     const auto section = record_at<Section>(file, extension_at + sizeof(Extension) + index * sizeof(Section));
     if (!section) break;
     if (section->tag != kHwcapsTag) continue;
-    for (size_t at = 0; at < section->size && folders.size() < kMaxHwcapsFolders; at += sizeof(uint32_t)) {
+    for (size_t at = 0; at < section->size && directories.size() < kMaxHwcapsDirectories;
+         at += sizeof(uint32_t)) {
       const uint32_t name_at = record_at<uint32_t>(file, section->at + at).value_or(UINT32_MAX);
-      folders.push_back(text_at(table, name_at).value_or(""));
+      directories.push_back(text_at(table, name_at).value_or(""));
     }
   }
-  return folders;
+  return directories;
 }
 
 bool starts_with_digit(std::string_view text) { return !text.empty() && text[0] >= '0' && text[0] <= '9'; }
@@ -130,7 +131,7 @@ Result<CacheFile> parse_cache_file(std::string_view bytes) {
   const std::string_view table = without_old_table(bytes);
   const auto header = record_at<Header>(table, kMagic.size());
   if (!table.starts_with(kMagic) || !header) return fail("not a glibc loader cache");
-  CacheFile cache{.hwcaps_folders = read_hwcaps_folders(bytes, table, header->extension_at)};
+  CacheFile cache{.hwcaps_directories = read_hwcaps_directories(bytes, table, header->extension_at)};
   size_t text_bytes = 0;
   for (size_t index = 0; index < header->count; ++index) {
     const auto row = record_at<Row>(table, kHeaderSize + index * sizeof(Row));
@@ -166,7 +167,7 @@ std::string serialize(const CacheFile& cache) {
                      .hwcap = entry.hwcap});
   }
   std::string hwcaps;
-  for (const std::string& folder : cache.hwcaps_folders) append(hwcaps, store(folder));
+  for (const std::string& directory : cache.hwcaps_directories) append(hwcaps, store(directory));
   strings.resize((strings.size() + 3) / 4 * 4);
 
   const auto extension_at = static_cast<uint32_t>(strings_at + strings.size());

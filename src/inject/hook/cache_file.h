@@ -30,7 +30,7 @@ struct CacheEntry {
 
 struct CacheFile {
   std::vector<CacheEntry> entries;  // in the order that the loader's binary search expects
-  Strings hwcaps_folders;           // "x86-64-v3"; an entry's hwcap may hold an index into these
+  Strings hwcaps_directories;       // "x86-64-v3"; an entry's hwcap may hold an index into these
 };
 
 [[nodiscard]] Result<CacheFile> parse_cache_file(std::string_view bytes);

@@ -7,7 +7,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "host/device_nodes.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 
 namespace gpunode {
 namespace {
@@ -26,15 +26,15 @@ Result<void> forbid_new_device_nodes(const Host& image) {
   if (!text) return fail(text.error());
   if (!contains(*text, kMayModify)) return {};
   // The copy needs a name only until it is mounted, and /dev is the container's own memory.
-  const Result<UniqueFd> folder = image.open_folder("/dev");
-  if (!folder) return fail(folder.error());
+  const Result<UniqueFd> directory = image.open_directory("/dev");
+  if (!directory) return fail(directory.error());
   const Result<NewFile> copy =
-      create_file_in(*folder, "/dev", replace_all(*text, kMayModify, "ModifyDeviceFiles: 0"));
+      create_file_in(*directory, "/dev", replace_all(*text, kMayModify, "ModifyDeviceFiles: 0"));
   if (!copy) return fail(copy.error());
   const bool mounted = ::mount(descriptor_path(copy->file).c_str(), descriptor_path(*original).c_str(),
                                nullptr, MS_BIND, nullptr) == 0;
   const int error = errno;
-  ::unlinkat(folder->get(), copy->name.c_str(), 0);
+  ::unlinkat(directory->get(), copy->name.c_str(), 0);
   if (!mounted) return fail_errno(fmt::format("cannot mount over {}", kParameters), error);
   return {};
 }
@@ -53,13 +53,14 @@ Result<void> limit_graphics_to_own_gpus(const Host& image) {
   return replace_file(image, "/etc/nvidia/nvidia-application-profiles-rc.d/10-container.conf", profile);
 }
 
-Result<void> open_up_device_folder(const Host& image, const std::string& path, mode_t mode) {
+Result<void> open_up_device_directory(const Host& image, const std::string& path, mode_t mode) {
   const std::string cleaned = clean_path(path);
-  if (!cleaned.starts_with("/dev/")) return fail(path + ": only folders below /dev are changed");
-  const Result<UniqueFd> folder = image.enter("/dev").and_then(
-      [&](const Host& devices) { return devices.open_folder(cut(cleaned, "/dev").second); });
-  if (!folder) return folder.error().is_absence() ? Result<void>() : fail_errno(path, folder.error().code);
-  if (::fchmod(folder->get(), mode) != 0) return fail_errno(path);
+  if (!cleaned.starts_with("/dev/")) return fail(path + ": only directories below /dev are changed");
+  const Result<UniqueFd> directory = image.enter("/dev").and_then(
+      [&](const Host& devices) { return devices.open_directory(cut(cleaned, "/dev").second); });
+  if (!directory)
+    return directory.error().is_absence() ? Result<void>() : fail_errno(path, directory.error().code);
+  if (::fchmod(directory->get(), mode) != 0) return fail_errno(path);
   return {};
 }
 

@@ -14,7 +14,7 @@ namespace gpunode {
 // Writes an application profile by which EGL and Vulkan list only the GPUs in the container's /dev.
 [[nodiscard]] Result<void> limit_graphics_to_own_gpus(const Host& image);
 
-// Lets every user enter a folder below /dev, which some runtimes make for root alone.
-[[nodiscard]] Result<void> open_up_device_folder(const Host& image, const std::string& path, mode_t mode);
+// Lets every user enter a directory below /dev, which some runtimes make for root alone.
+[[nodiscard]] Result<void> open_up_device_directory(const Host& image, const std::string& path, mode_t mode);
 
 }  // namespace gpunode

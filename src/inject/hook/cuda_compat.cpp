@@ -33,9 +33,9 @@ bool compat_serves(std::string_view compat_version, std::string_view note, std::
   return compat > driver && std::ranges::any_of(description["Driver"].items(), is_this_branch);
 }
 
-bool has_usable_compat(const Host& image, const std::string& folder, std::string_view driver_version) {
-  // With the folder as the root, no link in it can lead to another file of the container.
-  const Result<Host> compat = image.enter(folder);
+bool has_usable_compat(const Host& image, const std::string& directory, std::string_view driver_version) {
+  // With the directory as the root, no link in it can lead to another file of the container.
+  const Result<Host> compat = image.enter(directory);
   const Strings found = compat ? compat->glob("/libcuda.so.*.*") : Strings();
   if (found.size() != 1 || !open_image_file(*compat, found.front())) return false;
   if (!read_elf(*compat, found.front()).value_or(Elf()).native) return false;

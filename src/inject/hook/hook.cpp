@@ -38,8 +38,8 @@ Result<std::vector<CacheEntry>> cache_entries(const Host& image, const HookPlan&
     if (std::ranges::any_of(plan.libraries, is_target))
       entries.push_back({.name = std::string(base_name(link.path)), .path = link.path});
   }
-  for (const std::string& folder : plan.folders) {
-    const Result<std::vector<CacheEntry>> found = link_and_index(image, folder);
+  for (const std::string& directory : plan.directories) {
+    const Result<std::vector<CacheEntry>> found = link_and_index(image, directory);
     if (!found) return found;
     entries.insert(entries.end(), found->begin(), found->end());
   }
@@ -47,8 +47,8 @@ Result<std::vector<CacheEntry>> cache_entries(const Host& image, const HookPlan&
 }
 
 Result<void> decide_on_compat(const Host& image, const HookPlan::Compat& compat) {
-  return choose_compat_folder(
-      image, has_usable_compat(image, compat.folder, compat.driver_version) ? compat.folder : "");
+  return choose_compat_directory(
+      image, has_usable_compat(image, compat.directory, compat.driver_version) ? compat.directory : "");
 }
 
 Result<void> make_driver_loadable(const Host& image, const HookPlan& plan) {
@@ -64,8 +64,8 @@ Result<void> make_driver_loadable(const Host& image, const HookPlan& plan) {
 
 Result<Strings> run_hook(const Host& image, const HookPlan& plan) {
   Result<void> done = make_driver_loadable(image, plan);
-  for (const std::string& folder : plan.device_folders) {
-    if (done) done = open_up_device_folder(image, folder, plan.device_folder_mode);
+  for (const std::string& directory : plan.device_directories) {
+    if (done) done = open_up_device_directory(image, directory, plan.device_directory_mode);
   }
   if (!done) return fail(done.error());
   // The device cgroup is what denies the other GPUs. These only hide them, so the container may start anyway.

@@ -15,16 +15,16 @@ struct HookPlan {
   };
   struct Compat {
     std::string driver_version;  // "" where the GPUs cannot use forward compatibility
-    std::string folder;
+    std::string directory;
   };
 
   std::vector<Library> libraries;  // mounted files
-  Strings folders;                 // whose libraries are to be found by reading them
+  Strings directories;             // whose libraries are to be found by reading them
   std::vector<Link> links;
   std::optional<Compat> compat;
   bool updates_loader = false, forbids_new_nodes = false, limits_graphics = false;
-  Strings device_folders;
-  mode_t device_folder_mode = 0755;
+  Strings device_directories;
+  mode_t device_directory_mode = 0755;
   std::string config_path;
 };
 

@@ -31,7 +31,7 @@ HookPlan plan_of(std::string_view name) {
   HookPlan plan{.updates_loader = all || name == "update-ldcache",
                 .forbids_new_nodes = all || name == "disable-device-node-modification",
                 .limits_graphics = all || name == "update-application-profile"};
-  if (all || name == "enable-cuda-compat") plan.compat = {.folder = std::string(kCompatFolder)};
+  if (all || name == "enable-cuda-compat") plan.compat = {.directory = std::string(kCompatDirectory)};
   return plan;
 }
 
@@ -57,10 +57,10 @@ Result<void> take_pair(HookPlan& plan, std::string_view flag, std::string_view v
 Result<void> take_path(HookPlan& plan, std::string_view flag, std::string_view value) {
   const Result<std::string> path = checked_path(value);
   if (!path) return fail(path.error());
-  if (flag == "--folder") plan.folders.push_back(*path);
-  if (flag == "--path") plan.device_folders.push_back(*path);
+  if (flag == "--folder") plan.directories.push_back(*path);
+  if (flag == "--path") plan.device_directories.push_back(*path);
   if (flag == "--container-spec") plan.config_path = *path;
-  if (flag == "--cuda-compat-container-root" && plan.compat) plan.compat->folder = *path;
+  if (flag == "--cuda-compat-container-root" && plan.compat) plan.compat->directory = *path;
   return {};
 }
 
@@ -88,7 +88,7 @@ Result<void> take(HookPlan& plan, std::string_view flag, std::string_view value)
   if (flag != "--mode") return take_path(plan, flag, value);
   const std::optional<uint64_t> mode = to_unsigned(value, 8);
   if (!mode || *mode > 0777) return fail("expected an octal mode up to 777");
-  plan.device_folder_mode = static_cast<mode_t>(*mode);
+  plan.device_directory_mode = static_cast<mode_t>(*mode);
   return {};
 }
 

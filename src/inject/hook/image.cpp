@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxConfigSize = 64 * kMebibyte;
 constexpr size_t kMaxLoaderConfigSize = 65536;
 constexpr size_t kMaxLoaderConfigs = 256;
-constexpr size_t kMaxConfiguredFolders = 256;
+constexpr size_t kMaxConfiguredDirectories = 256;
 
 Result<std::string> root_in_config(const std::string& path) {
   const Result<std::string> text = read_input(path, kMaxConfigSize);
@@ -47,17 +47,18 @@ std::string soname_of(const Host& image, const std::string& path) {
   return elf->soname.empty() ? std::string(base_name(path)) : elf->soname;
 }
 
-void read_loader_config(const Host& image, const std::string& path, Strings& seen, Strings& folders) {
+void read_loader_config(const Host& image, const std::string& path, Strings& seen, Strings& directories) {
   if (has(seen, path) || seen.size() == kMaxLoaderConfigs) return;
   seen.push_back(path);
   const std::string text = read_image_file(image, path, kMaxLoaderConfigSize).value_or("");
   for (const std::string_view whole_line : lines(text)) {
     const std::string_view line = trim(cut(whole_line, "#").first);
-    if (line.starts_with('/') && folders.size() < kMaxConfiguredFolders) add_once(folders, clean_path(line));
+    if (line.starts_with('/') && directories.size() < kMaxConfiguredDirectories)
+      add_once(directories, clean_path(line));
     if (!line.starts_with("include ") && !line.starts_with("include\t")) continue;
     for (const std::string_view pattern : words(line.substr(std::string_view("include").size()))) {
       for (const std::string& included : image.glob(absolute_from(parent_of(path), pattern)))
-        read_loader_config(image, included, seen, folders);
+        read_loader_config(image, included, seen, directories);
     }
   }
 }
@@ -101,32 +102,32 @@ Result<std::string> read_image_file(const Host& image, std::string_view path, si
   });
 }
 
-FolderIndex index_folder(const Host& image, const std::string& folder) {
+DirectoryIndex index_directory(const Host& image, const std::string& directory) {
   std::map<std::string, std::string> newest_file;
-  for (const std::string& name : image.list(folder).value_or(Strings())) {
+  for (const std::string& name : image.list(directory).value_or(Strings())) {
     if ((!name.starts_with("lib") && !name.starts_with("ld-")) || !contains(name, ".so")) continue;
-    std::string soname = soname_of(image, join_path(folder, name));
+    std::string soname = soname_of(image, join_path(directory, name));
     if (soname.empty()) continue;
     // A link such as libcuda.so is listed under its own name, for programs that dlopen it.
-    if (name.ends_with(".so") && soname.starts_with(name) && image.link_target(join_path(folder, name)))
+    if (name.ends_with(".so") && soname.starts_with(name) && image.link_target(join_path(directory, name)))
       soname = name;
     std::string& newest = newest_file[soname];
     if (newest.empty() || compare_library_names(name, newest) > 0) newest = name;
   }
-  FolderIndex index;
+  DirectoryIndex index;
   for (const auto& [soname, file] : newest_file) {
-    const std::string path = join_path(folder, soname);
+    const std::string path = join_path(directory, soname);
     index.entries.push_back({.name = soname, .path = path});
     if (!image.exists(path)) index.missing_links.push_back({.path = path, .target = file});
   }
   return index;
 }
 
-Strings configured_folders(const Host& image) {
+Strings configured_directories(const Host& image) {
   Strings seen;
-  Strings folders;
-  read_loader_config(image, "/etc/ld.so.conf", seen, folders);
-  return folders;
+  Strings directories;
+  read_loader_config(image, "/etc/ld.so.conf", seen, directories);
+  return directories;
 }
 
 }  // namespace gpunode

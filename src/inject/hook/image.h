@@ -14,7 +14,7 @@ namespace gpunode {
 // `config_path` replaces the bundle's config.json if it is not empty.
 [[nodiscard]] Result<Host> open_container_root(std::string_view state, const std::string& config_path = "");
 
-// An error for a file or folder of /proc or /sys, where an image's link may lead.
+// An error for a file or directory of /proc or /sys, where an image's link may lead.
 [[nodiscard]] Result<void> check_not_the_kernels(const UniqueFd& file, std::string_view path);
 // Only a regular file, and none that a link reaches in /proc or /sys, where reading has effects.
 [[nodiscard]] Result<UniqueFd> open_image_file(const Host& image, std::string_view path);
@@ -24,14 +24,14 @@ struct Link {
   std::string path, target;
 };
 
-// What ldconfig would make of one folder.
-struct FolderIndex {
+// What ldconfig would make of one directory.
+struct DirectoryIndex {
   std::vector<CacheEntry> entries;
   std::vector<Link> missing_links;  // from each SONAME to the newest file that has it
 };
-FolderIndex index_folder(const Host& image, const std::string& folder);
+DirectoryIndex index_directory(const Host& image, const std::string& directory);
 
-// The folders that /etc/ld.so.conf and the files that it includes name, in order.
-Strings configured_folders(const Host& image);
+// The directories that /etc/ld.so.conf and the files that it includes name, in order.
+Strings configured_directories(const Host& image);
 
 }  // namespace gpunode

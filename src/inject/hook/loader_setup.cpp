@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "host/loader.h"
-#include "inject/rooted_write.h"
+#include "host/write.h"
 
 namespace gpunode {
 namespace {
@@ -19,19 +19,20 @@ constexpr const char* kLastConfig = "/etc/ld.so.conf.d/zz-gpunode.conf";
 constexpr size_t kMaxCacheSize = 16 * kMebibyte;
 constexpr size_t kMaxPathFileSize = 65536;
 
-Strings folders_of(const std::vector<CacheEntry>& entries) {
+Strings directories_of(const std::vector<CacheEntry>& entries) {
   std::set<std::string> seen;
-  Strings folders;
+  Strings directories;
   for (const CacheEntry& entry : entries) {
-    if (const auto [folder, fresh] = seen.insert(parent_of(entry.path)); fresh) folders.push_back(*folder);
+    if (const auto [directory, fresh] = seen.insert(parent_of(entry.path)); fresh)
+      directories.push_back(*directory);
   }
-  return folders;
+  return directories;
 }
 
 // The image's own libraries live there too, so it must not move ahead of /usr/local/lib and the like.
-bool is_system_folder(std::string_view folder) {
-  if (folder.starts_with("/usr/")) folder.remove_prefix(std::string_view("/usr").size());
-  return folder == "/lib" || folder == "/lib64" || folder == join_path("/lib", multiarch_triplet());
+bool is_system_directory(std::string_view directory) {
+  if (directory.starts_with("/usr/")) directory.remove_prefix(std::string_view("/usr").size());
+  return directory == "/lib" || directory == "/lib64" || directory == join_path("/lib", multiarch_triplet());
 }
 
 // These files only matter if the container runs ldconfig later, so a read-only volume there is no failure.
@@ -42,10 +43,11 @@ Result<void> write_config(const Host& image, const std::string& path, const Stri
                                                                                       : written;
 }
 
-Result<void> configure_ldconfig(const Host& image, const Strings& folders) {
+Result<void> configure_ldconfig(const Host& image, const Strings& directories) {
   Strings first;
   Strings last;
-  for (const std::string& folder : folders) (is_system_folder(folder) ? last : first).push_back(folder);
+  for (const std::string& directory : directories)
+    (is_system_directory(directory) ? last : first).push_back(directory);
   Result<void> done = write_config(image, kFirstConfig, first);
   if (done) done = write_config(image, kLastConfig, last);
   if (done && !image.exists("/etc/ld.so.conf"))
@@ -53,30 +55,30 @@ Result<void> configure_ldconfig(const Host& image, const Strings& folders) {
   return done;
 }
 
-// musl has no cache. It searches the folders of one file, or three of its own if there is none.
-Result<void> configure_musl(const Host& image, const Strings& folders) {
+// musl has no cache. It searches the directories of one file, or three of its own if there is none.
+Result<void> configure_musl(const Host& image, const Strings& directories) {
   const std::string_view processor = cut(multiarch_triplet(), "-").first;
   if (!image.exists(fmt::format("/lib/ld-musl-{}.so.1", processor))) return {};
   const std::string path = fmt::format("/etc/ld-musl-{}.path", processor);
   const std::string old =
       read_image_file(image, path, kMaxPathFileSize).value_or("/lib:/usr/local/lib:/usr/lib");
   Strings searched = owned(words(old, ":\n"));
-  for (const std::string& folder : folders) add_once(searched, folder);
+  for (const std::string& directory : directories) add_once(searched, directory);
   return replace_file(image, path, join(searched, "\n") + "\n");
 }
 
-// Some images configure a folder and never run ldconfig, since NVIDIA's hook runs it for them.
-// The folders that the cache does know are not read again, which is what keeps this hook fast.
-void add_unindexed_folders(const Host& image, CacheFile& cache) {
+// Some images configure a directory and never run ldconfig, since NVIDIA's hook runs it for them.
+// The directories that the cache does know are not read again, which is what keeps this hook fast.
+void add_unindexed_directories(const Host& image, CacheFile& cache) {
   std::set<std::pair<uint64_t, uint64_t>> indexed;
-  const auto is_new = [&](const std::string& folder) {
-    const Result<FileInfo> info = image.stat(folder);
+  const auto is_new = [&](const std::string& directory) {
+    const Result<FileInfo> info = image.stat(directory);
     return info && indexed.emplace(info->file_system, info->inode).second;
   };
-  for (const std::string& folder : folders_of(cache.entries)) is_new(folder);
-  for (const std::string& folder : configured_folders(image)) {
-    if (is_new(folder))
-      add_as_last_resort(cache, link_and_index(image, folder).value_or(std::vector<CacheEntry>()));
+  for (const std::string& directory : directories_of(cache.entries)) is_new(directory);
+  for (const std::string& directory : configured_directories(image)) {
+    if (is_new(directory))
+      add_as_last_resort(cache, link_and_index(image, directory).value_or(std::vector<CacheEntry>()));
   }
 }
 
@@ -84,7 +86,7 @@ Result<void> write_cache(const Host& image, std::vector<CacheEntry> libraries) {
   // A damaged cache is no cache to the loader either.
   CacheFile cache =
       read_image_file(image, kCachePath, kMaxCacheSize).and_then(parse_cache_file).value_or(CacheFile());
-  add_unindexed_folders(image, cache);
+  add_unindexed_directories(image, cache);
   add_overriding(cache, std::move(libraries));
   return replace_file(image, kCachePath, serialize(cache));
 }
@@ -99,17 +101,17 @@ Result<void> make_links(const Host& image, const std::vector<Link>& links) {
   return {};
 }
 
-Result<std::vector<CacheEntry>> link_and_index(const Host& image, const std::string& folder) {
-  FolderIndex index = index_folder(image, folder);
+Result<std::vector<CacheEntry>> link_and_index(const Host& image, const std::string& directory) {
+  DirectoryIndex index = index_directory(image, directory);
   return make_links(image, index.missing_links).map([&] { return std::move(index.entries); });
 }
 
-Result<void> choose_compat_folder(const Host& image, const std::string& folder) {
-  return write_config(image, kCompatConfig, folder.empty() ? Strings() : Strings{folder});
+Result<void> choose_compat_directory(const Host& image, const std::string& directory) {
+  return write_config(image, kCompatConfig, directory.empty() ? Strings() : Strings{directory});
 }
 
 Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries) {
-  const Strings folders = folders_of(libraries);
+  const Strings directories = directories_of(libraries);
   const std::string compat(trim(read_image_file(image, kCompatConfig, kMaxPathFileSize).value_or("")));
   if (compat.starts_with('/')) {
     const Result<std::vector<CacheEntry>> newer = link_and_index(image, compat);
@@ -117,8 +119,8 @@ Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries)
     libraries.insert(libraries.begin(), newer->begin(), newer->end());
   }
   return write_cache(image, std::move(libraries))
-      .and_then([&] { return configure_ldconfig(image, folders); })
-      .and_then([&] { return configure_musl(image, folders); });
+      .and_then([&] { return configure_ldconfig(image, directories); })
+      .and_then([&] { return configure_musl(image, directories); });
 }
 
 }  // namespace gpunode

@@ -8,14 +8,14 @@
 namespace gpunode {
 
 // Makes the image's dynamic loader, glibc's or musl's, prefer `libraries` to the image's own. Libraries of
-// a folder chosen by choose_compat_folder() come before even those.
+// a directory chosen by choose_compat_directory() come before even those.
 [[nodiscard]] Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries);
 
 // Records the choice in the image's loader configuration. "" takes back an earlier container's.
-[[nodiscard]] Result<void> choose_compat_folder(const Host& image, const std::string& folder);
+[[nodiscard]] Result<void> choose_compat_directory(const Host& image, const std::string& directory);
 
-// The folder's libraries, each with the link that its SONAME needs.
-[[nodiscard]] Result<std::vector<CacheEntry>> link_and_index(const Host& image, const std::string& folder);
+// The directory's libraries, each with the link that its SONAME needs.
+[[nodiscard]] Result<std::vector<CacheEntry>> link_and_index(const Host& image, const std::string& directory);
 
 // A name that is a mount point is the user's own choice, and stays.
 [[nodiscard]] Result<void> make_links(const Host& image, const std::vector<Link>& links);

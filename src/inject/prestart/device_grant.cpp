@@ -13,10 +13,10 @@
 namespace gpunode {
 namespace {
 
-Result<void> allow_by_list(const Host& host, const std::string& folder, const DeviceNodes& nodes) {
-  const Result<UniqueFd> cgroup = host.open_folder(folder);
+Result<void> allow_by_list(const Host& host, const std::string& directory, const DeviceNodes& nodes) {
+  const Result<UniqueFd> cgroup = host.open_directory(directory);
   if (!cgroup) return fail(cgroup.error());
-  const std::string path = folder + "/devices.allow";
+  const std::string path = directory + "/devices.allow";
   const UniqueFd list(::openat(cgroup->get(), "devices.allow", O_WRONLY | O_NOFOLLOW | O_CLOEXEC));
   if (!list) return fail_errno(path);
   for (const DeviceNode& node : nodes) {
@@ -49,8 +49,8 @@ std::vector<bpf_insn> steps_that_allow(const DeviceNodes& nodes) {
 }
 
 // Every attached program must allow a device, so one more would not help: each has to be replaced.
-Result<void> allow_by_programs(const Host& host, const std::string& folder, const DeviceNodes& nodes) {
-  const Result<DevicePrograms> attached = read_device_programs(host, folder, ProgramScope::own);
+Result<void> allow_by_programs(const Host& host, const std::string& directory, const DeviceNodes& nodes) {
+  const Result<DevicePrograms> attached = read_device_programs(host, directory, ProgramScope::own);
   if (!attached) return fail(attached.error());
   // Before Linux 5.11, programs count as locked memory.
   const rlimit unlimited{.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY};
@@ -72,13 +72,13 @@ bool runs_in_user_namespace(const Host& host) {
 Result<void> allow_devices(const Host& host, int pid, const DeviceNodes& nodes) {
   const Result<DeviceCgroup> cgroup = find_device_cgroup(host, pid);
   if (!cgroup) return fail(cgroup.error());
-  Result<void> allowed = cgroup->is_v1 ? allow_by_list(host, cgroup->folder, nodes)
-                                       : allow_by_programs(host, cgroup->folder, nodes);
+  Result<void> allowed = cgroup->is_v1 ? allow_by_list(host, cgroup->directory, nodes)
+                                       : allow_by_programs(host, cgroup->directory, nodes);
   // A rootless engine cannot restrict devices either.
   if (!allowed && !(allowed.error().is_denial() && runs_in_user_namespace(host))) return allowed;
   const Strings denied = find_denied_devices(host, pid, nodes).value_or(Strings());
   if (denied.empty()) return {};
-  return fail(fmt::format("{} or a cgroup above it still denies {}", cgroup->folder, join_some(denied)),
+  return fail(fmt::format("{} or a cgroup above it still denies {}", cgroup->directory, join_some(denied)),
               EPERM);
 }
 

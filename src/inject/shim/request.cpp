@@ -10,7 +10,7 @@ namespace gpunode {
 namespace {
 
 constexpr std::string_view kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
-constexpr std::string_view kRequestFolder = "/var/run/nvidia-container-devices/";
+constexpr std::string_view kRequestDirectory = "/var/run/nvidia-container-devices/";
 
 struct CapabilityWord {
   std::string_view word;
@@ -61,8 +61,8 @@ Strings devices_in_annotations(const Tree& config, const Strings& prefixes) {
 void read_mounted_request(const Tree& config, GpuRequest& request) {
   for (const Tree& mount : config["mounts"].items()) {
     const std::string place = clean_path(mount["destination"].text());
-    if (mount["source"].text() != "/dev/null" || !place.starts_with(kRequestFolder)) continue;
-    const std::string_view name = std::string_view(place).substr(kRequestFolder.size());
+    if (mount["source"].text() != "/dev/null" || !place.starts_with(kRequestDirectory)) continue;
+    const std::string_view name = std::string_view(place).substr(kRequestDirectory.size());
     const Views parts = split(name, '/');
     if (parts.size() == 2 && parts[0] == "imex") {
       request.imex_channels.emplace_back(parts[1]);

@@ -37,9 +37,9 @@ ShimSettings read_shim_settings(const Host& host, const std::string& path) {
 std::string find_lower_runtime(const Host& host, const ShimSettings& settings, std::string_view search_path) {
   for (const std::string& name : settings.runtimes) {
     // Some engines start their runtime without a PATH, and CRI-O keeps its own off it.
-    for (const std::string_view folders :
+    for (const std::string_view directories :
          {search_path, std::string_view(), std::string_view("/usr/libexec/crio")}) {
-      std::string path = find_program(host, name, folders);
+      std::string path = find_program(host, name, directories);
       if (!path.empty() && !is_nvidia_binary(host.resolve(path).value_or(path))) return path;
     }
   }

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: boot.sh STATE-FOLDER [CONTROLLERS...]
+# Usage: boot.sh STATE-DIRECTORY [CONTROLLERS...]
 # Turns fresh namespaces into a throwaway machine, prints "ready", and lives until its input closes.
 # It mounts a cgroup v1 hierarchy for each CONTROLLERS, or cgroup v2 if there are none.
 set -euo pipefail
@@ -10,7 +10,7 @@ shift
   exit 2
 }
 
-# The same folders, without the dot files that mark the real machine as a container.
+# The same directories, without the dot files that mark the real machine as a container.
 enter_new_root() {
   local root=$state/root entry
   mount -t tmpfs -o mode=755 tmpfs "$root"
@@ -30,14 +30,14 @@ enter_new_root() {
 }
 
 mount_private_files() {
-  local folder
+  local directory
   mount -t tmpfs tmpfs "$state/layers"
-  for folder in etc usr opt; do
-    mkdir -p "$state/layers/$folder"/{upper,work}
-    mount -t overlay overlay "/$folder" \
-      -o "lowerdir=/$folder,upperdir=$state/layers/$folder/upper,workdir=$state/layers/$folder/work"
+  for directory in etc usr opt; do
+    mkdir -p "$state/layers/$directory"/{upper,work}
+    mount -t overlay overlay "/$directory" \
+      -o "lowerdir=/$directory,upperdir=$state/layers/$directory/upper,workdir=$state/layers/$directory/work"
   done
-  for folder in /run /var/lib /var/cache; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
+  for directory in /run /var/lib /var/cache; do mount -t tmpfs -o mode=755 tmpfs "$directory"; done
   mount --bind "$state/log" /var/log
 }
 
@@ -57,9 +57,9 @@ mount_devices() {
 }
 
 mount_kernel_files() {
-  local folder controllers
+  local directory controllers
   # These settings belong to the real machine, so no daemon may change them.
-  for folder in vm kernel fs; do mount --bind -o ro "/proc/sys/$folder" "/proc/sys/$folder"; done
+  for directory in vm kernel fs; do mount --bind -o ro "/proc/sys/$directory" "/proc/sys/$directory"; done
   umount --lazy /sys
   mount -t sysfs -o ro sysfs /sys
   if (($# == 0)); then
@@ -68,9 +68,9 @@ mount_kernel_files() {
   fi
   mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
   for controllers; do
-    folder=/sys/fs/cgroup/${controllers#name=}
-    mkdir "$folder"
-    mount -t cgroup -o "$controllers" cgroup "$folder"
+    directory=/sys/fs/cgroup/${controllers#name=}
+    mkdir "$directory"
+    mount -t cgroup -o "$controllers" cgroup "$directory"
   done
 }
 

@@ -10,15 +10,15 @@ UNIFIED = ""
 
 
 def own_cgroups():
-    """Our folder in each mounted hierarchy, by its controllers."""
-    folders = {}
+    """Our directory in each mounted hierarchy, by its controllers."""
+    directories = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         kind = ["-t", "cgroup2"] if controllers == UNIFIED else ["-t", "cgroup", "-O", controllers]
         found = subprocess.run(["findmnt", "-nfo", "TARGET", *kind], capture_output=True, text=True)
         if found.returncode == 0:
-            folders[controllers] = Path(found.stdout.strip() + path)
-    return folders
+            directories[controllers] = Path(found.stdout.strip() + path)
+    return directories
 
 
 def v1_controllers():
@@ -27,8 +27,8 @@ def v1_controllers():
 
 def remove_tree(top):
     try:
-        for folder, _, _ in os.walk(top, topdown=False):
-            os.rmdir(folder)
+        for directory, _, _ in os.walk(top, topdown=False):
+            os.rmdir(directory)
     except OSError:  # its processes are still exiting
         return False
     return True
@@ -36,18 +36,21 @@ def remove_tree(top):
 
 class Cgroup:
     def __init__(self, name):
-        self.folders = [parent / name for parent in own_cgroups().values()]
-        for folder in self.folders:
-            folder.mkdir()
+        self.directories = [parent / name for parent in own_cgroups().values()]
+        for directory in self.directories:
+            directory.mkdir()
             # A v1 cpuset takes no process until it has processors and memory.
-            if (folder / "cpuset.mem_exclusive").exists():
+            if (directory / "cpuset.mem_exclusive").exists():
                 for setting in ("cpuset.cpus", "cpuset.mems"):
-                    (folder / setting).write_text((folder.parent / setting).read_text())
+                    (directory / setting).write_text((directory.parent / setting).read_text())
 
     def launcher(self):
         """The start of a command line that runs the rest of it in this cgroup."""
         join = 'while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs"; shift; done; shift; exec "$@"'
-        return ["sh", "-ec", join, "sh", *self.folders, "--"]
+        return ["sh", "-ec", join, "sh", *self.directories, "--"]
 
     def remove(self):
-        wait_until(lambda: all(remove_tree(folder) for folder in self.folders), "the node's cgroup is empty")
+        wait_until(
+            lambda: all(remove_tree(directory) for directory in self.directories),
+            "the node's cgroup is empty",
+        )

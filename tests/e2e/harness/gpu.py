@@ -9,8 +9,8 @@ import yaml
 
 from . import needs
 
-LIBRARY_FOLDER = f"/usr/lib/{subprocess.check_output(['g++', '-print-multiarch'], text=True).strip()}"
-SIMULATED_LIBRARY_FOLDER = "usr/lib/x86_64-linux-gnu"
+LIBRARY_DIRECTORY = f"/usr/lib/{subprocess.check_output(['g++', '-print-multiarch'], text=True).strip()}"
+SIMULATED_LIBRARY_DIRECTORY = "usr/lib/x86_64-linux-gnu"
 KERNEL_FILES = "/run/simulated-kernel"
 DEVICES = ["/dev/nvidia0", "/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"]
 
@@ -40,14 +40,14 @@ class SimulatedGpu:
 
     def install_driver(self):
         """Returns the files that a runtime mounts into a container."""
-        files = sorted((self.tree / SIMULATED_LIBRARY_FOLDER).glob(f"*.so.{self.driver}"))
-        self.node.run("cp", *files, LIBRARY_FOLDER)
+        files = sorted((self.tree / SIMULATED_LIBRARY_DIRECTORY).glob(f"*.so.{self.driver}"))
+        self.node.run("cp", *files, LIBRARY_DIRECTORY)
         self.node.run("cp", self.tree / "usr/bin/nvidia-smi", "/usr/bin")
         self.node.run("ldconfig")
-        return [*(f"{LIBRARY_FOLDER}/{file.name}" for file in files), "/usr/bin/nvidia-smi"]
+        return [*(f"{LIBRARY_DIRECTORY}/{file.name}" for file in files), "/usr/bin/nvidia-smi"]
 
     def library(self, name):
-        return f"{LIBRARY_FOLDER}/{name}.so.{self.driver}"
+        return f"{LIBRARY_DIRECTORY}/{name}.so.{self.driver}"
 
     def answer_as(self, description):
         """NVML answers as on this simulated node from now on, in the running containers too."""
@@ -76,13 +76,13 @@ class SimulatedGpu:
         )
 
     def _nvml_of(self, description):
-        return self._build(description) / SIMULATED_LIBRARY_FOLDER / f"libnvidia-ml.so.{self.driver}"
+        return self._build(description) / SIMULATED_LIBRARY_DIRECTORY / f"libnvidia-ml.so.{self.driver}"
 
     def _build(self, description):
-        folder = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))
-        described = folder / "node.yaml"
+        directory = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))
+        described = directory / "node.yaml"
         described.write_text(
             yaml.safe_dump({"gpus": self.count, "driver": {"version": self.driver}} | description)
         )
         builder = [sys.executable, needs.PROJECT / "sim/build-node", "--libraries", needs.SIMULATOR]
-        return Path(subprocess.check_output([*builder, described, folder / "root"], text=True).strip())
+        return Path(subprocess.check_output([*builder, described, directory / "root"], text=True).strip())

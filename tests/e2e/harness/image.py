@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 
 from . import needs
-from .gpu import LIBRARY_FOLDER
+from .gpu import LIBRARY_DIRECTORY
 
 NAME = "localhost/cuda-workload:1"
 STUBS = "/usr/local/cuda/lib64/stubs"
@@ -27,17 +27,17 @@ def command(workload="train", arguments=(), prepare=":"):
     return ["sh", "-ec", f'{prepare}; ldconfig; exec "$@"', "sh", workload, *arguments]
 
 
-def build(folder):
+def build(directory):
     """Returns an archive that `podman load` and `ctr images import` accept."""
-    root = folder / "root"
+    root = directory / "root"
     add_system(root)
-    add_workloads(root, folder / "workload.o")
+    add_workloads(root, directory / "workload.o")
     add_cuda_stub(root)
-    return pack(root, folder)
+    return pack(root, directory)
 
 
 def add_system(root):
-    for name in ("usr/bin", "usr/sbin", "usr/lib64", "etc/ld.so.conf.d", "tmp", LIBRARY_FOLDER[1:]):
+    for name in ("usr/bin", "usr/sbin", "usr/lib64", "etc/ld.so.conf.d", "tmp", LIBRARY_DIRECTORY[1:]):
         (root / name).mkdir(parents=True)
     for name in ("bin", "sbin", "lib", "lib64"):
         (root / name).symlink_to(f"usr/{name}")
@@ -48,10 +48,10 @@ def add_system(root):
     shutil.copy(needs.program("ldconfig"), root / "usr/sbin")
     glibc = ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1")
     for name in (*glibc, "libgcc_s.so.1", "libstdc++.so.6"):
-        shutil.copy(f"{LIBRARY_FOLDER}/{name}", root / LIBRARY_FOLDER[1:])
-    for loader in Path(LIBRARY_FOLDER).glob("ld-linux*.so.*"):
-        for folder in ("usr/lib", "usr/lib64"):  # Arm's programs name the first, x86's the second
-            shutil.copy(loader, root / folder)
+        shutil.copy(f"{LIBRARY_DIRECTORY}/{name}", root / LIBRARY_DIRECTORY[1:])
+    for loader in Path(LIBRARY_DIRECTORY).glob("ld-linux*.so.*"):
+        for directory in ("usr/lib", "usr/lib64"):  # Arm's programs name the first, x86's the second
+            shutil.copy(loader, root / directory)
     (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\n")
     (root / "etc/ld.so.conf").write_text("include /etc/ld.so.conf.d/*.conf\n")
 
@@ -75,10 +75,10 @@ def add_cuda_stub(root):
     stub.with_name("libcuda.so.1").symlink_to(stub.name)
 
 
-def pack(root, folder):
-    with tarfile.open(folder / "layer.tar", "w") as layer:
+def pack(root, directory):
+    with tarfile.open(directory / "layer.tar", "w") as layer:
         layer.add(root, arcname=".")
-    digest = hashlib.sha256((folder / "layer.tar").read_bytes()).hexdigest()
+    digest = hashlib.sha256((directory / "layer.tar").read_bytes()).hexdigest()
     config = {
         "architecture": subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip(),
         "os": "linux",
@@ -87,9 +87,9 @@ def pack(root, folder):
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
     }
     manifest = [{"Config": "config.json", "RepoTags": [NAME], "Layers": ["layer.tar"]}]
-    (folder / "config.json").write_text(json.dumps(config))
-    (folder / "manifest.json").write_text(json.dumps(manifest))
-    with tarfile.open(folder / "image.tar", "w") as archive:
+    (directory / "config.json").write_text(json.dumps(config))
+    (directory / "manifest.json").write_text(json.dumps(manifest))
+    with tarfile.open(directory / "image.tar", "w") as archive:
         for name in ("manifest.json", "config.json", "layer.tar"):
-            archive.add(folder / name, arcname=name)
-    return folder / "image.tar"
+            archive.add(directory / name, arcname=name)
+    return directory / "image.tar"

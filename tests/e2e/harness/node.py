@@ -104,8 +104,8 @@ def booted_node(state, cgroup_version=None):
     needs.namespaces()
     needs.program("ip")
     controllers = hierarchies(cgroup_version)
-    for folder in ("root", "layers", "log"):
-        (state / folder).mkdir()
+    for directory in ("root", "layers", "log"):
+        (state / directory).mkdir()
     # A first process named init tells gpunode that this PID namespace is a machine, not a container.
     (state / "init").symlink_to(needs.program("tini"))
     boot = [state / "init", "--", "bash", Path(__file__).with_name("boot.sh"), state, *controllers]

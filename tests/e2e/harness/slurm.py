@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from . import needs
-from .gpu import SIMULATED_LIBRARY_FOLDER, SimulatedGpu
+from .gpu import SIMULATED_LIBRARY_DIRECTORY, SimulatedGpu
 from .waiting import wait_until
 
 sys.path.insert(0, str(needs.PROJECT / "sim"))
@@ -15,7 +15,7 @@ from gpusim import build_node  # noqa: E402
 
 # Neither is what gpunode would assume: the health program has to find both.
 NAME = "gpu01"
-FOLDER = "/opt/cluster"
+DIRECTORY = "/opt/cluster"
 HOOKS = "/etc/slurm/gpunode"
 CLUSTER = f"""
 ClusterName=e2e
@@ -36,7 +36,7 @@ PropagateResourceLimits=NONE
 GresTypes=gpu
 NodeName={NAME} NodeHostname=e2e-node NodeAddr=127.0.0.1 CPUs=2 @GRES@
 PartitionName=all Nodes={NAME} Default=YES State=UP
-Include {FOLDER}/gpunode.conf
+Include {DIRECTORY}/gpunode.conf
 """
 INSTALL = f"""
     cp -a --remove-destination "$1"/usr/bin "$1"/usr/sbin "$1"/usr/lib /usr
@@ -45,9 +45,9 @@ INSTALL = f"""
     ip address replace 127.0.0.2/8 dev lo
     hostname >/etc/hostname
     rm -rf /etc/munge
-    mkdir -p /etc/munge /run/munge /var/lib/munge /run/slurmctld /run/slurmd {FOLDER} {HOOKS}
+    mkdir -p /etc/munge /run/munge /var/lib/munge /run/slurmctld /run/slurmd {DIRECTORY} {HOOKS}
     cp "$2"/prolog "$2"/epilog "$2"/health "$2"/periodic {HOOKS}
-    printf 'ConstrainDevices=yes\\nIgnoreSystemd=yes\\n' >{FOLDER}/cgroup.conf
+    printf 'ConstrainDevices=yes\\nIgnoreSystemd=yes\\n' >{DIRECTORY}/cgroup.conf
     umask 077
     head -c 128 /dev/urandom >/etc/munge/munge.key
 """
@@ -66,9 +66,9 @@ class CrossedGpus(SimulatedGpu):
 
     def behave_as(self, description):
         """Each library is replaced in one step, since the health program may be loading it."""
-        folder = self._build(description) / SIMULATED_LIBRARY_FOLDER
+        directory = self._build(description) / SIMULATED_LIBRARY_DIRECTORY
         for library in map(self.library, ("libnvidia-ml", "libcuda")):
-            self.node.shell('cp "$1/${2##*/}" "$2.new"; mv "$2.new" "$2"', folder, library)
+            self.node.shell('cp "$1/${2##*/}" "$2.new"; mv "$2.new" "$2"', directory, library)
 
 
 class Slurm:
@@ -81,23 +81,23 @@ class Slurm:
         hurried = hurried.replace(
             "SchedulerParameters=", "SchedulerParameters=batch_sched_delay=0,sched_interval=1,"
         )
-        node.write(f"{FOLDER}/gpunode.conf", hurried)
-        node.run("gpunode", "slurm", "gres", "--timeout", "120", "--output", f"{FOLDER}/gres.conf")
-        gres = re.search(r"Gres=\S+", node.run("cat", f"{FOLDER}/gres.conf"))[0]
-        node.write(f"{FOLDER}/slurm.conf", CLUSTER.replace("@GRES@", gres))
+        node.write(f"{DIRECTORY}/gpunode.conf", hurried)
+        node.run("gpunode", "slurm", "gres", "--timeout", "120", "--output", f"{DIRECTORY}/gres.conf")
+        gres = re.search(r"Gres=\S+", node.run("cat", f"{DIRECTORY}/gres.conf"))[0]
+        node.write(f"{DIRECTORY}/slurm.conf", CLUSTER.replace("@GRES@", gres))
 
         node.start("munged", "--foreground", "--force", ready=lambda: node.succeeds("munge", "-n"))
-        conf = ("-D", "-f", f"{FOLDER}/slurm.conf")
+        conf = ("-D", "-f", f"{DIRECTORY}/slurm.conf")
         node.start(
             "slurmctld", *conf, ready=lambda: node.succeeds("bash", "-c", ": </dev/tcp/127.0.0.1/6817")
         )
         node.start("slurmd", *conf, ready=lambda: self.state() == "idle")
 
     def attempt(self, *command):
-        return self.node.attempt("env", f"SLURM_CONF={FOLDER}/slurm.conf", *command)
+        return self.node.attempt("env", f"SLURM_CONF={DIRECTORY}/slurm.conf", *command)
 
     def run(self, *command):
-        return self.node.run("env", f"SLURM_CONF={FOLDER}/slurm.conf", *command)
+        return self.node.run("env", f"SLURM_CONF={DIRECTORY}/slurm.conf", *command)
 
     def state(self):
         return self.run("sinfo", "--noheader", "--format=%T")

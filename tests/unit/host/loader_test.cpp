@@ -54,8 +54,8 @@ TEST(LoaderCache, ReadsEachFormatThatLdconfigWrites) {
 
 struct LoaderTest : testing::Test {
   LoaderTest() {
-    for (const std::string folder : {"/preload", "/app/lib", "/env", "/cached", "/usr/lib"})
-      root.write(folder + "/" + kCuda, make_library(kCuda));
+    for (const std::string directory : {"/preload", "/app/lib", "/env", "/cached", "/usr/lib"})
+      root.write(directory + "/" + kCuda, make_library(kCuda));
     root.write("/etc/ld.so.cache", make_ld_cache({{kCuda, "/cached/libcuda.so.1"}}));
   }
 
@@ -81,17 +81,17 @@ struct LoaderTest : testing::Test {
 
 TEST_F(LoaderTest, RpathComesBeforeTheEnvironment) {
   EXPECT_EQ(search_order({.dynamic = {{DT_RPATH, "$ORIGIN/lib"}}}),
-            (Strings{"LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "ld.so.cache", "default folders"}));
+            (Strings{"LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "ld.so.cache", "default directories"}));
 }
 
 TEST_F(LoaderTest, RunpathComesAfterTheEnvironmentAndCancelsRpath) {
   EXPECT_EQ(search_order({.dynamic = {{DT_RPATH, "/cached"}, {DT_RUNPATH, "${ORIGIN}/lib"}}}),
-            (Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache", "default folders"}));
+            (Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache", "default directories"}));
 }
 
 TEST_F(LoaderTest, MuslHasNoCache) {
   EXPECT_EQ(search_order({.interpreter = "/lib/ld-musl-x86_64.so.1"}),
-            (Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "default folders"}));
+            (Strings{"LD_PRELOAD", "LD_LIBRARY_PATH", "default directories"}));
 }
 
 TEST_F(LoaderTest, PassesOverAnotherProcessorAndStopsAtDamage) {

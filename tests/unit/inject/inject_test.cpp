@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "base/documents.h"
+#include "host/write.h"
 #include "inject/hook/cache_file.h"
 #include "inject/hook/cuda_compat.h"
-#include "inject/rooted_write.h"
 #include "inject/shim/requirements.h"
 
 namespace gpunode {
@@ -24,11 +24,11 @@ TEST(CacheFile, OverridingSparesOtherProcessorsAndSurvivesWriting) {
   const CacheEntry for_32_bits{.name = "libcuda.so.1", .path = "/lib32/libcuda.so.1", .flags = 3};
   const CacheEntry driver{.name = "libcuda.so.1", .path = "/driver/libcuda.so.1"};
   CacheFile cache{.entries = {{.name = "libcuda.so.1", .path = "/stubs/libcuda.so.1"}, for_32_bits},
-                  .hwcaps_folders = {"x86-64-v3"}};
+                  .hwcaps_directories = {"x86-64-v3"}};
   add_overriding(cache, {driver});
   const CacheFile again = parse_cache_file(serialize(cache)).value();
   EXPECT_EQ(again.entries, (std::vector{driver, for_32_bits}));
-  EXPECT_EQ(again.hwcaps_folders, cache.hwcaps_folders);
+  EXPECT_EQ(again.hwcaps_directories, cache.hwcaps_directories);
 }
 
 TEST(CacheFile, RefusesEveryTruncation) {

@@ -3,8 +3,8 @@
 #include "metrics/backoff.h"
 #include "metrics/device_choice.h"
 #include "metrics/exposition.h"
-#include "metrics/listener.h"
 #include "metrics/xid_history.h"
+#include "net/listener.h"
 
 namespace gpunode {
 namespace {

@@ -49,9 +49,12 @@ TEST(Cgroup, APathNamesItsOwner) {
   for (const auto& [path, wanted] : rows) {
     const CgroupNames names = parse_cgroup(filled(path));
     const Owner& owner = names.owner;
-    Strings found = {owner.engine,     join(names.container_ids, " "),
-                     owner.pod_uid,    owner.slurm_job,
-                     owner.slurm_step, owner.unit};
+    Strings found = {std::string(name_of(owner.engine)),
+                     join(names.container_ids, " "),
+                     owner.pod_uid,
+                     owner.slurm_job,
+                     owner.slurm_step,
+                     owner.unit};
     std::erase(found, "");
     EXPECT_EQ(join(found, " "), filled(wanted)) << path;
   }

@@ -10,11 +10,11 @@
 
 namespace gpunode {
 
-// A temporary folder that stands for a machine. Paths are that machine's own.
+// A temporary directory that stands for a machine. Paths are that machine's own.
 class ScratchRoot {
  public:
   ScratchRoot() {
-    if (::mkdtemp(folder_.data()) == nullptr) std::abort();
+    if (::mkdtemp(directory_.data()) == nullptr) std::abort();
   }
   ScratchRoot(const ScratchRoot&) = delete;
   ScratchRoot(ScratchRoot&&) = delete;
@@ -22,10 +22,10 @@ class ScratchRoot {
   ScratchRoot& operator=(ScratchRoot&&) = delete;
   ~ScratchRoot() {
     std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
+    std::filesystem::remove_all(directory_, ignored);
   }
 
-  [[nodiscard]] std::string real(std::string_view path = "") const { return folder_ + std::string(path); }
+  [[nodiscard]] std::string real(std::string_view path = "") const { return directory_ + std::string(path); }
   void write(std::string_view path, std::string_view bytes) const {
     std::ofstream(make_room(path), std::ios::binary) << bytes;
   }
@@ -41,7 +41,7 @@ class ScratchRoot {
     return place;
   }
 
-  std::string folder_ = std::filesystem::temp_directory_path() / "gpunode-test-XXXXXX";
+  std::string directory_ = std::filesystem::temp_directory_path() / "gpunode-test-XXXXXX";
 };
 
 // 0 and "" for a success, so that one comparison covers both outcomes.

@@ -1,13 +1,13 @@
-#include "kubelet/pod_resources.h"
+#include "kube/pod_resources.h"
 
 #include <algorithm>
 #include <array>
 #include <protozero/exception.hpp>
 
 #include "base/format.h"
-#include "kubelet/grpc_client.h"
-#include "kubelet/protobuf.h"
-#include "kubelet/unix_socket.h"
+#include "net/grpc_client.h"
+#include "net/protobuf.h"
+#include "net/unix_socket.h"
 
 namespace gpunode {
 namespace {

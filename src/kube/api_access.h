@@ -2,17 +2,13 @@
 
 #include <string>
 
-#include "base/result.h"
+#include "net/tls_connection.h"
 
 namespace gpunode {
 
-// Where the API server is, how to know it, and how to be known to it.
-struct ApiAccess {
-  std::string host, port, path_prefix;
-  std::string server_name;  // that its certificate must have: a name or an IP address
-  std::string authority;    // PEM, as the next two are
-  std::string certificate, key;
-  std::string token;
+// Where the API server is, and the credentials for it.
+struct ApiAccess : TlsPeer {
+  std::string path_prefix, token;
 };
 
 bool runs_in_cluster();

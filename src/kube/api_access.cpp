@@ -1,4 +1,4 @@
-#include "kube_api/access.h"
+#include "kube/api_access.h"
 
 #include <mbedtls/base64.h>
 
@@ -17,8 +17,9 @@ constexpr size_t kMaxCredentialSize = size_t{4} << 20U;
 constexpr std::string_view kServiceAccount = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 Result<ApiAccess> read_service_account() {
-  ApiAccess access{.host = own_variable("KUBERNETES_SERVICE_HOST"),
-                   .port = own_variable("KUBERNETES_SERVICE_PORT")};
+  ApiAccess access;
+  access.host = own_variable("KUBERNETES_SERVICE_HOST");
+  access.port = own_variable("KUBERNETES_SERVICE_PORT");
   if (access.port.empty()) access.port = "443";
   access.server_name = access.host;
   const Result<std::string> authority = read_input(join_path(kServiceAccount, "ca.crt"), kMaxCredentialSize);
@@ -39,9 +40,9 @@ Result<Tree> find_named(const Tree& config, const std::string& kind, const std::
 }
 
 // Given as "<key>-data" in base64, or as a file's name; "" if neither is there.
-Result<std::string> read_pem(const Tree& section, const std::string& key, const std::string& folder) {
+Result<std::string> read_pem(const Tree& section, const std::string& key, const std::string& directory) {
   if (const std::string& file = section[key].text(); !file.empty() && section[key + "-data"].text().empty())
-    return read_input(file.starts_with('/') ? file : join_path(folder, file), kMaxCredentialSize);
+    return read_input(file.starts_with('/') ? file : join_path(directory, file), kMaxCredentialSize);
   const std::string digits = join(owned(words(section[key + "-data"].text())), "");
   const std::vector<unsigned char> encoded(digits.begin(), digits.end());
   std::vector<unsigned char> bytes(encoded.size());
@@ -64,14 +65,15 @@ Result<void> take_server(std::string_view url, ApiAccess& access) {
   return {};
 }
 
-Result<ApiAccess> access_of(const Tree& cluster, const Tree& user, const std::string& folder) {
+Result<ApiAccess> access_of(const Tree& cluster, const Tree& user, const std::string& directory) {
   if (cluster["insecure-skip-tls-verify"].boolean() == true)
     return fail("insecure-skip-tls-verify: gpunode always verifies the server; give certificate-authority");
   if (!cluster["proxy-url"].is_null()) return fail("proxy-url: gpunode uses no proxy");
   if (!user["exec"].is_null() || !user["auth-provider"].is_null())
     return fail(
         "exec and auth-provider: gpunode runs no other program; give a token or a client certificate");
-  ApiAccess access{.server_name = cluster["tls-server-name"].text()};
+  ApiAccess access;
+  access.server_name = cluster["tls-server-name"].text();
   if (const Result<void> taken = take_server(cluster["server"].text(), access); !taken)
     return fail(taken.error());
   if (access.server_name.empty()) access.server_name = access.host;
@@ -79,7 +81,7 @@ Result<ApiAccess> access_of(const Tree& cluster, const Tree& user, const std::st
        {std::tuple(&cluster, "certificate-authority", &access.authority),
         std::tuple(&user, "client-certificate", &access.certificate),
         std::tuple(&user, "client-key", &access.key), std::tuple(&user, "tokenFile", &access.token)}) {
-    Result<std::string> content = read_pem(*section, key, folder);
+    Result<std::string> content = read_pem(*section, key, directory);
     if (!content) return fail(content.error());
     *target = std::move(*content);
   }
@@ -88,13 +90,13 @@ Result<ApiAccess> access_of(const Tree& cluster, const Tree& user, const std::st
   return access;
 }
 
-Result<ApiAccess> read_kubeconfig(const Tree& config, const std::string& folder) {
+Result<ApiAccess> read_kubeconfig(const Tree& config, const std::string& directory) {
   const Result<Tree> context = find_named(config, "context", config["current-context"].text());
   if (!context) return fail("current-context: " + context.error().message);
   const Result<Tree> cluster = find_named(config, "cluster", (*context)["cluster"].text());
   const Result<Tree> user = find_named(config, "user", (*context)["user"].text());
   if (!cluster || !user) return fail((cluster ? user : cluster).error());
-  return access_of(*cluster, *user, folder);
+  return access_of(*cluster, *user, directory);
 }
 
 }  // namespace
@@ -105,10 +107,10 @@ Result<ApiAccess> read_api_access(const std::string& kubeconfig) {
   if (kubeconfig.empty()) return read_service_account();
   const Result<std::string> bytes = read_input(kubeconfig, kMaxCredentialSize);
   if (!bytes) return fail(bytes.error());
-  const std::string folder =
+  const std::string directory =
       contains(kubeconfig, "/") ? kubeconfig.substr(0, kubeconfig.rfind('/') + 1) : ".";
   Result<ApiAccess> access =
-      parse_yaml(*bytes).and_then([&](const Tree& config) { return read_kubeconfig(config, folder); });
+      parse_yaml(*bytes).and_then([&](const Tree& config) { return read_kubeconfig(config, directory); });
   if (!access) return fail(fmt::format("{}: {}", kubeconfig, access.error().message), access.error().code);
   return access;
 }

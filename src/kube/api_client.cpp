@@ -1,4 +1,4 @@
-#include "kube_api/client.h"
+#include "kube/api_client.h"
 
 #include <http_parser.h>
 

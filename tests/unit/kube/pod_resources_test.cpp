@@ -1,10 +1,10 @@
-#include "kubelet/pod_resources.h"
+#include "kube/pod_resources.h"
 
 #include <gmock/gmock.h>
 
 #include <protozero/pbf_writer.hpp>
 
-#include "kubelet/grpc_frame.h"
+#include "net/grpc_frame.h"
 
 namespace gpunode {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "metrics/http_connection.h"
+#include "net/http_connection.h"
 
 namespace gpunode {
 

@@ -1,4 +1,4 @@
-#include "kube_api/tls_connection.h"
+#include "net/tls_connection.h"
 
 #include <mbedtls/error.h>
 #include <mbedtls/net_sockets.h>
@@ -60,33 +60,33 @@ struct TlsConnection::State {
   Owned<mbedtls_ssl_context, mbedtls_ssl_init, mbedtls_ssl_free> session;
 
   // PEM is read with its final zero.
-  Result<void> configure(const ApiAccess& access) {
+  Result<void> configure(const TlsPeer& peer) {
     if (psa_crypto_init() != PSA_SUCCESS) return fail("TLS found no source of randomness", EIO);
     int code = mbedtls_ssl_config_defaults(&config, MBEDTLS_SSL_IS_CLIENT, MBEDTLS_SSL_TRANSPORT_STREAM,
                                            MBEDTLS_SSL_PRESET_DEFAULT);
     if (code == 0)
-      code = mbedtls_x509_crt_parse(&authority, bytes_of(access.authority), access.authority.size() + 1);
+      code = mbedtls_x509_crt_parse(&authority, bytes_of(peer.authority), peer.authority.size() + 1);
     if (code < 0) return tls_failure("the certificate authority", code);
     mbedtls_ssl_conf_rng(&config, fill_randomly, nullptr);
     mbedtls_ssl_conf_authmode(&config, MBEDTLS_SSL_VERIFY_REQUIRED);
     mbedtls_ssl_conf_ca_chain(&config, &authority, nullptr);
-    if (access.certificate.empty()) return {};
-    code = mbedtls_x509_crt_parse(&certificate, bytes_of(access.certificate), access.certificate.size() + 1);
+    if (peer.certificate.empty()) return {};
+    code = mbedtls_x509_crt_parse(&certificate, bytes_of(peer.certificate), peer.certificate.size() + 1);
     if (code < 0) return tls_failure("the client certificate", code);
-    code = mbedtls_pk_parse_key(&key, bytes_of(access.key), access.key.size() + 1, nullptr, 0, fill_randomly,
+    code = mbedtls_pk_parse_key(&key, bytes_of(peer.key), peer.key.size() + 1, nullptr, 0, fill_randomly,
                                 nullptr);
     if (code == 0) code = mbedtls_ssl_conf_own_cert(&config, &certificate, &key);
     if (code != 0) return tls_failure("the client key", code);
     return {};
   }
 
-  Result<void> connect(const ApiAccess& access) {
-    int code = mbedtls_net_connect(&socket, access.host.c_str(), access.port.c_str(), MBEDTLS_NET_PROTO_TCP);
+  Result<void> connect(const TlsPeer& peer) {
+    int code = mbedtls_net_connect(&socket, peer.host.c_str(), peer.port.c_str(), MBEDTLS_NET_PROTO_TCP);
     if (code == MBEDTLS_ERR_NET_UNKNOWN_HOST) return fail("its name has no address", EHOSTUNREACH);
     if (code != 0) return fail_errno("cannot connect");
     code = mbedtls_ssl_setup(&session, &config);
     // An IP address is matched against the certificate's addresses.
-    if (code == 0) code = mbedtls_ssl_set_hostname(&session, access.server_name.c_str());
+    if (code == 0) code = mbedtls_ssl_set_hostname(&session, peer.server_name.c_str());
     if (code != 0) return tls_failure("TLS", code);
     mbedtls_ssl_set_bio(&session, &socket, mbedtls_net_send, mbedtls_net_recv, nullptr);
     do {
@@ -103,10 +103,10 @@ TlsConnection::TlsConnection(TlsConnection&&) noexcept = default;
 TlsConnection& TlsConnection::operator=(TlsConnection&&) noexcept = default;
 TlsConnection::~TlsConnection() = default;
 
-Result<TlsConnection> TlsConnection::open(const ApiAccess& access) {
+Result<TlsConnection> TlsConnection::open(const TlsPeer& peer) {
   TlsConnection connection;
   State& state = *connection.state_;
-  const Result<void> opened = state.configure(access).and_then([&] { return state.connect(access); });
+  const Result<void> opened = state.configure(peer).and_then([&] { return state.connect(peer); });
   if (!opened) return fail(opened.error());
   return connection;
 }

@@ -4,14 +4,22 @@
 #include <string>
 #include <string_view>
 
-#include "kube_api/access.h"
+#include "base/result.h"
 
 namespace gpunode {
 
-// A verified connection to the API server. Its calls block, so only a worker may make them.
+// A TLS server, how to verify it, and the client's certificate.
+struct TlsPeer {
+  std::string host, port;
+  std::string server_name;  // that its certificate must have: a name or an IP address
+  std::string authority;    // PEM, as the next two are
+  std::string certificate, key;
+};
+
+// A verified connection. Its calls block, so only a worker may make them.
 class TlsConnection {
  public:
-  [[nodiscard]] static Result<TlsConnection> open(const ApiAccess& access);
+  [[nodiscard]] static Result<TlsConnection> open(const TlsPeer& peer);
   TlsConnection(const TlsConnection&) = delete;
   TlsConnection(TlsConnection&& other) noexcept;
   TlsConnection& operator=(const TlsConnection&) = delete;

@@ -1,4 +1,4 @@
-#include "kubelet/unix_socket.h"
+#include "net/unix_socket.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -11,10 +11,10 @@ namespace {
 
 // `attach` is connect() or bind().
 Result<UniqueFd> socket_at(const Host& host, std::string_view path, decltype(::connect)& attach) {
-  const Result<UniqueFd> folder = host.open_folder(parent_of(path));
-  if (!folder) return fail(folder.error());
-  // Through the folder's descriptor, since root and path together may not fit an address.
-  const std::string name = fmt::format("/proc/self/fd/{}/{}", folder->get(), base_name(path));
+  const Result<UniqueFd> directory = host.open_directory(parent_of(path));
+  if (!directory) return fail(directory.error());
+  // Through the directory's descriptor, since root and path together may not fit an address.
+  const std::string name = fmt::format("/proc/self/fd/{}/{}", directory->get(), base_name(path));
   sockaddr_un address{.sun_family = AF_UNIX};
   if (name.size() >= sizeof address.sun_path) return fail_errno(path, ENAMETOOLONG);
   name.copy(&address.sun_path[0], name.size());

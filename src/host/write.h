@@ -7,22 +7,22 @@
 
 #include "host/host.h"
 
-// Changes under a root that may be hostile. A path's folder is resolved inside the root, and the change is
-// made through that folder's descriptor, so no link and no rename can send it elsewhere.
+// Changes under a root that may be hostile. A path's directory is resolved inside the root, and the change is
+// made through that directory's descriptor, so no link and no rename can send it elsewhere.
 namespace gpunode {
 
 // For system calls that take no descriptor.
 std::string descriptor_path(const UniqueFd& file);
 
 // Makes what is missing, also behind a dangling link.
-[[nodiscard]] Result<UniqueFd> make_folders(const Host& root, std::string_view path);
+[[nodiscard]] Result<UniqueFd> make_directories(const Host& root, std::string_view path);
 
 struct NewFile {
   UniqueFd file;
   std::string name;
 };
 // A world-readable file under a fresh hidden name. `path` is for the error.
-[[nodiscard]] Result<NewFile> create_file_in(const UniqueFd& folder, std::string_view path,
+[[nodiscard]] Result<NewFile> create_file_in(const UniqueFd& directory, std::string_view path,
                                              std::string_view data);
 
 enum class Flush : bool { no, to_disk };

@@ -1,4 +1,4 @@
-#include "kubelet/grpc_server.h"
+#include "net/grpc_server.h"
 
 #include <sys/socket.h>
 
@@ -7,8 +7,8 @@
 #include <map>
 
 #include "base/format.h"
-#include "kubelet/grpc_frame.h"
-#include "kubelet/http2.h"
+#include "net/grpc_frame.h"
+#include "net/http2.h"
 
 namespace gpunode {
 namespace {

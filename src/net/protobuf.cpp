@@ -1,4 +1,4 @@
-#include "kubelet/protobuf.h"
+#include "net/protobuf.h"
 
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>

@@ -1,4 +1,4 @@
-#include "metrics/listener.h"
+#include "net/listener.h"
 
 #include <arpa/inet.h>
 #include <netinet/in.h>

@@ -5,7 +5,8 @@
 #include <string_view>
 
 #include "base/tree.h"
-#include "kube_api/tls_connection.h"
+#include "kube/api_access.h"
+#include "net/tls_connection.h"
 
 namespace gpunode {
 

@@ -1,4 +1,4 @@
-#include "kubelet/grpc_frame.h"
+#include "net/grpc_frame.h"
 
 #include "base/format.h"
 

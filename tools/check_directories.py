@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Checks the rules that hold between the C++ files, without compiling them.
 
-A folder of src/ includes only from the folders that it USES in src/CMakeLists.txt, and from those that
-they use. No two files of a folder have the same private name, since a folder is compiled as one file.
+A directory of src/ includes only from the directories that it USES in src/CMakeLists.txt, and from those that
+they use. No two files of a directory have the same private name, since a directory is compiled as one file.
 No two headers define the same type, since the linker would mix up what is compiled for each.
 """
 
@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-FOLDER = re.compile(r"^add_folder\((\w+)([^)]*)\)", re.MULTILINE)
+DIRECTORY = re.compile(r"^add_component\((\w+)([^)]*)\)", re.MULTILINE)
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 # clang-format starts a declaration in the first column. What it declares comes before these signs.
 TYPE = re.compile(r"(?:struct|class|union|enum(?: class)?|concept) (\w+)|using (\w+) =")
@@ -22,21 +22,21 @@ TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 RAW_STRING = re.compile(r'R"(\w*)\(.*?\)\1"', re.DOTALL)
 
 
-def usable_folders(cmake_lists: str) -> dict[str, set[str]]:
-    """CMake's order of definition is trusted, so that a folder cannot use a later one and close a cycle."""
+def usable_directories(cmake_lists: str) -> dict[str, set[str]]:
+    """A directory can use only those that CMake defines before it, so there can be no cycle."""
     usable: dict[str, set[str]] = {}
-    for folder, arguments in FOLDER.findall(cmake_lists):
+    for directory, arguments in DIRECTORY.findall(cmake_lists):
         used = [usable.get(name, set()) for name in re.findall(r"gpunode_(\w+)", arguments)]
-        usable[folder] = {folder}.union(*used)
+        usable[directory] = {directory}.union(*used)
     return usable
 
 
 def forbidden_includes(src: Path) -> Iterator[str]:
-    usable = usable_folders((src / "CMakeLists.txt").read_text())
+    usable = usable_directories((src / "CMakeLists.txt").read_text())
     for file in sorted([*src.glob("*/**/*.cpp"), *src.glob("*/**/*.h")]):
-        folder = file.relative_to(src).parts[0]
-        if folder not in usable:
-            yield f"{file}: {folder} has no add_folder in src/CMakeLists.txt"
+        directory = file.relative_to(src).parts[0]
+        if directory not in usable:
+            yield f"{file}: {directory} has no add_component in src/CMakeLists.txt"
             continue
         for number, line in enumerate(file.read_text().splitlines(), 1):
             if not (include := INCLUDE.match(line)):
@@ -45,8 +45,8 @@ def forbidden_includes(src: Path) -> Iterator[str]:
             if not header:
                 continue
             header, top = header.resolve(), src.resolve()
-            if not header.is_relative_to(top) or header.relative_to(top).parts[0] not in usable[folder]:
-                yield f"{file}:{number}: {folder} may not include {include[1]}: see src/CMakeLists.txt"
+            if not header.is_relative_to(top) or header.relative_to(top).parts[0] not in usable[directory]:
+                yield f"{file}:{number}: {directory} may not include {include[1]}: see src/CMakeLists.txt"
 
 
 def declared_name(line: str) -> str | None:
@@ -96,13 +96,15 @@ def clashes(files: Iterable[Path], names_in: Callable[[Path], dict[str, int]], w
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("project", nargs="?", type=Path, default=Path(), help="default: this folder")
+    parser.add_argument("project", nargs="?", type=Path, default=Path(), help="default: this directory")
     project = parser.parse_args().project
     problems = list(forbidden_includes(project / "src"))
     problems += clashes(project.glob("src/**/*.h"), public_types, "the linker would mix them up")
     for pattern in ("src/*/", "tests/unit/*/", "tests/fuzz/"):
-        for folder in sorted(project.glob(pattern)):
-            problems += clashes(folder.rglob("*.cpp"), private_names, "a folder is compiled as one file")
+        for directory in sorted(project.glob(pattern)):
+            problems += clashes(
+                directory.rglob("*.cpp"), private_names, "a directory is compiled as one file"
+            )
     for problem in problems:
         print(problem, file=sys.stderr)
     return 1 if problems else 0

@@ -1,4 +1,4 @@
-#include "metrics/http_server.h"
+#include "net/http_server.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -12,7 +12,7 @@
 namespace gpunode {
 namespace {
 
-constexpr size_t kMostConnections = 128;
+constexpr size_t kMostHttpConnections = 128;
 // Far fewer than that, so that each gets to speak before it can be pushed out.
 constexpr size_t kAcceptedAtOnce = 8;
 
@@ -54,7 +54,7 @@ void HttpServer::accept_some() {
     }
     const int on = 1;
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    if (connections_.size() == kMostConnections) connections_.pop_front();
+    if (connections_.size() == kMostHttpConnections) connections_.pop_front();
     connections_.emplace_back(std::move(socket));
   }
 }

@@ -1,4 +1,4 @@
-#include "metrics/http_connection.h"
+#include "net/http_connection.h"
 
 #include <sys/socket.h>
 
