@@ -6,6 +6,11 @@
 - id: no-gpu
   layer: hardware
   severity: error
+  impact: node
+  cure: person
+  explains: [driver-not-loaded, driver-root-empty, cdi-spec-stale, cdi-spec-missing, cdi-spec-incomplete,
+    device-id-stale, slurm-gres-mismatch, plugin-health-stuck, driver-libs-not-injected, gpu-not-requested,
+    driver-capability-missing, device-nodes-missing]
   title: No NVIDIA GPU is on the PCI bus
   cause: >-
     The machine has no GPU, a virtual machine was started without one, or the firmware did not find the card.
@@ -22,6 +27,12 @@
 - id: gpu-fell-off-bus
   layer: hardware
   severity: error
+  impact: gpu
+  cure: reboot
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch]
+  explains_on_same_subject: [gpu-init-failed, driver-hung, gpu-xid-fault, gpu-reset-pending, pcie-link-degraded,
+    application-fault, pci-bar-unassigned, gsp-firmware-failure, driver-not-loaded]
   title: A GPU has fallen off the PCI bus
   cause: >-
     The GPU stopped answering over PCI Express, usually because of power, heat, seating or firmware. It stays
@@ -39,6 +50,12 @@
 - id: pci-bar-unassigned
   layer: hardware
   severity: error
+  impact: gpu
+  cure: person
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch, driver-not-loaded]
+  explains_on_same_subject: [gpu-init-failed, driver-hung, gpu-xid-fault, gpu-reset-pending, pcie-link-degraded,
+    application-fault]
   title: The firmware gave a GPU no PCI address space
   cause: >-
     A data-centre GPU needs a 64-bit memory window as large as its memory. The firmware, or the virtual machine's,
@@ -54,6 +71,11 @@
 - id: gpu-memory-ecc-fault
   layer: hardware
   severity: error
+  impact: gpu
+  cure: reset
+  clears_by: test
+  explains: [plugin-health-stuck, cuda-init-failed, uvm-hmm-init-failure]
+  explains_on_same_subject: [gpu-xid-fault, gpu-reset-pending, application-fault]
   title: A GPU's memory has an uncorrectable error
   cause: >-
     ECC found damage that it could not repair, or the GPU could not take the damaged row out of use. Jobs that
@@ -71,6 +93,11 @@
 - id: gpu-xid-fault
   layer: hardware
   severity: error
+  impact: gpu
+  cure: reset
+  clears_by: test
+  explains: [plugin-health-stuck, cuda-init-failed, uvm-hmm-init-failure]
+  explains_on_same_subject: [driver-hung, application-fault, nvlink-down, nvlink-fabric-degraded]
   title: A GPU reported a hardware or firmware fault
   cause: >-
     The driver logged an Xid that points at the GPU, its links or its firmware rather than at a program.
@@ -86,6 +113,11 @@
 - id: gpu-init-failed
   layer: hardware
   severity: error
+  impact: gpu
+  cure: reboot
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch]
+  explains_on_same_subject: [driver-hung, application-fault]
   title: The driver could not start a GPU
   cause: >-
     The GPU is on the bus and the module is loaded, but bringing the GPU up failed, so NVML and CUDA leave it out.
@@ -101,6 +133,9 @@
 - id: nvlink-down
   layer: hardware
   severity: error
+  impact: gpu
+  cure: reboot
+  explains_on_same_subject: [nvlink-fabric-degraded, plugin-health-stuck]
   title: A GPU's NVLinks are down or failing
   cause: >-
     A link to another GPU or to an NVSwitch did not train, or reported a fatal error. Collectives across that
@@ -117,6 +152,8 @@
 - id: nvlink-fabric-degraded
   layer: hardware
   severity: error
+  impact: gpu
+  cure: reset
   title: A GPU's NVLink fabric is unhealthy, or has limited capacity
   cause: >-
     The GPU has joined its NVSwitch fabric, and the driver reports a broken route, a wrong configuration or lost
@@ -134,6 +171,8 @@
 - id: gpu-reset-pending
   layer: hardware
   severity: warning
+  impact: gpu
+  cure: reset
   title: A GPU needs a reset to take damaged memory out of use
   cause: >-
     The GPU has marked a memory row or page as bad. The change takes effect at its next reset; until then it
@@ -147,6 +186,8 @@
 - id: gpu-fault-recurring
   layer: hardware
   severity: warning
+  impact: gpu
+  cure: person
   title: A GPU keeps having hardware faults
   cause: >-
     The same GPU had hardware faults in two or more boots or loads of the driver within 14 days. Each reboot or reload
@@ -163,6 +204,8 @@
 - id: gpu-thermal-slowdown
   layer: hardware
   severity: warning
+  impact: gpu
+  cure: person
   title: A GPU is slowing itself down because it is too hot
   cause: >-
     The GPU or its memory has reached its own temperature limit, and the clocks are cut. In a collective job, all
@@ -177,6 +220,8 @@
 - id: gpu-power-brake
   layer: hardware
   severity: warning
+  impact: gpu
+  cure: person
   title: The server is braking a GPU to save power
   cause: >-
     The board has raised the power brake signal, which cuts the GPU's clocks to a fraction. A failed, unplugged or
@@ -190,6 +235,8 @@
 - id: pcie-link-degraded
   layer: hardware
   severity: warning
+  impact: gpu
+  cure: person
   title: A GPU's PCI Express link is narrower or noisier than it should be
   cause: >-
     The link trained with fewer lanes than both ends support, or keeps resending packets. Copies between host and
@@ -203,6 +250,8 @@
 - id: p2p-blocked-by-acs-iommu
   layer: hardware
   severity: warning
+  impact: gpu
+  cure: person
   title: PCI access control or the IOMMU is in the way of GPU-to-GPU traffic
   cause: >-
     Bridges with ACS on send peer traffic through the CPU, where the IOMMU may slow or drop it. Collectives over
@@ -221,6 +270,10 @@
 - id: nouveau-loaded
   layer: kernel
   severity: error
+  impact: gpu
+  cure: person
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch, driver-not-loaded]
   title: The nouveau or nova driver holds the GPU
   cause: >-
     The kernel's own driver claimed the GPU early in the boot, usually from the initramfs, so NVIDIA's module
@@ -236,6 +289,11 @@
 - id: gpu-bound-to-vfio
   layer: kernel
   severity: error
+  impact: gpu
+  cure: person
+  explains: [driver-not-loaded, driver-root-empty, cdi-spec-stale, cdi-spec-missing, cdi-spec-incomplete,
+    device-id-stale, slurm-gres-mismatch, plugin-health-stuck, driver-libs-not-injected, gpu-not-requested,
+    driver-capability-missing, device-nodes-missing]
   title: The GPUs are bound to vfio-pci, for virtual machines
   cause: >-
     A GPU that is set aside for passthrough cannot be used by the host's driver or its containers. This is often
@@ -251,6 +309,12 @@
 - id: gpu-unsupported-by-driver
   layer: kernel
   severity: error
+  impact: gpu
+  cure: person
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch, driver-not-loaded]
+  explains_on_same_subject: [gpu-init-failed, driver-hung, gpu-xid-fault, gpu-reset-pending, pcie-link-degraded,
+    application-fault]
   title: This driver branch does not support the GPU
   cause: >-
     The GPU is older or newer than the driver. Kepler ends with branch 470; Maxwell, Pascal and Volta end with 580.
@@ -265,6 +329,12 @@
 - id: proprietary-module-required
   layer: kernel
   severity: error
+  impact: gpu
+  cure: person
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch, driver-not-loaded]
+  explains_on_same_subject: [gpu-init-failed, driver-hung, gpu-xid-fault, gpu-reset-pending, pcie-link-degraded,
+    application-fault, gsp-firmware-failure, gpu-unsupported-by-driver]
   title: The open kernel module cannot drive this GPU
   cause: >-
     The open module relies on the GPU System Processor, which GPUs before Turing lack.
@@ -278,6 +348,12 @@
 - id: open-module-required
   layer: kernel
   severity: error
+  impact: gpu
+  cure: person
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch, driver-not-loaded]
+  explains_on_same_subject: [gpu-init-failed, driver-hung, gpu-xid-fault, gpu-reset-pending, pcie-link-degraded,
+    application-fault, gsp-firmware-failure, gpu-unsupported-by-driver]
   title: This GPU works only with the open kernel module
   cause: >-
     Blackwell and later GPUs are not supported by the proprietary module. It loads, and then finds no devices.
@@ -291,6 +367,9 @@
 - id: secure-boot-rejects-module
   layer: kernel
   severity: error
+  impact: node
+  cure: person
+  explains: [driver-not-loaded]
   title: Secure Boot keeps the NVIDIA module from loading
   cause: >-
     The module is unsigned, or signed with a key that the firmware does not trust, and the kernel enforces
@@ -306,6 +385,9 @@
 - id: driver-not-built-for-kernel
   layer: kernel
   severity: error
+  impact: node
+  cure: person
+  explains: [driver-not-loaded]
   title: The NVIDIA module was not built for the running kernel
   cause: >-
     The kernel was upgraded and the module was not rebuilt, because the headers are missing, the build failed or
@@ -321,6 +403,11 @@
 - id: driver-not-loaded
   layer: kernel
   severity: error
+  impact: node
+  cure: load-module
+  explains: [driver-root-empty, cdi-spec-stale, cdi-spec-missing, cdi-spec-incomplete, device-id-stale,
+    slurm-gres-mismatch, plugin-health-stuck, driver-libs-not-injected, gpu-not-requested,
+    driver-capability-missing, device-nodes-missing]
   title: The NVIDIA kernel module is not loaded
   cause: >-
     The node has a GPU, but the driver is not installed, was not loaded at boot, or its container is still
@@ -338,6 +425,13 @@
 - id: gsp-firmware-failure
   layer: kernel
   severity: error
+  impact: gpu
+  cure: reboot
+  clears_by: test
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch]
+  explains_on_same_subject: [gpu-init-failed, driver-hung, gpu-xid-fault, gpu-reset-pending, pcie-link-degraded,
+    application-fault]
   title: A GPU's GSP firmware has failed or stopped answering
   cause: >-
     Much of the driver runs on a processor inside the GPU. Its firmware is missing, did not boot, crashed or hung,
@@ -355,6 +449,12 @@
 - id: driver-hung
   layer: kernel
   severity: error
+  impact: gpu
+  cure: reboot
+  clears_by: test
+  is_silence: true
+  explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
+    device-id-stale, plugin-health-stuck, slurm-gres-mismatch]
   title: A call into the driver hung or crashed
   cause: >-
     The driver is stuck waiting for a GPU or for a lock. Every further caller queues behind it, and may become
@@ -373,6 +473,8 @@
 - id: imex-unavailable
   layer: kernel
   severity: warning
+  impact: network
+  cure: person
   title: Memory cannot be shared with other nodes over NVLink
   cause: >-
     The driver has switched off fabric memory for the whole node, and asks for the IMEX domain to be recovered.
@@ -389,6 +491,10 @@
 - id: uvm-not-loaded
   layer: kernel
   severity: error
+  impact: node
+  cure: load-module
+  clears_by: cuda-start
+  explains: [plugin-health-stuck, device-nodes-missing, cdi-spec-stale, cdi-spec-incomplete]
   title: The nvidia_uvm module, which CUDA needs, is not loaded
   cause: >-
     The module is loaded on demand by the first privileged CUDA program. A container cannot load it, so after a
@@ -404,6 +510,9 @@
 - id: device-nodes-missing
   layer: kernel
   severity: error
+  impact: node
+  cure: create-device-nodes
+  explains: [cuda-init-failed, uvm-broken-after-suspend, cdi-spec-stale, slurm-gres-mismatch]
   title: NVIDIA device nodes are missing from /dev, or out of date
   cause: >-
     The driver's nodes are made by the first privileged program that uses it, not by the kernel. The major number
@@ -420,6 +529,9 @@
 - id: uvm-broken-after-suspend
   layer: kernel
   severity: error
+  impact: node
+  cure: load-module
+  clears_by: cuda-start
   title: CUDA stopped working when the machine was suspended
   cause: >-
     The machine slept while nvidia_uvm was in use, and the module did not recover. NVML works; CUDA gives error 999.
@@ -434,6 +546,9 @@
 - id: uvm-hmm-init-failure
   layer: kernel
   severity: error
+  impact: node
+  cure: person
+  clears_by: cuda-start
   title: CUDA cannot start because heterogeneous memory management fails on this kernel
   cause: >-
     On some kernels the open module's nvidia_uvm cannot reserve addresses for HMM. NVML works, the kernel log is
@@ -453,6 +568,9 @@
 - id: driver-version-mismatch
   layer: driver
   severity: error
+  impact: node
+  cure: reboot
+  explains: [fabric-manager-not-running, fabric-manager-version-mismatch, cuda-compat-unusable]
   title: The loaded kernel module and the driver's libraries are different versions
   cause: >-
     The driver was upgraded, often unattended, while the old module stayed loaded. The two must match exactly.
@@ -471,6 +589,11 @@
 - id: driver-libs-missing
   layer: driver
   severity: error
+  impact: node
+  cure: person
+  explains: [driver-root-empty, cdi-spec-stale, cdi-spec-missing, cdi-spec-incomplete, device-id-stale,
+    slurm-gres-mismatch, plugin-health-stuck, driver-libs-not-injected, gpu-not-requested,
+    driver-capability-missing, device-nodes-missing]
   title: The kernel module is loaded, but the driver's libraries are not installed
   cause: >-
     Only the kernel part of the driver is on the node. Without libcuda.so.1 and libnvidia-ml.so.1, there is
@@ -486,6 +609,10 @@
 - id: driver-root-empty
   layer: driver
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [ldconfig-hook-failed, driver-libs-not-injected]
   title: Something looks for the driver in a directory that holds none
   cause: >-
     /run/nvidia/driver is filled only by a driver container. Where the driver is installed on the host, that directory
@@ -504,6 +631,9 @@
 - id: fabric-manager-version-mismatch
   layer: driver
   severity: error
+  impact: node
+  cure: person
+  explains: [fabric-manager-not-running]
   title: Fabric Manager and the driver are different versions
   cause: >-
     Fabric Manager exits unless its version is exactly the driver's. The NVSwitches then stay unconfigured, and
@@ -520,6 +650,9 @@
 - id: nvlsm-missing
   layer: driver
   severity: error
+  impact: node
+  cure: person
+  explains: [fabric-manager-not-running]
   title: The NVLink subnet manager is not running
   cause: >-
     From B100 and B200 boards on, Fabric Manager reaches the switches through NVLSM and the ib_umad module. Without
@@ -534,6 +667,9 @@
 - id: fabric-manager-not-running
   layer: driver
   severity: error
+  impact: node
+  cure: restart-service
+  explains: [plugin-health-stuck, cuda-init-failed]
   title: Fabric Manager is not running on a node with NVSwitches
   cause: >-
     GPUs behind NVSwitches refuse CUDA, with error 802, until Fabric Manager has configured the switches.
@@ -551,6 +687,9 @@
 - id: mig-without-instances
   layer: driver
   severity: error
+  impact: gpu
+  cure: partition
+  explains: [cuda-init-failed, device-id-stale]
   title: A GPU is in MIG mode and has no instances
   cause: >-
     In MIG mode CUDA runs only on instances. The mode can outlast a reboot, and the instances never do.
@@ -565,6 +704,9 @@
 - id: vgpu-unlicensed
   layer: driver
   severity: error
+  impact: gpu
+  cure: person
+  explains: [cuda-init-failed]
   title: The virtual GPU has no licence
   cause: >-
     An unlicensed vGPU slows down after about 20 minutes, and CUDA may call it busy or unavailable while it is idle.
@@ -578,6 +720,10 @@
 - id: cuda-init-failed
   layer: driver
   severity: error
+  impact: node
+  cure: person
+  clears_by: cuda-start
+  explains: [plugin-health-stuck]
   title: NVML works, but CUDA does not start
   cause: >-
     The driver answers management calls, yet cuInit fails, and none of the usual reasons (nvidia_uvm, the fabric,
@@ -594,6 +740,8 @@
 - id: known-bad-combination
   layer: driver
   severity: warning
+  impact: node
+  cure: person
   title: These versions are known to fail together
   cause: >-
     Public reports tie this driver or toolkit version to failures with this GPU, kernel or companion program.
@@ -606,6 +754,8 @@
 - id: compute-mode-exclusive
   layer: driver
   severity: info
+  impact: gpu
+  cure: person
   title: A GPU admits only one process, or none
   cause: >-
     In the Exclusive_Process compute mode a second process gets CUDA error 46, busy or unavailable. In the
@@ -622,6 +772,10 @@
 - id: runtime-config-invalid
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The container runtime's configuration is invalid
   cause: >-
     A file does not parse, repeats a table, has a drop-in of a newer version than the main file, or names a default
@@ -636,6 +790,10 @@
 - id: engine-cannot-see-host-driver
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The container engine is cut off from the host's driver
   cause: >-
     Docker Desktop on Linux runs containers in a virtual machine, and the Docker snap in a confinement. Neither
@@ -650,6 +808,10 @@
 - id: runtime-binary-missing
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The NVIDIA runtime or hook program is missing
   cause: >-
     The configuration, or `docker run --gpus`, needs a program of the NVIDIA Container Toolkit that is not installed
@@ -667,6 +829,10 @@
 - id: runtime-config-wrong-file
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: configure-runtime
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The nvidia handler is in a file that the runtime does not read
   cause: >-
     k3s, RKE2, MicroK8s and rootless Docker keep their configuration elsewhere, and containerd reads a drop-in only
@@ -682,6 +848,10 @@
 - id: runtime-config-overwritten
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: configure-runtime
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The runtime's NVIDIA settings were overwritten
   cause: >-
     k3s, RKE2 and MicroK8s write containerd's configuration anew at each start. On containerd 1.x, an imported
@@ -696,6 +866,10 @@
 - id: runtime-not-configured
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: configure-runtime
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The container runtime has no nvidia handler
   cause: >-
     Nothing tells the runtime to add the driver and the devices to a container. Containers that name the handler
@@ -714,6 +888,10 @@
 - id: runtime-restart-needed
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: restart-runtime
+  explains: [driver-libs-not-injected, container-predates-runtime, plugin-health-stuck]
   title: The container runtime has not been restarted since it was configured
   cause: >-
     The daemon reads its handlers, and looks for NVIDIA's hook, when it starts. The configuration or the toolkit is
@@ -728,6 +906,8 @@
 - id: container-predates-runtime
   layer: runtime
   severity: error
+  impact: workload
+  explains_on_same_subject: [driver-libs-not-injected]
   title: The pod was created before the nvidia runtime was set up
   cause: >-
     A pod keeps the runtime of its sandbox however often its containers restart. One that was created before nvidia
@@ -742,6 +922,10 @@
 - id: runtime-lacks-cdi-support
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: configure-runtime
+  explains_on_same_subject: [driver-libs-not-injected]
   title: GPUs are requested through CDI, which this runtime lacks or has turned off
   cause: >-
     containerd before 1.7 and Podman before 4.1 have no CDI. It is off by default in containerd 1.7 and in Docker 25
@@ -758,6 +942,10 @@
 - id: cdi-spec-invalid
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: write-cdi-spec
+  explains: [cdi-spec-missing, cdi-device-name-unknown]
   title: A CDI spec is invalid, or conflicts with another
   cause: >-
     A runtime drops a whole spec that does not parse or validate. It also drops a device that two files in one
@@ -771,6 +959,10 @@
 - id: cdi-spec-too-new
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: write-cdi-spec
+  explains: [cdi-spec-missing, cdi-device-name-unknown]
   title: The CDI spec is too new for the container runtime
   cause: >-
     A runtime ignores a spec with a version or a field that it does not know, such as additionalGids on Podman 4.9.
@@ -786,6 +978,10 @@
 - id: cdi-spec-dir-not-searched
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [cdi-spec-missing, cdi-device-name-unknown]
   title: The CDI spec is in a directory that the runtime does not search
   cause: >-
     Runtimes read /etc/cdi and /var/run/cdi unless told otherwise, and rootless engines may see neither.
@@ -798,6 +994,10 @@
 - id: cdi-spec-missing
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: write-cdi-spec
+  explains_on_same_subject: [driver-libs-not-injected]
   title: No CDI spec describes the GPUs
   cause: >-
     A container asks for a CDI device, and no spec of that kind exists. None was generated, the generator failed, or
@@ -815,6 +1015,9 @@
 - id: cdi-spec-stale
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: write-cdi-spec
   title: The CDI spec no longer matches the node
   cause: >-
     A spec lists files by version, and may pin device numbers. After an upgrade or a reboot a file is gone, so
@@ -832,6 +1035,8 @@
 - id: cdi-device-name-unknown
   layer: runtime
   severity: error
+  impact: workload
+  explains_on_same_subject: [driver-libs-not-injected]
   title: The CDI spec has no device of the requested name
   cause: >-
     The kind exists and the name does not. Specs name GPUs by index or by UUID, a GPU in MIG mode appears only as its
@@ -845,6 +1050,9 @@
 - id: cdi-spec-incomplete
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: write-cdi-spec
   title: The CDI spec leaves out part of the driver
   cause: >-
     The generator missed a directory of libraries, or ran before /dev/nvidia-uvm existed. Containers start, and then
@@ -860,6 +1068,10 @@
 - id: no-cgroups-misset
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [device-access-revoked]
   title: no-cgroups is set, so containers get device nodes that they may not open
   cause: >-
     With no-cgroups = true the hook does not grant the devices. That suits rootless engines; under a rootful one,
@@ -875,6 +1087,7 @@
 - id: rootless-cgroup-denied
   layer: runtime
   severity: error
+  impact: workload
   title: The NVIDIA hook may not change device rules in a rootless container
   cause: >-
     The legacy hook edits the container's device cgroup, which needs root.
@@ -889,6 +1102,9 @@
 - id: ldconfig-hook-failed
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
   title: The NVIDIA hook cannot run ldconfig
   cause: >-
     The hook runs the host's ldconfig to register the injected libraries. The configured path does not exist on this
@@ -904,6 +1120,7 @@
 - id: host-mount-collides
   layer: runtime
   severity: error
+  impact: workload
   title: A host directory mounted in the container is in the way of the driver's files
   cause: >-
     The container mounts the host's /run or /var/run, so the hook finds a live socket where it wants to create a
@@ -918,6 +1135,10 @@
 - id: device-list-strategy-mismatch
   layer: runtime
   severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains_on_same_subject: [driver-libs-not-injected]
   title: The device plugin passes GPUs in a way that the toolkit ignores
   cause: >-
     The plugin names a pod's GPUs by variable, by mounts or through CDI. The toolkit is set not to accept that way,
@@ -932,6 +1153,8 @@
 - id: device-id-stale
   layer: runtime
   severity: error
+  impact: workload
+  explains_on_same_subject: [driver-libs-not-injected]
   title: The container asks for a GPU that this node does not have
   cause: >-
     The kubelet replays a pod's first allocation at every restart. After a GPU was replaced, MIG was laid out anew
@@ -947,6 +1170,10 @@
 - id: inotify-exhausted
   layer: runtime
   severity: error
+  impact: node
+  stops: device-plugin
+  cure: person
+  explains: [plugin-health-stuck]
   title: The node has run out of inotify instances
   cause: >-
     The device plugin watches the kubelet's socket through inotify. Root's allowance, 128 by default, is shared by
@@ -961,6 +1188,9 @@
 - id: plugin-health-stuck
   layer: runtime
   severity: error
+  impact: node
+  stops: device-plugin
+  cure: restart-service
   title: The device plugin still withholds a GPU that works
   cause: >-
     NVIDIA's plugin marks a GPU unhealthy on nearly any Xid and never takes that back, even after a reset.
@@ -975,6 +1205,7 @@
 - id: pod-admitted-before-plugin
   layer: runtime
   severity: error
+  impact: workload
   title: The kubelet rejected GPU pods before the device plugin had registered
   cause: >-
     After a reboot the kubelet admits its pods at once. Those that need a GPU fail for good, with
@@ -989,6 +1220,9 @@
 - id: slurm-gres-mismatch
   layer: runtime
   severity: error
+  impact: node
+  stops: slurm-registration
+  cure: person
   title: Slurm finds other GPUs than its configuration promises
   cause: >-
     slurmd reports fewer GPUs than the node's Gres line, so the node is drained. Slurm was built without NVML,
@@ -1007,6 +1241,9 @@
 - id: cdi-hook-inherits-env
   layer: runtime
   severity: info
+  impact: node
+  stops: containers
+  cure: write-cdi-spec
   title: A hook in a CDI spec can inherit the container's environment
   cause: >-
     runc up to 1.2 gives a hook without an env list the container's variables. An image can then have its own
@@ -1022,6 +1259,7 @@
 - id: gpu-not-requested
   layer: container
   severity: error
+  impact: workload
   title: The container did not ask for a GPU
   cause: >-
     The driver and the devices are added only on request. Without one, even a CUDA image has no nvidia-smi and no
@@ -1036,6 +1274,7 @@
 - id: driver-libs-not-injected
   layer: container
   severity: error
+  impact: workload
   title: The container asked for a GPU but was not given the driver
   cause: >-
     It was started by plain runc, so nothing added libcuda.so.1, nvidia-smi or the devices. CUDA reports a missing
@@ -1054,6 +1293,9 @@
 - id: device-access-revoked
   layer: container
   severity: error
+  impact: node
+  stops: containers
+  cure: create-device-nodes
   title: A running container has lost access to its GPUs
   cause: >-
     The legacy hook grants devices without the runtime's knowledge. When systemd reloads, or the container's limits
@@ -1072,6 +1314,7 @@
 - id: ldcache-not-updated
   layer: container
   severity: error
+  impact: workload
   title: The driver's libraries are in the container, but the loader does not find them
   cause: >-
     They are mounted in a directory that is neither in the loader's cache nor in LD_LIBRARY_PATH. On GKE that is
@@ -1087,6 +1330,7 @@
 - id: driver-capability-missing
   layer: container
   severity: error
+  impact: workload
   title: The container was given only part of the driver
   cause: >-
     The legacy hook mounts only what NVIDIA_DRIVER_CAPABILITIES names. CUDA needs compute, nvidia-smi needs utility,
@@ -1102,6 +1346,7 @@
 - id: selinux-denies-device
   layer: container
   severity: error
+  impact: workload
   title: SELinux keeps the container from opening the GPU
   cause: >-
     The policy denies containers the host's device nodes unless a boolean allows them. NVML reports insufficient
@@ -1117,6 +1362,7 @@
 - id: device-permissions
   layer: container
   severity: error
+  impact: workload
   title: The process's user may not open the GPU's device nodes
   cause: >-
     The nodes belong to a group, often video, and are closed to others. The process is not in that group.
@@ -1130,6 +1376,7 @@
 - id: management-privilege-missing
   layer: container
   severity: error
+  impact: workload
   title: The container lacks a privilege that profiling or MIG management needs
   cause: >-
     Ordinary GPU calls work. Performance counters need CAP_SYS_ADMIN, and looking across MIG instances needs the
@@ -1144,6 +1391,7 @@
 - id: gpu-used-without-allocation
   layer: container
   severity: warning
+  impact: workload
   title: A pod has GPUs that Kubernetes did not allocate to it
   cause: >-
     CUDA images set NVIDIA_VISIBLE_DEVICES=all. Where nvidia is the default runtime, a pod with no GPU limit gets
@@ -1157,6 +1405,7 @@
 - id: pid-namespace-hides-processes
   layer: container
   severity: info
+  impact: workload
   title: The container cannot see the processes that use the GPU
   cause: >-
     The driver knows processes by their ids on the host. In a private PID namespace nvidia-smi shows memory in use
@@ -1173,6 +1422,7 @@
 - id: stub-library-shadows-driver
   layer: workload
   severity: error
+  impact: workload
   title: The program loads a stub in place of the driver's library
   cause: >-
     The CUDA toolkit's stubs directory holds libraries that are for linking only. It is on the run-time search path,
@@ -1186,6 +1436,7 @@
 - id: image-ships-driver-libs
   layer: workload
   severity: error
+  impact: workload
   title: The image contains driver files of its own
   cause: >-
     A driver package was installed in the image, or the image was committed from a GPU container. Its files collide
@@ -1200,6 +1451,7 @@
 - id: cuda-compat-unusable
   layer: workload
   severity: error
+  impact: workload
   title: The program loads a forward-compatibility libcuda that cannot work here
   cause: >-
     The image's compat directory comes before the host's library. It fails with error 803 when it is older than the
@@ -1215,6 +1467,7 @@
 - id: cuda-too-new
   layer: workload
   severity: error
+  impact: workload
   title: The program needs a newer CUDA than the driver supports
   cause: >-
     A driver runs any older CUDA, and most programs built with a newer one of the same major version. CUDA 11 needs
@@ -1230,6 +1483,7 @@
 - id: gpu-arch-not-in-binary
   layer: workload
   severity: error
+  impact: workload
   title: The program has no code for this GPU's architecture
   cause: >-
     It was compiled for other compute capabilities, and holds no PTX that this GPU can use. CUDA starts, and the
@@ -1244,6 +1498,7 @@
 - id: dcgm-field-unsupported
   layer: workload
   severity: error
+  impact: workload
   title: DCGM is asked for a metric that this GPU lacks
   cause: >-
     The exporter's counter file names a field, usually one of DCGM_FI_PROF, that this GPU or this DCGM version does
@@ -1257,6 +1512,7 @@
 - id: cuda-visible-devices-wrong
   layer: workload
   severity: warning
+  impact: workload
   title: CUDA_VISIBLE_DEVICES names a GPU that the container does not have
   cause: >-
     Inside a container, CUDA numbers the container's own GPUs from 0, whatever their numbers on the node. An index
@@ -1268,6 +1524,7 @@
 - id: shm-too-small
   layer: workload
   severity: warning
+  impact: workload
   title: /dev/shm is too small for NCCL or data loaders
   cause: >-
     Containers get 64 MiB of shared memory by default. NCCL's buffers and PyTorch's loader workers need far more.
@@ -1280,6 +1537,7 @@
 - id: memlock-too-low
   layer: workload
   severity: warning
+  impact: workload
   title: The limit on locked memory is too low for RDMA
   cause: >-
     InfiniBand and RoCE pin the memory that they transfer. A job inherits its limit from the daemon that started it.
@@ -1293,6 +1551,7 @@
 - id: gpu-out-of-memory
   layer: workload
   severity: info
+  impact: workload
   title: The program ran out of GPU memory
   cause: >-
     It asked for more than was free. Its model or batch is too large, or another process holds the memory.
@@ -1307,6 +1566,7 @@
 - id: application-fault
   layer: workload
   severity: info
+  impact: workload
   title: A program's own GPU code failed
   cause: >-
     A kernel used a bad address or instruction, failed an assertion, or the program misused CUDA. The driver stops

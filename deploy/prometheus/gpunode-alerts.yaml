@@ -17,13 +17,13 @@ groups:
         annotations:
           summary: "NVML does not start on {{ $labels.Hostname }}: {{ $labels.reason }}"
       - alert: GpuNodeBroken
-        expr: count by (job, instance, Hostname, id) (gpunode_finding{severity="error"})
+        expr: count by (job, instance, Hostname, id) (gpunode_finding{severity="error", impact!="workload"})
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.Hostname }} has {{ $labels.id }}. Run gpunode doctor there."
       - alert: GpuNodeDegraded
-        expr: count by (job, instance, Hostname, id) (gpunode_finding{severity="warning"})
+        expr: count by (job, instance, Hostname, id) (gpunode_finding{severity="warning", impact!="workload"})
         for: 15m
         labels: {severity: warning}
         annotations:

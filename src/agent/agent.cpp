@@ -4,25 +4,30 @@
 
 #include <algorithm>
 
+#include "agent/scan/scan_job.h"
+#include "agent/state_file.h"
 #include "base/format.h"
+#include "base/log.h"
 #include "knowledge/xids.h"
 
 namespace gpunode {
 namespace {
 
 constexpr Milliseconds kListeningPeriod{200}, kWatchingPeriod{500};
-// Between surveys while something is amiss. The first is also the least, however fast things change.
+// Pauses between scans while there is a fault. Scans never come closer together than the first.
 constexpr Milliseconds kFirstPause{500}, kLongestPause{60'000};
-// Beyond `doctor`'s timeout, a survey makes device nodes and lets late workers die.
-constexpr Milliseconds kSurveyGrace{2000};
-constexpr size_t kMostUnsurveyed = 256;
+// Beyond `doctor`'s timeout, a scan makes device nodes and lets late workers die.
+constexpr Milliseconds kScanGrace{2000};
+constexpr Seconds kTimeForLogVerdict{10};
+constexpr size_t kMostUnscanned = 256;
 
 // A GPU that has stopped answering keeps its place in the kubelet's list, and its part in the labels.
-void keep_what_was_known(const Survey& earlier, Survey& survey) {
-  for (NodeGpu& card : survey.cards) {
-    const auto known = std::ranges::find(earlier.cards, card.address, &NodeGpu::address);
-    if (known == earlier.cards.end()) continue;
-    // If a lookup misses its variant, an instance that is in use must not be offered as another resource.
+void keep_what_was_known(const NodeScan& earlier, NodeScan& scan) {
+  for (ScannedGpu& card : scan.gpus) {
+    const auto known = std::ranges::find(earlier.gpus, card.address, &ScannedGpu::address);
+    if (known == earlier.gpus.end()) continue;
+    // A failed lookup drops the profile's variant ("+me"). That must not move the instance to another
+    // resource.
     for (Unit& instance : card.instances) {
       const auto same = std::ranges::find(known->instances, instance.uuid, &Unit::uuid);
       if (same != known->instances.end() && same->profile.starts_with(instance.profile))
@@ -34,56 +39,61 @@ void keep_what_was_known(const Survey& earlier, Survey& survey) {
   }
 }
 
-std::string describe_offer(const PluginOffer& offer) {
+std::string describe_offer(const AdvertisedDevices& offer) {
   Strings parts;
   for (const Resource& resource : offer.resources) {
     parts.push_back(fmt::format(
-        "{} of {} {}", std::ranges::count(resource.units, true, &OfferedUnit::healthy) * resource.replicas,
+        "{} of {} {}", std::ranges::count(resource.units, true, &AdvertisedUnit::healthy) * resource.replicas,
         std::ssize(resource.units) * resource.replicas, resource.name));
   }
   if (parts.empty() || offer.config.list_strategies.empty()) return "offering no GPU";
   return fmt::format("offering {} through {}", join(parts), join(offer.config.list_strategies, " and "));
 }
 
+void log_on_change(std::string& last, const std::string& line) {
+  if (std::exchange(last, line) != line && !line.empty()) log_line(line);
+}
+
 }  // namespace
 
-Agent::Agent(AgentSettings settings, Host host, Board& board)
-    : settings_(std::move(settings)), host_(std::move(host)), board_(&board), listener_(host_) {
-  const MetricsSettings& common = settings_.metrics;
-  const Result<HealthBook> book = load_health_book(host_);
-  if (!book) common.log(book.error().message + "; starting without it, from what the node shows now");
-  book_ = book.value_or(empty_health_book(host_));
-  if (!settings_.watch_only) plugin_.emplace(host_, common.log);
-  if (settings_.kubeconfig) reporter_.emplace(*settings_.kubeconfig, common.node_name, common.log);
-  threads_.emplace_back([this] { keep_surveying(); });
+Agent::Agent(AgentSettings settings, Host host, Lifecycle& lifecycle, Exporter& exporter)
+    : settings_(std::move(settings)),
+      host_(std::move(host)),
+      lifecycle_(&lifecycle),
+      exporter_(&exporter),
+      listener_(host_) {
+  const Result<GpuHealthState> state = load_agent_state(host_);
+  if (!state) log_line(state.error().message + "; starting without it, from what the node shows now");
+  state_ = state.value_or(GpuHealthState{.boot = read_boot_id(host_)});
+  if (!settings_.watch_only) plugin_.emplace(host_);
+  if (settings_.kubeconfig) reporter_.emplace(*settings_.kubeconfig, settings_.node_name);
+  threads_.emplace_back([this] { keep_scanning(); });
   threads_.emplace_back([this] { keep_listening(); });
   threads_.emplace_back([this] { keep_watching_files(); });
 }
 
-bool Agent::pause(Clock::duration time) const {
-  return board_->wait_until(Clock::now() + time, [](const NodeState&) { return false; });
+void Agent::ask_for_scan() {
+  lifecycle_->change([this] { scan_is_due_ = true; });
 }
 
-void Agent::ask_for_survey() {
-  if (!survey_is_due_.exchange(true)) board_->edit([](NodeState&) {});  // wakes those who wait
-}
-
-SurveyRequest Agent::next_request() {
+ScanRequest Agent::next_request() {
   const PluginConfig& plugin = settings_.plugin;
   const std::scoped_lock lock(mutex_);
-  unsurveyed_.clear();
-  SurveyRequest request{.root = settings_.metrics.root,
-                        .driver_root = settings_.metrics.driver_root,
-                        .hook_path = settings_.hook_path,
-                        .timeout = settings_.metrics.timeout,
-                        .confirm_silence = has_doubt_ ? std::optional(settings_.max_silence) : std::nullopt,
-                        .watch_only = settings_.watch_only,
-                        .list_strategies = plugin.list_strategies,
-                        .imex_channels = plugin.imex_channels,
-                        .imex_required = plugin.imex_required,
-                        .earlier_delivery = book_.delivery,
-                        .remembered = book_.faults,
-                        .earlier_silent = silent_};
+  unscanned_.clear();
+  ScanRequest request{
+      .root = settings_.root,
+      .driver_root = settings_.driver_root,
+      .hook_path = settings_.hook_path,
+      .timeout = settings_.timeout,
+      .policy = settings_.policy,
+      .confirm_silence = must_confirm_silence_ ? std::optional(settings_.max_silence) : std::nullopt,
+      .watch_only = settings_.watch_only,
+      .list_strategies = plugin.list_strategies,
+      .imex_channels = plugin.imex_channels,
+      .imex_required = plugin.imex_required,
+      .earlier_injection = state_.injection,
+      .unsaved_faults = state_.unsaved_faults,
+      .earlier_silent = silent_};
   for (const auto& [is_on, mode] : {std::pair(plugin.gds, "gds"), std::pair(plugin.mofed, "mofed"),
                                     std::pair(plugin.gdrcopy, "gdrcopy")}) {
     if (is_on) request.extras.emplace_back(mode);
@@ -91,171 +101,174 @@ SurveyRequest Agent::next_request() {
   return request;
 }
 
-void Agent::keep_surveying() {
-  Backoff pauses(kFirstPause, std::min(kLongestPause, settings_.metrics.findings_interval));
-  const auto is_due = [&](const NodeState& node) { return survey_is_due_ && !node.released; };
-  for (Clock::time_point next; board_->wait_until(next, is_due);) {
-    next = Clock::now() + kLongestPause;
-    if (board_->read([](const NodeState& node) { return node.released; })) continue;
-    if (survey_is_due_.exchange(false)) pauses.reset();
-    const SurveyRequest request = next_request();
-    const Clock::time_point end = Clock::now() + request.look().longest_time() * 3 / 2 + kSurveyGrace;
-    Result<Survey> survey = call_worker<Survey>(
-        {.job = kSurveyJob, .root = request.root, .deadline = [&] { return board_->at_latest(end); }},
-        request);
-    if (board_->has_ended()) return;
-    const bool is_settled = take_survey_result(std::move(survey));
+void Agent::keep_scanning() {
+  Backoff pauses(kFirstPause, std::min(kLongestPause, settings_.scan_interval));
+  const auto is_due = [&] { return scan_is_due_ && !lifecycle_->is_released(); };
+  for (Clock::time_point next; lifecycle_->wait_until(next, is_due);) {
+    if (scan_is_due_.exchange(false)) pauses.reset();
+    Result<NodeScan> scan;
+    const bool has_run = lifecycle_->use_devices([&] {
+      const ScanRequest request = next_request();
+      const Clock::time_point end = Clock::now() + request.to_collect().longest_time() * 3 / 2 + kScanGrace;
+      scan = call_worker<NodeScan>(lifecycle_->worker_call(kScanJob, request.root, end), request);
+    });
+    if (lifecycle_->is_stopped()) return;
+    if (!has_run) {  // it runs once the release has ended
+      scan_is_due_ = true;
+      next = Clock::now() + kLongestPause;
+      continue;
+    }
+    const bool all_is_well = apply_scan(std::move(scan));
     ::malloc_trim(0);
-    next = Clock::now() + (is_settled ? settings_.metrics.findings_interval : pauses.next());
-    pause(kFirstPause);
+    next = Clock::now() + (all_is_well ? settings_.scan_interval : pauses.next());
+    lifecycle_->sleep_for(kFirstPause);
   }
 }
 
-bool Agent::take_survey_result(Result<Survey> survey) {
+bool Agent::apply_scan(Result<NodeScan> scan) {
   const std::scoped_lock lock(mutex_);
-  failure_ = survey ? "" : "the look at the node failed: " + survey.error().message;
-  if (!survey) {  // which says nothing about a GPU
+  scan_failure_ = scan ? "" : "the scan of the node failed: " + scan.error().message;
+  if (!scan) {  // which says nothing about a GPU
     publish({});
     return false;
   }
-  has_doubt_ = survey->is_doubtful;
-  if (has_doubt_) {
-    settings_.metrics.log(fmt::format(
-        "no answer from {}; looking again before anything is withdrawn for that", join_some(survey->silent)));
-    book_.withdraw(survey->notices);
+  must_confirm_silence_ = scan->is_inconclusive;
+  if (must_confirm_silence_) {
+    log_line(fmt::format("no answer from {}; looking again before anything is withdrawn for that",
+                         join_some(scan->silent)));
+    state_.withdraw(scan->notices);
     publish({});
-    ask_for_survey();
+    ask_for_scan();
     return false;
   }
-  silent_ = survey->silent;
-  for (const std::string& deed : survey->deeds) settings_.metrics.log(deed);
-  board_->edit([&](NodeState& node) {
-    node.needs_no_gpu = survey->has_no_gpu;
-    node.diagnosis = survey->has_no_gpu ? Diagnosis() : survey->diagnosis;
-    node.diagnosed_at = Clock::now();
-  });
-  const Strings returned = book_.take(*survey);
-  book_.faults.insert(book_.faults.end(), unsurveyed_.begin(), unsurveyed_.end());
-  keep_what_was_known(survey_, *survey);
-  survey_ = std::move(*survey);
-  publish(returned);
-  if (book_.awaits_confirmation()) ask_for_survey();
-  const bool lacks_way_in = plugin_ && survey_.delivery.strategies.empty();
-  return survey_.has_no_gpu || (book_.withdrawn.empty() && survey_.blind_spot.empty() && !lacks_way_in);
+  silent_ = scan->silent;
+  for (const std::string& change : scan->changes_made) log_line(change);
+  exporter_->set_diagnosis(scan->diagnosis, scan->has_no_gpu);
+  const Strings recovered = state_.apply(*scan);
+  state_.unsaved_faults.insert(state_.unsaved_faults.end(), unscanned_.begin(), unscanned_.end());
+  keep_what_was_known(scan_, *scan);
+  scan_ = std::move(*scan);
+  publish(recovered);
+  if (state_.awaits_confirmation()) ask_for_scan();
+  const bool cannot_inject = plugin_ && scan_.injection.strategies.empty();
+  return scan_.has_no_gpu ||
+         (state_.withdrawn.empty() && scan_.diagnosis.health.unknown_reason.empty() && !cannot_inject);
 }
 
-bool Agent::is_driver_news(const KernelEvent& one) const {
+bool Agent::calls_for_scan(const KernelEvent& one) const {
   if (one.kind == EventKind::xid) return one.code == kRecoveryXid;
   if (one.kind == EventKind::driver_loaded || one.kind == EventKind::uvm_loaded ||
       one.kind == EventKind::resumed)
     return true;
-  if (is_fault_message(one) || one.kind == EventKind::api_mismatch || one.kind == EventKind::selinux_denied)
+  if (one.is_fault() || one.kind == EventKind::api_mismatch || one.kind == EventKind::selinux_denied)
     return false;
-  // A GPU that cannot start is tried again at each open, so each survey has the driver say so anew.
-  return one.gpu.empty() ? book_.withdrawn.empty() : !book_.has_withdrawn({one.gpu});
+  // The driver retries a GPU that cannot start at each open, so every scan makes it log the failure again.
+  return one.gpu.empty() ? state_.withdrawn.empty() : !state_.has_withdrawn({one.gpu});
 }
 
-void Agent::take_messages(const KernelLog& events) {
+void Agent::apply_messages(const KernelLog& events) {
   KernelLog faults;
-  std::ranges::copy_if(events, std::back_inserter(faults), is_fault_message);
-  const Clock::time_point end = Clock::now() + settings_.metrics.reading_timeout();
-  const WorkerCall call{.job = kLogVerdictJob, .root = settings_.metrics.root, .deadline = [&] {
-                          return board_->at_latest(end);
-                        }};
+  std::ranges::copy_if(events, std::back_inserter(faults), &KernelEvent::is_fault);
+  const WorkerCall call =
+      lifecycle_->worker_call(kLogVerdictJob, settings_.root,
+                              Clock::now() + to_duration(settings_.timeout.value_or(kTimeForLogVerdict)));
   const Result<Notices> verdict =
-      faults.empty() ? Notices() : call_worker<Notices>(call, SurveyRequest{.remembered = faults});
+      faults.empty()
+          ? Notices()
+          : call_worker<Notices>(call, ScanRequest{.policy = settings_.policy, .unsaved_faults = faults});
   Notices notices = verdict.value_or(Notices());
   const std::scoped_lock lock(mutex_);
-  // Without a verdict, the survey has to judge them.
-  if ((!verdict || !notices.empty()) && unsurveyed_.size() < kMostUnsurveyed) {
-    for (KernelLog* log : {&book_.faults, &unsurveyed_})
+  // Without a verdict, the scan has to judge them.
+  if ((!verdict || !notices.empty()) && unscanned_.size() < kMostUnscanned) {
+    for (KernelLog* log : {&state_.unsaved_faults, &unscanned_})
       log->insert(log->end(), faults.begin(), faults.end());
   }
-  // A storm of one message must not keep the surveys going.
+  // A storm of one message must not keep the scans going.
   std::erase_if(notices, [&](const Notice& notice) {
     const auto is_known = [&](const Notice& known) {
       return known.id == notice.id && has(known.subjects, notice.subjects.front());
     };
-    return notice.is_error ? book_.has_withdrawn(notice.withdraws)
-                           : std::ranges::any_of(survey_.notices, is_known);
+    return notice.is_error ? state_.has_withdrawn(notice.withdraws)
+                           : std::ranges::any_of(scan_.notices, is_known);
   });
   const bool has_news =
-      std::ranges::any_of(events, [&](const KernelEvent& one) { return is_driver_news(one); });
+      std::ranges::any_of(events, [&](const KernelEvent& one) { return calls_for_scan(one); });
   if (verdict && notices.empty() && !has_news) return;
-  book_.withdraw(notices);
-  if (has_looked_) publish({});
-  ask_for_survey();
+  state_.withdraw(notices);
+  if (has_scanned_) publish({});
+  ask_for_scan();
 }
 
 void Agent::keep_listening() {
   std::optional<std::string> symptoms;
+  XidHistory::HeardCounts heard;
   bool was_displaced = false;
-  while (pause(kListeningPeriod)) {
+  while (lifecycle_->sleep_for(kListeningPeriod)) {
+    // The kernel's log and NVML's events each miss some faults.
     KernelLog events = listener_.from_kernel();
-    bool has_changed = false;
-    board_->read([&](const NodeState& node) {
-      for (KernelEvent& heard : listener_.from_nvml(node.xids)) events.push_back(std::move(heard));
-      if (node.rounds == 0) return;
-      const std::string now = node.symptoms_of_driver();
-      has_changed = std::exchange(symptoms, now).value_or(now) != now;
-    });
-    if (!events.empty()) take_messages(events);
+    Exporter::DriverNews news = exporter_->driver_news(heard);
+    for (KernelEvent& xid : news.xids)
+      events.emplace_back(std::move(xid)).since_boot = listener_.latest_second();
+    const bool has_changed = symptoms && symptoms != news.symptoms;
+    symptoms = std::move(news.symptoms);
+    if (!events.empty()) apply_messages(events);
     const bool is_displaced = plugin_ && plugin_->is_displaced();
-    if (std::exchange(was_displaced, is_displaced) != is_displaced || has_changed) ask_for_survey();
+    if (std::exchange(was_displaced, is_displaced) != is_displaced || has_changed) ask_for_scan();
   }
 }
 
-// Apart from the listening, since a look at a file can block on a dead mount.
+// In a thread of its own, since stat() can block on a dead mount.
 void Agent::keep_watching_files() {
-  while (pause(kWatchingPeriod)) {
+  while (lifecycle_->sleep_for(kWatchingPeriod)) {
     std::unique_lock lock(mutex_);
-    const Stamps stamps = survey_.stamps;
+    const Stamps stamps = scan_.stamps;
     lock.unlock();
     for (const auto& [path, stamp] : stamps) {
       const std::string now = stamp_of(host_, path);
       if (now == stamp) continue;
       const std::scoped_lock again(mutex_);
-      survey_.stamps[path] = now;
-      ask_for_survey();
+      scan_.stamps[path] = now;
+      ask_for_scan();
     }
   }
 }
 
-void Agent::log_on_change(std::string& last, const std::string& line) const {
-  if (std::exchange(last, line) != line && !line.empty()) settings_.metrics.log(line);
-}
-
-void Agent::publish(const Strings& returned) {
-  const bool is_the_plugin = plugin_ && !survey_.has_rival;
-  const PluginOffer offer = is_the_plugin ? make_offer(survey_, book_, settings_.plugin) : PluginOffer();
+void Agent::publish(const Strings& recovered) {
+  const bool is_the_plugin = plugin_ && !scan_.has_other_plugin;
+  const AdvertisedDevices offer =
+      is_the_plugin ? devices_to_advertise(scan_, state_, settings_.plugin) : AdvertisedDevices();
   if (plugin_) plugin_->set_offer(offer);
-  has_looked_ = true;
+  has_scanned_ = true;
 
-  // First what a GPU is withdrawn for, which the last survey may not know yet, or no longer.
+  // The causes of withdrawals come first. The last scan may not have found them yet, or may no longer find
+  // them.
   Notices notices;
-  for (const auto& [address, withdrawal] : book_.withdrawn) {
+  for (const auto& [address, withdrawal] : state_.withdrawn) {
     const auto is_it = [&](const Notice& notice) {
       return notice.id == withdrawal.cause.id && has(notice.withdraws, address);
     };
-    if (std::ranges::none_of(survey_.notices, is_it) && std::ranges::none_of(notices, is_it))
+    if (std::ranges::none_of(scan_.notices, is_it) && std::ranges::none_of(notices, is_it))
       notices.push_back(withdrawal.cause);
   }
-  for (const Notices* more : {&std::as_const(survey_.notices), &offer.notices})
+  for (const Notices* more : {&std::as_const(scan_.notices), &offer.notices})
     notices.insert(notices.end(), more->begin(), more->end());
-  Bulletin::News news = bulletin_.update(notices, failure_.empty() ? survey_.blind_spot : failure_, returned);
-  if (survey_.has_no_gpu) news = {.condition = news.condition};
+  const Health health =
+      scan_failure_.empty() ? scan_.diagnosis.health : Health{.unknown_reason = scan_failure_};
+  EventDeduplicator::News news =
+      deduplicator_.update(notices, health, recovered, std::chrono::system_clock::now());
+  if (scan_.has_no_gpu) news = {.condition = news.condition};
   if (reporter_)
     reporter_->report(
-        {.labels = labels_of(survey_, offer), .condition = news.condition, .has_no_gpu = survey_.has_no_gpu},
+        {.labels = labels_of(scan_, offer), .condition = news.condition, .has_no_gpu = scan_.has_no_gpu},
         news.events);
 
-  for (const std::string& line : news.lines) settings_.metrics.log(line);
-  log_on_change(told_offer_, survey_.has_no_gpu ? "this node has no NVIDIA GPU for containers"
-                             : is_the_plugin    ? describe_offer(offer)
-                                                : "watching only");
-  if (survey_.has_no_gpu) return;
-  const Result<void> saved = save_health_book(host_, book_);
-  log_on_change(told_saving_,
+  for (const std::string& line : news.lines) log_line(line);
+  log_on_change(logged_devices_, scan_.has_no_gpu ? "this node has no NVIDIA GPU for containers"
+                                 : is_the_plugin  ? describe_offer(offer)
+                                                  : "watching only");
+  if (scan_.has_no_gpu) return;
+  const Result<void> saved = save_agent_state(host_, state_);
+  log_on_change(logged_save_error_,
                 saved ? "" : saved.error().message + "; a restart would forget what is withdrawn");
 }
 

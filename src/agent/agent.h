@@ -6,69 +6,64 @@
 #include <thread>
 #include <vector>
 
-#include "agent/bulletin.h"
+#include "agent/device_plugin/plugin_server.h"
 #include "agent/fault_listener.h"
-#include "agent/plugin_server.h"
-#include "agent/reporter.h"
-#include "metrics/board.h"
-#include "metrics/settings.h"
+#include "agent/node_status/event_deduplicator.h"
+#include "agent/node_status/reporter.h"
+#include "daemon/lifecycle.h"
+#include "metrics/exporter.h"
 
 namespace gpunode {
 
 struct AgentSettings {
-  MetricsSettings metrics;  // with the root, the timeout, the node's name and the log
+  std::string root, driver_root, node_name, hook_path;
+  std::optional<Seconds> timeout;
+  std::optional<Policy> policy;
+  Milliseconds scan_interval{300'000};
+  Seconds max_silence = kSilenceToActOn;
   PluginConfig plugin;
-  std::string hook_path;
   std::optional<std::string> kubeconfig;  // "" for the pod's service account; none for no API server
   bool watch_only = false;
-  Seconds max_silence = kSilenceToActOn;
 };
 
-// Surveys the node whenever something on it changes, and tells the kubelet, the API server and the metrics.
-// It works in threads of its own from its construction to its destruction, which also ends the board.
+// Scans the node whenever something on it changes, and gives the result to the kubelet, the API server and
+// the exporter. It works in threads of its own until the daemon stops.
 class Agent {
  public:
-  Agent(AgentSettings settings, Host host, Board& board);
-  Agent(const Agent&) = delete;
-  Agent(Agent&&) = delete;
-  Agent& operator=(const Agent&) = delete;
-  Agent& operator=(Agent&&) = delete;
-  ~Agent() { board_->end(); }
+  Agent(AgentSettings settings, Host host, Lifecycle& lifecycle, Exporter& exporter);
 
-  [[nodiscard]] bool has_looked() const { return has_looked_; }
+  [[nodiscard]] bool has_scanned() const { return has_scanned_; }
 
  private:
-  void keep_surveying();
+  void keep_scanning();
   void keep_listening();
   void keep_watching_files();
-  bool pause(Clock::duration time) const;
-  void ask_for_survey();
-
-  SurveyRequest next_request();
-  // Returns whether there is nothing to wait for.
-  bool take_survey_result(Result<Survey> survey);
-  void take_messages(const KernelLog& events);
-  // With the mutex held.
-  [[nodiscard]] bool is_driver_news(const KernelEvent& one) const;
-  void publish(const Strings& returned);
-  void log_on_change(std::string& last, const std::string& line) const;
+  void ask_for_scan();
+  ScanRequest next_request();
+  // Returns whether all is well, so that the next scan can wait for the usual interval.
+  bool apply_scan(Result<NodeScan> scan);
+  void apply_messages(const KernelLog& events);
+  // These need the mutex held.
+  [[nodiscard]] bool calls_for_scan(const KernelEvent& one) const;
+  void publish(const Strings& recovered);
 
   AgentSettings settings_;
   Host host_;
-  Board* board_;
+  Lifecycle* lifecycle_;
+  Exporter* exporter_;
   FaultListener listener_;
-  std::atomic<bool> has_looked_ = false, survey_is_due_ = false;
+  std::atomic<bool> has_scanned_ = false, scan_is_due_ = false;
 
   std::mutex mutex_;
-  HealthBook book_;
-  Survey survey_;
-  KernelLog unsurveyed_;           // faults that came after the running survey began
-  std::optional<Strings> silent_;  // as of the last survey that was not doubtful
-  // The next survey waits a silence out. The first does too, unless a timeout was given.
-  bool has_doubt_ = !settings_.metrics.timeout;
-  std::string failure_;  // of the last survey
-  Bulletin bulletin_;
-  std::string told_offer_, told_saving_;
+  GpuHealthState state_;
+  NodeScan scan_;
+  KernelLog unscanned_;            // faults that came after the running scan began
+  std::optional<Strings> silent_;  // as of the last conclusive scan
+  // The next scan waits until a silence counts as a hang. The first does too, unless a timeout was given.
+  bool must_confirm_silence_ = !settings_.timeout;
+  std::string scan_failure_;
+  EventDeduplicator deduplicator_;
+  std::string logged_devices_, logged_save_error_;
 
   std::optional<PluginServer> plugin_;
   std::optional<Reporter> reporter_;

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/format.h"
-#include "knowledge/xids.h"
-
 namespace gpunode {
 namespace {
 
@@ -13,9 +10,9 @@ constexpr size_t kMostReadsAtOnce = 100'000;
 
 }  // namespace
 
-// A log that cannot be opened is among the unchecked areas of each survey.
+// A log that cannot be opened is among the unchecked areas of each scan.
 FaultListener::FaultListener(const Host& host) : log_(open_kernel_log(host).value_or(UniqueFd())) {
-  std::ignore = from_kernel();  // the past is the first survey's
+  std::ignore = from_kernel();  // the past is the first scan's
 }
 
 KernelLog FaultListener::from_kernel() {
@@ -37,22 +34,6 @@ KernelLog FaultListener::from_kernel() {
     unfinished_.erase(0, whole);
   }
   return parser.events();
-}
-
-KernelLog FaultListener::from_nvml(const XidHistory& history) {
-  KernelLog events;
-  for (const auto& [gpu, tallies] : history.all()) {
-    for (const auto& [code, tally] : tallies) {
-      // The meaning of a recovery action is in the message's text, which NVML's event lacks.
-      if (std::exchange(heard_[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryXid) continue;
-      events.push_back({.kind = EventKind::xid,
-                        .gpu = gpu,
-                        .code = code,
-                        .text = fmt::format("NVML reported Xid {}", code),
-                        .since_boot = latest_second_});
-    }
-  }
-  return events;
 }
 
 }  // namespace gpunode

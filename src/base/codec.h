@@ -220,6 +220,19 @@ Tree encode(const T& value, Defaults defaults) {
   }
 }
 
+// The key of the field of `object` that lies at this address.
+template <class T>
+std::string_view field_name(const T& object, const void* field) {
+  std::string_view names = T::kFieldNames;
+  std::string_view name;
+  std::apply(
+      [&](const auto&... each) {
+        std::ignore = ((name = codec_detail::next_name(names), &each == field) || ...);
+      },
+      object.fields());
+  return name;
+}
+
 template <class T>
 [[nodiscard]] Result<void> decode(const Tree& tree, T& out) {
   codec_detail::Mismatch mismatch;

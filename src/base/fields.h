@@ -11,9 +11,12 @@
 // Lists the fields of a struct that base/codec.h reads and writes. Their names are the JSON keys, so
 // renaming one changes the snapshot format.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage): C++20 has no other way to name fields
-#define GPUNODE_FIELDS(...)                                     \
-  static constexpr std::string_view kFieldNames = #__VA_ARGS__; \
-  auto fields() { return std::tie(__VA_ARGS__); }               \
+#define GPUNODE_FIELDS(...) GPUNODE_FIELDS_AS(#__VA_ARGS__, __VA_ARGS__)
+// The same with keys of their own, for fields that were stored under other names.
+// NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
+#define GPUNODE_FIELDS_AS(keys, ...)                    \
+  static constexpr std::string_view kFieldNames = keys; \
+  auto fields() { return std::tie(__VA_ARGS__); }       \
   [[nodiscard]] auto fields() const { return std::tie(__VA_ARGS__); }
 
 namespace gpunode {

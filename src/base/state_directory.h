@@ -18,6 +18,7 @@ class StateDirectory {
   [[nodiscard]] static Result<StateDirectory> open(const UniqueFd& root, uid_t user, Create create);
   [[nodiscard]] static Result<StateDirectory> open(const std::string& root, uid_t user, Create create);
 
+  [[nodiscard]] const std::string& path() const { return path_; }
   // "" if there is no such note.
   [[nodiscard]] std::string read_note(const std::string& name) const;
   [[nodiscard]] Result<void> write_note(const std::string& name, const std::string& text) const;

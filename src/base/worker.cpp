@@ -79,12 +79,13 @@ class LinePipe {
 };
 
 // Workers that outlived SIGKILL. One that dies later would stay a zombie for as long as this process runs.
-void reap_stuck_workers(std::optional<pid_t> another = std::nullopt) {
+size_t reap_stuck_workers(std::optional<pid_t> another = std::nullopt) {
   static std::mutex one_at_a_time;
   static std::vector<pid_t> stuck;
   const std::scoped_lock lock(one_at_a_time);
   std::erase_if(stuck, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
   if (another) stuck.push_back(*another);
+  return stuck.size();
 }
 
 Ending ending_by_status(int status, const std::string& last_error) {
@@ -270,6 +271,8 @@ std::string describe(const Ending& ending) {
   }
   return "an earlier worker is stuck in the kernel and cannot be killed, so no other was started";
 }
+
+bool has_stuck_workers() { return reap_stuck_workers() > 0; }
 
 Ending run_worker(const WorkerCall& call, const Tree& request,
                   const std::function<Result<void>(const Tree&)>& take) {

@@ -48,6 +48,9 @@ struct Ending {
 // "the worker did not finish in time"
 std::string describe(const Ending& ending);
 
+// Whether a worker of this process was killed, and has not exited yet.
+bool has_stuck_workers();
+
 // Returns by the deadline plus the half second that a late worker gets to die. Safe in several threads.
 Ending run_worker(const WorkerCall& call, const Tree& request,
                   const std::function<Result<void>(const Tree&)>& take);

@@ -6,10 +6,12 @@
 #include "agent/agent.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/log.h"
 #include "cli/commands.h"
-#include "cli/daemon.h"
+#include "cli/metrics_settings.h"
 #include "cli/observe.h"
 #include "cli/terminal.h"
+#include "daemon/daemon.h"
 #include "kube/api_client.h"
 #include "runtimes/services.h"
 
@@ -52,7 +54,7 @@ struct AgentOptions {
   std::map<std::string, std::string> plugin_values;  // by the file's keys
 };
 
-Result<PluginConfig> settle_plugin(const AgentOptions& options) {
+Result<PluginConfig> resolve_plugin(const AgentOptions& options) {
   Result<PluginConfig> config = PluginConfig();
   if (const std::string& file = options.config_file; !file.empty())
     config = read_input(file, kMebibyte).and_then([&](const std::string& bytes) {
@@ -64,35 +66,39 @@ Result<PluginConfig> settle_plugin(const AgentOptions& options) {
   return config;
 }
 
-Result<void> settle_cluster(const AgentOptions& options, const Host& host, AgentSettings& settings) {
-  MetricsSettings& common = settings.metrics;
+Result<void> resolve_cluster(const AgentOptions& options, const Host& host, AgentSettings& settings) {
   if (options.kubeconfig.empty() && !runs_in_cluster()) {
-    common.log("no --kubeconfig and no service account, so no labels, condition or events");
+    log_line("no --kubeconfig and no service account, so no labels, condition or events");
     return {};
   }
   // The kubelet's own file appears only once it has joined the cluster. Each try reads it anew.
   const Result<ApiAccess> access = read_api_access(options.kubeconfig);
   if (!access && !access.error().is_absence()) return fail(access.error());
   // The kubelet's own default. In a pod, the host name is the pod's.
-  if (common.node_name.empty() && !options.kubeconfig.empty())
-    common.node_name = lower(host.value("/proc/sys/kernel/hostname"));
-  if (!is_object_name(common.node_name))
-    return fail(fmt::format("--node-name (NODE_NAME): '{}' is not the name of a Node", common.node_name));
+  if (settings.node_name.empty() && !options.kubeconfig.empty())
+    settings.node_name = lower(host.value("/proc/sys/kernel/hostname"));
+  if (!is_object_name(settings.node_name))
+    return fail(fmt::format("--node-name (NODE_NAME): '{}' is not the name of a Node", settings.node_name));
   settings.kubeconfig = options.kubeconfig;
   return {};
 }
 
-Result<AgentSettings> settle_agent(const AgentOptions& options, const Host& host) {
+struct DaemonSettings {
+  AgentSettings agent;
+  MetricsSettings metrics;
+};
+
+Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& host) {
   for (const auto& [flag, path] :
        {std::pair("--hook-path", options.hook_path), std::pair("--kubelet-root", options.kubelet_root)}) {
     if (!path.empty() && !path.starts_with('/'))
       return fail(fmt::format("{}: '{}' is not an absolute path", flag, path));
   }
-  Result<PluginConfig> plugin = settle_plugin(options);
-  Result<MetricsSettings> metrics = plugin ? settle_metrics(options.metrics) : fail(plugin.error());
+  Result<PluginConfig> plugin = resolve_plugin(options);
+  Result<MetricsSettings> metrics = plugin ? resolve_daemon_settings(options.metrics) : fail(plugin.error());
   if (!metrics) return fail(metrics.error());
   if (!plugin->ignored.empty())
-    metrics->log(fmt::format("{}: of no effect in gpunode: {}", options.config_file, join(plugin->ignored)));
+    log_line(fmt::format("{}: of no effect in gpunode: {}", options.config_file, join(plugin->ignored)));
   // NVIDIA's chart always writes "/", and gpunode finds the driver by itself.
   if (metrics->driver_root.empty() && plugin->driver_root != "/") metrics->driver_root = plugin->driver_root;
   if (!options.kubelet_root.empty())
@@ -100,28 +106,38 @@ Result<AgentSettings> settle_agent(const AgentOptions& options, const Host& host
   metrics->diagnoses = false;
   // The GPU Operator unloads the driver and reconfigures MIG, which an open device would prevent.
   metrics->hold_devices = metrics->hold_devices && !options.watch_only;
-  AgentSettings settings{.metrics = std::move(*metrics),
-                         .plugin = std::move(*plugin),
-                         .hook_path = options.hook_path,
-                         .watch_only = options.watch_only,
-                         .max_silence = Seconds(options.max_silence_seconds)};
-  return settle_cluster(options, host, settings).map([&] { return settings; });
+  AgentSettings agent{.root = metrics->root,
+                      .driver_root = metrics->driver_root,
+                      .node_name = metrics->node_name,
+                      .hook_path = options.hook_path,
+                      .timeout = metrics->timeout,
+                      .policy = metrics->policy,
+                      .scan_interval = metrics->findings_interval,
+                      .max_silence = Seconds(options.max_silence_seconds),
+                      .plugin = std::move(*plugin),
+                      .watch_only = options.watch_only};
+  if (const Result<void> cluster = resolve_cluster(options, host, agent); !cluster)
+    return fail(cluster.error());
+  metrics->node_name = agent.node_name;
+  return DaemonSettings{.agent = std::move(agent), .metrics = std::move(*metrics)};
 }
 
 int run_agent(const AgentOptions& options) {
   Result<Host> host = open_root(options.metrics.node.root);
-  const Result<AgentSettings> settings = host ? settle_agent(options, *host) : fail(host.error());
+  const Result<DaemonSettings> settings = host ? resolve_agent(options, *host) : fail(host.error());
   if (!settings) return print_error(settings.error().message, kExitUsage);
   if (!options.watch_only) ::prctl(PR_SET_NAME, std::string(kAgentProcess).c_str());  // `doctor` looks for it
-  return run_daemon(settings->metrics, options.metrics.listen.value_or(ListenAddress()),
-                    [&](Exporter& exporter, const Serve& serve) {
-                      const Agent agent(*settings, std::move(*host), exporter.board());
-                      serve([&](std::string_view path) {
-                        if (path != "/readyz" || agent.has_looked()) return exporter.answer(path);
-                        return HttpResponse{.status = 503,
-                                            .tail = "The first look at the node is under way.\n"};
-                      });
-                    });
+  const auto body = [&](Lifecycle& lifecycle, const ServeUntilStopped& serve) {
+    Exporter exporter(settings->metrics, lifecycle);
+    Agent agent(settings->agent, std::move(*host), lifecycle, exporter);
+    serve([&](std::string_view path) {
+      if (path != "/readyz" || agent.has_scanned()) return exporter.answer(path);
+      return HttpResponse{.status = 503, .tail = "The first scan of the node is under way.\n"};
+    });
+  };
+  const Result<void> ran =
+      run_daemon(settings->agent.root, options.metrics.listen.value_or(ListenAddress()), body);
+  return ran ? kExitFine : print_error(ran.error().message, kExitUsage);
 }
 
 void declare_plugin_flags(Arguments command, AgentOptions& options) {
@@ -157,7 +173,7 @@ void declare_agent(Arguments program) {
   declare_max_silence(command, options->max_silence_seconds, "a GPU is withdrawn");
   declare_plugin_flags(command, *options);
   declare_metrics_flags(command, options->metrics,
-                        {.timeout = "Time allowed for each look at the node (default: 40 for each call into "
+                        {.timeout = "Time allowed for each scan of the node (default: 40 for each call into "
                                     "the driver, and 10 for a reading of the metrics)",
                          .listen = "Where to serve metrics and probes (default: :9400)",
                          .node_name = "The name of the Node (default: with --kubeconfig, the host name)"});

@@ -21,6 +21,7 @@ constexpr std::array kNamedCommands = {
     NamedCommand{"metrics", declare_metrics},
     NamedCommand{"prepare", declare_prepare},
     NamedCommand{"ps", declare_ps},
+    NamedCommand{"release", declare_release},
     NamedCommand{"runtime", declare_runtime},
     NamedCommand{"slurm", declare_slurm},
     NamedCommand{"snapshot", declare_snapshot},

@@ -17,6 +17,7 @@ void declare_manual(Arguments program);
 void declare_metrics(Arguments program);
 void declare_prepare(Arguments program);
 void declare_ps(Arguments program);
+void declare_release(Arguments program);
 void declare_runtime(Arguments program);
 void declare_slurm(Arguments program);
 void declare_snapshot(Arguments program);

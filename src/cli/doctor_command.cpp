@@ -9,6 +9,7 @@
 #include "cli/doctor_fix.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
+#include "fleet/node_report.h"
 #include "snapshot/import/capture.h"
 #include "snapshot/target.h"
 
@@ -105,13 +106,16 @@ Examination repair_node(const DoctorOptions& options, const Snapshot& snapshot) 
 int run_doctor(const DoctorOptions& options) {
   const auto look = [&] { return observe(options.node, Scope::everything, options.target); };
   Result<Snapshot> snapshot = options.from.empty() ? look() : load_for_target(options);
+  if (snapshot && options.node.policy) snapshot->policy = *options.node.policy;
+  if (snapshot && options.from.empty() && !snapshot->policy.error.empty())
+    return print_error(snapshot->policy.error, kExitUsage);
   const Examination outcome = snapshot && options.fix ? repair_node(options, *snapshot) : Examination();
   if (outcome.attempted) snapshot = look();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const Report report = diagnose(*snapshot);
   const int code = outcome.failed ? kExitProblem : exit_code_of_report(report.verdict);
   if (!options.json) return print(render_report(Terminal::detect(), *snapshot, report), code);
-  Tree document = report_to_json(report, *snapshot);
+  Tree document = node_report_json(report, *snapshot);
   if (options.fix) document.append("repairs", outcome.repairs);
   return print_json(document, code);
 }
@@ -130,6 +134,7 @@ void declare_doctor(Arguments program) {
       command.flag("--fix", options->fix, "Show the repairs that gpunode can make, and ask to make them")
           .excludes(from);
   command.flag("-y,--yes", options->yes, "Make them without asking").needs(fix);
+  declare_policy(command, options->node.policy);
   declare_output(command, options->json);
 }
 

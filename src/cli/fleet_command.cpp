@@ -17,6 +17,7 @@ namespace {
 
 struct FleetOptions {
   Strings paths, expected;
+  std::optional<Policy> policy;
   FleetOutput output;
 };
 
@@ -35,7 +36,8 @@ int run_fleet(const FleetOptions& options) {
   if (options.paths.empty() && ::isatty(STDIN_FILENO) != 0)
     return print_error(
         "name files or a directory, or pipe the nodes' answers in. See `gpunode fleet --help`.", kExitUsage);
-  return show_fleet(read_fleet(options.paths.empty() ? Strings{"-"} : options.paths, options.expected),
+  return show_fleet(read_fleet(options.paths.empty() ? Strings{"-"} : options.paths, options.expected,
+                               options.policy.value_or(Policy())),
                     options.output);
 }
 
@@ -87,6 +89,7 @@ void declare_fleet(Arguments program) {
       "--expect", "HOSTS",
       [&hosts = options->expected](const std::string& list) { return take_expected_hosts(list, hosts); },
       "The nodes that should have answered, such as gpu[01-16]");
+  declare_policy(command, options->policy);
   declare_fleet_output(command, options->output);
 }
 

@@ -31,15 +31,11 @@ std::string why_unlisted(const Snapshot& snapshot, const PciDevice& device) {
 
 std::vector<Row> find_rows(const Snapshot& snapshot) {
   std::vector<Row> rows;
-  // In a container, the other GPUs on the bus are simply not its own.
-  const bool sees_only_its_own = snapshot.system->container_root && snapshot.driver.answered();
-  for (const GpuRecord& record : gpu_records(snapshot)) {
+  for (const GpuRecord& record : own_gpu_records(snapshot)) {
     Row row{.gpu = {.address = record.address}};
     if (record.nvml != nullptr) {
       row = {.gpu = *record.nvml, .has_index = true};
       if (const std::optional<DriverFault>& fault = record.nvml->fault) row.problem = describe(*fault);
-    } else if (sees_only_its_own) {
-      continue;
     } else {
       row.problem = why_unlisted(snapshot, *record.pci);
     }

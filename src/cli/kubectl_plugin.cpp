@@ -147,7 +147,7 @@ NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node) {
   const Result<NodeAnswer> read =
       ask_agent(kubectl, node, {"doctor", "--output=json"})
           .and_then([](const KubectlAnswer& answer) { return parse_json(answer.output); })
-          .and_then(read_answer);
+          .and_then([](const Tree& document) { return read_answer(document, Policy()); });
   NodeAnswer answer = read ? *read : NodeAnswer{.reason = read.error().message};
   answer.node = node.name;  // which its host name need not be
   return answer;

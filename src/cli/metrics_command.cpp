@@ -1,8 +1,11 @@
 #include <algorithm>
 
+#include "base/log.h"
 #include "cli/commands.h"
-#include "cli/daemon.h"
+#include "cli/metrics_settings.h"
 #include "cli/terminal.h"
+#include "daemon/daemon.h"
+#include "metrics/exporter.h"
 
 namespace gpunode {
 namespace {
@@ -23,25 +26,30 @@ int exit_code_of(const NodeState& node) {
   };
   if (!node.outage && std::ranges::any_of(node.gpus, fails)) return kExitProblem;
   if (!node.outage && std::ranges::none_of(node.gpus, is_unfinished)) return kExitFine;
-  return std::ranges::count(node.diagnosis->findings, "error", &ActiveFinding::severity) > 0 ? kExitProblem
-                                                                                             : kExitUnknown;
+  return node.diagnosis->health.node == Fitness::unfit ? kExitProblem : kExitUnknown;
 }
 
 int print_once(MetricsSettings settings) {
   settings.on_wait = progress_line();
   const NodeState node = measure_once(settings);
+  flush_log(std::chrono::seconds(1));
+  if (!node.diagnosis->policy_error.empty()) return kExitUsage;  // it has been logged
   const Page page = render_page(node, settings, Clock::now());
   return print(page.text + page.ages_at(Clock::now()),
                node.has_nothing_of(settings.devices) ? kExitUsage : exit_code_of(node));
 }
 
 int run_metrics(const MetricsOptions& options) {
-  const Result<MetricsSettings> settings = settle_metrics(options);
+  const Result<MetricsSettings> settings =
+      options.listen ? resolve_daemon_settings(options) : resolve_metrics_settings(options);
   if (!settings) return print_error(settings.error().message, kExitUsage);
   if (!options.listen) return print_once(*settings);
-  return run_daemon(*settings, *options.listen, [](Exporter& exporter, const Serve& serve) {
-    serve([&](std::string_view path) { return exporter.answer(path); });
-  });
+  const Result<void> ran =
+      run_daemon(settings->root, *options.listen, [&](Lifecycle& lifecycle, const ServeUntilStopped& serve) {
+        Exporter exporter(*settings, lifecycle);
+        serve([&](std::string_view path) { return exporter.answer(path); });
+      });
+  return ran ? kExitFine : print_error(ran.error().message, kExitUsage);
 }
 
 }  // namespace

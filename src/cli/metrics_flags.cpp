@@ -170,6 +170,7 @@ void declare_metrics_flags(Arguments command, MetricsOptions& options, const Met
       .from_environment(variable("LISTEN"));
   command.text("--node-name", "NAME", options.settings.node_name, help.node_name)
       .from_environment("NODE_NAME");
+  declare_policy(command, options.node.policy);
   declare_collection(command, options);
   declare_labels(command, options.settings);
   declare_kubernetes(command, options.settings.kubernetes);

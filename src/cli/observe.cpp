@@ -48,7 +48,8 @@ Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& 
                                .target = target,
                                .scope = scope,
                                .timeout = options.timeout(),
-                               .on_wait = on_wait});
+                               .on_wait = on_wait,
+                               .policy = options.policy});
   if (snapshot.target.not_found) return fail(snapshot.target.problem);
   return snapshot;
 }

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "base/file.h"
 #include "base/format.h"
 
 namespace gpunode {
@@ -18,6 +19,18 @@ std::vector<Flag> declare_node(Arguments command, NodeOptions& options) {
                                               options.timeout() ? fmt::format("{}", options.timeout_seconds)
                                                                 : "40 for each call into the driver")));
   return flags;
+}
+
+void declare_policy(Arguments command, std::optional<Policy>& policy) {
+  const auto take = [&policy](const std::string& file) {
+    const Result<Policy> read = read_input(file, kLargestPolicy).and_then([&](const std::string& bytes) {
+      return parse_policy(bytes, file);
+    });
+    if (read) policy = *read;
+    return read ? "" : read.error().message;
+  };
+  command.custom("--policy", "FILE", take,
+                 fmt::format("What each finding does to fitness (default: the node's {})", kPolicyPath));
 }
 
 void declare_max_silence(Arguments command, double& seconds, std::string_view action) {

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "cli/arguments.h"
+#include "knowledge/policy.h"
 
 namespace gpunode {
 
@@ -19,6 +20,7 @@ struct NodeOptions {
   std::string root = "/";
   std::string driver_root;
   double timeout_seconds = 0;  // none was given
+  std::optional<Policy> policy;
 
   [[nodiscard]] std::optional<Seconds> timeout() const {
     return timeout_seconds > 0 ? std::optional(Seconds(timeout_seconds)) : std::nullopt;
@@ -29,6 +31,8 @@ struct NodeOptions {
 std::vector<Flag> declare_roots(Arguments command, NodeOptions& options);
 // Those, and --timeout.
 std::vector<Flag> declare_node(Arguments command, NodeOptions& options);
+// --policy.
+void declare_policy(Arguments command, std::optional<Policy>& policy);
 // --max-silence. `action` is what silence then causes.
 void declare_max_silence(Arguments command, double& seconds, std::string_view action);
 // --output text|json.

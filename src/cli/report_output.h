@@ -5,16 +5,9 @@
 
 #include "base/tree.h"
 #include "cli/terminal.h"
-#include "diagnose/report.h"
+#include "diagnose/report_json.h"
 
 namespace gpunode {
-
-Tree steps_to_json(const std::vector<FixStep>& steps);
-Tree findings_to_json(const std::vector<Finding>& findings);
-Tree gaps_to_json(const Gaps& gaps);
-Tree report_to_json(const Report& report);
-// With the inventory by which `fleet` compares nodes.
-Tree report_to_json(const Report& report, const Snapshot& snapshot);
 
 Tone tone_of(Severity severity);
 // "worker-0 · 4 × Tesla P100 · driver 580.105.08 (CUDA 13.0) · containerd"

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <system_error>
 
 #include "base/format.h"
 #include "base/version.h"
 #include "cli/report_output.h"
+#include "health/health.h"
 #include "snapshot/snapshot.h"
 
 namespace gpunode {
@@ -105,6 +107,23 @@ std::string render_finding(const Terminal& terminal, const Finding& finding) {
   return out + render_fix(terminal, finding.fix);
 }
 
+// Only where it adds to the verdict: some GPUs are unfit, or all the errors are a workload's own.
+std::string render_health(const Terminal& terminal, const Report& report, const Health& health) {
+  std::map<Cure, Strings> unfit;
+  for (const GpuHealth& gpu : health.gpus) {
+    if (gpu.state == Fitness::unfit) unfit[gpu.cure].push_back(gpu.address);
+  }
+  std::string out;
+  for (const auto& [cure, gpus] : unfit) {
+    const std::string line = fmt::format("unfit: {} of {}: {} (cure: {})", gpus.size(),
+                                         count_of(health.gpus.size(), "GPU"), join_some(gpus), cure);
+    out += "\n" + terminal.wrap(line, 0);
+  }
+  if (report.verdict == Verdict::broken && health.node == Fitness::fit)
+    out = "\nThe node is fit: only the workload is affected.";
+  return out;
+}
+
 std::string render_verdict(const Terminal& terminal, const Report& report) {
   const auto count = [&](Severity severity) {
     return static_cast<size_t>(std::ranges::count(report.findings, severity, &Finding::severity));
@@ -180,7 +199,9 @@ std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
   for (const auto& [reason, areas] : shared)
     out += "  " + terminal.wrap(join(areas) + ": " + reason, 2) + "\n";
   const auto was_denied = [](const Gap& gap) {
-    return contains(gap.reason, "Permission denied") || contains(gap.reason, "not permitted");
+    // The C library's words, which a stored gap keeps in place of the error's number.
+    return contains(gap.reason, std::generic_category().message(EACCES)) ||
+           contains(gap.reason, std::generic_category().message(EPERM));
   };
   if (std::ranges::any_of(gaps, was_denied)) out += "  As root on the node, gpunode sees more.\n";
   return out;
@@ -189,7 +210,8 @@ std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
 std::string render_report(const Terminal& terminal, const Snapshot& snapshot, const Report& report) {
   std::string out = render_headline(terminal, snapshot) + "\n" + render_layers(terminal, report);
   for (const Finding& finding : report.findings) out += render_finding(terminal, finding);
-  return out + render_gaps(terminal, report.unchecked) + render_verdict(terminal, report);
+  return out + render_gaps(terminal, report.unchecked) +
+         render_health(terminal, report, assess(snapshot, report)) + render_verdict(terminal, report);
 }
 
 }  // namespace gpunode

@@ -11,7 +11,7 @@
 #include "base/worker.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "diagnose/report.h"
+#include "health/health.h"
 #include "inject/prestart/late_edits.h"
 #include "inject/shim/grant.h"
 #include "inject/shim/oci_edits.h"
@@ -44,14 +44,21 @@ std::string explain(const Refusal& refusal, const ShimSettings& settings) {
   if (const CatalogEntry* entry = find_entry(refusal.finding))
     return as_finding(entry->id, refusal.reason, entry->fix);
   if (!refusal.blames_node) return refusal.reason;
-  const Report report =
-      diagnose(collect({.driver_root = settings.driver_root.value_or(""), .timeout = kTimeToFindTheCause}));
-  const auto cause = std::ranges::find_if(report.findings, [](const Finding& finding) {
-    return finding.severity == Severity::error &&
-           (finding.layer <= Layer::driver || finding.id == "cdi-spec-stale");
+  const Snapshot snapshot =
+      collect({.driver_root = settings.driver_root.value_or(""), .timeout = kTimeToFindTheCause});
+  const Report report = diagnose(snapshot);
+  const Health health = assess(snapshot, report);
+  // The runtime has called the shim, so its configuration is not the cause.
+  const auto fault = std::ranges::find_if(health.faults, [](const Fault& one) {
+    return one.layer <= Layer::driver || one.effect.cure == Cure::write_cdi_spec;
   });
-  if (cause == report.findings.end()) return refusal.reason + ". `gpunode doctor` examines the node.";
-  return as_finding(cause->id, fmt::format("{} ({})", cause->summary, refusal.reason), cause->fix);
+  if (fault == health.faults.end()) {
+    const std::string unchecked =
+        health.unchecked.empty() ? "" : fmt::format(" Not checked: {}.", health.unchecked_areas());
+    return fmt::format("{}. `gpunode doctor` examines the node.{}", refusal.reason, unchecked);
+  }
+  const Finding& cause = finding_of(*fault, report);
+  return as_finding(cause.id, fmt::format("{} ({})", cause.summary, refusal.reason), cause.fix);
 }
 
 NodeAccess this_node(const ShimSettings& settings) {

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
+#include "fleet/node_report.h"
 #include "slurm/hook.h"
 
 namespace gpunode {
@@ -65,6 +66,7 @@ Result<SlurmRequest> complete_request(const SlurmOptions& options) {
     return fail(fmt::format("--timeout has to be at least {} here", kLeastHookSeconds));
   request.timeout = Seconds(options.node.timeout_seconds);
   request.max_silence = Seconds(options.max_silence_seconds);
+  request.policy = options.node.policy;
   request.run_tests = request.hook != SlurmHook::health && !options.no_tests;
   if (request.hook == SlurmHook::prolog || request.hook == SlurmHook::epilog) {
     if (check.own_slurm_job.empty())
@@ -81,15 +83,18 @@ int run_slurm(const SlurmOptions& options) {
   const Result<SlurmRequest> request = complete_request(options);
   if (!request) return print_error(request.error().message, kExitUsage);
   const SlurmOutcome outcome = run_slurm_hook(*request);
-  const int code = exit_code_of(outcome.status);
-  if (!options.json) return print(printable(request->scontrol.node + ": " + outcome.message) + "\n", code);
   const std::optional<NodeEvidence>& seen = outcome.evidence;
+  int code = exit_code_of(outcome.status);
+  // A mistake in the policy must not keep a faulty node in service, so the hook has run without it.
+  if (seen && !seen->snapshot.policy.error.empty())
+    code = print_error(seen->snapshot.policy.error, code == kExitProblem ? code : kExitUsage);
+  if (!options.json) return print(printable(request->scontrol.node + ": " + outcome.message) + "\n", code);
   return print_json(Tree::object({{"schema", "gpunode.slurm/1"},
                                   {"node", request->scontrol.node},
                                   {"status", name_of(outcome.status)},
                                   {"action", name_of(outcome.action)},
                                   {"message", outcome.message},
-                                  {"report", seen ? report_to_json(seen->report, seen->snapshot) : Tree()},
+                                  {"report", seen ? node_report_json(seen->report, seen->snapshot) : Tree()},
                                   {"check", seen && seen->check ? check_to_json(*seen->check) : Tree()}}),
                     code);
 }
@@ -120,6 +125,7 @@ void declare_slurm_hook(Arguments slurm, SlurmHook hook, const std::string& name
   if (hook == SlurmHook::health) command.flag("--in-background", options->request.in_background, "").hidden();
   declare_max_silence(command, options->max_silence_seconds, "the node is drained");
   declare_node(command, options->node);
+  declare_policy(command, options->node.policy);
   declare_output(command, options->json);
 }
 

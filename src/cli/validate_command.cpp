@@ -1,25 +1,17 @@
 #include <unistd.h>
 
 #include <memory>
-#include <thread>
 #include <tuple>
 
 #include "base/file.h"
 #include "base/format.h"
-#include "base/path.h"
-#include "base/worker.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
-#include "cli/validate_parts.h"
-#include "host/write.h"
+#include "validate/validate.h"
 
 namespace gpunode {
 namespace {
-
-constexpr Seconds kTimeForKubelet{10};
-constexpr Seconds kTimeForCuda{60};
-constexpr Seconds kLeastTimeToTry{1};
 
 struct ValidateOptions {
   NodeOptions node;
@@ -27,79 +19,21 @@ struct ValidateOptions {
   std::string ready_directory = "/run/nvidia/validations";
   double interval_seconds = 2;
   bool waits = false, writes_no_file = false, json = false;
-
-  // The GPU Operator calls the runtime "toolkit".
-  [[nodiscard]] std::string ready_file() const {
-    return join_path(ready_directory, (part == "runtime" ? "toolkit" : part) + "-ready");
-  }
 };
 
-struct Attempt {
-  Snapshot snapshot;
-  Validation validation;
-};
-
-// The Operator's scripts source this. Its pods have the node at /host and a driver container at /driver-root.
-std::string describe_driver_for_shells(const DriverFiles& files) {
-  const bool on_host = clean_path(files.root) == "/";
-  const bool has_own_devices = !on_host && !files.nodes.empty();
-  return fmt::format(
-      "IS_HOST_DRIVER={}\nNVIDIA_DRIVER_ROOT={}\nDRIVER_ROOT_CTR_PATH={}\nNVIDIA_DEV_ROOT={}\n"
-      "DEV_ROOT_CTR_PATH={}\n",
-      on_host, shell_word(clean_path(files.root)), on_host ? "/host" : "/driver-root",
-      has_own_devices ? shell_word(clean_path(files.root)) : "/", has_own_devices ? "/driver-root" : "/host");
-}
-
-Result<void> update_ready_file(const Host& host, const ValidateOptions& options, const Attempt& attempt) {
-  const std::string path = options.ready_file();
-  if (options.writes_no_file) return {};
-  if (!attempt.validation.is_ready()) return host.exists(path) ? remove_entry(host, path) : Result<void>();
-  return replace_file(
-      host, path, options.part == "driver" ? describe_driver_for_shells(*attempt.snapshot.driver_files) : "");
-}
-
-Attempt try_once(const Host& host, const ValidateOptions& options, std::optional<Seconds> left) {
-  const Clock::time_point start = Clock::now();
-  const bool asks_more = options.part == "cuda" || options.part == "plugin";
-  CollectRequest look{
-      .root = options.node.root, .driver_root = options.node.driver_root, .on_wait = progress_line()};
-  if (left) {
-    const Seconds share = *left / (asks_more ? 2 : 1);
-    // One hung attempt must not use up a long --wait.
-    if (!options.waits || share < look.longest_time()) look.timeout = share;
-  }
-  Attempt attempt{.snapshot = collect(look)};
-  Seconds to_ask = options.part == "cuda" ? kTimeForCuda : kTimeForKubelet;
-  if (left) to_ask = *left - (Clock::now() - start);
-  attempt.validation = validate_part(host, attempt.snapshot,
-                                     {.part = options.part,
-                                      .root = options.node.root,
-                                      .driver_root = options.node.driver_root,
-                                      .kubelet_root = options.kubelet_root,
-                                      .timeout = to_ask});
-  return attempt;
-}
-
-// Without evidence, whose times and counts change while the cause does not.
-std::string explain_in_a_line(const Validation& validation) {
-  const std::optional<Finding>& cause = validation.cause;
-  if (!cause) return printable(validation.reason);
-  return printable(fmt::format("{}{} [{}]", validation.reason,
-                               cause->summary == validation.reason ? "" : ": " + cause->summary, cause->id));
-}
-
-int print_validation(const ValidateOptions& options, const Validation& validation, bool has_file) {
+int print_validation(const ValidateOptions& options, const ValidateOutcome& outcome) {
+  const Validation& validation = outcome.validation;
   const int code = exit_code_of(validation.status);
   if (options.json) {
-    return print_json(
-        Tree::object(
-            {{"schema", "gpunode.validate/1"},
-             {"part", options.part},
-             {"status", name_of(validation.status)},
-             {"reason", validation.reason},
-             {"findings", validation.cause ? findings_to_json({*validation.cause}) : Tree(Tree::List())},
-             {"ready_file", Tree::text_or_null(has_file ? options.ready_file() : "")}}),
-        code);
+    return print_json(Tree::object({{"schema", "gpunode.validate/1"},
+                                    {"part", options.part},
+                                    {"status", name_of(validation.status)},
+                                    {"reason", validation.reason},
+                                    {"findings", validation.cause ? findings_to_json({*validation.cause})
+                                                                  : Tree(Tree::List())},
+                                    {"ready_file", Tree::text_or_null(outcome.ready_file)},
+                                    {"unchecked", gaps_to_json(validation.unchecked)}}),
+                      code);
   }
   const char* state = validation.is_ready() ? "ready" : code == kExitProblem ? "not ready" : "cannot tell";
   std::string text = fmt::format("{}: {}: {}\n", options.part, state, explain_in_a_line(validation));
@@ -110,6 +44,8 @@ int print_validation(const ValidateOptions& options, const Validation& validatio
     text += fmt::format("  fix   {}\n", printable(step.text));
     if (!step.command.empty()) text += fmt::format("        {}\n", printable(step.command));
   }
+  for (const Gap& gap : validation.is_ready() ? validation.unchecked : Gaps())
+    text += printable(fmt::format("  not checked  {}: {}", gap.area, gap.reason)) + "\n";
   return print(text, code);
 }
 
@@ -117,32 +53,27 @@ int run_validate(ValidateOptions options) {
   if (options.part == "toolkit") options.part = "runtime";
   const Result<Host> host = check_root(options.node).and_then([&] { return Host::open(options.node.root); });
   if (!host) return print_error(host.error().message, kExitUsage);
-  const Clock::time_point start = Clock::now();
-  const auto time_left = [&]() -> std::optional<Seconds> {
-    if (options.node.timeout_seconds == 0) return std::nullopt;
-    return Seconds(options.node.timeout_seconds) - (Clock::now() - start);
+  const NodeOptions& node = options.node;
+  const auto say_why_waiting = [&](const std::string& obstacle) {
+    std::ignore = write_all(STDERR_FILENO, "standard error",
+                            fmt::format("waiting for {}: {}\n", options.part, obstacle));
   };
-  for (std::string told;;) {
-    const Clock::time_point began = Clock::now();
-    const Attempt attempt = try_once(*host, options, time_left());
-    if (const Result<void> kept = update_ready_file(*host, options, attempt); !kept) {
-      std::ignore = print_validation(options, attempt.validation, false);
-      return print_error(kept.error().message + "; --no-ready-file does without it",
-                         attempt.validation.status == CheckStatus::failed ? kExitProblem : kExitUnknown);
-    }
-    // An attempt that is cut short would blame the driver for being slow.
-    const Seconds needed =
-        Seconds(options.interval_seconds) + std::max<Seconds>(2 * (Clock::now() - began), kLeastTimeToTry);
-    if (attempt.validation.is_ready() || !options.waits || time_left().value_or(needed) < needed)
-      return print_validation(options, attempt.validation,
-                              attempt.validation.is_ready() && !options.writes_no_file);
-    if (const std::string why = explain_in_a_line(attempt.validation); why != told) {
-      std::ignore =
-          write_all(STDERR_FILENO, "standard error", fmt::format("waiting for {}: {}\n", options.part, why));
-      told = why;
-    }
-    std::this_thread::sleep_for(Seconds(options.interval_seconds));
-  }
+  const ValidateOutcome outcome = validate(
+      *host, {.part = from_name<NodePart>(options.part).value_or(NodePart::driver),
+              .scan = {.root = node.root,
+                       .driver_root = node.driver_root,
+                       .timeout = node.timeout(),
+                       .on_wait = progress_line(),
+                       .policy = node.policy},
+              .kubelet_root = options.kubelet_root,
+              .ready_directory = options.writes_no_file ? "" : options.ready_directory,
+              .interval = options.waits ? std::optional(Seconds(options.interval_seconds)) : std::nullopt,
+              .on_new_obstacle = say_why_waiting});
+  if (!outcome.policy_error.empty()) return print_error(outcome.policy_error, kExitUsage);
+  const int code = print_validation(options, outcome);
+  if (outcome.file_error.empty()) return code;
+  return print_error(outcome.file_error + "; --no-ready-file does without it",
+                     code == kExitProblem ? kExitProblem : kExitUnknown);
 }
 
 }  // namespace
@@ -169,6 +100,7 @@ void declare_validate(Arguments program) {
   declare_roots(command, options->node);
   command.seconds("--timeout", options->node.timeout_seconds,
                   "Time allowed for the whole command (default: 10 for each try, and 60 more for CUDA)");
+  declare_policy(command, options->node.policy);
   declare_output(command, options->json);
 }
 

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/cluster_job.h"
-#include "agent/survey.h"
+#include "agent/node_status/cluster_job.h"
+#include "agent/scan/scan_job.h"
 #include "checks/session.h"
 #include "checks/surroundings.h"
 #include "driver/driver_job.h"
 #include "inject/device_setup.h"
 #include "metrics/findings_job.h"
 #include "metrics/sampling_job.h"
-#include "metrics/surroundings_job.h"
+#include "metrics/workload_job.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -51,11 +51,11 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kDriverJob, decoded<serve_driver_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},
     {kSamplingJob, decoded<serve_sampling_job>},
-    {kSurroundingsJob, decoded<serve_surroundings_job>},
+    {kWorkloadJob, decoded<serve_workload_job>},
     {kFindingsJob, decoded<serve_findings_job>},
     {kCheckJob, decoded<serve_steps>},
     {kSurroundingsOfCheckJob, decoded<serve_check_surroundings>},
-    {kSurveyJob, decoded<serve_survey_job>},
+    {kScanJob, decoded<serve_scan_job>},
     {kLogVerdictJob, decoded<serve_log_verdict_job>},
     {kClusterJob, decoded<serve_cluster_job>},
 });

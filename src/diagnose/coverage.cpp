@@ -9,41 +9,25 @@
 namespace gpunode {
 namespace {
 
-enum class Needed : uint8_t { always, with_pci, on_the_node };
-
-struct SectionArea {
-  std::string_view section, area;
-  Needed needed = Needed::always;
+template <class Section>
+concept IsFact = requires(Section& section) {
+  section.is_unreadable();
 };
 
-// Under which area an unreadable section of a Snapshot is listed. One without a row goes by its own name.
-constexpr auto kSectionAreas = std::to_array<SectionArea>({
-    {"pci", "pci", Needed::with_pci},
-    {"kernel_log", "kernel-log"},
-    {"module", "kernel-module"},
-    {"driver_proc", "kernel-module"},
-    {"driver_files", "driver-files"},
-    {"driver_roots", "driver-files"},
-    {"fabric", "fabric-manager", Needed::on_the_node},
-    {"services", "processes", Needed::on_the_node},
-    {"engines", "runtime", Needed::on_the_node},
-    {"toolkit", "runtime", Needed::on_the_node},
-    {"cdi_specs", "cdi", Needed::on_the_node},
-    {"checkpoint", "kubelet", Needed::on_the_node},
-    {"device_plugin", "kubelet", Needed::on_the_node},
-    {"inotify", "kubelet", Needed::on_the_node},
-    {"slurm", "slurm", Needed::on_the_node},
-    {"users", "gpu-users"},
-    {"holders", "gpu-users"},
-});
+template <class... Sections>
+constexpr size_t count_facts(const std::tuple<Sections&...>* /*fields*/) {
+  return (size_t{IsFact<Sections>} + ...);
+}
+static_assert(count_facts(std::add_pointer_t<decltype(Snapshot().fields())>()) == kSectionAreas.size(),
+              "each Fact of a Snapshot needs a row in kSectionAreas");
 
 void note_unreadable_sections(const Node& node, Findings& out) {
   const Views names = words(Snapshot::kFieldNames, ", ");
   auto name = names.begin();
   const auto note = [&](const auto& section) {
-    if constexpr (requires { section.is_unreadable(); }) {
+    if constexpr (IsFact<decltype(section)>) {
       const auto* row = std::ranges::find(kSectionAreas, *name, &SectionArea::section);
-      const SectionArea listed = row != kSectionAreas.end() ? *row : SectionArea{.area = *name};
+      const SectionArea& listed = kSectionAreas.at(static_cast<size_t>(row - kSectionAreas.begin()));
       const bool is_beside_the_point = (listed.needed == Needed::with_pci && node->system->wsl) ||
                                        (listed.needed == Needed::on_the_node && node.inside());
       if (!is_beside_the_point) out.unchecked_if_unreadable(std::string(listed.area), section);
@@ -107,6 +91,7 @@ Gaps driver_gaps(const Snapshot& snapshot) {
 void note_gaps(const Node& node, Findings& out) {
   if (!node->target.problem.empty()) out.unchecked("target", node->target.problem);
   for (const Gap& gap : node->lost_workers) out.unchecked(gap.area, gap.reason);
+  if (!node->policy.error.empty()) out.unchecked("policy", node->policy.error);
   note_unreadable_sections(node, out);
   if (node->module.known()) out.unchecked_if_unreadable("kernel-module", node->module->nodes);
   if (node->driver_files->needs_no_module && !node->module->loaded && node->driver.answered())
@@ -144,12 +129,13 @@ Gaps condense(const Gaps& gaps) {
 }
 
 Layer layer_of(const Gap& gap) {
-  if (has({"system", "pci", "gpu", "nvlink", "capture"}, gap.area)) return Layer::hardware;
-  if (has({"kernel-log", "kernel-module", "procfs"}, gap.area)) return Layer::kernel;
-  if (has({"driver", "driver-files", "cuda", "fabric", "fabric-manager", "mig"}, gap.area))
-    return Layer::driver;
-  if (has({"target", "container", "containers", "container-log", "device-access", "gpu-users", "users"},
-          gap.area))
+  if (const auto* row = std::ranges::find(kSectionAreas, gap.area, &SectionArea::area);
+      row != kSectionAreas.end())
+    return row->layer;
+  if (has({"gpu", "nvlink", "capture"}, gap.area)) return Layer::hardware;
+  if (gap.area == "procfs") return Layer::kernel;
+  if (has({"driver", "cuda", "fabric", "mig", "policy"}, gap.area)) return Layer::driver;
+  if (has({"target", "container", "container-log", "device-access", "users"}, gap.area))
     return Layer::container;
   return Layer::runtime;
 }

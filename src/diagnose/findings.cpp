@@ -1,6 +1,7 @@
 #include "diagnose/findings.h"
 
 #include <stdexcept>
+#include <utility>
 
 #include "base/format.h"
 
@@ -19,12 +20,29 @@ Draft::Draft(std::string_view id, std::string subject, std::string summary)
     : finding_{.id = std::string(id),
                .severity = entry_of(id).severity,
                .layer = entry_of(id).layer,
-               .summary = std::move(summary)} {
+               .summary = std::move(summary),
+               .effect = entry_of(id).effect} {
+  if (subject.empty() && finding_.effect.impact == Impact::gpu) finding_.effect.impact = Impact::node;
   if (!subject.empty()) finding_.subjects.push_back(std::move(subject));
 }
 
 Draft& Draft::as(Severity severity) {
   finding_.severity = severity;
+  return *this;
+}
+
+Draft& Draft::as(Impact impact) {
+  finding_.effect.impact = impact;
+  return *this;
+}
+
+Draft& Draft::as(Stops stops) {
+  finding_.effect.stops = stops;
+  return *this;
+}
+
+Draft& Draft::cured_by(Cure cure) {
+  finding_.effect.cure = cure;
   return *this;
 }
 
@@ -70,10 +88,16 @@ void Findings::unchecked(std::string area, std::string reason) {
   gaps_.push_back({.area = std::move(area), .reason = std::move(reason)});
 }
 
-std::vector<Finding> Findings::finish() const {
+std::vector<Finding> Findings::finish(const Policy& policy) const {
   std::vector<Finding> findings;
   findings.reserve(drafts_.size());
-  for (const Draft& draft : drafts_) findings.push_back(draft.finish());
+  for (const Draft& draft : drafts_) {
+    Finding& finding = findings.emplace_back(draft.finish());
+    const Severity usual = std::exchange(finding.severity, policy.severity_of(finding.id, finding.severity));
+    if (finding.severity != usual)
+      finding.notes.push_back(
+          fmt::format("{} changes its severity from {} to {}.", policy.file, usual, finding.severity));
+  }
   return findings;
 }
 

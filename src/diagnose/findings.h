@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "diagnose/report.h"
+#include "knowledge/policy.h"
 
 namespace gpunode {
 
@@ -15,6 +16,10 @@ class Draft {
   Draft(std::string_view id, std::string subject, std::string summary);
 
   Draft& as(Severity severity);
+  // These override the catalog for this one subject.
+  Draft& as(Impact impact);
+  Draft& as(Stops stops);
+  Draft& cured_by(Cure cure);
   Draft& seen(std::string source, std::string observed);
   Draft& note(std::string text);
   // Text from outside goes into a command through shell_word() only.
@@ -42,7 +47,7 @@ class Findings {
     if (fact.is_unreadable()) unchecked(std::move(area), fact.reason());
   }
 
-  [[nodiscard]] std::vector<Finding> finish() const;
+  [[nodiscard]] std::vector<Finding> finish(const Policy& policy = {}) const;
   [[nodiscard]] const Gaps& gaps() const { return gaps_; }
 
  private:
@@ -50,7 +55,10 @@ class Findings {
   Gaps gaps_;
 };
 
-// Folds consequences into their causes, merges the subjects of each id, and puts the root cause first.
-std::vector<Finding> rank(std::vector<Finding> findings);
+// Sets each finding's root_cause and each root's `explains`. It sorts them: the gravest root first, and the
+// consequences after all roots.
+void find_root_causes(std::vector<Finding>& findings);
+// After that: keeps the roots, and merges the subjects that have the same id and severity.
+std::vector<Finding> rank(const std::vector<Finding>& findings);
 
 }  // namespace gpunode

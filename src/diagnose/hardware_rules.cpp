@@ -102,6 +102,7 @@ void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
                                    : nullptr;
   if (lasting_damage != nullptr) {
     out.raise("gpu-memory-ecc-fault", subject, "a GPU could not take damaged memory out of use")
+        .cured_by(Cure::person)
         .seen(subject, lasting_damage)
         .fix(drain(node, "gpu-memory-ecc-fault"))
         .fix("Have the GPU replaced: a reset does not mend this. The vendor will ask for this report.",

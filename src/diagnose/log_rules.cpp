@@ -77,6 +77,7 @@ void judge_logged(const Node& node, const ExaminedContainer& examined, Findings&
     decided = true;
     const std::string& title = find_entry(id)->title;
     out.raise(id, subject_of(examined), fmt::format("{} failed: {}", describe(examined), title))
+        .as(Impact::workload)  // a tenant can write any text to its log
         .seen(error.source, error.text)
         .note(causes.size() > 1 ? "This is the likeliest cause. The same message can come from " +
                                       join({causes.begin() + 1, causes.end()}) + "."

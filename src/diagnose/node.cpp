@@ -8,6 +8,7 @@
 #include "knowledge/compatibility.h"
 #include "knowledge/xids.h"
 #include "runtimes/pods.h"
+#include "snapshot/fault_memory.h"
 
 namespace gpunode {
 namespace {
@@ -32,6 +33,7 @@ bool logged_no_driver(const ExaminedContainer& examined) {
 
 Node::Node(const Snapshot& snapshot)
     : snapshot_(&snapshot),
+      log_(*snapshot.kernel_log),
       inside_(is_inside_container(*snapshot.system, *snapshot.engines)),
       module_version_(snapshot.driver_proc.known() ? snapshot.driver_proc->version
                                                    : snapshot.module->version),
@@ -44,10 +46,10 @@ Node::Node(const Snapshot& snapshot)
 }
 
 void Node::select_events() {
-  const KernelLog& log = *snapshot_->kernel_log;
+  merge_events(snapshot_->remembered_faults, log_);
   int64_t loaded_at = 0;
   std::map<std::string, int64_t> recovered_at;
-  for (const KernelEvent& one : log) {
+  for (const KernelEvent& one : log_) {
     if (one.kind == EventKind::driver_loaded) loaded_at = one.line;
     if (one.kind != EventKind::xid || one.code != kRecoveryXid) continue;
     // A reset leaves no message, but the driver then asks for no recovery any more.
@@ -57,7 +59,7 @@ void Node::select_events() {
   }
   const bool some_unbound = std::ranges::any_of(
       snapshot_->pci->gpus, [](const PciDevice& device) { return device.driver.empty(); });
-  for (const KernelEvent& one : log) {
+  for (const KernelEvent& one : log_) {
     // The driver probes GPUs before it announces itself, so a refusal stands while the GPU is unbound.
     const PciDevice* device = find_device(one.gpu);
     const bool unbound = one.gpu.empty() ? some_unbound : device != nullptr && device->driver.empty();
@@ -99,6 +101,7 @@ const KernelEvent* Node::find_event(EventKind kind, std::string_view address) co
 
 std::string Node::source_of(const KernelEvent& event) const {
   std::string source = event.source.empty() ? "kernel log" : event.source;
+  if (event.remembered) source = "remembered by gpunode";
   const System& system = *snapshot_->system;
   const int64_t since_boot = event.since_boot.value_or(-1);
   const bool in_this_boot =
@@ -198,10 +201,6 @@ std::vector<const ExaminedContainer*> Node::lacking_driver(const Engine& engine)
     if (engine_of(examined.container) == &engine && lacks_driver(examined)) lacking.push_back(&examined);
   }
   return lacking;
-}
-
-std::string subject_of(const Gpu& gpu) {
-  return gpu.address.empty() ? fmt::format("GPU {}", gpu.index) : gpu.address;
 }
 
 std::string subject_of(const ExaminedContainer& examined) {

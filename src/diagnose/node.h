@@ -13,6 +13,11 @@ namespace gpunode {
 class Node {
  public:
   explicit Node(const Snapshot& snapshot);
+  Node(const Node&) = delete;
+  Node(Node&&) = delete;
+  Node& operator=(const Node&) = delete;
+  Node& operator=(Node&&) = delete;
+  ~Node() = default;
 
   const Snapshot* operator->() const { return snapshot_; }
   const Snapshot& operator*() const { return *snapshot_; }
@@ -62,14 +67,13 @@ class Node {
   [[nodiscard]] bool stopped_for_lack_of_driver(const ExaminedContainer& examined) const;
 
   const Snapshot* snapshot_;
+  KernelLog log_;  // with the remembered faults; events_ and unverified_ point into it
   bool inside_;
   std::string module_version_, driver_version_;
   std::vector<const KernelEvent*> events_, unverified_;
   bool injects_without_handler_;
 };
 
-// Its PCI address, if that is known.
-std::string subject_of(const Gpu& gpu);
 // "ml/train-0", "web", "pid 812" or "this container"
 std::string subject_of(const ExaminedContainer& examined);
 // "pod ml/train-0", "container web"

@@ -14,87 +14,15 @@ enum class Reach : uint8_t {
   node,
 };
 
-struct Causation {
-  std::string_view causes;
-  Reach reach;
-  std::string_view consequences;
-};
-
-constexpr std::string_view kNoDriver =
-    "no-gpu pci-bar-unassigned nouveau-loaded gpu-bound-to-vfio gpu-unsupported-by-driver "
-    "proprietary-module-required "
-    "open-module-required secure-boot-rejects-module driver-not-built-for-kernel driver-not-loaded";
-constexpr std::string_view kGpuIsGone =
-    "gpu-fell-off-bus gpu-init-failed pci-bar-unassigned gsp-firmware-failure driver-hung nouveau-loaded "
-    "gpu-unsupported-by-driver proprietary-module-required open-module-required";
-constexpr std::string_view kNoHandler =
-    "runtime-config-invalid engine-cannot-see-host-driver runtime-binary-missing runtime-config-wrong-file "
-    "runtime-config-overwritten runtime-not-configured runtime-restart-needed";
-
-// Which findings only follow from which. A cause also explains the consequences of its consequences.
-constexpr std::array kCausations = {
-    Causation{
-        "gpu-fell-off-bus pci-bar-unassigned gpu-unsupported-by-driver proprietary-module-required "
-        "open-module-required "
-        "gsp-firmware-failure",
-        Reach::subject,
-        "gpu-init-failed driver-hung gpu-xid-fault gpu-reset-pending pcie-link-degraded application-fault"},
-    Causation{"gpu-fell-off-bus", Reach::subject,
-              "pci-bar-unassigned gsp-firmware-failure driver-not-loaded"},
-    Causation{"open-module-required proprietary-module-required", Reach::subject,
-              "gsp-firmware-failure gpu-unsupported-by-driver"},
-    Causation{"gpu-memory-ecc-fault", Reach::subject, "gpu-xid-fault gpu-reset-pending application-fault"},
-    Causation{"gpu-xid-fault gpu-init-failed", Reach::subject, "driver-hung application-fault"},
-    Causation{"gpu-xid-fault", Reach::subject, "nvlink-down"},
-    Causation{"nvlink-down gpu-xid-fault", Reach::subject, "nvlink-fabric-degraded"},
-    Causation{kGpuIsGone, Reach::node,
-              "nvlink-down fabric-manager-not-running cuda-init-failed uvm-hmm-init-failure "
-              "device-nodes-missing device-id-stale "
-              "plugin-health-stuck slurm-gres-mismatch"},
-    Causation{"gpu-memory-ecc-fault gpu-xid-fault", Reach::node,
-              "plugin-health-stuck cuda-init-failed uvm-hmm-init-failure"},
-    Causation{kNoDriver, Reach::node, "driver-not-loaded"},
-    Causation{"nvlink-down", Reach::subject, "plugin-health-stuck"},
-    Causation{"fabric-manager-not-running cuda-init-failed uvm-not-loaded", Reach::node,
-              "plugin-health-stuck"},
-    Causation{"inotify-exhausted", Reach::node, "plugin-health-stuck"},
-    Causation{"no-gpu gpu-bound-to-vfio driver-not-loaded driver-libs-missing", Reach::node,
-              "driver-root-empty cdi-spec-stale cdi-spec-missing cdi-spec-incomplete device-id-stale "
-              "slurm-gres-mismatch "
-              "plugin-health-stuck driver-libs-not-injected gpu-not-requested driver-capability-missing "
-              "device-nodes-missing"},
-    Causation{"uvm-not-loaded", Reach::node, "device-nodes-missing cdi-spec-stale cdi-spec-incomplete"},
-    Causation{"device-nodes-missing", Reach::node,
-              "cuda-init-failed uvm-broken-after-suspend cdi-spec-stale slurm-gres-mismatch"},
-    Causation{"driver-version-mismatch", Reach::node,
-              "fabric-manager-not-running fabric-manager-version-mismatch cuda-compat-unusable"},
-    Causation{"fabric-manager-version-mismatch nvlsm-missing", Reach::node, "fabric-manager-not-running"},
-    Causation{"fabric-manager-not-running mig-without-instances vgpu-unlicensed", Reach::node,
-              "cuda-init-failed"},
-    Causation{"mig-without-instances", Reach::node, "device-id-stale"},
-    Causation{"driver-root-empty", Reach::node, "ldconfig-hook-failed driver-libs-not-injected"},
-    Causation{kNoHandler, Reach::node,
-              "driver-libs-not-injected container-predates-runtime plugin-health-stuck"},
-    Causation{
-        "container-predates-runtime device-list-strategy-mismatch runtime-lacks-cdi-support cdi-spec-missing "
-        "cdi-device-name-unknown device-id-stale",
-        Reach::subject, "driver-libs-not-injected"},
-    Causation{"cdi-spec-invalid cdi-spec-too-new cdi-spec-dir-not-searched", Reach::node,
-              "cdi-spec-missing cdi-device-name-unknown"},
-    Causation{"no-cgroups-misset", Reach::node, "device-access-revoked"},
-};
-
 // Each id with the ids that can cause it.
 using CauseIndex = std::map<std::string_view, std::vector<std::pair<std::string_view, Reach>>>;
 
 CauseIndex index_causes() {
   CauseIndex index;
-  for (const Causation& row : kCausations) {
-    for (const std::string_view consequence : words(row.consequences)) {
-      for (const std::string_view cause : words(row.causes)) {
-        if (cause != consequence) index[consequence].emplace_back(cause, row.reach);
-      }
-    }
+  for (const CatalogEntry& cause : catalog()) {
+    for (const std::string& id : cause.explains) index[id].emplace_back(cause.id, Reach::node);
+    for (const std::string& id : cause.explains_on_same_subject)
+      index[id].emplace_back(cause.id, Reach::subject);
   }
   return index;
 }
@@ -111,7 +39,7 @@ class CauseFinder {
 
   // The place of the finding at the start of its chain of causes; its own, if nothing explains it.
   [[nodiscard]] size_t root_of(size_t at) const {
-    for (size_t steps = 0; steps < kCausations.size(); ++steps) {
+    for (size_t steps = 0; steps < catalog().size(); ++steps) {
       const size_t cause = cause_of(at);
       if (cause == findings_->size()) break;
       at = cause;
@@ -159,13 +87,9 @@ void merge_step(std::vector<FixStep>& steps, const FixStep& step) {
 void merge(Finding& into, const Finding& more) {
   constexpr size_t kMostEvidence = 64;
   // A warning's advice, such as to do nothing, would contradict that for an error of the same subject.
-  const bool is_outweighed =
-      more.severity > into.severity && !more.subjects.empty() && into.is_fully_about(more.subjects.front());
-  for (const std::string& subject : more.subjects) {
-    if (more.severity > into.severity && !has(into.subjects, subject))
-      into.lesser_subjects.push_back(subject);
-    add_once(into.subjects, subject);
-  }
+  const bool is_outweighed = more.severity > into.severity;
+  if (!is_outweighed) into.effect.impact = std::min(into.effect.impact, more.effect.impact);
+  for (const std::string& subject : more.subjects) add_once(into.subjects, subject);
   for (const std::string& note : more.notes) add_once(into.notes, note);
   for (const std::string& id : more.explains) add_once(into.explains, id);
   for (const FixStep& step : more.fix) {
@@ -181,21 +105,30 @@ void merge(Finding& into, const Finding& more) {
 
 }  // namespace
 
-std::vector<Finding> rank(std::vector<Finding> findings) {
+void find_root_causes(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& one) {
     return std::tuple(one.severity, one.layer, find_entry(one.id));
   });
   const CauseFinder finder(findings);
-  std::vector<size_t> roots;
   for (size_t at = 0; at < findings.size(); ++at) {
-    roots.push_back(finder.root_of(at));
-    if (roots[at] != at) add_once(findings[roots[at]].explains, findings[at].id);
+    Finding& root = findings[finder.root_of(at)];
+    findings[at].root_cause = root.id;
+    if (&root != &findings[at]) add_once(root.explains, findings[at].id);
   }
+  std::ranges::stable_partition(findings, &Finding::is_root);
+}
+
+std::vector<Finding> rank(const std::vector<Finding>& findings) {
   std::vector<Finding> ranked;
-  for (size_t at = 0; at < findings.size(); ++at) {
-    if (roots[at] != at) continue;
-    const Finding& finding = findings[at];
-    const auto same = std::ranges::find(ranked, finding.id, &Finding::id);
+  for (const Finding& finding : findings) {
+    if (!finding.is_root()) break;
+    const auto takes_it_in = [&](const Finding& graver) {
+      if (graver.id != finding.id) return false;
+      // A milder subject stays apart, so that no reader takes it for one of the graver.
+      return graver.severity == finding.severity || finding.severity == Severity::info ||
+             finding.subjects.empty() || has(graver.subjects, finding.subjects.front());
+    };
+    const auto same = std::ranges::find_if(ranked, takes_it_in);
     if (same == ranked.end()) {
       ranked.push_back(finding);
     } else if (finding.severity != Severity::info || same->severity == Severity::info) {

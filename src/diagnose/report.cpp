@@ -9,30 +9,17 @@
 namespace gpunode {
 namespace {
 
-constexpr std::array kRules = {check_hardware,       check_xids,         check_recovery,
-                               check_history,        check_links,        check_module_loading,
-                               check_running_module, check_driver_files, check_driver_state,
-                               check_engines,        check_toolkit,      check_cdi,
-                               check_schedulers,     check_containers,   check_workloads,
-                               check_container_logs, check_usage};
-
-bool has_gap(const Report& report, std::string_view area) {
-  return std::ranges::count(report.unchecked, area, &Gap::area) > 0;
+bool has_gap(const Gaps& gaps, std::string_view area) {
+  return std::ranges::count(gaps, area, &Gap::area) > 0;
 }
 
 Verdict judge(const Node& node, const Report& report) {
   const Severity gravest = report.findings.empty() ? Severity::info : report.findings.front().severity;
   if (gravest == Severity::error) return Verdict::broken;
-  const bool driver_seen = node->driver.answered() &&
-                           std::ranges::any_of(node->driver.gpus, [](const Gpu& gpu) { return !gpu.fault; });
   const bool has_focus = node->target.is_named() || node.inside();
-  const bool focus_seen =
-      !node->containers->empty() && !has_gap(report, "target") && !has_gap(report, "container");
-  const bool was_cut_short =
-      !node->lost_workers.empty() ||
-      std::ranges::count(node->driver.faults(), FaultKind::unfinished, &DriverFault::kind) > 0;
-  if (!driver_seen || was_cut_short || has_gap(report, "fabric") || (has_focus && !focus_seen))
-    return Verdict::unknown;
+  const bool focus_seen = !node->containers->empty() && !has_gap(report.unchecked, "target") &&
+                          !has_gap(report.unchecked, "container");
+  if (!saw_the_gpus(*node, report.unchecked) || (has_focus && !focus_seen)) return Verdict::unknown;
   return gravest == Severity::warning ? Verdict::degraded : Verdict::healthy;
 }
 
@@ -78,14 +65,25 @@ LayerState state_of(const Node& node, const Report& report, Layer layer) {
 
 }  // namespace
 
+bool saw_the_gpus(const Snapshot& snapshot, const Gaps& unchecked) {
+  const DriverState& driver = snapshot.driver;
+  const bool was_cut_short =
+      !snapshot.lost_workers.empty() ||
+      std::ranges::count(driver.faults(), FaultKind::unfinished, &DriverFault::kind) > 0;
+  return driver.answered() && std::ranges::any_of(driver.gpus, [](const Gpu& gpu) { return !gpu.fault; }) &&
+         !was_cut_short && !has_gap(unchecked, "fabric");
+}
+
 Report diagnose(const Snapshot& snapshot) {
   const Node node(snapshot);
   Findings findings;
   note_gaps(node, findings);
   for (const auto rules : kRules) rules(node, findings);
   Report report{.node = snapshot.system->hostname,
-                .findings = rank(findings.finish()),
+                .unranked = findings.finish(snapshot.policy),
                 .unchecked = condense(findings.gaps())};
+  find_root_causes(report.unranked);
+  report.findings = rank(report.unranked);
   for (Finding& finding : report.findings) drop_commands_that_cannot_run(node, finding);
   report.verdict = judge(node, report);
   for (size_t at = 0; at < kLayerCount; ++at)

@@ -29,11 +29,11 @@ struct Finding {
   Strings notes;
   std::vector<FixStep> fix;
   Strings explains;
-  Strings lesser_subjects;  // those of `subjects` that alone would have a milder severity
+  Effect effect;
+  // Only before ranking: the id at the start of its chain of causes, which is its own if nothing explains it.
+  std::string root_cause;
 
-  [[nodiscard]] bool is_fully_about(std::string_view subject) const {
-    return has(subjects, subject) && !has(lesser_subjects, subject);
-  }
+  [[nodiscard]] bool is_root() const { return root_cause == id; }
 };
 
 enum class Verdict : uint8_t { healthy, degraded, unknown, broken };
@@ -45,6 +45,9 @@ struct Report {
   Verdict verdict = Verdict::unknown;
   std::array<LayerState, kLayerCount> layers{};
   std::vector<Finding> findings;  // the root cause first
+  // One for each subject, with the consequences that `findings` folds into their causes. Root causes come
+  // first.
+  std::vector<Finding> unranked;
   Gaps unchecked;
 };
 
@@ -54,6 +57,9 @@ constexpr auto names_of(Verdict /*tag*/) {
 constexpr auto names_of(LayerState /*tag*/) {
   return std::to_array<std::string_view>({"fine", "warning", "error", "unchecked", "not-examined"});
 }
+
+// Whether the driver, the fabric and at least one GPU were seen, and no part of the scan was cut short.
+bool saw_the_gpus(const Snapshot& snapshot, const Gaps& unchecked);
 
 // A pure function: the same snapshot gives the same report anywhere.
 Report diagnose(const Snapshot& snapshot);

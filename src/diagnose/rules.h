@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include "diagnose/findings.h"
 #include "diagnose/node.h"
 
@@ -23,6 +24,14 @@ void check_containers(const Node& node, Findings& out);
 void check_workloads(const Node& node, Findings& out);
 void check_container_logs(const Node& node, Findings& out);
 void check_usage(const Node& node, Findings& out);
+
+// The order does not matter.
+constexpr std::array kRules = {check_hardware,       check_xids,         check_recovery,
+                               check_history,        check_links,        check_module_loading,
+                               check_running_module, check_driver_files, check_driver_state,
+                               check_engines,        check_toolkit,      check_cdi,
+                               check_schedulers,     check_containers,   check_workloads,
+                               check_container_logs, check_usage};
 
 // Whether CDI gives this engine a way to GPUs without a handler, or may.
 bool has_usable_cdi(const Node& node, const Engine& engine);

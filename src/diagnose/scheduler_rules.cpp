@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/format.h"
 #include "diagnose/advice.h"
@@ -98,10 +99,20 @@ void inotify(const Node& node, Findings& out) {
       .seen("processes", "no device plugin; " + use.top_user);
 }
 
+bool lacks_promised_gpus(const Snapshot& snapshot) {
+  size_t present = 0;
+  for (const Gpu& gpu : snapshot.driver.gpus) present += std::max<size_t>(gpu.mig_instances->size(), 1);
+  return !snapshot.slurm->missing_files.empty() ||
+         (snapshot.driver.answered() && std::cmp_less(present, snapshot.slurm->configured_gpus.value_or(0)));
+}
+
 void slurm_gres(const Node& node, Findings& out) {
   const SlurmConfig& slurm = *node->slurm;
+  // Slurm judges its own files when slurmd registers, but does not notice a GPU that goes later.
+  const Stops stops = lacks_promised_gpus(*node) ? Stops::slurm_jobs : Stops::slurm_registration;
   const auto raise = [&](std::string summary) -> Draft& {
     return out.raise("slurm-gres-mismatch", "", std::move(summary))
+        .as(stops)
         .fill("node", cut(node->system->hostname, ".").first);
   };
   const auto configured = static_cast<size_t>(std::max<int64_t>(slurm.configured_gpus.value_or(0), 0));
@@ -122,6 +133,7 @@ void slurm_gres(const Node& node, Findings& out) {
   } else if (node->driver.answered() && !node->system->confined && present < configured) {
     out.raise("slurm-gres-mismatch", "",
               "slurm.conf promises more GPUs than the node has, so Slurm drains it")
+        .as(stops)
         .seen(slurm.slurm_conf, promise)
         .seen("NVML", count_of(present, "GPU"))
         .fix("Find out whether the node has lost GPUs: compare the bus with what it was built with.",

@@ -52,6 +52,8 @@ void check_xids(const Node& node, Findings& out) {
     if (one->kind == EventKind::xid) judge_xid(node, *one, out);
     if (one->kind != EventKind::switch_xid) continue;
     out.raise("gpu-xid-fault", one->gpu, fmt::format("an NVSwitch logged the fatal error SXid {}", one->code))
+        .as(Impact::node)
+        .cured_by(Cure::reboot)
         .seen(node.source_of(*one), one->text)
         .fix(drain(node, "gpu-xid-fault"))
         .fix("Reboot, so that all GPUs and switches train their links together.", "sudo reboot");

@@ -4,7 +4,8 @@
 #include <array>
 
 #include "base/format.h"
-#include "diagnose/report.h"
+#include "diagnose/report_json.h"
+#include "health/health.h"
 #include "snapshot/snapshot_file.h"
 
 namespace gpunode {
@@ -15,8 +16,8 @@ constexpr size_t kMostSubjects = 16;
 constexpr size_t kMostOfANode = 256;  // faults, speeds or unchecked areas
 
 void add_fault(NodeFault fault, NodeAnswer& answer) {
-  const bool is_error = fault.severity == Severity::error;
-  answer.health = std::max(answer.health, is_error ? NodeHealth::broken : NodeHealth::degraded);
+  if (makes_node_unfit(fault.severity, fault.impact)) answer.health = NodeHealth::broken;
+  if (fault.impact != Impact::workload) answer.health = std::max(answer.health, NodeHealth::degraded);
   fault.summary = shorten(fault.summary, kLongestSummary);
   fault.subjects.resize(std::min(fault.subjects.size(), kMostSubjects));
   if (answer.faults.size() < kMostOfANode && std::ranges::count(answer.faults, fault) == 0)
@@ -38,14 +39,6 @@ void add_name(std::string_view name, Strings& names) {
   if (!name.empty() && names.size() < kMostOfANode) add_once(names, shorten(name, 60));
 }
 
-std::optional<NodeHealth> health_of_verdict(std::string_view verdict) {
-  for (const NodeHealth health :
-       {NodeHealth::healthy, NodeHealth::degraded, NodeHealth::unknown, NodeHealth::broken}) {
-    if (name_of(health) == verdict) return health;
-  }
-  return std::nullopt;
-}
-
 // Of all that was not checked, these areas are what leaves a verdict open.
 std::string why_unknown(const Gaps& gaps) {
   const auto decisive = std::ranges::find_if(gaps, [](const Gap& gap) {
@@ -60,22 +53,32 @@ void take_gaps(const Gaps& gaps, NodeAnswer& answer) {
   if (answer.health == NodeHealth::unknown) answer.reason = why_unknown(gaps);
 }
 
-Result<NodeAnswer> from_report(const Tree& report) {
-  const std::optional<NodeHealth> health = health_of_verdict(report["verdict"].text());
-  if (!health) return fail("at /verdict: expected healthy, degraded, unknown or broken");
+// A report that has no impact was written before findings had one.
+Impact impact_in(const Tree& finding) {
+  if (const std::optional<Impact> impact = from_name<Impact>(finding["impact"].text())) return *impact;
+  const CatalogEntry* entry = find_entry(finding["id"].text());
+  return entry != nullptr ? entry->effect.impact : Impact::node;
+}
+
+Result<NodeAnswer> from_report(const Tree& report, const Policy& policy) {
+  const std::optional<Verdict> verdict = from_name<Verdict>(report["verdict"].text());
+  if (!verdict) return fail("at /verdict: expected healthy, degraded, unknown or broken");
   if (!report["findings"].is_list()) return fail("at /findings: expected a list");
+  const bool is_unknown = verdict == Verdict::unknown || report["health"]["unknown_reason"].is_text();
   NodeAnswer answer{.node = report["node"].text(),
-                    .health = *health,
+                    .health = is_unknown ? NodeHealth::unknown : NodeHealth::healthy,
                     .inventory = inventory_from_json(report["inventory"])};
+  // The findings decide, unless there is none to account for the verdict.
+  if (report["findings"].items().empty())
+    answer.health =
+        std::max(answer.health, from_name<NodeHealth>(name_of(*verdict)).value_or(NodeHealth::unknown));
   for (const Tree& finding : report["findings"].items()) {
-    const std::string& severity = finding["severity"].text();
-    if (finding["id"].text().empty() || !has({"error", "warning", "info"}, severity))
-      return fail("at /findings: expected an id and a severity in each");
-    if (severity == "info") continue;
-    add_fault({.id = finding["id"].text(),
-               .severity = severity == "error" ? Severity::error : Severity::warning,
-               .summary = finding["summary"].text(),
-               .subjects = finding["subjects"].texts()},
+    const std::string& id = finding["id"].text();
+    const std::optional<Severity> stated = from_name<Severity>(finding["severity"].text());
+    if (id.empty() || !stated) return fail("at /findings: expected an id and a severity in each");
+    const Severity severity = policy.severity_of(id, *stated);
+    if (severity == Severity::info) continue;
+    add_fault({id, severity, finding["summary"].text(), finding["subjects"].texts(), impact_in(finding)},
               answer);
   }
   Gaps gaps;
@@ -85,11 +88,11 @@ Result<NodeAnswer> from_report(const Tree& report) {
   return answer;
 }
 
-Result<NodeAnswer> from_snapshot(const Tree& sections) {
+Result<NodeAnswer> from_snapshot(const Tree& sections, const Policy& policy) {
   if (sections.find("system") == nullptr) return fail("at /system: the section is missing");
   Snapshot snapshot;
   if (const Result<void> merged = merge_sections(sections, snapshot); !merged) return fail(merged.error());
-  return answer_of(snapshot);
+  return answer_of(std::move(snapshot), policy);
 }
 
 Strings field_of_each(const Tree& list, std::string_view key) {
@@ -148,13 +151,13 @@ Result<NodeAnswer> from_check(const Tree& check) {
 }
 
 // `gpunode slurm` wraps a report and, if it ran tests, their result.
-Result<NodeAnswer> from_slurm_hook(const Tree& hook) {
+Result<NodeAnswer> from_slurm_hook(const Tree& hook, const Policy& policy) {
   NodeAnswer answer{.node = hook["node"].text(),
                     .health = hook["status"].text() == "unknown" ? NodeHealth::unknown : NodeHealth::skipped,
                     .reason = shorten(hook["message"].text(), kLongestSummary)};
-  for (const auto& [key, read] : {std::pair("report", &from_report), std::pair("check", &from_check)}) {
+  for (const std::string_view key : {"report", "check"}) {
     if (hook[key].is_null()) continue;
-    Result<NodeAnswer> part = read(hook[key]);
+    Result<NodeAnswer> part = key == "report" ? from_report(hook[key], policy) : from_check(hook[key]);
     if (!part) return fail(fmt::format("in its {}, {}", key, part.error().message));
     merge_answer(std::move(*part), answer);
   }
@@ -168,12 +171,6 @@ Result<NodeAnswer> from_slurm_hook(const Tree& hook) {
 
 }  // namespace
 
-std::string_view name_of(NodeHealth health) {
-  constexpr std::array<std::string_view, kNodeHealthCount> kNames = {"unanswered", "skipped", "healthy",
-                                                                     "degraded",   "unknown", "broken"};
-  return kNames.at(static_cast<size_t>(health));
-}
-
 Strings NodeAnswer::left_out() const {
   Strings areas = unchecked;
   for (const std::string& test : skipped_tests) {
@@ -183,25 +180,29 @@ Strings NodeAnswer::left_out() const {
   return areas;
 }
 
-NodeAnswer answer_of(const Snapshot& snapshot) {
+NodeAnswer answer_of(Snapshot snapshot, const Policy& policy) {
+  for (const auto& [id, treatment] : policy.findings) snapshot.policy.findings[id] = treatment;
   const Report report = diagnose(snapshot);
+  const bool is_unknown =
+      report.verdict == Verdict::unknown || !assess(snapshot, report).unknown_reason.empty();
   NodeAnswer answer{.node = report.node,
-                    .health = health_of_verdict(name_of(report.verdict)).value_or(NodeHealth::unknown),
+                    .health = is_unknown ? NodeHealth::unknown : NodeHealth::healthy,
                     .inventory = inventory_of(snapshot)};
-  take_gaps(report.unchecked, answer);
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info)
-      add_fault({finding.id, finding.severity, finding.summary, finding.subjects}, answer);
+      add_fault({finding.id, finding.severity, finding.summary, finding.subjects, finding.effect.impact},
+                answer);
   }
+  take_gaps(report.unchecked, answer);
   return answer;
 }
 
-Result<NodeAnswer> read_answer(const Tree& document) {
+Result<NodeAnswer> read_answer(const Tree& document, const Policy& policy) {
   const std::string& schema = document["schema"].text();
-  if (schema == "gpunode.report/1") return from_report(document);
-  if (schema == kSnapshotSchema) return from_snapshot(document);
+  if (schema == kReportSchema) return from_report(document, policy);
+  if (schema == kSnapshotSchema) return from_snapshot(document, policy);
   if (schema == "gpunode.check/1") return from_check(document);
-  if (schema == "gpunode.slurm/1") return from_slurm_hook(document);
+  if (schema == "gpunode.slurm/1") return from_slurm_hook(document, policy);
   if (schema.empty()) return fail("not gpunode's: it has no \"schema\"");
   return fail(fmt::format(
       "its schema is \"{}\", and this gpunode reads version 1 of reports, snapshots and check results",

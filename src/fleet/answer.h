@@ -8,20 +8,24 @@
 #include "base/result.h"
 #include "base/tree.h"
 #include "fleet/inventory.h"
-#include "knowledge/catalog.h"
+#include "knowledge/policy.h"
 
 namespace gpunode {
 
 // Of two answers from one node, the later state in this list holds.
 enum class NodeHealth : uint8_t { unanswered, skipped, healthy, degraded, unknown, broken };
 constexpr size_t kNodeHealthCount = 6;
-std::string_view name_of(NodeHealth health);
+constexpr auto names_of(NodeHealth /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"unanswered", "skipped", "healthy", "degraded", "unknown", "broken"});
+}
 
 struct NodeFault {
   std::string id;  // a finding's, or "check-TEST"
   Severity severity = Severity::error;
   std::string summary;
   Strings subjects;
+  Impact impact = Impact::node;
   bool operator==(const NodeFault&) const = default;
 };
 
@@ -47,8 +51,9 @@ struct NodeAnswer {
   [[nodiscard]] Strings left_out() const;
 };
 
-NodeAnswer answer_of(const Snapshot& snapshot);
-[[nodiscard]] Result<NodeAnswer> read_answer(const Tree& document);
+// A policy is applied on top of the one that the node had.
+NodeAnswer answer_of(Snapshot snapshot, const Policy& policy);
+[[nodiscard]] Result<NodeAnswer> read_answer(const Tree& document, const Policy& policy);
 // No fault of either is lost.
 void merge_answer(NodeAnswer later, NodeAnswer& into);
 

@@ -71,7 +71,7 @@ inline constexpr std::array kGravestFirst = {NodeHealth::broken,  NodeHealth::un
                                              NodeHealth::skipped, NodeHealth::healthy};
 
 // Files, directories, or "-". An `expected` host that is in none of them did not answer.
-Fleet read_fleet(const Strings& paths, const Strings& expected = {});
+Fleet read_fleet(const Strings& paths, const Strings& expected, const Policy& policy);
 Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped);
 
 // The document gpunode.fleet/1.

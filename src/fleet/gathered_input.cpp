@@ -47,7 +47,9 @@ void GatheredInput::note_stray_line(std::string_view what) {
 
 void GatheredInput::take_document(std::string_view label, const Result<std::string_view>& text, size_t line) {
   ++documents_;
-  Result<NodeAnswer> answer = text.and_then(parse_json).and_then(read_answer);
+  Result<NodeAnswer> answer = text.and_then(parse_json).and_then([&](const Tree& document) {
+    return read_answer(document, *policy_);
+  });
   if (!answer && label.empty()) return skip(placed(answer.error().message, line));
   if (!answer) {
     skip(fmt::format("the answer of {} from line {}: {}", label, line, answer.error().message));

@@ -18,8 +18,8 @@ struct SkippedInput {
 // One file or stream. It tells apart the writers whose lines are interleaved there.
 class GatheredInput {
  public:
-  GatheredInput(std::string source, RollCall& roll, std::vector<SkippedInput>& skipped)
-      : source_(std::move(source)), roll_(&roll), skipped_(&skipped) {}
+  GatheredInput(std::string source, RollCall& roll, std::vector<SkippedInput>& skipped, const Policy& policy)
+      : source_(std::move(source)), policy_(&policy), roll_(&roll), skipped_(&skipped) {}
 
   void take_line(std::string_view line);
   void finish();
@@ -35,6 +35,7 @@ class GatheredInput {
   void skip(std::string reason);
 
   std::string source_;
+  const Policy* policy_;
   RollCall* roll_;
   std::vector<SkippedInput>* skipped_;
   std::map<std::string, DocumentStream, std::less<>> streams_;  // by label; only those within an object

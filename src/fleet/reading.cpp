@@ -37,6 +37,8 @@ Result<void> feed_lines(TextStream& stream, GatheredInput& input) {
 
 class FleetReader {
  public:
+  explicit FleetReader(Policy policy) : policy_(std::move(policy)) {}
+
   void read_path(const std::string& path, int depth) {
     if (path == "-" && depth == 0) return read_stream(TextStream::open(path), std::string(kStandardInput));
     // A FIFO without a writer would block the open; opened this way, it reads as empty.
@@ -64,7 +66,7 @@ class FleetReader {
   void read_stream(Result<TextStream> stream, const std::string& source) {
     if (!stream) return skipped_.push_back({source, stream.error().message});
     if (capture_kind(stream->start()) != CaptureKind::none) return take_capture(*stream, source);
-    GatheredInput input(source, roll_, skipped_);
+    GatheredInput input(source, roll_, skipped_, policy_);
     const Result<void> fed = feed_lines(*stream, input);
     if (fed) return input.finish();
     roll_.end_input();
@@ -73,9 +75,9 @@ class FleetReader {
 
   // nvidia-smi does not name its node, so the file does.
   void take_capture(TextStream& stream, const std::string& source) {
-    const Result<Snapshot> snapshot = read_capture(stream);
+    Result<Snapshot> snapshot = read_capture(stream);
     if (!snapshot) return skipped_.push_back({source, snapshot.error().message});
-    NodeAnswer answer = answer_of(*snapshot);
+    NodeAnswer answer = answer_of(std::move(*snapshot), policy_);
     if (!answer.node.empty()) return roll_.add_answer("", std::move(answer));
     answer.node = without_endings(source);
     unnamed_.emplace(base_name(answer.node), answer);
@@ -98,6 +100,7 @@ class FleetReader {
     for (const std::string& name : names) read_path(join_path(path, name), depth + 1);
   }
 
+  Policy policy_;
   RollCall roll_;
   std::vector<SkippedInput> skipped_;
   std::multimap<std::string, NodeAnswer> unnamed_;  // by file name
@@ -106,8 +109,8 @@ class FleetReader {
 
 }  // namespace
 
-Fleet read_fleet(const Strings& paths, const Strings& expected) {
-  FleetReader reader;
+Fleet read_fleet(const Strings& paths, const Strings& expected, const Policy& policy) {
+  FleetReader reader(policy);
   for (const std::string& path : paths) reader.read_path(path, 0);
   return reader.finish(expected);
 }

@@ -177,9 +177,7 @@ std::optional<KernelEvent> KernelLogParser::parse_line(std::string_view line) {
 
 void KernelLogParser::keep(const KernelEvent& event) {
   count_event(event, events_, events_.begin());
-  if (event.kind != EventKind::xid && event.kind != EventKind::switch_xid &&
-      event.kind != EventKind::fell_off_bus)
-    return;
+  if (!event.is_fault()) return;
   if (faults_.size() == kMaxEvents) faults_.erase(faults_.begin(), faults_.begin() + kMaxEvents / 2);
   count_event(event, faults_, std::ranges::lower_bound(faults_, load_, {}, &KernelEvent::load));
 }

@@ -54,9 +54,15 @@ struct KernelEvent {
   std::optional<int64_t> time;  // Unix time, where the source has it
   int64_t load = 0;             // changes with each boot and each load of the driver in its source
   bool unverified = false;      // only a syslog file has it, and any user can have a line written there
+  bool remembered = false;      // the logs no longer have it, or only NVML reported it
   std::string stamp;            // its time as the source spells it; not stored
-  GPUNODE_FIELDS(kind, gpu, code, fatal, text, line, since_boot, count, source, time, load, unverified)
+  GPUNODE_FIELDS(kind, gpu, code, fatal, text, line, since_boot, count, source, time, load, unverified,
+                 remembered)
 
+  // It reports a fault by itself, whatever the driver says now.
+  [[nodiscard]] bool is_fault() const {
+    return kind == EventKind::xid || kind == EventKind::switch_xid || kind == EventKind::fell_off_bus;
+  }
   [[nodiscard]] bool is_like(const KernelEvent& other) const {
     return code == other.code && fatal == other.fatal && gpu == other.gpu && kind == other.kind;
   }

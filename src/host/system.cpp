@@ -24,6 +24,7 @@ void read_clock(const Host& host, System& system) {
   const auto seconds = [&](std::string_view text) {
     return std::clamp<int64_t>(to_integer(text).value_or(0), 0, kLatest);
   };
+  system.boot_id = read_boot_id(host);
   system.boot_time = seconds(value_of(stat, "btime", ' ').value_or(""));
   system.now = system.boot_time + seconds(cut(host.value("/proc/uptime"), ".").first);
 }
@@ -103,6 +104,8 @@ void parse_os_release(std::string_view text, System& system) {
   system.distribution = trim(value_of(text, "ID", '=').value_or(""), "\"'");
   system.distribution_like = owned(words(value_of(text, "ID_LIKE", '=').value_or(""), "\"' "));
 }
+
+std::string read_boot_id(const Host& host) { return host.value("/proc/sys/kernel/random/boot_id"); }
 
 System read_system(const Host& host) {
   System system;

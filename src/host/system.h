@@ -14,6 +14,7 @@ struct System {
   std::string hostname, kernel;
   std::string distribution;  // os-release's ID
   Strings distribution_like;
+  std::string boot_id;  // unlike boot_time, it does not change when the clock is set
   int64_t boot_time = 0, now = 0;
   bool virtual_machine = false, wsl = false, tegra = false;
 
@@ -30,12 +31,14 @@ struct System {
   bool selinux_enforcing = false;
   std::optional<bool> selinux_allows_devices;
   bool cgroup_v2 = false;
-  GPUNODE_FIELDS(hostname, kernel, distribution, distribution_like, boot_time, now, virtual_machine, wsl,
-                 tegra, container_root, foreign_root, confined, host_pid_namespace, proc_is_the_hosts,
+  GPUNODE_FIELDS(hostname, kernel, distribution, distribution_like, boot_id, boot_time, now, virtual_machine,
+                 wsl, tegra, container_root, foreign_root, confined, host_pid_namespace, proc_is_the_hosts,
                  secure_boot, signature_policy, selinux_enforcing, selinux_allows_devices, cgroup_v2)
 };
 
 System read_system(const Host& host);
+// "" where the kernel gives none.
+std::string read_boot_id(const Host& host);
 void parse_os_release(std::string_view text, System& system);
 // Names by uid, from /etc/passwd alone: a name service could hang.
 std::map<uint32_t, std::string> read_user_names(const Host& host);

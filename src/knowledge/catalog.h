@@ -5,6 +5,9 @@
 #include <string_view>
 #include <vector>
 #include "base/fields.h"
+#include "base/text.h"
+#include "knowledge/effect.h"
+#include "knowledge/fix_step.h"
 
 namespace gpunode {
 
@@ -21,22 +24,19 @@ constexpr auto names_of(Severity /*tag*/) {
   return std::to_array<std::string_view>({"error", "warning", "info"});
 }
 
-struct FixStep {
-  std::string text;
-  std::string command;  // may be empty; blanks to fill in are written <like-this>
-  bool operator==(const FixStep&) const = default;
-};
-
 // One finding id, from data/findings.yaml.
 struct CatalogEntry {
   std::string id;
   Layer layer = Layer::hardware;
   Severity severity = Severity::error;
-  std::string title;         // one line that stands alone
-  std::string cause;         // what happens, and why
-  std::string confirm;       // how to tell it from its look-alikes
-  std::string avoid;         // common advice that does harm; may be empty
-  std::vector<FixStep> fix;  // holds on any node: names no package manager
+  Effect effect;
+  Strings explains;                  // ids that only follow from this finding, whatever their subject
+  Strings explains_on_same_subject;  // those that follow only on the same GPU or container
+  std::string title;                 // one line that stands alone
+  std::string cause;                 // what happens, and why
+  std::string confirm;               // how to tell it from its look-alikes
+  std::string avoid;                 // common advice that does harm; may be empty
+  std::vector<FixStep> fix;          // holds on any node: names no package manager
 };
 
 // Within a layer, likelier root causes come first.

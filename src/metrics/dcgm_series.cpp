@@ -69,9 +69,9 @@ std::optional<uint64_t> used_bytes_of(const Device& device) {
 
 // None if the whole device is idle, and so is each of its pods. An empty list of processes does not prove
 // that.
-FieldValues share_of(const PodName& pod, const Device& device, const Surroundings& surroundings) {
+FieldValues share_of(const PodName& pod, const Device& device, const WorkloadInfo& workloads) {
   constexpr uint64_t kMostIdleBytes = 64 * kMebibyte;
-  const std::vector<WorkloadUse> uses = uses_of(device, surroundings);
+  const std::vector<WorkloadUse> uses = uses_of(device, workloads);
   if (uses.empty() && used_bytes_of(device).value_or(UINT64_MAX) <= kMostIdleBytes) return {};
   WorkloadUse own;
   if (const auto found = std::ranges::find(uses, pod, &WorkloadUse::name); found != uses.end()) {
@@ -119,12 +119,12 @@ class DcgmWriter {
     const Device device{
         .gpu = &gpu,
         .instance = subject.instance != nullptr ? std::optional(subject.instance->id) : std::nullopt};
-    std::vector<PodShare> pods = pods_of(device, node_->surroundings, settings_->kubernetes);
+    std::vector<PodShare> pods = pods_of(device, node_->workloads, settings_->kubernetes);
     if (pods.empty() || !settings_->kubernetes.each_sharer) pods.resize(1);
-    Strings jobs = jobs_of(device, node_->surroundings);
+    Strings jobs = jobs_of(device, node_->workloads);
     if (jobs.empty()) jobs.emplace_back();
     for (const PodShare& pod : pods) {
-      if (pods.size() > 1) subject.share = share_of(pod.name, device, node_->surroundings);
+      if (pods.size() > 1) subject.share = share_of(pod.name, device, node_->workloads);
       for (const std::string& job : jobs)
         subjects_.emplace_back(subject).labels =
             subject.labels + pod_labels(pod, *settings_).add("hpc_job", job);
@@ -132,7 +132,7 @@ class DcgmWriter {
   }
 
   void write(const Field& field, const Subject& subject, Family& family) const {
-    const bool sees_xids = subject.reading->hears_xids || node_->surroundings.xid_log.known();
+    const bool sees_xids = subject.reading->hears_xids || node_->workloads.xid_log.known();
     if (field.kind == FieldKind::last_xid && sees_xids) write_last_xid(subject, family);
     if (field.kind == FieldKind::xid_count && sees_xids) write_xid_counts(subject, family);
     if (field.kind == FieldKind::clock_events && subject.reading->gpu.clock_reasons)
@@ -145,8 +145,8 @@ class DcgmWriter {
 
   void write_last_xid(const Subject& subject, Family& family) const {
     const std::string& address = subject.reading->gpu.address;
-    const int code =
-        node_->xids.current(address, now_ - settings_->xid_window, node_->error_of(address) != nullptr);
+    const int code = node_->xids.current(address, now_ - settings_->xid_window,
+                                         !node_->cause_of_unfitness(address).empty());
     const Xid* xid = code != 0 ? find_xid(code) : nullptr;
     const std::string meaning = xid != nullptr ? xid->meaning : code == 0 ? "No Error" : "Unknown Error";
     family.add(subject.labels + Labels{{"err_code", std::to_string(code)}, {"err_msg", meaning}}, code);
@@ -186,15 +186,15 @@ class DcgmWriter {
       const auto found = std::ranges::find_if(findings, [&](const ActiveFinding& finding) {
         const bool has_watch = std::ranges::any_of(
             kHealthWatches, [&](const auto& other) { return other.second == finding.id; });
-        return finding.severity != "info" && has(finding.subjects, subject.reading->gpu.address) &&
+        return finding.severity != Severity::info && has(finding.subjects, subject.reading->gpu.address) &&
                watch.second == (has_watch ? finding.id : "");
       });
       const bool passes = found == findings.end();
       family.add(subject.labels + Labels{{"health_error_code", passes ? "DCGM_FR_OK" : found->id},
                                          {"health_watch", watch.first}},
-                 passes                       ? 0
-                 : found->severity == "error" ? kHealthFailure
-                                              : kHealthWarning);
+                 passes                               ? 0
+                 : found->severity == Severity::error ? kHealthFailure
+                                                      : kHealthWarning);
     }
   }
 

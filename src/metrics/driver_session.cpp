@@ -28,22 +28,22 @@ void note_reading(GpuReading reading, Clock::duration window, GpuState& state) {
 
 class Session {
  public:
-  Session(const SessionPlan& plan, const MetricsSettings& settings, Board& board)
-      : plan_(&plan), settings_(&settings), board_(&board), watch_(plan.request.session, plan.limits) {}
+  Session(const SessionPlan& plan, const MetricsSettings& settings, SharedNodeState& shared)
+      : plan_(&plan), settings_(&settings), shared_(&shared), watch_(plan.request.session, plan.limits) {}
 
   SessionResult run() {
+    const Lifecycle& lifecycle = shared_->lifecycle();
     SamplingReply reply;
-    const Ending ending = call_worker(
-        {.job = kSamplingJob,
-         .root = settings_->root,
-         .deadline =
-             [this] { return holds_devices() ? watch_.deadline() : board_->at_latest(watch_.deadline()); },
-         .keep_environment = false,
-         .exclusive_key = plan_->exclusive_key,
-         .is_dismissed = [this] { return must_let_go(); },
-         .wakeup_fd = holds_devices() ? board_->nudge() : -1},
-        plan_->request, reply, [&] { take(std::exchange(reply, {})); });
-    if (holds_devices()) board_->edit([](NodeState& node) { node.holds_devices = false; });
+    const Ending ending =
+        call_worker({.job = kSamplingJob,
+                     .root = settings_->root,
+                     .deadline = [this] { return watch_.deadline(); },
+                     .keep_environment = false,
+                     .exclusive_key = plan_->exclusive_key,
+                     .is_dismissed = [this] { return must_let_go(); },
+                     .wakeup_fd = holds_devices() ? lifecycle.holder_wakeup_fd() : lifecycle.stop_fd()},
+                    plan_->request, reply, [&] { take(std::exchange(reply, {})); });
+    if (holds_devices()) shared_->edit([](NodeState& node) { node.holds_devices = false; });
     if (ending.kind != Ending::Kind::dismissed) judge(ending);
     return result_;
   }
@@ -52,10 +52,12 @@ class Session {
   [[nodiscard]] bool holds_devices() const { return plan_->request.interval_ms.has_value(); }
 
   [[nodiscard]] bool must_let_go() const {
-    const bool asked = board_->read(
-        [&](const NodeState& node) { return node.released || (holds_devices() && node.needs_recovery()); });
-    return asked || board_->has_ended() ||
-           (holds_devices() && !result_.failed.empty() && watch_.awaited().empty());
+    if (shared_->lifecycle().is_stopped() || shared_->lifecycle().is_released()) return true;
+    const auto needs_devices_closed = [](const NodeState& node) {
+      return node.diagnosis->health.needs_devices_closed;
+    };
+    return holds_devices() &&
+           (shared_->read(needs_devices_closed) || (!result_.failed.empty() && watch_.awaited().empty()));
   }
 
   void take(SamplingReply reply) {
@@ -76,7 +78,7 @@ class Session {
   void begin_reading(unsigned count) {
     for (const unsigned gpu : plan_->request.session.chosen(count)) readings_[gpu] = 0;
     if (!plan_->request.session.only.empty()) return;
-    board_->edit([&](NodeState& node) {
+    shared_->edit([&](NodeState& node) {
       node.gpus.resize(count);
       node.outage.reset();
       node.holds_devices = holds_devices();
@@ -84,7 +86,7 @@ class Session {
   }
 
   void edit_gpu(unsigned index, const std::function<void(NodeState&, GpuState&)>& change) {
-    board_->edit([&](NodeState& node) {
+    shared_->edit([&](NodeState& node) {
       if (index < node.gpus.size()) change(node, node.gpus[index]);
     });
   }
@@ -102,7 +104,7 @@ class Session {
         std::ranges::any_of(readings_, [&](const auto& gpu) { return gpu.second <= result_.rounds; }))
       return;
     ++result_.rounds;
-    board_->edit([](NodeState& node) { ++node.rounds; });
+    shared_->edit([](NodeState& node) { ++node.rounds; });
   }
 
   void judge(const Ending& ending) {
@@ -124,7 +126,7 @@ class Session {
 
   const SessionPlan* plan_;
   const MetricsSettings* settings_;
-  Board* board_;
+  SharedNodeState* shared_;
   DriverWatch watch_;
   std::map<unsigned, int64_t> readings_;  // by GPU
   SessionResult result_;
@@ -132,8 +134,8 @@ class Session {
 
 }  // namespace
 
-SessionResult run_session(const SessionPlan& plan, const MetricsSettings& settings, Board& board) {
-  return Session(plan, settings, board).run();
+SessionResult run_session(const SessionPlan& plan, const MetricsSettings& settings, SharedNodeState& shared) {
+  return Session(plan, settings, shared).run();
 }
 
 }  // namespace gpunode

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "driver/driver_watch.h"
-#include "metrics/board.h"
+#include "metrics/node_state.h"
 #include "metrics/sampling_job.h"
 #include "metrics/settings.h"
 
@@ -26,7 +26,7 @@ struct SessionResult {
   int64_t rounds = 0;
 };
 
-// Runs one sampling worker, and puts its readings on the board as they come.
-SessionResult run_session(const SessionPlan& plan, const MetricsSettings& settings, Board& board);
+// Runs one sampling worker, and puts its readings in the shared state as they come.
+SessionResult run_session(const SessionPlan& plan, const MetricsSettings& settings, SharedNodeState& shared);
 
 }  // namespace gpunode

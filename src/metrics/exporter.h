@@ -5,38 +5,39 @@
 #include <thread>
 #include <vector>
 
-#include "metrics/board.h"
+#include "metrics/node_state.h"
 #include "metrics/page.h"
 #include "net/http_server.h"
 
 namespace gpunode {
 
-// Looks at the node once, within the settings' timeout.
+// Reads the node once, within the settings' timeout.
 NodeState measure_once(const MetricsSettings& settings);
 
-// Keeps a page up to date, in threads of its own, from its construction to its destruction.
+// Keeps a page up to date, in threads of its own, until the daemon stops.
 class Exporter {
  public:
-  explicit Exporter(MetricsSettings settings);
-  Exporter(const Exporter&) = delete;
-  Exporter(Exporter&&) = delete;
-  Exporter& operator=(const Exporter&) = delete;
-  Exporter& operator=(Exporter&&) = delete;
-  ~Exporter() { board_.end(); }
+  Exporter(MetricsSettings settings, Lifecycle& lifecycle);
 
   // Waits for none of those threads.
   HttpResponse answer(std::string_view path) const;
-  // While the devices are released, nothing calls the driver.
-  void set_released(bool released);
-  Board& board() { return board_; }
+
+  // These two are for the agent, which makes the diagnosis itself.
+  void set_diagnosis(Diagnosis diagnosis, bool needs_no_gpu);
+  struct DriverNews {
+    KernelLog xids;  // from NVML's events, beyond `seen`
+    std::optional<std::string>
+        symptoms;  // see NodeState::symptoms_of_driver(); none before the first reading
+  };
+  DriverNews driver_news(XidHistory::HeardCounts& seen) const;
 
  private:
   void keep_publishing();
-  void keep_reading_surroundings();
+  void keep_reading_workloads();
   void keep_diagnosing();
 
   MetricsSettings settings_;
-  Board board_;
+  SharedNodeState shared_;
   mutable std::mutex page_mutex_;
   std::shared_ptr<const Page> page_;
   bool ready_ = false;

@@ -6,12 +6,12 @@
 
 #include "base/fact.h"
 #include "base/worker.h"
+#include "health/health.h"
+#include "host/kernel_log.h"
+#include "knowledge/policy.h"
 
 // `doctor`, in a worker: its snapshot and its tables never weigh on the exporter's memory.
 namespace gpunode {
-
-struct Report;
-struct Snapshot;
 
 constexpr std::string_view kFindingsJob = "findings";
 
@@ -19,13 +19,18 @@ struct FindingsRequest {
   std::string root, driver_root;
   std::optional<Seconds> timeout;
   std::vector<unsigned> left_out;  // GPUs
-  GPUNODE_FIELDS(root, driver_root, timeout, left_out)
+  std::optional<Policy> policy;
+  KernelLog unsaved_faults;
+  GPUNODE_FIELDS(root, driver_root, timeout, left_out, policy, unsaved_faults)
 };
 
 struct ActiveFinding {
-  std::string id, severity, layer;
+  std::string id;
+  Severity severity = Severity::error;
+  Layer layer = Layer::hardware;
+  Impact impact = Impact::node;
   Strings subjects;
-  GPUNODE_FIELDS(id, severity, layer, subjects)
+  GPUNODE_FIELDS(id, severity, layer, impact, subjects)
 };
 
 struct GpuIdentity {
@@ -37,13 +42,15 @@ struct Diagnosis {
   std::vector<ActiveFinding> findings;  // the root cause first
   Strings unchecked;                    // areas
   std::vector<GpuIdentity> gpus;        // by index; it can name a GPU that never answered
-  Strings unlisted;                     // the addresses of GPUs on the bus that NVML does not list
-  GPUNODE_FIELDS(findings, unchecked, gpus, unlisted)
+  Health health;
+  KernelLog unsaved_faults;  // that could not be remembered on the node
+  std::string policy_error;
+  GPUNODE_FIELDS(findings, unchecked, gpus, health, unsaved_faults, policy_error)
 };
 
-[[nodiscard]] Result<Diagnosis> run_diagnosis(const FindingsRequest& request, const Deadline& deadline);
-
+// Replies with a Diagnosis.
 void serve_findings_job(const FindingsRequest& request);
-Diagnosis summarize_diagnosis(const Snapshot& snapshot, const Report& report);
+// It also remembers the faults on the node.
+Diagnosis conclude_diagnosis(const std::string& root, const Snapshot& snapshot, const Report& report);
 
 }  // namespace gpunode

@@ -42,20 +42,9 @@ GpuIdentity NodeState::identity_of(unsigned gpu) const {
   return own.uuid.empty() && diagnosis->gpus.size() == gpus.size() ? diagnosis->gpus[gpu] : own;
 }
 
-const ActiveFinding* NodeState::error_of(const std::string& address) const {
-  const auto found = std::ranges::find_if(diagnosis->findings, [&](const ActiveFinding& finding) {
-    return finding.severity == "error" && has(finding.subjects, address);
-  });
-  return found != diagnosis->findings.end() ? &*found : nullptr;
-}
-
-bool NodeState::needs_recovery() const {
-  constexpr auto kCuredByReset = std::to_array<std::string_view>(
-      {"gpu-fell-off-bus", "gpu-init-failed", "gpu-memory-ecc-fault", "gpu-reset-pending", "gpu-xid-fault",
-       "nvlink-down", "gsp-firmware-failure", "driver-hung", "driver-version-mismatch"});
-  return std::ranges::any_of(diagnosis->findings, [&](const ActiveFinding& finding) {
-    return std::ranges::count(kCuredByReset, finding.id) > 0;
-  });
+std::string NodeState::cause_of_unfitness(const std::string& address) const {
+  const GpuHealth* gpu = diagnosis->health.find_gpu(address);
+  return gpu != nullptr ? gpu->cause : "";
 }
 
 std::string NodeState::symptoms_of_driver() const {

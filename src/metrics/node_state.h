@@ -5,10 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "daemon/shared_state.h"
 #include "metrics/device_choice.h"
 #include "metrics/findings_job.h"
 #include "metrics/reading.h"
-#include "metrics/surroundings_job.h"
+#include "metrics/workload_job.h"
 #include "metrics/xid_history.h"
 
 namespace gpunode {
@@ -39,7 +40,7 @@ struct NodeState {
   std::string hostname, driver_version;
   std::optional<Outage> outage;  // of the driver as a whole
   std::vector<GpuState> gpus;    // by NVML's index
-  Surroundings surroundings;
+  WorkloadInfo workloads;
   XidHistory xids;
   Fact<Diagnosis> diagnosis;
   Clock::time_point diagnosed_at;
@@ -47,7 +48,7 @@ struct NodeState {
   int64_t rounds = 0;  // of readings, whatever they found
   int64_t worker_failures = 0;
   std::string last_worker_failure;
-  bool holds_devices = false, released = false;
+  bool holds_devices = false;
   bool needs_no_gpu = false;  // it has none, and nobody expects one: an agent runs on every node
 
   void fail(const Outage& why);
@@ -56,13 +57,13 @@ struct NodeState {
   // Whether it is certain that no GPU and no instance is chosen.
   [[nodiscard]] bool has_nothing_of(const DeviceChoice& devices) const;
   [[nodiscard]] GpuIdentity identity_of(unsigned gpu) const;
-  // The likeliest root cause among the errors that name this GPU.
-  [[nodiscard]] const ActiveFinding* error_of(const std::string& address) const;
-  // Whether the cure for some finding is to reset a GPU or reload the driver, which an open device prevents.
-  [[nodiscard]] bool needs_recovery() const;
+  // The id of the finding that makes this GPU unfit; else "".
+  [[nodiscard]] std::string cause_of_unfitness(const std::string& address) const;
   // Changes when the driver or a GPU fails or recovers, or a GPU is split anew.
   [[nodiscard]] std::string symptoms_of_driver() const;
 };
+
+using SharedNodeState = SharedState<NodeState>;
 
 Outage outage_of(const DriverFault& fault);
 

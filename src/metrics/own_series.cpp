@@ -35,26 +35,36 @@ class OwnWriter {
   }
 
   void write_health() {
-    Family healthy = gauge("gpunode_gpu_healthy", "1 if the GPU answers and no error finding names it");
+    Family healthy = gauge("gpunode_gpu_healthy", "1 if the GPU answers and is not unfit");
     for (unsigned gpu = 0; gpu < gpus_.size(); ++gpu) {
       const GpuState& state = node_->gpus[gpu];
       if (!state.reading && !state.outage) continue;  // its first reading is under way
       const std::string reason = health_of(state);
       healthy.add(gpus_[gpu] + Labels{{"reason", reason}}, reason == "ok" ? 1 : 0);
     }
-    for (const std::string& address : node_->diagnosis->unlisted) {
-      const ActiveFinding* error = node_->error_of(address);
-      if (error != nullptr && !index_at(address))
-        healthy.add(labels_at(address) + Labels{{"reason", error->id}}, 0);
+    const Health& health = node_->diagnosis->health;
+    // Those after NVML's GPUs are only on the bus.
+    for (size_t at = node_->diagnosis->gpus.size(); at < health.gpus.size(); ++at) {
+      const GpuHealth& gpu = health.gpus[at];
+      if (gpu.state == Fitness::unfit && !index_at(gpu.address))
+        healthy.add(labels_at(gpu.address) + Labels{{"reason", gpu.cause}}, 0);
     }
+    if (!node_->diagnosis.known() || node_->needs_no_gpu) return;
+    const Fault first = health.faults.empty() ? Fault() : health.faults.front();
+    Labels labels = {{"state", std::string(name_of(health.node))}};
+    if (health.node == Fitness::unfit)
+      labels = labels + Labels{{"cause", first.cause}, {"cure", std::string(name_of(first.effect.cure))}};
+    gauge("gpunode_node_health", "1 for the node's state: fit, unfit or unknown").add(host_ + labels, 1);
   }
 
   void write_findings() {
     Family active =
         gauge("gpunode_finding", "1 for each subject of each finding that gpunode doctor would give");
     for (const ActiveFinding& finding : node_->diagnosis->findings) {
-      const Labels labels =
-          host_ + Labels{{"id", finding.id}, {"severity", finding.severity}, {"layer", finding.layer}};
+      const Labels labels = host_ + Labels{{"id", finding.id},
+                                           {"severity", std::string(name_of(finding.severity))},
+                                           {"layer", std::string(name_of(finding.layer))},
+                                           {"impact", std::string(name_of(finding.impact))}};
       if (finding.subjects.empty()) active.add(labels, 1);
       for (size_t at = 0; at < std::min(finding.subjects.size(), kMostSubjects); ++at)
         active.add(labels + Labels{{"subject", finding.subjects[at]}}, 1);
@@ -109,7 +119,7 @@ class OwnWriter {
 
   [[nodiscard]] std::string health_of(const GpuState& state) const {
     if (state.outage) return state.outage->reason;
-    if (const ActiveFinding* error = node_->error_of(state.identity.address)) return error->id;
+    if (std::string cause = node_->cause_of_unfitness(state.identity.address); !cause.empty()) return cause;
     return state.is_failing() ? "error" : "ok";
   }
 
@@ -127,7 +137,7 @@ class OwnWriter {
   }
 
   void write_uses(const Device& device, const Labels& labels, Family& memory) const {
-    for (const WorkloadUse& use : uses_of(device, node_->surroundings)) {
+    for (const WorkloadUse& use : uses_of(device, node_->workloads)) {
       const Labels owner = {{"container", use.name.container},
                             {"namespace", use.name.pod_namespace},
                             {"pod", use.name.pod},

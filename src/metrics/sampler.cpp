@@ -19,12 +19,13 @@ Backoff restart_backoff(Milliseconds interval) {
   return {first, first * kLongestRestartFactor};
 }
 
-Snapshot locate_driver(const MetricsSettings& settings, const Board& board, Clock::time_point deadline) {
+Snapshot locate_driver(const MetricsSettings& settings, const SharedNodeState& shared,
+                       Clock::time_point deadline) {
   Snapshot snapshot;
   // A section that does not come is unreadable, and why_not_ask_driver() says so.
-  call_worker(
-      {.job = kSystemJob, .root = settings.root, .deadline = [&] { return board.at_latest(deadline); }},
-      JobRequest{.root = settings.root, .driver_root = settings.driver_root, .only_driver = true}, snapshot);
+  call_worker(shared.lifecycle().worker_call(kSystemJob, settings.root, deadline),
+              JobRequest{.root = settings.root, .driver_root = settings.driver_root, .only_driver = true},
+              snapshot);
   return snapshot;
 }
 
@@ -43,15 +44,15 @@ void fail_gpu(NodeState& node, unsigned gpu, const Outage& outage) {
 
 }  // namespace
 
-Sampler::Sampler(const MetricsSettings& settings, Board& board)
-    : settings_(&settings), board_(&board), restarts_(restart_backoff(settings.interval)) {}
+Sampler::Sampler(const MetricsSettings& settings, SharedNodeState& shared)
+    : settings_(&settings), shared_(&shared), restarts_(restart_backoff(settings.interval)) {}
 
 // The driver is looked for each time, so that a new one is picked up.
 std::optional<SessionPlan> Sampler::plan(const DriverLimits& limits) {
   const Snapshot snapshot =
-      locate_driver(*settings_, *board_, std::min(limits.end, Clock::now() + settings_->reading_timeout()));
+      locate_driver(*settings_, *shared_, std::min(limits.end, Clock::now() + settings_->reading_timeout()));
   const std::string refusal = why_not_ask_driver(snapshot);
-  board_->edit([&](NodeState& node) {
+  shared_->edit([&](NodeState& node) {
     if (snapshot.system.known()) node.hostname = snapshot.system->hostname;
     node.driver_version = snapshot.module->version;
     if (!refusal.empty()) node.fail({.reason = "unavailable", .detail = refusal});
@@ -61,8 +62,8 @@ std::optional<SessionPlan> Sampler::plan(const DriverLimits& limits) {
 }
 
 SessionResult Sampler::read_together(const SessionPlan& plan) {
-  SessionResult result = run_session(plan, *settings_, *board_);
-  board_->edit([&](NodeState& node) {
+  SessionResult result = run_session(plan, *settings_, *shared_);
+  shared_->edit([&](NodeState& node) {
     if (result.outage) node.fail(*result.outage);
     for (const auto& [gpu, outage] : result.failed) fail_gpu(node, gpu, outage);
     node.note_worker_failure(result.worker_failure);
@@ -78,9 +79,11 @@ SessionResult Sampler::read_together(const SessionPlan& plan) {
 
 bool Sampler::read_alone(SessionPlan plan, unsigned gpu) {
   plan.request.session.only = {gpu};
-  const SessionResult result = run_session(plan, *settings_, *board_);
+  SessionResult result;
+  if (!shared_->lifecycle().use_devices([&] { result = run_session(plan, *settings_, *shared_); }))
+    return false;
   const std::optional<Outage> outage = result.failed.contains(gpu) ? result.failed.at(gpu) : result.outage;
-  board_->edit([&](NodeState& node) {
+  shared_->edit([&](NodeState& node) {
     // A second attempt that runs out of time says less than the first.
     const bool says_less = outage && outage->reason == name_of(FaultKind::unfinished) &&
                            gpu < node.gpus.size() && node.gpus[gpu].outage;
@@ -98,7 +101,7 @@ void Sampler::try_suspects(const SessionPlan& plan) {
   }
 }
 
-void Sampler::settle_suspects() {
+void Sampler::collect_retries() {
   for (auto at = suspects_.begin(); at != suspects_.end();) {
     Suspect& suspect = at->second;
     const bool is_tried =
@@ -124,7 +127,7 @@ void Sampler::sample_once(const DriverLimits& limits) {
 
 Clock::time_point Sampler::run_round() {
   const Clock::time_point start = Clock::now();
-  settle_suspects();
+  collect_retries();
   const std::optional<SessionPlan> usual =
       plan({.start_silence = to_duration(settings_->timeout.value_or(kSilenceOfAHang)),
             .call_silence = settings_->reading_timeout(),
@@ -137,11 +140,12 @@ Clock::time_point Sampler::run_round() {
   for (const auto& [gpu, suspect] : suspects_) together.request.session.skip.push_back(gpu);
   // A suspect's worker may be stuck for good. The other GPUs then get one more, and never a third.
   if (!suspects_.empty()) together.exclusive_key = kSamplingJob;
-  const auto [needs_recovery, gpu_count] =
-      board_->read([](const NodeState& node) { return std::pair(node.needs_recovery(), node.gpus.size()); });
+  const auto [must_stay_closed, gpu_count] = shared_->read([](const NodeState& node) {
+    return std::pair(node.diagnosis->health.needs_devices_closed, node.gpus.size());
+  });
   const bool has_work =
       gpu_count == 0 || !together.request.session.chosen(static_cast<unsigned>(gpu_count)).empty();
-  const bool holds = settings_->hold_devices && suspects_.empty() && !needs_recovery && has_work;
+  const bool holds = settings_->hold_devices && suspects_.empty() && !must_stay_closed && has_work;
   if (holds) together.request.interval_ms = settings_->interval.count();
 
   const bool any_is_trusted = suspects_.empty() || has_work;
@@ -153,14 +157,15 @@ Clock::time_point Sampler::run_round() {
 }
 
 void Sampler::keep_sampling() {
+  Lifecycle& lifecycle = shared_->lifecycle();
   for (bool goes_on = true; goes_on;) {
-    const bool released = board_->read([](const NodeState& node) { return node.released; });
-    const Clock::time_point next = released ? Clock::now() + settings_->interval : run_round();
-    board_->edit([&](NodeState& node) {
+    Clock::time_point next = Clock::now() + settings_->interval;
+    const bool released = !lifecycle.use_devices([&] { next = run_round(); });
+    shared_->edit([&](NodeState& node) {
       if (released) node.fail({.reason = "released", .detail = "the devices were released on request"});
       ++node.rounds;
     });
-    goes_on = board_->wait_until(next, [&](const NodeState& node) { return node.released != released; });
+    goes_on = lifecycle.wait_until(next, [&] { return lifecycle.is_released() != released; });
   }
 }
 

@@ -3,7 +3,7 @@
 #include <future>
 #include <map>
 
-#include "metrics/backoff.h"
+#include "daemon/backoff.h"
 #include "metrics/driver_session.h"
 
 namespace gpunode {
@@ -12,10 +12,10 @@ namespace gpunode {
 // GPU fails or needs a reset, each round has a worker of its own, and a failed GPU is tried by itself.
 class Sampler {
  public:
-  Sampler(const MetricsSettings& settings, Board& board);
+  Sampler(const MetricsSettings& settings, SharedNodeState& shared);
 
   void sample_once(const DriverLimits& limits);
-  // Until the board ends.
+  // Until the daemon stops.
   void keep_sampling();
 
  private:
@@ -29,12 +29,12 @@ class Sampler {
   SessionResult read_together(const SessionPlan& plan);
   bool read_alone(SessionPlan plan, unsigned gpu);
   void try_suspects(const SessionPlan& plan);
-  void settle_suspects();
+  void collect_retries();
   // Returns when to begin the next.
   Clock::time_point run_round();
 
   const MetricsSettings* settings_;
-  Board* board_;
+  SharedNodeState* shared_;
   Backoff restarts_;
   std::map<unsigned, Suspect> suspects_;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "knowledge/policy.h"
 #include "metrics/counters.h"
 #include "metrics/device_choice.h"
 
@@ -23,6 +24,7 @@ struct KubernetesSettings {
 
 struct MetricsSettings {
   std::string root = "/", driver_root;
+  std::optional<Policy> policy;  // in place of the node's own file
   std::vector<Counter> counters;
   DeviceChoice devices;
   KubernetesSettings kubernetes;
@@ -32,13 +34,11 @@ struct MetricsSettings {
   Milliseconds interval{30'000}, findings_interval{300'000};
   Milliseconds xid_window{300'000}, clock_events_window{300'000};
   bool hold_devices = true;
-  bool diagnoses = true;  // else another puts the diagnosis on the board
+  bool diagnoses = true;  // else the agent supplies the diagnosis
 
   std::string node_name;  // "" for the node's host name
   bool no_hostname = false, old_label_names = false, dashes_in_model = false;
 
-  // Takes one line, from any thread. "" lets a log that has stalled catch up.
-  std::function<void(const std::string&)> log = [](const std::string&) {};
   std::function<void(const std::string&)> on_wait;  // as in DriverLimits
 
   // For the node's files, and in a server for each call about a GPU.

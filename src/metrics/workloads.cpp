@@ -40,10 +40,9 @@ void add_if_named(const PodName& name, const Strings& ids, const Device& device,
   }
 }
 
-void add_from_checkpoint(const Device& device, const Surroundings& surroundings,
-                         std::vector<PodShare>& shares) {
-  for (const Allocation& allocation : surroundings.checkpoint->allocations) {
-    for (const Owner& live : surroundings.live_pods) {
+void add_from_checkpoint(const Device& device, const WorkloadInfo& workloads, std::vector<PodShare>& shares) {
+  for (const Allocation& allocation : workloads.checkpoint->allocations) {
+    for (const Owner& live : workloads.live_pods) {
       if (live.pod_uid == allocation.pod_uid && live.container_name == allocation.container)
         add_if_named(name_of(live), allocation.devices, device, shares);
     }
@@ -51,34 +50,34 @@ void add_from_checkpoint(const Device& device, const Surroundings& surroundings,
 }
 
 template <class Visit>
-void for_each_process(const Device& device, const Surroundings& surroundings, const Visit& visit) {
+void for_each_process(const Device& device, const WorkloadInfo& workloads, const Visit& visit) {
   static const GpuUser unknown;
   for (const GpuProcess& process : *device.gpu->processes) {
     if (device.instance && process.gpu_instance != device.instance) continue;
-    const auto user = std::ranges::find(surroundings.users, std::optional(process.pid), &GpuUser::listed_as);
-    visit(process, user != surroundings.users.end() ? *user : unknown);
+    const auto user = std::ranges::find(workloads.users, std::optional(process.pid), &GpuUser::listed_as);
+    visit(process, user != workloads.users.end() ? *user : unknown);
   }
 }
 
-std::string uid_of(const PodName& name, const Surroundings& surroundings) {
-  const auto live = std::ranges::find(surroundings.live_pods, name, name_of);
-  return live != surroundings.live_pods.end() ? live->pod_uid : "";
+std::string uid_of(const PodName& name, const WorkloadInfo& workloads) {
+  const auto live = std::ranges::find(workloads.live_pods, name, name_of);
+  return live != workloads.live_pods.end() ? live->pod_uid : "";
 }
 
 }  // namespace
 
-std::vector<PodShare> pods_of(const Device& device, const Surroundings& surroundings,
+std::vector<PodShare> pods_of(const Device& device, const WorkloadInfo& workloads,
                               const KubernetesSettings& settings) {
   std::vector<PodShare> shares;
   if (!settings.enabled) return shares;
-  for (const PodDevices& devices : *surroundings.pod_resources) {
+  for (const PodDevices& devices : *workloads.pod_resources) {
     if (devices.resource.starts_with("nvidia.com/") || has(settings.resource_names, devices.resource))
       add_if_named({devices.pod_namespace, devices.pod_name, devices.container}, devices.ids, device, shares);
   }
-  if (!surroundings.pod_resources.known()) add_from_checkpoint(device, surroundings, shares);
-  for (PodShare& share : shares) share.uid = uid_of(share.name, surroundings);
+  if (!workloads.pod_resources.known()) add_from_checkpoint(device, workloads, shares);
+  for (PodShare& share : shares) share.uid = uid_of(share.name, workloads);
   if (settings.by_process && shares.empty()) {
-    for_each_process(device, surroundings, [&](const GpuProcess&, const GpuUser& user) {
+    for_each_process(device, workloads, [&](const GpuProcess&, const GpuUser& user) {
       if (user.owner.is_pod() && user.is_granted)
         add_share({.name = name_of(user.owner), .uid = user.owner.pod_uid}, shares);
     });
@@ -87,20 +86,20 @@ std::vector<PodShare> pods_of(const Device& device, const Surroundings& surround
   return shares;
 }
 
-Strings jobs_of(const Device& device, const Surroundings& surroundings) {
+Strings jobs_of(const Device& device, const WorkloadInfo& workloads) {
   const std::string file = device.instance ? fmt::format("{}.{}", device.gpu->index, *device.instance)
                                            : std::to_string(device.gpu->index);
-  if (surroundings.jobs->contains(file)) return surroundings.jobs->at(file);
+  if (workloads.jobs->contains(file)) return workloads.jobs->at(file);
   Strings jobs;
-  for_each_process(device, surroundings, [&](const GpuProcess&, const GpuUser& user) {
+  for_each_process(device, workloads, [&](const GpuProcess&, const GpuUser& user) {
     if (!user.owner.slurm_job.empty()) add_once(jobs, user.owner.slurm_job);
   });
   return jobs;
 }
 
-std::vector<WorkloadUse> uses_of(const Device& device, const Surroundings& surroundings) {
+std::vector<WorkloadUse> uses_of(const Device& device, const WorkloadInfo& workloads) {
   std::vector<WorkloadUse> uses;
-  for_each_process(device, surroundings, [&](const GpuProcess& process, const GpuUser& user) {
+  for_each_process(device, workloads, [&](const GpuProcess& process, const GpuUser& user) {
     const WorkloadUse fresh{.name = name_of(user.owner), .job = user.owner.slurm_job};
     auto use = std::ranges::find_if(
         uses, [&](const WorkloadUse& known) { return known.name == fresh.name && known.job == fresh.job; });

@@ -6,7 +6,7 @@
 
 #include "metrics/reading.h"
 #include "metrics/settings.h"
-#include "metrics/surroundings_job.h"
+#include "metrics/workload_job.h"
 
 // Whose a GPU is.
 namespace gpunode {
@@ -35,11 +35,11 @@ struct WorkloadUse {
 };
 
 // The containers that were allocated the device, in order.
-std::vector<PodShare> pods_of(const Device& device, const Surroundings& surroundings,
+std::vector<PodShare> pods_of(const Device& device, const WorkloadInfo& workloads,
                               const KubernetesSettings& settings);
 // From the job directory or, if it says nothing of the device, from the cgroups of its processes.
-Strings jobs_of(const Device& device, const Surroundings& surroundings);
+Strings jobs_of(const Device& device, const WorkloadInfo& workloads);
 // One entry, without any name, stands for the processes of no known container or job.
-std::vector<WorkloadUse> uses_of(const Device& device, const Surroundings& surroundings);
+std::vector<WorkloadUse> uses_of(const Device& device, const WorkloadInfo& workloads);
 
 }  // namespace gpunode

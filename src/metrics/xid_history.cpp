@@ -1,5 +1,6 @@
 #include "metrics/xid_history.h"
 
+#include "base/format.h"
 #include "knowledge/xids.h"
 
 namespace gpunode {
@@ -7,6 +8,7 @@ namespace gpunode {
 void XidHistory::add_event(const std::string& gpu, int code, Clock::time_point now, Clock::duration window) {
   XidTally& tally = gpus_[gpu][code];
   ++tally.heard;
+  tally.heard_at_second = latest_second_;
   tally.recently_heard.add(now, window);
   tally.latest = now;
 }
@@ -14,6 +16,7 @@ void XidHistory::add_event(const std::string& gpu, int code, Clock::time_point n
 void XidHistory::add_log(const XidLog& log, Clock::time_point now, Clock::duration window) {
   const bool is_first = !next_record_;
   next_record_ = log.next_record;
+  latest_second_ = std::max(latest_second_, log.latest_second);
   if (log.driver_loaded && !is_first) forget_latest();
   Clock::duration order = -Clock::duration(log.xids.size());  // keeps apart those of one second
   for (const LoggedXid& xid : log.xids) {
@@ -24,6 +27,22 @@ void XidHistory::add_log(const XidLog& log, Clock::time_point now, Clock::durati
     tally.recently_logged.add(when, window);
     if (!xid.before_reload) tally.latest = std::max(tally.latest, std::optional(when));
   }
+}
+
+KernelLog XidHistory::heard_since(HeardCounts& seen) const {
+  KernelLog events;
+  for (const auto& [gpu, tallies] : gpus_) {
+    for (const auto& [code, tally] : tallies) {
+      // The meaning of a recovery action is in the message's text, which NVML's event lacks.
+      if (std::exchange(seen[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryXid) continue;
+      events.push_back({.kind = EventKind::xid,
+                        .gpu = gpu,
+                        .code = code,
+                        .text = fmt::format("NVML reported Xid {}", code),
+                        .since_boot = tally.heard_at_second});
+    }
+  }
+  return events;
 }
 
 void XidHistory::forget_latest() {

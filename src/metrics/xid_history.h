@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "host/kernel_log.h"
 #include "metrics/recent_events.h"
 #include "metrics/xid_log.h"
 
@@ -12,6 +13,7 @@ namespace gpunode {
 // one that has seen more counts.
 struct XidTally {
   int64_t logged_before_start = 0, logged = 0, heard = 0;
+  int64_t heard_at_second = 0;  // of the latest line that the log had then
   RecentEvents recently_logged, recently_heard;
   std::optional<Clock::time_point> latest;  // since the driver loaded
 
@@ -24,6 +26,7 @@ struct XidTally {
 class XidHistory {
  public:
   using Tallies = std::map<int, XidTally>;
+  using HeardCounts = std::map<std::pair<std::string, int>, int64_t>;  // by GPU and Xid
 
   void add_event(const std::string& gpu, int code, Clock::time_point now, Clock::duration window);
   void add_log(const XidLog& log, Clock::time_point now, Clock::duration window);
@@ -33,6 +36,8 @@ class XidHistory {
   [[nodiscard]] const Tallies& of(const std::string& gpu) const;
   // The latest Xid from `start` on, or 0. One of the hardware also counts for as long as the GPU is faulty.
   [[nodiscard]] int current(const std::string& gpu, Clock::time_point start, bool is_faulty) const;
+  // NVML's events beyond `seen`, which it updates, in the form of kernel messages.
+  KernelLog heard_since(HeardCounts& seen) const;
   [[nodiscard]] int64_t next_record() const { return next_record_.value_or(0); }
 
  private:
@@ -40,6 +45,7 @@ class XidHistory {
 
   std::map<std::string, Tallies> gpus_;
   std::optional<int64_t> next_record_;
+  int64_t latest_second_ = 0;
 };
 
 }  // namespace gpunode

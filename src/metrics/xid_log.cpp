@@ -36,6 +36,7 @@ Result<XidLog> read_xid_log(const Host& host, int64_t first_record) {
     sequence = std::max(sequence + 1, to_integer(cut(cut(record, ",").second, ",").first).value_or(0));
     if (sequence < first_record) return;
     log.next_record = sequence + 1;
+    log.latest_second = split_record(record).second.value_or(log.latest_second);
     if (contains(record, "NVRM:")) add_events(record, uptime, log);
   });
   if (!read) return fail(read.error());

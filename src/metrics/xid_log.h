@@ -22,7 +22,8 @@ struct XidLog {
   std::vector<LoggedXid> xids;
   bool driver_loaded = false;
   int64_t next_record = 0;
-  GPUNODE_FIELDS(xids, driver_loaded, next_record)
+  int64_t latest_second = 0;  // since the boot, by the log's clock
+  GPUNODE_FIELDS(xids, driver_loaded, next_record, latest_second)
 };
 
 // From the record with that sequence number on, so that counts hold while the kernel's ring wraps.

@@ -21,6 +21,7 @@ Result<void> start_background_look(const SlurmRequest& request, Seconds timeout)
                    fmt::format("--timeout={}", timeout.count()),
                    fmt::format("--max-silence={}", request.max_silence.count())};
   if (request.scontrol.program.starts_with('/')) words.push_back("--scontrol=" + request.scontrol.program);
+  if (request.policy) words.push_back("--policy=" + request.policy->file);
   if (!request.check.driver_root.empty()) words.push_back("--driver-root=" + request.check.driver_root);
   // slurmd waits for a hook's pipes to close, and then kills its process group.
   posix_spawn_file_actions_t files{};

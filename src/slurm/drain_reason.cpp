@@ -8,6 +8,7 @@ namespace gpunode {
 namespace {
 
 constexpr std::string_view kReasonPrefix = "gpunode[";
+constexpr std::string_view kBootPrefix = " (boot ";
 constexpr size_t kLongestReasonText = 240;
 
 // FNV-1a, folded. It shows an edit, such as an administrator's "keep drained"; it is no secret.
@@ -34,7 +35,9 @@ std::string to_text(const DrainReason& reason) {
                                 ? reason.finding
                                 : fmt::format("check {} {}{}", join(reason.tests, ","), name_of(reason.level),
                                               reason.floors.empty() ? "" : " " + join(reason.floors, ","));
-  return sealed(fmt::format("{}{}]: {}", kReasonPrefix, cause, plain_ascii(reason.text)));
+  const std::string boot =
+      reason.boot.empty() ? "" : fmt::format("{}{})", kBootPrefix, plain_ascii(reason.boot));
+  return sealed(fmt::format("{}{}]: {}{}", kReasonPrefix, cause, plain_ascii(reason.text), boot));
 }
 
 std::optional<DrainReason> parse_drain_reason(std::string_view text) {
@@ -46,7 +49,11 @@ std::optional<DrainReason> parse_drain_reason(std::string_view text) {
   if (!body.starts_with(kReasonPrefix) || sealed(body) != text) return std::nullopt;
   const auto [cause, said] = cut(body.substr(kReasonPrefix.size()), "]: ");
   const Views parts = words(cause);
-  if (parts.size() == 1) return DrainReason{.finding = std::string(cause), .text = std::string(said)};
+  if (parts.size() == 1) {
+    const auto [summary, boot] = cut(said, kBootPrefix);
+    return DrainReason{
+        .finding = std::string(cause), .text = std::string(summary), .boot = std::string(trim(boot, ")"))};
+  }
   const std::optional<CheckLevel> level = parts.size() > 2 ? check_level_named(parts[2]) : std::nullopt;
   if (!level) return std::nullopt;
   return DrainReason{.tests = owned(words(parts[1], ",")),
@@ -55,13 +62,15 @@ std::optional<DrainReason> parse_drain_reason(std::string_view text) {
                      .text = std::string(said)};
 }
 
-bool is_fleeting(std::string_view finding) {
-  return has({"gpu-xid-fault", "gpu-memory-ecc-fault", "gsp-firmware-failure", "driver-hung"}, finding);
+ClearsBy DrainReason::clears_by() const {
+  const CatalogEntry* entry = find_entry(finding);
+  return entry != nullptr ? entry->effect.clears_by : ClearsBy::scan;
 }
 
 std::optional<DrainReason> revise_reason(const DrainReason& held, DrainReason fresh) {
   if (fresh.tests.empty()) {
-    const bool asks_less = !held.tests.empty() || (is_fleeting(held.finding) && !is_fleeting(fresh.finding));
+    const bool asks_less =
+        !held.tests.empty() || (held.clears_by() == ClearsBy::test && fresh.clears_by() != ClearsBy::test);
     return asks_less || fresh.finding == held.finding ? std::nullopt : std::optional(fresh);
   }
   Strings tests = held.tests;

@@ -5,9 +5,12 @@
 
 #include "base/format.h"
 #include "base/worker.h"
+#include "diagnose/node.h"
+#include "health/remembering.h"
 #include "slurm/background_look.h"
 #include "slurm/job_gpus.h"
 #include "snapshot/collect.h"
+#include "snapshot/fault_memory.h"
 
 namespace gpunode {
 namespace {
@@ -30,8 +33,9 @@ class HookRun {
     if (request_->check.root == "/" && evidence_.snapshot.slurm->configured_gpus)
       scontrol_.slurm_conf = evidence_.snapshot.slurm->slurm_conf;
     SlurmOutcome outcome = request_->job_gpus.empty() ? for_node() : for_job();
-    if (outcome.status == CheckStatus::unknown && !evidence_.brief_silence.empty())
+    if (outcome.status == CheckStatus::unknown && evidence_.is_briefly_silent)
       outcome.message += keep_looking();
+    if (outcome.status == CheckStatus::passed) outcome.message += remarks();
     if (outcome.status != CheckStatus::skipped || evidence_.check) outcome.evidence = std::move(evidence_);
     return outcome;
   }
@@ -45,7 +49,8 @@ class HookRun {
   [[nodiscard]] CollectRequest patient_look() const {
     return {.root = request_->check.root,
             .driver_root = request_->check.driver_root,
-            .silence_of_a_hang = to_duration(request_->max_silence)};
+            .silence_of_a_hang = to_duration(request_->max_silence),
+            .policy = request_->policy};
   }
 
   void look() {
@@ -53,9 +58,43 @@ class HookRun {
     CollectRequest look = patient_look();
     if (time_left() < look.longest_time()) look.timeout = std::max(time_left(), kLeastForDoctor);
     evidence_.snapshot = collect(look);
-    evidence_.report = diagnose(evidence_.snapshot);
-    evidence_.brief_silence = find_brief_silence(evidence_.snapshot.driver, request_->max_silence);
+    if (has_cleared_faults_) evidence_.snapshot.remembered_faults.clear();
+    judge(evidence_);
+    if (!request_->dry_run) remember_on_node(request_->check.root, evidence_.snapshot, evidence_.health);
     time_of_a_look_ = Clock::now() - start;
+  }
+
+  void judge(NodeEvidence& evidence) const {
+    evidence.report = diagnose(evidence.snapshot);
+    evidence.health = assess(evidence.snapshot, evidence.report, request_->max_silence);
+    evidence.is_briefly_silent = !find_brief_silence(evidence.snapshot, request_->max_silence).empty();
+  }
+
+  // Whether the node's only faults are those that gpunode remembers, and that its logs no longer hold.
+  [[nodiscard]] bool has_only_remembered_faults() const {
+    NodeEvidence present{.snapshot = evidence_.snapshot};
+    present.snapshot.remembered_faults.clear();
+    judge(present);
+    return fault_in(evidence_) && !fault_in(present);
+  }
+
+  void clear_remembered_faults() {
+    if (!request_->dry_run && !Host::open(request_->check.root).and_then(forget_faults)) return;
+    has_cleared_faults_ = true;
+    evidence_.snapshot.remembered_faults.clear();
+    judge(evidence_);
+  }
+
+  // What a pass leaves open.
+  [[nodiscard]] std::string remarks() const {
+    Strings warnings;
+    for (const Finding& finding : evidence_.report.findings) {
+      if (finding.severity == Severity::warning && finding.effect.impact != Impact::workload)
+        add_once(warnings, finding.id);
+    }
+    std::string text = warnings.empty() ? "" : "; warnings: " + join(warnings);
+    if (!evidence_.health.unchecked.empty()) text += "; not checked: " + evidence_.health.unchecked_areas();
+    return text;
   }
 
   // Returns what to add to the hook's message.
@@ -70,7 +109,7 @@ class HookRun {
   }
 
   void test(const Strings& gpus) {
-    if (!evidence_.brief_silence.empty()) return;
+    if (evidence_.is_briefly_silent) return;
     if (time_left() < kLeastForTests) {
       evidence_.not_tested = "no time was left for the tests";
       return;
@@ -110,17 +149,19 @@ class HookRun {
     if (!before->has_gpus) return {.message = "Slurm gives this node no GPU"};
     const std::optional<DrainReason> held = own_drain(*before);
     if (request_->only_if_drained && !held) return {.message = "gpunode has not drained this node"};
-    if (const auto fault = fault_in(evidence_)) return drain(*fault, before);
+    const bool tests_may_clear = request_->run_tests && has_only_remembered_faults();
+    if (const auto fault = fault_in(evidence_); fault && !tests_may_clear) return drain(*fault, before);
     // Someone may be working on it.
     if (before->is_out_of_service() && !held)
       return {.action = SlurmAction::kept,
               .message = "left as it is, with another's reason: " + before->reason};
 
     if (request_->run_tests) test({});
+    if (tests_may_clear && passed_clearing_tests(evidence_)) clear_remembered_faults();
     // Tests can bring a fault out, and the first look may be older than the drain.
     const bool looks_again = (held || request_->run_tests) &&
                              time_left() >= std::max(kLeastForDoctor, time_of_a_look_ * 1.25) &&
-                             evidence_.brief_silence.empty();
+                             !evidence_.is_briefly_silent;
     if (looks_again) look();
     if (const auto fault = fault_in(evidence_)) return drain(*fault, scontrol_.show());
     if (!held) return without_fault();
@@ -148,7 +189,8 @@ class HookRun {
 
   [[nodiscard]] SlurmOutcome without_slurm(const Error& error) const {
     const std::optional<DrainReason> fault = fault_in(evidence_);
-    if (fault && fault->finding != "no-gpu") return drain(*fault, fail(error));
+    // Without Slurm's word, a node with no GPU may be meant to have none.
+    if (fault && Node(evidence_.snapshot).may_have_gpus()) return drain(*fault, fail(error));
     return {.status = CheckStatus::unknown, .action = SlurmAction::failed, .message = error.message};
   }
 
@@ -170,10 +212,12 @@ class HookRun {
     if (const std::optional<DrainReason> held = own_drain(*node)) {
       const std::optional<DrainReason> revised = revise_reason(*held, fault);
       // A fault that outlasts a reboot is dated anew, or that reboot would later pass for its cure.
-      const bool outlasted = is_fleeting(fault.finding) && node->reason_time &&
-                             *node->reason_time < evidence_.snapshot.system->boot_time;
+      const bool outlasted =
+          fault.clears_by() == ClearsBy::test && was_rebooted(*evidence_.snapshot.system, *held, *node);
       if (!revised && !outlasted) return outcome(SlurmAction::kept, "stays drained", reason);
-      reason = to_text(revised.value_or(*held));
+      DrainReason dated = revised.value_or(*held);
+      if (dated.tests.empty()) dated.boot = fault.boot;
+      reason = to_text(dated);
     } else if (node->is_out_of_service()) {
       return outcome(SlurmAction::kept,
                      fmt::format("left as it is, with another's reason ({})", node->reason), reason);
@@ -207,6 +251,7 @@ class HookRun {
   Clock::time_point start_ = Clock::now();
   Seconds time_of_a_look_{};
   NodeEvidence evidence_;
+  bool has_cleared_faults_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ struct SlurmRequest {
   CheckRequest check;  // its root is doctor's too
   Seconds timeout{};
   Seconds max_silence = kSilenceToActOn;
+  std::optional<Policy> policy;
   bool run_tests = false;
   bool only_if_drained = false;
   bool dry_run = false;

@@ -45,8 +45,8 @@ std::vector<Owner> find_live_pods(const Host& host, const Checkpoint& checkpoint
 
 void serve_allocations_job(const Host& host, const JobRequest& /*request*/) {
   const Fact checkpoint(read_checkpoint(host));
-  send_section("checkpoint", checkpoint);
-  send_section("live_pods", find_live_pods(host, *checkpoint));
+  send_section(&Snapshot::checkpoint, checkpoint);
+  send_section(&Snapshot::live_pods, find_live_pods(host, *checkpoint));
 }
 
 }  // namespace gpunode

@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/worker.h"
 #include "driver/driver_job.h"
+#include "snapshot/fault_memory.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -85,6 +86,8 @@ class Collector {
     ask_side_by_side();
     if (allocations.joinable()) allocations.join();
     snapshot_.adopt_saved_events();
+    if (request_->policy) snapshot_.policy = *request_->policy;
+    merge_events(request_->unsaved_faults, snapshot_.remembered_faults);
     name_silent_gpus(snapshot_);
     return std::move(snapshot_);
   }

@@ -29,11 +29,17 @@ struct CollectRequest {
   std::vector<unsigned> left_out;                       // GPUs that NVML is not asked about
   std::function<void(const std::string&)> on_wait;      // as in DriverLimits
 
+  std::optional<Policy> policy;  // in place of the node's own file
+  KernelLog unsaved_faults;      // that the caller remembers, beside the node
+
   [[nodiscard]] Clock::duration longest_time() const;
 };
 
 // Looks at the node through workers. Whatever is not there by the timeout is marked as unreadable.
 Snapshot collect(const CollectRequest& request);
+
+// The node's own policy file. Without one, the policy is empty.
+Policy read_site_policy(const Host& host);
 
 // Why NVML must not be loaded, judging by the system job's sections; "" if it may be.
 std::string why_not_ask_driver(const Snapshot& snapshot);

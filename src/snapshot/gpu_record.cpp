@@ -1,4 +1,5 @@
 #include "snapshot/gpu_record.h"
+#include "base/format.h"
 
 #include <algorithm>
 
@@ -31,6 +32,10 @@ GpuRecord join_sources(const Snapshot& snapshot, const std::string& address, con
 
 }  // namespace
 
+std::string subject_of(const Gpu& gpu) {
+  return gpu.address.empty() ? fmt::format("GPU {}", gpu.index) : gpu.address;
+}
+
 bool is_passed_through(const PciDevice& device) {
   return contains(device.driver, "vfio") || device.driver == "pci-stub";
 }
@@ -49,6 +54,13 @@ std::vector<GpuRecord> gpu_records(const Snapshot& snapshot) {
     if (at_address(snapshot.driver.gpus, device.address) == nullptr)
       records.push_back(join_sources(snapshot, device.address, nullptr));
   }
+  return records;
+}
+
+std::vector<GpuRecord> own_gpu_records(const Snapshot& snapshot) {
+  std::vector<GpuRecord> records = gpu_records(snapshot);
+  if (snapshot.system->container_root && snapshot.driver.answered())
+    records.resize(snapshot.driver.gpus.size());
   return records;
 }
 

@@ -8,6 +8,9 @@
 
 namespace gpunode {
 
+// Its PCI address, if that is known.
+std::string subject_of(const Gpu& gpu);
+
 // One physical GPU, as NVML, /proc/driver/nvidia and the PCI bus know it. It points into its Snapshot.
 struct GpuRecord {
   // Each is null where that source does not list the GPU.
@@ -19,6 +22,8 @@ struct GpuRecord {
   std::string address, uuid, name;
   std::optional<unsigned> minor_number;
 
+  // How findings name it: by its address, or as "GPU 3" if that is not known.
+  [[nodiscard]] std::string subject() const { return nvml != nullptr ? subject_of(*nvml) : address; }
   [[nodiscard]] bool answered() const { return nvml != nullptr && !nvml->fault; }
   // It is excluded from the driver, or set aside for virtual machines, so NVML rightly does not list it.
   [[nodiscard]] bool is_set_aside() const;
@@ -27,6 +32,8 @@ struct GpuRecord {
 // NVML's GPUs in its order, and then the others on the bus.
 std::vector<GpuRecord> gpu_records(const Snapshot& snapshot);
 
+// The same, as `gpunode gpus` lists them: in a container, the other GPUs on the bus are not its own.
+std::vector<GpuRecord> own_gpu_records(const Snapshot& snapshot);
 bool is_passed_through(const PciDevice& device);
 
 }  // namespace gpunode

@@ -29,6 +29,13 @@ constexpr std::string_view kRuntimesJob = "runtimes";
 constexpr std::string_view kAllocationsJob = "allocations";
 constexpr std::string_view kUsersJob = "users";
 
+// Sends one section, such as &Snapshot::pci, to the parent.
+template <class Section>
+void send_section(Section Snapshot::*member, const std::type_identity_t<Section>& value) {
+  static const Snapshot layout;
+  send_section(field_name(layout, &(layout.*member)), value);
+}
+
 void serve_system_job(const Host& host, const JobRequest& request);
 void serve_proc_job(const Host& host, const JobRequest& request);
 void serve_saved_log_job(const Host& host, const JobRequest& request);

@@ -73,17 +73,17 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   const Services& services = *request.services;
   Gaps gaps;
   const Packages packages = read_packages(host);
-  send_section("fabric", read_fabric(host, packages));
+  send_section(&Snapshot::fabric, read_fabric(host, packages));
   std::vector<Engine> engines = find_engines(host, services, packages, system.boot_time);
   Toolkit toolkit = read_toolkit(host, engines, packages);
   const Fact plugin(read_device_plugin(host, services));
-  send_section("device_plugin", plugin);
-  send_section("driver_roots", check_driver_roots(host, request, *plugin, toolkit));
-  send_section("toolkit", toolkit);
-  send_section("cdi_specs", read_cdi_specs(host, cdi_directories_of(engines, toolkit), gaps));
-  send_section("slurm", Fact(read_slurm_config(host, services, system.hostname)));
+  send_section(&Snapshot::device_plugin, plugin);
+  send_section(&Snapshot::driver_roots, check_driver_roots(host, request, *plugin, toolkit));
+  send_section(&Snapshot::toolkit, toolkit);
+  send_section(&Snapshot::cdi_specs, read_cdi_specs(host, cdi_directories_of(engines, toolkit), gaps));
+  send_section(&Snapshot::slurm, Fact(read_slurm_config(host, services, system.hostname)));
   const Fact checkpoint(read_checkpoint(host));
-  send_section("checkpoint", checkpoint);
+  send_section(&Snapshot::checkpoint, checkpoint);
 
   Target target = request.target;
   const std::vector<Container> containers = list_containers({.host = &host,
@@ -94,14 +94,14 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
                                                              .include_ended = target.is_named()},
                                                             gaps);
   note_use(engines, containers, services);
-  send_section("engines", engines);
-  send_section("containers", examine_containers(host, system, containers,
-                                                is_inside_container(system, engines), target, gaps));
-  send_section("target", target);
-  send_section("gaps", gaps);
+  send_section(&Snapshot::engines, engines);
+  send_section(&Snapshot::containers, examine_containers(host, system, containers,
+                                                         is_inside_container(system, engines), target, gaps));
+  send_section(&Snapshot::target, target);
+  send_section(&Snapshot::gaps, gaps);
   // Counting is costly, and only a plugin that cannot start makes it worth while.
   const bool plugin_is_down = find_kubelet(services) != nullptr && find_device_plugin(services) == nullptr;
-  send_section("inotify", plugin_is_down ? Fact(count_inotify(host)) : Fact<InotifyUse>::absent());
+  send_section(&Snapshot::inotify, plugin_is_down ? Fact(count_inotify(host)) : Fact<InotifyUse>::absent());
 }
 
 }  // namespace gpunode

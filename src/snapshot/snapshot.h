@@ -12,6 +12,7 @@
 #include "host/pci.h"
 #include "host/saved_log.h"
 #include "host/system.h"
+#include "knowledge/policy.h"
 #include "runtimes/cdi_specs.h"
 #include "runtimes/container.h"
 #include "runtimes/engine.h"
@@ -87,6 +88,8 @@ struct Snapshot {
   Fact<PciBus> pci;
   Fact<KernelLog> kernel_log;  // of this boot
   SavedLog saved_log;
+  KernelLog remembered_faults;  // of this boot, which the logs may have lost
+  Policy policy;
   Fact<KernelModule> module;
   Fact<DriverProc> driver_proc;
   Fact<DriverFiles> driver_files;
@@ -107,9 +110,10 @@ struct Snapshot {
   std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
   Gaps gaps;
   Gaps lost_workers;  // what they did not read may hold any fault
-  GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, module, driver_proc, driver_files, driver_roots,
-                 driver, fabric, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify,
-                 slurm, containers, users, holders, live_pods, gaps, lost_workers)
+  GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, policy, module, driver_proc,
+                 driver_files, driver_roots, driver, fabric, services, engines, toolkit, cdi_specs,
+                 checkpoint, device_plugin, inotify, slurm, containers, users, holders, live_pods, gaps,
+                 lost_workers)
 
   void adopt_saved_events() {
     if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
@@ -120,6 +124,35 @@ struct Snapshot {
     return module->version.empty() ? driver.version : module->version;
   }
 };
+
+enum class Needed : uint8_t { always, with_pci, on_the_node };
+struct SectionArea {
+  std::string_view section, area;
+  Layer layer;
+  Needed needed = Needed::always;
+};
+// For each Fact of a Snapshot: under which area, and in which layer, it is reported as not checked.
+constexpr auto kSectionAreas = std::to_array<SectionArea>({
+    {"system", "system", Layer::hardware},
+    {"pci", "pci", Layer::hardware, Needed::with_pci},
+    {"kernel_log", "kernel-log", Layer::kernel},
+    {"module", "kernel-module", Layer::kernel},
+    {"driver_proc", "kernel-module", Layer::kernel},
+    {"driver_files", "driver-files", Layer::driver},
+    {"driver_roots", "driver-files", Layer::driver},
+    {"fabric", "fabric-manager", Layer::driver, Needed::on_the_node},
+    {"services", "processes", Layer::runtime, Needed::on_the_node},
+    {"engines", "runtime", Layer::runtime, Needed::on_the_node},
+    {"toolkit", "runtime", Layer::runtime, Needed::on_the_node},
+    {"cdi_specs", "cdi", Layer::runtime, Needed::on_the_node},
+    {"checkpoint", "kubelet", Layer::runtime, Needed::on_the_node},
+    {"device_plugin", "kubelet", Layer::runtime, Needed::on_the_node},
+    {"inotify", "kubelet", Layer::runtime, Needed::on_the_node},
+    {"slurm", "slurm", Layer::runtime, Needed::on_the_node},
+    {"containers", "containers", Layer::container},
+    {"users", "gpu-users", Layer::container},
+    {"holders", "gpu-users", Layer::container},
+});
 
 // Whether gpunode looked from inside a container, and so saw that container's files, not the node's.
 bool is_inside_container(const System& system, const std::vector<Engine>& engines);

@@ -86,7 +86,7 @@ Strings modules_using_the_driver(const Host& host) {
 void send_holders(const Host& host) {
   UserReader reader(host);
   const Result<std::vector<int>> pids = list_pids(host);
-  if (!pids) return send_section("holders", Fact<Holders>::unreadable(pids.error().message));
+  if (!pids) return send_section(&Snapshot::holders, Fact<Holders>::unreadable(pids.error().message));
   const Strings drm = drm_nodes(host);
   Holders holders{.modules = modules_using_the_driver(host)};
   const auto add = [&](int pid, const Strings& paths) {
@@ -104,17 +104,17 @@ void send_holders(const Host& host) {
     if (!targets && targets.error().is_denial()) ++holders.unreadable;
     if (targets && !add(pid, *targets)) others.push_back(pid);
   }
-  send_section("holders", holders);
+  send_section(&Snapshot::holders, holders);
   // A mapping holds a device after its descriptor is closed. Reading maps can block, so it comes last.
   for (const int pid : others) {
-    if (add(pid, read_mapped_files(host, pid))) send_section("holders", holders);
+    if (add(pid, read_mapped_files(host, pid))) send_section(&Snapshot::holders, holders);
   }
 }
 
 }  // namespace
 
 void serve_users_job(const Host& host, const JobRequest& request) {
-  send_section("users", find_listed(host, request));
+  send_section(&Snapshot::users, find_listed(host, request));
   if (request.holders) send_holders(host);
 }
 

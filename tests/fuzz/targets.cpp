@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "agent/plugin_calls.h"
+#include "agent/device_plugin/plugin_calls.h"
 #include "base/documents.h"
 #include "cli/report_output.h"
 #include "host/device_filter.h"
@@ -120,7 +120,8 @@ Outcome plugin_config(std::string_view input) {
 }
 
 Outcome plugin_call(std::string_view input) {
-  const PluginOffer offer{.config = {.list_strategies = {"cdi-cri", "volume-mounts"}}, .cards = {{}, {}}};
+  const AdvertisedDevices offer{.config = {.list_strategies = {"cdi-cri", "volume-mounts"}},
+                                .gpus = {{}, {}}};
   Resource resource{.name = "nvidia.com/gpu", .units = {{{.uuid = "A"}, 0, true}, {{.uuid = "B"}, 1, true}}};
   resource.replicas = input.size() % 2 == 0 ? 1 : 3;
   const auto call = [&](const std::string& name) {

@@ -7,6 +7,12 @@
 namespace gpunode {
 namespace {
 
+std::vector<Finding> rank_all(const Findings& findings) {
+  std::vector<Finding> unranked = findings.finish();
+  find_root_causes(unranked);
+  return rank(unranked);
+}
+
 // Takes findings as "id subject", and gives "id subjects < explained ids".
 Strings ranked(const Strings& raised) {
   Findings findings;
@@ -15,7 +21,7 @@ Strings ranked(const Strings& raised) {
     findings.raise(id, std::string(subject), "summary");
   }
   Strings rows;
-  for (Finding& one : rank(findings.finish())) {
+  for (Finding& one : rank_all(findings)) {
     std::ranges::sort(one.subjects);
     std::ranges::sort(one.explains);
     rows.emplace_back(
@@ -55,7 +61,7 @@ TEST(Ranking, AMilderFindingExplainsNoError) {
     Findings findings;
     findings.raise("driver-root-empty", "", "summary").as(severity);
     findings.raise("driver-libs-not-injected", "pod", "summary");
-    EXPECT_EQ(rank(findings.finish()).at(0).id, "driver-libs-not-injected");
+    EXPECT_EQ(rank_all(findings).at(0).id, "driver-libs-not-injected");
   }
 }
 

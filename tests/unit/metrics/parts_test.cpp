@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "metrics/backoff.h"
+#include "daemon/backoff.h"
 #include "metrics/device_choice.h"
 #include "metrics/exposition.h"
 #include "metrics/xid_history.h"

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/device_plugin/plugin_config.h"
+#include "agent/gpu_health_state.h"
+
+// What the kubelet is offered. Every RPC is answered from this alone.
+namespace gpunode {
+
+constexpr std::string_view kGpuResource = "nvidia.com/gpu";
+
+struct AdvertisedUnit {
+  Unit unit;
+  size_t card = 0;  // its place in AdvertisedDevices::gpus
+  bool healthy = false;
+};
+
+struct Resource {
+  std::string name;        // as pods ask for it
+  std::string plain_name;  // before ".shared" was added
+  int64_t replicas = 1;
+  std::vector<AdvertisedUnit> units;
+
+  // By a device id, which ends in "::N" for a replica.
+  [[nodiscard]] const AdvertisedUnit* find(std::string_view id) const;
+};
+
+struct AdvertisedDevices {
+  PluginConfig config;  // with the list strategies that are in force
+  std::vector<ScannedGpu> gpus;
+  std::vector<Resource> resources;
+  DevicePaths control_files;
+  Strings extra_cdi_devices;
+  bool breaks_single_strategy = false;
+  Notices notices;  // where the configuration does not fit the GPUs
+};
+
+AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthState& state,
+                                       const PluginConfig& config);
+
+}  // namespace gpunode

@@ -1,0 +1,124 @@
+#include "agent/device_plugin/endpoint.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "agent/device_plugin/plugin_calls.h"
+#include "agent/device_plugin/plugin_names.h"
+#include "base/format.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "host/write.h"
+#include "net/grpc_client.h"
+#include "net/unix_socket.h"
+
+namespace gpunode {
+namespace {
+
+constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kTimeToRegister{5000};
+// After a registration, for the kubelet to open its stream.
+constexpr std::chrono::seconds kTimeToWatch{2};
+constexpr std::chrono::milliseconds kTimeToNotice{500};
+
+std::string kubelet_socket() { return join_path(kPluginDirectory, "kubelet.sock"); }
+
+}  // namespace
+
+// The socket has the name that NVIDIA's plugin uses, so that only one of the two serves at a time.
+Endpoint::Endpoint(const Host& host, std::string resource_name)
+    : host_(&host),
+      name_(std::move(resource_name)),
+      path_(fmt::format("{}/nvidia-{}.sock", kPluginDirectory, cut(name_, "/").second)),
+      retries_(kFirstRetry, kLongestRetry) {}
+
+Endpoint::~Endpoint() {
+  if (owns_socket()) std::ignore = remove_entry(*host_, path_);
+}
+
+const Resource& Endpoint::resource() const {
+  return *std::ranges::find(offer_->resources, name_, &Resource::name);
+}
+
+// An open socket keeps its inode's number from being used again.
+bool Endpoint::owns_socket() const { return server_ && stamp_of(*host_, path_) == socket_stamp_; }
+
+void Endpoint::set_offer(std::shared_ptr<const AdvertisedDevices> offer) {
+  offer_ = std::move(offer);
+  std::string devices = device_list(*offer_, resource());
+  if (server_ && devices != devices_) server_->publish(devices);
+  devices_ = std::move(devices);
+}
+
+void Endpoint::add_waits(std::vector<pollfd>& waits) const {
+  if (server_) server_->add_waits(waits);
+}
+
+void Endpoint::serve() {
+  if (server_) server_->advance();
+}
+
+void Endpoint::log_state(const std::string& state) {
+  if (std::exchange(logged_, state) != state) log_line(fmt::format("{}: {}", name_, state));
+}
+
+std::string Endpoint::own_registration() const { return register_request(resource(), base_name(path_)); }
+
+// When our stream ends, the kubelet drops whichever plugin has the resource's name by then.
+void Endpoint::hand_over() {
+  std::this_thread::sleep_for(kTimeToNotice);
+  if (const Result<UniqueFd> kubelet = connect_under(*host_, kubelet_socket()))
+    std::ignore = call_grpc(*kubelet, kRegisterMethod, own_registration(), Clock::now() + kTimeToRegister);
+}
+
+Result<void> Endpoint::listen() {
+  const bool was_watched = is_watched();
+  server_.reset();
+  if (listener_at(*host_, path_)) {
+    if (was_watched) hand_over();
+    return fail("another device plugin has taken " + path_, EADDRINUSE);
+  }
+  std::ignore = remove_entry(*host_, path_);
+  Result<UniqueFd> socket = listen_under(*host_, path_);
+  if (!socket) return fail(socket.error());
+  socket_stamp_ = stamp_of(*host_, path_);
+  kubelet_stamp_.clear();
+  server_.emplace(std::move(*socket), [this](std::string_view method, std::string_view request) {
+    return answer_plugin_call(*offer_, resource(), method, request);
+  });
+  return {};
+}
+
+void Endpoint::keep_registered() {
+  if (registration_.valid()) {
+    if (registration_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    const Result<std::string> reply = registration_.get();
+    log_state(reply ? "registered with the kubelet"
+                    : "registering with the kubelet failed: " + reply.error().message);
+    next_try_ = Clock::now() + (reply ? kTimeToWatch : Clock::duration()) + retries_.next();
+  }
+  if (is_watched()) return retries_.reset();
+  const std::string kubelet = kubelet_socket();
+  const std::string stamp = stamp_of(*host_, kubelet);
+  if (std::exchange(kubelet_stamp_, stamp) == stamp && Clock::now() < next_try_) return;
+  Result<UniqueFd> connection = connect_under(*host_, kubelet);
+  if (!connection) return log_state("waiting for the kubelet to listen on " + kubelet);
+  const std::string request = own_registration();
+  logged_ = logged_.starts_with("registered") ? "" : logged_;  // each registration is worth a line
+  registration_ = std::async(std::launch::async, [socket = std::move(*connection), request] {
+    return call_grpc(socket, kRegisterMethod, request, Clock::now() + kTimeToRegister);
+  });
+}
+
+bool Endpoint::ensure_registered() {
+  // A kubelet that starts deletes every socket.
+  if (const Result<void> listening = owns_socket() ? Result<void>() : listen(); !listening) {
+    log_state(listening.error().is_absence()
+                  ? fmt::format("waiting for the kubelet to make {}", kPluginDirectory)
+                  : listening.error().message);
+    return listening.error().code != EADDRINUSE;
+  }
+  keep_registered();
+  return true;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "agent/device_plugin/advertised_devices.h"
+#include "daemon/backoff.h"
+#include "net/grpc_server.h"
+
+namespace gpunode {
+
+// One resource's socket, and its registration with whichever kubelet runs now.
+class Endpoint {
+ public:
+  Endpoint(const Host& host, std::string resource_name);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint(Endpoint&&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  Endpoint& operator=(Endpoint&&) = delete;
+  ~Endpoint();
+
+  // The offer must have this resource.
+  void set_offer(std::shared_ptr<const AdvertisedDevices> offer);
+  void add_waits(std::vector<pollfd>& waits) const;
+  // Answers the calls that have come.
+  void serve();
+  // Listens and registers again, where that is needed. Returns false if another plugin has the socket.
+  bool ensure_registered();
+  [[nodiscard]] bool is_watched() const {
+    return server_ && server_->has_open_stream() && !registration_.valid();
+  }
+
+ private:
+  [[nodiscard]] const Resource& resource() const;
+  [[nodiscard]] bool owns_socket() const;
+  [[nodiscard]] std::string own_registration() const;
+  void hand_over();
+  Result<void> listen();
+  void keep_registered();
+  void log_state(const std::string& state);
+
+  const Host* host_;
+  std::string name_, path_;
+  std::shared_ptr<const AdvertisedDevices> offer_;
+  std::string devices_;  // the list that was last published
+  std::string socket_stamp_, kubelet_stamp_, logged_;
+  Backoff retries_;
+  Clock::time_point next_try_;
+  // The kubelet calls back before it answers, so the call has a thread of its own.
+  std::future<Result<std::string>> registration_;
+  std::optional<GrpcServer> server_;  // last, so that it closes first and that call ends
+};
+
+}  // namespace gpunode

@@ -1,0 +1,185 @@
+#include "agent/device_plugin/plugin_config.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/documents.h"
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+constexpr int64_t kMostReplicas = 16384;
+
+// They set up NVIDIA's own programs and their containers, or NVIDIA's plugin discards them too.
+constexpr std::string_view kIdleKeys =
+    "flags.failOnInitError flags.mpsRoot flags.nvidiaDevRoot flags.useNodeFeatureAPI "
+    "flags.deviceDiscoveryStrategy flags.gfd flags.plugin.nvidiaCTKPath flags.plugin.containerDriverRoot "
+    "resources";
+
+Result<void> set_word(std::string& target, std::string_view value, std::string_view choices) {
+  const Strings known = owned(words(choices));
+  if (!has(known, value)) return fail(fmt::format("'{}' is not one of {}", value, join(known)));
+  target = value;
+  return {};
+}
+
+Result<void> set_switch(bool& target, std::string_view value) {
+  const std::string word = lower(value);
+  target = has({"true", "yes", "on", "1"}, word);
+  if (target || has({"false", "no", "off", "0"}, word)) return {};
+  return fail(fmt::format("'{}' is not true or false", value));
+}
+
+Result<void> set_strategies(Strings& target, std::string_view list) {
+  target = owned(words(list, ", "));
+  for (std::string& word : target) {
+    if (Result<void> known = set_word(word, word, "auto cdi-cri cdi-annotations envvar volume-mounts");
+        !known)
+      return known;
+  }
+  if (target.empty()) return fail("the list is empty");
+  if (target.size() > 1 && has(target, strategy::kAuto)) return fail("auto cannot be combined with others");
+  return {};
+}
+
+Result<void> set_channels(Strings& target, std::string_view list) {
+  target = owned(words(list, ", "));
+  const auto wrong = std::ranges::find_if(target, [](const std::string& id) { return !to_unsigned(id); });
+  if (wrong != target.end()) return fail(fmt::format("'{}' is not a channel's number", *wrong));
+  return {};
+}
+
+std::string scalar_text(const Tree& value) {
+  return value.is_text() ? value.text() : to_json(value, JsonStyle::one_line);
+}
+
+Result<void> add_shared_resource(const Tree& entry, const std::string& place, PluginConfig& config) {
+  for (const auto& [key, value] : entry.members()) {
+    if (key == "rename" || key == "devices") {
+      config.ignored.push_back(fmt::format("{}.{}", place, key));
+    } else if (key != "name" && key != "replicas") {
+      return fail(fmt::format("{}.{}: there is no such key", place, key));
+    }
+  }
+  const std::string& given = entry["name"].text();
+  const std::string name = given.starts_with("nvidia.com/") ? given : "nvidia.com/" + given;
+  if (name != "nvidia.com/gpu" && !name.starts_with("nvidia.com/mig-"))
+    return fail(fmt::format("{}.name: '{}' is not nvidia.com/gpu or nvidia.com/mig-PROFILE", place, given));
+  const int64_t replicas = entry["replicas"].integer().value_or(0);
+  if (replicas < 2 || replicas > kMostReplicas)
+    return fail(fmt::format("{}.replicas: {} is not a whole number from 2 to {}", place,
+                            to_json(entry["replicas"], JsonStyle::one_line), kMostReplicas));
+  if (!config.replicas.emplace(name, replicas).second)
+    return fail(fmt::format("{}.name: {} is listed twice", place, name));
+  return {};
+}
+
+Result<void> take_shared_resources(const Tree& list, const std::string& place, PluginConfig& config) {
+  if (!list.is_list()) return fail(place + ": it must be a list");
+  for (size_t at = 0; at < list.items().size(); ++at) {
+    if (Result<void> added = add_shared_resource(list.items()[at], fmt::format("{}[{}]", place, at), config);
+        !added)
+      return added;
+  }
+  return {};
+}
+
+Result<void> take_section(const Tree& section, const std::string& prefix, PluginConfig& config);
+
+Result<void> take_setting(const std::string& key, const Tree& value, PluginConfig& config) {
+  if (has({"flags", "flags.plugin", "sharing", "sharing.timeSlicing", "imex"}, key))
+    return value.is_map() ? take_section(value, key + ".", config) : fail(key + ": it must hold keys");
+  if (key == "sharing.timeSlicing.resources") return take_shared_resources(value, key, config);
+  if (key == "sharing.mps" && !value["resources"].items().empty())
+    return fail("sharing.mps: gpunode runs no MPS daemon; use sharing.timeSlicing, or NVIDIA's plugin");
+  if (key == "sharing.mps" || has(owned(words(kIdleKeys)), key)) {
+    config.ignored.push_back(key);
+    return {};
+  }
+  Strings items;
+  for (const Tree& item : value.items()) items.push_back(scalar_text(item));
+  const Result<void> set = config.set(key, value.is_list() ? join(items, ",") : scalar_text(value));
+  return set ? set : fail(fmt::format("{}: {}", key, set.error().message));
+}
+
+Result<void> take_section(const Tree& section, const std::string& prefix, PluginConfig& config) {
+  for (const auto& [name, value] : section.members()) {
+    if (&value != section.find(name)) return fail(fmt::format("{}{}: it is given twice", prefix, name));
+    if (value.is_null()) continue;
+    if (Result<void> taken = take_setting(prefix + name, value, config); !taken) return taken;
+  }
+  return {};
+}
+
+// The parser would read only the first.
+bool has_second_document(std::string_view bytes) {
+  const std::string text = normalize_text(bytes);
+  bool has_begun = false;
+  bool has_ended = false;
+  for (const std::string_view line : lines(text)) {
+    const bool is_marker = trim(cut(line, "#").first) == "---";
+    if (is_marker && has_begun) has_ended = true;
+    if (is_marker || trim(line).empty() || trim(line).starts_with('#')) continue;
+    if (has_ended) return true;
+    has_begun = true;
+  }
+  return false;
+}
+
+Result<PluginConfig> config_in(const Tree& document) {
+  if (document["kind"].text() == "ConfigMap")
+    return fail("it is a ConfigMap; mount that, and name the file of one of its keys");
+  if (!document.is_map() && !document.is_null()) return fail("it must hold keys, such as `version: v1`");
+  PluginConfig config;
+  return take_section(document, "", config).map([&] { return config; });
+}
+
+}  // namespace
+
+Result<void> PluginConfig::set(std::string_view key, std::string_view value) {
+  const std::array<std::pair<std::string_view, bool*>, 7> switches = {{
+      {"flags.plugin.passDeviceSpecs", &passes_device_specs},
+      {"flags.gdsEnabled", &gds},
+      {"flags.mofedEnabled", &mofed},
+      {"flags.gdrcopyEnabled", &gdrcopy},
+      {"imex.required", &imex_required},
+      {"sharing.timeSlicing.renameByDefault", &renames_shared},
+      {"sharing.timeSlicing.failRequestsGreaterThanOne", &refuses_several_shares},
+  }};
+  for (const auto& [name, target] : switches) {
+    if (key == name) return set_switch(*target, value);
+  }
+  if (std::string version; key == "version") return set_word(version, value, "v1");
+  if (key == "flags.migStrategy") return set_word(mig_strategy, value, "none single mixed");
+  if (key == "flags.plugin.deviceIDStrategy") return set_word(id_strategy, value, "uuid index");
+  if (key == "flags.plugin.sharedDevicesAllocationPolicy")
+    return set_word(sharing_policy, value, "distributed packed");
+  if (key == "flags.plugin.deviceListStrategy") return set_strategies(list_strategies, value);
+  if (key == "imex.channelIDs") return set_channels(imex_channels, value);
+  if (key == "flags.plugin.cdiAnnotationPrefix") {
+    annotation_prefix = value;
+    return value.ends_with('/') ? Result<void>() : fail(fmt::format("'{}' must end in a slash", value));
+  }
+  if (key != "flags.nvidiaDriverRoot") return fail("there is no such key");
+  driver_root = value;
+  return value.starts_with('/') ? Result<void>() : fail(fmt::format("'{}' is not an absolute path", value));
+}
+
+Result<PluginConfig> parse_plugin_config(std::string_view bytes, const std::string& file) {
+  Result<PluginConfig> config = parse_yaml(bytes).and_then(config_in);
+  if (config && has_second_document(bytes))
+    config = fail("it holds several YAML documents; remove the `---` between them");
+  if (!config) return fail(fmt::format("{}: {}", file, config.error().message));
+  return config;
+}
+
+bool uses_cdi(const Strings& strategies) {
+  return has(strategies, strategy::kCdi) || has(strategies, strategy::kAnnotations);
+}
+
+bool uses_handler(const Strings& strategies) {
+  return has(strategies, strategy::kVariable) || has(strategies, strategy::kMounts);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "agent/device_plugin/endpoint.h"
+
+namespace gpunode {
+
+// Serves the latest offer to the kubelet, in a thread of its own that waits for nothing else.
+class PluginServer {
+ public:
+  PluginServer(const Host& host);
+  PluginServer(const PluginServer&) = delete;
+  PluginServer(PluginServer&&) = delete;
+  PluginServer& operator=(const PluginServer&) = delete;
+  PluginServer& operator=(PluginServer&&) = delete;
+  ~PluginServer();
+
+  void set_offer(AdvertisedDevices offer);
+  // Whether another plugin has taken one of the sockets.
+  [[nodiscard]] bool is_displaced() const { return displaced_; }
+
+ private:
+  using Endpoints = std::map<std::string, Endpoint>;
+
+  void run(const std::stop_token& stop);
+  void adopt_offer(Endpoints& endpoints);
+
+  const Host* host_;
+  UniqueFd wakeup_fd_;
+  std::mutex mutex_;
+  std::shared_ptr<const AdvertisedDevices> new_offer_;
+  std::atomic<bool> displaced_ = false;
+  std::jthread thread_;  // last, so that it ends first
+};
+
+}  // namespace gpunode

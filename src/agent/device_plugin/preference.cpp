@@ -1,0 +1,118 @@
+#include "agent/device_plugin/preference.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <set>
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMostCandidates = 16;  // every subset is tried
+constexpr int64_t kWorthOfNvLink = 100;
+
+// From 10 (another CPU) to 50 (one switch).
+int64_t pcie_closeness(const ScannedGpu& one, const ScannedGpu& other) {
+  const auto [rest, other_rest] = std::ranges::mismatch(one.pci_route, other.pci_route);
+  const auto shared = rest - one.pci_route.begin();
+  if (shared == 0) return one.numa_node && one.numa_node == other.numa_node ? 20 : 10;
+  if (shared == 1) return 30;  // the host bridge
+  return one.pci_route.end() - rest <= 2 && other.pci_route.end() - other_rest <= 2 ? 50 : 40;
+}
+
+int64_t closeness(const std::vector<ScannedGpu>& gpus, const ScannedGpu& one, const ScannedGpu& other) {
+  // A link that ends at no GPU ends at a switch, which reaches them all.
+  const auto to_switches = [&](const ScannedGpu& card) {
+    return card.nvlinks - std::ranges::count_if(card.nvlink_peers, [&](const std::string& peer) {
+             return std::ranges::count(gpus, peer, &ScannedGpu::address) > 0;
+           });
+  };
+  const int64_t links =
+      std::ranges::count(one.nvlink_peers, other.address) + std::min(to_switches(one), to_switches(other));
+  return kWorthOfNvLink * links + pcie_closeness(one, other);
+}
+
+// The first `fixed` ids are taken. Of equally good sets, the one that breaks the fewest links to the rest
+// wins.
+Strings best_linked(const AdvertisedDevices& offer, const Resource& resource, Strings ids, size_t fixed,
+                    size_t count) {
+  if (ids.size() > kMostCandidates) ids.resize(std::max(count, kMostCandidates));
+  if (ids.size() <= count) return ids;
+  struct Pair {
+    uint32_t members;
+    int64_t worth;
+  };
+  std::vector<Pair> pairs;
+  const auto card_at = [&](size_t at) -> const ScannedGpu& {
+    return offer.gpus[resource.find(ids[at])->card];
+  };
+  for (size_t one = 0; one < ids.size(); ++one) {
+    for (size_t other = 0; other < one; ++other)
+      pairs.push_back({1U << one | 1U << other, closeness(offer.gpus, card_at(one), card_at(other))});
+  }
+  const uint32_t taken = (1U << fixed) - 1;
+  uint32_t best = 0;
+  std::pair<int64_t, int64_t> best_worth{-1, 0};
+  for (uint32_t set = 0; set < 1U << ids.size(); ++set) {
+    if (std::cmp_not_equal(std::popcount(set), count) || (set & taken) != taken) continue;
+    std::pair<int64_t, int64_t> worth;  // inside it, and among the rest
+    for (const Pair& pair : pairs) {
+      worth.first += (set & pair.members) == pair.members ? pair.worth : 0;
+      worth.second += (set & pair.members) == 0 ? pair.worth : 0;
+    }
+    if (worth > best_worth) std::tie(best, best_worth) = std::pair(set, worth);
+  }
+  Strings chosen;
+  for (size_t at = 0; at < ids.size(); ++at) {
+    if ((best >> at & 1U) != 0) chosen.push_back(ids[at]);
+  }
+  return chosen;
+}
+
+// One at a time, from the GPU that has the fewest in use, or the most.
+Strings balanced(const AdvertisedDevices& offer, const Resource& resource, const Strings& ids, size_t fixed,
+                 size_t count) {
+  std::map<size_t, int64_t> in_use;
+  std::map<size_t, Views> spare;
+  for (const AdvertisedUnit& one : resource.units) in_use[one.card] += resource.replicas;
+  for (size_t at = ids.size(); at-- > fixed;) {
+    const size_t card = resource.find(ids[at])->card;
+    spare[card].push_back(ids[at]);
+    --in_use[card];
+  }
+  const int64_t order = offer.config.sharing_policy == "packed" ? -1 : 1;
+  Strings chosen(ids.begin(), std::next(ids.begin(), static_cast<ptrdiff_t>(fixed)));
+  while (chosen.size() < count && !spare.empty()) {
+    const auto next =
+        std::ranges::min_element(spare, {}, [&](const auto& card) { return order * in_use[card.first]; });
+    chosen.emplace_back(next->second.back());
+    ++in_use[next->first];
+    next->second.pop_back();
+    if (next->second.empty()) spare.erase(next);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+Strings prefer_devices(const AdvertisedDevices& offer, const Resource& resource, const Views& available,
+                       const Views& required, size_t count) {
+  // The kubelet lists them in no order, and fills up by itself what is missing from the answer.
+  const std::set<std::string_view> must(required.begin(), required.end());
+  const std::set<std::string_view> may(available.begin(), available.end());
+  Strings ids;
+  for (const std::string_view id : must) {
+    if (resource.find(id) != nullptr) ids.emplace_back(id);
+  }
+  const size_t fixed = ids.size();
+  if (fixed >= count) return ids;
+  for (const std::string_view id : may) {
+    const AdvertisedUnit* one = resource.find(id);
+    if (one != nullptr && one->healthy && !must.contains(id)) ids.emplace_back(id);
+  }
+  const bool are_whole = resource.replicas == 1 && resource.units.front().unit.profile.empty();
+  return are_whole ? best_linked(offer, resource, std::move(ids), fixed, count)
+                   : balanced(offer, resource, ids, fixed, count);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,83 @@
+#include "agent/node_status/event_deduplicator.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+// "gpu-fell-off-bus" becomes "GpuFellOffBus".
+std::string reason_of(std::string_view id) {
+  std::string reason;
+  for (const std::string_view word : words(id, "-"))
+    reason.append(1, static_cast<char>(std::toupper(word.front()))).append(word.substr(1));
+  return reason;
+}
+
+// The condition while no fault is known.
+Condition condition_without_fault(const Health& health) {
+  if (!health.unknown_reason.empty())
+    return {.status = "Unknown",
+            .reason = "NotExamined",
+            .message = "the GPUs could not be examined; " + printable(health.unknown_reason)};
+  const std::string message = "gpunode finds no fault" +
+                              (health.unchecked.empty() ? "" : "; not checked: " + health.unchecked_areas());
+  if (health.node == Fitness::unknown && !health.unchecked.empty())
+    return {.status = "Unknown", .reason = "NotFullyExamined", .message = message};
+  return {.status = "False", .reason = "NoProblemFound", .message = message};
+}
+
+}  // namespace
+
+void EventDeduplicator::add_event(ClusterEvent event, Time now, News& news) {
+  last_event_ = std::max<int64_t>(last_event_ + 1, std::chrono::nanoseconds(now.time_since_epoch()).count());
+  event.suffix = fmt::format("{:x}", last_event_);
+  event.time = std::chrono::system_clock::to_time_t(now);
+  news.events.push_back(std::move(event));
+}
+
+EventDeduplicator::News EventDeduplicator::update(const Notices& notices, const Health& health,
+                                                  const Strings& recovered, Time now) {
+  News news{.condition = condition_without_fault(health)};
+  const bool is_unknown = news.condition.status == "Unknown" && health.node != Fitness::unfit;
+  const std::string unknown_reason = is_unknown ? news.condition.message : "";
+  if (std::exchange(unknown_reason_, unknown_reason) != unknown_reason && is_unknown)
+    news.lines.push_back(unknown_reason);
+  Strings current;
+  for (const Notice& notice : notices) {
+    current.push_back(notice.key());
+    const auto [entry, is_new] = reported_.emplace(notice.key(), notice);
+    Notice& reported = entry->second;
+    const ClusterEvent event{.reason = reason_of(reported.id), .message = reported.text};
+    if (is_new) {
+      reported.pods.clear();
+      news.lines.push_back(
+          fmt::format("{}[{}]: {}", notice.is_error ? "error" : "warning", notice.id, notice.text));
+      if (notice.is_of_node) add_event(event, now, news);
+    }
+    for (const AffectedPod& pod : notice.pods) {
+      if (std::ranges::count(reported.pods, pod) == 0)
+        add_event({.reason = event.reason, .message = event.message, .pod = pod}, now, news);
+    }
+    if (!notice.pods.empty()) reported.pods = notice.pods;
+    if (notice.is_error && notice.is_of_node && news.condition.status != "True")
+      news.condition = {.status = "True", .reason = event.reason, .message = event.message};
+  }
+  std::erase_if(reported_, [&](const auto& entry) {
+    if (!has(current, entry.first)) news.lines.push_back("over: " + printable(trim(entry.first)));
+    return !has(current, entry.first);
+  });
+  if (!recovered.empty()) {
+    news.lines.push_back("recovered: " + join(recovered));
+    add_event({.reason = "GpuRecovered",
+               .message = fmt::format("{} answered twice with no fault: {}",
+                                      count_of(recovered.size(), "GPU"), join(recovered)),
+               .is_warning = false},
+              now, news);
+  }
+  return news;
+}
+
+}  // namespace gpunode

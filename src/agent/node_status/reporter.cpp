@@ -1,0 +1,62 @@
+#include "agent/node_status/reporter.h"
+#include "base/log.h"
+
+namespace gpunode {
+namespace {
+
+constexpr size_t kMostWaitingEvents = 256;
+// So that a slow server still takes them in time.
+constexpr size_t kMostEventsAtOnce = 16;
+constexpr std::chrono::seconds kTimeForApi{20};
+constexpr std::chrono::seconds kFirstApiRetry{1}, kLongestApiRetry{30};
+// A Node that was deleted and made anew has lost its labels.
+constexpr std::chrono::seconds kRereadPeriod{120};
+
+}  // namespace
+
+Reporter::Reporter(std::string kubeconfig, std::string node_name)
+    : wanted_{.kubeconfig = std::move(kubeconfig), .node_name = std::move(node_name)},
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Reporter::report(const NodeStatus& status, const std::vector<ClusterEvent>& events) {
+  const std::scoped_lock lock(mutex_);
+  if (status == wanted_.status && events.empty()) return;
+  wanted_.status = status;
+  for (const ClusterEvent& event : events) {
+    if (wanted_.events.size() == kMostWaitingEvents) wanted_.events.erase(wanted_.events.begin());
+    wanted_.events.push_back(event);
+  }
+  has_news_ = true;
+  changed_.notify_all();
+}
+
+void Reporter::run(const std::stop_token& stop) {
+  Backoff retries(kFirstApiRetry, kLongestApiRetry);
+  Strings told;
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, stop, [&] { return has_news_; });
+  while (!stop.stop_requested()) {
+    has_news_ = false;
+    ClusterRequest request = wanted_;
+    request.events.resize(std::min(request.events.size(), kMostEventsAtOnce));
+    lock.unlock();
+    const Clock::time_point end = Clock::now() + kTimeForApi;
+    const ClusterOutcome outcome = run_cluster_job(request, [&] {
+      return stop.stop_requested() ? Clock::time_point() : std::min(end, Clock::now() + kFirstApiRetry);
+    });
+    if (stop.stop_requested()) return;
+    for (const std::string& problem : outcome.problems) {
+      if (!has(told, problem)) log_line("API server: " + problem);
+    }
+    if (outcome.problems.empty() && !told.empty()) log_line("API server: all is delivered again");
+    told = outcome.problems;
+    if (told.empty()) retries.reset();
+    lock.lock();
+    std::erase_if(wanted_.events,
+                  [&](const ClusterEvent& event) { return has(outcome.finished_events, event.suffix); });
+    has_news_ = has_news_ || (!outcome.finished_events.empty() && !wanted_.events.empty());
+    changed_.wait_for(lock, stop, told.empty() ? kRereadPeriod : retries.next(), [&] { return has_news_; });
+  }
+}
+
+}  // namespace gpunode

@@ -1,0 +1,110 @@
+#include "agent/scan/injection_method.h"
+
+#include <algorithm>
+
+#include "agent/device_plugin/plugin_config.h"
+#include "base/format.h"
+#include "base/version.h"
+#include "diagnose/advice.h"
+#include "diagnose/node.h"
+#include "runtimes/engine_state.h"
+#include "runtimes/gpu_route.h"
+
+namespace gpunode {
+namespace {
+
+// Whether it would act on CDI, if that were turned on.
+bool knows_cdi(Engine engine) {
+  engine.config.cdi = true;
+  return acts_on_cdi(engine);
+}
+
+Strings possible_strategies(const Engine& engine, const Strings& wanted) {
+  const bool has_handler = has_working_handler(engine);
+  if (!has(wanted, strategy::kAuto)) {
+    // The operator may know what the files do not log_state.
+    const bool may_have_cdi = knows_cdi(engine) && engine.config.cdi != false;
+    const bool may_work = !engine.config.unreadable.empty() || (uses_cdi(wanted) && may_have_cdi) ||
+                          (uses_handler(wanted) && has_handler);
+    return may_work ? wanted : Strings();
+  }
+  // Kubelets before 1.29 drop the CRI field, and engines take a device that is named twice once.
+  if (acts_on_cdi(engine)) return owned({strategy::kCdi, strategy::kAnnotations});
+  return has_handler ? owned({strategy::kVariable}) : Strings();
+}
+
+// The file that may have gained what the strategies need after the engine read it.
+const ConfigFile* unread_change(const Snapshot& snapshot, const Engine& engine, const Strings& strategies) {
+  const bool cdi_is_its_default =
+      engine.kind != EngineKind::containerd || Version(engine.version).first() >= 2;
+  const bool has_delivered = std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
+    return one.container.owner.is_pod() && one.container.started >= engine.started && is_injected(*one.view);
+  });
+  if (has_delivered || (uses_cdi(strategies) && cdi_is_its_default)) return nullptr;
+  const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
+    return changed_since_start(engine, file) && (file.names_nvidia || uses_cdi(strategies));
+  });
+  return newer != engine.config.files.end() ? &*newer : nullptr;
+}
+
+Notice no_injection_method(const Engine& engine, const Strings& wanted) {
+  const bool is_auto = has(wanted, strategy::kAuto);
+  const bool wants_cdi = is_auto ? knows_cdi(engine) : uses_cdi(wanted);
+  const std::string lack = is_auto ? "has neither CDI on nor a working nvidia handler"
+                                   : fmt::format("cannot serve the strategy {}: it has {}", join(wanted),
+                                                 wants_cdi ? "no CDI" : "no working nvidia handler");
+  const bool is_too_old = wants_cdi && !knows_cdi(engine);
+  const std::string fix =
+      is_too_old ? "use --device-list-strategy auto"
+                 : fmt::format("`{}`, then `{}`",
+                               configure_command(engine, wants_cdi ? "--enable-cdi" : "--set-as-default"),
+                               restart(engine).command);
+  return {.id = is_auto || !wants_cdi ? "runtime-not-configured" : "runtime-lacks-cdi-support",
+          .text = fmt::format("no GPU is offered, since {} {} ({}). Fix: {}", engine.label(), lack,
+                              engine.config_path, fix),
+          .subjects = {engine.label()}};
+}
+
+}  // namespace
+
+const Engine* engine_for_pods(const Snapshot& snapshot) {
+  const std::vector<Engine>& engines = *snapshot.engines;
+  return std::ranges::any_of(engines, &Engine::serves_kubernetes) ? kubelets_engine(engines)
+                                                                  : likely_engine_for_pods(engines);
+}
+
+InjectionMethod choose_injection_method(const Snapshot& snapshot, const Strings& wanted,
+                                        const InjectionMethod& earlier, Notices& notices) {
+  const Engine* engine = engine_for_pods(snapshot);
+  const std::string requested = join(wanted, ",") + " ";
+  if (engine == nullptr) {  // it restarts, or has yet to start
+    if (!has(wanted, strategy::kAuto)) return {.strategies = wanted};
+    if (!earlier.strategies.empty() && earlier.cache_key.starts_with(requested)) return earlier;
+    notices.push_back(
+        {.id = "no-runtime-seen",
+         .text = "no GPU is offered yet, since neither containerd nor CRI-O is seen running. If one "
+                 "does run, give the agent the host's PID namespace, or name a --device-list-strategy.",
+         .is_error = false});
+    return {};
+  }
+  // An edit changes nothing until the engine restarts.
+  const std::string cache_key = fmt::format("{}{} {}", requested, engine->kind, engine->pid.value_or(0));
+  if (!earlier.strategies.empty() && earlier.cache_key == cache_key) return earlier;
+  Strings strategies = possible_strategies(*engine, wanted);
+  if (strategies.empty()) {
+    notices.push_back(no_injection_method(*engine, wanted));
+  } else if (const ConfigFile* file = unread_change(snapshot, *engine, strategies);
+             file != nullptr || engine->restart_is_due) {
+    notices.push_back(
+        {.id = "runtime-restart-needed",
+         .text = fmt::format("no GPU is offered, since {} started before {} last changed, and may not pass "
+                             "GPUs on yet. Fix: `{}`",
+                             engine->label(), file != nullptr ? file->path : engine->config_path,
+                             restart(*engine).command),
+         .subjects = {engine->label()}});
+    strategies.clear();
+  }
+  return {.strategies = std::move(strategies), .cache_key = cache_key};
+}
+
+}  // namespace gpunode

@@ -1,0 +1,85 @@
+#include "agent/scan/notices.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/node.h"
+#include "diagnose/usage.h"
+
+namespace gpunode {
+namespace {
+
+// The API server takes no longer message for an event.
+constexpr size_t kLongestText = 1000;
+
+std::string text_of(const Finding& finding) {
+  std::string text = finding.summary;
+  if (!finding.subjects.empty()) text += fmt::format(" ({})", join_some(finding.subjects));
+  if (!finding.evidence.empty())
+    text += ". Seen: " + shorten(trim(finding.evidence.front().observed, "."), 300);
+  text += ". Fix:";
+  for (const FixStep& step : finding.fix)
+    text += step.command.empty() ? " " + step.text : fmt::format(" {} `{}`", step.text, step.command);
+  const std::string tail = " More: gpunode explain " + finding.id;
+  return shorten(printable(text), kLongestText - tail.size()) + tail;
+}
+
+bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {
+  return has(finding.subjects, subject_of(examined)) ||
+         std::ranges::count(finding.evidence, describe(examined), &Evidence::source) > 0;
+}
+
+bool has_one_of(const Snapshot& snapshot, const Container& container, const Strings& addresses) {
+  return std::ranges::any_of(gpu_records(snapshot), [&](const GpuRecord& record) {
+    Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = UINT32_MAX};
+    gpu.uuid = record.uuid;
+    return has(addresses, record.address) &&
+           std::ranges::any_of(container.allocated,
+                               [&](const std::string& id) { return names_gpu(id, gpu); });
+  });
+}
+
+Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::vector<Fault>& faults) {
+  Notice notice{.id = finding.id,
+                .text = text_of(finding),
+                .is_error = finding.severity == Severity::error,
+                .is_of_node = finding.effect.impact != Impact::workload,
+                .subjects = finding.subjects};
+  for (const Fault& fault : faults) {
+    if (fault.cause != finding.id || !notice.is_error) continue;
+    for (const std::string& gpu : fault.gpus) add_once(notice.withdraws, gpu);
+  }
+  const auto is_withdrawn = [&](const GpuRecord& gpu) {
+    return gpu.is_set_aside() || has(notice.withdraws, gpu.subject());
+  };
+  const bool hits_all = !notice.withdraws.empty() && std::ranges::all_of(gpu_records(snapshot), is_withdrawn);
+  const Strings& gpus =
+      notice.withdraws.empty() && finding.layer <= Layer::driver ? finding.subjects : notice.withdraws;
+  for (const ExaminedContainer& examined : *snapshot.containers) {
+    const Container& container = examined.container;
+    const bool is_hit = is_named_in(finding, examined) || has_one_of(snapshot, container, gpus) ||
+                        (hits_all && !container.allocated.empty());
+    const AffectedPod pod{container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
+    if (is_hit && container.owner.is_pod() && std::ranges::count(notice.pods, pod) == 0)
+      notice.pods.push_back(pod);
+  }
+  return notice;
+}
+
+}  // namespace
+
+bool names_a_pod(const Snapshot& snapshot, const Finding& finding) {
+  return std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
+    return one.container.owner.is_pod() && is_named_in(finding, one);
+  });
+}
+
+Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<Fault>& faults) {
+  Notices notices;
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::info) notices.push_back(notice_of(snapshot, finding, faults));
+  }
+  return notices;
+}
+
+}  // namespace gpunode

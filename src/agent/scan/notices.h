@@ -1,0 +1,13 @@
+#pragma once
+
+#include "agent/notice.h"
+#include "health/health.h"
+
+namespace gpunode {
+
+// The report's errors and warnings, each with the GPUs that these faults make unfit, and the pods that it
+// touches.
+Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<Fault>& faults);
+bool names_a_pod(const Snapshot& snapshot, const Finding& finding);
+
+}  // namespace gpunode

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.h"
+#include "base/text.h"
+
+namespace gpunode {
+
+using DevicePaths = std::map<std::string, std::string>;  // from a path in the container to the node's
+
+// What one container can be given: a whole GPU or a MIG instance.
+struct Unit {
+  std::string uuid, index;
+  std::string profile;  // "1g.10gb"
+  std::map<std::string, uint64_t> shares;
+  DevicePaths files;
+  std::string problem;  // why a container cannot have it
+  GPUNODE_FIELDS(uuid, index, profile, shares, files, problem)
+};
+
+// A physical GPU. Unless it answered, only its place and perhaps its names are known.
+struct ScannedGpu {
+  std::string address, name, compute_capability, clique;
+  bool answered = false, is_virtual = false;
+  std::optional<bool> mig_enabled;
+  std::optional<uint64_t> total_bytes;
+  Unit whole;
+  std::vector<Unit> instances;
+
+  std::optional<int64_t> numa_node;
+  std::string pci_class;
+  Strings pci_route;  // from the host bridge down
+  int64_t nvlinks = 0;
+  Strings nvlink_peers;
+  GPUNODE_FIELDS(address, name, compute_capability, clique, answered, is_virtual, mig_enabled, total_bytes,
+                 whole, instances, numa_node, pci_class, pci_route, nvlinks, nvlink_peers)
+};
+
+}  // namespace gpunode

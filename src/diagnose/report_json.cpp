@@ -1,0 +1,55 @@
+#include "diagnose/report_json.h"
+
+namespace gpunode {
+namespace {
+
+Tree finding_to_json(const Finding& finding) {
+  Tree evidence = Tree::List();
+  for (const Evidence& one : finding.evidence)
+    evidence.push(Tree::object({{"source", one.source}, {"observed", one.observed}}));
+  return Tree::object({{"id", finding.id},
+                       {"severity", name_of(finding.severity)},
+                       {"layer", name_of(finding.layer)},
+                       {"impact", name_of(finding.effect.impact)},
+                       {"subjects", finding.subjects},
+                       {"summary", finding.summary},
+                       {"evidence", evidence},
+                       {"notes", finding.notes},
+                       {"fix", steps_to_json(finding.fix)},
+                       {"explains", finding.explains}});
+}
+
+}  // namespace
+
+Tree steps_to_json(const std::vector<FixStep>& steps) {
+  Tree list = Tree::List();
+  for (const FixStep& step : steps)
+    list.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
+  return list;
+}
+
+Tree findings_to_json(const std::vector<Finding>& findings) {
+  Tree list = Tree::List();
+  for (const Finding& finding : findings) list.push(finding_to_json(finding));
+  return list;
+}
+
+Tree gaps_to_json(const Gaps& gaps) {
+  Tree list = Tree::List();
+  for (const Gap& gap : gaps) list.push(Tree::object({{"area", gap.area}, {"reason", gap.reason}}));
+  return list;
+}
+
+Tree report_to_json(const Report& report) {
+  Tree layers;
+  for (size_t at = 0; at < kLayerCount; ++at)
+    layers.append(std::string(name_of(static_cast<Layer>(at))), name_of(report.layers.at(at)));
+  return Tree::object({{"schema", kReportSchema},
+                       {"node", Tree::text_or_null(report.node)},
+                       {"verdict", name_of(report.verdict)},
+                       {"layers", layers},
+                       {"findings", findings_to_json(report.findings)},
+                       {"unchecked", gaps_to_json(report.unchecked)}});
+}
+
+}  // namespace gpunode

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kube/pod_resources.h"
+#include "metrics/xid_log.h"
+#include "snapshot/snapshot.h"
+
+// All that the series need beside the driver: the kernel log, and whose the GPUs are.
+namespace gpunode {
+
+constexpr std::string_view kWorkloadJob = "workloads";
+
+struct WorkloadRequest {
+  std::string root, driver_version;
+  int64_t first_record = 0;
+  std::vector<int> pids;
+  bool pods = false, pod_uids = false;
+  std::string kubelet_socket, job_directory;
+  int64_t kubelet_ms = 0;
+  GPUNODE_FIELDS(root, driver_version, first_record, pids, pods, pod_uids, kubelet_socket, job_directory,
+                 kubelet_ms)
+};
+
+using JobFiles = std::map<std::string, Strings>;  // job ids by "GPU" or "GPU.INSTANCE"
+
+// The worker sends it a section at a time. What has not come by the deadline is unreadable.
+struct WorkloadInfo {
+  Fact<XidLog> xid_log;
+  Fact<JobFiles> jobs;
+  Fact<std::vector<PodDevices>> pod_resources;
+  // As in a Snapshot. The last two stand in for a kubelet that does not answer.
+  std::vector<GpuUser> users;
+  Fact<Checkpoint> checkpoint;
+  std::vector<Owner> live_pods;
+  GPUNODE_FIELDS(xid_log, jobs, pod_resources, users, checkpoint, live_pods)
+};
+
+void serve_workload_job(const Host& host, const WorkloadRequest& request);
+
+}  // namespace gpunode
