@@ -5,9 +5,10 @@
 
 #include <array>
 #include <climits>
-#include <cstdlib>
 
+#include "base/atomic_write.h"
 #include "base/format.h"
+#include "base/output_path.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
 
@@ -42,32 +43,22 @@ Result<std::string> read_input(const std::string& path, size_t limit) {
   return read_all(file.get(), path, limit);
 }
 
-Result<void> write_atomically(const std::string& path, std::string_view data) {
-  struct stat old {};
-  const bool exists = ::stat(path.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {
-    const UniqueFd stream(::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
-    if (!stream) return fail_errno(path);
-    return write_all(stream.get(), path, data);
-  }
-  std::array<char, PATH_MAX> resolved{};
-  const std::string target =
-      exists && ::realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
-  std::string temporary = target + ".XXXXXX";
-  const UniqueFd file(::mkostemp(temporary.data(), O_CLOEXEC));
-  if (!file) return fail_errno(path);
+Result<std::string> read_link_at(int directory, const std::string& name, std::string_view path) {
+  std::array<char, PATH_MAX> target;  // NOLINT(cppcoreguidelines-pro-type-member-init): readlinkat() fills it
+  const ssize_t size = ::readlinkat(directory, name.c_str(), target.data(), target.size());
+  if (size < 0) return fail_errno(path);
+  return std::string(target.data(), static_cast<size_t>(size));
+}
 
+Result<void> write_atomically(const std::string& path, std::string_view data, MakeParents make_parents) {
+  const Result<OutputPlace> place = open_output_path(path, make_parents);
+  if (!place) return fail(place.error());
+  if (place->stream) return write_all(place->stream.get(), path, data);
   const mode_t mask = ::umask(0);
   ::umask(mask);
-  // Only root may give a file away; for anyone else the new file stays theirs.
-  const bool owned = !exists || ::fchown(file.get(), old.st_uid, old.st_gid) == 0 || errno == EPERM;
-  Result<void> written = owned ? write_all(file.get(), path, data) : fail_errno(path);
-  if (written && (::fchmod(file.get(), exists ? old.st_mode & 07777U : 0666U & ~mask) != 0 ||
-                  ::fsync(file.get()) != 0 || ::rename(temporary.c_str(), target.c_str()) != 0)) {
-    written = fail_errno(path);
-  }
-  if (!written) ::unlink(temporary.c_str());
-  return written;
+  return replace_file_at(
+      place->directory, place->name, path, data,
+      {.mode = 0666U & ~mask, .flush = true, .keep_attributes = KeepAttributes::if_permitted});
 }
 
 }  // namespace gpunode

@@ -73,9 +73,7 @@ Result<void> save(const GenerateOptions& options, const Tree& spec, const std::s
   if (std::filesystem::is_regular_file(path, error) && read_input(path, text.size()).value_or("") == text)
     return {};
   ::umask(022);  // rootless engines read it too
-  std::filesystem::create_directories(path.parent_path(), error);
-  if (error) return fail_errno(path.parent_path().string(), error.value());
-  return write_atomically(options.output, text);
+  return write_atomically(options.output, text, MakeParents::yes);
 }
 
 int run_generate(const GenerateOptions& options) {

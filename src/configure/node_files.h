@@ -8,20 +8,20 @@
 // Changes to a node's files. Every path, and every link on the way, resolves inside the root.
 namespace gpunode {
 
-// Keeps other runs out until it is closed.
+// Other runs of gpunode wait for this lock until the descriptor is closed.
 [[nodiscard]] Result<UniqueFd> lock_node(const Host& host);
 // False if no run has taken that lock since the boot. Creates nothing.
 bool may_be_locked(const Host& host);
-// Nothing if there is no such file.
+// std::nullopt if there is no such file.
 [[nodiscard]] Result<std::optional<std::string>> read_if_present(const Host& host, const std::string& path);
 // The path without links, whether or not the file exists yet.
 std::string real_path(const Host& host, const std::string& path);
-// The directory itself, or its parent if a daemon would read whatever is put there.
+// The parent of a drop-in directory (*.d), in which a daemon may read every file. Otherwise `directory`.
 std::string outside_drop_ins(const std::string& directory);
 
 enum class Readers : uint8_t { everyone, owner };
-// Replaces the file in one step or not at all, and keeps its mode, owner and attributes; `readers` is for a
-// new one. Without a text, removes it.
+// Replaces the file in one step or not at all, and keeps its mode, owner and attributes. `readers` applies
+// only to a new file. Without `text`, the file is removed.
 [[nodiscard]] Result<void> put_file(const Host& host, const std::string& path,
                                     const std::optional<std::string>& text, Readers readers);
 [[nodiscard]] Result<void> put_link(const Host& host, const std::string& path, const std::string& target);

@@ -18,6 +18,7 @@
 #include "base/path.h"
 #include "base/worker.h"
 #include "host/path_walk.h"
+#include "host/write.h"
 
 namespace gpunode {
 namespace {
@@ -26,8 +27,6 @@ namespace {
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 constexpr size_t kMaxDirectoryEntries = 1'000'000;
 constexpr size_t kMaxGlobMatches = 100'000;
-
-std::string path_of(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
 int64_t file_system_of(const UniqueFd& file) {
   struct statfs info {};
@@ -134,7 +133,7 @@ Result<UniqueFd> Host::open_path(std::string_view path, int flags) const {
 
 Result<UniqueFd> Host::reopen(const UniqueFd& handle, std::string_view path) const {
   // Through the handle, so that the path cannot be swapped for a device after its check.
-  UniqueFd file(::open(path_of(handle).c_str(), kReadFlags | O_CLOEXEC));
+  UniqueFd file(::open(descriptor_path(handle).c_str(), kReadFlags | O_CLOEXEC));
   if (file) return file;
   if (errno == ENOENT && trusted_) return open_path(path, kReadFlags);
   return fail_to_open(fail_errno(path, errno == ENOENT ? ENOTSUP : errno));
@@ -225,8 +224,8 @@ Result<std::string> Host::link_target(std::string_view path) const {
 std::string Host::selinux_label(std::string_view path) const {
   const Result<UniqueFd> handle = open_path(path, O_PATH);
   std::array<char, 256> label{};
-  const bool found =
-      handle && ::getxattr(path_of(*handle).c_str(), "security.selinux", label.data(), label.size() - 1) > 0;
+  const bool found = handle && ::getxattr(descriptor_path(*handle).c_str(), "security.selinux", label.data(),
+                                          label.size() - 1) > 0;
   return found ? label.data() : "";
 }
 

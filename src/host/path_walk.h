@@ -15,6 +15,5 @@ struct WalkedPath {
 
 // What openat2(RESOLVE_IN_ROOT) does, one component at a time.
 [[nodiscard]] Result<WalkedPath> walk_in_root(const UniqueFd& root, std::string_view path, int flags);
-[[nodiscard]] Result<std::string> read_link_at(int directory, const std::string& name, std::string_view path);
 
 }  // namespace gpunode

@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "base/worker.h"
+#include "driver/gpu.h"
 #include "driver/kernel_module.h"
 #include "host/write.h"
 #include "inject/mig_minors.h"
@@ -110,17 +111,13 @@ Result<void> create_device_node(const std::string& root, const MissingDeviceNode
   if (!directory) return fail(directory.error());
   const Access access = access_to(*host, device);
   // The node gets its name only once it has its owner and mode.
-  const std::string temporary = fmt::format(".gpunode-{}", ::getpid());
   const int at = directory->get();
-  if (::mknodat(at, temporary.c_str(), S_IFCHR, makedev(device.major, device.minor)) != 0)
-    return fail_errno(device.path);
-  if (::fchownat(at, temporary.c_str(), access.uid, access.gid, AT_SYMLINK_NOFOLLOW) == 0 &&
-      ::fchmodat(at, temporary.c_str(), access.mode, 0) == 0 &&
-      ::renameat(at, temporary.c_str(), at, std::string(base_name(device.path)).c_str()) == 0)
-    return {};
-  const int error = errno;
-  ::unlinkat(at, temporary.c_str(), 0);
-  return fail_errno(device.path, error);
+  return replace_entry_at(
+      *directory, std::string(base_name(device.path)), device.path, [&](const char* temporary) {
+        return ::mknodat(at, temporary, S_IFCHR, makedev(device.major, device.minor)) == 0 &&
+               ::fchownat(at, temporary, access.uid, access.gid, AT_SYMLINK_NOFOLLOW) == 0 &&
+               ::fchmodat(at, temporary, access.mode, 0) == 0;
+      });
 }
 
 Result<std::vector<MissingCharLink>> missing_char_links(const NodeAccess& node) {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "base/file.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "host/path_walk.h"
 #include "host/write.h"
 #include "inject/extras.h"
 #include "runtimes/engine.h"

@@ -28,14 +28,17 @@ Result<void> forbid_new_device_nodes(const Host& image) {
   // The copy needs a name only until it is mounted, and /dev is the container's own memory.
   const Result<UniqueFd> directory = image.open_directory("/dev");
   if (!directory) return fail(directory.error());
-  const Result<NewFile> copy =
-      create_file_in(*directory, "/dev", replace_all(*text, kMayModify, "ModifyDeviceFiles: 0"));
+  const Result<TemporaryFile> copy = TemporaryFile::create(*directory, "/dev");
   if (!copy) return fail(copy.error());
-  const bool mounted = ::mount(descriptor_path(copy->file).c_str(), descriptor_path(*original).c_str(),
-                               nullptr, MS_BIND, nullptr) == 0;
-  const int error = errno;
-  ::unlinkat(directory->get(), copy->name.c_str(), 0);
-  if (!mounted) return fail_errno(fmt::format("cannot mount over {}", kParameters), error);
+  const Result<void> written =
+      write_all(copy->file().get(), "/dev", replace_all(*text, kMayModify, "ModifyDeviceFiles: 0"));
+  if (!written) return fail(written.error());
+  if (::fchmod(copy->file().get(), 0644) != 0 ||
+      ::mount(descriptor_path(copy->file()).c_str(), descriptor_path(*original).c_str(), nullptr, MS_BIND,
+              nullptr) != 0) {
+    const int error = errno;
+    return fail_errno(fmt::format("cannot mount over {}", kParameters), error);
+  }
   return {};
 }
 
