@@ -61,6 +61,15 @@ tests:
           - exp_labels: {severity: warning, Hostname: a}
             exp_annotations: {summary: The findings of a are more than 30 minutes old}
 
+  - name: a workload's own fault pages nobody
+    interval: 1m
+    input_series:
+      - {series: 'gpunode_finding{id="gpu-arch-not-in-binary", severity="error", impact="workload"}', values: 1x40}
+      - {series: 'gpunode_finding{id="shm-too-small", severity="warning", impact="workload"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: GpuNodeBroken, eval_time: 20m}
+      - {alertname: GpuNodeDegraded, eval_time: 20m}
+
   - name: only a target that was gpunode counts as down
     interval: 1m
     input_series:

@@ -29,8 +29,10 @@ void declare_policy(Arguments command, std::optional<Policy>& policy) {
     if (read) policy = *read;
     return read ? "" : read.error().message;
   };
-  command.custom("--policy", "FILE", take,
-                 fmt::format("What each finding does to fitness (default: the node's {})", kPolicyPath));
+  command
+      .custom("--policy", "FILE", take,
+              fmt::format("What each finding does to fitness (default: the node's {})", kPolicyPath))
+      .from_environment("GPUNODE_POLICY");
 }
 
 void declare_max_silence(Arguments command, double& seconds, std::string_view action) {

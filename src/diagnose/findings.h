@@ -55,10 +55,8 @@ class Findings {
   Gaps gaps_;
 };
 
-// Sets each finding's root_cause and each root's `explains`. It sorts them: the gravest root first, and the
-// consequences after all roots.
-void find_root_causes(std::vector<Finding>& findings);
-// After that: keeps the roots, and merges the subjects that have the same id and severity.
-std::vector<Finding> rank(const std::vector<Finding>& findings);
+// Gives the root causes, the gravest first, with the subjects of one id and severity merged. In `findings` it
+// sets each root_cause, and moves the roots to the front.
+std::vector<Finding> rank(std::vector<Finding>& findings);
 
 }  // namespace gpunode

@@ -103,8 +103,6 @@ void merge(Finding& into, const Finding& more) {
   }
 }
 
-}  // namespace
-
 void find_root_causes(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, {}, [](const Finding& one) {
     return std::tuple(one.severity, one.layer, find_entry(one.id));
@@ -113,12 +111,17 @@ void find_root_causes(std::vector<Finding>& findings) {
   for (size_t at = 0; at < findings.size(); ++at) {
     Finding& root = findings[finder.root_of(at)];
     findings[at].root_cause = root.id;
-    if (&root != &findings[at]) add_once(root.explains, findings[at].id);
+    if (&root == &findings[at]) continue;
+    add_once(root.explains, findings[at].id);
+    findings[at].effect.cure = root.effect.cure;  // a consequence goes with its cause
   }
   std::ranges::stable_partition(findings, &Finding::is_root);
 }
 
-std::vector<Finding> rank(const std::vector<Finding>& findings) {
+}  // namespace
+
+std::vector<Finding> rank(std::vector<Finding>& findings) {
+  find_root_causes(findings);
   std::vector<Finding> ranked;
   for (const Finding& finding : findings) {
     if (!finding.is_root()) break;

@@ -82,7 +82,6 @@ Report diagnose(const Snapshot& snapshot) {
   Report report{.node = snapshot.system->hostname,
                 .unranked = findings.finish(snapshot.policy),
                 .unchecked = condense(findings.gaps())};
-  find_root_causes(report.unranked);
   report.findings = rank(report.unranked);
   for (Finding& finding : report.findings) drop_commands_that_cannot_run(node, finding);
   report.verdict = judge(node, report);

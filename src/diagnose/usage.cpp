@@ -163,7 +163,8 @@ void check_usage(const Node& node, Findings& out) { apply_usage_rules(node, find
 std::vector<Finding> judge_usage(const Snapshot& snapshot, const std::vector<GpuUse>& usage) {
   Findings findings;
   apply_usage_rules(Node(snapshot), usage, findings);
-  return rank(findings.finish());
+  std::vector<Finding> unranked = findings.finish(snapshot.policy);
+  return rank(unranked);
 }
 
 }  // namespace gpunode

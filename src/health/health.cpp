@@ -1,6 +1,7 @@
 #include "health/health.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/format.h"
 #include "diagnose/coverage.h"
@@ -29,29 +30,12 @@ Fault fault_of(const Snapshot& snapshot, const Finding& finding, const std::vect
   return fault;
 }
 
-// A consequence goes with its cause, so its own cure is not needed.
-Cure cure_of(const std::string& cause, const std::string& gpu, const Report& report) {
-  Cure of_any = Cure::none;
-  Cure of_this_gpu = Cure::none;
-  for (const Finding& finding : report.unranked) {
-    if (finding.id != cause || !finding.is_root() || finding.severity != Severity::error) continue;
-    of_any = std::max(of_any, finding.effect.cure);
-    if (has(finding.subjects, gpu)) of_this_gpu = std::max(of_this_gpu, finding.effect.cure);
-  }
-  return of_this_gpu != Cure::none ? of_this_gpu : of_any;
-}
-
-GpuHealth judge_gpu(const GpuRecord& record, const std::vector<Fault>& faults, const Report& report) {
+GpuHealth judge_gpu(const GpuRecord& record, const std::vector<Fault>& faults) {
   GpuHealth gpu{.address = record.subject(), .answered = record.answered()};
-  const Fault* first = nullptr;
   for (const Fault& fault : faults) {
     if (!has(fault.gpus, gpu.address)) continue;
-    if (first == nullptr) first = &fault;
-    gpu.cure = std::max(gpu.cure, cure_of(fault.cause, gpu.address, report));
-  }
-  if (first != nullptr) {
-    gpu.state = Fitness::unfit;
-    gpu.cause = first->cause;
+    if (std::exchange(gpu.state, Fitness::unfit) != Fitness::unfit) gpu.cause = fault.cause;
+    gpu.cure = std::max(gpu.cure, fault.effect.cure);
   }
   return gpu;
 }
@@ -115,7 +99,7 @@ Health assess(const Snapshot& snapshot, const Report& report, Seconds least_sile
   const bool can_pass = was_examined && !snapshot.kernel_log.is_unreadable() && snapshot.policy.error.empty();
   bool all_fit = can_pass && brief_silence.empty();
   for (const GpuRecord& record : records) {
-    GpuHealth& gpu = health.gpus.emplace_back(judge_gpu(record, health.faults, report));
+    GpuHealth& gpu = health.gpus.emplace_back(judge_gpu(record, health.faults));
     if (gpu.is_usable() && can_pass) gpu.state = Fitness::fit;
     const bool was_left_out =
         record.nvml != nullptr && record.nvml->fault && record.nvml->fault->kind == FaultKind::left_out;

@@ -47,7 +47,8 @@ Validation validate_driver(const Node& node, const Report& report, const Health&
   // A faulty GPU does not hold back the others.
   std::optional<Finding> cause = first_cause(report, health, [&](const Fault& fault) {
     return usable == 0 ? fault.layer <= Layer::driver
-                       : fault.is_node_wide && fault.effect.stops == Stops::gpus;
+                       : fault.is_node_wide && fault.effect.stops == Stops::gpus &&
+                             fault.effect.cure != Cure::partition;
   });
   if (!cause && own_fault != report.findings.end()) cause = *own_fault;
   if (cause) return failed_by(*cause);

@@ -191,7 +191,7 @@ def test_a_log_that_nobody_reads_does_not_hold_up_the_page(node, serve):
         server.until_it_reads("0", "1")
         os.read(reader, 1 << 20)
         os.set_blocking(reader, False)
-        wait_for(lambda: "nothing read the log, so it lost" in log.readline())
+        wait_for(lambda: "can be read again" in log.readline())
 
 
 def test_a_server_waits_longer_for_nvml_to_start_than_for_a_reading(node, serve):

@@ -7,7 +7,18 @@ import subprocess
 import pytest
 from conftest import passed_environment
 
-NO_FACTS = {"schema", "gpunode", "target", "driver", "saved_log", "live_pods", "gaps", "lost_workers"}
+NO_FACTS = {
+    "schema",
+    "policy",
+    "remembered_faults",
+    "gpunode",
+    "target",
+    "driver",
+    "saved_log",
+    "live_pods",
+    "gaps",
+    "lost_workers",
+}
 HEALTHY = {
     "kubernetes": {"model": "H100", "gpus": 8, "containers": [{"uses": [{}]}]},
     "docker": {"engine": {"name": "docker"}, "device_plugin": None, "containers": [{}]},

@@ -119,3 +119,14 @@ def test_an_image_that_could_not_run_is_refused(tmp_path):
     assert "libtinfo" in build_image("/bin/bash", output).stderr
     assert "--sysroot" in build_image("/bin/true", output, "--sysroot", tmp_path).stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_policy_reaches_the_agent_as_a_file(helm):
+    objects = render(helm, "--set=policy.gpu-power-brake=unfit")
+    [agent] = pod_of(objects)["spec"]["containers"]
+    path = next(variable["value"] for variable in agent["env"] if variable["name"] == "GPUNODE_POLICY")
+    directory, name = path.rsplit("/", 1)
+    assert {"name": "files", "mountPath": directory, "readOnly": True} in agent["volumeMounts"]
+    assert yaml.safe_load(objects["ConfigMap"]["data"][name]) == {"findings": {"gpu-power-brake": "unfit"}}
+    refused = attempt(helm, "template", CHART, "--set=policy.gpu-power-brake=drain")
+    assert refused.returncode != 0 and "gpu-power-brake" in refused.stderr

@@ -48,6 +48,10 @@ devicePlugin:
   deviceIDStrategy: ""
   passDeviceSpecs: false
 
+# What each finding does to fitness: unfit, warn or ignore, as in {gpu-power-brake: unfit}. It replaces the
+# nodes' own /etc/gpunode/policy.yaml, and a change restarts the agents.
+policy: {}
+
 # The configuration file of NVIDIA's device plugin; see examples/time-slicing.yaml. It becomes a ConfigMap,
 # and a change restarts the agents.
 config: {}

@@ -9,7 +9,6 @@ namespace {
 
 std::vector<Finding> rank_all(const Findings& findings) {
   std::vector<Finding> unranked = findings.finish();
-  find_root_causes(unranked);
   return rank(unranked);
 }
 

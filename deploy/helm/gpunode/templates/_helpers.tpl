@@ -26,6 +26,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- with .Values.config }}
 {{- $_ := set $files "config.yaml" (toYaml (merge (deepCopy .) (dict "version" "v1"))) }}
 {{- end }}
+{{- with .Values.policy }}
+{{- $_ := set $files "policy.yaml" (toYaml (dict "findings" .)) }}
+{{- end }}
 {{- with .Values.metrics.collectors }}
 {{- $_ := set $files "counters.csv" . }}
 {{- end }}

@@ -106,6 +106,10 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            {{- if .Values.policy }}
+            # Not a flag, so that what `kubectl gpunode` runs in this container follows it too.
+            - {name: GPUNODE_POLICY, value: /etc/gpunode/policy.yaml}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
