@@ -113,7 +113,11 @@ void find_root_causes(std::vector<Finding>& findings) {
     findings[at].root_cause = root.id;
     if (&root == &findings[at]) continue;
     add_once(root.explains, findings[at].id);
-    findings[at].effect.cure = root.effect.cure;  // a consequence goes with its cause
+    // A consequence goes with its cause, unless its rule saw that it takes more, as when the driver asks for
+    // a reboot.
+    Cure& cure = findings[at].effect.cure;
+    cure =
+        cure > find_entry(findings[at].id)->effect.cure ? std::max(cure, root.effect.cure) : root.effect.cure;
   }
   std::ranges::stable_partition(findings, &Finding::is_root);
 }

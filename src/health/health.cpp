@@ -106,7 +106,10 @@ Health assess(const Snapshot& snapshot, const Report& report, Seconds least_sile
     all_fit = all_fit && (gpu.state == Fitness::fit || record.is_set_aside() || was_left_out);
   }
   health.node = all_fit ? Fitness::fit : Fitness::unknown;
-  if (!health.faults.empty()) health.node = Fitness::unfit;
+  for (const Fault& fault : health.faults) {
+    if (std::exchange(health.node, Fitness::unfit) != Fitness::unfit) health.cause = fault.cause;
+    if (fault.cause == health.cause) health.cure = std::max(health.cure, fault.effect.cure);
+  }
   return health;
 }
 
@@ -121,10 +124,9 @@ Tree health_to_json(const Health& health) {
                             {"state", name_of(gpu.state)},
                             {"cause", Tree::text_or_null(gpu.cause)},
                             {"cure", cure_to_json(gpu.cure)}}));
-  const Fault first = health.faults.empty() ? Fault() : health.faults.front();
   return Tree::object({{"node", name_of(health.node)},
-                       {"cause", Tree::text_or_null(first.cause)},
-                       {"cure", cure_to_json(first.effect.cure)},
+                       {"cause", Tree::text_or_null(health.cause)},
+                       {"cure", cure_to_json(health.cure)},
                        {"unknown_reason", Tree::text_or_null(health.unknown_reason)},
                        {"gpus", gpus}});
 }

@@ -39,13 +39,15 @@ struct GpuHealth {
 
 struct Health {
   Fitness node = Fitness::unknown;
+  std::string cause;            // of the first fault
+  Cure cure = Cure::none;       // for that cause
   std::vector<GpuHealth> gpus;  // in the order of `gpunode gpus`
   std::vector<Fault> faults;    // root causes first
   Gaps unchecked;               // what was not checked, of the parts that bear on the GPUs
   std::string unknown_reason;   // why the GPUs could not be examined at all; else ""
   // The cure for some finding, even a warning, is a reset or a reboot. An open device would prevent a reset.
   bool needs_devices_closed = false;
-  GPUNODE_FIELDS(node, gpus, faults, unchecked, unknown_reason, needs_devices_closed)
+  GPUNODE_FIELDS(node, cause, cure, gpus, faults, unchecked, unknown_reason, needs_devices_closed)
 
   [[nodiscard]] const GpuHealth* find_gpu(std::string_view address) const;
   // The unchecked areas, as "kernel-log, cuda".

@@ -50,10 +50,9 @@ class OwnWriter {
         healthy.add(labels_at(gpu.address) + Labels{{"reason", gpu.cause}}, 0);
     }
     if (!node_->diagnosis.known() || node_->needs_no_gpu) return;
-    const Fault first = health.faults.empty() ? Fault() : health.faults.front();
     Labels labels = {{"state", std::string(name_of(health.node))}};
     if (health.node == Fitness::unfit)
-      labels = labels + Labels{{"cause", first.cause}, {"cure", std::string(name_of(first.effect.cure))}};
+      labels = labels + Labels{{"cause", health.cause}, {"cure", std::string(name_of(health.cure))}};
     gauge("gpunode_node_health", "1 for the node's state: fit, unfit or unknown").add(host_ + labels, 1);
   }
 

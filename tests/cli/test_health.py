@@ -8,6 +8,8 @@ from test_metrics_served import serve  # noqa: F401
 from test_metrics_support import Scrape
 from test_slurm import Slurm
 
+# ruff: noqa: F811
+
 BOOT_ID = "proc/sys/kernel/random/boot_id"
 POLICY = "etc/gpunode/policy.yaml"
 WRAPPED_LOG = "6,90000,199990000000,-;eth0: link up\n"

@@ -7,6 +7,8 @@ from test_agent_support import rig  # noqa: F401
 from test_metrics_served import serve  # noqa: F401
 from test_metrics_support import wait_for
 
+# ruff: noqa: F811
+
 
 def release(gpunode, built, *flags, exits=(0,)):
     return json.loads(gpunode("release", "--root", built.root, "-o", "json", *flags, exits=exits).stdout)[

@@ -65,6 +65,16 @@ TEST(Health, ANodesFaultCountsThoughRankingFoldsItIntoOneGpus) {
       "unfit: gpu-init-failed/reboot gpu-init-failed/reboot");
 }
 
+TEST(Health, TheDriversRequestForARebootOutranksTheCureOfItsCause) {
+  Snapshot node = working_node(1);
+  node.kernel_log = KernelLog{
+      xid_at(50, 0, 48),
+      xid_at(51, 0, 154, "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)")};
+  const GpuHealth gpu = assess(node, diagnose(node)).gpus.at(0);
+  EXPECT_EQ(gpu.cause, "gpu-memory-ecc-fault");
+  EXPECT_EQ(gpu.cure, Cure::reboot);
+}
+
 TEST(Health, ASecondFaultNeverMakesAGpuFit) {
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed): repeatable
   const auto any_finding = [&] {
