@@ -19,7 +19,7 @@ std::string chosen_words(const CLI::App& app) {
          (app.get_subcommands().empty() ? "" : " " + chosen_words(*app.get_subcommands().front()));
 }
 
-// "text|json" lists its values; "ID|NAME" only names two kinds.
+// A type such as "text|json" lists its values. One with capitals, such as "ID|NAME", does not.
 Strings choices_in(const std::string& type) {
   const bool lists = std::ranges::all_of(type, [](char letter) { return letter < 'A' || letter > 'Z'; });
   return lists ? owned(words(type, "|")) : Strings();
@@ -50,7 +50,8 @@ CommandOutline outline_app(const CLI::App& app) {
   return command;
 }
 
-// CLI11 calls a hidden flag "", and blames a flag for the value of its variable.
+// Corrects the name in an error of CLI11, which calls a hidden flag "", and names the flag even when the bad
+// value came from its environment variable.
 std::string name_the_source(const CLI::App& app, std::string_view message) {
   if (!app.get_subcommands().empty()) return name_the_source(*app.get_subcommands().front(), message);
   const auto [blamed, cause] = cut(message, ": ");

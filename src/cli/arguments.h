@@ -34,18 +34,18 @@ class Flag {
 class Arguments {
  public:
   using Action = std::function<int()>;
-  // Takes a value, and answers with what is wrong with it, or "".
+  // Takes a value. Returns what is wrong with it, or "".
   using Taker = std::function<std::string(const std::string&)>;
 
   Arguments(CLI::App& app, Action& chosen) : app_(&app), chosen_(&chosen) {}
 
-  // Without an action, it is a group of further commands.
+  // A command without an action is a group of subcommands.
   Arguments command(const std::string& name, const std::string& description, const Action& action = nullptr);
   // What runs when no command is named.
   void by_default(Action action) { *chosen_ = std::move(action); }
   // Leaves this command out of the help, the manual and completion.
   Arguments hidden();
-  // All that has been declared in this command so far.
+  // Everything that has been declared in this command so far.
   [[nodiscard]] CommandOutline outline() const;
 
   Flag flag(const std::string& names, bool& value, const std::string& help);

@@ -20,7 +20,7 @@ std::optional<double> to_positive_number(std::string_view text) {
   return value;
 }
 
-// As nccl-tests reads it: a power of 1024, told by the first letter.
+// Parses a size as nccl-tests does: the unit's first letter selects a power of 1024.
 std::optional<uint64_t> to_message_size(std::string_view text) {
   const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
   const std::string unit = lower(text.substr(digits));

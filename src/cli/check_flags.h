@@ -14,9 +14,9 @@ struct TestChoices {
   std::string level = "quick", baseline;
 };
 
-// `usual` names the default tests, for the help. Returns the flag of the tests' names.
+// `usual` names the default tests, for the help. Returns the argument that takes the tests' names.
 Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual);
-// With what the environment says of the job, its GPUs and NCCL. An error is the user's.
+// Adds the Slurm job, its GPUs and the NCCL settings from the environment. Any error is a usage error.
 [[nodiscard]] Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOptions& node);
 
 }  // namespace gpunode

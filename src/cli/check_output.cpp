@@ -36,7 +36,7 @@ std::string paint_status(const Terminal& terminal, CheckStatus status) {
   return terminal.paint(kTones.at(static_cast<size_t>(status)), name_of(status));
 }
 
-// A pass shows its figures, and anything else its reason.
+// A pass shows its figures, and any other result its reason.
 std::string details_of(const CheckResult& result) {
   Strings parts;
   for (const ShownFigure& shown : kShownFigures) {

@@ -60,7 +60,7 @@ end
 complete --command gpunode --no-files --arguments '(__gpunode_complete)'
 )script";
 
-// How far the finished words have led.
+// The state of parsing after the words that are already complete.
 struct TypedPlace {
   const CommandOutline* command = nullptr;
   const FlagOutline* awaiting_value = nullptr;

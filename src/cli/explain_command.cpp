@@ -26,12 +26,12 @@ constexpr size_t kTextColumn = 9;
 constexpr std::string_view kOldNotice =
     "This is old: the log shows a later boot, or a later load of the driver.";
 
-// Answers with the node, if the file is a capture of one.
+// Feeds the file to the collector. If it is a capture of a node, also returns its Snapshot.
 Result<std::optional<Snapshot>> feed_file(const std::string& path, ClueCollector& collector) {
   Result<TextStream> stream = TextStream::open(path);
   if (!stream) return fail(stream.error());
   const CaptureKind kind = capture_kind(stream->start());
-  // A job's log may begin with `nvidia-smi -q`, so that is searched too.
+  // A job's log may begin with the output of `nvidia-smi -q`, so such a file is also searched as a log.
   if (kind != CaptureKind::bug_report)
     stream->copy_to([&](std::string_view piece) { collector.feed(piece); });
   Result<Snapshot> node = fail("no capture");
@@ -109,7 +109,7 @@ std::string render_code(const Terminal& terminal, const CodeNote& code) {
          row(terminal, "means", code.meaning) + row(terminal, "do", code.action);
 }
 
-// A cause that is neither the first nor settled gets only the check that tells it from the others.
+// A cause that is neither the first nor decisive shows only the check that distinguishes it from the others.
 std::string render_cause(const Terminal& terminal, const Cause& cause, const Cause* previous) {
   const CatalogEntry& entry = *cause.entry;
   const bool in_full = previous == nullptr || cause.decisive;

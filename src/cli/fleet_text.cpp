@@ -20,7 +20,7 @@ std::string rows_left_out(size_t count, size_t most) {
   return count > most ? fmt::format("  … and {} more; --output json lists them\n", count - most) : "";
 }
 
-// Each text under its hosts. A host list is never wrapped or cut, so that it can be pasted.
+// Prints each group's hosts, with its text below. A host list is never wrapped or cut, so it can be pasted.
 std::string render_groups(const Terminal& terminal, const Fleet& fleet, const NodeGroups& groups) {
   std::string out;
   for (size_t at = 0; at < std::min(groups.size(), kMostFleetRows); ++at) {

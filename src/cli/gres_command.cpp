@@ -20,7 +20,7 @@ struct GresOptions {
   std::string output;
 };
 
-// A gres.conf often holds other resources, or other nodes' lines.
+// Keeps a backup, since an existing gres.conf often has other resources, or other nodes' lines.
 Result<std::string> save_gres_conf(const std::string& path, const std::string& text) {
   const Result<std::string> old = read_input(path, 4 * kMebibyte);
   if (!old && !old.error().is_absence()) return fail(old.error());

@@ -21,7 +21,7 @@ Bad usage or input.
 Could not tell.
 )";
 
-// Plain roff would turn hyphens and quotes into typographic ones, which no shell takes.
+// Plain roff would turn hyphens and quotes into typographic ones, which a shell does not accept.
 std::string roff_text(std::string_view text) {
   std::string out = text.starts_with('.') ? "\\&" : "";
   for (const char character : text) {
@@ -99,7 +99,7 @@ std::string commands_section(const std::string& call, const CommandOutline& grou
   return out;
 }
 
-// `parent` is how the command's group is called, such as "gpunode cdi", or empty.
+// `parent` is the command line of the command's group, such as "gpunode cdi", or empty.
 void add_man_pages(const std::string& parent, const CommandOutline& command, std::vector<ManPage>& pages) {
   const std::string call = parent.empty() ? command.name : parent + " " + command.name;
   const std::string name = roff_text(page_name(call));

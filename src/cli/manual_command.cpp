@@ -26,7 +26,7 @@ int write_man_pages(const CommandOutline& program, const std::string& directory)
   return kExitFine;
 }
 
-// The text that `explain` takes is free, so it declares no choices.
+// `explain` takes free text and so declares no choices. This adds the finding ids, for completion.
 void offer_finding_ids(CommandOutline& program) {
   for (CommandOutline& command : program.commands) {
     if (command.name != "explain") continue;

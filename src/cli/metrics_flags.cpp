@@ -10,7 +10,7 @@ constexpr int64_t kMostMilliseconds = 86'400'000;
 
 std::string variable(std::string_view name) { return fmt::format("DCGM_EXPORTER_{}", name); }
 
-// Go's flags may be written "-f=value", which reaches us with its "=".
+// dcgm-exporter accepts "-f=value", as Go programs do. CLI11 leaves the "=" on the value, so strip it.
 Arguments::Taker go_style(const std::function<std::string(std::string_view)>& take) {
   return [take](const std::string& text) {
     return take(std::string_view(text).substr(text.starts_with('=') ? 1 : 0));
@@ -113,7 +113,7 @@ void declare_kubernetes(Arguments command, KubernetesSettings& settings) {
       .from_environment("KUBERNETES_ENABLE_DRA");
 }
 
-// So that an existing manifest starts.
+// These flags of dcgm-exporter are accepted and ignored, so that an existing manifest still starts.
 void declare_ignored(Arguments command, MetricsOptions& options) {
   for (const char* names : {"-r,--remote-hostengine-info", "-s,--switch-devices", "-p,--cpu-devices",
                             "--dcgm-log-level", "--dump-directory", "--dump-retention",
@@ -133,14 +133,14 @@ void declare_ignored(Arguments command, MetricsOptions& options) {
   command.flag("--kubernetes-enable-pod-labels", options.pod_labels, "")
       .from_environment(variable("KUBERNETES_ENABLE_POD_LABELS"))
       .hidden();
-  // Every form of id is understood without it.
+  // Every form of GPU id is recognized without this flag.
   command
       .custom(
           "--kubernetes-gpu-id-type", "TEXT", [](const std::string&) { return ""; }, "")
       .hidden();
 }
 
-// To ignore these would serve other data, or to other people, than was asked for.
+// These flags are refused: ignoring them would serve other data, or to more people, than the user asked for.
 void declare_refused(Arguments command, MetricsOptions& options) {
   const auto refuse_tls = [](const std::string& file) {
     return file.empty() ? "" : "gpunode has no TLS and no passwords; put a proxy in front of it";

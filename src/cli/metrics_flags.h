@@ -17,11 +17,11 @@ struct MetricsOptions {
   std::string collectors, log_format = "text";
   double findings_seconds = 300;
   bool no_hold = false;
-  Strings ignored;  // the flags that were given and have no effect here
+  Strings ignored;  // the flags that were given but have no effect here
   bool ignored_switch = false, pod_labels = false, systemd_socket = false;
 };
 
-// The help of the flags whose meaning goes by the command.
+// The help of the flags whose meaning depends on the command.
 struct MetricsHelp {
   const char *timeout, *listen, *node_name;
 };

@@ -12,7 +12,7 @@ struct FlagOutline {
   Strings names;     // "-o" and "--output"; none for a positional argument
   std::string type;  // "FILE" or "text|json"; empty for a flag that takes no value
   std::string help;
-  std::string variable;  // the environment variable that stands in for it
+  std::string variable;  // the environment variable that can set it
   Strings choices;
   bool required = false;
   bool repeats = false;

@@ -28,7 +28,7 @@ void pause_for(const PsOptions& options) {
   std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
 }
 
-// Into a pipe or a file, frames follow each other: as text, or as one line of JSON each.
+// For --watch into a pipe or a file: writes one frame after another, as text or as one line of JSON each.
 int stream_frames(const PsOptions& options) {
   for (;; pause_for(options)) {
     const Result<Snapshot> snapshot = options.look();
@@ -42,7 +42,7 @@ int stream_frames(const PsOptions& options) {
   }
 }
 
-// Looks in a thread of its own, so that keys work while the driver hangs.
+// Scans in its own thread, so that keys still work while the driver hangs.
 struct Feed {
   UniqueFd wake{::eventfd(0, EFD_CLOEXEC)};
   std::mutex guard;
@@ -58,7 +58,7 @@ struct Feed {
   }
 };
 
-// The reason that it could not go on, or "".
+// Returns the error that ended it, or "" if the user quit.
 std::string show_frames(const PsOptions& options, Feed& feed) {
   Screen screen;
   std::thread([&] { feed.run(options); }).detach();
@@ -78,7 +78,7 @@ std::string show_frames(const PsOptions& options, Feed& feed) {
 [[noreturn]] void watch_on_screen(const PsOptions& options) {
   Feed feed;
   const std::string problem = show_frames(options, feed);
-  // The feed may be waiting for the driver. Leaving at once ends its workers too.
+  // The scan thread may be waiting for the driver, so exit without joining it. That also ends its workers.
   ::_exit(problem.empty() ? kExitFine : print_error(problem, kExitUsage));
 }
 

@@ -21,7 +21,7 @@ Tree pod_to_json(const Owner& owner) {
                        {"uid", Tree::text_or_null(owner.pod_uid)}});
 }
 
-// What is known of a process; all null for one that has gone.
+// Adds a process's identity. It is null for a process that has ended, except for the PID that NVML listed.
 void add_identity(Tree& entry, const PsView& view, const GpuUser* user, std::optional<int> listed_pid) {
   const GpuUser nobody;
   const GpuUser& known = user != nullptr ? *user : nobody;
@@ -134,7 +134,7 @@ int64_t PsView::age_seconds(const GpuUser& user) const {
 }
 
 int PsView::exit_code() const {
-  // The holders are known without the driver, which is when they are asked for.
+  // --holders needs no driver, and is mostly used when the driver is down.
   if (holders)
     return snapshot->holders.known() && snapshot->holders->unreadable == 0 ? kExitFine : kExitUnknown;
   const bool all_listed =

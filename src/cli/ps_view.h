@@ -9,11 +9,11 @@
 
 namespace gpunode {
 
-// All that `ps` shows. It points into the snapshot.
+// Everything that `ps` shows. It points into the snapshot.
 struct PsView {
   PsView(const Snapshot& seen, bool with_holders);
 
-  // Inside a container, a process's id on the node cannot be known.
+  // Inside a container, a process's PID on the node cannot be known.
   [[nodiscard]] std::optional<int> host_pid(const GpuUser& user) const;
   [[nodiscard]] std::optional<int> container_pid(const GpuUser& user) const;
   [[nodiscard]] int64_t age_seconds(const GpuUser& user) const;
@@ -27,7 +27,7 @@ struct PsView {
 };
 
 Tree ps_to_json(const PsView& view);
-// With `bars`, load and memory are drawn as well.
+// With `bars`, load and memory are also drawn as bars.
 std::string render_ps(const Terminal& terminal, const PsView& view, bool bars);
 
 }  // namespace gpunode

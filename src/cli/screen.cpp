@@ -44,7 +44,7 @@ std::string clip_line(std::string_view line, size_t width) {
   return fmt::format("{}{}…", line.substr(0, end), contains(line, "\x1b") ? "\x1b[0m" : "");
 }
 
-// As events, these cannot cut the clean-up short.
+// These signals are read as events, so that they cannot interrupt the restoring of the terminal.
 Screen::Screen() : signals_(catch_signals({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH})) {
   enter();
 }
@@ -86,7 +86,7 @@ void Screen::draw(std::string_view text) {
   for (size_t at = 0; at < rows.size(); ++at) {
     const std::string row = clip_line(rows[at], size.ws_col);
     const bool last = at + 1 == rows.size();
-    // In the last column, erasing to the end would take the last character too.
+    // If the row fills the last column, erasing to the end of the line would erase its last character.
     frame += row + (display_width(row) < size.ws_col ? "\x1b[K" : "") +
              (last && rows.size() == size.ws_row ? "" : "\r\n");
   }

@@ -12,7 +12,7 @@
 
 namespace gpunode {
 
-// The terminal's alternate screen. Whatever ends or stops the program, it is put back as it was.
+// The terminal's alternate screen. The terminal is restored however the program ends or is suspended.
 class Screen {
  public:
   enum class Event : uint8_t { none, woken, redraw, quit };
@@ -27,7 +27,7 @@ class Screen {
   [[nodiscard]] static Terminal terminal();
   // Overwrites the last frame in one write, without clearing it first. What does not fit is cut.
   static void draw(std::string_view text);
-  // Until a key, a signal, or something to read on `wake`.
+  // Waits for a key, a signal, or something to read on `wakeup_fd`.
   Event wait(const UniqueFd& wake);
 
  private:
@@ -40,7 +40,7 @@ class Screen {
   bool has_keys_ = true;
 };
 
-// The start of a printable line, with its colour codes, in at most `width` columns.
+// Cuts a printable line to at most `width` columns, and keeps its colour codes.
 std::string clip_line(std::string_view line, size_t width);
 
 }  // namespace gpunode

@@ -13,7 +13,7 @@ namespace gpunode {
 
 enum class Tone : uint8_t { plain, bold, dim, red, yellow, green, cyan };
 
-// How standard output wants its text.
+// The colour support and the width of standard output.
 struct Terminal {
   bool colour = false;
   size_t width = 100;
@@ -23,18 +23,18 @@ struct Terminal {
 
   // `text` must already be printable().
   [[nodiscard]] std::string paint(Tone tone, std::string_view text) const;
-  // Printable `text`, broken at blanks, for a cursor that stands at column `indent`. No final newline.
+  // Makes `text` printable and wraps it at blanks, starting at column `indent`. Adds no final newline.
   [[nodiscard]] std::string wrap(std::string_view text, size_t indent) const;
 };
 
-// Columns that printable text takes; colour codes take none.
+// The number of columns that printable text takes. Colour codes take none.
 size_t display_width(std::string_view text);
 std::string pad(std::string_view text, size_t width);
 // Rows of printable cells, aligned in columns.
 std::string format_table(const std::vector<Strings>& rows);
 
-// Draws one line of standard error over and over; "" clears it. Null unless that is a terminal without
-// --debug.
+// Returns a function that redraws one line of standard error, and clears it when given "". Returns null if
+// standard error is not a terminal, or under --debug.
 std::function<void(const std::string&)> progress_line();
 
 // These return `code`, or kExitUnknown when standard output cannot be written.
@@ -42,7 +42,7 @@ std::function<void(const std::string&)> progress_line();
 [[nodiscard]] int print_json(const Tree& document, int code);
 // Writes "gpunode: message" to standard error and returns `code`.
 [[nodiscard]] int print_error(std::string_view message, int code);
-// Writes "gpunode: warning: message" there.
+// Writes "gpunode: warning: message" to standard error.
 void warn(std::string_view message);
 
 }  // namespace gpunode

@@ -45,7 +45,8 @@ Strings library_directories() {
           "/usr/lib/wsl/lib"};
 }
 
-// A CUDA toolkit's stand-ins are never the driver.
+// The CUDA toolkit's stub and forward-compatibility libraries have the driver's names, but are not the
+// driver.
 bool is_stand_in(std::string_view path) {
   return contains(path, "/stubs/") || contains(path, "/compat/") || contains(path, "/cuda-compat/");
 }
@@ -72,8 +73,8 @@ class RootSearch {
     if (directories_.empty()) files.searched.emplace_back(path);
   }
 
-  // What the soname leads to, as for any program; without a soname, the file of the wanted version or the
-  // newest.
+  // Returns the file that the soname resolves to, as the dynamic loader would. If no directory has the
+  // soname, returns the file of the wanted version, or else the newest.
   std::string find(std::string_view soname, const std::string& wanted) {
     for (const std::string& directory : directories_) {
       if (std::string real = usable(join_path(directory, soname)); !real.empty()) return real;
@@ -91,7 +92,8 @@ class RootSearch {
     return best;
   }
 
-  // A soname that is a copy, not a link, has no version in its name, but its twin beside it may.
+  // If the soname is a copy and not a link, its name has no version. A versioned file of the same size in the
+  // same directory then gives it.
   [[nodiscard]] std::string version_of(const std::string& path) const {
     if (std::string version = version_in_file_name(path); !version.empty() || path.empty()) return version;
     const uint64_t size = root_->stat(path).value_or(FileInfo()).size;

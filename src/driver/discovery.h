@@ -31,8 +31,9 @@ struct DriverFiles {
   DeviceNodes nodes;               // a driver container has a /dev of its own
   Strings searched;
   Strings problems;     // files that are there, and damaged or unreadable
-  bool denied = false;  // some place could not be searched
-  // --driver-root named it, and the bus has no GPU whose module NVML could load: it may be a mock.
+  bool denied = false;  // some directory could not be searched, for lack of permission
+  // --driver-root chose this driver, and the PCI bus has no NVIDIA GPU. NVML may be a mock, and cannot load
+  // the kernel module by accident, so it may be called without one.
   bool needs_no_module = false;
   GPUNODE_FIELDS(layout, root, nvml, nvml_version, cuda, cuda_version, libraries, nodes, searched, problems,
                  denied, needs_no_module)
@@ -41,7 +42,8 @@ struct DriverFiles {
   [[nodiscard]] const std::string& version() const { return nvml.empty() ? cuda_version : nvml_version; }
 };
 
-// Searches `only_root`, or else every known driver root. Of several, one that fits the module wins.
+// Searches `only_root`, or else every known driver root. If there are several drivers, prefers the one whose
+// version matches the kernel module.
 DriverFiles find_driver(const Host& host, const std::string& module_version,
                         const std::string& only_root = "");
 

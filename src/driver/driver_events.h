@@ -7,14 +7,14 @@
 
 #include "driver/gpu.h"
 
-// What passes between a worker's NvmlSession and its parent's DriverWatch.
+// The messages between a worker's NvmlSession and its parent's DriverWatch.
 namespace gpunode {
 
 constexpr unsigned kMaxGpus = 64;
 
 struct SessionRequest {
   std::string nvml, cuda;            // under the root; `cuda` may be empty
-  std::vector<unsigned> only, skip;  // GPUs; `only` is empty for all
+  std::vector<unsigned> only, skip;  // GPU indexes; an empty `only` means all GPUs
   GPUNODE_FIELDS(nvml, cuda, only, skip)
 
   [[nodiscard]] std::vector<unsigned> chosen(unsigned count) const {
@@ -29,15 +29,15 @@ struct SessionRequest {
 
 struct DriverEvent {
   std::optional<unsigned> gpu;       // none for the driver as a whole
-  std::string call;                  // that begins now
+  std::string call;  // the call that is about to be made
   std::optional<DriverState> state;  // without its GPUs
-  std::optional<Gpu> data;           // all that the GPU has said so far
-  bool done = false;                 // the GPU owes no further answer,
-  std::optional<int64_t> again_ms;   // or none before this has passed
+  std::optional<Gpu> data;  // everything read from the GPU so far
+  bool done = false;  // no more calls for this GPU are expected
+  std::optional<int64_t> again_ms;  // with `done`: the next reading starts after this delay
   GPUNODE_FIELDS(gpu, call, state, data, done, again_ms)
 };
 
-// A worker that has more to say has a reply of its own, with this same field.
+// A worker that sends more than driver events has its own reply type, with this same field.
 struct DriverReply {
   std::optional<DriverEvent> driver;
   GPUNODE_FIELDS(driver)

@@ -12,7 +12,7 @@ namespace gpunode {
 
 constexpr std::string_view kDriverJob = "driver";
 
-// How much each GPU is asked.
+// How much to read from each GPU.
 enum class GpuDetail : uint8_t { identity, processes, health };
 constexpr auto names_of(GpuDetail /*detail*/) {
   return std::to_array<std::string_view>({"identity", "processes", "health"});
@@ -22,14 +22,14 @@ struct DriverRequest {
   SessionRequest session;
   GpuDetail detail = GpuDetail::identity;
   bool start_cuda = false;
-  bool await_fabric = false;  // where CUDA is not started, which would do the waiting
+  bool await_fabric = false;  // wait for fabric registration; cuInit does that by itself, if it is called
   GPUNODE_FIELDS(session, detail, start_cuda, await_fabric)
 };
 
-// A libcuda of another version than NVML's is not loaded.
+// Leaves libcuda out if its version differs from NVML's.
 SessionRequest session_for(const DriverFiles& files);
 
-// Asks the driver in a worker. A GPU that hangs or crashes it costs only its own data.
+// Queries the driver in a worker. If one GPU hangs or crashes the worker, the other GPUs are still read.
 DriverState query_driver(const std::string& root, const DriverRequest& request, const DriverLimits& limits);
 
 void serve_driver_job(const Host& host, const DriverRequest& request);

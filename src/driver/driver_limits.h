@@ -8,24 +8,27 @@
 
 namespace gpunode {
 
-// Without persistence mode, a healthy driver can take half a minute to start.
+// A call that has not returned after this long is a hang. Without persistence mode, a healthy driver can take
+// half a minute to start.
 constexpr std::chrono::seconds kSilenceOfAHang{40};
-// Silence alone drains no node and withdraws no GPU before this.
+// A call must be silent for this long before that alone drains a node or withdraws a GPU.
 constexpr std::chrono::seconds kSilenceToActOn{60};
-// A driver that keeps answering gets this many times the silence of a hang.
+// The total time for a driver that is slow but keeps answering, as a multiple of the hang timeout.
 constexpr int kSilencesInAll = 3;
 
 // How long a command waits for the driver.
 struct DriverLimits {
-  // A silence this long is a hang: while NVML or CUDA starts, and in a call about one GPU.
+  // A call that takes this long is a hang. The first limit is for starting NVML or CUDA, and the second for a
+  // call about one GPU.
   Clock::duration start_silence = kSilenceOfAHang, call_silence = kSilenceOfAHang;
-  // What has neither answered nor hung by then is left unchecked.
+  // The overall deadline. Whatever has neither answered nor hung by then is reported as not checked.
   Clock::time_point end = Clock::now() + kSilencesInAll * start_silence;
   bool waits_until_end = false;  // even for a call that counts as hung
-  // Told each second what a slow driver is doing, and "" when the wait is over.
+  // Called each second with what a slow driver is doing, and with "" when the wait is over.
   std::function<void(const std::string&)> on_wait;
 
-  // For asking each of several silent GPUs by itself. The hang is proven, so less silence shows which has it.
+  // Limits for retrying each of several silent GPUs alone. The hang is already proven, so a shorter timeout
+  // is enough to find which GPU has it.
   [[nodiscard]] DriverLimits for_second_attempt() const {
     DriverLimits limits = *this;
     limits.call_silence = std::min<Clock::duration>(call_silence, std::chrono::seconds(5));
@@ -33,7 +36,7 @@ struct DriverLimits {
     return limits;
   }
 
-  // For a --timeout. Less than 40 s cannot show that the driver's start hangs.
+  // Limits for --timeout. With less than 40 s, a driver that is still starting is never reported as hung.
   static DriverLimits until(Clock::time_point end) {
     return {.call_silence = std::min<Clock::duration>((end - Clock::now()) / 2, kSilenceOfAHang),
             .end = end,

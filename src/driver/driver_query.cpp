@@ -11,7 +11,7 @@ namespace {
 
 struct Attempt {
   DriverState state;
-  std::vector<unsigned> suspects;  // each of them may be innocent
+  std::vector<unsigned> suspects;  // GPUs that did not finish, perhaps only because of another GPU
 };
 
 Attempt ask_in_one_worker(const std::string& root, const DriverRequest& request, const DriverLimits& limits) {

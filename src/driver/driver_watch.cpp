@@ -7,9 +7,11 @@
 namespace gpunode {
 namespace {
 
-// However short the limit, a call has not hung while it is in keeping with those that did return.
+// However short the timeout, a call is not hung until it has taken this many times as long as the slowest
+// call that returned.
 constexpr int kTimesTheSlowestAnswer = 4;
-// All has been said by then, and the worker's exit does the same work.
+// The timeout for nvmlShutdown. It is short because all results have arrived by then, and the worker's exit
+// releases the same resources.
 constexpr std::chrono::seconds kTimeToShutDown{2};
 constexpr std::chrono::seconds kProgressPeriod{1};
 
@@ -65,14 +67,14 @@ std::vector<unsigned> DriverWatch::awaited() const {
 
 Clock::time_point DriverWatch::time_to_give_up() const {
   if (driver_.call == "nvmlShutdown") return driver_.since + kTimeToShutDown;
-  // With several GPUs silent, the rest of the time goes to asking each by itself.
+  // If several GPUs are silent, stop early, to leave time for retrying each one alone.
   if (limits_.waits_until_end && awaited().size() < 2) return limits_.end;
   std::vector<Clock::time_point> hangs;
   for (const auto& [gpu, caller] : callers_) {
     if (!caller.done) hangs.push_back(caller.since + silence_of_a_hang(caller));
   }
   if (hangs.empty()) return driver_.since + silence_of_a_hang(driver_);
-  // One hung GPU does not cut the others short, unless they would go on for ever.
+  // When one GPU hangs, wait for the others to finish, unless the worker samples for ever.
   return repeats_ ? std::ranges::min(hangs) : std::ranges::max(hangs);
 }
 

@@ -11,10 +11,10 @@
 
 namespace gpunode {
 
-// All workers that ask NVML share it, so that none is started beside another that is stuck.
+// The exclusive key of all workers that call NVML, so that none starts while another is stuck.
 constexpr std::string_view kDriverKey = "driver";
 
-// Follows a worker's NvmlSession, and is the one place that tells a slow driver from a hung one.
+// Follows the calls of a worker's NvmlSession. Only this class decides whether a driver is slow or hung.
 class DriverWatch {
  public:
   using Now = std::function<Clock::time_point()>;
@@ -22,21 +22,22 @@ class DriverWatch {
   DriverWatch(SessionRequest request, DriverLimits limits, Now now = Clock::now);
 
   void take(const DriverEvent& event);
-  // When to stop waiting, if nothing more is heard.
+  // When to stop waiting if no further event arrives.
   [[nodiscard]] Clock::time_point deadline() const;
-  // All that the worker said, with a fault for each part that did not finish.
+  // Everything that the worker reported, with a fault for each part that did not finish.
   [[nodiscard]] DriverState conclude(const Ending& ending) const;
 
-  // The GPUs that owe an answer.
+  // The GPUs that have not finished answering.
   [[nodiscard]] std::vector<unsigned> awaited() const;
-  // NVML has locks of its own, so one stuck GPU can hold up the others, and a crash ends them all.
+  // True if it is not known which GPU is at fault. NVML has internal locks, so one stuck GPU can block the
+  // others, and a crash ends the threads of all GPUs.
   [[nodiscard]] bool leaves_culprit_open(const Ending& ending) const;
 
  private:
   // One thread of the worker.
   struct Caller {
     std::string call;         // "" between calls
-    Clock::time_point since;  // when that began, or when the next is due
+    Clock::time_point since;  // when the call began, or when the next one is due
     bool done = false;
   };
 

@@ -35,13 +35,14 @@ void read_gpu(GpuReader& reader, GpuDetail detail) {
   send_gpu(reader, true);
 }
 
-// One that a device cgroup hides does not keep CUDA from starting.
+// A GPU that a device cgroup hides from this process does not keep CUDA from starting.
 bool keeps_cuda_from_starting(const GpuReader& reader) {
   const std::optional<DriverFault>& fault = reader.gpu().fault;
   return fault && !fault->is_error(nvml::kNoPermission) && !fault->is_error(nvml::kOperatingSystem);
 }
 
-// Without persistence mode, the first reading is taken before the registration that our own start began.
+// Without persistence mode, our own start of NVML begins the GPU's fabric registration, so the first reading
+// can be too early. This polls until registration completes.
 void read_fabric_again(GpuReader& reader, Clock::time_point until) {
   const auto may_register = [&] {
     return reader.gpu().links.has_unready_fabric() &&

@@ -13,7 +13,7 @@
 // What the driver says about itself and its GPUs. An empty optional is "not supported here".
 namespace gpunode {
 
-// unfinished: the time allowed ran out, or the worker was lost, with no proof of a fault.
+// `unfinished` means that time ran out or the worker was lost, with no proof of a fault.
 enum class FaultKind : uint8_t { error, hung, crashed, unfinished, left_out };
 constexpr auto names_of(FaultKind /*kind*/) {
   return std::to_array<std::string_view>({"error", "hung", "crashed", "unfinished", "left-out"});
@@ -22,7 +22,7 @@ constexpr auto names_of(FaultKind /*kind*/) {
 struct DriverFault {
   FaultKind kind = FaultKind::error;
   std::string call;
-  unsigned code = 0;  // that the call returned, for an error
+  unsigned code = 0;  // the call's return value, for FaultKind::error
   std::string detail;
   int64_t silent_seconds = 0;
   bool unkillable = false;  // the caller has stayed in the kernel long after SIGKILL
@@ -62,8 +62,8 @@ struct MigInstance {
   std::string uuid, name;
   std::optional<unsigned> gpu_instance, compute_instance;
   std::optional<uint64_t> used_bytes;
-  std::map<std::string, uint64_t> shares;  // of the GPU, by the names of their node labels: "engines.copy"
-  std::string variant;                     // what its GPU instance's profile ends in: "+me", "+gfx"
+  std::map<std::string, uint64_t> shares;  // its share of the GPU, keyed as in node labels: "engines.copy"
+  std::string variant;  // the suffix of its GPU instance's profile: "+me", "+gfx"
   GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares, variant)
 
   // "1g.10gb", or "1c.3g.40gb" for a part of a GPU instance; "" if it is not known.
@@ -73,7 +73,7 @@ struct MigInstance {
 struct GpuMemoryHealth {
   std::optional<uint64_t> corrected, uncorrected;  // since the driver loaded
   std::optional<bool> remap_pending, remap_failed, retirement_pending, sram_threshold_exceeded;
-  std::optional<bool> unrepairable, repair_pending;  // the latter of a memory channel or a TPC
+  std::optional<bool> unrepairable, repair_pending;  // the pending repair is of a memory channel or a TPC
   GPUNODE_FIELDS(corrected, uncorrected, remap_pending, remap_failed, retirement_pending,
                  sram_threshold_exceeded, unrepairable, repair_pending)
 };
@@ -81,7 +81,7 @@ struct GpuMemoryHealth {
 struct GpuLinks {
   std::optional<unsigned> pcie_width, pcie_max_width, pcie_generation, pcie_max_generation;
   std::vector<unsigned> nvlinks_up, nvlinks_down;
-  Strings nvlink_peers;  // the PCI address at the far end of each link that is up, where NVML tells it
+  Strings nvlink_peers;  // the PCI address at the far end of each link that is up, if NVML reports it
   std::optional<unsigned> fabric_state, fabric_status;
   std::optional<unsigned> fabric_health;  // NVML's summary
   std::string clique;                     // "<cluster UUID>.<clique id>", in a fabric that spans nodes
@@ -98,7 +98,7 @@ struct Gpu {
   std::optional<unsigned> minor_number, brand;
   std::string compute_capability;
   std::optional<uint64_t> total_bytes, used_bytes;
-  bool used_includes_reserved = false;  // drivers before 510 cannot tell the two apart
+  bool used_includes_reserved = false;  // drivers before 510 do not report reserved memory separately
   bool shares_system_memory = false;    // it is part of the processor, and has no real PCIe link
   std::optional<unsigned> utilization, celsius, slowdown_celsius, milliwatts, limit_milliwatts;
   std::optional<uint64_t> clock_reasons;
@@ -116,7 +116,7 @@ struct Gpu {
                  persistence, licensed, mig_enabled, mig_instances, memory, links, processes, failed_calls,
                  fault)
 
-  // Queries that the GPU itself failed, as opposed to those that lack a permission or a fabric.
+  // Counts the queries that failed because of the GPU itself, and not for lack of a permission or a fabric.
   [[nodiscard]] size_t count_unexplained_failures() const;
 };
 
@@ -127,13 +127,13 @@ struct DriverState {
   static constexpr unsigned kCudaNotReady = 802;  // from cuInit, while the fabric is not up
 
   std::string not_asked = "not collected";  // why NVML was not called or could not be loaded; "" if it was
-  std::optional<DriverFault> fault;         // of NVML as a whole
+  std::optional<DriverFault> fault;  // a fault of NVML as a whole, not of one GPU
   std::string control_denied;               // after such a fault: why /dev/nvidiactl would not open
   std::string version;
   std::optional<int64_t> cuda_version;  // 12040
   std::optional<unsigned> count;
   std::vector<Gpu> gpus;
-  Fact<unsigned> cuda_status;  // of cuInit
+  Fact<unsigned> cuda_status;  // what cuInit returned
   std::optional<DriverFault> cuda_fault;
   GPUNODE_FIELDS(not_asked, fault, control_denied, version, cuda_version, count, gpus, cuda_status,
                  cuda_fault)
@@ -142,7 +142,7 @@ struct DriverState {
   [[nodiscard]] bool cuda_starts() const { return cuda_status.value() == 0U; }
   // cuInit says that the fabric is not ready, or is still waiting for one that NVML shows as not ready.
   [[nodiscard]] bool cuda_waits_for_fabric() const;
-  // Of NVML as a whole, of CUDA and of each GPU.
+  // The faults of NVML as a whole, of CUDA and of each GPU.
   [[nodiscard]] std::vector<DriverFault> faults() const;
 };
 

@@ -114,7 +114,7 @@ void GpuReader::read_use() {
   if (const auto rates = get<nvml::Utilization>(nvml_->nvmlDeviceGetUtilizationRates, device_))
     gpu_.utilization = rates->gpu;
   read_mig();
-  // The memory of a split GPU as a whole is only for the privileged, and its absence is no gap.
+  // In MIG mode, only a privileged user may read the whole GPU's memory, so that denial is not a failure.
   std::erase_if(gpu_.failed_calls, [&](const FailedCall& one) {
     return gpu_.mig_enabled == true && one.call.starts_with("nvmlDeviceGetMemoryInfo") &&
            one.code == nvml::kNoPermission;
@@ -171,7 +171,7 @@ void GpuReader::read_health() {
   gpu_.persistence = as_flag(get<unsigned>(nvml_->nvmlDeviceGetPersistenceMode, device_));
   gpu_.virtualization = get<unsigned>(nvml_->nvmlDeviceGetVirtualizationMode, device_);
   if (gpu_.virtualization == nvml::kVirtualizationGuest) read_license();
-  // Only their errors matter: a GPU that needs a reset fails these, and may answer all else.
+  // Only the errors of these calls matter: a GPU that needs a reset fails them, and may answer all others.
   get<unsigned>(nvml_->nvmlDeviceGetFanSpeed, device_);
   get<unsigned>(nvml_->nvmlDeviceGetClockInfo, device_, nvml::kClockMultiprocessor);
   read_recovery_action();
@@ -211,8 +211,8 @@ void GpuReader::read_build() {
   if (instances != nullptr && !instances->empty()) read_mig_variants(*instances);
 }
 
-// Only root may ask for these, and newer drivers have profiles that older ones refuse, so a failure is no
-// fault.
+// Failures here are not recorded: only root may make these calls, and older drivers reject the profiles that
+// newer ones have.
 void GpuReader::read_mig_variants(std::vector<MigInstance>& instances) {
   const std::vector<FailedCall> failed_before = gpu_.failed_calls;
   std::map<unsigned, std::string> variants;  // by the profile's id
@@ -253,7 +253,7 @@ void GpuReader::read_memory_health() {
            &failed) == kSuccess) {
     memory.remap_pending = pending != 0;
     memory.remap_failed = failed != 0;
-  } else if (gpu_.mig_enabled == true) {  // that call refuses then, so ask as DCGM does
+  } else if (gpu_.mig_enabled == true) {  // in MIG mode that call fails, so read the fields as DCGM does
     memory.remap_pending = as_flag(read_field(nvml::kFieldRemapPending));
     memory.remap_failed = as_flag(read_field(nvml::kFieldRemapFailed));
   }
@@ -274,7 +274,7 @@ void GpuReader::read_links() {
   links.pcie_max_generation = get<unsigned>(nvml_->nvmlDeviceGetMaxPcieLinkGeneration, device_);
   links.nvlinks_up = links.nvlinks_down = {};
   for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link) {
-    // A GPU that has none of the first links has none at all.
+    // A GPU that has none of the first 18 links has no NVLink at all.
     if (link == kLinksOfOlderGpus && links.nvlinks_up.empty() && links.nvlinks_down.empty()) break;
     unsigned up = 0;
     const nvml::Status status = call(nvml_->nvmlDeviceGetNvLinkState, device_, link, &up);
@@ -316,7 +316,8 @@ nvml::Status GpuReader::add_processes(const ListFunction& function, nvml::Device
   nvml::Status status = nvml::kInsufficientSize;
   for (unsigned room = count; status == nvml::kInsufficientSize && room <= kMaxProcesses;
        room = 2 * std::max(room, count)) {
-    // Twice the room that is claimed: some 535 drivers write longer entries than their header says.
+    // Allocate twice the entries that we tell NVML of: some 535 drivers write longer entries than their
+    // header declares.
     entries.assign(size_t{2} * room, {});
     count = room;
     status = call(function, device, &count, entries.data());
@@ -329,7 +330,7 @@ nvml::Status GpuReader::add_processes(const ListFunction& function, nvml::Device
         .memory_bytes = entry.used_bytes != ULLONG_MAX ? std::optional(entry.used_bytes) : std::nullopt,
         .gpu_instance = instance_id(entry.gpu_instance),
         .compute_instance = instance_id(entry.compute_instance)};
-    // A process that computes and draws is on two lists, with the same memory on each.
+    // A process that uses both compute and graphics is on two lists, with the same memory on each.
     auto known = std::ranges::find_if(processes, [&](const GpuProcess& other) {
       return other.pid == found.pid && other.gpu_instance == found.gpu_instance &&
              other.compute_instance == found.compute_instance;
@@ -341,7 +342,7 @@ nvml::Status GpuReader::add_processes(const ListFunction& function, nvml::Device
   return kSuccess;
 }
 
-// _v2 comes first, since it has the same entries on every driver, and _v3 does not.
+// Tries _v2 first, since its entries have the same layout on every driver, and those of _v3 do not.
 nvml::Status GpuReader::add_processes_of_kind(const ListFunction& v2, const ListFunction& v3,
                                               nvml::Device device, const char* kind,
                                               std::vector<GpuProcess>& processes) {
@@ -369,7 +370,7 @@ void GpuReader::read_processes() {
   std::vector<GpuProcess> processes;
   const size_t failures = gpu_.failed_calls.size();
   nvml::Status status = add_all_processes(device_, processes);
-  // Without the MIG monitor capability, each instance has to be asked by itself.
+  // Without the MIG monitor capability, each instance must be queried separately.
   if (status != kSuccess && !mig_devices_.empty()) {
     gpu_.failed_calls.resize(failures);
     status = kSuccess;

@@ -8,7 +8,7 @@ namespace gpunode {
 // Asks NVML about one GPU, in a worker.
 class GpuReader {
  public:
-  // `caller` is the GPU whose thread asks, where that is another one.
+  // Calls are announced under the GPU `caller`. Pass it when one GPU's thread queries another GPU.
   GpuReader(const nvml::Library& library, unsigned index, std::optional<unsigned> caller = std::nullopt)
       : nvml_(&library), caller_(caller.value_or(index)), gpu_{.index = index} {}
 
@@ -21,13 +21,13 @@ class GpuReader {
   void read_health();
   void read_links();
   void read_fabric();
-  // What the GPU is made of and wired to. After read_use() and read_health().
+  // Reads NVLink peers and the resources of MIG instances. Call it after read_use() and read_health().
   void read_build();
   std::optional<uint64_t> read_clock_reasons();
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] const nvml::Library& library() const { return *nvml_; }
   [[nodiscard]] nvml::Device device() const { return device_; }
-  // After read_use(), in the order of gpu().mig_instances.
+  // Filled by read_use(), in the order of gpu().mig_instances.
   [[nodiscard]] const std::vector<nvml::Device>& mig_devices() const { return mig_devices_; }
 
   // Once a call has shown the GPU to be lost, no other is made.
@@ -47,7 +47,8 @@ class GpuReader {
     return call(function, arguments..., &value) == nvml::kSuccess ? std::optional(value) : std::nullopt;
   }
 
-  // For questions that a driver or a GPU may not know, which it says with these errors.
+  // Drops recorded failures with INVALID_ARGUMENT or ARGUMENT_VERSION_MISMATCH. Use it after a query that
+  // some drivers or GPUs do not know, and reject with those errors.
   void forget_refusals(std::string_view of_function = "");
 
   using TextFunction = DriverFunction<nvml::Status(nvml::Device, char*, unsigned)>;

@@ -136,7 +136,7 @@ KernelModule read_kernel_module(const Host& host, const std::string& kernel) {
   if (const std::string hmm = host.value("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm"); !hmm.empty()) {
     module.hmm_disabled = hmm == "Y" || hmm == "1";
   }
-  // sysfs dates a directory when it is first looked at, which udev does as the module loads.
+  // A sysfs directory's mtime is the time of its first access, which udev makes as the module loads.
   if (const Result<FileInfo> uvm = host.stat("/sys/module/nvidia_uvm")) module.uvm_loaded_by = uvm->modified;
   module.majors = read_device_majors(host);
   module.nodes = read_device_nodes(host);

@@ -36,7 +36,7 @@ struct KernelModule {
                  dkms_versions, has_headers, blacklisted_in)
 };
 
-// Only the fields up to `bound_gpus`.
+// Fills only the fields up to `bound_gpus`.
 KernelModule read_loaded_module(const Host& host);
 KernelModule read_kernel_module(const Host& host, const std::string& kernel);
 bool blacklists_nvidia(std::string_view kernel_command_line);
@@ -62,7 +62,7 @@ struct DriverProc {
 [[nodiscard]] Result<DriverProc> read_driver_proc(const Host& host);
 // Calls into the driver on some versions, and can block.
 ProcGpu read_proc_gpu(const Host& host, const std::string& address);
-// The same, from the text of the files `version`, `params` and `information`.
+// These parse the text of the files `version`, `params` and `information` of /proc/driver/nvidia.
 [[nodiscard]] Result<DriverProc> parse_driver_proc(std::string_view version, std::string_view parameters);
 ProcGpu parse_proc_gpu(const std::string& address, std::string_view text);
 

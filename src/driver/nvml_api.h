@@ -3,7 +3,7 @@
 #include <array>
 
 // The part of NVML's interface that gpunode uses. tests/abi checks all of it against NVIDIA's nvml.h.
-// NVML's enums travel as unsigned.
+// NVML's enums are passed as unsigned.
 namespace gpunode::nvml {
 
 using Status = unsigned;

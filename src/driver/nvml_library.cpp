@@ -9,8 +9,8 @@ namespace gpunode {
 Result<void*> load_library(const Host& host, const std::string& path) {
   Result<UniqueFd> file = host.open_regular(path);
   if (!file) return fail(file.error());
-  // By descriptor, so that links resolve inside the root. It stays open: the loader knows a library by
-  // this name, and would take the next file with the same number for the same library.
+  // Load by descriptor, so that links resolve inside the root. The descriptor is never closed: the loader
+  // identifies a library by this name, and would mistake the next file with the same number for it.
   const std::string name = fmt::format("/proc/self/fd/{}", file->release());
   void* library = ::dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (library != nullptr) return library;

@@ -54,7 +54,8 @@ unsigned AnnouncedCall::returned(unsigned status) const {
 }
 
 NvmlSession::NvmlSession(const Host& host, const SessionRequest& request) {
-  // As a client of MPS, this process would wait for another user's job to end, and have its server stopped.
+  // Never become an MPS client: this process would wait for another user's job to end, and then cause that
+  // user's MPS server to be stopped.
   ::setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null/no-mps", 1);  // NOLINT(concurrency-mt-unsafe): no thread yet
   send_event({.call = "dlopen"});
   // libcuda first: NVML asks the loader for it by name, and must get the node's, not this image's.

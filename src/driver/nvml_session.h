@@ -10,16 +10,16 @@
 #include "driver/driver_events.h"
 #include "driver/nvml_library.h"
 
-// How every worker that uses the driver loads it, starts it and calls it. Only a worker may use this file.
+// Loads, starts and calls the driver, for every worker that needs it. Only a worker may use this file.
 namespace gpunode {
 
 void send_event(const DriverEvent& event);
 
-// Tells the parent of a call before it is made, since it may never return, and --debug of its end.
+// Announces a call to the parent before it is made, since it may never return. Logs its result under --debug.
 class AnnouncedCall {
  public:
   explicit AnnouncedCall(const char* name, std::optional<unsigned> gpu = std::nullopt);
-  // Passes the status on.
+  // Logs the result, and returns `status`.
   unsigned returned(unsigned status) const;  // NOLINT(modernize-use-nodiscard)
 
  private:
@@ -38,15 +38,15 @@ unsigned call_driver(std::optional<unsigned> gpu, const DriverFunction<Signature
 
 class NvmlSession {
  public:
-  // Loads the node's libraries, starts NVML, and tells the parent how that went.
+  // Loads the node's libraries, starts NVML, and sends the outcome to the parent.
   NvmlSession(const Host& host, const SessionRequest& request);
 
-  // Without its GPUs. What follows may be used only if it has answered().
+  // The state has no GPUs. The other members may be used only if state().answered().
   [[nodiscard]] const DriverState& state() const { return state_; }
   [[nodiscard]] const nvml::Library& nvml() const { return *nvml_; }
   [[nodiscard]] const Result<void*>& cuda_library() const { return cuda_; }
 
-  // Side by side, so that one GPU that hangs holds up no other.
+  // Runs `work` in a thread for each GPU, so that one GPU that hangs blocks no other.
   static void for_each_gpu(const std::vector<unsigned>& gpus, const std::function<void(unsigned)>& work);
   // Calls cuInit, which creates no context and takes no GPU memory. It fails in ways that NVML cannot see.
   void start_cuda();

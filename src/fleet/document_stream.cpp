@@ -50,7 +50,7 @@ std::string_view DocumentStream::take(std::string_view text, size_t line, const 
     flush_left_ |= text.starts_with('"');
     if (text.starts_with('{') && !flush_left_) close(receive);
   }
-  // `cat` and pdsh put an answer's first line right after a truncated one, where it is lost.
+  // `cat` and pdsh append an answer's opening "{" to the last line of a truncated answer, so restore it.
   if (!is_open() && trim(text).starts_with(R"("schema": "gpunode.)")) take("{", line, receive);
   const bool is_long = long_lines_are_broken_ && text.size() >= kLeastBrokenLine;
   while (!text.empty()) {

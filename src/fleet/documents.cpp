@@ -70,7 +70,8 @@ Tree overview_to_json(const Fleet& fleet) {
   return out;
 }
 
-// A node at a time: as one tree, ten thousand of them would take several times their text's size.
+// Serializes one node at a time. A single tree of ten thousand nodes would take several times as much memory
+// as its text.
 std::string nodes_to_json(const Fleet& fleet, JsonStyle style) {
   std::string text = "[";
   for (const NodeAnswer& node : fleet.nodes) {
@@ -87,7 +88,7 @@ std::string write_fleet(const Fleet& fleet, JsonStyle style) {
   return text.append(",\n  \"nodes\": ").append(nodes_to_json(fleet, style)).append("\n}\n");
 }
 
-// For each entry of "odd", its places in "nodes", so that the page need not expand host ranges.
+// For each entry of "odd", the indexes of its nodes in "nodes", so that the page need not expand host ranges.
 std::string odd_places_to_json(const Fleet& fleet) {
   Tree sets = Tree::List();
   for (const OddNodes& one : fleet.odd) sets.push(Tree::List(one.nodes.begin(), one.nodes.end()));
@@ -102,7 +103,8 @@ std::string fleet_to_html(const Fleet& fleet) {
   const auto [before, after] = cut(embedded_file("fleet.html"), "@DATA@");
   const std::string data =
       "[" + write_fleet(fleet, JsonStyle::one_line) + "," + odd_places_to_json(fleet) + "]";
-  // Only a "<" could end the script element that holds the data, and the page sets nothing but text.
+  // Escaping "<" is enough: nothing else can end the script element that holds the data, and the page inserts
+  // the data only as text.
   return std::string(before).append(replace_all(data, "<", "\\u003c")).append(after);
 }
 

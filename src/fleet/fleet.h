@@ -12,10 +12,10 @@
 // Many nodes' answers, grouped. docs/fleet.md describes the input and the rules.
 namespace gpunode {
 
-// Places in Fleet::nodes, ascending.
+// Indexes into Fleet::nodes, ascending.
 using NodeSet = std::vector<size_t>;
 
-// The nodes of which the same is said.
+// The nodes that share one text, such as a summary or a driver version.
 struct NodeGroup {
   std::string text;
   NodeSet nodes;
@@ -44,7 +44,7 @@ struct LikeHardware {
 
 struct OddNodes {
   std::string gpu_model;
-  std::string what;  // a trait's name, a figure's, or "conditions"
+  std::string what;  // the name of a trait or of a speed figure, or "conditions"
   std::string value, usual;
   NodeSet nodes;
 };
@@ -61,16 +61,16 @@ struct Fleet {
   [[nodiscard]] NodeGroups reasons_of(NodeHealth health) const;
   // "gpu[01-03,07]"
   [[nodiscard]] std::string hosts(const NodeSet& set) const;
-  // The gravest state. A silent node or a skipped file counts as unknown.
+  // The worst state of any node. A node that did not answer, or a skipped file, counts as unknown.
   [[nodiscard]] NodeHealth verdict() const;
 };
 
-// As they are listed to people.
+// The order in which states are listed.
 inline constexpr std::array kGravestFirst = {NodeHealth::broken,  NodeHealth::unanswered,
                                              NodeHealth::unknown, NodeHealth::degraded,
                                              NodeHealth::skipped, NodeHealth::healthy};
 
-// Files, directories, or "-". An `expected` host that is in none of them did not answer.
+// `paths` are files, directories, or "-". An `expected` host that is in none of them counts as unanswered.
 Fleet read_fleet(const Strings& paths, const Strings& expected, const Policy& policy);
 Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped);
 

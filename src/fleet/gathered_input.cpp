@@ -19,7 +19,7 @@ bool is_notice(std::string_view text) {
   return text.starts_with("Warning: ") || text.starts_with("warning: ");
 }
 
-// The parser counts from the object's first line.
+// Converts the parser's line number, which counts from the object's first line, to a line of the file.
 std::string placed(std::string_view message, size_t first_line) {
   const auto [place, rest] = cut(message, ",");
   const std::optional<uint64_t> line =
@@ -93,7 +93,7 @@ void GatheredInput::take_complaint(const GatheredLine& complaint) {
   for (size_t at = 0; at < tasks.size(); ++at) roll_->place_task(tasks[at], hosts[at % hosts.size()]);
 }
 
-// `clush -b` and dshbak put the hosts between two rules, above what they wrote.
+// `clush -b` and dshbak print the host names between two lines of dashes, above those hosts' output.
 bool GatheredInput::take_heading(std::string_view line) {
   if (line.starts_with("-----") && line.find_first_not_of('-') == std::string_view::npos) {
     const bool closes = rule_line_ != 0 && line_ == rule_line_ + 2;
@@ -112,7 +112,7 @@ void GatheredInput::take_line(std::string_view line) {
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
   while (line.ends_with('\r')) line.remove_suffix(1);
   if (take_heading(line)) return;
-  // dshbak takes pdsh's own lines for a host's.
+  // dshbak treats "pdsh@HOST", the prefix of pdsh's own messages, as a host name.
   const std::string from_pdsh = block_.starts_with("pdsh@") ? fmt::format("{}: {}", block_, line) : "";
   const GatheredLine parts = classify_line(from_pdsh.empty() ? line : from_pdsh);
   switch (parts.kind) {
@@ -141,7 +141,8 @@ void GatheredInput::finish() {
     stream.close(
         [&](const Result<std::string_view>& json, size_t line) { take_document(label, json, line); });
   }
-  // Any file may have lines that read "word: text". Those words are not nodes.
+  // Any file may have lines of the form "word: text". Take those words for hosts only if the input is known
+  // to be gathered output.
   const bool is_gathered = documents_ > 0 || complaints_ > 0 || source_ == kStandardInput;
   if (is_gathered) {
     for (const auto& [label, words] : own_words_) {

@@ -15,7 +15,7 @@ struct SkippedInput {
   std::string source, reason;
 };
 
-// One file or stream. It tells apart the writers whose lines are interleaved there.
+// Reads one file or stream, and separates the writers whose lines are interleaved in it.
 class GatheredInput {
  public:
   GatheredInput(std::string source, RollCall& roll, std::vector<SkippedInput>& skipped, const Policy& policy)
@@ -38,8 +38,10 @@ class GatheredInput {
   const Policy* policy_;
   RollCall* roll_;
   std::vector<SkippedInput>* skipped_;
-  std::map<std::string, DocumentStream, std::less<>> streams_;  // by label; only those within an object
-  std::map<std::string, std::string, std::less<>> own_words_;   // by label
+  // By label; only writers that are in the middle of an object.
+  std::map<std::string, DocumentStream, std::less<>> streams_;
+  // Each writer's first message that is not JSON, by label.
+  std::map<std::string, std::string, std::less<>> own_words_;
   std::string block_;                                           // the hosts in clush's last heading
   size_t line_ = 0, rule_line_ = 0, held_bytes_ = 0;
   size_t documents_ = 0, complaints_ = 0, stray_lines_ = 0;

@@ -11,7 +11,7 @@ namespace {
 
 using LineKind = GatheredLine::Kind;
 
-// These look like a host's label.
+// Prefixes of messages that would otherwise be taken for a host's label.
 constexpr std::array<std::string_view, 12> kNotHosts = {
     "error", "Error", "ERROR", "gpunode", "bash", "sh", "zsh", "sudo", "ssh", "cat", "jq", "slurmstepd"};
 constexpr std::array<std::string_view, 7> kChatter = {"#",

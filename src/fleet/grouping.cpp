@@ -12,9 +12,9 @@
 namespace gpunode {
 namespace {
 
-// A node is slow below this share of its peers' median.
+// A node is slow if it is below this fraction of its peers' median.
 constexpr double kSlowShare = 0.85;
-// Of two nodes that differ, neither is the odd one.
+// With only two nodes, there is no telling which is the outlier.
 constexpr size_t kLeastPeers = 3;
 
 using NodesByText = std::map<std::string, NodeSet>;
@@ -33,7 +33,7 @@ NodeGroups largest_first(const NodesByText& by_text) {
   return groups;
 }
 
-// A node of which `text_of` says nothing is left out.
+// Leaves out the nodes for which `text_of` is empty.
 NodeGroups group_by(const Fleet& fleet, const NodeSet& set, std::string (*text_of)(const NodeAnswer&)) {
   NodesByText by_text;
   for (const size_t node : set) by_text[text_of(fleet.nodes[node])].push_back(node);
@@ -79,7 +79,7 @@ std::vector<FleetTrait> traits_of(const Fleet& fleet, const NodeSet& set) {
            group_by(fleet, set, [](const NodeAnswer& node) { return join(node.inventory.vbios, " + "); })}};
 }
 
-// A value is odd if the commonest one is at least twice as common. An even split has no odd side.
+// A value is an outlier if the most common one is at least twice as frequent. An even split has no outlier.
 bool is_odd(const NodeGroup& group, const NodeGroup& usual) {
   return 2 * group.nodes.size() <= usual.nodes.size();
 }
@@ -94,7 +94,7 @@ void find_odd_traits(const LikeHardware& like, std::vector<OddNodes>& odd) {
   }
 }
 
-// The others are ratings, or go into memory_bandwidth.
+// The figures left out are rated peaks, or are already part of memory_bandwidth.
 bool is_compared(const NodeSpeed& speed) {
   return !speed.figure.ends_with("_peak") && speed.figure != "memory_read" && speed.figure != "memory_copy" &&
          speed.figure != "driver_copy";
@@ -107,7 +107,8 @@ std::string only_in(std::string_view own, std::string_view other) {
   return join(kept);
 }
 
-// A forgotten power limit, or a slower slot, leaves a node without peers, so its speeds cannot show it.
+// Speeds are compared only between nodes with the same conditions. A node with a leftover power limit or a
+// slower slot has no such peers, so report the differing conditions themselves.
 void find_odd_conditions(const Fleet& fleet, const LikeHardware& like, std::vector<OddNodes>& odd) {
   using Measure = std::pair<std::string_view, std::string_view>;
   std::map<Measure, NodesByText> measured;
@@ -140,7 +141,7 @@ void find_odd_conditions(const Fleet& fleet, const LikeHardware& like, std::vect
 NodeGroups group_unchecked(const std::vector<NodeAnswer>& nodes) {
   NodesByText by_area;
   for (size_t node = 0; node < nodes.size(); ++node) {
-    if (nodes[node].health == NodeHealth::skipped) continue;  // its state says so
+    if (nodes[node].health == NodeHealth::skipped) continue;  // already reported as skipped
     for (const std::string& area : nodes[node].left_out()) by_area[area].push_back(node);
   }
   return largest_first(by_area);
@@ -185,7 +186,7 @@ NodeSet Fleet::nodes_that_are(NodeHealth health) const {
 
 NodeGroups Fleet::reasons_of(NodeHealth health) const {
   return group_by(*this, nodes_that_are(health), [](const NodeAnswer& node) {
-    // Otherwise "connect to host gpu7" would make a group for each node.
+    // Mask the node's name. Otherwise "connect to host gpu7" would make a separate group for each node.
     return node.reason.empty() ? "no reason was given"
                                : replace_all(node.reason, " " + node.node + " ", " … ");
   });

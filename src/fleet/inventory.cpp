@@ -14,7 +14,7 @@ Strings distinct(Strings values) {
   return values;
 }
 
-// The bus comes first: NVML shows a container or a job only its own GPUs.
+// Prefers the PCI bus, since in a container or a job NVML lists only the GPUs that it was given.
 std::optional<int64_t> count_gpus(const Snapshot& snapshot) {
   if (snapshot.pci.known() && !snapshot.system->wsl)
     return std::ranges::count(snapshot.pci->gpus, false, &PciDevice::silent);

@@ -11,7 +11,7 @@ namespace gpunode {
 
 struct Snapshot;
 
-// What a node is made of, as far as nodes are compared. What is not known is empty.
+// The hardware and versions by which nodes are compared. What is not known is empty.
 struct NodeInventory {
   std::string gpu_model;  // "A + B" on a node with both
   std::optional<int64_t> gpu_count;

@@ -24,7 +24,8 @@ std::string without_endings(std::string_view path) {
   return std::string(path);
 }
 
-// A line at a time, so that memory follows the number of nodes and not the size of their answers.
+// Reads a line at a time, so that memory grows with the number of nodes, and not with the size of their
+// answers.
 Result<void> feed_lines(TextStream& stream, GatheredInput& input) {
   if (contains(stream.start(), std::string_view("\0", 1))) return fail("it is not text");
   const auto take = [&](std::string_view line) {
@@ -53,7 +54,8 @@ class FleetReader {
 
   Fleet finish(const Strings& expected) {
     for (auto& [name, answer] : unnamed_) {
-      // Each node's file may have the same name, in a directory of its own.
+      // Use the file's name only if it is unique: each node's file may have the same name in its own
+      // directory.
       if (unnamed_.count(name) == 1) answer.node = name;
       roll_.add_answer("", answer);
     }
@@ -73,7 +75,7 @@ class FleetReader {
     skipped_.push_back({source, fed.error().message});
   }
 
-  // nvidia-smi does not name its node, so the file does.
+  // nvidia-smi's output has no host name, so the node is named after the file.
   void take_capture(TextStream& stream, const std::string& source) {
     Result<Snapshot> snapshot = read_capture(stream);
     if (!snapshot) return skipped_.push_back({source, snapshot.error().message});
@@ -92,7 +94,7 @@ class FleetReader {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): the stream is this function's own
     while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
       const std::string_view name = static_cast<const char*>(entry->d_name);
-      // The page may have been written beside the reports.
+      // The HTML page may have been written beside the reports.
       if (!name.starts_with('.') && !name.ends_with(".html")) names.emplace_back(name);
     }
     if (names.empty()) skipped_.push_back({path, "the directory is empty"});

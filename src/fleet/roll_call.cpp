@@ -9,14 +9,14 @@ namespace {
 
 bool is_task(std::string_view label) { return to_unsigned(label).has_value(); }
 
-// "" for an address, whose dots part no domain.
+// Returns "" for an IP address, which has dots but no domain.
 std::string_view domain_of(std::string_view name) {
   const size_t dot = name.find('.');
   if (dot == std::string_view::npos || dot == 0 || contains(name, "/")) return {};
   return name.find_first_not_of("0123456789.") == std::string_view::npos ? "" : name.substr(dot);
 }
 
-// gpu1.ml.example and gpu1 are one node, unless there is another domain that it could belong to.
+// Treats gpu1.ml.example and gpu1 as one node, unless the answers have more than one domain.
 void drop_shared_domain(std::vector<NodeAnswer>& answers) {
   std::string shared;
   for (const NodeAnswer& answer : answers) {
@@ -34,7 +34,7 @@ void RollCall::add_answer(const std::string& label, NodeAnswer answer) {
     answers_of_task_[label].push_back(answers_.size());
     if (answer.node.empty()) answer.node = "task-" + label;
   } else if (!label.empty()) {
-    // The name that the operator used is the one to act on, but a pod's name is not its node's.
+    // Prefer the label, which is the name that the operator uses. A pod's name is not its node's, though.
     if (answer.node.empty() || !label.starts_with("pod/")) answer.node = label;
     answered_.insert(label);
   }
@@ -57,7 +57,7 @@ void RollCall::end_input() {
     if (host == host_of_task_.end()) continue;
     for (const size_t place : places) answers_[place].node = host->second;
   }
-  // Digits sort before letters.
+  // Task numbers come first in the map, since digits sort before letters.
   for (auto at = remarks_.begin(); at != remarks_.end() && at->first < "A";) {
     const auto here = at++;
     if (!is_task(here->first)) continue;

@@ -11,17 +11,18 @@
 
 namespace gpunode {
 
-// Who answered and who did not. A label is a host's name, an srun task's number, or "pod/NAME".
+// Collects the nodes' answers, and a reason for each node that gave none. A label is a host name, an srun
+// task number, or "pod/NAME".
 class RollCall {
  public:
-  // How much a remark says about a silent node, least first.
+  // Of several reasons why a node did not answer, the most informative is kept. The least comes first.
   enum class Weight : uint8_t { expected, notice, exit_status, own_words, bad_answer };
 
   void add_answer(const std::string& label, NodeAnswer answer);
-  // It becomes the reason if no answer ever comes under this label.
+  // Records a reason, which is reported only if no answer arrives under this label.
   void add_remark(const std::string& label, std::string_view text, Weight weight);
   void place_task(const std::string& task, const std::string& host);
-  // Task numbers mean nothing outside the input that they came from.
+  // Resolves task numbers to hosts, since they are valid only within one input.
   void end_input();
   [[nodiscard]] size_t size() const { return answers_.size() + remarks_.size(); }
 

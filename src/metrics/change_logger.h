@@ -9,7 +9,7 @@
 
 namespace gpunode {
 
-// Finds what is worth a line in the log: each problem when it begins and ends, and each missing field once.
+// Decides what to log: each problem when it begins and when it ends, and each missing field once.
 class ChangeLogger {
  public:
   Strings new_lines(const NodeState& node, const MetricsSettings& settings);

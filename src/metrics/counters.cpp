@@ -7,7 +7,7 @@
 namespace gpunode {
 namespace {
 
-// Spreadsheets save with any of these, depending on their language.
+// Spreadsheets use any of these as the separator, depending on their locale.
 constexpr std::string_view kSeparators = ",;\t";
 constexpr std::string_view kPadding = ",;\t \"'";
 
@@ -15,7 +15,7 @@ struct Row {
   std::string name, type, help;
 };
 
-// Takes a name or a type off the front of `line`. Neither holds a separator, quoted or not.
+// Takes a name or a type off the front of `line`. Neither can contain a separator, even in quotes.
 std::string take_word(std::string_view& line) {
   line = trim(line);
   const size_t end = std::min(line.find_first_of(kSeparators), line.size());
@@ -25,7 +25,7 @@ std::string take_word(std::string_view& line) {
   return std::string(word);
 }
 
-// The rest of the line, so that a comma in it needs no quotes.
+// The help text is the whole rest of the line, so a comma in it needs no quotes.
 std::string help_in(std::string_view rest) {
   rest = trim(rest, ",;\t ");
   const bool quoted = rest.size() > 1 && rest.starts_with('"') && rest.ends_with('"');
@@ -48,7 +48,7 @@ bool is_header(const Row& row) { return contains(row.type, "type") && !lower(row
 
 std::string quoted(std::string_view text) { return fmt::format("'{}'", shorten(text, 80)); }
 
-// Answers with why the row was left out, or "".
+// Returns why the row was left out, or "" if it was added.
 Result<std::string> add_row(const Row& row, std::vector<Counter>& counters) {
   const Field* field = find_field(row.name);
   if (row.type.empty()) return fail(quoted(row.name) + " has no type; a row is FIELD, type, help");
@@ -60,7 +60,7 @@ Result<std::string> add_row(const Row& row, std::vector<Counter>& counters) {
   if (std::ranges::count(counters, row.name, &Counter::name) > 0) return "an earlier row has it";
   if (field->is_text() && row.type != "label") return "it is text, so its type has to be label";
   if (!field->is_from_nvml() && row.type == "label") return "it cannot be a label";
-  // A plain value under either of these types would break the format.
+  // A plain value is invalid in a histogram or a summary, so those are exported as untyped.
   const bool has_buckets = row.type == "histogram" || row.type == "summary";
   counters.push_back({.name = row.name,
                       .type = has_buckets ? "untyped" : row.type,
@@ -69,14 +69,14 @@ Result<std::string> add_row(const Row& row, std::vector<Counter>& counters) {
   return "";
 }
 
-// A quoted help text may go on over several lines. Returns how many more it takes.
+// A quoted help text may span several lines. Returns how many further lines it takes.
 Result<size_t> extend_help(Row& row, const Views& lines, size_t at) {
   size_t last = at;
   while (row.help.starts_with('"') && std::ranges::count(row.help, '"') % 2 != 0) {
     ++last;
     if (last == lines.size() || find_field(split_row(lines[last]).name) != nullptr)
       return fail("the quote before the help text is never closed");
-    if (last == at + 1 && trim(lines[at]).ends_with(',')) row.help += ',';  // it was taken for padding
+    if (last == at + 1 && trim(lines[at]).ends_with(',')) row.help += ',';  // it was trimmed as padding
     row.help.append(" ").append(trim(lines[last]));
   }
   if (last != at) row.help = help_in(row.help);

@@ -21,11 +21,11 @@ struct Counter {
 
 struct Counters {
   std::vector<Counter> rows;
-  Strings warnings;  // of rows that were left out
+  Strings warnings;  // one for each row that was left out
 };
 
 std::vector<Counter> default_counters();
-// `file` is for the messages.
+// `file` is used only in messages.
 [[nodiscard]] Result<Counters> parse_counters(std::string_view bytes, std::string_view file);
 
 }  // namespace gpunode

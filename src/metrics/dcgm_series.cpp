@@ -33,13 +33,13 @@ constexpr auto kHealthWatches =
 constexpr int64_t kHealthWarning = 10;
 constexpr int64_t kHealthFailure = 20;
 
-// What has one series of each metric: a GPU or a MIG instance, for one of its pods or jobs.
+// The subject of one series of each metric: a GPU or a MIG instance, with one of its pods or jobs.
 struct Subject {
   const GpuState* state = nullptr;
   const GpuReading* reading = nullptr;
   const InstanceReading* instance = nullptr;
   Labels labels;
-  FieldValues share;  // one pod's part, in place of the whole; "" if it is not known
+  FieldValues share;  // one pod's usage, which replaces the device's total; "" if not known
 
   [[nodiscard]] std::string_view value_of(const Field& field) const {
     const std::string name(field.name);
@@ -67,8 +67,8 @@ std::optional<uint64_t> used_bytes_of(const Device& device) {
   return device.gpu->used_bytes;
 }
 
-// None if the whole device is idle, and so is each of its pods. An empty list of processes does not prove
-// that.
+// One pod's usage of a shared device. Empty if the whole device is idle, since its values then hold for each
+// pod. An empty process list alone does not prove that it is idle.
 FieldValues share_of(const PodName& pod, const Device& device, const WorkloadInfo& workloads) {
   constexpr uint64_t kMostIdleBytes = 64 * kMebibyte;
   const std::vector<WorkloadUse> uses = uses_of(device, workloads);
@@ -79,7 +79,7 @@ FieldValues share_of(const PodName& pod, const Device& device, const WorkloadInf
   } else if (!uses.empty() && std::ranges::count(uses, PodName(), &WorkloadUse::name) == 0) {
     own = {.memory_bytes = 0,
            .utilization =
-               uses.front().utilization ? std::optional(0U) : std::nullopt};  // every process is another's
+               uses.front().utilization ? std::optional(0U) : std::nullopt};  // all processes are other pods'
   }
   return {{"DCGM_FI_DEV_FB_USED", own.memory_bytes ? std::to_string(*own.memory_bytes / kMebibyte) : ""},
           {"DCGM_FI_DEV_GPU_UTIL", own.utilization ? std::to_string(*own.utilization) : ""}};
@@ -152,7 +152,7 @@ class DcgmWriter {
     family.add(subject.labels + Labels{{"err_code", std::to_string(code)}, {"err_msg", meaning}}, code);
   }
 
-  // A series for each count above zero, or else one zero.
+  // Writes a series for each count above zero, or a single zero if there is none.
   static void write_counts(const Subject& subject, Milliseconds window, std::string_view label,
                            const std::map<std::string, int64_t>& counts, Family& family) {
     const Labels labels = subject.labels + Labels{{"window_size_in_ms", std::to_string(window.count())}};

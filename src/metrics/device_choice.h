@@ -15,11 +15,11 @@ class DeviceChoice {
   [[nodiscard]] static Result<DeviceChoice> parse(std::string_view text);
 
   [[nodiscard]] bool has_gpu(unsigned index, bool has_instances) const;
-  // DCGM numbers instances across the node, with room for a full set on each GPU.
+  // DCGM numbers instances across the node, and reserves seven numbers for each GPU.
   [[nodiscard]] bool has_instance(unsigned gpu, unsigned position) const;
-  // Those of the first `count` GPUs that can have no series, and so are never asked.
+  // Which of the first `count` GPUs can have no series, and so are never queried.
   [[nodiscard]] std::vector<unsigned> left_out(unsigned count) const;
-  // Whether a list names a GPU, or an instance of one, that a node with `count` GPUs does not have.
+  // Whether the choice names a GPU, or an instance of one, that a node with `count` GPUs does not have.
   [[nodiscard]] bool reaches_past(unsigned count) const;
 
  private:

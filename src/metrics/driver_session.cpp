@@ -11,7 +11,7 @@ void note_identity(const Gpu& gpu, GpuState& state) {
 
 std::optional<Outage> outage_in(const Gpu& gpu) {
   if (gpu.fault) return outage_of(*gpu.fault);
-  // One call may fail by itself, but every working GPU tells at least one of these.
+  // A single call may fail on a healthy GPU, but every working GPU reports memory, temperature or power.
   if (gpu.failed_calls.empty() || gpu.total_bytes || gpu.celsius || gpu.milliwatts) return std::nullopt;
   return Outage{.reason = "error", .detail = gpu.failed_calls.front().to_text()};
 }

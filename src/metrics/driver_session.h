@@ -21,12 +21,12 @@ struct SessionPlan {
 struct SessionResult {
   std::optional<Outage> outage;       // NVML did not start
   std::map<unsigned, Outage> failed;  // by GPU
-  bool culprit_is_open = false;       // some of those may be innocent
-  std::string worker_failure;         // how it ended, if it did not do so by itself or on request
+  bool culprit_is_open = false;  // some of those may have failed only because of another GPU
+  std::string worker_failure;  // how the worker ended, unless it finished or was asked to stop
   int64_t rounds = 0;
 };
 
-// Runs one sampling worker, and puts its readings in the shared state as they come.
+// Runs one sampling worker, and stores its readings in the shared state as they arrive.
 SessionResult run_session(const SessionPlan& plan, const MetricsSettings& settings, SharedNodeState& shared);
 
 }  // namespace gpunode

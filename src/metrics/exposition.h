@@ -8,7 +8,7 @@
 // Prometheus's text format.
 namespace gpunode {
 
-// What stands between a series' braces. Values are escaped and valid UTF-8, and an empty one is left out.
+// The labels between a series' braces. Values are escaped and valid UTF-8, and an empty one is left out.
 class Labels {
  public:
   Labels() = default;
@@ -22,7 +22,7 @@ class Labels {
   std::string text_;
 };
 
-// Writes the series of one metric. A metric without any gets no HELP and TYPE either.
+// Writes the series of one metric. A metric with no series gets no HELP or TYPE line either.
 class Family {
  public:
   Family(std::string& out, std::string_view name, std::string_view type, std::string_view help)
@@ -30,7 +30,7 @@ class Family {
 
   void add(const Labels& labels, std::string_view value);
   void add(const Labels& labels, int64_t value) { add(labels, std::to_string(value)); }
-  // A series up to where its value goes.
+  // Writes a series' name and labels, without its value.
   void begin(const Labels& labels);
 
  private:

@@ -8,12 +8,12 @@
 
 namespace gpunode {
 
-// How a field comes by its value.
+// Where a field's value comes from.
 enum class FieldKind : uint8_t {
   direct,       // one reading from NVML
   profile,      // from two GPM samples
   nvlink_rate,  // from two readings of a counter
-  // The exporter makes these, with labels of their own.
+  // The exporter computes these, and gives them extra labels.
   last_xid,
   xid_count,
   clock_events,
@@ -30,7 +30,7 @@ struct Field {
 
   [[nodiscard]] bool is_text() const { return conversion == "text"; }
   [[nodiscard]] bool is_from_nvml() const { return kind <= FieldKind::nvlink_rate; }
-  // Other fields of a MIG instance are those of its GPU.
+  // For any other field, a MIG instance has its GPU's value.
   [[nodiscard]] bool differs_by_instance() const {
     return kind == FieldKind::profile || source.starts_with("memory");
   }
@@ -38,12 +38,12 @@ struct Field {
 using Fields = std::vector<const Field*>;
 
 const std::vector<Field>& all_fields();
-// By its name or an alias.
+// Looks a field up by its name or an alias.
 const Field* find_field(std::string_view name);
-// Why gpunode lacks this field of DCGM's; "" for any other name.
+// Why gpunode does not supply this DCGM field; "" for any other name.
 std::string_view why_unsupplied(std::string_view name);
 
-// A reading in DCGM's unit and notation; "" if it cannot be true.
+// Converts a reading to DCGM's unit and notation. Returns "" if it is unavailable or implausible.
 std::string convert(const Field& field, uint64_t reading);
 std::string convert(const Field& field, double reading);
 

@@ -57,7 +57,7 @@ void GpuMeter::read_peers(GpuReader& reader, GpuReading& reading) const {
   const nvml::Library& nvml = reader.library();
   for (const unsigned peer : peers_) {
     if (peer == reader.gpu().index) continue;
-    // A reader of its own, so that a lost peer is not held against this GPU.
+    // Use a separate reader, so that a lost peer is not recorded as a fault of this GPU.
     GpuReader other(nvml, peer, reader.gpu().index);
     const auto handle = other.get<nvml::Device>(nvml.nvmlDeviceGetHandleByIndex_v2, peer);
     if (!handle) continue;
@@ -67,7 +67,7 @@ void GpuMeter::read_peers(GpuReader& reader, GpuReading& reading) const {
   }
 }
 
-// Whether some rate still lacks its second reading.
+// Returns true if some rate has only its first sample, and needs a second.
 bool GpuMeter::read_rates(GpuReader& reader, GpuReading& reading) {
   std::this_thread::sleep_until(rates_read_ + kLeastRatePeriod);
   std::map<std::optional<unsigned>, Profiler> gone = std::exchange(profilers_, {});

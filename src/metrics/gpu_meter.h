@@ -7,14 +7,14 @@
 
 namespace gpunode {
 
-// Reads one GPU's fields again and again. Only a worker may use it.
+// Reads one GPU's fields at each interval. Only a worker may use it.
 class GpuMeter {
  public:
-  // `peers` are the GPUs that may be touched to learn how this one reaches them.
+  // `peers` are the GPUs that may be queried for their peer-to-peer status with this one.
   GpuMeter(const Fields& fields, std::vector<unsigned> peers, bool process_utilization);
 
-  // `reader` has read the identity and no more. The first reading takes kLeastRatePeriod longer, if the GPU
-  // has any rates.
+  // `reader` must have read the identity, and nothing else. If the GPU has any rate fields, the first reading
+  // takes kLeastRatePeriod longer.
   GpuReading read(GpuReader& reader);
 
  private:

@@ -7,7 +7,8 @@
 
 namespace gpunode {
 
-// One call may fail by itself, or for lack of rights. Many that fail for no known reason are the GPU's fault.
+// A single call may fail on a healthy GPU, or for lack of permission. Many unexplained failures mean that the
+// GPU is at fault.
 bool GpuState::is_failing() const {
   constexpr size_t kFewestFailures = 4;
   return reading && reading->gpu.count_unexplained_failures() >= kFewestFailures;

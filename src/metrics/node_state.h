@@ -21,13 +21,13 @@ struct Outage {
 };
 
 struct GpuState {
-  GpuIdentity identity;               // outlasts the reading
-  std::optional<GpuReading> reading;  // gone as soon as the GPU fails
+  GpuIdentity identity;  // kept when the reading is dropped
+  std::optional<GpuReading> reading;  // dropped as soon as the GPU fails
   std::optional<Clock::time_point> read_at;
   std::optional<Outage> outage;
   std::map<uint64_t, RecentEvents> clock_events;  // by NVML's bit
 
-  // It gives a reading, but most of that is errors.
+  // True if the GPU gives a reading, but many of its queries fail.
   [[nodiscard]] bool is_failing() const;
   void fail(Outage why) {
     reading.reset();
@@ -35,7 +35,7 @@ struct GpuState {
   }
 };
 
-// All that the exporter knows. The page is a pure function of it.
+// Everything that the exporter knows. The metrics page is a pure function of it.
 struct NodeState {
   std::string hostname, driver_version;
   std::optional<Outage> outage;  // of the driver as a whole
@@ -45,21 +45,21 @@ struct NodeState {
   Fact<Diagnosis> diagnosis;
   Clock::time_point diagnosed_at;
 
-  int64_t rounds = 0;  // of readings, whatever they found
+  int64_t rounds = 0;  // rounds of readings, successful or not
   int64_t worker_failures = 0;
   std::string last_worker_failure;
   bool holds_devices = false;
-  bool needs_no_gpu = false;  // it has none, and nobody expects one: an agent runs on every node
+  bool needs_no_gpu = false;  // the node has no GPU and none is expected, as the agent runs on every node
 
   void fail(const Outage& why);
-  // "" is no failure.
+  // Does nothing if `how` is empty.
   void note_worker_failure(const std::string& how);
-  // Whether it is certain that no GPU and no instance is chosen.
+  // True only if it is certain that `devices` selects no GPU and no instance of this node.
   [[nodiscard]] bool has_nothing_of(const DeviceChoice& devices) const;
   [[nodiscard]] GpuIdentity identity_of(unsigned gpu) const;
-  // The id of the finding that makes this GPU unfit; else "".
+  // The id of the finding that makes this GPU unfit, or "".
   [[nodiscard]] std::string cause_of_unfitness(const std::string& address) const;
-  // Changes when the driver or a GPU fails or recovers, or a GPU is split anew.
+  // A fingerprint that changes when the driver or a GPU fails or recovers, or MIG instances change.
   [[nodiscard]] std::string symptoms_of_driver() const;
 };
 

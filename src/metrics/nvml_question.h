@@ -7,14 +7,14 @@
 
 #include "driver/gpu_reader.h"
 
-// What the readers behind the sources of data/dcgm_fields.tsv share.
+// Shared helpers of the functions that read the sources named in data/dcgm_fields.tsv.
 namespace gpunode::sources {
 
 using nvml::kSuccess;
 using nvml::Library;
 using nvml::Wide;
 
-// Text is exported as it is.
+// A string is exported as it is, with no conversion.
 using Value = std::variant<std::monostate, uint64_t, double, std::string>;
 
 struct Question {
@@ -30,7 +30,7 @@ Value whole(const std::optional<Number>& number) {
   return number ? Value(static_cast<uint64_t>(*number)) : Value();
 }
 
-// The member of an answer that the argument picks.
+// Returns the one of `numbers` that the field's argument selects.
 template <class... Numbers>
 Value pick(const Question& ask, Numbers... numbers) {
   return std::array{static_cast<uint64_t>(numbers)...}.at(ask.argument);
@@ -59,7 +59,7 @@ struct Source {
 };
 
 Value value_in(const nvml::FieldValue& field);
-// Of what only a server's GPU has: repairable memory, NVLinks, a fabric and a place in a rack.
+// The sources that only data centre GPUs have: memory repair, NVLink, the fabric and the position in a rack.
 std::span<const Source> server_sources();
 
 }  // namespace gpunode::sources

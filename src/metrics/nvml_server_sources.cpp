@@ -55,7 +55,7 @@ Value link_errors(const Question& ask) {
       ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetNvLinkErrorCounter, ask.device, ask.argument, Kind));
 }
 
-// A counter that NVML keeps for each NVLink, over the links that have it.
+// Sums a per-link counter over the NVLinks that have it.
 Value link_sum(const Question& ask) {
   std::vector<nvml::FieldValue> links;
   links.reserve(nvml::kMaxNvLinks);
@@ -77,7 +77,7 @@ Value all_links(const Question& ask) {
   return value_in(query[0]);
 }
 
-// Four bits of mantissa above eight of negative exponent.
+// NVML packs the ratio as a mantissa in bits 8 to 11, and a negative exponent in bits 0 to 7.
 Value bit_error_ratio(const Question& ask) {
   const Value raw = all_links(ask);
   const auto* bits = std::get_if<uint64_t>(&raw);
@@ -85,7 +85,7 @@ Value bit_error_ratio(const Question& ask) {
   return fmt::format("{}e-{}", *bits >> 8U & 0xfU, *bits & 0xffU);
 }
 
-// Clique and cluster mean nothing until the GPU has joined.
+// The clique and the cluster are meaningless until the GPU has joined the fabric.
 std::optional<nvml::FabricInfo> joined_fabric(const Question& ask) {
   const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
   return found && found->state == nvml::kFabricCompleted ? found : std::nullopt;
@@ -105,7 +105,7 @@ Value fabric_cluster(const Question& ask) {
   return uuid;
 }
 
-// DCGM counts as NVML does, and has one more state for a start that ended in failure.
+// DCGM numbers the states as NVML does, and adds one for a registration that completed with an error.
 Value fabric_status(const Question& ask) {
   const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
   if (!found) return {};
@@ -124,7 +124,7 @@ std::optional<nvml::Platform> read_platform(const Question& ask) {
   return versioned<nvml::Platform>(ask, ask.nvml.nvmlDeviceGetPlatformInfo, nvml::kPlatformVersion);
 }
 
-// Outside a rack, the bytes that place a GPU in one are all ones.
+// Outside a rack, the slot and the tray are 0xff, which becomes "not available".
 Value platform(const Question& ask) {
   const auto found = read_platform(ask);
   if (!found) return {};
@@ -143,7 +143,7 @@ Value chassis_serial(const Question& ask) {
   return std::string(found->chassis_serial.begin(), std::ranges::find(found->chassis_serial, 0));
 }
 
-// One word of a set of 256 bits, signed as DCGM has it.
+// One 64-bit word of a 256-bit mask, as a signed number, as DCGM exports it.
 template <class Function, class... Scope>
 Value affinity(const Question& ask, const Function& function, Scope... scope) {
   std::array<unsigned long, 4> set{};
@@ -204,7 +204,7 @@ std::span<const Source> server_sources() { return kServerSources; }
 
 Value value_in(const nvml::FieldValue& field) {
   if (field.status != kSuccess) return {};
-  // Driver 545 calls this whole number a double.
+  // Driver 545 gives this integer field the type double.
   switch (field.id == nvml::kFieldMemoryTemperature ? nvml::kTypeUnsigned : field.type) {
     case nvml::kTypeDouble:
       return std::bit_cast<double>(field.value);

@@ -139,7 +139,7 @@ constexpr auto kSources = std::to_array<Source>({
     {"energy", number<&Library::nvmlDeviceGetTotalEnergyConsumption, Wide>},
     {"enforced_power_limit", already_read<&Gpu::limit_milliwatts>},
     {"fan", number<&Library::nvmlDeviceGetFanSpeed>},
-    {"field", [](const Question&) { return Value(); }},  // its nvml_field alone
+    {"field", [](const Question&) { return Value(); }},  // read only through its nvml_field
     {"gpu_count",
      [](const Question& ask) { return whole(ask.reader.get<unsigned>(ask.nvml.nvmlDeviceGetCount_v2)); }},
     {"index", [](const Question& ask) { return Value(uint64_t{ask.gpu.index}); }},
@@ -180,7 +180,7 @@ constexpr auto kSources = std::to_array<Source>({
     {"virtualization", number<&Library::nvmlDeviceGetVirtualizationMode>},
 });
 
-// Whether there was a value to keep.
+// Stores the value, and returns false if there was none.
 bool keep(const Field& field, const Value& value, FieldValues& values) {
   std::string written;
   if (const auto* count = std::get_if<uint64_t>(&value)) written = convert(field, *count);
@@ -204,7 +204,7 @@ namespace gpunode {
 
 namespace {
 
-// NVML renumbered these in driver 580.82, so an older one would answer with another field's value.
+// NVML renumbered these field ids in driver 580.82, so an older driver would return another field's value.
 bool means_another_field(GpuReader& reader, unsigned id) {
   constexpr unsigned kFirstMoved = 251;
   constexpr unsigned kLastMoved = 273;

@@ -10,10 +10,11 @@
 
 namespace gpunode {
 
-// What a scrape gets: `text`, which is ready, and then the few ages, which grow as it waits.
+// The response to a scrape: `text`, which is rendered in advance, and then a few ages, which are computed
+// when the scrape arrives.
 struct Page {
   struct Age {
-    std::string series;  // up to its value
+    std::string series;  // the name and labels, without the value
     Clock::time_point since;
   };
 
@@ -26,7 +27,7 @@ struct Page {
 // A pure function.
 Page render_page(const NodeState& node, const MetricsSettings& settings, Clock::time_point now);
 
-// Its two halves, and the labels that they share.
+// The page's two halves, and the labels that they share.
 void write_dcgm_series(const NodeState& node, const MetricsSettings& settings, Clock::time_point now,
                        std::string& out);
 void write_own_series(const NodeState& node, const MetricsSettings& settings, Page& page);

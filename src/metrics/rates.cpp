@@ -10,7 +10,7 @@ namespace {
 
 using nvml::kSuccess;
 
-// A newer driver may take the array in a query to be longer than ours.
+// A newer driver may assume that the query's array is longer than ours, so leave spare room after it.
 struct RoomyQuery {
   nvml::GpmQuery query;
   std::array<nvml::GpmMetric, 2 * nvml::kMaxGpmMetrics> spare;
@@ -33,7 +33,7 @@ void compare(GpuReader& reader, nvml::GpmSample earlier, nvml::GpmSample later, 
 }
 
 std::optional<uint64_t> read_kibibytes(GpuReader& reader, const Field& field) {
-  const unsigned link = field.argument.value_or(UINT_MAX);  // which is all of them
+  const unsigned link = field.argument.value_or(UINT_MAX);  // UINT_MAX means all links
   std::vector<nvml::FieldValue> counters;
   if (field.source != "nvlink_received") counters.push_back({.id = nvml::kFieldNvLinkSent, .scope = link});
   if (field.source != "nvlink_sent") counters.push_back({.id = nvml::kFieldNvLinkReceived, .scope = link});

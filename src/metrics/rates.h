@@ -8,7 +8,7 @@
 #include "metrics/fields.h"
 #include "metrics/reading.h"
 
-// The fields that compare a reading with the one before. Only a worker may use these.
+// The fields that are computed from two consecutive readings. Only a worker may use these.
 namespace gpunode {
 
 // GPM refuses samples that are 100 ms apart or less.
@@ -19,7 +19,7 @@ class Profiler {
  public:
   explicit Profiler(std::optional<unsigned> instance) : instance_(instance) {}
 
-  // Adds what it can to `values`. Returns true if it had nothing to compare with, and now has.
+  // Adds what it can to `values`. Returns true if this was the first sample, so that a second is needed.
   bool read(GpuReader& reader, const Fields& fields, FieldValues& values);
 
  private:

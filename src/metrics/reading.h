@@ -9,11 +9,11 @@
 
 namespace gpunode {
 
-// By the field's own name, in the notation that is exported. What could not be read has no entry.
+// Values by the field's main name, formatted for export. A field that could not be read has no entry.
 using FieldValues = std::map<std::string, std::string>;
 
 struct InstanceReading {
-  unsigned id = 0;  // of the GPU instance
+  unsigned id = 0;  // the GPU instance's id
   std::string profile;
   FieldValues values;  // only those that differ by instance
   GPUNODE_FIELDS(id, profile, values)
@@ -30,7 +30,7 @@ struct GpuReading {
   FieldValues values;
   std::vector<InstanceReading> instances;
   std::vector<PeerStatus> peers;
-  bool hears_xids = false;  // NVML's events are on
+  bool hears_xids = false;  // NVML's Xid events are being received
   GPUNODE_FIELDS(gpu, values, instances, peers, hears_xids)
 };
 

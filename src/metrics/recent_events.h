@@ -7,7 +7,7 @@
 
 namespace gpunode {
 
-// When something happened, as far back as a window reaches. It takes bounded memory.
+// The times of the events within a sliding window. Its memory is bounded.
 class RecentEvents {
  public:
   void add(Clock::time_point when, Clock::duration window) {

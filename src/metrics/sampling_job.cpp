@@ -18,7 +18,7 @@ constexpr milliseconds kDriverCheckPeriod{5000};
 // What NVML reports for an Xid that it cannot name.
 constexpr nvml::Wide kUnknownXid = 999;
 
-// Null if this GPU, or this user, gets no events.
+// Returns null if events are not available for this GPU or this user.
 nvml::EventSet listen_for_xids(GpuReader& reader) {
   const nvml::Library& nvml = reader.library();
   const auto events = reader.get<nvml::EventSet>(nvml.nvmlEventSetCreate);
@@ -35,7 +35,7 @@ void relay_xids(const nvml::Library& nvml, unsigned gpu, nvml::EventSet events, 
     nvml::Event event{};
     const nvml::Status status =
         nvml.nvmlEventSetWait_v2.pointer(events, &event, static_cast<unsigned>(wait.count()));
-    if (status != nvml::kSuccess && status != nvml::kTimeout) break;  // the next reading tells why
+    if (status != nvml::kSuccess && status != nvml::kTimeout) break;  // the next reading shows why
     if (status == nvml::kSuccess && event.type == nvml::kEventXid && event.data != kUnknownXid)
       send_reply(SamplingReply{.gpu = gpu, .xid = static_cast<int>(event.data & INT_MAX)});
   }
@@ -69,7 +69,7 @@ std::string driver_stamp(const Host& host, const std::string& library) {
                      host.value("/sys/module/nvidia/version"));
 }
 
-// While this process lives, the old module cannot be unloaded.
+// Ends the worker when the driver changes, since the old module cannot be unloaded while this process runs.
 [[noreturn]] void finish_when_driver_changes(const Host& host, const SamplingRequest& request,
                                              const std::string& stamp) {
   const milliseconds period = std::min(kDriverCheckPeriod, milliseconds(request.interval_ms.value_or(0)));

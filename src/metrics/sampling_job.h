@@ -15,14 +15,15 @@ struct SamplingRequest {
   SessionRequest session;
   Strings field_names;
   bool process_utilization = false;
-  // With it, the worker holds the devices and reads until the driver's files change. Without, it reads once.
+  // If set, the worker keeps the devices open, and reads at this interval until the driver's files change.
+  // Otherwise it reads once.
   std::optional<int64_t> interval_ms;
   GPUNODE_FIELDS(session, field_names, process_utilization, interval_ms)
 };
 
 struct SamplingReply {
   std::optional<DriverEvent> driver;
-  unsigned gpu = 0;  // that the rest is about
+  unsigned gpu = 0;  // the GPU that the fields below are about
   std::optional<GpuReading> reading;
   std::optional<int> xid;
   GPUNODE_FIELDS(driver, gpu, reading, xid)

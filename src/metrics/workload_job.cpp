@@ -21,7 +21,7 @@ Strings jobs_in(std::string_view text) {
 }
 
 Result<JobFiles> read_job_files(const Host& node, const std::string& directory) {
-  // In a pod, the directory is either under the node's root or mounted by itself.
+  // In a pod, the directory is either under the node's root or has a mount of its own.
   const Result<Host> host = node.exists(directory) ? node.enter(directory) : Host::open(directory);
   if (!host) return fail(host.error());
   const Result<Strings> names = host->list("/");
@@ -55,7 +55,7 @@ void serve_workload_job(const Host& host, const WorkloadRequest& request) {
                               Clock::now() + std::chrono::milliseconds(request.kubelet_ms));
   send_section("pod_resources", pods);
   send_users(host, request, request.pods && (request.pod_uids || !pods.known()));
-  // Last, since it may be on a network mount.
+  // This comes last, since the directory may be on a network mount that hangs.
   send_section("jobs", request.job_directory.empty() ? Fact<JobFiles>::absent()
                                                      : read_job_files(host, request.job_directory));
 }

@@ -8,7 +8,7 @@
 #include "metrics/xid_log.h"
 #include "snapshot/snapshot.h"
 
-// All that the series need beside the driver: the kernel log, and whose the GPUs are.
+// Reads what the series need apart from the driver: the kernel log, and which pods and jobs have the GPUs.
 namespace gpunode {
 
 constexpr std::string_view kWorkloadJob = "workloads";
@@ -26,12 +26,12 @@ struct WorkloadRequest {
 
 using JobFiles = std::map<std::string, Strings>;  // job ids by "GPU" or "GPU.INSTANCE"
 
-// The worker sends it a section at a time. What has not come by the deadline is unreadable.
+// The worker sends one section at a time. A section that has not arrived by the deadline is unreadable.
 struct WorkloadInfo {
   Fact<XidLog> xid_log;
   Fact<JobFiles> jobs;
   Fact<std::vector<PodDevices>> pod_resources;
-  // As in a Snapshot. The last two stand in for a kubelet that does not answer.
+  // As in a Snapshot. The last two are the fallback when the kubelet does not answer.
   std::vector<GpuUser> users;
   Fact<Checkpoint> checkpoint;
   std::vector<Owner> live_pods;

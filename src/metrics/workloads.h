@@ -8,7 +8,7 @@
 #include "metrics/settings.h"
 #include "metrics/workload_job.h"
 
-// Whose a GPU is.
+// Finds the pods and jobs that have a GPU.
 namespace gpunode {
 
 struct Device {
@@ -23,23 +23,23 @@ struct PodName {
 
 struct PodShare {
   PodName name;
-  std::string uid, replica;  // the latter of a GPU that is shared by time-slicing or MPS
+  std::string uid, replica;  // `replica` is set for a GPU that is shared by time-slicing or MPS
 };
 
 // What one container or job uses of a device.
 struct WorkloadUse {
-  PodName name;  // outside Kubernetes, at most its container
+  PodName name;  // outside Kubernetes, only the container may be set
   std::string job;
   std::optional<uint64_t> memory_bytes;
   std::optional<unsigned> utilization;
 };
 
-// The containers that were allocated the device, in order.
+// The containers that were allocated the device, sorted by name.
 std::vector<PodShare> pods_of(const Device& device, const WorkloadInfo& workloads,
                               const KubernetesSettings& settings);
-// From the job directory or, if it says nothing of the device, from the cgroups of its processes.
+// Job ids from the job directory or, if that has no file for the device, from the cgroups of its processes.
 Strings jobs_of(const Device& device, const WorkloadInfo& workloads);
-// One entry, without any name, stands for the processes of no known container or job.
+// Processes of no known container or job are summed in one entry with no name.
 std::vector<WorkloadUse> uses_of(const Device& device, const WorkloadInfo& workloads);
 
 }  // namespace gpunode

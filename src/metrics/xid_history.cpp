@@ -18,9 +18,9 @@ void XidHistory::add_log(const XidLog& log, Clock::time_point now, Clock::durati
   next_record_ = log.next_record;
   latest_second_ = std::max(latest_second_, log.latest_second);
   if (log.driver_loaded && !is_first) forget_latest();
-  Clock::duration order = -Clock::duration(log.xids.size());  // keeps apart those of one second
+  Clock::duration order = -Clock::duration(log.xids.size());  // orders Xids of the same second
   for (const LoggedXid& xid : log.xids) {
-    // The log's clock drifts from the uptime, so it dates only what came before the first look.
+    // The log's clock drifts from the uptime, so use it only for Xids from before the first read.
     const Clock::time_point when = now - std::chrono::seconds(is_first ? xid.age_seconds : 0) + ++order;
     XidTally& tally = gpus_[xid.gpu][xid.code];
     ++(is_first ? tally.logged_before_start : tally.logged);
@@ -33,7 +33,7 @@ KernelLog XidHistory::heard_since(HeardCounts& seen) const {
   KernelLog events;
   for (const auto& [gpu, tallies] : gpus_) {
     for (const auto& [code, tally] : tallies) {
-      // The meaning of a recovery action is in the message's text, which NVML's event lacks.
+      // Skip the recovery Xid: its action is in the kernel message's text, which NVML's event lacks.
       if (std::exchange(seen[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryXid) continue;
       events.push_back({.kind = EventKind::xid,
                         .gpu = gpu,

@@ -9,13 +9,13 @@
 
 namespace gpunode {
 
-// One Xid on one GPU. NVML and the kernel log each miss some and mostly tell of the same, so the
-// one that has seen more counts.
+// Counts one Xid on one GPU. NVML's events and the kernel log mostly report the same occurrences, and each
+// misses some, so the larger of the two counts is used.
 struct XidTally {
   int64_t logged_before_start = 0, logged = 0, heard = 0;
-  int64_t heard_at_second = 0;  // of the latest line that the log had then
+  int64_t heard_at_second = 0;  // the time of the log's latest line when the last event arrived
   RecentEvents recently_logged, recently_heard;
-  std::optional<Clock::time_point> latest;  // since the driver loaded
+  std::optional<Clock::time_point> latest;  // the last occurrence since the driver loaded
 
   [[nodiscard]] int64_t total() const { return logged_before_start + std::max(logged, heard); }
   [[nodiscard]] int64_t count_since(Clock::time_point start) const {
@@ -34,9 +34,9 @@ class XidHistory {
   // By PCI address.
   [[nodiscard]] const std::map<std::string, Tallies>& all() const { return gpus_; }
   [[nodiscard]] const Tallies& of(const std::string& gpu) const;
-  // The latest Xid from `start` on, or 0. One of the hardware also counts for as long as the GPU is faulty.
+  // The latest Xid since `start`, or 0. A hardware Xid counts for as long as the GPU is faulty, however old.
   [[nodiscard]] int current(const std::string& gpu, Clock::time_point start, bool is_faulty) const;
-  // NVML's events beyond `seen`, which it updates, in the form of kernel messages.
+  // Returns NVML's events that are not yet in `seen`, as kernel messages, and adds them to `seen`.
   KernelLog heard_since(HeardCounts& seen) const;
   [[nodiscard]] int64_t next_record() const { return next_record_.value_or(0); }
 

@@ -81,7 +81,7 @@ void read_devices(const Tree& spec, Container& container) {
     }
   }
   container.privileged = has(spec["process"]["capabilities"]["bounding"].texts(), "CAP_SYS_ADMIN");
-  // A privileged container is given every device, and means nothing by it.
+  // A privileged container gets every device, so its devices do not show that it wants a GPU.
   container.wants_gpu =
       (container.devices_in_spec && !container.privileged) || (mounts_driver && !container.owner.is_pod());
 }
@@ -95,7 +95,7 @@ std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, 
   }
   if (const Result<Tree> options = read_document(host, bundle.directory + "/options.json"))
     return (*options)["binary_name"].text();
-  // Empty means "the default of the day", which is not known any more.
+  // An empty name means the default when the container was created, which is no longer known.
   const std::string& name = notes["io.kubernetes.cri-o.RuntimeHandler"].text();
   return name.empty() ? std::nullopt : std::optional(name);
 }
@@ -151,8 +151,8 @@ void adopt_process(const Host& host, int64_t pid, int64_t boot_time, Container& 
   if (pid <= 0 || pid > INT_MAX) return;
   const Result<Process> process = read_process(host, static_cast<int>(pid));
   if (!process) return;
-  // A PID file outlives its process, and the number may be another's by now.
-  // Without cgroups, as in rootless Podman, its monitor's arguments name the container.
+  // A PID file outlives its process, and the PID may have been reused. So the process's cgroup must name the
+  // container, or, where there are no cgroups (rootless Podman), its parent's arguments must.
   const std::string& id = container.owner.container_id;
   if (!contains(process->cgroup, id) && !contains(join(read_arguments(host, process->parent)), id)) return;
   container.pid = process->pid;
@@ -250,7 +250,7 @@ Result<bool> add_docker_details(const Host& host, const std::string& data_folder
   container.log_files = {fmt::format("{}/{}-json.log", directory, id)};
   if (container.pid) return false;
   container.start_error = state["Error"].text();
-  // 137 and 143 are how `docker stop` ends one.
+  // 137 and 143 (SIGKILL and SIGTERM) are the exit codes after `docker stop`.
   const int64_t exit_code = state["ExitCode"].integer().value_or(0);
   return state["Restarting"].boolean() == true || !container.start_error.empty() ||
          (exit_code != 0 && exit_code != 137 && exit_code != 143);

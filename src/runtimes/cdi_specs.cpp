@@ -47,7 +47,7 @@ class SpecReader {
     const std::string& path = node["path"].text();
     note(spec_.device_nodes, path);
     const std::optional<int64_t> pinned = node["major"].integer();
-    // With a type and a major the runtime makes the node itself; otherwise it looks at the host's.
+    // Given a type and a major number, the runtime creates the node itself. Otherwise it needs the host's.
     if (pinned.value_or(0) == 0 || node["type"].text().empty())
       expect_file(node["hostPath"].text().empty() ? path : node["hostPath"].text());
     for (const char* name : {"nvidia-uvm", "nvidia-caps"}) {

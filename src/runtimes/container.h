@@ -23,8 +23,9 @@ struct Container {
   std::optional<int> pid;  // while it runs
   std::optional<int64_t> started, sandbox_started;
   std::optional<int64_t> created;      // Docker only; its containers outlive their processes
-  std::optional<std::string> handler;  // the OCI runtime that it, or its sandbox, got; "" is the stock one
-  std::string source;                  // the file that says so
+  // The OCI runtime of the container or its sandbox; "" is the engine's stock runtime.
+  std::optional<std::string> handler;
+  std::string source;  // the file that this was read from
 
   bool wants_gpu = false;
   Strings allocated;  // device ids, from the kubelet or the engine
@@ -45,13 +46,13 @@ struct Container {
   [[nodiscard]] std::string variable(const std::string& name) const {
     return value_or_empty(environment, name);
   }
-  // When it got the runtime that it keeps, however often it restarts.
+  // When the container's runtime was chosen. Restarts do not change the runtime.
   [[nodiscard]] std::optional<int64_t> handler_chosen() const;
   // NVIDIA_VISIBLE_DEVICES as a list; empty when it is unset, "void" or "none".
   [[nodiscard]] Strings visible_devices() const;
 };
 
-// The variables that bear on GPUs. No other leaves the node.
+// Keeps only the variables that affect GPUs. No other variable leaves the node.
 Environment keep_allowed(const Environment& environment);
 
 }  // namespace gpunode

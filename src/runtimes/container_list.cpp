@@ -154,7 +154,8 @@ class Lister {
   std::map<std::string, size_t> by_id_;
 };
 
-// Every CUDA image says "all", which asks for nothing unless an NVIDIA handler or hook acts on it.
+// Every CUDA image sets NVIDIA_VISIBLE_DEVICES=all, which is no request unless an NVIDIA handler or hook acts
+// on it.
 void read_request(Container& container) {
   const Strings visible = container.visible_devices();
   for (const std::string& device : visible) {

@@ -16,7 +16,7 @@ struct ContainerSources {
   const Services* services = nullptr;
   const std::vector<Engine>* engines = nullptr;
   const Checkpoint* checkpoint = nullptr;
-  // Containers that ended well, or failed long ago, matter only to someone who names one.
+  // Containers that exited normally, or failed long ago, are wanted only when the user names one.
   bool include_ended = false;
 };
 
@@ -24,7 +24,7 @@ struct ContainerSources {
 // that crash-loop or never started are among them, without a PID.
 std::vector<Container> list_containers(const ContainerSources& sources, Gaps& gaps);
 
-// How long a failure that nothing retries is still news.
+// How long a container that failed, and is not restarted, is still reported.
 constexpr int64_t kRecentSeconds = int64_t{2} * 3600;
 
 }  // namespace gpunode

@@ -71,7 +71,7 @@ class Merger {
     return paths;
   }
 
-  // 2.x migrates older files, and leaves tables of a newer name in place.
+  // Whether containerd reads this table. 2.x migrates older files, and also reads newer table names in them.
   [[nodiscard]] bool is_read(std::string_view table, int64_t version) const {
     if (table == kTableOfV1) return version <= 1;
     if (table == kTableOfV2) return version == 2 || (version <= 1 && daemon_ != 1);
@@ -119,7 +119,7 @@ class Merger {
       default_set_in_ = path;
     }
     for (const auto& [name, handler] : containerd["runtimes"].members()) add_handler(name, handler, path);
-    // The form from before default_runtime_name.
+    // The syntax that containerd used before default_runtime_name.
     if (!containerd["default_runtime"]["runtime_type"].text().empty()) {
       add_handler("default", containerd["default_runtime"], path);
       config_.default_handler = "default";

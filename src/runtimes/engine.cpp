@@ -21,7 +21,8 @@ struct Distribution {
   Flavour flavour;
   std::string_view sign, config, state, unit;
 };
-// `sign` shows in the daemon's arguments, program or cgroup. RKE2 comes first: it also uses /run/k3s.
+// `marker` appears in the daemon's arguments, program path or cgroup. RKE2 comes first, since it also uses
+// /run/k3s.
 constexpr std::array kDistributions = {
     Distribution{Flavour::rke2, "rke2", "/var/lib/rancher/rke2/agent/etc/containerd/config.toml",
                  "/run/k3s/containerd", "rke2-agent"},
@@ -178,7 +179,7 @@ Engine describe_running(const Host& host, const Kind& kind, const Process& proce
       contains(unit, name_of(engine.flavour)))
     engine.unit = unit;
   for (Handler& handler : engine.config.handlers) {
-    // Without the daemon's own PATH, a bare name proves nothing.
+    // Without the daemon's own PATH, there is no telling whether it finds a binary given by name alone.
     const bool can_tell = environment.has_value() || handler.binary.starts_with('/');
     handler.binary_missing = can_tell && is_nvidia_binary(handler.binary) &&
                              find_program(host, handler.binary, daemon.search_path).empty();

@@ -35,7 +35,7 @@ struct EngineConfig {
   std::string default_handler;
   std::optional<bool> cdi;
   Strings cdi_folders;        // empty for the usual ones
-  std::string ignored_table;  // holds an nvidia handler, and is not read at this file's version
+  std::string ignored_table;  // a table with an nvidia handler that is not read at this file's version
   std::string displaced_by;   // an import that, on containerd 1.x, replaces the table with the nvidia handler
   std::string state_folder, data_folder;
   GPUNODE_FIELDS(files, unreadable, handlers, default_handler, cdi, cdi_folders, ignored_table, displaced_by,
@@ -62,7 +62,8 @@ struct Engine {
   int64_t started = 0;
   std::string config_path;
   EngineConfig config;
-  std::vector<ConfigFile> unread_files;  // they define an nvidia handler, and this engine does not read them
+  // Files that define an nvidia handler, and that this engine does not read.
+  std::vector<ConfigFile> unread_files;
   bool has_gpus_hook = false;            // what `docker run --gpus` needs
   bool serves_kubernetes = false;
   std::optional<int64_t> nvidia_handler_last_used;
@@ -70,7 +71,7 @@ struct Engine {
   GPUNODE_FIELDS(kind, flavour, version, unit, pid, started, config_path, config, unread_files, has_gpus_hook,
                  serves_kubernetes, nvidia_handler_last_used, restart_is_due)
 
-  // Its distribution writes config_path anew at each start.
+  // True if the distribution overwrites config_path at each start.
   [[nodiscard]] bool generates_config() const {
     return flavour == Flavour::k3s || flavour == Flavour::rke2 || flavour == Flavour::microk8s;
   }
@@ -80,7 +81,7 @@ struct Engine {
 };
 
 bool is_nvidia_binary(std::string_view path);
-// Where an executable file of this name is, or "". An empty `search_path` is systemd's.
+// The path of the executable with this name, or "". An empty `search_path` means systemd's default PATH.
 std::string find_program(const Host& host, const std::string& name, std::string_view search_path = "");
 
 std::vector<Engine> find_engines(const Host& host, const Services& services, const Packages& packages,

@@ -9,7 +9,7 @@
 namespace gpunode {
 namespace {
 
-// dockerd takes an empty file for no settings.
+// dockerd treats an empty file as no settings.
 Result<Tree> parse_daemon_json(std::string_view text) {
   if (trim(text).empty()) return Tree::object();
   Result<Tree> tree = parse_json(text);

@@ -14,11 +14,11 @@ EngineConfig read_crio_config(const Host& host, const std::string& path,
 EngineConfig read_docker_config(const Host& host, const std::string& path, const Strings& arguments);
 EngineConfig read_podman_config(const Host& host);
 
-// Notes the file in `config`, with its error if it has one. Null for a file that is absent, unreadable or
-// invalid.
+// Parses the file and records it in `config`, with its error if it has one. Returns null if the file is
+// absent, unreadable or invalid.
 Tree load_config_file(const Host& host, const std::string& path, Result<Tree> (*parse)(std::string_view),
                       EngineConfig& config);
-// A later definition changes only what it states.
+// A later definition of a handler overrides only the settings that it has.
 void merge_handler(EngineConfig& config, const std::string& name, const std::string& binary,
                    const std::string& file);
 

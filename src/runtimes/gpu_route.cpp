@@ -25,7 +25,7 @@ bool acts_on_cdi(const Engine& engine) {
   // containerd 1.6 accepts enable_cdi, and ignores it.
   const bool ignores_it = engine.kind == EngineKind::containerd && contains(engine.version, ".") &&
                           Version(engine.version) < Version("1.7");
-  // cri-dockerd passes no CDI device on.
+  // cri-dockerd does not pass CDI devices on to Docker.
   const bool never_gets_it = engine.kind == EngineKind::docker && engine.serves_kubernetes;
   return engine.config.cdi == true && !ignores_it && !never_gets_it;
 }

@@ -7,7 +7,7 @@
 namespace gpunode {
 namespace {
 
-// The shim or conmon above a process knows where the bundle is, wherever the engine was told to keep it.
+// Finds the bundle through the process's shim or conmon, which works wherever the engine keeps its state.
 std::optional<Bundle> bundle_of_monitor(const Host& host, const std::string& id, const Process& process) {
   constexpr int kMostAncestors = 32;
   Result<Process> ancestor = process;
@@ -15,7 +15,7 @@ std::optional<Bundle> bundle_of_monitor(const Host& host, const std::string& id,
     ancestor = read_process(host, ancestor->parent);
     if (ancestor && ancestor->name == "conmon") return bundle_of_conmon(host, ancestor->pid);
     if (!ancestor || !ancestor->name.starts_with("containerd-shim")) continue;
-    // A pod's containers share the shim of their sandbox, which works in the sandbox's bundle.
+    // A pod's containers share their sandbox's shim, whose working directory is the sandbox's bundle.
     const std::string own = host.link_target(proc_path(ancestor->pid, "cwd")).value_or("");
     const std::string directory = id.empty() ? own : join_path(parent_of(own), id);
     return Bundle{
@@ -57,7 +57,7 @@ std::optional<Container> OwnerLookup::from_engine(const std::string& id, const P
   return container ? std::optional(docker) : std::nullopt;
 }
 
-// POD_NAMESPACE_CONTAINER-ID.log, which any user may list.
+// Reads the names from /var/log/containers/POD_NAMESPACE_CONTAINER-ID.log, which any user may list.
 std::optional<Container> OwnerLookup::from_log_names(const std::string& id) {
   if (!log_names_) log_names_ = host_->list("/var/log/containers").value_or(Strings());
   const std::string ending = "-" + id + ".log";
@@ -73,7 +73,8 @@ std::optional<Container> OwnerLookup::from_log_names(const std::string& id) {
   return std::nullopt;
 }
 
-// slurmstepd's title is "slurmstepd: [3385.0]". The task's own environment would be its user's word.
+// Reads the job id from slurmstepd's title, "slurmstepd: [3385.0]". The task's environment is not used, since
+// its user can forge it.
 std::string OwnerLookup::job_of_sluid(const Process& process) const {
   const std::string step =
       process.cgroup.substr(0, process.cgroup.find('/', process.cgroup.find("/step_") + 1));

@@ -15,7 +15,7 @@ constexpr std::string_view kPodLogs = "/var/log/pods";
 struct Pod {
   Owner owner;
   std::optional<Container> sandbox;
-  std::map<std::string, size_t> running;   // places in the list, by container name
+  std::map<std::string, size_t> running;  // indexes into the container list, by container name
   std::map<std::string, Container> ended;  // those whose bundle is still there
   std::map<std::string, Allocation> allocations;
   int64_t last_start = 0;
@@ -59,7 +59,7 @@ std::map<std::string, Pod> group_by_pod(const ContainerSources& sources, std::ve
       pod.last_start = std::max(pod.last_start, container.started.value_or(0));
     }
   }
-  // The kubelet makes this directory before the sandbox, so a pod that never started has one too.
+  // The kubelet creates this directory before the sandbox, so a pod that never started has one too.
   for (const std::string& name : sources.host->list(kPodLogs).value_or(Strings())) {
     const Strings parts = owned(split(name, '_'));
     if (parts.size() == 3 && !pods.contains(parts[2]))
@@ -98,7 +98,7 @@ void add_stopped(const ContainerSources& sources, Pod& pod, std::vector<Containe
     const int64_t last_wrote = container.log_files.empty()
                                    ? 0
                                    : host.stat(container.log_files.front()).value_or(FileInfo()).modified;
-    // An init container that ended before the others began did its job.
+    // A container that stopped logging before the others started is an init container that succeeded.
     const bool went_on = !container.log_files.empty() && !pod.running.empty() && last_wrote <= pod.last_start;
     const bool long_over = !pod.sandbox && last_wrote + kRecentSeconds < sources.system->now;
     if (went_on || (long_over && !sources.include_ended)) continue;
@@ -120,7 +120,7 @@ void complete(const ContainerSources& sources, const Pod& pod, Container& contai
   container.wants_gpu = true;
   container.allocated = allocation->second.devices;
   if (container.delivery == Delivery::unknown) container.delivery = allocation->second.delivery;
-  // Between two crashes it runs for a moment, and the log before this one says why.
+  // A crash-looping container runs briefly between crashes, and its previous log says why it crashed.
   constexpr int64_t kBetweenCrashes = 60;
   container.just_restarted =
       container.pid && container.started.value_or(0) + kBetweenCrashes >= sources.system->now;

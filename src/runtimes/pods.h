@@ -6,8 +6,8 @@
 
 namespace gpunode {
 
-// Adds the containers of pods that do not run at present, and gives every pod's containers their sandbox's
-// age and handler, their allocation and their logs.
+// Adds the pods' containers that are not running. Gives every container of a pod its sandbox's start time and
+// handler, its allocation and its log files.
 void complete_pods(const ContainerSources& sources, std::vector<Container>& containers);
 
 // The GPU Operator's and the device plugin's own pods need the driver without being allocated a GPU.

@@ -66,7 +66,7 @@ Result<void> read_lines(const Host& host, const std::string& path, Strings& visi
   visited.push_back(path);
   Result<std::string> text = host.read_text(path, 4 * kMebibyte);
   if (!text) return fail(text.error());
-  text = replace_all(*text, "\u00a0", " ");  // pasted from a web page
+  text = replace_all(*text, "\u00a0", " ");  // no-break spaces, as pasted from a web page
   std::string joined;
   for (const std::string_view raw : split(*text, '\n')) {
     joined += trim(cut(raw, "#").first);

@@ -9,7 +9,7 @@
 
 namespace gpunode {
 
-// What slurm.conf and gres.conf promise of this node's GPUs.
+// What slurm.conf and gres.conf declare about this node's GPUs.
 struct SlurmConfig {
   std::string slurm_conf, gres_conf;
   std::optional<int64_t> configured_gpus;  // Gres= in slurm.conf

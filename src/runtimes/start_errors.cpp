@@ -42,7 +42,7 @@ void claim(const Host& host, std::vector<StartError>& errors, Container& contain
     return log->modified + 1 >= error.began && log->modified <= error.ended + 1;
   };
   const auto first = std::ranges::find_if(errors, is_then);
-  // Two pods that failed in the same second, and differently, cannot be told apart.
+  // If two pods failed in the same second with different errors, there is no telling which had which.
   if (first == errors.end() || std::ranges::any_of(errors, [&](const StartError& other) {
         return is_then(other) && other.message != first->message;
       }))

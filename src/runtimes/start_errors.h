@@ -6,9 +6,9 @@
 
 namespace gpunode {
 
-// A pod's container that containerd could not start leaves an empty log, and a status file that names no
-// pod. This gives each such error to the container whose log was opened at that moment. An error of NVIDIA's
-// hook that fits none is listed under its container's id.
+// When containerd cannot start a pod's container, it leaves an empty log, and a status file that names no
+// pod. This assigns each such error to the container whose log was created at the same time. An error from
+// NVIDIA's hook that matches no container is listed under its container id.
 void add_start_errors(const ContainerSources& sources, std::vector<Container>& containers);
 
 }  // namespace gpunode

@@ -62,7 +62,8 @@ Toolkit read_toolkit(const Host& host, const std::vector<Engine>& engines, const
 
   EngineConfig loaded;
   const Tree document = load_config_file(host, path, parse_toml, loaded);
-  // gpunode works like that mode, whatever the file says: it reads neither no-cgroups nor ldconfig.
+  // With gpunode in place of the hook, the toolkit behaves as in jit-cdi mode, whatever the file says:
+  // gpunode reads neither no-cgroups nor ldconfig.
   const bool is_replaced =
       base_name(host.resolve(find_program(host, "nvidia-container-runtime-hook")).value_or("")) == "gpunode";
   if (is_replaced) toolkit.mode = "jit-cdi";

@@ -36,7 +36,7 @@ class Viewer {
         mounts_(read_mounts(host, pid).value_or(std::vector<Mount>())) {}
 
   void read_libraries(ContainerView& view) const {
-    // What a working process has loaded beats any model of the loader.
+    // If the process is using a GPU, its memory map is more reliable than our model of the loader.
     const Strings mapped = view.holds_gpu ? read_mapped_files(*host_, pid_) : Strings();
     view.cuda = pick(kCudaSoname, mapped);
     view.nvml = pick(kNvmlSoname, mapped);
@@ -79,7 +79,7 @@ class Viewer {
         mounts_, [&](const Mount& mount) { return mount.target != "/" && is_under(path, mount.target); });
   }
 
-  // People copy the stub out of its directory, too.
+  // Also compares contents, since people copy the stub out of its directory.
   [[nodiscard]] bool is_stub(const LoadedLibrary& library, std::string_view soname) const {
     if (contains(library.real_path, "/stubs/")) return true;
     if (!version_in_file_name(library.real_path).empty()) return false;
@@ -123,7 +123,7 @@ class Viewer {
     for (const Mount& mount : mounts_) {
       if (is_watched(base_name(mount.target))) add_copy(mount.target, copies);
     }
-    // With libcuda mounted file by file, the mounts tell it all.
+    // If libcuda is mounted as a single file, the mounts list all of the driver's files.
     if (std::ranges::any_of(
             copies, [](const DriverCopy& copy) { return base_name(copy.path).starts_with("libcuda"); }))
       return copies;
@@ -173,7 +173,7 @@ Result<ContainerView> view_process(const Host& host, int pid, Environment& envir
   if (!root) return fail(root.error());
   const Result<Environment> own = read_environment(host, pid);
   if (!own && !own.error().is_absence()) return fail(own.error());
-  // Programs that set their title overwrite this memory, so it only adds to what the engine recorded.
+  // Programs that set their process title overwrite this memory, so it only adds to what the engine recorded.
   for (auto& [name, value] : keep_allowed(own.value_or(Environment()))) environment[name] = std::move(value);
   Result<DeviceNodes> nodes = read_device_nodes(*root);
   if (!nodes) return fail(nodes.error());

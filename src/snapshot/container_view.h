@@ -18,7 +18,7 @@ struct DriverCopy {
   GPUNODE_FIELDS(path, version, mounted)
 };
 
-// The library that a process has, or would get, for one soname.
+// The library that a process has loaded, or would load, for one soname.
 struct LibraryPick {
   LoadedLibrary library;
   std::string version;
@@ -32,7 +32,7 @@ struct ContainerView {
   bool own_root = false;  // false for a plain process of the node
   bool holds_gpu = false;
   Fact<LibraryPick> cuda, nvml;
-  std::vector<DriverCopy> copies;  // whether or not the loader would find them; stubs and compat aside
+  std::vector<DriverCopy> copies;  // whether or not the loader would find them; without stubs and compat
   std::string compat_version;      // of /usr/local/cuda/compat
   std::string cuda_runtime;        // "12.2"
   bool needs_video = false;
@@ -48,9 +48,9 @@ struct ContainerView {
   [[nodiscard]] const DriverCopy* find_copy(std::string_view name) const;
 };
 
-// An entry point is often a script. Its descendant that has a GPU open, or else `pid` itself.
+// Returns the descendant of `pid` that has a GPU open, or else `pid`. An entry point is often only a script.
 int find_gpu_process(const Host& host, int pid);
-// Brings `environment` up to date with the process's own.
+// Also updates `environment` with the process's own variables.
 [[nodiscard]] Result<ContainerView> view_process(const Host& host, int pid, Environment& environment);
 
 }  // namespace gpunode

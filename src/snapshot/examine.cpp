@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kLogTailSize = 16384;
 
 void add_errors(std::string_view text, const std::string& source, std::vector<LoggedError>& errors) {
-  if (text.empty()) return;  // the signatures are loaded on first use
+  if (text.empty()) return;  // avoids loading the signatures, which happens on first use
   for (SignatureMatch& match : match_signatures(text)) {
     errors.push_back({.source = source,
                       .text = std::move(match.text),
@@ -46,7 +46,8 @@ void read_errors(const Host& host, ExaminedContainer& examined, bool named, Gaps
   if (logs.empty() || (!has_crashed && !named && examined.view->denied_nodes.known())) return;
   if (!examined.view.is_absent()) logs = has_crashed ? logs.subspan(1) : logs.first(1);
   const auto [path, text] = read_last_lines(host, logs, gaps);
-  // A running program logs errors that it has long got over. Only the loss of its devices lasts.
+  // A running program's log has errors from which it recovered long ago. Only the loss of its devices is
+  // permanent.
   constexpr std::string_view kLostDevices = "Failed to initialize NVML: Unknown Error";
   if (has_crashed || (named && !examined.view->holds_gpu)) {
     add_errors(text, path, examined.errors);
@@ -65,7 +66,7 @@ ExaminedContainer examine(const Host& host, const Container& container, const Ta
   return examined;
 }
 
-// The container that holds the process; for a plain process, what its cgroup tells.
+// The container that the process is in. For any other process, only the owner that its cgroup shows.
 Container container_of(const Host& host, const System& system, const Process& process,
                        const std::vector<Container>& containers) {
   Container own = OwnerLookup(host).find(process);
@@ -107,7 +108,7 @@ Result<std::vector<ExaminedContainer>> examine_target(const Host& host, const Sy
 }
 
 ExaminedContainer examine_self(const Host& host, const System& system, Gaps& gaps) {
-  // Seen from outside, a container's /proc has no "self"; its first process stands in.
+  // Seen from outside, a container's /proc has no "self", so use its first process.
   const int pid = system.foreign_root ? 1 : own_pid(host).value_or(1);
   ExaminedContainer examined = examine(host, {.pid = pid}, {.pid = pid}, gaps);
   examined.is_self = true;

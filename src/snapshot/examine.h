@@ -6,8 +6,8 @@
 
 namespace gpunode {
 
-// Looks into the containers that the target names; without a target, into all that were given a GPU, and
-// into gpunode's own if `inside`. Says in `target` why it could not.
+// Examines the containers that the target names. Without a target, examines all that were given a GPU, and
+// gpunode's own if `inside`. A failure to find the target is recorded in `target`.
 std::vector<ExaminedContainer> examine_containers(const Host& host, const System& system,
                                                   const std::vector<Container>& containers, bool inside,
                                                   Target& target, Gaps& gaps);

@@ -6,7 +6,7 @@
 
 namespace gpunode {
 
-// Notes Fabric Manager's last complaint about versions in some lines of its log.
+// Records the last version mismatch that Fabric Manager logged in `text`.
 void parse_fabric_log(std::string_view text, std::string_view path, Fabric& fabric);
 
 }  // namespace gpunode

@@ -18,21 +18,21 @@ struct GpuRecord {
   const ProcGpu* proc = nullptr;
   const PciDevice* pci = nullptr;
 
-  // From whichever source has them, since a lost GPU tells NVML nothing.
+  // Taken from whichever source has them, since NVML reports nothing about a lost GPU.
   std::string address, uuid, name;
   std::optional<unsigned> minor_number;
 
   // How findings name it: by its address, or as "GPU 3" if that is not known.
   [[nodiscard]] std::string subject() const { return nvml != nullptr ? subject_of(*nvml) : address; }
   [[nodiscard]] bool answered() const { return nvml != nullptr && !nvml->fault; }
-  // It is excluded from the driver, or set aside for virtual machines, so NVML rightly does not list it.
+  // True if the GPU is excluded from the driver or reserved for virtual machines, so NVML should not list it.
   [[nodiscard]] bool is_set_aside() const;
 };
 
 // NVML's GPUs in its order, and then the others on the bus.
 std::vector<GpuRecord> gpu_records(const Snapshot& snapshot);
 
-// The same, as `gpunode gpus` lists them: in a container, the other GPUs on the bus are not its own.
+// The records that `gpunode gpus` lists. In a container, it leaves out the GPUs that only the bus shows.
 std::vector<GpuRecord> own_gpu_records(const Snapshot& snapshot);
 bool is_passed_through(const PciDevice& device);
 

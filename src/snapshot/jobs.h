@@ -13,11 +13,11 @@ namespace gpunode {
 struct JobRequest {
   std::string root, driver_root;
   Target target;
-  bool only_driver = false;  // system: just what calling NVML needs
-  System system;             // runtimes and users: what the system job found
+  bool only_driver = false;  // system job: read only what calling NVML needs
+  System system;  // runtimes and users jobs: what the system job found
   Fact<Services> services;
   std::string module_version;
-  std::vector<int> pids;  // users: from NVML
+  std::vector<int> pids;  // users job: the PIDs that NVML listed
   bool holders = false;
   GPUNODE_FIELDS(root, driver_root, target, only_driver, system, services, module_version, pids, holders)
 };

@@ -40,7 +40,7 @@ DriverRoots check_driver_roots(const Host& host, const JobRequest& request, cons
   return roots;
 }
 
-// Which engine the kubelet uses, and when each last started a container with an NVIDIA handler.
+// Records which engine the kubelet uses, and when each last started a container with an NVIDIA handler.
 void note_use(std::vector<Engine>& engines, const std::vector<Container>& containers,
               const Services& services) {
   for (Engine& engine : engines) {
@@ -99,7 +99,7 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
                                                          is_inside_container(system, engines), target, gaps));
   send_section(&Snapshot::target, target);
   send_section(&Snapshot::gaps, gaps);
-  // Counting is costly, and only a plugin that cannot start makes it worth while.
+  // Counting inotify instances is slow, and is useful only when the device plugin cannot start.
   const bool plugin_is_down = find_kubelet(services) != nullptr && find_device_plugin(services) == nullptr;
   send_section(&Snapshot::inotify, plugin_is_down ? Fact(count_inotify(host)) : Fact<InotifyUse>::absent());
 }

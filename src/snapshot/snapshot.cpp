@@ -15,7 +15,8 @@ bool is_inside_container(const System& system, const std::vector<Engine>& engine
 bool nvml_pids_are_visible(const Snapshot& snapshot) {
   const System& system = *snapshot.system;
   if (system.host_pid_namespace.value_or(!system.container_root) || system.wsl) return true;
-  // Older drivers give the host's ids to every caller; newer ones give the caller's own, and drop the rest.
+  // Older drivers report the host's PIDs to every caller. Newer ones report PIDs in the caller's namespace,
+  // and omit processes outside it.
   const bool gives_host_ids = Version(snapshot.driver.version) < Version("535.113.01");
   return gives_host_ids == system.proc_is_the_hosts;
 }

@@ -18,7 +18,7 @@ Places places_where(const std::vector<Container>& containers, const Test& test) 
   return places;
 }
 
-// Keeps those that pass, unless none does.
+// Keeps only the containers that pass the test. If none does, keeps all and returns false.
 template <class Test>
 bool prefer(Places& places, const std::vector<Container>& containers, const Test& test) {
   const auto passes = [&](size_t at) { return test(containers[at]); };
@@ -45,7 +45,7 @@ Result<Places> select_pod(const std::string& name, const std::vector<Container>&
     return fail(fmt::format("{} fits several pods: {}; name one with its namespace", name, join_some(pods)));
   // A pod that was recreated under the same name leaves the old one's logs behind for a while.
   prefer(places, containers, [](const Container& one) { return one.sandbox_started || one.pid; });
-  // A sidecar has no need of a GPU.
+  // Leave out sidecars, which need no GPU.
   if (!prefer(places, containers, [](const Container& one) { return one.wants_gpu; })) {
     prefer(places, containers,
            [](const Container& one) { return !one.visible_devices().empty() || !one.pid; });

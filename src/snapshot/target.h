@@ -6,8 +6,8 @@
 
 namespace gpunode {
 
-// The places in `containers` of those that the target names: of a pod, the ones that are about the GPU.
-// The error is ENOENT when there is none, and EINVAL when the name fits several.
+// The indexes in `containers` of those that the target names. For a pod, only its GPU containers are chosen.
+// The error is ENOENT if there is none, and EINVAL if the name is ambiguous.
 [[nodiscard]] Result<std::vector<size_t>> select_target(const Target& target,
                                                         const std::vector<Container>& containers);
 

@@ -12,7 +12,7 @@ class UserReader {
  public:
   explicit UserReader(const Host& host) : host_(&host), owners_(host), names_(read_user_names(host)) {}
 
-  // Null if the process ended, since its PID and what was read under it may then be another's.
+  // Empty if the process has ended, since its PID may have been reused while it was being read.
   std::optional<GpuUser> describe(const Process& process) {
     const Container container = owners_.find(process);
     const auto name = names_.find(process.uid);
@@ -32,8 +32,8 @@ class UserReader {
 std::optional<GpuUser> find_user(const Host& host, const System& system, int pid, UserReader& reader) {
   const Result<Process> process = read_process(host, pid);
   if (!process) return std::nullopt;
-  // A process without any NVIDIA device has merely inherited the number. Where descriptors are hidden,
-  // one that began after this command did is not trusted either.
+  // Guard against PID reuse: the process must have an NVIDIA device open. If its descriptors cannot be read,
+  // it must have started before this command did.
   const Result<bool> holds = holds_nvidia_device(host, process->pid);
   if (holds ? !*holds : process->started(system.boot_time) > system.now) return std::nullopt;
   std::optional<GpuUser> user = reader.describe(*process);
@@ -66,7 +66,7 @@ Strings drm_nodes(const Host& host) {
 Strings devices_among(const Strings& paths, const Strings& drm) {
   Strings devices;
   for (const std::string& path : paths) {
-    // A driver container's nodes show with its root in front.
+    // The paths of a driver container's device nodes start with its root.
     const size_t at = path.rfind("/dev/");
     if (at == std::string::npos) continue;
     const std::string device(cut(std::string_view(path).substr(at), " (deleted)").first);

@@ -7,7 +7,7 @@
 namespace gpunode {
 namespace {
 
-// gRPC's default limit on a message is 4 MiB, and the kubelet keeps it.
+// Keeps a device list under gRPC's default message limit of 4 MiB, which the kubelet uses.
 constexpr int64_t kMostDeviceIds = 60'000;
 
 void offer_unit(AdvertisedDevices& offer, const std::string& name, AdvertisedUnit offered) {
@@ -34,7 +34,7 @@ void share_resource(Resource& resource, AdvertisedDevices& offer) {
        .subjects = {resource.name}});
 }
 
-// "" if all GPUs are whole, or all are split into instances of one profile.
+// Lists the kinds of device on the node. "" if all GPUs are whole, or all have MIG instances of one profile.
 std::string why_not_uniform(const std::vector<ScannedGpu>& gpus) {
   Strings kinds;
   for (const ScannedGpu& card : gpus) {
@@ -50,7 +50,8 @@ void offer_card(AdvertisedDevices& offer, size_t place, bool healthy, Strings& u
   const std::string& strategy = offer.config.mig_strategy;
   const bool is_split = card.mig_enabled == true;
   if (!is_split || strategy == "none") {
-    // What a GPU that has never answered is split into is not known.
+    // If a GPU has never answered, it may be in MIG mode, so its resource is known only with the strategy
+    // none.
     if (strategy == "none" || !card.compute_capability.empty())
       offer_unit(offer, std::string(kGpuResource),
                  {.unit = card.whole, .card = place, .healthy = healthy && !is_split});

@@ -6,14 +6,14 @@
 #include "agent/device_plugin/plugin_config.h"
 #include "agent/gpu_health_state.h"
 
-// What the kubelet is offered. Every RPC is answered from this alone.
+// The devices that are advertised to the kubelet. Every RPC is answered from this data alone.
 namespace gpunode {
 
 constexpr std::string_view kGpuResource = "nvidia.com/gpu";
 
 struct AdvertisedUnit {
   Unit unit;
-  size_t card = 0;  // its place in AdvertisedDevices::gpus
+  size_t card = 0;  // into AdvertisedDevices::gpus
   bool healthy = false;
 };
 
@@ -23,12 +23,12 @@ struct Resource {
   int64_t replicas = 1;
   std::vector<AdvertisedUnit> units;
 
-  // By a device id, which ends in "::N" for a replica.
+  // Looks up a device id, which ends in "::N" for a replica.
   [[nodiscard]] const AdvertisedUnit* find(std::string_view id) const;
 };
 
 struct AdvertisedDevices {
-  PluginConfig config;  // with the list strategies that are in force
+  PluginConfig config;  // with the list strategies that are in use
   std::vector<ScannedGpu> gpus;
   std::vector<Resource> resources;
   DevicePaths control_files;

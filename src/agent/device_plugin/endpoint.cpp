@@ -16,7 +16,7 @@ namespace gpunode {
 namespace {
 
 constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kTimeToRegister{5000};
-// After a registration, for the kubelet to open its stream.
+// How long the kubelet gets, after a registration, to open its ListAndWatch stream.
 constexpr std::chrono::seconds kTimeToWatch{2};
 constexpr std::chrono::milliseconds kTimeToNotice{500};
 
@@ -24,7 +24,7 @@ std::string kubelet_socket() { return join_path(kPluginDirectory, "kubelet.sock"
 
 }  // namespace
 
-// The socket has the name that NVIDIA's plugin uses, so that only one of the two serves at a time.
+// The socket has the same name as that of NVIDIA's plugin, so that only one of the two serves at a time.
 Endpoint::Endpoint(const Host& host, std::string resource_name)
     : host_(&host),
       name_(std::move(resource_name)),
@@ -39,7 +39,7 @@ const Resource& Endpoint::resource() const {
   return *std::ranges::find(offer_->resources, name_, &Resource::name);
 }
 
-// An open socket keeps its inode's number from being used again.
+// Comparing stamps is safe: while the socket is open, its inode number cannot be reused.
 bool Endpoint::owns_socket() const { return server_ && stamp_of(*host_, path_) == socket_stamp_; }
 
 void Endpoint::set_offer(std::shared_ptr<const AdvertisedDevices> offer) {
@@ -63,7 +63,8 @@ void Endpoint::log_state(const std::string& state) {
 
 std::string Endpoint::own_registration() const { return register_request(resource(), base_name(path_)); }
 
-// When our stream ends, the kubelet drops whichever plugin has the resource's name by then.
+// Registers the socket once more, on behalf of the plugin that took it. When our stream ends, the kubelet
+// drops whichever plugin then has the resource's name, even the new one.
 void Endpoint::hand_over() {
   std::this_thread::sleep_for(kTimeToNotice);
   if (const Result<UniqueFd> kubelet = connect_under(*host_, kubelet_socket()))
@@ -103,14 +104,14 @@ void Endpoint::keep_registered() {
   Result<UniqueFd> connection = connect_under(*host_, kubelet);
   if (!connection) return log_state("waiting for the kubelet to listen on " + kubelet);
   const std::string request = own_registration();
-  logged_ = logged_.starts_with("registered") ? "" : logged_;  // each registration is worth a line
+  logged_ = logged_.starts_with("registered") ? "" : logged_;  // log every registration
   registration_ = std::async(std::launch::async, [socket = std::move(*connection), request] {
     return call_grpc(socket, kRegisterMethod, request, Clock::now() + kTimeToRegister);
   });
 }
 
 bool Endpoint::ensure_registered() {
-  // A kubelet that starts deletes every socket.
+  // The kubelet deletes every socket when it starts.
   if (const Result<void> listening = owns_socket() ? Result<void>() : listen(); !listening) {
     log_state(listening.error().is_absence()
                   ? fmt::format("waiting for the kubelet to make {}", kPluginDirectory)

@@ -11,7 +11,7 @@
 
 namespace gpunode {
 
-// One resource's socket, and its registration with whichever kubelet runs now.
+// One resource's socket, and its registration with the kubelet, which is renewed when the kubelet restarts.
 class Endpoint {
  public:
   Endpoint(const Host& host, std::string resource_name);
@@ -21,12 +21,12 @@ class Endpoint {
   Endpoint& operator=(Endpoint&&) = delete;
   ~Endpoint();
 
-  // The offer must have this resource.
+  // `advertised` must contain this endpoint's resource.
   void set_offer(std::shared_ptr<const AdvertisedDevices> offer);
   void add_waits(std::vector<pollfd>& waits) const;
-  // Answers the calls that have come.
+  // Answers the pending calls.
   void serve();
-  // Listens and registers again, where that is needed. Returns false if another plugin has the socket.
+  // Listens and registers again if needed. Returns false if another plugin has taken the socket.
   bool ensure_registered();
   [[nodiscard]] bool is_watched() const {
     return server_ && server_->has_open_stream() && !registration_.valid();
@@ -48,9 +48,9 @@ class Endpoint {
   std::string socket_stamp_, kubelet_stamp_, logged_;
   Backoff retries_;
   Clock::time_point next_try_;
-  // The kubelet calls back before it answers, so the call has a thread of its own.
+  // The kubelet calls the plugin back before it answers Register, so that call runs in its own thread.
   std::future<Result<std::string>> registration_;
-  std::optional<GrpcServer> server_;  // last, so that it closes first and that call ends
+  std::optional<GrpcServer> server_;  // last, so that it is closed first, which ends a pending Register call
 };
 
 }  // namespace gpunode

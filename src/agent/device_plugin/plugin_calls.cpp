@@ -25,7 +25,7 @@ constexpr uint32_t kPermissions = 3;
 
 constexpr std::string_view kMountDirectory = "/var/run/nvidia-container-devices";
 
-// A map's key and value, or a path in the container and on the node.
+// Encodes a map entry (key and value), or a mount or device (container path and host path).
 std::string two_texts(std::string_view first, std::string_view second) {
   return bytes_field(1, first) + bytes_field(2, second);
 }
@@ -38,7 +38,7 @@ std::string cdi_fields(const AdvertisedDevices& offer, const Resource& resource,
   devices.insert(devices.end(), offer.extra_cdi_devices.begin(), offer.extra_cdi_devices.end());
   std::string fields;
   if (has(offer.config.list_strategies, strategy::kAnnotations)) {
-    // A container can have several resources, whose keys must differ.
+    // The key includes the resource, since one container can have several resources.
     const std::string key =
         fmt::format("{}gpunode_{}", offer.config.annotation_prefix, cut(resource.name, "/").second);
     fields += bytes_field(kAnnotationList, two_texts(key, join(devices, ",")));

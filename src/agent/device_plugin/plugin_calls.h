@@ -3,7 +3,8 @@
 #include "agent/device_plugin/advertised_devices.h"
 #include "net/grpc_server.h"
 
-// The messages of k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1/api.proto, as pure functions of an offer.
+// The messages of k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1/api.proto, as pure functions of the advertised
+// devices.
 namespace gpunode {
 
 constexpr std::string_view kRegisterMethod = "/v1beta1.Registration/Register";

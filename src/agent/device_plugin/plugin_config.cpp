@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t kMostReplicas = 16384;
 
-// They set up NVIDIA's own programs and their containers, or NVIDIA's plugin discards them too.
+// Keys that are accepted and ignored: they configure NVIDIA's own programs and containers, or NVIDIA's plugin
+// ignores them too.
 constexpr std::string_view kIdleKeys =
     "flags.failOnInitError flags.mpsRoot flags.nvidiaDevRoot flags.useNodeFeatureAPI "
     "flags.deviceDiscoveryStrategy flags.gfd flags.plugin.nvidiaCTKPath flags.plugin.containerDriverRoot "
@@ -112,7 +113,7 @@ Result<void> take_section(const Tree& section, const std::string& prefix, Plugin
   return {};
 }
 
-// The parser would read only the first.
+// The YAML parser would silently read only the first document.
 bool has_second_document(std::string_view bytes) {
   const std::string text = normalize_text(bytes);
   bool has_begun = false;

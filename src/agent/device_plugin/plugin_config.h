@@ -30,9 +30,9 @@ struct PluginConfig {
 
   std::map<std::string, int64_t> replicas;  // by the resource's name
   bool renames_shared = false, refuses_several_shares = false;
-  Strings ignored;  // keys that were given and have no effect
+  Strings ignored;  // keys that were given but have no effect
 
-  // Sets what the file calls `key`, such as "flags.migStrategy". A list is separated by commas.
+  // Sets a key of the file, such as "flags.migStrategy". A list is given as comma-separated values.
   [[nodiscard]] Result<void> set(std::string_view key, std::string_view value);
 };
 

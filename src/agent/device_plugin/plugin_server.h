@@ -8,7 +8,7 @@
 
 namespace gpunode {
 
-// Serves the latest offer to the kubelet, in a thread of its own that waits for nothing else.
+// Serves the advertised devices to the kubelet, in its own thread, so that no other work delays an answer.
 class PluginServer {
  public:
   PluginServer(const Host& host);

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kMostCandidates = 16;  // every subset is tried
 constexpr int64_t kWorthOfNvLink = 100;
 
-// From 10 (another CPU) to 50 (one switch).
+// Scores the PCIe path between two GPUs, from 10 (on different CPUs) to 50 (under one switch).
 int64_t pcie_closeness(const ScannedGpu& one, const ScannedGpu& other) {
   const auto [rest, other_rest] = std::ranges::mismatch(one.pci_route, other.pci_route);
   const auto shared = rest - one.pci_route.begin();
@@ -21,7 +21,7 @@ int64_t pcie_closeness(const ScannedGpu& one, const ScannedGpu& other) {
 }
 
 int64_t closeness(const std::vector<ScannedGpu>& gpus, const ScannedGpu& one, const ScannedGpu& other) {
-  // A link that ends at no GPU ends at a switch, which reaches them all.
+  // A link whose peer is not a GPU goes to an NVSwitch, which reaches all GPUs.
   const auto to_switches = [&](const ScannedGpu& card) {
     return card.nvlinks - std::ranges::count_if(card.nvlink_peers, [&](const std::string& peer) {
              return std::ranges::count(gpus, peer, &ScannedGpu::address) > 0;
@@ -32,8 +32,8 @@ int64_t closeness(const std::vector<ScannedGpu>& gpus, const ScannedGpu& one, co
   return kWorthOfNvLink * links + pcie_closeness(one, other);
 }
 
-// The first `fixed` ids are taken. Of equally good sets, the one that breaks the fewest links to the rest
-// wins.
+// Picks the set with the best links, always including the first `fixed` ids. A tie goes to the set that
+// leaves the remaining GPUs best linked.
 Strings best_linked(const AdvertisedDevices& offer, const Resource& resource, Strings ids, size_t fixed,
                     size_t count) {
   if (ids.size() > kMostCandidates) ids.resize(std::max(count, kMostCandidates));
@@ -55,7 +55,7 @@ Strings best_linked(const AdvertisedDevices& offer, const Resource& resource, St
   std::pair<int64_t, int64_t> best_worth{-1, 0};
   for (uint32_t set = 0; set < 1U << ids.size(); ++set) {
     if (std::cmp_not_equal(std::popcount(set), count) || (set & taken) != taken) continue;
-    std::pair<int64_t, int64_t> worth;  // inside it, and among the rest
+    std::pair<int64_t, int64_t> worth;  // of the links inside the set, and of those among the rest
     for (const Pair& pair : pairs) {
       worth.first += (set & pair.members) == pair.members ? pair.worth : 0;
       worth.second += (set & pair.members) == 0 ? pair.worth : 0;
@@ -69,7 +69,7 @@ Strings best_linked(const AdvertisedDevices& offer, const Resource& resource, St
   return chosen;
 }
 
-// One at a time, from the GPU that has the fewest in use, or the most.
+// Picks one device at a time, from the GPU with the fewest in use, or with the most if the policy is packed.
 Strings balanced(const AdvertisedDevices& offer, const Resource& resource, const Strings& ids, size_t fixed,
                  size_t count) {
   std::map<size_t, int64_t> in_use;
@@ -97,7 +97,8 @@ Strings balanced(const AdvertisedDevices& offer, const Resource& resource, const
 
 Strings prefer_devices(const AdvertisedDevices& offer, const Resource& resource, const Views& available,
                        const Views& required, size_t count) {
-  // The kubelet lists them in no order, and fills up by itself what is missing from the answer.
+  // The kubelet lists the ids in no fixed order, so sort them. If the answer is short, it picks the rest
+  // itself.
   const std::set<std::string_view> must(required.begin(), required.end());
   const std::set<std::string_view> may(available.begin(), available.end());
   Strings ids;

@@ -4,8 +4,8 @@
 
 namespace gpunode {
 
-// `count` of the available ids, with all the required ones. Whole GPUs are those best linked with each other;
-// replicas and MIG instances are spread over the GPUs, or packed onto them.
+// Chooses `count` of the available ids, including all required ones. For whole GPUs, it picks those with the
+// best links to each other. Replicas and MIG instances are spread over the GPUs, or packed onto them.
 Strings prefer_devices(const AdvertisedDevices& offer, const Resource& resource, const Views& available,
                        const Views& required, size_t count);
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kConditionType = "GPUProblem";
 
-// Null where nothing differs.
+// Returns null if nothing differs.
 Tree label_changes(const Tree& present, const NodeLabels& wanted) {
   Tree changes;
   if (wanted.empty()) return changes;
@@ -33,7 +33,7 @@ const Tree* find_condition(const Tree& node) {
   return found != conditions.end() ? &*found : nullptr;
 }
 
-// Null where nothing differs.
+// Returns null if nothing differs.
 Tree condition_change(const Tree* present, const Condition& wanted) {
   Condition old;
   if (present != nullptr && decode(*present, old) && old == wanted) return {};
@@ -48,7 +48,7 @@ Tree condition_change(const Tree* present, const Condition& wanted) {
 Tree event_object(const ClusterEvent& event, const std::string& node_name) {
   constexpr size_t kLongestStem = 200;
   const std::string& subject = event.pod ? event.pod->name : node_name;
-  // Like the kubelet's events, a node's have its name for a UID.
+  // As in the kubelet's own events, a node's UID is its name.
   Tree involved = Tree::object({{"apiVersion", "v1"},
                                 {"kind", event.pod ? "Pod" : "Node"},
                                 {"name", subject},
@@ -72,14 +72,14 @@ Tree event_object(const ClusterEvent& event, const std::string& node_name) {
 void send_events(ApiClient& api, const ClusterRequest& request, ClusterOutcome& outcome) {
   for (const ClusterEvent& event : request.events) {
     const std::string space = event.pod ? event.pod->pod_namespace : "default";
-    // A pod's names come from files on the node.
+    // A pod's namespace comes from files on the node, so validate it before it goes into a URL.
     const Result<Tree> made = is_object_name(space)
                                   ? api.create(fmt::format("/api/v1/namespaces/{}/events", space),
                                                event_object(event, request.node_name))
                                   : Tree();
     const bool is_refused = !made && made.error().code != EEXIST && !made.error().is_absence();
     if (is_refused && outcome.problems.size() < 3) add_once(outcome.problems, made.error().message);
-    if (is_refused && made.error().code == EIO) return;  // it may pass
+    if (is_refused && made.error().code == EIO) return;  // may be temporary, so keep the event for a retry
     outcome.finished_events.push_back(event.suffix);
   }
 }

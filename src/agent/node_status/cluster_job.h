@@ -5,7 +5,8 @@
 
 #include "agent/node_status/labels.h"
 
-// All talk with the API server, in a worker: TLS never weighs on the agent, and a call that hangs is ended.
+// All requests to the API server are made in a worker, so that TLS adds nothing to the agent's memory, and a
+// call that hangs can be killed.
 namespace gpunode {
 
 constexpr std::string_view kClusterJob = "agent-api";
@@ -17,19 +18,19 @@ struct Condition {
 };
 
 struct ClusterEvent {
-  std::string suffix;  // makes its name, so that one that is sent twice counts once
+  std::string suffix;  // ends the Event's name, so that sending it twice creates it only once
   std::string reason, message;
   bool is_warning = true;
   int64_t time = 0;
-  std::optional<AffectedPod> pod;  // else it is about the node
+  std::optional<AffectedPod> pod;  // if empty, the event is about the node
   GPUNODE_FIELDS(suffix, reason, message, is_warning, time, pod)
 };
 
-// How the Node object should be. Only what differs is written.
+// The desired state of the Node object. Only what differs is written.
 struct NodeStatus {
-  NodeLabels labels;  // none: leave them as they are
+  NodeLabels labels;  // if empty, the labels are left as they are
   Condition condition;
-  bool has_no_gpu = false;  // which is news only on a node that has had one
+  bool has_no_gpu = false;  // reported only on a node that has had a GPU before
   bool operator==(const NodeStatus&) const = default;
   GPUNODE_FIELDS(labels, condition, has_no_gpu)
 };
@@ -42,7 +43,7 @@ struct ClusterRequest {
 };
 
 struct ClusterOutcome {
-  Strings finished_events;  // suffixes of those that were taken, or never will be
+  Strings finished_events;  // suffixes of the events that were accepted, or never will be
   Strings problems;
   GPUNODE_FIELDS(finished_events, problems)
 };

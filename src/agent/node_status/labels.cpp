@@ -120,7 +120,7 @@ class LabelWriter {
 
 NodeLabels labels_of(const NodeScan& scan, const AdvertisedDevices& offer) {
   const std::vector<ScannedGpu>& gpus = offer.gpus;
-  // Of several models, the most numerous.
+  // On a node with several models, the labels describe the most numerous.
   const auto typical = std::ranges::max_element(gpus, {}, [&](const ScannedGpu& card) {
     return std::tuple(!card.compute_capability.empty(),
                       std::ranges::count(gpus, card.name, &ScannedGpu::name), card.mig_enabled != true);

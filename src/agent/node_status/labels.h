@@ -12,7 +12,7 @@ using NodeLabels = std::map<std::string, std::string>;
 constexpr std::string_view kCountLabel = "nvidia.com/gpu.count";
 constexpr std::string_view kTimestampLabel = "nvidia.com/gfd.timestamp";
 
-// With GPU Feature Discovery's names and values, but for its timestamp.
+// The labels that GPU Feature Discovery would set, except its timestamp.
 NodeLabels labels_of(const NodeScan& scan, const AdvertisedDevices& offer);
 // Whether labels_of() sets this label only in some states, so that it must be removed in the others. The rest
 // under nvidia.com/ are always set, or belong to the GPU Operator or the user.

@@ -5,11 +5,11 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kMostWaitingEvents = 256;
-// So that a slow server still takes them in time.
+// A small batch, so that even a slow server handles it within the timeout.
 constexpr size_t kMostEventsAtOnce = 16;
 constexpr std::chrono::seconds kTimeForApi{20};
 constexpr std::chrono::seconds kFirstApiRetry{1}, kLongestApiRetry{30};
-// A Node that was deleted and made anew has lost its labels.
+// The Node is reread regularly, since one that was deleted and recreated has lost its labels.
 constexpr std::chrono::seconds kRereadPeriod{120};
 
 }  // namespace

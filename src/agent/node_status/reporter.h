@@ -9,8 +9,8 @@
 
 namespace gpunode {
 
-// Keeps the Node object up to date and delivers events, in a thread of its own. While the API server is
-// away, the latest status and the latest events wait for it.
+// Keeps the Node object up to date and delivers events, in its own thread. While the API server is
+// unreachable, it keeps the latest status and the most recent events, and retries.
 class Reporter {
  public:
   Reporter(std::string kubeconfig, std::string node_name);

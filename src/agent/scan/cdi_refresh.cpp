@@ -58,7 +58,7 @@ class SpecKeeper {
         .and_then([&](const Tree& spec) { return save(spec); });
   }
 
-  // Like NVIDIA's plugin, it does without those that the node lacks.
+  // Like NVIDIA's plugin, this skips an extra device that the node lacks.
   Result<void> keep_extra(const std::string& mode, const Strings& names) {
     const Result<Spec> spec =
         generate_spec(access_of(*request_), {.mode = mode, .vendor = std::string(kPluginVendor)});

@@ -3,13 +3,14 @@
 #include "agent/scan/node_scan.h"
 #include "snapshot/snapshot.h"
 
-// All that a scan writes on the node.
+// Everything that a scan writes on the node.
 namespace gpunode {
 
-// Nodes that the driver's modules have and /dev lacks, and their links. The diagnosis names what fails here.
+// Creates the driver's device nodes that /dev lacks, and their /dev/char links. Failures are not reported
+// here, since the diagnosis finds them.
 void make_device_nodes(const ScanRequest& request, Strings& changes_made);
 
-// Gives each unit its device files or its problem and, for CDI, brings the specs up to date.
+// Fills in each unit's device files, or why it is unusable. If CDI is in use, also updates the specs.
 [[nodiscard]] Result<void> prepare_units(const Host& host, const Snapshot& snapshot,
                                          const ScanRequest& request, NodeScan& scan);
 

@@ -7,7 +7,7 @@
 
 namespace gpunode {
 
-// The GPUs that NVML lists, and those on the bus that it should.
+// The GPUs that NVML lists, and those on the PCI bus that it should list.
 std::vector<ScannedGpu> list_scanned_gpus(const Snapshot& snapshot);
 
 }  // namespace gpunode

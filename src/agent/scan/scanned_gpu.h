@@ -10,7 +10,7 @@
 
 namespace gpunode {
 
-using DevicePaths = std::map<std::string, std::string>;  // from a path in the container to the node's
+using DevicePaths = std::map<std::string, std::string>;  // the host path for each path in the container
 
 // What one container can be given: a whole GPU or a MIG instance.
 struct Unit {
@@ -22,7 +22,7 @@ struct Unit {
   GPUNODE_FIELDS(uuid, index, profile, shares, files, problem)
 };
 
-// A physical GPU. Unless it answered, only its place and perhaps its names are known.
+// A physical GPU. If it did not answer, only its place on the bus, and perhaps its name and UUID, are known.
 struct ScannedGpu {
   std::string address, name, compute_capability, clique;
   bool answered = false, is_virtual = false;

@@ -67,7 +67,7 @@ BugReportReader::Part BugReportReader::begin_part(std::string_view heading) {
 }
 
 void BugReportReader::end_part() {
-  // Only a verbose listing names the drivers. The oldest reports make one for NVIDIA's devices alone.
+  // Only a verbose listing names the drivers. In the oldest reports, it covers only NVIDIA's devices.
   if (part_ == Part::lspci && contains(name_, "v") && (!name_.starts_with("-d") || contains(name_, "10de")))
     knows_bus_ = true;
   if (part_ == Part::file && files_.size() < kMostReportFiles) files_.emplace(name_, text_);
@@ -76,8 +76,9 @@ void BugReportReader::end_part() {
   text_.clear();
 }
 
-// "*** ls: -r--r--r-- 1 root root 0 2026-01-26 13:53:22.099113549 -0700 /proc/modules". The kernel dates such
-// a file when it is first looked at, and unlike the report's own date, this one is never translated.
+// Takes the report's time from a line such as
+// "*** ls: -r--r--r-- 1 root root 0 2026-01-26 13:53:22.099113549 -0700 /proc/modules".
+// A file in /proc or /sys is dated at its first access. Unlike the report's own date, this is not localized.
 void BugReportReader::add_listing(std::string_view line) {
   const Views fields = words(line);
   if (fields.size() < 11 || !(fields[10].starts_with("/proc/") || fields[10].starts_with("/sys/"))) return;
@@ -210,7 +211,7 @@ void BugReportReader::finish_driver(Snapshot& snapshot) const {
   snapshot.module = std::move(module);
 }
 
-// Without such a unit, the daemon may still run in a driver container.
+// If the report has no such unit, nothing is concluded: the daemon may still run in a driver container.
 void BugReportReader::finish_fabric(Snapshot& snapshot) {
   snapshot.fabric = fabric_;
   const std::string* status = file(kFabricUnit);

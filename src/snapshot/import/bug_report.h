@@ -14,8 +14,9 @@ namespace gpunode {
 
 bool is_bug_report_banner(std::string_view line);
 
-// Reads nvidia-bug-report.log: files and the output of commands, each after a line of underscores. A part
-// that shows absence by what it lacks counts only if the next such line follows it.
+// Reads nvidia-bug-report.log, whose parts are files and the output of commands, each after a line of
+// underscores. Something missing from a part counts as absent only if the part is complete, which the next
+// such line shows.
 class BugReportReader {
  public:
   void add_line(std::string_view line);
@@ -37,7 +38,7 @@ class BugReportReader {
   Part part_ = Part::preamble;
   std::string name_, text_;
   std::map<std::string, std::string, std::less<>>
-      files_;  // the short ones that are of use, and commands' output
+      files_;  // the short files that are needed, and commands' output
   Strings dkms_logs_;
   System system_;
   int64_t utc_offset_ = 0;

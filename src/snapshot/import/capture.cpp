@@ -23,7 +23,7 @@ Snapshot lacking_everything(const std::string& reason) {
   return s;
 }
 
-// A last line without its end may have lost the end of a number.
+// Drops a last line that has no newline, since it may be cut in the middle of a number.
 template <class Reader>
 Result<void> read_whole_lines(TextStream& stream, Reader& reader, size_t most_bytes) {
   size_t count = 0;
@@ -46,7 +46,7 @@ Result<Snapshot> read_bug_report(TextStream& stream) {
   Snapshot snapshot = lacking_everything("not in this bug report");
   BugReportReader reader;
   const Result<void> read = read_whole_lines(stream, reader, kMaxExpandedSize);
-  // A script that was stopped leaves such a file, and what it has is good.
+  // An interrupted script leaves a truncated file (ENODATA), whose contents are still valid.
   if (!read && read.error().code != ENODATA) return fail(read.error());
   reader.finish(snapshot);
   return snapshot;
@@ -56,7 +56,7 @@ Result<Snapshot> read_smi(TextStream& stream, bool is_xml) {
   Snapshot snapshot = lacking_everything("not in nvidia-smi's output");
   SmiReader reader;
   const auto add_xml = [&](std::string_view text) {
-    // A shell's prompt may stand before and after it. Blanks keep the line numbers.
+    // Drop a shell prompt before or after the XML. Blank lines in its place keep the line numbers right.
     constexpr std::string_view kEnd = "</nvidia_smi_log>";
     const size_t first = text.find("<nvidia_smi_log");
     const auto [body, rest] = cut(text.substr(first), kEnd);

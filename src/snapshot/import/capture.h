@@ -7,12 +7,12 @@
 #include "base/text_stream.h"
 #include "snapshot/snapshot.h"
 
-// What NVIDIA's own tools wrote about a node, as a Snapshot. Whatever they left out is unreadable.
+// Imports the output of NVIDIA's own tools as a Snapshot. A fact that the capture lacks is unreadable.
 namespace gpunode {
 
 enum class CaptureKind : uint8_t { none, bug_report, smi_text, smi_xml, smi_failure };
 
-// By the first lines of a file.
+// Recognizes a capture by its first lines.
 CaptureKind capture_kind(std::string_view start);
 [[nodiscard]] Result<Snapshot> read_capture(TextStream& stream);
 // A capture or a snapshot. "-" is standard input, and errors name the file.

@@ -55,7 +55,7 @@ void LspciReader::add_detail(std::string_view line) {
   if (key == "Bus")
     current_->secondary_bus =
         fmt::format("{}:{}", cut(device.address, ":").first, cut(value, "secondary=").second.substr(0, 2));
-  // The driver needs the first two windows.
+  // The driver needs the first two memory regions (BARs).
   const bool is_region =
       line.starts_with("Memory at") || (key.starts_with("Region") && contains(value, "Memory at"));
   if (is_region && current_->regions++ < 2 && (contains(line, "<unassigned>") || contains(line, "<ignored>")))
@@ -63,7 +63,8 @@ void LspciReader::add_detail(std::string_view line) {
 }
 
 const LspciReader::Listed* LspciReader::bridge_above(const Listed& listed) const {
-  // A bridge comes before the bus behind it, so a damaged listing cannot make a loop.
+  // Search only lower addresses, where a bus's bridge always is, so that a damaged listing cannot make a
+  // loop.
   const std::string bus = bus_of(listed.device.address);
   const auto end = devices_.lower_bound(bus);
   const auto found =
@@ -80,7 +81,7 @@ PciBus LspciReader::finish() const {
     PciDevice& gpu = bus.gpus.emplace_back(listed.device);
     const Listed* bridge = bridge_above(listed);
     if (bridge != nullptr) gpu.port_max_width = bridge->device.max_link_width;
-    // The root port is left out: whether it does harm depends on the IOMMU's mode, which lspci does not show.
+    // Skip the root port: whether its ACS does harm depends on the IOMMU's mode, which lspci does not show.
     for (const Listed* above = nullptr; bridge != nullptr && (above = bridge_above(*bridge)) != nullptr;
          bridge = above) {
       if (bridge->redirects) gpu.redirecting_bridges.push_back(bridge->device.address);

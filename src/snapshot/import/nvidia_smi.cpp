@@ -60,7 +60,8 @@ void SmiReader::add_key(std::string_view path, std::string_view value) {
   if (repeats_) return;
   if (path.starts_with("gpu/") && !records_.empty()) {
     path.remove_prefix(4);
-    // A heading with nothing under it has lost its lines, or their indentation.
+    // Count a key only if it has a value: an empty heading means that its lines, or their indentation, were
+    // lost.
     const std::string_view key = cut(path, "/").first;
     Strings& keys = records_.back().keys;
     if ((!value.empty() || key == "processes") && keys.size() < kMostSmiGpus &&
@@ -147,7 +148,7 @@ Result<void> SmiReader::add_xml(std::string_view text) {
   });
 }
 
-// A list that was cut would make the last GPU's other links look down.
+// A truncated list would make the last GPU's remaining links look down.
 bool SmiReader::has_all_nvlinks() const {
   const auto listed = [](const Record& one) {
     return one.gpu.links.nvlinks_up.size() + one.gpu.links.nvlinks_down.size();
@@ -179,7 +180,7 @@ void SmiReader::finish(Snapshot& snapshot) {
   if (attached_ > records_.size()) {
     note("gpu",
          fmt::format("the capture shows {} of {}", records_.size(), count_of(attached_.value_or(0), "GPU")));
-    // A GPU on the bus that a whole list lacks is broken.
+    // Leave the count unknown if the bus is known: the rules would report the missing GPUs as broken.
     is_whole = is_whole && !records_.empty() && !snapshot.pci.known();
   }
   if (!attached_ && !driver_.fault) note("driver", "the capture has no whole list of GPUs from nvidia-smi");

@@ -9,7 +9,7 @@
 
 namespace gpunode {
 
-// Whether a line begins the text of `nvidia-smi -q`, or is what nvidia-smi prints when it fails.
+// Whether a line begins the output of `nvidia-smi -q`, or is an error message of nvidia-smi.
 bool is_smi_banner(std::string_view line);
 bool is_smi_failure(std::string_view line);
 

@@ -23,7 +23,8 @@ class ReportLogs {
   std::optional<int64_t> first_second_, last_second_;
   bool has_ring_ = false;
   SyslogParser journal_{"journal"};
-  std::optional<SyslogParser> running_journal_;  // as it was after the running boot's part, which comes first
+  // A copy of journal_ after the running boot's part, which comes first.
+  std::optional<SyslogParser> running_journal_;
   std::vector<SyslogParser> files_;
   enum class Part : uint8_t { none, file, running_boot, earlier_boot } part_ = Part::none;
 };

@@ -32,7 +32,7 @@ std::optional<uint64_t> smi_bytes(SmiValue value) {
   return mebibytes ? std::optional(*mebibytes * kMebibyte) : std::nullopt;
 }
 
-// The place of the value among `names`, which are in the order of NVML's numbers.
+// The index of the value in `names`, which are in the order of NVML's enum.
 std::optional<unsigned> smi_choice(SmiValue value, std::string_view names) {
   const Views choices = split(names, '|');
   const auto found = std::ranges::find(choices, replace_all(replace_all(lower(value), "_", " "), "-", " "));
@@ -73,7 +73,7 @@ void read_mig_mode(Gpu& gpu, SmiValue value) {
   if (gpu.mig_enabled != true) gpu.mig_instances = Fact<std::vector<MigInstance>>::absent();
 }
 
-// It follows the MIG instances, so only then is it known that there are none.
+// Called for the key that follows the MIG instances. Only then is it known that there are none.
 void end_mig_instances(Gpu& gpu, SmiValue /*value*/) {
   if (gpu.mig_enabled == true && !gpu.mig_instances.known()) gpu.mig_instances = std::vector<MigInstance>();
 }
@@ -102,7 +102,7 @@ struct SmiField {
   void (*read)(Gpu&, SmiValue);
 };
 
-// The first row that fits a path takes it.
+// The first row that matches a path handles it.
 constexpr auto kSmiFields = std::to_array<SmiField>({
     {"product_name", [](Gpu& g, SmiValue v) { g.name = v; }},
     {"product_brand", [](Gpu& g, SmiValue v) { g.brand = smi_choice(v, "unknown|quadro|tesla|nvs|grid|geforce|titan"); }},
@@ -166,7 +166,8 @@ bool fits_any(std::string_view patterns, std::string_view path) {
   return false;
 }
 
-// As when gpunode asks NVML itself: some errors end a GPU, and others count only in what shows its health.
+// Treats errors as GpuReader does: some are a fault of the whole GPU, and the others count only in fields
+// that show its health.
 void note_smi_error(std::string_view key, unsigned code, Gpu& gpu) {
   constexpr std::string_view kHealthKeys =
       "fan_speed performance_state clocks clocks_*_reasons fb_memory_usage utilization ecc_errors "
@@ -195,7 +196,7 @@ std::optional<unsigned> nvml_error_in(std::string_view words) {
 
 void read_smi_field(std::string_view path, std::string_view value, Gpu& gpu) {
   const std::string_view key = cut(path, "/").first;
-  // A process's name is its owner's to choose.
+  // A process can have any name, even the text of an NVML error.
   const std::optional<unsigned> error = contains(key, "processes") ? std::nullopt : nvml_error_in(value);
   if (error) note_smi_error(key, *error, gpu);
   const auto* field =
