@@ -27,7 +27,6 @@ Handle handle_of(Device device) { return reinterpret_cast<Handle>(device); }
 Device device_of(Handle handle) { return reinterpret_cast<Device>(handle); }
 // NOLINTEND(cppcoreguidelines-pro-type-reinterpret-cast,performance-no-int-to-ptr)
 
-constexpr Status kNotInitialized = 1;
 constexpr unsigned char kFabricRegistering = 2;
 
 struct Session {
@@ -40,7 +39,7 @@ enum class Needs { init, nothing };
 
 // What a call returns before its question is looked at.
 Status enter(const char* name, Device device = nullptr, Needs needs = Needs::init) {
-  if (needs == Needs::init && session.users == 0) return kNotInitialized;
+  if (needs == Needs::init && session.users == 0) return kUninitialized;
   return sim::suffer_faults(handle_of(device), name);
 }
 
@@ -144,13 +143,13 @@ long long now() {
 // NOLINTBEGIN(cppcoreguidelines-no-malloc): the library has no C++ runtime
 template <class Object>
 Status allocate(Object*& out) {
-  if (session.users == 0) return kNotInitialized;
+  if (session.users == 0) return kUninitialized;
   out = static_cast<Object*>(std::calloc(1, sizeof(Object)));
   return out != nullptr ? kSuccess : kUnknownError;
 }
 
 Status release(void* object) {
-  if (session.users == 0) return kNotInitialized;
+  if (session.users == 0) return kUninitialized;
   std::free(object);
   return kSuccess;
 }
@@ -485,7 +484,7 @@ Status nvmlGpmMigSampleGet(Device device, unsigned gpu_instance, GpmSample sampl
 }
 
 Status nvmlGpmMetricsGet(GpmQuery* query) {
-  if (session.users == 0) return kNotInitialized;
+  if (session.users == 0) return kUninitialized;
   if (query->version != kGpmQueryVersion) return kArgumentVersionMismatch;
   constexpr long long kLeastMicroseconds = 100'000;
   if (query->earlier->device != query->later->device ||

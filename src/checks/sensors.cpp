@@ -39,7 +39,7 @@ bool Sensors::has_nvlink_to(const Sensors& other) {
 
 size_t Sensors::direct_nvlinks_to(const std::string& address) {
   reader_.read_health();
-  reader_.read_build();
+  reader_.read_topology();
   return static_cast<size_t>(std::ranges::count(reader_.gpu().links.nvlink_peers, address));
 }
 

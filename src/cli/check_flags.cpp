@@ -53,7 +53,7 @@ void read_check_environment(CheckRequest& request) {
   }
 }
 
-void declare_floors(Arguments command, TestChoices& choices) {
+void declare_minimums(Arguments command, TestChoices& choices) {
   command.list("--min", "FIGURE=VALUE", choices.minimums,
                "Fail below this, in GB/s or TFLOP/s. Figures: " + join(judged_figure_names()));
   const Flag baseline =
@@ -78,7 +78,7 @@ Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usu
                                   fmt::format("The tests to run (default: {})", usual));
   command.choice("--level", {"quick", "standard", "long"}, choices.level,
                  "About 10 seconds, 1 minute or 10 minutes (default: quick)");
-  declare_floors(command, choices);
+  declare_minimums(command, choices);
   command.text("--nccl-library", "FILE", request.nccl_library,
                "libnccl.so.2, under the root (default: searched for)");
   command.custom(

@@ -61,7 +61,7 @@ complete --command gpunode --no-files --arguments '(__gpunode_complete)'
 )script";
 
 // The state of parsing after the words that are already complete.
-struct TypedPlace {
+struct ParseState {
   const CommandOutline* command = nullptr;
   const FlagOutline* awaiting_value = nullptr;
   size_t positionals = 0;
@@ -73,29 +73,30 @@ const FlagOutline* flag_named(const CommandOutline& command, std::string_view na
   return found == command.flags.end() ? nullptr : &*found;
 }
 
-TypedPlace place_after(TypedPlace place, std::string_view word) {
-  const std::vector<CommandOutline>& commands = place.command->commands;
-  if (place.awaiting_value) {
-    place.awaiting_value = nullptr;
+ParseState state_after(ParseState state, std::string_view word) {
+  const std::vector<CommandOutline>& commands = state.command->commands;
+  if (state.awaiting_value) {
+    state.awaiting_value = nullptr;
   } else if (word.size() > 1 && word.starts_with('-')) {
-    const FlagOutline* flag = flag_named(*place.command, word);
-    if (flag && !flag->type.empty()) place.awaiting_value = flag;
+    const FlagOutline* flag = flag_named(*state.command, word);
+    if (flag && !flag->type.empty()) state.awaiting_value = flag;
   } else if (const auto named = std::ranges::find(commands, word, &CommandOutline::name);
              named != commands.end()) {
-    place = {.command = &*named};
+    state = {.command = &*named};
   } else {
-    ++place.positionals;
+    ++state.positionals;
   }
-  return place;
+  return state;
 }
 
-const FlagOutline* next_positional(const TypedPlace& place) {
-  const std::vector<FlagOutline>& positionals = place.command->positionals;
-  if (place.positionals < positionals.size()) return &positionals[place.positionals];
+const FlagOutline* next_positional(const ParseState& state) {
+  const std::vector<FlagOutline>& positionals = state.command->positionals;
+  if (state.positionals < positionals.size()) return &positionals[state.positionals];
   return !positionals.empty() && positionals.back().repeats ? &positionals.back() : nullptr;
 }
 
-std::string offer_if_fitting(std::string_view start, std::string_view word, std::string_view description) {
+std::string candidate_if_matching(std::string_view start, std::string_view word,
+                                  std::string_view description) {
   return word.starts_with(start) ? fmt::format("{}\t{}\n", word, replace_all(description, "\n", " ")) : "";
 }
 
@@ -104,7 +105,7 @@ std::string complete_value(const FlagOutline* flag, std::string_view start) {
   if (!flag) return out;
   if (contains(flag->type, "FILE") || flag->type == "PATH" || flag->type == "CSV") return "files\n";
   if (flag->type == "DIR") return "directories\n";
-  for (const std::string& choice : flag->choices) out += offer_if_fitting(start, choice, "");
+  for (const std::string& choice : flag->choices) out += candidate_if_matching(start, choice, "");
   return out;
 }
 
@@ -119,24 +120,24 @@ std::string complete_words(const CommandOutline& program, Views typed) {
   if (typed.empty()) typed.emplace_back();
   const std::string_view start = typed.back();
   typed.pop_back();
-  TypedPlace place{.command = &program};
-  for (const std::string_view word : typed) place = place_after(place, word);
-  const CommandOutline& command = *place.command;
+  ParseState state{.command = &program};
+  for (const std::string_view word : typed) state = state_after(state, word);
+  const CommandOutline& command = *state.command;
 
-  if (place.awaiting_value) return complete_value(place.awaiting_value, start);
+  if (state.awaiting_value) return complete_value(state.awaiting_value, start);
   if (start.starts_with("--") && contains(start, "=")) {
     const auto [name, value] = cut(start, "=");
     return complete_value(flag_named(command, name), value);
   }
   std::string out = "words\n";
-  if (!start.starts_with('-') && !command.commands.empty() && place.positionals == 0) {
+  if (!start.starts_with('-') && !command.commands.empty() && state.positionals == 0) {
     for (const CommandOutline& inner : command.commands)
-      out += offer_if_fitting(start, inner.name, inner.description);
+      out += candidate_if_matching(start, inner.name, inner.description);
     return out;
   }
-  if (!start.starts_with('-') && next_positional(place)) return complete_value(next_positional(place), start);
+  if (!start.starts_with('-') && next_positional(state)) return complete_value(next_positional(state), start);
   for (const FlagOutline& flag : command.flags) {
-    for (const std::string& name : flag.names) out += offer_if_fitting(start, name, flag.help);
+    for (const std::string& name : flag.names) out += candidate_if_matching(start, name, flag.help);
   }
   return out;
 }

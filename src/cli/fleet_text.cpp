@@ -42,8 +42,8 @@ std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, con
   return out + render_groups(terminal, fleet, {{example, fault.nodes}});
 }
 
-std::string render_open_nodes(const Terminal& terminal, const Fleet& fleet, NodeHealth health,
-                              std::string_view heading) {
+std::string render_nodes_without_verdict(const Terminal& terminal, const Fleet& fleet, NodeHealth health,
+                                         std::string_view heading) {
   const NodeSet all = fleet.nodes_that_are(health);
   if (all.empty()) return {};
   NodeGroups reasons = fleet.reasons_of(health);
@@ -71,23 +71,24 @@ std::string label_of_trait(std::string_view name) {
   return name == "vbios" ? "VBIOS" : printable(name);
 }
 
-std::string render_like_hardware(const Terminal& terminal, const Fleet& fleet, const LikeHardware& like) {
+std::string render_hardware_group(const Terminal& terminal, const Fleet& fleet,
+                                  const HardwareGroup& hardware_group) {
   std::vector<Strings> rows;
-  for (const FleetTrait& trait : like.traits) {
+  for (const FleetTrait& trait : hardware_group.traits) {
     Strings values;
     for (const NodeGroup& group : trait.values) {
-      const bool on_all = group.nodes.size() == like.nodes.size();
+      const bool on_all = group.nodes.size() == hardware_group.nodes.size();
       values.push_back(printable(group.text) + (on_all ? "" : fmt::format(" on {}", group.nodes.size())));
     }
     if (!values.empty()) rows.push_back({"  " + label_of_trait(trait.name), join_some(values)});
   }
   const std::string out =
-      fmt::format("\n{} with {}\n{}", count_of(like.nodes.size(), "node"),
-                  terminal.paint(Tone::bold, printable(like.gpu_model)), format_table(rows));
+      fmt::format("\n{} with {}\n{}", count_of(hardware_group.nodes.size(), "node"),
+                  terminal.paint(Tone::bold, printable(hardware_group.gpu_model)), format_table(rows));
   rows.clear();
   size_t count = 0;
   for (const OddNodes& odd : fleet.odd) {
-    if (odd.gpu_model != like.gpu_model || ++count > kMostListed) continue;
+    if (odd.gpu_model != hardware_group.gpu_model || ++count > kMostListed) continue;
     rows.push_back(
         {"  " + terminal.paint(Tone::cyan, "odd"),
          fmt::format("{} {}, not {}", label_of_trait(odd.what), printable(odd.value), printable(odd.usual)),
@@ -108,17 +109,18 @@ std::string render_skipped_input(const Terminal& terminal, const std::vector<Ski
 
 std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
   std::string out = terminal.paint(Tone::bold, count_of(fleet.nodes.size(), "node"));
-  for (const NodeHealth health : kGravestFirst) {
+  for (const NodeHealth health : kWorstFirst) {
     if (const size_t count = fleet.nodes_that_are(health).size(); count > 0)
       out += " · " + terminal.paint(tone_of_health(health), fmt::format("{} {}", count, name_of(health)));
   }
   out += "\n";
   for (const FleetFault& fault : fleet.faults) out += render_fleet_fault(terminal, fleet, fault);
-  out += render_open_nodes(terminal, fleet, NodeHealth::unanswered, "did not answer");
-  out += render_open_nodes(terminal, fleet, NodeHealth::unknown, "could not tell");
-  out += render_open_nodes(terminal, fleet, NodeHealth::skipped, "skipped the tests");
+  out += render_nodes_without_verdict(terminal, fleet, NodeHealth::unanswered, "did not answer");
+  out += render_nodes_without_verdict(terminal, fleet, NodeHealth::unknown, "could not tell");
+  out += render_nodes_without_verdict(terminal, fleet, NodeHealth::skipped, "skipped the tests");
   out += render_unchecked(terminal, fleet);
-  for (const LikeHardware& like : fleet.hardware) out += render_like_hardware(terminal, fleet, like);
+  for (const HardwareGroup& hardware_group : fleet.hardware)
+    out += render_hardware_group(terminal, fleet, hardware_group);
   out += render_skipped_input(terminal, fleet.skipped);
   const auto known = std::ranges::find_if(
       fleet.faults, [](const FleetFault& fault) { return find_entry(fault.id) != nullptr; });

@@ -25,16 +25,17 @@ Result<std::string> save_gres_conf(const std::string& path, const std::string& t
   const Result<std::string> old = read_input(path, 4 * kMebibyte);
   if (!old && !old.error().is_absence()) return fail(old.error());
   if (old && *old == text) return path + " is up to date.\n";
-  std::string said = fmt::format("Wrote {}.", path);
+  std::string message = fmt::format("Wrote {}.", path);
   if (old && !old->empty()) {
     std::string backup = path + ".old";
     for (int number = 2; ::access(backup.c_str(), F_OK) == 0; ++number)
       backup = fmt::format("{}.old{}", path, number);
     if (const Result<void> kept = write_atomically(backup, *old); !kept) return fail(kept.error());
-    said += fmt::format(" What it held is in {}.", backup);
+    message += fmt::format(" What it held is in {}.", backup);
   }
   if (const Result<void> written = write_atomically(path, text); !written) return fail(written.error());
-  return said + " Compare its first lines with slurm.conf, check it with `slurmd -G`, and restart slurmd.\n";
+  return message +
+         " Compare its first lines with slurm.conf, check it with `slurmd -G`, and restart slurmd.\n";
 }
 
 int run_gres(const GresOptions& options) {

@@ -27,19 +27,19 @@ int write_man_pages(const CommandOutline& program, const std::string& directory)
 }
 
 // `explain` takes free text and so declares no choices. This adds the finding ids, for completion.
-void offer_finding_ids(CommandOutline& program) {
+void add_finding_ids(CommandOutline& program) {
   for (CommandOutline& command : program.commands) {
     if (command.name != "explain") continue;
     for (const CatalogEntry& entry : catalog()) command.positionals.at(0).choices.push_back(entry.id);
   }
 }
 
-int answer_shell(CommandOutline program) {
+int print_completions(CommandOutline program) {
   const Result<std::string> input = read_input("-", kMaxTypedSize);
   if (!input) return print_error(input.error().message, kExitUsage);
   Views typed = split(*input, '\n');
   if (input->ends_with('\n')) typed.pop_back();
-  offer_finding_ids(program);
+  add_finding_ids(program);
   return print(complete_words(program, std::move(typed)), kExitFine);
 }
 
@@ -54,7 +54,7 @@ void declare_manual(Arguments program) {
       .required();
   program
       .command("complete", "Answer the completion script: reads the typed words, one on each line",
-               [program] { return answer_shell(program.outline()); })
+               [program] { return print_completions(program.outline()); })
       .hidden();
   program
       .command("manual", "Write the man pages",

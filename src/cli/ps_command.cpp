@@ -19,7 +19,7 @@ struct PsOptions {
   bool holders = false, watch = false, json = false;
   double interval_seconds = 1;
 
-  [[nodiscard]] Result<Snapshot> look() const {
+  [[nodiscard]] Result<Snapshot> scan() const {
     return observe(node, holders ? Scope::holders : Scope::processes, {}, watch ? nullptr : progress_line());
   }
 };
@@ -31,7 +31,7 @@ void pause_for(const PsOptions& options) {
 // For --watch into a pipe or a file: writes one frame after another, as text or as one line of JSON each.
 int stream_frames(const PsOptions& options) {
   for (;; pause_for(options)) {
-    const Result<Snapshot> snapshot = options.look();
+    const Result<Snapshot> snapshot = options.scan();
     if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
     const PsView view(*snapshot, options.holders);
     const std::string frame = options.json ? to_json(ps_to_json(view), JsonStyle::one_line)
@@ -43,41 +43,41 @@ int stream_frames(const PsOptions& options) {
 }
 
 // Scans in its own thread, so that keys still work while the driver hangs.
-struct Feed {
-  UniqueFd wake{::eventfd(0, EFD_CLOEXEC)};
-  std::mutex guard;
+struct Scanner {
+  UniqueFd wakeup_fd{::eventfd(0, EFD_CLOEXEC)};
+  std::mutex mutex;
   std::optional<Result<Snapshot>> latest;
 
   [[noreturn]] void run(const PsOptions& options) {
     for (;; pause_for(options)) {
-      Result<Snapshot> snapshot = options.look();
-      const std::scoped_lock lock(guard);
+      Result<Snapshot> snapshot = options.scan();
+      const std::scoped_lock lock(mutex);
       latest = std::move(snapshot);
-      ::eventfd_write(wake.get(), 1);
+      ::eventfd_write(wakeup_fd.get(), 1);
     }
   }
 };
 
 // Returns the error that ended it, or "" if the user quit.
-std::string show_frames(const PsOptions& options, Feed& feed) {
+std::string show_frames(const PsOptions& options, Scanner& scanner) {
   Screen screen;
-  std::thread([&] { feed.run(options); }).detach();
+  std::thread([&] { scanner.run(options); }).detach();
   Screen::draw("Asking the driver… q ends this.");
   for (Screen::Event event = Screen::Event::none; event != Screen::Event::quit;
-       event = screen.wait(feed.wake)) {
+       event = screen.wait(scanner.wakeup_fd)) {
     eventfd_t count = 0;
-    if (event == Screen::Event::woken) ::eventfd_read(feed.wake.get(), &count);
-    const std::scoped_lock lock(feed.guard);
-    if (event == Screen::Event::none || !feed.latest) continue;
-    if (!*feed.latest) return feed.latest->error().message;
-    Screen::draw(render_ps(Screen::terminal(), PsView(**feed.latest, options.holders), true));
+    if (event == Screen::Event::woken) ::eventfd_read(scanner.wakeup_fd.get(), &count);
+    const std::scoped_lock lock(scanner.mutex);
+    if (event == Screen::Event::none || !scanner.latest) continue;
+    if (!*scanner.latest) return scanner.latest->error().message;
+    Screen::draw(render_ps(Screen::terminal(), PsView(**scanner.latest, options.holders), true));
   }
   return {};
 }
 
 [[noreturn]] void watch_on_screen(const PsOptions& options) {
-  Feed feed;
-  const std::string problem = show_frames(options, feed);
+  Scanner scanner;
+  const std::string problem = show_frames(options, scanner);
   // The scan thread may be waiting for the driver, so exit without joining it. That also ends its workers.
   ::_exit(problem.empty() ? kExitFine : print_error(problem, kExitUsage));
 }
@@ -85,7 +85,7 @@ std::string show_frames(const PsOptions& options, Feed& feed) {
 int run_ps(const PsOptions& options) {
   if (options.watch && (options.json || ::isatty(STDOUT_FILENO) == 0)) return stream_frames(options);
   if (options.watch) watch_on_screen(options);
-  const Result<Snapshot> snapshot = options.look();
+  const Result<Snapshot> snapshot = options.scan();
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const PsView view(*snapshot, options.holders);
   return options.json ? print_json(ps_to_json(view), view.exit_code())

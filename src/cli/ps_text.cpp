@@ -38,17 +38,17 @@ std::string describe_owner(const Owner& owner) {
   return parts.empty() ? printable(owner.unit.empty() ? "-" : owner.unit) : printable(join(parts, " in "));
 }
 
-std::string remarks_on(const Terminal& terminal, const GpuUse& use) {
+std::string status_text(const Terminal& terminal, const GpuUse& use) {
   Strings owners;
   for (const Owner* owner : use.allocated_to) add_once(owners, printable(owner->label()));
-  Strings remarks;
-  if (use.gpu->fault) remarks.push_back(terminal.paint(Tone::red, "does not answer"));
+  Strings parts;
+  if (use.gpu->fault) parts.push_back(terminal.paint(Tone::red, "does not answer"));
   if (!owners.empty())
-    remarks.push_back(use.idle ? terminal.paint(Tone::yellow, "idle, allocated to " + join_some(owners, 2))
-                               : "allocated to " + join_some(owners, 2));
+    parts.push_back(use.idle ? terminal.paint(Tone::yellow, "idle, allocated to " + join_some(owners, 2))
+                             : "allocated to " + join_some(owners, 2));
   if (use.unattributed_bytes.value_or(0) > kDriverOverhead)
-    remarks.push_back(bytes(use.unattributed_bytes) + " unattributed");
-  return join(remarks, "; ");
+    parts.push_back(bytes(use.unattributed_bytes) + " unattributed");
+  return join(parts, "; ");
 }
 
 std::string render_gpus(const Terminal& terminal, const PsView& view, bool bars) {
@@ -60,7 +60,7 @@ std::string render_gpus(const Terminal& terminal, const PsView& view, bool bars)
     const std::string memory =
         (bars ? bar(terminal, gpu.used_bytes.value_or(0), gpu.total_bytes.value_or(0)) : "") +
         (gpu.total_bytes ? bytes(gpu.used_bytes) + " / " + bytes(gpu.total_bytes) : "-");
-    table.push_back({std::to_string(gpu.index), load, memory, remarks_on(terminal, use)});
+    table.push_back({std::to_string(gpu.index), load, memory, status_text(terminal, use)});
   }
   return "\n" + format_table(table);
 }

@@ -105,10 +105,10 @@ Screen::Event Screen::take_signal() {
                                                                                               : Event::quit;
 }
 
-Screen::Event Screen::wait(const UniqueFd& wake) {
+Screen::Event Screen::wait(const UniqueFd& wakeup_fd) {
   std::array<pollfd, 3> wanted = {pollfd{.fd = signals_.get(), .events = POLLIN},
                                   pollfd{.fd = has_keys_ ? STDIN_FILENO : -1, .events = POLLIN},
-                                  pollfd{.fd = wake.get(), .events = POLLIN}};
+                                  pollfd{.fd = wakeup_fd.get(), .events = POLLIN}};
   if (::poll(wanted.data(), wanted.size(), -1) <= 0) return Event::none;
   if (wanted[0].revents != 0) return take_signal();
   if (wanted[1].revents == 0) return Event::woken;

@@ -28,7 +28,7 @@ class Screen {
   // Overwrites the last frame in one write, without clearing it first. What does not fit is cut.
   static void draw(std::string_view text);
   // Waits for a key, a signal, or something to read on `wakeup_fd`.
-  Event wait(const UniqueFd& wake);
+  Event wait(const UniqueFd& wakeup_fd);
 
  private:
   void enter();

@@ -47,7 +47,7 @@ Strings library_directories() {
 
 // The CUDA toolkit's stub and forward-compatibility libraries have the driver's names, but are not the
 // driver.
-bool is_stand_in(std::string_view path) {
+bool is_stub_or_compat(std::string_view path) {
   return contains(path, "/stubs/") || contains(path, "/compat/") || contains(path, "/cuda-compat/");
 }
 
@@ -97,10 +97,11 @@ class RootSearch {
   [[nodiscard]] std::string version_of(const std::string& path) const {
     if (std::string version = version_in_file_name(path); !version.empty() || path.empty()) return version;
     const uint64_t size = root_->stat(path).value_or(FileInfo()).size;
-    Strings twins = root_->glob(std::string(cut(path, ".so").first) + ".so.*.*");
-    std::erase_if(
-        twins, [&](const std::string& twin) { return root_->stat(twin).value_or(FileInfo()).size != size; });
-    return twins.size() == 1 ? version_in_file_name(twins.front()) : "";
+    Strings same_size = root_->glob(std::string(cut(path, ".so").first) + ".so.*.*");
+    std::erase_if(same_size, [&](const std::string& other) {
+      return root_->stat(other).value_or(FileInfo()).size != size;
+    });
+    return same_size.size() == 1 ? version_in_file_name(same_size.front()) : "";
   }
 
   [[nodiscard]] Strings libraries_of(const std::string& version, const Strings& beside) const {
@@ -132,7 +133,7 @@ class RootSearch {
     }
     if (!elf || !elf->native) return {};
     const std::string real = root_->resolve(path).value_or(path);
-    return is_stand_in(real) ? "" : real;
+    return is_stub_or_compat(real) ? "" : real;
   }
 
   const Host* root_;
@@ -175,11 +176,12 @@ DriverFiles search_root(const Host& host, const KnownRoot& known, const std::str
   return files;
 }
 
-int fitness(const DriverFiles& files, const std::string& module_version) {
+int match_score(const DriverFiles& files, const std::string& module_version) {
   if (!files.found()) return 0;
-  const bool whole = !files.nvml.empty() && !files.cuda.empty();
-  const bool fits = module_version.empty() || files.version().empty() || files.version() == module_version;
-  return 1 + (whole ? 1 : 0) + (fits ? 2 : 0);
+  const bool has_both = !files.nvml.empty() && !files.cuda.empty();
+  const bool matches_module =
+      module_version.empty() || files.version().empty() || files.version() == module_version;
+  return 1 + (has_both ? 1 : 0) + (matches_module ? 2 : 0);
 }
 
 }  // namespace
@@ -201,7 +203,7 @@ DriverFiles find_driver(const Host& host, const std::string& module_version, con
           read_pci(host).map([](const PciBus& bus) { return bus.gpus.empty(); }).value_or(false);
     return files;
   }
-  constexpr int kBestFitness = 4;
+  constexpr int kBestMatchScore = 4;
   DriverFiles best;
   DriverFiles everywhere;
   for (const KnownRoot& root : kRoots) {
@@ -209,8 +211,8 @@ DriverFiles find_driver(const Host& host, const std::string& module_version, con
     everywhere.searched.insert(everywhere.searched.end(), files.searched.begin(), files.searched.end());
     everywhere.problems.insert(everywhere.problems.end(), files.problems.begin(), files.problems.end());
     everywhere.denied |= files.denied;
-    if (fitness(files, module_version) > fitness(best, module_version)) best = std::move(files);
-    if (fitness(best, module_version) == kBestFitness) break;
+    if (match_score(files, module_version) > match_score(best, module_version)) best = std::move(files);
+    if (match_score(best, module_version) == kBestMatchScore) break;
   }
   best.searched = std::move(everywhere.searched);
   best.problems = std::move(everywhere.problems);

@@ -29,11 +29,11 @@ struct SessionRequest {
 
 struct DriverEvent {
   std::optional<unsigned> gpu;       // none for the driver as a whole
-  std::string call;  // the call that is about to be made
+  std::string call;                  // the call that is about to be made
   std::optional<DriverState> state;  // without its GPUs
-  std::optional<Gpu> data;  // everything read from the GPU so far
-  bool done = false;  // no more calls for this GPU are expected
-  std::optional<int64_t> again_ms;  // with `done`: the next reading starts after this delay
+  std::optional<Gpu> data;           // everything read from the GPU so far
+  bool done = false;                 // no more calls for this GPU are expected
+  std::optional<int64_t> again_ms;   // with `done`: the next reading starts after this delay
   GPUNODE_FIELDS(gpu, call, state, data, done, again_ms)
 };
 

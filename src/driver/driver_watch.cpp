@@ -12,7 +12,7 @@ namespace {
 constexpr int kTimesTheSlowestAnswer = 4;
 // The timeout for nvmlShutdown. It is short because all results have arrived by then, and the worker's exit
 // releases the same resources.
-constexpr std::chrono::seconds kTimeToShutDown{2};
+constexpr std::chrono::seconds kShutdownTimeout{2};
 constexpr std::chrono::seconds kProgressPeriod{1};
 
 }  // namespace
@@ -52,12 +52,12 @@ void DriverWatch::take(const DriverEvent& event) {
   if (driver_.call.empty()) driver_.since = now_();
 }
 
-Clock::duration DriverWatch::silence_of_a_hang(const Caller& caller) const {
+Clock::duration DriverWatch::hang_timeout(const Caller& caller) const {
   return std::max(&caller == &driver_ ? limits_.start_silence : limits_.call_silence,
                   kTimesTheSlowestAnswer * slowest_answer_);
 }
 
-std::vector<unsigned> DriverWatch::awaited() const {
+std::vector<unsigned> DriverWatch::pending_gpus() const {
   std::vector<unsigned> gpus;
   for (const auto& [gpu, caller] : callers_) {
     if (!caller.done && caller.since <= now_()) gpus.push_back(gpu);
@@ -66,14 +66,14 @@ std::vector<unsigned> DriverWatch::awaited() const {
 }
 
 Clock::time_point DriverWatch::time_to_give_up() const {
-  if (driver_.call == "nvmlShutdown") return driver_.since + kTimeToShutDown;
+  if (driver_.call == "nvmlShutdown") return driver_.since + kShutdownTimeout;
   // If several GPUs are silent, stop early, to leave time for retrying each one alone.
-  if (limits_.waits_until_end && awaited().size() < 2) return limits_.end;
+  if (limits_.waits_until_end && pending_gpus().size() < 2) return limits_.end;
   std::vector<Clock::time_point> hangs;
   for (const auto& [gpu, caller] : callers_) {
-    if (!caller.done) hangs.push_back(caller.since + silence_of_a_hang(caller));
+    if (!caller.done) hangs.push_back(caller.since + hang_timeout(caller));
   }
-  if (hangs.empty()) return driver_.since + silence_of_a_hang(driver_);
+  if (hangs.empty()) return driver_.since + hang_timeout(driver_);
   // When one GPU hangs, wait for the others to finish, unless the worker samples for ever.
   return repeats_ ? std::ranges::min(hangs) : std::ranges::max(hangs);
 }
@@ -83,7 +83,7 @@ Clock::time_point DriverWatch::deadline() const {
   if (!limits_.on_wait) return end;
   const Clock::duration waited = now_() - start_;
   if (waited >= kProgressPeriod) {
-    const std::vector<unsigned> gpus = awaited();
+    const std::vector<unsigned> gpus = pending_gpus();
     const std::string doing =
         gpus.empty() ? driver_.call : fmt::format("GPU {}, {}", gpus.front(), callers_.at(gpus.front()).call);
     limits_.on_wait(fmt::format("waiting for the driver, {} s: {}", whole_seconds(waited), doing));
@@ -99,7 +99,7 @@ DriverFault DriverWatch::fault_of(const Caller& caller, const Ending& ending) co
   DriverFault fault{.kind = FaultKind::unfinished, .call = call, .silent_seconds = whole_seconds(silence)};
   if (ending.kind != Ending::Kind::late) {
     fault.detail = fmt::format("{} during {}", describe(ending), call);
-  } else if (silence >= silence_of_a_hang(caller)) {
+  } else if (silence >= hang_timeout(caller)) {
     fault.kind = FaultKind::hung;
     fault.detail =
         silence >= kSilenceOfAHang ? fmt::format("in {} s", fault.silent_seconds) : "by its deadline";
@@ -112,14 +112,14 @@ DriverFault DriverWatch::fault_of(const Caller& caller, const Ending& ending) co
 }
 
 bool DriverWatch::leaves_culprit_open(const Ending& ending) const {
-  return (ending.kind == Ending::Kind::crashed && !awaited().empty()) ||
-         (ending.kind == Ending::Kind::late && awaited().size() > 1);
+  return (ending.kind == Ending::Kind::crashed && !pending_gpus().empty()) ||
+         (ending.kind == Ending::Kind::late && pending_gpus().size() > 1);
 }
 
 DriverState DriverWatch::conclude(const Ending& ending) const {
   DriverState state = state_;
   const bool was_cut_short = !ending.is_finished() && ending.kind != Ending::Kind::dismissed;
-  const std::vector<unsigned> unfinished = was_cut_short ? awaited() : std::vector<unsigned>();
+  const std::vector<unsigned> unfinished = was_cut_short ? pending_gpus() : std::vector<unsigned>();
   for (unsigned index = 0; index < state.count.value_or(0); ++index) {
     Gpu& gpu = state.gpus.emplace_back(gpus_.contains(index) ? gpus_.at(index) : Gpu{.index = index});
     if (!callers_.contains(index)) gpu.fault = DriverFault{.kind = FaultKind::left_out};

@@ -28,7 +28,7 @@ class DriverWatch {
   [[nodiscard]] DriverState conclude(const Ending& ending) const;
 
   // The GPUs that have not finished answering.
-  [[nodiscard]] std::vector<unsigned> awaited() const;
+  [[nodiscard]] std::vector<unsigned> pending_gpus() const;
   // True if it is not known which GPU is at fault. NVML has internal locks, so one stuck GPU can block the
   // others, and a crash ends the threads of all GPUs.
   [[nodiscard]] bool leaves_culprit_open(const Ending& ending) const;
@@ -42,7 +42,7 @@ class DriverWatch {
   };
 
   void advance(Caller& caller, const std::string& call);
-  [[nodiscard]] Clock::duration silence_of_a_hang(const Caller& caller) const;
+  [[nodiscard]] Clock::duration hang_timeout(const Caller& caller) const;
   [[nodiscard]] DriverFault fault_of(const Caller& caller, const Ending& ending) const;
   [[nodiscard]] Clock::time_point time_to_give_up() const;
 

@@ -9,7 +9,7 @@ namespace gpunode {
 namespace {
 
 // The driver registers a GPU with the fabric each time that it starts it, and tries again after 5 s.
-constexpr std::chrono::seconds kTimeToRegister{6};
+constexpr std::chrono::seconds kFabricRegistrationTimeout{6};
 constexpr std::chrono::milliseconds kRegistrationPollPeriod{250};
 
 void send_gpu(const GpuReader& reader, bool done) {
@@ -23,11 +23,11 @@ void read_gpu(GpuReader& reader, GpuDetail detail) {
     return send_gpu(reader, true);
   }
   send_gpu(reader, false);
-  reader.read_use();
+  reader.read_usage();
   if (detail == GpuDetail::health) {
     reader.read_sensors();
     reader.read_health();
-    reader.read_build();
+    reader.read_topology();
     send_gpu(reader, false);
   }
   reader.read_processes();
@@ -74,7 +74,7 @@ void serve_driver_job(const Host& host, const DriverRequest& request) {
     session.start_cuda();
   if (request.await_fabric || session.state().cuda_starts()) {
     const Clock::time_point until =
-        Clock::now() + (request.await_fabric ? kTimeToRegister : Clock::duration());
+        Clock::now() + (request.await_fabric ? kFabricRegistrationTimeout : Clock::duration());
     for (GpuReader& reader : readers) read_fabric_again(reader, until);
   }
   session.shut_down();

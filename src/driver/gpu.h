@@ -63,7 +63,7 @@ struct MigInstance {
   std::optional<unsigned> gpu_instance, compute_instance;
   std::optional<uint64_t> used_bytes;
   std::map<std::string, uint64_t> shares;  // its share of the GPU, keyed as in node labels: "engines.copy"
-  std::string variant;  // the suffix of its GPU instance's profile: "+me", "+gfx"
+  std::string variant;                     // the suffix of its GPU instance's profile: "+me", "+gfx"
   GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares, variant)
 
   // "1g.10gb", or "1c.3g.40gb" for a part of a GPU instance; "" if it is not known.
@@ -127,7 +127,7 @@ struct DriverState {
   static constexpr unsigned kCudaNotReady = 802;  // from cuInit, while the fabric is not up
 
   std::string not_asked = "not collected";  // why NVML was not called or could not be loaded; "" if it was
-  std::optional<DriverFault> fault;  // a fault of NVML as a whole, not of one GPU
+  std::optional<DriverFault> fault;         // a fault of NVML as a whole, not of one GPU
   std::string control_denied;               // after such a fault: why /dev/nvidiactl would not open
   std::string version;
   std::optional<int64_t> cuda_version;  // 12040

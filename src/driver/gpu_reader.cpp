@@ -47,7 +47,7 @@ std::optional<unsigned> instance_id(unsigned id) { return id != UINT_MAX ? std::
 
 }  // namespace
 
-void GpuReader::note_status(const char* name, nvml::Status status) {
+void GpuReader::record_status(const char* name, nvml::Status status) {
   constexpr std::array kOrdinary = {kSuccess,
                                     nvml::kNotSupported,
                                     nvml::kNotFound,
@@ -65,7 +65,7 @@ void GpuReader::note_status(const char* name, nvml::Status status) {
   }
 }
 
-void GpuReader::forget_refusals(std::string_view of_function) {
+void GpuReader::ignore_unsupported(std::string_view of_function) {
   std::erase_if(gpu_.failed_calls, [&](const FailedCall& one) {
     return (of_function.empty() || one.call == of_function) &&
            (one.code == nvml::kInvalidArgument || one.code == nvml::kArgumentVersionMismatch);
@@ -97,10 +97,10 @@ void GpuReader::read_identity() {
   }
 }
 
-void GpuReader::read_use() {
+void GpuReader::read_usage() {
   nvml::Memory2 memory{.version = nvml::kMemoryVersion2};
   const nvml::Status status = call(nvml_->nvmlDeviceGetMemoryInfo_v2, device_, &memory);
-  forget_refusals(nvml_->nvmlDeviceGetMemoryInfo_v2.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetMemoryInfo_v2.name);
   if (status == kSuccess) {
     gpu_.total_bytes = memory.total;
     gpu_.used_bytes = memory.used;
@@ -159,7 +159,7 @@ std::optional<unsigned> GpuReader::read_field(unsigned id) {
   nvml::FieldValue field{.id = id};
   const bool has_value =
       call(nvml_->nvmlDeviceGetFieldValues, device_, 1, &field) == kSuccess && field.status == kSuccess;
-  forget_refusals(nvml_->nvmlDeviceGetFieldValues.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetFieldValues.name);
   return has_value ? std::optional(static_cast<unsigned>(field.value)) : std::nullopt;
 }
 
@@ -191,13 +191,13 @@ void GpuReader::read_recovery_action() {
   }
 }
 
-void GpuReader::read_build() {
+void GpuReader::read_topology() {
   for (const unsigned link : gpu_.links.nvlinks_up) {
     nvml::PciInfo peer{};
     if (call(nvml_->nvmlDeviceGetNvLinkRemotePciInfo_v2, device_, link, &peer) != kSuccess) break;
     gpu_.links.nvlink_peers.push_back(address_of(peer));
   }
-  forget_refusals(nvml_->nvmlDeviceGetNvLinkRemotePciInfo_v2.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetNvLinkRemotePciInfo_v2.name);
   std::vector<MigInstance>* instances = gpu_.mig_instances.if_known();
   for (size_t at = 0; instances != nullptr && at < instances->size(); ++at) {
     const auto has = get<nvml::Attributes>(nvml_->nvmlDeviceGetAttributes_v2, mig_devices_.at(at));
@@ -260,10 +260,10 @@ void GpuReader::read_memory_health() {
   nvml::SramErrors sram{.version = nvml::kSramErrorsVersion};
   if (call(nvml_->nvmlDeviceGetSramEccErrorStatus, device_, &sram) == kSuccess)
     memory.sram_threshold_exceeded = sram.past_threshold != 0;
-  forget_refusals(nvml_->nvmlDeviceGetSramEccErrorStatus.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetSramEccErrorStatus.name);
   if (const auto found = get<nvml::Unrepairable>(nvml_->nvmlDeviceGetUnrepairableMemoryFlag_v1, device_))
     memory.unrepairable = found->flag != 0;
-  forget_refusals(nvml_->nvmlDeviceGetUnrepairableMemoryFlag_v1.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetUnrepairableMemoryFlag_v1.name);
 }
 
 void GpuReader::read_links() {
@@ -281,14 +281,14 @@ void GpuReader::read_links() {
     if (status == nvml::kInvalidArgument) break;  // past the last link
     if (status == kSuccess) (up != 0 ? links.nvlinks_up : links.nvlinks_down).push_back(link);
   }
-  forget_refusals(nvml_->nvmlDeviceGetNvLinkState.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetNvLinkState.name);
 }
 
 void GpuReader::read_fabric() {
   GpuLinks& links = gpu_.links;
   nvml::FabricHealth health{.version = nvml::kFabricHealthVersion3};
   const bool has_health = call(nvml_->nvmlDeviceGetGpuFabricInfoV, device_, &health) == kSuccess;
-  forget_refusals(nvml_->nvmlDeviceGetGpuFabricInfoV.name);
+  ignore_unsupported(nvml_->nvmlDeviceGetGpuFabricInfoV.name);
   const std::optional<nvml::FabricInfo> fabric =
       has_health ? nvml::FabricInfo{.cluster = health.cluster,
                                     .status = health.status,

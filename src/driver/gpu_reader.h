@@ -14,20 +14,20 @@ class GpuReader {
 
   void read_identity();
   void read_mig();
-  void read_use();
+  void read_usage();
   void read_sensors();
   void read_processes();
   void read_process_utilization();
   void read_health();
   void read_links();
   void read_fabric();
-  // Reads NVLink peers and the resources of MIG instances. Call it after read_use() and read_health().
-  void read_build();
+  // Reads NVLink peers and the resources of MIG instances. Call it after read_usage() and read_health().
+  void read_topology();
   std::optional<uint64_t> read_clock_reasons();
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] const nvml::Library& library() const { return *nvml_; }
   [[nodiscard]] nvml::Device device() const { return device_; }
-  // Filled by read_use(), in the order of gpu().mig_instances.
+  // Filled by read_usage(), in the order of gpu().mig_instances.
   [[nodiscard]] const std::vector<nvml::Device>& mig_devices() const { return mig_devices_; }
 
   // Once a call has shown the GPU to be lost, no other is made.
@@ -36,7 +36,7 @@ class GpuReader {
     if (function.pointer == nullptr) return nvml::kFunctionNotFound;
     if (gpu_.fault) return gpu_.fault->code;
     const nvml::Status status = call_driver(caller_, function, arguments...);
-    note_status(function.name, status);
+    record_status(function.name, status);
     return status;
   }
 
@@ -49,7 +49,7 @@ class GpuReader {
 
   // Drops recorded failures with INVALID_ARGUMENT or ARGUMENT_VERSION_MISMATCH. Use it after a query that
   // some drivers or GPUs do not know, and reject with those errors.
-  void forget_refusals(std::string_view of_function = "");
+  void ignore_unsupported(std::string_view of_function = "");
 
   using TextFunction = DriverFunction<nvml::Status(nvml::Device, char*, unsigned)>;
   std::string get_text(const TextFunction& function, nvml::Device device);
@@ -57,7 +57,7 @@ class GpuReader {
  private:
   using ListFunction = DriverFunction<nvml::Status(nvml::Device, unsigned*, nvml::ProcessInfo*)>;
 
-  void note_status(const char* name, nvml::Status status);
+  void record_status(const char* name, nvml::Status status);
   std::optional<unsigned> read_field(unsigned id);
   void read_recovery_action();
   void read_mig_variants(std::vector<MigInstance>& instances);

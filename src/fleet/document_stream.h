@@ -35,7 +35,7 @@ class DocumentStream {
   std::string text_;
   size_t first_line_ = 0, depth_ = 0;
   bool in_string_ = false, escaped_ = false;
-  bool mid_line_ = false;  // the previous line was split by srun, and continues
+  bool mid_line_ = false;    // the previous line was split by srun, and continues
   bool flush_left_ = false;  // members are not indented, so a "{" in column 1 may not begin a new object
 };
 

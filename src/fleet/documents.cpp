@@ -41,7 +41,7 @@ Tree node_to_json(const NodeAnswer& node) {
 Tree overview_to_json(const Fleet& fleet) {
   Tree out = Tree::object({{"schema", "gpunode.fleet/1"}, {"verdict", name_of(fleet.verdict())}});
   Tree& states = out.append("states", Tree::object());
-  for (const NodeHealth health : kGravestFirst)
+  for (const NodeHealth health : kWorstFirst)
     states.append(std::string(name_of(health)), with_hosts(fleet, fleet.nodes_that_are(health), {}));
   Tree& faults = out.append("faults", Tree::List());
   for (const FleetFault& fault : fleet.faults) {
@@ -58,9 +58,10 @@ Tree overview_to_json(const Fleet& fleet) {
             {{"gpu_model", one.gpu_model}, {"what", one.what}, {"value", one.value}, {"usual", one.usual}})));
   }
   Tree& hardware = out.append("hardware", Tree::List());
-  for (const LikeHardware& like : fleet.hardware) {
-    Tree& entry = hardware.push(with_hosts(fleet, like.nodes, Tree::object({{"gpu_model", like.gpu_model}})));
-    for (const FleetTrait& trait : like.traits)
+  for (const HardwareGroup& hardware_group : fleet.hardware) {
+    Tree& entry = hardware.push(
+        with_hosts(fleet, hardware_group.nodes, Tree::object({{"gpu_model", hardware_group.gpu_model}})));
+    for (const FleetTrait& trait : hardware_group.traits)
       entry.append(trait.name, groups_to_json(fleet, trait.values, "value"));
   }
   out.append("unchecked", groups_to_json(fleet, fleet.unchecked, "area"));
@@ -89,7 +90,7 @@ std::string write_fleet(const Fleet& fleet, JsonStyle style) {
 }
 
 // For each entry of "odd", the indexes of its nodes in "nodes", so that the page need not expand host ranges.
-std::string odd_places_to_json(const Fleet& fleet) {
+std::string odd_indexes_to_json(const Fleet& fleet) {
   Tree sets = Tree::List();
   for (const OddNodes& one : fleet.odd) sets.push(Tree::List(one.nodes.begin(), one.nodes.end()));
   return to_json(sets, JsonStyle::one_line);
@@ -102,7 +103,7 @@ std::string fleet_to_json(const Fleet& fleet) { return write_fleet(fleet, JsonSt
 std::string fleet_to_html(const Fleet& fleet) {
   const auto [before, after] = cut(embedded_file("fleet.html"), "@DATA@");
   const std::string data =
-      "[" + write_fleet(fleet, JsonStyle::one_line) + "," + odd_places_to_json(fleet) + "]";
+      "[" + write_fleet(fleet, JsonStyle::one_line) + "," + odd_indexes_to_json(fleet) + "]";
   // Escaping "<" is enough: nothing else can end the script element that holds the data, and the page inserts
   // the data only as text.
   return std::string(before).append(replace_all(data, "<", "\\u003c")).append(after);

@@ -36,7 +36,7 @@ struct FleetTrait {
 };
 
 // The nodes that have the same model of GPU.
-struct LikeHardware {
+struct HardwareGroup {
   std::string gpu_model;
   NodeSet nodes;
   std::vector<FleetTrait> traits;
@@ -52,7 +52,7 @@ struct OddNodes {
 struct Fleet {
   std::vector<NodeAnswer> nodes;   // in the order of their names
   std::vector<FleetFault> faults;  // errors first, then the most widespread
-  std::vector<LikeHardware> hardware;
+  std::vector<HardwareGroup> hardware;
   std::vector<OddNodes> odd;
   NodeGroups unchecked;  // by area
   std::vector<SkippedInput> skipped;
@@ -66,9 +66,8 @@ struct Fleet {
 };
 
 // The order in which states are listed.
-inline constexpr std::array kGravestFirst = {NodeHealth::broken,  NodeHealth::unanswered,
-                                             NodeHealth::unknown, NodeHealth::degraded,
-                                             NodeHealth::skipped, NodeHealth::healthy};
+inline constexpr std::array kWorstFirst = {NodeHealth::broken,   NodeHealth::unanswered, NodeHealth::unknown,
+                                           NodeHealth::degraded, NodeHealth::skipped,    NodeHealth::healthy};
 
 // `paths` are files, directories, or "-". An `expected` host that is in none of them counts as unanswered.
 Fleet read_fleet(const Strings& paths, const Strings& expected, const Policy& policy);

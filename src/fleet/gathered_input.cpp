@@ -8,19 +8,19 @@
 namespace gpunode {
 namespace {
 
-using Weight = RollCall::Weight;
+using Priority = RollCall::Priority;
 
 Strings hosts_under(std::string_view label) {
   return label.find_first_of("[,") == std::string_view::npos ? Strings{std::string(label)}
                                                              : expand_host_list(label);
 }
 
-bool is_notice(std::string_view text) {
+bool is_warning(std::string_view text) {
   return text.starts_with("Warning: ") || text.starts_with("warning: ");
 }
 
 // Converts the parser's line number, which counts from the object's first line, to a line of the file.
-std::string placed(std::string_view message, size_t first_line) {
+std::string with_file_line(std::string_view message, size_t first_line) {
   const auto [place, rest] = cut(message, ",");
   const std::optional<uint64_t> line =
       place.starts_with("line ") ? to_unsigned(place.substr(5)) : std::nullopt;
@@ -34,7 +34,7 @@ Result<void> GatheredInput::within_limits(size_t unread_bytes) const {
   constexpr size_t kMostEntries = 250'000;
   if (held_bytes_ + unread_bytes > kMostUnfinished)
     return fail(fmt::format("more than {} of it is JSON that does not end", format_bytes(kMostUnfinished)));
-  if (roll_->size() + own_words_.size() + streams_.size() + skipped_->size() > kMostEntries)
+  if (roll_->size() + host_messages_.size() + streams_.size() + skipped_->size() > kMostEntries)
     return fail(fmt::format("there are more than {} answers and errors", kMostEntries));
   return {};
 }
@@ -50,11 +50,11 @@ void GatheredInput::take_document(std::string_view label, const Result<std::stri
   Result<NodeAnswer> answer = text.and_then(parse_json).and_then([&](const Tree& document) {
     return read_answer(document, *policy_);
   });
-  if (!answer && label.empty()) return skip(placed(answer.error().message, line));
+  if (!answer && label.empty()) return skip(with_file_line(answer.error().message, line));
   if (!answer) {
     skip(fmt::format("the answer of {} from line {}: {}", label, line, answer.error().message));
     for (const std::string& host : hosts_under(label))
-      roll_->add_remark(host, "its answer could not be read", Weight::bad_answer);
+      roll_->add_reason(host, "its answer could not be read", Priority::bad_answer);
     return;
   }
   if (answer->node.empty() && label.empty()) {
@@ -80,17 +80,17 @@ void GatheredInput::take_text(std::string_view label, std::string_view text) {
   if (words.empty()) return;
   // A stray file may hold a secret, so its text is not quoted.
   if (label.empty()) return note_stray_line("not JSON");
-  const auto [known, is_first] = own_words_.emplace(label, words);
-  if (!is_first && is_notice(known->second)) known->second = words;
+  const auto [known, is_first] = host_messages_.emplace(label, words);
+  if (!is_first && is_warning(known->second)) known->second = words;
 }
 
-void GatheredInput::take_complaint(const GatheredLine& complaint) {
-  ++complaints_;
-  const Strings hosts = hosts_under(complaint.label);
-  const Strings tasks = expand_host_list(fmt::format("[{}]", complaint.tasks));
-  for (const std::string& host : hosts) roll_->add_remark(host, complaint.text, Weight::exit_status);
-  if (complaint.tasks.empty() || (hosts.size() != 1 && hosts.size() != tasks.size())) return;
-  for (size_t at = 0; at < tasks.size(); ++at) roll_->place_task(tasks[at], hosts[at % hosts.size()]);
+void GatheredInput::take_host_error(const GatheredLine& host_error) {
+  ++host_errors_;
+  const Strings hosts = hosts_under(host_error.label);
+  const Strings tasks = expand_host_list(fmt::format("[{}]", host_error.tasks));
+  for (const std::string& host : hosts) roll_->add_reason(host, host_error.text, Priority::exit_status);
+  if (host_error.tasks.empty() || (hosts.size() != 1 && hosts.size() != tasks.size())) return;
+  for (size_t at = 0; at < tasks.size(); ++at) roll_->set_task_host(tasks[at], hosts[at % hosts.size()]);
 }
 
 // `clush -b` and dshbak print the host names between two lines of dashes, above those hosts' output.
@@ -126,11 +126,11 @@ void GatheredInput::take_line(std::string_view line) {
         if (within_limits()) take_text(host, parts.text);
       }
       return;
-    case GatheredLine::Kind::complaint:
-      return take_complaint(parts);
+    case GatheredLine::Kind::host_error:
+      return take_host_error(parts);
     case GatheredLine::Kind::error:
       return block_.empty() ? note_stray_line(shorten(line, 200)) : take_text(block_, line);
-    case GatheredLine::Kind::chatter:
+    case GatheredLine::Kind::noise:
       return;
   }
 }
@@ -143,21 +143,21 @@ void GatheredInput::finish() {
   }
   // Any file may have lines of the form "word: text". Take those words for hosts only if the input is known
   // to be gathered output.
-  const bool is_gathered = documents_ > 0 || complaints_ > 0 || source_ == kStandardInput;
+  const bool is_gathered = documents_ > 0 || host_errors_ > 0 || source_ == kStandardInput;
   if (is_gathered) {
-    for (const auto& [label, words] : own_words_) {
+    for (const auto& [label, words] : host_messages_) {
       for (const std::string& host : hosts_under(label))
-        roll_->add_remark(host, words, is_notice(words) ? Weight::notice : Weight::own_words);
+        roll_->add_reason(host, words, is_warning(words) ? Priority::warning : Priority::host_message);
     }
   }
   roll_->end_input();
-  if (documents_ == 0 && (stray_lines_ > 0 || !own_words_.empty())) {
+  if (documents_ == 0 && (stray_lines_ > 0 || !host_messages_.empty())) {
     skip(fmt::format(
         "{}it holds no JSON; doctor and check write it with --output json",
         stray_lines_ == 0 || first_stray_line_.ends_with("not JSON") ? "" : first_stray_line_ + "; "));
   } else if (stray_lines_ > 0) {
     skip(first_stray_line_ + (stray_lines_ > 1 ? fmt::format(" (and {} more)", stray_lines_ - 1) : ""));
-  } else if (documents_ == 0 && complaints_ == 0) {
+  } else if (documents_ == 0 && host_errors_ == 0) {
     skip("it is empty");
   }
 }

@@ -29,7 +29,7 @@ class GatheredInput {
  private:
   bool take_heading(std::string_view line);
   void take_text(std::string_view label, std::string_view text);
-  void take_complaint(const GatheredLine& complaint);
+  void take_host_error(const GatheredLine& host_error);
   void take_document(std::string_view label, const Result<std::string_view>& text, size_t line);
   void note_stray_line(std::string_view what);
   void skip(std::string reason);
@@ -41,10 +41,10 @@ class GatheredInput {
   // By label; only writers that are in the middle of an object.
   std::map<std::string, DocumentStream, std::less<>> streams_;
   // Each writer's first message that is not JSON, by label.
-  std::map<std::string, std::string, std::less<>> own_words_;
-  std::string block_;                                           // the hosts in clush's last heading
+  std::map<std::string, std::string, std::less<>> host_messages_;
+  std::string block_;  // the hosts in clush's last heading
   size_t line_ = 0, rule_line_ = 0, held_bytes_ = 0;
-  size_t documents_ = 0, complaints_ = 0, stray_lines_ = 0;
+  size_t documents_ = 0, host_errors_ = 0, stray_lines_ = 0;
   std::string first_stray_line_;
 };
 

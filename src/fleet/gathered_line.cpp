@@ -14,13 +14,13 @@ using LineKind = GatheredLine::Kind;
 // Prefixes of messages that would otherwise be taken for a host's label.
 constexpr std::array<std::string_view, 12> kNotHosts = {
     "error", "Error", "ERROR", "gpunode", "bash", "sh", "zsh", "sudo", "ssh", "cat", "jq", "slurmstepd"};
-constexpr std::array<std::string_view, 7> kChatter = {"#",
-                                                      "Warning: ",
-                                                      "warning: ",
-                                                      "sending signal ",
-                                                      "Defaulted container ",
-                                                      "command terminated with exit code ",
-                                                      "Connection to "};
+constexpr std::array<std::string_view, 7> kNoisePrefixes = {"#",
+                                                            "Warning: ",
+                                                            "warning: ",
+                                                            "sending signal ",
+                                                            "Defaulted container ",
+                                                            "command terminated with exit code ",
+                                                            "Connection to "};
 
 bool is_name_character(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
@@ -32,36 +32,36 @@ std::string_view word_after(std::string_view text, std::string_view marker) {
   return host_list_in(rest.substr(0, rest.find_first_of(" :")));
 }
 
-GatheredLine complaint_about(std::string_view hosts, std::string_view text, std::string_view line) {
+GatheredLine host_error_for(std::string_view hosts, std::string_view text, std::string_view line) {
   if (hosts.empty()) return {.kind = LineKind::error, .text = line};
-  return {.kind = LineKind::complaint, .label = hosts, .text = text};
+  return {.kind = LineKind::host_error, .label = hosts, .text = text};
 }
 
 // "error: gpu[1-2]: tasks 0-1: Killed", or "error: Task launch for StepId=7.0 failed on node gpu3: …".
 GatheredLine from_srun(std::string_view text, std::string_view line) {
-  if (!text.starts_with("error: ")) return {.kind = LineKind::chatter};
+  if (!text.starts_with("error: ")) return {.kind = LineKind::noise};
   const std::string_view error = cut(text, ": ").second;
   const auto [hosts, rest] = cut(error, ": ");
   if (rest.starts_with("task ") || rest.starts_with("tasks ")) {
     const auto [tasks, ending] = cut(cut(rest, " ").second, ": ");
-    GatheredLine complaint = complaint_about(host_list_in(hosts), ending, line);
-    complaint.tasks = tasks;
-    return complaint;
+    GatheredLine host_error = host_error_for(host_list_in(hosts), ending, line);
+    host_error.tasks = tasks;
+    return host_error;
   }
   const std::string_view failed = word_after(error, "failure on ");
-  return complaint_about(failed.empty() ? word_after(error, "on node ") : failed, error, line);
+  return host_error_for(failed.empty() ? word_after(error, "on node ") : failed, error, line);
 }
 
 std::optional<GatheredLine> from_tool(std::string_view tool, std::string_view text, std::string_view line) {
   if (tool == "srun") return from_srun(text, line);
   if (tool == "clush" || tool.starts_with("pdsh@")) {
     const auto [hosts, what] = cut(text, ": ");
-    return complaint_about(what.empty() ? "" : host_list_in(hosts), what, line);
+    return host_error_for(what.empty() ? "" : host_list_in(hosts), what, line);
   }
   if (tool == "ssh") {
     const std::string_view unreachable = word_after(text, "connect to host ");
-    return complaint_about(unreachable.empty() ? word_after(text, "resolve hostname ") : unreachable, line,
-                           line);
+    return host_error_for(unreachable.empty() ? word_after(text, "resolve hostname ") : unreachable, line,
+                          line);
   }
   if (std::ranges::count(kNotHosts, tool) > 0) return GatheredLine{.kind = LineKind::error, .text = line};
   return std::nullopt;
@@ -83,8 +83,8 @@ GatheredLine classify_line(std::string_view line) {
     return {.kind = LineKind::labelled, .label = source.substr(0, source.rfind('/')), .text = text};
   }
   if (start.empty() || (!is_name_character(start.front()) && start.front() != '#')) return {.text = line};
-  if (std::ranges::any_of(kChatter, [&](std::string_view chatter) { return start.starts_with(chatter); }))
-    return {.kind = LineKind::chatter};
+  if (std::ranges::any_of(kNoisePrefixes, [&](std::string_view noise) { return start.starts_with(noise); }))
+    return {.kind = LineKind::noise};
   if (start.starts_with("Error from server") || start.starts_with("Unable to connect"))
     return {.kind = LineKind::error, .text = line};
 

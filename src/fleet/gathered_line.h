@@ -8,11 +8,11 @@ namespace gpunode {
 
 struct GatheredLine {
   enum class Kind : uint8_t {
-    plain,      // `text` has no label
-    labelled,   // `label` wrote `text`
-    complaint,  // the gathering tool reports the error `text` for the hosts in `label`
-    error,      // an error that names no node
-    chatter,
+    plain,       // `text` has no label
+    labelled,    // `label` wrote `text`
+    host_error,  // the gathering tool reports the error `text` for the hosts in `label`
+    error,       // an error that names no node
+    noise,
   };
   Kind kind = Kind::plain;
   std::string_view label;  // a host list, a task's number, or "pod/NAME"

@@ -84,12 +84,12 @@ bool is_odd(const NodeGroup& group, const NodeGroup& usual) {
   return 2 * group.nodes.size() <= usual.nodes.size();
 }
 
-void find_odd_traits(const LikeHardware& like, std::vector<OddNodes>& odd) {
-  for (const FleetTrait& trait : like.traits) {
+void find_odd_traits(const HardwareGroup& hardware_group, std::vector<OddNodes>& odd) {
+  for (const FleetTrait& trait : hardware_group.traits) {
     for (const NodeGroup& group : trait.values) {
       const NodeGroup& usual = trait.values.front();
       if (is_odd(group, usual))
-        odd.push_back({like.gpu_model, trait.name, group.text, usual.text, group.nodes});
+        odd.push_back({hardware_group.gpu_model, trait.name, group.text, usual.text, group.nodes});
     }
   }
 }
@@ -109,10 +109,11 @@ std::string only_in(std::string_view own, std::string_view other) {
 
 // Speeds are compared only between nodes with the same conditions. A node with a leftover power limit or a
 // slower slot has no such peers, so report the differing conditions themselves.
-void find_odd_conditions(const Fleet& fleet, const LikeHardware& like, std::vector<OddNodes>& odd) {
+void find_odd_conditions(const Fleet& fleet, const HardwareGroup& hardware_group,
+                         std::vector<OddNodes>& odd) {
   using Measure = std::pair<std::string_view, std::string_view>;
   std::map<Measure, NodesByText> measured;
-  for (const size_t node : like.nodes) {
+  for (const size_t node : hardware_group.nodes) {
     std::map<Measure, std::set<std::string_view>> parts;
     for (const NodeSpeed& speed : fleet.nodes[node].speeds) {
       for (const std::string_view part : words(speed.kind, ","))
@@ -133,7 +134,7 @@ void find_odd_conditions(const Fleet& fleet, const LikeHardware& like, std::vect
   }
   for (const auto& [difference, nodes] : differences) {
     const auto& [own, usual] = difference;
-    odd.push_back({like.gpu_model, "conditions", own.empty() ? "the default" : own,
+    odd.push_back({hardware_group.gpu_model, "conditions", own.empty() ? "the default" : own,
                    usual.empty() ? "the default" : usual, NodeSet(nodes.begin(), nodes.end())});
   }
 }
@@ -147,10 +148,10 @@ NodeGroups group_unchecked(const std::vector<NodeAnswer>& nodes) {
   return largest_first(by_area);
 }
 
-void find_slow_nodes(const Fleet& fleet, const LikeHardware& like, std::vector<OddNodes>& odd) {
+void find_slow_nodes(const Fleet& fleet, const HardwareGroup& hardware_group, std::vector<OddNodes>& odd) {
   using Measure = std::tuple<std::string_view, std::string_view, std::string_view, std::string_view>;
   std::map<Measure, std::vector<std::pair<double, size_t>>> measured;
-  for (const size_t node : like.nodes) {
+  for (const size_t node : hardware_group.nodes) {
     for (const NodeSpeed& speed : fleet.nodes[node].speeds) {
       if (is_compared(speed))
         measured[{speed.figure, speed.unit, speed.run, speed.kind}].emplace_back(speed.value, node);
@@ -168,7 +169,7 @@ void find_slow_nodes(const Fleet& fleet, const LikeHardware& like, std::vector<O
     const std::string least = fmt::format("{:.1f}", values.front().first);
     const std::string most = fmt::format("{:.1f}", values[slow.size() - 1].first);
     std::ranges::sort(slow);
-    odd.push_back({like.gpu_model, std::string(figure),
+    odd.push_back({hardware_group.gpu_model, std::string(figure),
                    fmt::format("{} {}", least == most ? least : fmt::format("{} to {}", least, most), unit),
                    fmt::format("{:.1f} {}", median, unit), slow});
   }
@@ -199,10 +200,10 @@ std::string Fleet::hosts(const NodeSet& set) const {
 }
 
 NodeHealth Fleet::verdict() const {
-  NodeHealth gravest = skipped.empty() ? NodeHealth::skipped : NodeHealth::unknown;
+  NodeHealth worst = skipped.empty() ? NodeHealth::skipped : NodeHealth::unknown;
   for (const NodeAnswer& node : nodes)
-    gravest = std::max(gravest, node.health == NodeHealth::unanswered ? NodeHealth::unknown : node.health);
-  return gravest;
+    worst = std::max(worst, node.health == NodeHealth::unanswered ? NodeHealth::unknown : node.health);
+  return worst;
 }
 
 Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped) {
@@ -213,11 +214,11 @@ Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipp
   std::iota(all.begin(), all.end(), 0);
   for (const NodeGroup& model :
        group_by(fleet, all, [](const NodeAnswer& node) { return node.inventory.gpu_model; })) {
-    const LikeHardware& like =
-        fleet.hardware.emplace_back(LikeHardware{model.text, model.nodes, traits_of(fleet, model.nodes)});
-    find_odd_traits(like, fleet.odd);
-    find_odd_conditions(fleet, like, fleet.odd);
-    find_slow_nodes(fleet, like, fleet.odd);
+    const HardwareGroup& hardware_group =
+        fleet.hardware.emplace_back(HardwareGroup{model.text, model.nodes, traits_of(fleet, model.nodes)});
+    find_odd_traits(hardware_group, fleet.odd);
+    find_odd_conditions(fleet, hardware_group, fleet.odd);
+    find_slow_nodes(fleet, hardware_group, fleet.odd);
   }
   return fleet;
 }

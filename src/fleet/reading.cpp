@@ -60,7 +60,7 @@ class FleetReader {
       roll_.add_answer("", answer);
     }
     for (const std::string& host : expected)
-      roll_.add_remark(host, "nothing came from it", RollCall::Weight::expected);
+      roll_.add_reason(host, "nothing came from it", RollCall::Priority::expected);
     return group_fleet(roll_.finish(), std::move(skipped_));
   }
 

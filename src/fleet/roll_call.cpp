@@ -41,38 +41,38 @@ void RollCall::add_answer(const std::string& label, NodeAnswer answer) {
   answers_.push_back(std::move(answer));
 }
 
-void RollCall::add_remark(const std::string& label, std::string_view text, Weight weight) {
-  constexpr size_t kLongestRemark = 200;
-  const auto known = remarks_.find(label);
-  if (known == remarks_.end() || weight > known->second.weight)
-    remarks_[label] = {.text = shorten(trim(text), kLongestRemark), .weight = weight};
+void RollCall::add_reason(const std::string& label, std::string_view text, Priority priority) {
+  constexpr size_t kLongestReason = 200;
+  const auto known = reasons_.find(label);
+  if (known == reasons_.end() || priority > known->second.priority)
+    reasons_[label] = {.text = shorten(trim(text), kLongestReason), .priority = priority};
 }
 
-void RollCall::place_task(const std::string& task, const std::string& host) { host_of_task_[task] = host; }
+void RollCall::set_task_host(const std::string& task, const std::string& host) { host_of_task_[task] = host; }
 
 void RollCall::end_input() {
   for (const auto& [task, places] : answers_of_task_) {
-    remarks_.erase(task);
+    reasons_.erase(task);
     const auto host = host_of_task_.find(task);
     if (host == host_of_task_.end()) continue;
     for (const size_t place : places) answers_[place].node = host->second;
   }
   // Task numbers come first in the map, since digits sort before letters.
-  for (auto at = remarks_.begin(); at != remarks_.end() && at->first < "A";) {
+  for (auto at = reasons_.begin(); at != reasons_.end() && at->first < "A";) {
     const auto here = at++;
     if (!is_task(here->first)) continue;
     const auto host = host_of_task_.find(here->first);
-    add_remark(host == host_of_task_.end() ? "task-" + here->first : host->second, here->second.text,
-               here->second.weight);
-    remarks_.erase(here);
+    add_reason(host == host_of_task_.end() ? "task-" + here->first : host->second, here->second.text,
+               here->second.priority);
+    reasons_.erase(here);
   }
   answers_of_task_.clear();
   host_of_task_.clear();
 }
 
 std::vector<NodeAnswer> RollCall::finish() {
-  for (auto& [label, remark] : remarks_) {
-    if (!answered_.contains(label)) answers_.push_back({.node = label, .reason = std::move(remark.text)});
+  for (auto& [label, reason] : reasons_) {
+    if (!answered_.contains(label)) answers_.push_back({.node = label, .reason = std::move(reason.text)});
   }
   drop_shared_domain(answers_);
   std::ranges::stable_sort(answers_, host_comes_before, &NodeAnswer::node);

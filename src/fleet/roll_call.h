@@ -16,27 +16,27 @@ namespace gpunode {
 class RollCall {
  public:
   // Of several reasons why a node did not answer, the most informative is kept. The least comes first.
-  enum class Weight : uint8_t { expected, notice, exit_status, own_words, bad_answer };
+  enum class Priority : uint8_t { expected, warning, exit_status, host_message, bad_answer };
 
   void add_answer(const std::string& label, NodeAnswer answer);
   // Records a reason, which is reported only if no answer arrives under this label.
-  void add_remark(const std::string& label, std::string_view text, Weight weight);
-  void place_task(const std::string& task, const std::string& host);
+  void add_reason(const std::string& label, std::string_view text, Priority priority);
+  void set_task_host(const std::string& task, const std::string& host);
   // Resolves task numbers to hosts, since they are valid only within one input.
   void end_input();
-  [[nodiscard]] size_t size() const { return answers_.size() + remarks_.size(); }
+  [[nodiscard]] size_t size() const { return answers_.size() + reasons_.size(); }
 
   // One entry for each node, in the order of their names.
   std::vector<NodeAnswer> finish();
 
  private:
-  struct Remark {
+  struct Reason {
     std::string text;
-    Weight weight = Weight::expected;
+    Priority priority = Priority::expected;
   };
 
   std::vector<NodeAnswer> answers_;
-  std::map<std::string, Remark> remarks_;
+  std::map<std::string, Reason> reasons_;
   std::set<std::string> answered_;
   std::map<std::string, std::vector<size_t>> answers_of_task_;
   std::map<std::string, std::string> host_of_task_;

@@ -18,49 +18,52 @@ bool has_value(const GpuReading& reading, const Field& field) {
 
 Strings ChangeLogger::new_lines(const NodeState& node, const MetricsSettings& settings) {
   Strings lines;
-  note("driver", node.outage ? node.outage->detail : "", lines);
+  log_change("driver", node.outage ? node.outage->detail : "", lines);
   for (size_t index = 0; index < node.gpus.size() && !node.outage; ++index) {
     const GpuState& gpu = node.gpus[index];
     const std::string failures = gpu.reading ? describe(gpu.reading->gpu.failed_calls) : "";
-    note(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : failures, lines);
-    if (gpu.reading) note_missing_fields(*gpu.reading, settings, lines);
+    log_change(fmt::format("GPU {}", index), gpu.outage ? gpu.outage->detail : failures, lines);
+    if (gpu.reading) log_missing_fields(*gpu.reading, settings, lines);
   }
   if (std::exchange(worker_failures_, node.worker_failures) != node.worker_failures)
     lines.push_back("reading the GPUs: " + node.last_worker_failure);
-  note("policy", node.diagnosis->policy_error, lines);
-  note_choice(node, settings.devices, lines);
+  log_change("policy", node.diagnosis->policy_error, lines);
+  log_device_choice(node, settings.devices, lines);
   const WorkloadInfo& workloads = node.workloads;
   if (!workloads.xid_log.was_collected()) return lines;
-  note("kernel log", workloads.xid_log.reason(), lines);
+  log_change("kernel log", workloads.xid_log.reason(), lines);
   const bool misses_socket = workloads.pod_resources.is_absent() && settings.kubernetes.enabled &&
                              !settings.kubernetes.socket.empty();
-  note("kubelet",
-       misses_socket ? settings.kubernetes.socket + " does not exist" : workloads.pod_resources.reason(),
-       lines);
+  log_change(
+      "kubelet",
+      misses_socket ? settings.kubernetes.socket + " does not exist" : workloads.pod_resources.reason(),
+      lines);
   if (!settings.job_directory.empty())
-    note("job directory",
-         workloads.jobs.is_absent() ? settings.job_directory + " does not exist" : workloads.jobs.reason(),
-         lines);
+    log_change(
+        "job directory",
+        workloads.jobs.is_absent() ? settings.job_directory + " does not exist" : workloads.jobs.reason(),
+        lines);
   return lines;
 }
 
-void ChangeLogger::note(const std::string& subject, const std::string& problem, Strings& lines) {
+void ChangeLogger::log_change(const std::string& subject, const std::string& problem, Strings& lines) {
   if (std::exchange(problems_[subject], problem) != problem)
     lines.push_back(fmt::format("{}: {}", subject, problem.empty() ? "can be read again" : problem));
 }
 
-void ChangeLogger::note_choice(const NodeState& node, const DeviceChoice& devices, Strings& lines) {
+void ChangeLogger::log_device_choice(const NodeState& node, const DeviceChoice& devices, Strings& lines) {
   const auto count = static_cast<unsigned>(node.gpus.size());
-  if (count > 0 && devices.reaches_past(count)) {
-    note("--devices",
-         fmt::format("it names more than this node's {}, which count from 0", count_of(count, "GPU")), lines);
+  if (count > 0 && devices.names_missing_device(count)) {
+    log_change("--devices",
+               fmt::format("it names more than this node's {}, which count from 0", count_of(count, "GPU")),
+               lines);
   } else if (node.has_nothing_of(devices)) {
-    note("--devices", "it names only MIG instances that this node does not have", lines);
+    log_change("--devices", "it names only MIG instances that this node does not have", lines);
   }
 }
 
-void ChangeLogger::note_missing_fields(const GpuReading& reading, const MetricsSettings& settings,
-                                       Strings& lines) {
+void ChangeLogger::log_missing_fields(const GpuReading& reading, const MetricsSettings& settings,
+                                      Strings& lines) {
   Strings names;
   for (const Counter& counter : settings.counters) {
     if (counter.field->is_from_nvml() && !has_value(reading, *counter.field) &&

@@ -15,9 +15,9 @@ class ChangeLogger {
   Strings new_lines(const NodeState& node, const MetricsSettings& settings);
 
  private:
-  void note(const std::string& subject, const std::string& problem, Strings& lines);
-  void note_choice(const NodeState& node, const DeviceChoice& devices, Strings& lines);
-  void note_missing_fields(const GpuReading& reading, const MetricsSettings& settings, Strings& lines);
+  void log_change(const std::string& subject, const std::string& problem, Strings& lines);
+  void log_device_choice(const NodeState& node, const DeviceChoice& devices, Strings& lines);
+  void log_missing_fields(const GpuReading& reading, const MetricsSettings& settings, Strings& lines);
 
   std::map<std::string, std::string> problems_;
   std::set<std::string> missing_fields_;

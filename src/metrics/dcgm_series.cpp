@@ -132,7 +132,7 @@ class DcgmWriter {
   }
 
   void write(const Field& field, const Subject& subject, Family& family) const {
-    const bool sees_xids = subject.reading->hears_xids || node_->workloads.xid_log.known();
+    const bool sees_xids = subject.reading->receives_xid_events || node_->workloads.xid_log.known();
     if (field.kind == FieldKind::last_xid && sees_xids) write_last_xid(subject, family);
     if (field.kind == FieldKind::xid_count && sees_xids) write_xid_counts(subject, family);
     if (field.kind == FieldKind::clock_events && subject.reading->gpu.clock_reasons)

@@ -60,7 +60,7 @@ std::vector<unsigned> DeviceChoice::left_out(unsigned count) const {
   return gpus;
 }
 
-bool DeviceChoice::reaches_past(unsigned count) const {
+bool DeviceChoice::names_missing_device(unsigned count) const {
   const auto passes = [](const Ranges& ranges, uint64_t end) {
     return std::ranges::any_of(
         ranges, [&](const auto& range) { return range.second >= end && range.second != UINT64_MAX; });

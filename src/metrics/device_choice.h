@@ -20,7 +20,7 @@ class DeviceChoice {
   // Which of the first `count` GPUs can have no series, and so are never queried.
   [[nodiscard]] std::vector<unsigned> left_out(unsigned count) const;
   // Whether the choice names a GPU, or an instance of one, that a node with `count` GPUs does not have.
-  [[nodiscard]] bool reaches_past(unsigned count) const;
+  [[nodiscard]] bool names_missing_device(unsigned count) const;
 
  private:
   using Ranges = std::vector<std::pair<uint64_t, uint64_t>>;

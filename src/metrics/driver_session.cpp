@@ -5,7 +5,7 @@
 namespace gpunode {
 namespace {
 
-void note_identity(const Gpu& gpu, GpuState& state) {
+void store_identity(const Gpu& gpu, GpuState& state) {
   if (!gpu.uuid.empty()) state.identity = {.address = gpu.address, .uuid = gpu.uuid, .name = gpu.name};
 }
 
@@ -16,7 +16,7 @@ std::optional<Outage> outage_in(const Gpu& gpu) {
   return Outage{.reason = "error", .detail = gpu.failed_calls.front().to_text()};
 }
 
-void note_reading(GpuReading reading, Clock::duration window, GpuState& state) {
+void store_reading(GpuReading reading, Clock::duration window, GpuState& state) {
   const Clock::time_point now = Clock::now();
   for (uint64_t bit = 1; bit != 0; bit <<= 1U) {
     if ((reading.gpu.clock_reasons.value_or(0) & bit) != 0) state.clock_events[bit].add(now, window);
@@ -40,24 +40,24 @@ class Session {
                      .deadline = [this] { return watch_.deadline(); },
                      .keep_environment = false,
                      .exclusive_key = plan_->exclusive_key,
-                     .is_dismissed = [this] { return must_let_go(); },
+                     .is_dismissed = [this] { return must_release_devices(); },
                      .wakeup_fd = holds_devices() ? lifecycle.holder_wakeup_fd() : lifecycle.stop_fd()},
                     plan_->request, reply, [&] { take(std::exchange(reply, {})); });
     if (holds_devices()) shared_->edit([](NodeState& node) { node.holds_devices = false; });
-    if (ending.kind != Ending::Kind::dismissed) judge(ending);
+    if (ending.kind != Ending::Kind::dismissed) record_ending(ending);
     return result_;
   }
 
  private:
   [[nodiscard]] bool holds_devices() const { return plan_->request.interval_ms.has_value(); }
 
-  [[nodiscard]] bool must_let_go() const {
+  [[nodiscard]] bool must_release_devices() const {
     if (shared_->lifecycle().is_stopped() || shared_->lifecycle().is_released()) return true;
     const auto needs_devices_closed = [](const NodeState& node) {
       return node.diagnosis->health.needs_devices_closed;
     };
-    return holds_devices() &&
-           (shared_->read(needs_devices_closed) || (!result_.failed.empty() && watch_.awaited().empty()));
+    return holds_devices() && (shared_->read(needs_devices_closed) ||
+                               (!result_.failed.empty() && watch_.pending_gpus().empty()));
   }
 
   void take(SamplingReply reply) {
@@ -65,7 +65,7 @@ class Session {
       watch_.take(*event);
       if (event->state && event->state->count > 0U) begin_reading(event->state->count.value_or(0));
       if (event->data)
-        edit_gpu(event->data->index, [&](NodeState&, GpuState& gpu) { note_identity(*event->data, gpu); });
+        edit_gpu(event->data->index, [&](NodeState&, GpuState& gpu) { store_identity(*event->data, gpu); });
     }
     if (const std::optional<int> xid = reply.xid) {
       edit_gpu(reply.gpu, [&](NodeState& node, const GpuState& gpu) {
@@ -96,7 +96,7 @@ class Session {
       result_.failed[index] = *outage;
     } else {
       edit_gpu(index, [&](NodeState&, GpuState& gpu) {
-        note_reading(std::move(reading), settings_->clock_events_window, gpu);
+        store_reading(std::move(reading), settings_->clock_events_window, gpu);
       });
     }
     ++readings_[index];
@@ -107,7 +107,7 @@ class Session {
     shared_->edit([](NodeState& node) { ++node.rounds; });
   }
 
-  void judge(const Ending& ending) {
+  void record_ending(const Ending& ending) {
     const DriverState driver = watch_.conclude(ending);
     if (driver.fault) {
       result_.outage = {.reason = std::string(name_of(driver.fault->kind)),

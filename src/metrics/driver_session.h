@@ -21,8 +21,8 @@ struct SessionPlan {
 struct SessionResult {
   std::optional<Outage> outage;       // NVML did not start
   std::map<unsigned, Outage> failed;  // by GPU
-  bool culprit_is_open = false;  // some of those may have failed only because of another GPU
-  std::string worker_failure;  // how the worker ended, unless it finished or was asked to stop
+  bool culprit_is_open = false;       // some of those may have failed only because of another GPU
+  std::string worker_failure;         // how the worker ended, unless it finished or was asked to stop
   int64_t rounds = 0;
 };
 

@@ -30,7 +30,7 @@ Labels Labels::operator+(const Labels& more) const {
 }
 
 void Family::begin(const Labels& labels) {
-  if (!std::exchange(introduced_, true))
+  if (!std::exchange(has_header_, true))
     *out_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_,
                          help_.empty() ? std::string(name_) : escaped(help_), type_);
   out_->append(name_);

@@ -36,7 +36,7 @@ class Family {
  private:
   std::string* out_;
   std::string_view name_, type_, help_;
-  bool introduced_ = false;
+  bool has_header_ = false;
 };
 
 }  // namespace gpunode

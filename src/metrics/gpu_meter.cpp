@@ -26,7 +26,7 @@ GpuMeter::GpuMeter(const Fields& fields, std::vector<unsigned> peers, bool proce
 
 GpuReading GpuMeter::read(GpuReader& reader) {
   GpuReading reading;
-  reader.read_use();
+  reader.read_usage();
   reader.read_sensors();
   reader.read_processes();
   if (process_utilization_) reader.read_process_utilization();
@@ -35,7 +35,7 @@ GpuReading GpuMeter::read(GpuReader& reader) {
   read_instances(reader, reading);
   if (fields_.contains(FieldKind::peers)) read_peers(reader, reading);
   if (read_rates(reader, reading)) read_rates(reader, reading);
-  reader.forget_refusals();  // the counters file may name fields that this driver does not know
+  reader.ignore_unsupported();  // the counters file may name fields that this driver does not know
   reading.gpu = reader.gpu();
   return reading;
 }

@@ -21,7 +21,7 @@ struct Outage {
 };
 
 struct GpuState {
-  GpuIdentity identity;  // kept when the reading is dropped
+  GpuIdentity identity;               // kept when the reading is dropped
   std::optional<GpuReading> reading;  // dropped as soon as the GPU fails
   std::optional<Clock::time_point> read_at;
   std::optional<Outage> outage;

@@ -3,101 +3,102 @@
 #include <climits>
 
 #include "base/format.h"
-#include "metrics/nvml_question.h"
 #include "metrics/nvml_sources.h"
+#include "metrics/source_query.h"
 
 namespace gpunode::sources {
 namespace {
 
 template <class Answer, class Function>
-std::optional<Answer> versioned(const Question& ask, const Function& function, unsigned version) {
+std::optional<Answer> versioned(const SourceQuery& from, const Function& function, unsigned version) {
   Answer answer{.version = version};
-  return ask.reader.call(function, ask.device, &answer) == kSuccess ? std::optional(answer) : std::nullopt;
+  return from.reader.call(function, from.device, &answer) == kSuccess ? std::optional(answer) : std::nullopt;
 }
 
 template <unsigned Kind, unsigned Period>
-Value ecc_errors_in(const Question& ask) {
-  return whole(
-      ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetMemoryErrorCounter, ask.device, Kind, Period, ask.argument));
+Value ecc_errors_in(const SourceQuery& from) {
+  return integer_value(from.reader.get<Wide>(from.nvml.nvmlDeviceGetMemoryErrorCounter, from.device, Kind,
+                                             Period, from.argument));
 }
 
-Value spare_rows(const Question& ask) {
-  const auto banks = ask.reader.get<nvml::SpareRows>(ask.nvml.nvmlDeviceGetRowRemapperHistogram, ask.device);
-  return banks ? pick(ask, banks->all, banks->high, banks->partial, banks->low, banks->none) : Value();
+Value spare_rows(const SourceQuery& from) {
+  const auto banks =
+      from.reader.get<nvml::SpareRows>(from.nvml.nvmlDeviceGetRowRemapperHistogram, from.device);
+  return banks ? pick(from, banks->all, banks->high, banks->partial, banks->low, banks->none) : Value();
 }
 
-Value sram_threshold(const Question& ask) {
+Value sram_threshold(const SourceQuery& from) {
   const auto found =
-      versioned<nvml::SramErrors>(ask, ask.nvml.nvmlDeviceGetSramEccErrorStatus, nvml::kSramErrorsVersion);
-  return found ? pick(ask, found->past_threshold) : Value();
+      versioned<nvml::SramErrors>(from, from.nvml.nvmlDeviceGetSramEccErrorStatus, nvml::kSramErrorsVersion);
+  return found ? pick(from, found->past_threshold) : Value();
 }
 
-Value unrepairable(const Question& ask) {
+Value unrepairable(const SourceQuery& from) {
   const auto found =
-      ask.reader.get<nvml::Unrepairable>(ask.nvml.nvmlDeviceGetUnrepairableMemoryFlag_v1, ask.device);
-  return found ? pick(ask, found->flag) : Value();
+      from.reader.get<nvml::Unrepairable>(from.nvml.nvmlDeviceGetUnrepairableMemoryFlag_v1, from.device);
+  return found ? pick(from, found->flag) : Value();
 }
 
-Value inforom_valid(const Question& ask) {
-  const nvml::Status status = ask.reader.call(ask.nvml.nvmlDeviceValidateInforom, ask.device);
-  return status == kSuccess || status == nvml::kCorruptedInforom ? pick(ask, status == kSuccess) : Value();
+Value inforom_valid(const SourceQuery& from) {
+  const nvml::Status status = from.reader.call(from.nvml.nvmlDeviceValidateInforom, from.device);
+  return status == kSuccess || status == nvml::kCorruptedInforom ? pick(from, status == kSuccess) : Value();
 }
 
-Value temperature_margin(const Question& ask) {
+Value temperature_margin(const SourceQuery& from) {
   const auto found =
-      versioned<nvml::Margin>(ask, ask.nvml.nvmlDeviceGetMarginTemperature, nvml::kMarginVersion);
+      versioned<nvml::Margin>(from, from.nvml.nvmlDeviceGetMarginTemperature, nvml::kMarginVersion);
   return found ? Value(std::to_string(found->celsius)) : Value();
 }
 
 template <unsigned Kind>
-Value link_errors(const Question& ask) {
-  return whole(
-      ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetNvLinkErrorCounter, ask.device, ask.argument, Kind));
+Value link_errors(const SourceQuery& from) {
+  return integer_value(
+      from.reader.get<Wide>(from.nvml.nvmlDeviceGetNvLinkErrorCounter, from.device, from.argument, Kind));
 }
 
 // Sums a per-link counter over the NVLinks that have it.
-Value link_sum(const Question& ask) {
+Value link_sum(const SourceQuery& from) {
   std::vector<nvml::FieldValue> links;
   links.reserve(nvml::kMaxNvLinks);
   for (unsigned link = 0; link < nvml::kMaxNvLinks; ++link)
-    links.push_back({.id = ask.argument, .scope = link});
-  read_field_values(ask.reader, links);
+    links.push_back({.id = from.argument, .scope = link});
+  read_field_values(from.reader, links);
   std::optional<uint64_t> sum;
   for (const nvml::FieldValue& link : links) {
     const Value value = value_in(link);
     if (const auto* count = std::get_if<uint64_t>(&value)) sum = sum.value_or(0) + *count;
   }
-  return whole(sum);
+  return integer_value(sum);
 }
 
 // NVML's own figure for all links together.
-Value all_links(const Question& ask) {
-  std::array<nvml::FieldValue, 1> query = {{{.id = ask.argument, .scope = UINT_MAX}}};
-  read_field_values(ask.reader, query);
+Value all_links(const SourceQuery& from) {
+  std::array<nvml::FieldValue, 1> query = {{{.id = from.argument, .scope = UINT_MAX}}};
+  read_field_values(from.reader, query);
   return value_in(query[0]);
 }
 
 // NVML packs the ratio as a mantissa in bits 8 to 11, and a negative exponent in bits 0 to 7.
-Value bit_error_ratio(const Question& ask) {
-  const Value raw = all_links(ask);
+Value bit_error_ratio(const SourceQuery& from) {
+  const Value raw = all_links(from);
   const auto* bits = std::get_if<uint64_t>(&raw);
   if (bits == nullptr) return {};
   return fmt::format("{}e-{}", *bits >> 8U & 0xfU, *bits & 0xffU);
 }
 
 // The clique and the cluster are meaningless until the GPU has joined the fabric.
-std::optional<nvml::FabricInfo> joined_fabric(const Question& ask) {
-  const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
+std::optional<nvml::FabricInfo> joined_fabric(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::FabricInfo>(from.nvml.nvmlDeviceGetGpuFabricInfo, from.device);
   return found && found->state == nvml::kFabricCompleted ? found : std::nullopt;
 }
 
-Value fabric_clique(const Question& ask) {
-  const auto found = joined_fabric(ask);
-  return found ? pick(ask, found->clique) : Value();
+Value fabric_clique(const SourceQuery& from) {
+  const auto found = joined_fabric(from);
+  return found ? pick(from, found->clique) : Value();
 }
 
-Value fabric_cluster(const Question& ask) {
-  const auto found = joined_fabric(ask);
+Value fabric_cluster(const SourceQuery& from) {
+  const auto found = joined_fabric(from);
   if (!found) return {};
   std::string uuid;
   for (const unsigned char byte : found->cluster) uuid += fmt::format("{:02x}", byte);
@@ -106,61 +107,61 @@ Value fabric_cluster(const Question& ask) {
 }
 
 // DCGM numbers the states as NVML does, and adds one for a registration that completed with an error.
-Value fabric_status(const Question& ask) {
-  const auto found = ask.reader.get<nvml::FabricInfo>(ask.nvml.nvmlDeviceGetGpuFabricInfo, ask.device);
+Value fabric_status(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::FabricInfo>(from.nvml.nvmlDeviceGetGpuFabricInfo, from.device);
   if (!found) return {};
   const bool failed = found->state == nvml::kFabricCompleted && found->status != kSuccess;
-  return pick(ask, found->state + (failed ? 1 : 0));
+  return pick(from, found->state + (failed ? 1 : 0));
 }
 
-Value fabric_health(const Question& ask) {
-  const auto& function = ask.nvml.nvmlDeviceGetGpuFabricInfoV;
+Value fabric_health(const SourceQuery& from) {
+  const auto& function = from.nvml.nvmlDeviceGetGpuFabricInfoV;
   const auto found = versioned<nvml::FabricHealth>(
-      ask, function, ask.argument == 0 ? nvml::kFabricHealthVersion2 : nvml::kFabricHealthVersion3);
-  return found ? pick(ask, found->mask, found->summary) : Value();
+      from, function, from.argument == 0 ? nvml::kFabricHealthVersion2 : nvml::kFabricHealthVersion3);
+  return found ? pick(from, found->mask, found->summary) : Value();
 }
 
-std::optional<nvml::Platform> read_platform(const Question& ask) {
-  return versioned<nvml::Platform>(ask, ask.nvml.nvmlDeviceGetPlatformInfo, nvml::kPlatformVersion);
+std::optional<nvml::Platform> read_platform(const SourceQuery& from) {
+  return versioned<nvml::Platform>(from, from.nvml.nvmlDeviceGetPlatformInfo, nvml::kPlatformVersion);
 }
 
 // Outside a rack, the slot and the tray are 0xff, which becomes "not available".
-Value platform(const Question& ask) {
-  const auto found = read_platform(ask);
+Value platform(const SourceQuery& from) {
+  const auto found = read_platform(from);
   if (!found) return {};
   const auto or_none = [](unsigned char place) { return place == UCHAR_MAX ? UINT64_MAX : place; };
-  return pick(ask, or_none(found->slot), or_none(found->tray), found->host, found->peer_type, found->module);
+  return pick(from, or_none(found->slot), or_none(found->tray), found->host, found->peer_type, found->module);
 }
 
-Value platform_guid(const Question& ask) {
-  const auto found = read_platform(ask);
+Value platform_guid(const SourceQuery& from) {
+  const auto found = read_platform(from);
   return found ? fmt::format("{:#018x}", std::bit_cast<std::array<uint64_t, 2>>(found->guid)[0]) : Value();
 }
 
-Value chassis_serial(const Question& ask) {
-  const auto found = read_platform(ask);
+Value chassis_serial(const SourceQuery& from) {
+  const auto found = read_platform(from);
   if (!found || found->chassis_serial[0] == UCHAR_MAX) return {};
   return std::string(found->chassis_serial.begin(), std::ranges::find(found->chassis_serial, 0));
 }
 
 // One 64-bit word of a 256-bit mask, as a signed number, as DCGM exports it.
 template <class Function, class... Scope>
-Value affinity(const Question& ask, const Function& function, Scope... scope) {
+Value affinity(const SourceQuery& from, const Function& function, Scope... scope) {
   std::array<unsigned long, 4> set{};
-  if (ask.reader.call(function, ask.device, unsigned{set.size()}, set.data(), scope...) != kSuccess)
+  if (from.reader.call(function, from.device, unsigned{set.size()}, set.data(), scope...) != kSuccess)
     return {};
-  return std::to_string(static_cast<int64_t>(set.at(ask.argument)));
+  return std::to_string(static_cast<int64_t>(set.at(from.argument)));
 }
 
-Value confidential_mode(const Question& ask) {
-  const auto found = ask.reader.get<nvml::ConfidentialState>(ask.nvml.nvmlSystemGetConfComputeState);
-  return found ? pick(ask, found->feature) : Value();
+Value confidential_mode(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::ConfidentialState>(from.nvml.nvmlSystemGetConfComputeState);
+  return found ? pick(from, found->feature) : Value();
 }
 
-Value gpm_support(const Question& ask) {
+Value gpm_support(const SourceQuery& from) {
   const auto found =
-      versioned<nvml::GpmSupport>(ask, ask.nvml.nvmlGpmQueryDeviceSupport, nvml::kGpmSupportVersion);
-  return found ? pick(ask, found->supported) : Value();
+      versioned<nvml::GpmSupport>(from, from.nvml.nvmlGpmQueryDeviceSupport, nvml::kGpmSupportVersion);
+  return found ? pick(from, found->supported) : Value();
 }
 
 constexpr auto kServerSources = std::to_array<Source>({
@@ -169,7 +170,8 @@ constexpr auto kServerSources = std::to_array<Source>({
     {"bit_error_ratio", bit_error_ratio},
     {"chassis_serial", chassis_serial},
     {"confidential_mode", confidential_mode},
-    {"cpu_affinity", [](const Question& ask) { return affinity(ask, ask.nvml.nvmlDeviceGetCpuAffinity); }},
+    {"cpu_affinity",
+     [](const SourceQuery& from) { return affinity(from, from.nvml.nvmlDeviceGetCpuAffinity); }},
     {"ecc_corrected_ever_in", ecc_errors_in<nvml::kCorrected, nvml::kAggregate>},
     {"ecc_corrected_in", ecc_errors_in<nvml::kCorrected, nvml::kVolatile>},
     {"ecc_uncorrected_ever_in", ecc_errors_in<nvml::kUncorrected, nvml::kAggregate>},
@@ -187,8 +189,8 @@ constexpr auto kServerSources = std::to_array<Source>({
     {"link_replays", link_errors<nvml::kLinkReplays>},
     {"link_sum", link_sum},
     {"numa_affinity",
-     [](const Question& ask) {
-       return affinity(ask, ask.nvml.nvmlDeviceGetMemoryAffinity, nvml::kAffinityOfNode);
+     [](const SourceQuery& from) {
+       return affinity(from, from.nvml.nvmlDeviceGetMemoryAffinity, nvml::kAffinityOfNode);
      }},
     {"platform", platform},
     {"platform_guid", platform_guid},

@@ -4,96 +4,97 @@
 #include <array>
 
 #include "base/version.h"
-#include "metrics/nvml_question.h"
+#include "metrics/source_query.h"
 
 namespace gpunode::sources {
 namespace {
 
 template <auto Member>
-Value already_read(const Question& ask) {
-  return whole(ask.gpu.*Member);
+Value already_read(const SourceQuery& from) {
+  return integer_value(from.gpu.*Member);
 }
 
 template <class Function, class... Arguments>
-Value text_from(const Question& ask, const Function& function, Arguments... arguments) {
+Value text_from(const SourceQuery& from, const Function& function, Arguments... arguments) {
   std::array<char, nvml::kTextSize> buffer{};
-  if (ask.reader.call(function, arguments..., buffer.data(), nvml::kTextSize - 1) != kSuccess) return {};
+  if (from.reader.call(function, arguments..., buffer.data(), nvml::kTextSize - 1) != kSuccess) return {};
   return std::string(buffer.data());
 }
 
 template <auto Function>
-Value text(const Question& ask) {
-  return text_from(ask, ask.nvml.*Function, ask.device);
+Value text(const SourceQuery& from) {
+  return text_from(from, from.nvml.*Function, from.device);
 }
 
 template <auto Function>
-Value system_text(const Question& ask) {
-  return text_from(ask, ask.nvml.*Function);
+Value system_text(const SourceQuery& from) {
+  return text_from(from, from.nvml.*Function);
 }
 
 template <unsigned Kind>
-Value ecc_errors(const Question& ask) {
-  return whole(ask.reader.get<Wide>(ask.nvml.nvmlDeviceGetTotalEccErrors, ask.device, Kind, ask.argument));
+Value ecc_errors(const SourceQuery& from) {
+  return integer_value(
+      from.reader.get<Wide>(from.nvml.nvmlDeviceGetTotalEccErrors, from.device, Kind, from.argument));
 }
 
-std::optional<nvml::Memory2> read_memory(const Question& ask) {
+std::optional<nvml::Memory2> read_memory(const SourceQuery& from) {
   nvml::Memory2 memory{.version = nvml::kMemoryVersion2};
-  if (ask.reader.call(ask.nvml.nvmlDeviceGetMemoryInfo_v2, ask.device, &memory) == kSuccess) return memory;
-  const auto old = ask.reader.get<nvml::Memory>(ask.nvml.nvmlDeviceGetMemoryInfo, ask.device);
+  if (from.reader.call(from.nvml.nvmlDeviceGetMemoryInfo_v2, from.device, &memory) == kSuccess) return memory;
+  const auto old = from.reader.get<nvml::Memory>(from.nvml.nvmlDeviceGetMemoryInfo, from.device);
   if (!old) return std::nullopt;
   return nvml::Memory2{.total = old->total, .reserved = UINT64_MAX, .free = old->free, .used = old->used};
 }
 
-Value memory(const Question& ask) {
-  const auto found = read_memory(ask);
-  return found ? pick(ask, found->total, found->free, found->used, found->reserved) : Value();
+Value memory(const SourceQuery& from) {
+  const auto found = read_memory(from);
+  return found ? pick(from, found->total, found->free, found->used, found->reserved) : Value();
 }
 
-Value memory_share(const Question& ask) {
-  const auto found = read_memory(ask);
+Value memory_share(const SourceQuery& from) {
+  const auto found = read_memory(from);
   if (!found || found->used + found->free == 0) return {};
   return static_cast<double>(found->used) / static_cast<double>(found->used + found->free);
 }
 
-Value bar1(const Question& ask) {
-  const auto found = ask.reader.get<nvml::Bar1Memory>(ask.nvml.nvmlDeviceGetBAR1MemoryInfo, ask.device);
-  return found ? pick(ask, found->total, found->free, found->used) : Value();
+Value bar1(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::Bar1Memory>(from.nvml.nvmlDeviceGetBAR1MemoryInfo, from.device);
+  return found ? pick(from, found->total, found->free, found->used) : Value();
 }
 
-Value utilization(const Question& ask) {
-  const auto found = ask.reader.get<nvml::Utilization>(ask.nvml.nvmlDeviceGetUtilizationRates, ask.device);
-  return found ? pick(ask, found->gpu, found->memory) : Value();
+Value utilization(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::Utilization>(from.nvml.nvmlDeviceGetUtilizationRates, from.device);
+  return found ? pick(from, found->gpu, found->memory) : Value();
 }
 
-Value pci_id(const Question& ask) {
-  const auto found = ask.reader.get<nvml::PciInfo>(ask.nvml.nvmlDeviceGetPciInfo_v3, ask.device);
-  return found ? pick(ask, found->device_id, found->subsystem_id) : Value();
+Value pci_id(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::PciInfo>(from.nvml.nvmlDeviceGetPciInfo_v3, from.device);
+  return found ? pick(from, found->device_id, found->subsystem_id) : Value();
 }
 
-Value remapped_rows(const Question& ask) {
+Value remapped_rows(const SourceQuery& from) {
   unsigned corrected = 0;
   unsigned uncorrected = 0;
   unsigned pending = 0;
-  const auto failed = ask.reader.get<unsigned>(ask.nvml.nvmlDeviceGetRemappedRows, ask.device, &corrected,
-                                               &uncorrected, &pending);
-  return failed ? pick(ask, corrected, uncorrected, pending, *failed) : Value();
+  const auto failed = from.reader.get<unsigned>(from.nvml.nvmlDeviceGetRemappedRows, from.device, &corrected,
+                                                &uncorrected, &pending);
+  return failed ? pick(from, corrected, uncorrected, pending, *failed) : Value();
 }
 
-Value license(const Question& ask) {
-  const auto found =
-      ask.reader.get<nvml::LicensableFeatures>(ask.nvml.nvmlDeviceGetGridLicensableFeatures_v4, ask.device);
+Value license(const SourceQuery& from) {
+  const auto found = from.reader.get<nvml::LicensableFeatures>(
+      from.nvml.nvmlDeviceGetGridLicensableFeatures_v4, from.device);
   if (!found) return {};
   return static_cast<uint64_t>(std::ranges::any_of(
       found->features, [](const nvml::LicensableFeature& one) { return one.licensed != 0; }));
 }
 
 // DCGM keeps the major number in the upper 16 bits.
-Value capability(const Question& ask) {
-  const Version version(ask.gpu.compute_capability);
+Value capability(const SourceQuery& from) {
+  const Version version(from.gpu.compute_capability);
   return version.known() ? Value(static_cast<uint64_t>(version.first() * 65536 + version.second())) : Value();
 }
 
-Value brand(const Question& ask) {
+Value brand(const SourceQuery& from) {
   // In the order of nvmlBrandType_t.
   constexpr std::array kBrands = {"",
                                   "Quadro",
@@ -112,7 +113,7 @@ Value brand(const Question& ask) {
                                   "NVIDIA",
                                   "GeForce RTX",
                                   "Titan RTX"};
-  const unsigned code = ask.gpu.brand.value_or(0);
+  const unsigned code = from.gpu.brand.value_or(0);
   return std::string(code < kBrands.size() ? kBrands.at(code) : "");
 }
 
@@ -120,14 +121,15 @@ constexpr auto kSources = std::to_array<Source>({
     {"application_clock", number_by_kind<&Library::nvmlDeviceGetApplicationsClock>},
     {"bar1", bar1},
     {"brand", brand},
-    {"bus_id", [](const Question& ask) { return Value(nvml_bus_id(ask.gpu.address)); }},
+    {"bus_id", [](const SourceQuery& from) { return Value(nvml_bus_id(from.gpu.address)); }},
     {"capability", capability},
     {"clock", number_by_kind<&Library::nvmlDeviceGetClockInfo>},
-    {"clock_reasons", [](const Question& ask) { return whole(ask.reader.read_clock_reasons()); }},
+    {"clock_reasons",
+     [](const SourceQuery& from) { return integer_value(from.reader.read_clock_reasons()); }},
     {"compute_mode", number<&Library::nvmlDeviceGetComputeMode>},
     {"cuda_version",
-     [](const Question& ask) {
-       return whole(ask.reader.get<int>(ask.nvml.nvmlSystemGetCudaDriverVersion_v2));
+     [](const SourceQuery& from) {
+       return integer_value(from.reader.get<int>(from.nvml.nvmlSystemGetCudaDriverVersion_v2));
      }},
     {"decoder", one_of_two<&Library::nvmlDeviceGetDecoderUtilization>},
     {"default_power_limit", number<&Library::nvmlDeviceGetPowerManagementDefaultLimit>},
@@ -139,13 +141,15 @@ constexpr auto kSources = std::to_array<Source>({
     {"energy", number<&Library::nvmlDeviceGetTotalEnergyConsumption, Wide>},
     {"enforced_power_limit", already_read<&Gpu::limit_milliwatts>},
     {"fan", number<&Library::nvmlDeviceGetFanSpeed>},
-    {"field", [](const Question&) { return Value(); }},  // read only through its nvml_field
+    {"field", [](const SourceQuery&) { return Value(); }},  // read only through its nvml_field
     {"gpu_count",
-     [](const Question& ask) { return whole(ask.reader.get<unsigned>(ask.nvml.nvmlDeviceGetCount_v2)); }},
-    {"index", [](const Question& ask) { return Value(uint64_t{ask.gpu.index}); }},
+     [](const SourceQuery& from) {
+       return integer_value(from.reader.get<unsigned>(from.nvml.nvmlDeviceGetCount_v2));
+     }},
+    {"index", [](const SourceQuery& from) { return Value(uint64_t{from.gpu.index}); }},
     {"inforom",
-     [](const Question& ask) {
-       return text_from(ask, ask.nvml.nvmlDeviceGetInforomVersion, ask.device, ask.argument);
+     [](const SourceQuery& from) {
+       return text_from(from, from.nvml.nvmlDeviceGetInforomVersion, from.device, from.argument);
      }},
     {"inforom_image", text<&Library::nvmlDeviceGetInforomImageVersion>},
     {"license", license},
@@ -155,7 +159,7 @@ constexpr auto kSources = std::to_array<Source>({
     {"mig_mode", already_read<&Gpu::mig_enabled>},
     {"mig_slots", number<&Library::nvmlDeviceGetMaxMigDeviceCount>},
     {"minor", already_read<&Gpu::minor_number>},
-    {"name", [](const Question& ask) { return Value(ask.gpu.name); }},
+    {"name", [](const SourceQuery& from) { return Value(from.gpu.name); }},
     {"nvml_version", system_text<&Library::nvmlSystemGetNVMLVersion>},
     {"pci_id", pci_id},
     {"pcie_generation", number<&Library::nvmlDeviceGetCurrPcieLinkGeneration>},
@@ -175,7 +179,7 @@ constexpr auto kSources = std::to_array<Source>({
     {"temperature", already_read<&Gpu::celsius>},
     {"threshold", number_by_kind<&Library::nvmlDeviceGetTemperatureThreshold>},
     {"utilization", utilization},
-    {"uuid", [](const Question& ask) { return Value(ask.gpu.uuid); }},
+    {"uuid", [](const SourceQuery& from) { return Value(from.gpu.uuid); }},
     {"vbios", text<&Library::nvmlDeviceGetVbiosVersion>},
     {"virtualization", number<&Library::nvmlDeviceGetVirtualizationMode>},
 });
@@ -225,9 +229,9 @@ FieldValues read_direct_fields(GpuReader& reader, nvml::Device device, const Fie
   for (const Field* field : fields) {
     const sources::Source* source = sources::find_source(field->source);
     if (source == nullptr) continue;
-    const sources::Question question{reader, reader.library(), reader.gpu(), device,
-                                     field->argument.value_or(0)};
-    if (sources::keep(*field, source->read(question), values) || !field->nvml_field) continue;
+    const sources::SourceQuery source_query{reader, reader.library(), reader.gpu(), device,
+                                            field->argument.value_or(0)};
+    if (sources::keep(*field, source->read(source_query), values) || !field->nvml_field) continue;
     if (means_another_field(reader, *field->nvml_field)) continue;
     unanswered.push_back(field);
     queries.push_back({.id = *field->nvml_field});

@@ -10,10 +10,11 @@
 // Reads the fields that need only one reading from NVML. Only a worker may call these.
 namespace gpunode {
 
-// Whether data/dcgm_fields.tsv may name it as the source of a direct field.
+// Whether a direct field in data/dcgm_fields.tsv may name this source. A unit test checks every row with it,
+// since read_direct_fields() skips a source that it does not know.
 bool is_nvml_source(std::string_view name);
 
-// `device` is the reader's GPU, or one of its MIG instances. Call read_identity() and read_use() first.
+// `device` is the reader's GPU, or one of its MIG instances. Call read_identity() and read_usage() first.
 FieldValues read_direct_fields(GpuReader& reader, nvml::Device device, const Fields& fields);
 
 // Makes all queries in one call. Each that gets no answer is left with an error status.

@@ -11,15 +11,15 @@ namespace {
 using nvml::kSuccess;
 
 // A newer driver may assume that the query's array is longer than ours, so leave spare room after it.
-struct RoomyQuery {
+struct PaddedQuery {
   nvml::GpmQuery query;
   std::array<nvml::GpmMetric, 2 * nvml::kMaxGpmMetrics> spare;
 };
 
 void compare(GpuReader& reader, nvml::GpmSample earlier, nvml::GpmSample later, const Fields& fields,
              FieldValues& values) {
-  const auto room = std::make_unique<RoomyQuery>();
-  nvml::GpmQuery& query = room->query;
+  const auto padded = std::make_unique<PaddedQuery>();
+  nvml::GpmQuery& query = padded->query;
   query.version = nvml::kGpmQueryVersion;
   query.earlier = earlier;
   query.later = later;

@@ -30,8 +30,8 @@ struct GpuReading {
   FieldValues values;
   std::vector<InstanceReading> instances;
   std::vector<PeerStatus> peers;
-  bool hears_xids = false;  // NVML's Xid events are being received
-  GPUNODE_FIELDS(gpu, values, instances, peers, hears_xids)
+  bool receives_xid_events = false;  // NVML's Xid events are being received
+  GPUNODE_FIELDS(gpu, values, instances, peers, receives_xid_events)
 };
 
 // "0000:3b:00.0" as NVML writes it: "00000000:3B:00.0".

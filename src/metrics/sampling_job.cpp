@@ -52,7 +52,7 @@ void sample_gpu(const nvml::Library& nvml, const SamplingRequest& request, GpuMe
     if (first && request.interval_ms) events = listen_for_xids(reader);
     SamplingReply reply{
         .driver = DriverEvent{.gpu = gpu, .done = true}, .gpu = gpu, .reading = meter.read(reader)};
-    reply.reading->hears_xids = events != nullptr;
+    reply.reading->receives_xid_events = events != nullptr;
     if (!request.interval_ms) return send_reply(reply);
     const milliseconds interval(*request.interval_ms);
     const Clock::time_point next = start + ((Clock::now() - start) / interval + 1) * interval;

@@ -7,9 +7,9 @@ namespace gpunode {
 
 void XidHistory::add_event(const std::string& gpu, int code, Clock::time_point now, Clock::duration window) {
   XidTally& tally = gpus_[gpu][code];
-  ++tally.heard;
-  tally.heard_at_second = latest_second_;
-  tally.recently_heard.add(now, window);
+  ++tally.from_nvml;
+  tally.last_event_second = latest_second_;
+  tally.recently_from_nvml.add(now, window);
   tally.latest = now;
 }
 
@@ -34,12 +34,13 @@ KernelLog XidHistory::heard_since(HeardCounts& seen) const {
   for (const auto& [gpu, tallies] : gpus_) {
     for (const auto& [code, tally] : tallies) {
       // Skip the recovery Xid: its action is in the kernel message's text, which NVML's event lacks.
-      if (std::exchange(seen[{gpu, code}], tally.heard) == tally.heard || code == kRecoveryXid) continue;
+      if (std::exchange(seen[{gpu, code}], tally.from_nvml) == tally.from_nvml || code == kRecoveryXid)
+        continue;
       events.push_back({.kind = EventKind::xid,
                         .gpu = gpu,
                         .code = code,
                         .text = fmt::format("NVML reported Xid {}", code),
-                        .since_boot = tally.heard_at_second});
+                        .since_boot = tally.last_event_second});
     }
   }
   return events;

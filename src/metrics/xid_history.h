@@ -12,14 +12,14 @@ namespace gpunode {
 // Counts one Xid on one GPU. NVML's events and the kernel log mostly report the same occurrences, and each
 // misses some, so the larger of the two counts is used.
 struct XidTally {
-  int64_t logged_before_start = 0, logged = 0, heard = 0;
-  int64_t heard_at_second = 0;  // the time of the log's latest line when the last event arrived
-  RecentEvents recently_logged, recently_heard;
+  int64_t logged_before_start = 0, logged = 0, from_nvml = 0;
+  int64_t last_event_second = 0;  // the time of the log's latest line when the last event arrived
+  RecentEvents recently_logged, recently_from_nvml;
   std::optional<Clock::time_point> latest;  // the last occurrence since the driver loaded
 
-  [[nodiscard]] int64_t total() const { return logged_before_start + std::max(logged, heard); }
+  [[nodiscard]] int64_t total() const { return logged_before_start + std::max(logged, from_nvml); }
   [[nodiscard]] int64_t count_since(Clock::time_point start) const {
-    return std::max(recently_logged.count_since(start), recently_heard.count_since(start));
+    return std::max(recently_logged.count_since(start), recently_from_nvml.count_since(start));
   }
 };
 

@@ -31,19 +31,20 @@ std::string first_of(const Tree& map, std::initializer_list<std::string_view> ke
 }
 
 // containerd's and CRI-O's annotations, and cri-dockerd's labels.
-void read_pod_names(const Tree& notes, Container& container) {
+void read_pod_names(const Tree& annotations, Container& container) {
   Owner& owner = container.owner;
-  const std::string pod = first_of(notes, {"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"});
+  const std::string pod = first_of(annotations, {"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"});
   if (pod.empty()) return;
   owner.pod_name = pod;
   owner.pod_namespace =
-      first_of(notes, {"io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"});
-  owner.pod_uid = first_of(notes, {"io.kubernetes.cri.sandbox-uid", "io.kubernetes.pod.uid"});
+      first_of(annotations, {"io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"});
+  owner.pod_uid = first_of(annotations, {"io.kubernetes.cri.sandbox-uid", "io.kubernetes.pod.uid"});
   owner.container_name =
-      first_of(notes, {"io.kubernetes.cri.container-name", "io.kubernetes.container.name"});
-  container.is_sandbox = first_of(notes, {"io.kubernetes.cri.container-type",
-                                          "io.kubernetes.cri-o.ContainerType", "io.kubernetes.docker.type"})
-                             .ends_with("sandbox");
+      first_of(annotations, {"io.kubernetes.cri.container-name", "io.kubernetes.container.name"});
+  container.is_sandbox =
+      first_of(annotations, {"io.kubernetes.cri.container-type", "io.kubernetes.cri-o.ContainerType",
+                             "io.kubernetes.docker.type"})
+          .ends_with("sandbox");
 }
 
 bool is_host_run(const std::string& source, const std::string& target) {
@@ -86,7 +87,7 @@ void read_devices(const Tree& spec, Container& container) {
       (container.devices_in_spec && !container.privileged) || (mounts_driver && !container.owner.is_pod());
 }
 
-std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, const Tree& notes,
+std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, const Tree& annotations,
                                         Container& container) {
   if (!bundle.runtime.empty()) return bundle.runtime;
   if (const Result<std::string> runtime = host.read(bundle.directory + "/runtime")) {
@@ -96,7 +97,7 @@ std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, 
   if (const Result<Tree> options = read_document(host, bundle.directory + "/options.json"))
     return (*options)["binary_name"].text();
   // An empty name means the default when the container was created, which is no longer known.
-  const std::string& name = notes["io.kubernetes.cri-o.RuntimeHandler"].text();
+  const std::string& name = annotations["io.kubernetes.cri-o.RuntimeHandler"].text();
   return name.empty() ? std::nullopt : std::optional(name);
 }
 
@@ -114,10 +115,11 @@ std::string podman_name(const Host& host, const Bundle& bundle) {
   return {};
 }
 
-EngineKind engine_of(const Bundle& bundle, const Tree& notes) {
+EngineKind engine_of(const Bundle& bundle, const Tree& annotations) {
   if (!bundle.directory.ends_with("/userdata"))
     return base_name(parent_of(bundle.directory)) == "moby" ? EngineKind::docker : EngineKind::containerd;
-  return notes["io.kubernetes.pod.name"].is_text() && notes["io.container.manager"].text() != "libpod"
+  return annotations["io.kubernetes.pod.name"].is_text() &&
+                 annotations["io.container.manager"].text() != "libpod"
              ? EngineKind::crio
              : EngineKind::podman;
 }
@@ -147,7 +149,7 @@ void read_docker_request(const Tree& settings, Container& container) {
   }
 }
 
-void adopt_process(const Host& host, int64_t pid, int64_t boot_time, Container& container) {
+void attach_process(const Host& host, int64_t pid, int64_t boot_time, Container& container) {
   if (pid <= 0 || pid > INT_MAX) return;
   const Result<Process> process = read_process(host, static_cast<int>(pid));
   if (!process) return;
@@ -213,20 +215,21 @@ Result<Container> read_bundle(const Host& host, const Bundle& bundle, int64_t bo
   Container container{.owner = {.container_id = bundle.id}, .source = bundle.directory + "/config.json"};
   const Result<Tree> spec = read_document(host, container.source);
   if (!spec) return fail(spec.error());
-  const Tree& notes = (*spec)["annotations"];
-  container.owner.engine = engine_of(bundle, notes);
+  const Tree& annotations = (*spec)["annotations"];
+  container.owner.engine = engine_of(bundle, annotations);
   if (container.owner.engine == EngineKind::podman) {
     container.owner.container_name = podman_name(host, bundle);
   } else {
-    container.owner.container_name = is_container_id(bundle.id) ? notes["nerdctl/name"].text() : bundle.id;
-    read_pod_names(notes, container);
+    container.owner.container_name =
+        is_container_id(bundle.id) ? annotations["nerdctl/name"].text() : bundle.id;
+    read_pod_names(annotations, container);
   }
   container.environment = keep_allowed(to_environment((*spec)["process"]["env"].texts()));
   read_devices(*spec, container);
   if (bundle.pid_file.empty()) return container;
-  container.handler = read_handler(host, bundle, notes, container);
+  container.handler = read_handler(host, bundle, annotations, container);
   container.rootless = bundle.pid_file.starts_with("/run/user/");
-  adopt_process(host, to_integer(host.value(bundle.pid_file)).value_or(0), boot_time, container);
+  attach_process(host, to_integer(host.value(bundle.pid_file)).value_or(0), boot_time, container);
   return container;
 }
 
@@ -246,7 +249,7 @@ Result<bool> add_docker_details(const Host& host, const std::string& data_folder
     container.environment = keep_allowed(to_environment((*document)["Config"]["Env"].texts()));
   read_docker_request(read_document(host, directory + "/hostconfig.json").value_or(Tree()), container);
   if (!container.pid && state["Running"].boolean() == true)
-    adopt_process(host, state["Pid"].integer().value_or(0), boot_time, container);
+    attach_process(host, state["Pid"].integer().value_or(0), boot_time, container);
   container.log_files = {fmt::format("{}/{}-json.log", directory, id)};
   if (container.pid) return false;
   container.start_error = state["Error"].text();

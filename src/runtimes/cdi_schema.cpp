@@ -29,7 +29,7 @@ bool is_filled(const Tree& value) {
   return !value.items().empty() || !value.members().empty() || !value.text().empty();
 }
 
-std::string spelt_by_spec(const std::string& key) {
+std::string canonical_key(const std::string& key) {
   static const Views camel_cased = words(
       "cdiVersion containerEdits deviceNodes netDevices intelRdt additionalGids hostInterfaceName hostPath "
       "fileMode containerPath hookName");
@@ -38,20 +38,21 @@ std::string spelt_by_spec(const std::string& key) {
   return found != camel_cased.end() ? std::string(*found) : lower(key);
 }
 
-Tree with_keys_of_spec(const Tree& value) {
+Tree with_canonical_keys(const Tree& value) {
   if (!value.is_list() && !value.is_map()) return value;
   Tree out = value.is_list() ? Tree(Tree::List()) : Tree::object();
-  for (const Tree& item : value.items()) out.push(with_keys_of_spec(item));
-  for (const auto& [key, member] : value.members()) out.append(spelt_by_spec(key), with_keys_of_spec(member));
+  for (const Tree& item : value.items()) out.push(with_canonical_keys(item));
+  for (const auto& [key, member] : value.members())
+    out.append(canonical_key(key), with_canonical_keys(member));
   return out;
 }
 
-class SpecJudge {
+class SpecValidator {
  public:
-  explicit SpecJudge(const Tree& document)
+  explicit SpecValidator(const Tree& document)
       : document_(&document), version_(trim(document["cdiVersion"].text(), "v")) {}
 
-  CdiVerdict judge() {
+  CdiVerdict validate() {
     const Tree& document = *document_;
     if (!document.is_map())
       return {.error = document.is_null() ? "the file is empty" : "it is not a CDI spec"};
@@ -60,17 +61,17 @@ class SpecJudge {
     check_keys(document, "the spec", "cdiVersion kind annotations devices containerEdits");
     if (is_filled(document["annotations"])) needs("annotations", "0.6.0");
     check_edits(document["containerEdits"]);
-    if (document["devices"].items().empty()) refuse("it defines no device");
+    if (document["devices"].items().empty()) reject("it defines no device");
     for (const Tree& device : document["devices"].items()) check_device(device);
     if (Version(verdict_.newest_field_version) > Version(version_)) {
-      refuse(fmt::format("{} needs cdiVersion {}, and the file says {}", verdict_.newest_field,
+      reject(fmt::format("{} needs cdiVersion {}, and the file says {}", verdict_.newest_field,
                          verdict_.newest_field_version, version_));
     }
     return verdict_;
   }
 
  private:
-  void refuse(std::string why) {
+  void reject(std::string why) {
     if (verdict_.error.empty()) verdict_.error = std::move(why);
   }
 
@@ -81,33 +82,33 @@ class SpecJudge {
   }
 
   void check_version() {
-    if (!Version(version_).known()) refuse("it has no cdiVersion");
+    if (!Version(version_).known()) reject("it has no cdiVersion");
     if (!is_one_of(version_, kCdiVersions) && !is_later_cdi_version(version_))
-      refuse(fmt::format("there is no cdiVersion {}", shorten(version_, 40)));
+      reject(fmt::format("there is no cdiVersion {}", shorten(version_, 40)));
   }
 
   void check_kind(std::string_view kind) {
     const auto [vendor, device_class] = cut(kind, "/");
     if (!is_cdi_kind_part(vendor) || !is_cdi_kind_part(device_class))
-      refuse("its kind is not of the form vendor/class");
+      reject("its kind is not of the form vendor/class");
     if (contains(device_class, ".")) needs("a dot in the class", "0.6.0");
   }
 
   void check_keys(const Tree& object, std::string_view what, std::string_view known) {
     std::set<std::string_view> seen;
     for (const auto& [key, value] : object.members()) {
-      if (!seen.insert(key).second) refuse(fmt::format("{} has the key {} twice", what, shorten(key, 60)));
+      if (!seen.insert(key).second) reject(fmt::format("{} has the key {} twice", what, shorten(key, 60)));
       if (!is_one_of(key, known) && !is_later_cdi_version(version_))
-        refuse(fmt::format("{} has the unknown key {}", what, shorten(key, 60)));
+        reject(fmt::format("{} has the unknown key {}", what, shorten(key, 60)));
     }
   }
 
   void check_device(const Tree& device) {
     const std::string name = cdi_text(device["name"]);
     const std::string what = fmt::format("the device \"{}\"", shorten(name, 60));
-    if (name.empty()) refuse("a device has no name");
-    if (!is_cdi_name(name, "_-.:")) refuse(what + " has a name that CDI does not allow");
-    if (!names_.insert(name).second) refuse(what + " is defined twice");
+    if (name.empty()) reject("a device has no name");
+    if (!is_cdi_name(name, "_-.:")) reject(what + " has a name that CDI does not allow");
+    if (!names_.insert(name).second) reject(what + " is defined twice");
     if (to_unsigned(name.substr(0, 1))) needs("a name that starts with a digit", "0.5.0");
     if (is_filled(device["annotations"])) needs("annotations", "0.6.0");
     check_keys(device, what, "name annotations containerEdits");
@@ -116,13 +117,13 @@ class SpecJudge {
     const auto is_an_edit = [](const Tree::Member& member) {
       return is_filled(member.second) || member.second.is_map();
     };
-    if (std::ranges::none_of(edits.members(), is_an_edit)) refuse(what + " has no edits");
+    if (std::ranges::none_of(edits.members(), is_an_edit)) reject(what + " has no edits");
   }
 
   void check_variables(const Tree& list) {
     for (const std::string& entry : cdi_texts(list)) {
       if (!contains(entry, "=") || entry.starts_with('='))
-        refuse(fmt::format("the variable \"{}\" is not of the form NAME=value", shorten(entry, 60)));
+        reject(fmt::format("the variable \"{}\" is not of the form NAME=value", shorten(entry, 60)));
     }
   }
 
@@ -131,7 +132,7 @@ class SpecJudge {
     const std::string what = fmt::format("an entry of {}", list);
     for (const Tree& entry : edits[list].items()) {
       for (const std::string_view key : words(required)) {
-        if (entry[key].text().empty()) refuse(fmt::format("{} has no {}", what, key));
+        if (entry[key].text().empty()) reject(fmt::format("{} has no {}", what, key));
       }
       check_keys(entry, what, known);
     }
@@ -151,9 +152,9 @@ class SpecJudge {
       const std::string& permissions = node["permissions"].text();
       if (is_filled(node["hostPath"])) needs("hostPath", "0.5.0");
       if (!type.empty() && !is_one_of(type, "b c u p"))
-        refuse(fmt::format("a device node has the type \"{}\"", shorten(type, 20)));
+        reject(fmt::format("a device node has the type \"{}\"", shorten(type, 20)));
       if (!trim(permissions, "rwm").empty() && permissions != "none")
-        refuse(fmt::format("a device node has the permissions \"{}\"", shorten(permissions, 20)));
+        reject(fmt::format("a device node has the permissions \"{}\"", shorten(permissions, 20)));
     }
     for (const Tree& mount :
          entries(edits, "mounts", "hostPath containerPath", "hostPath containerPath options type")) {
@@ -161,7 +162,7 @@ class SpecJudge {
     }
     for (const Tree& hook : entries(edits, "hooks", "hookName path", "hookName path args env timeout")) {
       if (!is_one_of(hook["hookName"].text(), kHookStages))
-        refuse(fmt::format("there is no hook named \"{}\"", shorten(hook["hookName"].text(), 60)));
+        reject(fmt::format("there is no hook named \"{}\"", shorten(hook["hookName"].text(), 60)));
       check_variables(hook["env"]);
     }
   }
@@ -178,10 +179,10 @@ class SpecJudge {
 Result<Tree> parse_cdi_spec(std::string_view text, std::string_view path) {
   Result<Tree> document = parse_yaml(text);
   if (!document && path.ends_with(".json")) document = parse_json(text);
-  return document.map(with_keys_of_spec);
+  return document.map(with_canonical_keys);
 }
 
-CdiVerdict judge_cdi_spec(const Tree& document) { return SpecJudge(document).judge(); }
+CdiVerdict judge_cdi_spec(const Tree& document) { return SpecValidator(document).validate(); }
 
 bool is_later_cdi_version(std::string_view version) {
   return Version(version).first() == 1 && Version(version) > Version(words(kCdiVersions).back());

@@ -10,7 +10,7 @@
 namespace gpunode {
 
 struct CdiVerdict {
-  std::string error;  // "" if engines accept the spec
+  std::string error;                               // "" if engines accept the spec
   std::string newest_field, newest_field_version;  // the field that needs the latest spec version
 };
 

@@ -26,26 +26,26 @@ class SpecReader {
              .newest_field_version = std::move(verdict.newest_field_version)};
     read_edits(document["containerEdits"]);
     for (const Tree& device : document["devices"].items()) {
-      note(spec_.devices, cdi_text(device["name"]));
+      add_bounded(spec_.devices, cdi_text(device["name"]));
       read_edits(device["containerEdits"]);
     }
     return spec_;
   }
 
  private:
-  static void note(Strings& list, std::string item) {
+  static void add_bounded(Strings& list, std::string item) {
     if (list.size() < kMaxEntries) add_once(list, std::move(item));
   }
 
   void expect_file(const std::string& path) {
     if (!path.starts_with('/')) return;
     const Result<FileInfo> info = host_->stat(path);
-    if (!info && info.error().is_absence()) note(spec_.missing_paths, path);
+    if (!info && info.error().is_absence()) add_bounded(spec_.missing_paths, path);
   }
 
   void read_node(const Tree& node) {
     const std::string& path = node["path"].text();
-    note(spec_.device_nodes, path);
+    add_bounded(spec_.device_nodes, path);
     const std::optional<int64_t> pinned = node["major"].integer();
     // Given a type and a major number, the runtime creates the node itself. Otherwise it needs the host's.
     if (pinned.value_or(0) == 0 || node["type"].text().empty())
@@ -55,8 +55,8 @@ class SpecReader {
       const bool of_this_kind = path.starts_with(fmt::format("/dev/{}", name)) && !contains(path, "imex");
       if (pinned && *pinned != 0 && of_this_kind && live != majors_.end() &&
           std::cmp_not_equal(live->second, *pinned)) {
-        note(spec_.wrong_majors,
-             fmt::format("{} has major {} in the spec and {} in /proc/devices", path, *pinned, live->second));
+        add_bounded(spec_.wrong_majors, fmt::format("{} has major {} in the spec and {} in /proc/devices",
+                                                    path, *pinned, live->second));
       }
     }
   }
@@ -66,16 +66,16 @@ class SpecReader {
     for (const Tree& mount : edits["mounts"].items()) {
       const std::string& source = mount["hostPath"].text();
       expect_file(source);
-      if (contains(base_name(source), ".so")) note(spec_.libraries, std::string(base_name(source)));
+      if (contains(base_name(source), ".so")) add_bounded(spec_.libraries, std::string(base_name(source)));
       // A spec may mount the driver's whole directory, as NixOS's does.
       for (const std::string& name :
            contains(source, ".so") ? Strings() : host_->list(source).value_or(Strings())) {
-        if (contains(name, ".so")) note(spec_.libraries, name);
+        if (contains(name, ".so")) add_bounded(spec_.libraries, name);
       }
     }
     for (const Tree& hook : edits["hooks"].items()) {
       expect_file(hook["path"].text());
-      if (hook["env"].items().empty()) note(spec_.hooks_without_env, hook["path"].text());
+      if (hook["env"].items().empty()) add_bounded(spec_.hooks_without_env, hook["path"].text());
     }
   }
 
@@ -113,16 +113,16 @@ Strings cdi_directories_or_default(const Strings& directories) {
 }
 
 std::vector<CdiSpec> read_cdi_specs(const Host& host, const Strings& directories, Gaps& gaps) {
-  Strings places = {"/etc/cdi", "/var/run/cdi", "/run/cdi"};
-  places.insert(places.end(), directories.begin(), directories.end());
+  Strings searched = {"/etc/cdi", "/var/run/cdi", "/run/cdi"};
+  searched.insert(searched.end(), directories.begin(), directories.end());
   for (const char* pattern :
        {"/etc/cdi/*", "/var/run/cdi/*", "/etc/cdi.d", "/etc/nvidia-container-toolkit", "/etc/nvidia/cdi",
         "/var/cdi", "/var/lib/cdi", "/usr/share/cdi", "/opt/cdi", "/etc/docker/cdi", "/etc/containers/cdi"}) {
-    for (std::string& place : host.glob(pattern)) places.push_back(std::move(place));
+    for (std::string& directory : host.glob(pattern)) searched.push_back(std::move(directory));
   }
   std::vector<CdiSpec> specs;
   Strings visited;
-  for (const std::string& directory : places) {
+  for (const std::string& directory : searched) {
     const std::string real = host.resolve(directory).value_or(directory);
     if (has(visited, real)) continue;
     visited.push_back(real);

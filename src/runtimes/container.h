@@ -22,7 +22,7 @@ struct Container {
   bool is_sandbox = false;
   std::optional<int> pid;  // while it runs
   std::optional<int64_t> started, sandbox_started;
-  std::optional<int64_t> created;      // Docker only; its containers outlive their processes
+  std::optional<int64_t> created;  // Docker only; its containers outlive their processes
   // The OCI runtime of the container or its sandbox; "" is the engine's stock runtime.
   std::optional<std::string> handler;
   std::string source;  // the file that this was read from

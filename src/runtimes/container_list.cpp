@@ -30,13 +30,13 @@ class Lister {
   }
 
  private:
-  void note(const Error& error) {
+  void add_gap(const Error& error) {
     if (!error.is_absence()) gaps_->push_back({.area = "containers", .reason = error.message});
   }
 
   Strings names_in(const std::string& directory) {
     Result<Strings> names = host_->list(directory);
-    if (!names) note(names.error());
+    if (!names) add_gap(names.error());
     return std::move(names).value_or(Strings());
   }
 
@@ -56,7 +56,7 @@ class Lister {
         read[at] = read_bundle(*host_, bundles[at], sources_.system->boot_time);
     });
     for (Result<Container>& container : read) {
-      if (!container) note(container.error());
+      if (!container) add_gap(container.error());
       if (!container || by_id_.contains(container->owner.container_id)) continue;
       if (container->pid || (container->owner.is_pod() ? !container->is_sandbox : sources_.include_ended))
         add(std::move(*container));
@@ -107,11 +107,12 @@ class Lister {
       Container unseen{.owner = {.container_id = id}};
       Container& container = known != by_id_.end() ? containers_[known->second] : unseen;
       const Result<bool> failing = add_docker_details(*host_, data, sources_.system->boot_time, container);
-      if (!failing) note(failing.error());
+      if (!failing) add_gap(failing.error());
       container.rootless |= engine.flavour == Flavour::rootless;
       if (!failing || known != by_id_.end()) continue;
-      const bool is_news = *failing && is_recent(join_path(data, "containers/" + id + "/config.v2.json"));
-      if (container.pid || (!container.owner.is_pod() && (is_news || sources_.include_ended)))
+      const bool failed_recently =
+          *failing && is_recent(join_path(data, "containers/" + id + "/config.v2.json"));
+      if (container.pid || (!container.owner.is_pod() && (failed_recently || sources_.include_ended)))
         add(std::move(unseen));
     }
   }
@@ -130,7 +131,7 @@ class Lister {
       if (!process || process->name == "slurmstepd") continue;
       const Result<FileInfo> root =
           host_->root_of(pid).and_then([](const Host& own) { return own.stat("/"); });
-      if (!root) note(root.error());
+      if (!root) add_gap(root.error());
       Owner owner = parse_cgroup(process->cgroup).owner;
       if (!root || root->same_file(node_root) || owner.slurm_job.empty() ||
           !seen.emplace(owner.slurm_job, root->inode).second)

@@ -30,7 +30,8 @@ bool defines_nvidia(const Tree& table) {
 
 class Merger {
  public:
-  Merger(const Host& host, const std::string& version) : host_(&host), daemon_(Version(version).first()) {}
+  Merger(const Host& host, const std::string& version)
+      : host_(&host), major_version_(Version(version).first()) {}
 
   EngineConfig read(const std::string& root_file) {
     // As containerd does: breadth first, each file once.
@@ -46,12 +47,12 @@ class Merger {
     if (queue.size() > kMaxFiles)
       config_.unreadable = fmt::format("{}: more than {} imports", root_file, kMaxFiles);
     if (config_.is_valid() && config_.unreadable.empty()) check_handlers();
-    if (!config_.cdi && (daemon_ > 0 || root_version_ >= 3)) config_.cdi = daemon_ != 1;
+    if (!config_.cdi && (major_version_ > 0 || root_version_ >= 3)) config_.cdi = major_version_ != 1;
     return config_;
   }
 
  private:
-  void refuse(const std::string& path, std::string error) {
+  void reject(const std::string& path, std::string error) {
     const auto file = std::ranges::find(config_.files, path, &ConfigFile::path);
     if (file != config_.files.end() && file->error.empty()) file->error = std::move(error);
   }
@@ -63,7 +64,7 @@ class Merger {
       if (contains(pattern, "*")) {
         for (std::string& match : host_->glob(pattern)) paths.push_back(std::move(match));
       } else if (const Result<FileInfo> info = host_->stat(pattern); !info && info.error().is_absence()) {
-        refuse(path, fmt::format("it imports {}, which does not exist", pattern));
+        reject(path, fmt::format("it imports {}, which does not exist", pattern));
       } else {
         paths.push_back(pattern);
       }
@@ -74,16 +75,16 @@ class Merger {
   // Whether containerd reads this table. 2.x migrates older files, and also reads newer table names in them.
   [[nodiscard]] bool is_read(std::string_view table, int64_t version) const {
     if (table == kTableOfV1) return version <= 1;
-    if (table == kTableOfV2) return version == 2 || (version <= 1 && daemon_ != 1);
-    return daemon_ != 1;
+    if (table == kTableOfV2) return version == 2 || (version <= 1 && major_version_ != 1);
+    return major_version_ != 1;
   }
 
   void merge(const Tree& document, const std::string& path) {
     const int64_t version = document["version"].integer().value_or(root_version_);
     if (!document["version"].is_null() && !document["version"].integer())
-      refuse(path, "version is not a whole number");
-    if (daemon_ == 1 && version > 2)
-      refuse(path,
+      reject(path, "version is not a whole number");
+    if (major_version_ == 1 && version > 2)
+      reject(path,
              fmt::format("version = {} is for containerd 2; containerd 1.x accepts at most 2", version));
     if (document["state"].is_text()) config_.state_folder = document["state"].text();
     if (document["root"].is_text()) config_.data_folder = document["root"].text();
@@ -101,11 +102,11 @@ class Merger {
 
   void merge_table(const Tree& table, const std::string& path, int64_t version) {
     const Handler* nvidia = config_.nvidia_handler();
-    if (daemon_ < 2 && version <= 2 && root_version_ <= 2) {
+    if (major_version_ < 2 && version <= 2 && root_version_ <= 2) {
       if (nvidia != nullptr && nvidia->file != path) config_.displaced_by = path;
       if (defines_nvidia(table)) config_.displaced_by.clear();
     }
-    if (daemon_ == 1) {
+    if (major_version_ == 1) {
       config_.handlers.clear();
       config_.default_handler = "runc";
       config_.cdi.reset();
@@ -135,12 +136,12 @@ class Merger {
     const std::string& name = config_.default_handler;
     // MicroK8s fills in ${...} when it copies its template.
     if (name != "runc" && !contains(name, "${") && config_.find_handler(name) == nullptr) {
-      refuse(default_set_in_,
+      reject(default_set_in_,
              fmt::format("default_runtime_name is \"{}\", and no such runtime is defined", name));
     }
     for (const Handler& handler : config_.handlers) {
       if (is_nvidia_binary(handler.binary) && !has(typed_, handler.name)) {
-        refuse(handler.file,
+        reject(handler.file,
                fmt::format("the runtime \"{}\" has no runtime_type, so it cannot start containers",
                            handler.name));
       }
@@ -148,7 +149,7 @@ class Merger {
   }
 
   const Host* host_;
-  int64_t daemon_;  // containerd's major version; 0 if it is not known
+  int64_t major_version_;  // containerd's major version; 0 if it is not known
   int64_t root_version_ = 1;
   EngineConfig config_{.default_handler = "runc"};
   std::string default_set_in_;

@@ -19,7 +19,7 @@ constexpr const char* kDockerConfig = "/etc/docker/daemon.json";
 
 struct Distribution {
   Flavour flavour;
-  std::string_view sign, config, state, unit;
+  std::string_view marker, config, state, unit;
 };
 // `marker` appears in the daemon's arguments, program path or cgroup. RKE2 comes first, since it also uses
 // /run/k3s.
@@ -44,8 +44,8 @@ struct Daemon {
     const std::string value = option_value(arguments, names);
     return value.empty() ? std::string(fallback) : clean_path(value);
   }
-  [[nodiscard]] bool shows(std::string_view sign) const {
-    return contains(join(arguments) + program + (process != nullptr ? process->cgroup : ""), sign);
+  [[nodiscard]] bool has_marker(std::string_view marker) const {
+    return contains(join(arguments) + program + (process != nullptr ? process->cgroup : ""), marker);
   }
 };
 
@@ -65,7 +65,7 @@ std::string containerd_version(const Host& host, const Daemon& daemon, const Pac
   return contains(build, "github.com/containerd/containerd/v2") ? "2" : "1";
 }
 
-void note_unread(const Host& host, const Strings& patterns, Engine& engine) {
+void find_unread_files(const Host& host, const Strings& patterns, Engine& engine) {
   for (const std::string& pattern : patterns) {
     for (const std::string& path : host.glob(pattern)) {
       const auto same = [&](const ConfigFile& file) {
@@ -87,8 +87,8 @@ void note_unread(const Host& host, const Strings& patterns, Engine& engine) {
 }
 
 Engine describe_containerd(const Host& host, const Daemon& daemon, const Packages& packages) {
-  const auto* known =
-      std::ranges::find_if(kDistributions, [&](const Distribution& one) { return daemon.shows(one.sign); });
+  const auto* known = std::ranges::find_if(
+      kDistributions, [&](const Distribution& one) { return daemon.has_marker(one.marker); });
   const Distribution distribution =
       known != kDistributions.end()
           ? *known
@@ -104,9 +104,10 @@ Engine describe_containerd(const Host& host, const Daemon& daemon, const Package
   engine.config.data_folder =
       daemon.option({"--root"}, or_else(engine.config.data_folder, "/var/lib/containerd"));
   const std::string directory = parent_of(engine.config_path);
-  note_unread(host, {kContainerdConfig, "/etc/containerd/*.d/*.toml", directory + "/*.d/*.toml"}, engine);
+  find_unread_files(host, {kContainerdConfig, "/etc/containerd/*.d/*.toml", directory + "/*.d/*.toml"},
+                    engine);
   if (engine.generates_config())
-    note_unread(host, {directory + "/config*.toml*", directory + "/containerd*.toml*"}, engine);
+    find_unread_files(host, {directory + "/config*.toml*", directory + "/containerd*.toml*"}, engine);
   return engine;
 }
 
@@ -117,7 +118,7 @@ Engine describe_crio(const Host& host, const Daemon& daemon, const Packages& pac
                 .unit = "crio",
                 .config_path = drop_ins};
   engine.config = read_crio_config(host, daemon.option({"-c", "--config"}, "/etc/crio/crio.conf"), drop_ins);
-  note_unread(host, {"/etc/crio/*.d/*", kContainerdConfig}, engine);
+  find_unread_files(host, {"/etc/crio/*.d/*", kContainerdConfig}, engine);
   return engine;
 }
 
@@ -131,7 +132,7 @@ Engine describe_docker(const Host& host, const Daemon& daemon, const Packages& p
   Engine engine{.kind = EngineKind::docker, .unit = "docker", .config_path = kDockerConfig};
   const bool rootless = daemon.process != nullptr && daemon.process->uid != 0;
   const std::string home = rootless ? home_of(host, *daemon.process) : "";
-  if (daemon.shows("/snap/") || daemon.shows("snap.docker")) {
+  if (daemon.has_marker("/snap/") || daemon.has_marker("snap.docker")) {
     engine = {.kind = EngineKind::docker,
               .flavour = Flavour::snap,
               .unit = "snap.docker.dockerd",
@@ -150,7 +151,7 @@ Engine describe_docker(const Host& host, const Daemon& daemon, const Packages& p
   if (!engine.config.cdi && !engine.version.empty())
     engine.config.cdi = Version(engine.version) >= Version("28.2");
   engine.has_gpus_hook = !find_program(host, "nvidia-container-runtime-hook", daemon.search_path).empty();
-  note_unread(host, {kDockerConfig}, engine);
+  find_unread_files(host, {kDockerConfig}, engine);
   return engine;
 }
 
@@ -180,8 +181,8 @@ Engine describe_running(const Host& host, const Kind& kind, const Process& proce
     engine.unit = unit;
   for (Handler& handler : engine.config.handlers) {
     // Without the daemon's own PATH, there is no telling whether it finds a binary given by name alone.
-    const bool can_tell = environment.has_value() || handler.binary.starts_with('/');
-    handler.binary_missing = can_tell && is_nvidia_binary(handler.binary) &&
+    const bool is_checkable = environment.has_value() || handler.binary.starts_with('/');
+    handler.binary_missing = is_checkable && is_nvidia_binary(handler.binary) &&
                              find_program(host, handler.binary, daemon.search_path).empty();
   }
   return engine;

@@ -64,7 +64,7 @@ struct Engine {
   EngineConfig config;
   // Files that define an nvidia handler, and that this engine does not read.
   std::vector<ConfigFile> unread_files;
-  bool has_gpus_hook = false;            // what `docker run --gpus` needs
+  bool has_gpus_hook = false;  // what `docker run --gpus` needs
   bool serves_kubernetes = false;
   std::optional<int64_t> nvidia_handler_last_used;
   bool restart_is_due = false;  // it has not read what `gpunode prepare` wrote for it

@@ -30,7 +30,7 @@ struct Owner {
 
 struct CgroupNames {
   Strings container_ids;  // with nested engines there are several; the innermost comes first
-  Owner owner;  // what the cgroup path alone shows
+  Owner owner;            // what the cgroup path alone shows
   bool slurm_job_is_sluid = false;
 };
 

@@ -15,7 +15,7 @@ constexpr std::string_view kPodLogs = "/var/log/pods";
 struct Pod {
   Owner owner;
   std::optional<Container> sandbox;
-  std::map<std::string, size_t> running;  // indexes into the container list, by container name
+  std::map<std::string, size_t> running;   // indexes into the container list, by container name
   std::map<std::string, Container> ended;  // those whose bundle is still there
   std::map<std::string, Allocation> allocations;
   int64_t last_start = 0;
@@ -99,9 +99,10 @@ void add_stopped(const ContainerSources& sources, Pod& pod, std::vector<Containe
                                    ? 0
                                    : host.stat(container.log_files.front()).value_or(FileInfo()).modified;
     // A container that stopped logging before the others started is an init container that succeeded.
-    const bool went_on = !container.log_files.empty() && !pod.running.empty() && last_wrote <= pod.last_start;
-    const bool long_over = !pod.sandbox && last_wrote + kRecentSeconds < sources.system->now;
-    if (went_on || (long_over && !sources.include_ended)) continue;
+    const bool is_finished_init =
+        !container.log_files.empty() && !pod.running.empty() && last_wrote <= pod.last_start;
+    const bool ended_long_ago = !pod.sandbox && last_wrote + kRecentSeconds < sources.system->now;
+    if (is_finished_init || (ended_long_ago && !sources.include_ended)) continue;
     pod.running[name] = containers.size();
     containers.push_back(std::move(container));
   }

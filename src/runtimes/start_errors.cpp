@@ -38,13 +38,13 @@ std::vector<StartError> read_start_errors(const Host& host, const Engine& engine
 void claim(const Host& host, std::vector<StartError>& errors, Container& container) {
   const Result<FileInfo> log = host.stat(container.log_files.front());
   if (!log || log->size > 0) return;
-  const auto is_then = [&](const StartError& error) {
+  const auto matches_time = [&](const StartError& error) {
     return log->modified + 1 >= error.began && log->modified <= error.ended + 1;
   };
-  const auto first = std::ranges::find_if(errors, is_then);
+  const auto first = std::ranges::find_if(errors, matches_time);
   // If two pods failed in the same second with different errors, there is no telling which had which.
   if (first == errors.end() || std::ranges::any_of(errors, [&](const StartError& other) {
-        return is_then(other) && other.message != first->message;
+        return matches_time(other) && other.message != first->message;
       }))
     return;
   container.start_error = first->message;

@@ -95,15 +95,15 @@ Result<std::vector<ExaminedContainer>> examine_target(const Host& host, const Sy
         examine(host, container_of(host, system, *process, containers), {.pid = process->pid}, gaps));
     return examined;
   }
-  const auto places = select_target(target, containers);
+  const auto indexes = select_target(target, containers);
   const auto hidden = std::ranges::find(gaps, "containers", &Gap::area);
-  if (!places && places.error().is_absence() && hidden != gaps.end()) {
+  if (!indexes && indexes.error().is_absence() && hidden != gaps.end()) {
     return fail(fmt::format("{}{} was not found, and some containers could not be listed: {}", target.pod,
                             target.container, hidden->reason),
                 EACCES);
   }
-  if (!places) return fail(places.error());
-  for (const size_t at : *places) examined.push_back(examine(host, containers[at], target, gaps));
+  if (!indexes) return fail(indexes.error());
+  for (const size_t at : *indexes) examined.push_back(examine(host, containers[at], target, gaps));
   return examined;
 }
 

@@ -14,7 +14,7 @@ struct JobRequest {
   std::string root, driver_root;
   Target target;
   bool only_driver = false;  // system job: read only what calling NVML needs
-  System system;  // runtimes and users jobs: what the system job found
+  System system;             // runtimes and users jobs: what the system job found
   Fact<Services> services;
   std::string module_version;
   std::vector<int> pids;  // users job: the PIDs that NVML listed

@@ -41,8 +41,8 @@ DriverRoots check_driver_roots(const Host& host, const JobRequest& request, cons
 }
 
 // Records which engine the kubelet uses, and when each last started a container with an NVIDIA handler.
-void note_use(std::vector<Engine>& engines, const std::vector<Container>& containers,
-              const Services& services) {
+void record_engine_use(std::vector<Engine>& engines, const std::vector<Container>& containers,
+                       const Services& services) {
   for (Engine& engine : engines) {
     for (const Container& container : containers) {
       if (container.owner.engine != engine.kind || !container.pid) continue;
@@ -93,7 +93,7 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
                                                              .checkpoint = &*checkpoint,
                                                              .include_ended = target.is_named()},
                                                             gaps);
-  note_use(engines, containers, services);
+  record_engine_use(engines, containers, services);
   send_section(&Snapshot::engines, engines);
   send_section(&Snapshot::containers, examine_containers(host, system, containers,
                                                          is_inside_container(system, engines), target, gaps));

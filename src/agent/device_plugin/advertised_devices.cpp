@@ -10,22 +10,22 @@ namespace {
 // Keeps a device list under gRPC's default message limit of 4 MiB, which the kubelet uses.
 constexpr int64_t kMostDeviceIds = 60'000;
 
-void offer_unit(AdvertisedDevices& offer, const std::string& name, AdvertisedUnit offered) {
-  if (offered.unit.uuid.empty()) return;
-  auto resource = std::ranges::find(offer.resources, name, &Resource::plain_name);
-  if (resource == offer.resources.end())
-    resource = offer.resources.insert(resource, {.name = name, .plain_name = name});
-  offered.healthy = offered.healthy && offered.unit.problem.empty();
-  resource->units.push_back(std::move(offered));
+void advertise_unit(AdvertisedDevices& advertised, const std::string& name, AdvertisedUnit entry) {
+  if (entry.unit.uuid.empty()) return;
+  auto resource = std::ranges::find(advertised.resources, name, &Resource::plain_name);
+  if (resource == advertised.resources.end())
+    resource = advertised.resources.insert(resource, {.name = name, .plain_name = name});
+  entry.healthy = entry.healthy && entry.unit.problem.empty();
+  resource->units.push_back(std::move(entry));
 }
 
-void share_resource(Resource& resource, AdvertisedDevices& offer) {
-  const auto wanted = offer.config.replicas.find(resource.plain_name);
-  if (wanted == offer.config.replicas.end()) return;
-  if (offer.config.renames_shared) resource.name += ".shared";
+void share_resource(Resource& resource, AdvertisedDevices& advertised) {
+  const auto wanted = advertised.config.replicas.find(resource.plain_name);
+  if (wanted == advertised.config.replicas.end()) return;
+  if (advertised.config.renames_shared) resource.name += ".shared";
   resource.replicas = std::min(wanted->second, kMostDeviceIds / std::ssize(resource.units));
   if (resource.replicas == wanted->second) return;
-  offer.notices.push_back(
+  advertised.notices.push_back(
       {.id = "too-many-replicas",
        .text =
            fmt::format("{} gets {} replicas, not {}: the kubelet takes no more than {} devices in one list",
@@ -37,33 +37,33 @@ void share_resource(Resource& resource, AdvertisedDevices& offer) {
 // Lists the kinds of device on the node. "" if all GPUs are whole, or all have MIG instances of one profile.
 std::string why_not_uniform(const std::vector<ScannedGpu>& gpus) {
   Strings kinds;
-  for (const ScannedGpu& card : gpus) {
-    if (card.compute_capability.empty()) continue;  // it has never answered
-    if (card.mig_enabled != true) add_once(kinds, "whole GPUs");
-    for (const Unit& instance : card.instances) add_once(kinds, instance.profile);
+  for (const ScannedGpu& gpu : gpus) {
+    if (gpu.compute_capability.empty()) continue;  // it has never answered
+    if (gpu.mig_enabled != true) add_once(kinds, "whole GPUs");
+    for (const Unit& instance : gpu.instances) add_once(kinds, instance.profile);
   }
   return kinds.size() > 1 ? printable(join(kinds)) : "";
 }
 
-void offer_card(AdvertisedDevices& offer, size_t place, bool healthy, Strings& unsplit) {
-  const ScannedGpu& card = offer.gpus[place];
-  const std::string& strategy = offer.config.mig_strategy;
-  const bool is_split = card.mig_enabled == true;
-  if (!is_split || strategy == "none") {
+void advertise_gpu(AdvertisedDevices& advertised, size_t gpu_index, bool healthy, Strings& unsplit) {
+  const ScannedGpu& gpu = advertised.gpus[gpu_index];
+  const MigStrategy strategy = advertised.config.mig_strategy;
+  const bool is_split = gpu.mig_enabled == true;
+  if (!is_split || strategy == MigStrategy::none) {
     // If a GPU has never answered, it may be in MIG mode, so its resource is known only with the strategy
     // none.
-    if (strategy == "none" || !card.compute_capability.empty())
-      offer_unit(offer, std::string(kGpuResource),
-                 {.unit = card.whole, .card = place, .healthy = healthy && !is_split});
-    if (is_split) unsplit.push_back(card.address);
+    if (strategy == MigStrategy::none || !gpu.compute_capability.empty())
+      advertise_unit(advertised, std::string(kGpuResource),
+                     {.unit = gpu.whole, .gpu_index = gpu_index, .healthy = healthy && !is_split});
+    if (is_split) unsplit.push_back(gpu.address);
     return;
   }
-  for (const Unit& instance : card.instances) {
+  for (const Unit& instance : gpu.instances) {
     const std::string name =
-        strategy == "single"
+        strategy == MigStrategy::single
             ? std::string(kGpuResource)
             : "nvidia.com/mig-" + replace_all(replace_all(instance.profile, "+", "."), ",", ".");
-    offer_unit(offer, name, {.unit = instance, .card = place, .healthy = healthy});
+    advertise_unit(advertised, name, {.unit = instance, .gpu_index = gpu_index, .healthy = healthy});
   }
 }
 
@@ -78,39 +78,42 @@ const AdvertisedUnit* Resource::find(std::string_view id) const {
 
 AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthState& state,
                                        const PluginConfig& config) {
-  AdvertisedDevices offer{.config = config,
-                          .gpus = scan.gpus,
-                          .control_files = scan.control_files,
-                          .extra_cdi_devices = scan.extra_cdi_devices};
-  offer.config.list_strategies = scan.injection.strategies;
-  offer.config.imex_channels = scan.imex_channels;
-  if (const std::string kinds = config.mig_strategy == "single" ? why_not_uniform(offer.gpus) : "";
+  AdvertisedDevices advertised{.config = config,
+                               .gpus = scan.gpus,
+                               .control_files = scan.control_files,
+                               .extra_cdi_devices = scan.extra_cdi_devices};
+  advertised.config.list_strategies = scan.injection.strategies;
+  advertised.config.imex_channels = scan.imex_channels;
+  if (const std::string kinds =
+          config.mig_strategy == MigStrategy::single ? why_not_uniform(advertised.gpus) : "";
       !kinds.empty()) {
-    offer.breaks_single_strategy = true;
-    offer.notices.push_back(
+    advertised.breaks_single_strategy = true;
+    advertised.notices.push_back(
         {.id = "mig-strategy-unmet",
          .text = fmt::format("no GPU is offered, since the MIG strategy is single and the node has {}. Fix: "
                              "split all GPUs alike, or use the strategy mixed.",
                              kinds)});
-    return offer;
+    return advertised;
   }
   Strings unsplit;
-  for (size_t place = 0; place < offer.gpus.size(); ++place) {
-    const ScannedGpu& card = offer.gpus[place];
-    offer_card(offer, place,
-               card.answered && !state.withdrawn.contains(card.address) && !scan.injection.strategies.empty(),
-               unsplit);
+  for (size_t gpu_index = 0; gpu_index < advertised.gpus.size(); ++gpu_index) {
+    const ScannedGpu& gpu = advertised.gpus[gpu_index];
+    advertise_gpu(
+        advertised, gpu_index,
+        gpu.answered && !state.withdrawn.contains(gpu.address) && !scan.injection.strategies.empty(),
+        unsplit);
   }
   if (!unsplit.empty()) {
-    offer.notices.push_back({.id = "mig-strategy-unmet",
-                             .text = fmt::format("GPUs in MIG mode are not offered, since the MIG strategy "
-                                                 "is none ({}). Fix: use the strategy single or mixed.",
-                                                 join_some(unsplit)),
-                             .is_error = unsplit.size() == offer.gpus.size(),
-                             .subjects = unsplit});
+    advertised.notices.push_back(
+        {.id = "mig-strategy-unmet",
+         .text = fmt::format("GPUs in MIG mode are not offered, since the MIG strategy "
+                             "is none ({}). Fix: use the strategy single or mixed.",
+                             join_some(unsplit)),
+         .is_error = unsplit.size() == advertised.gpus.size(),
+         .subjects = unsplit});
   }
-  for (Resource& resource : offer.resources) share_resource(resource, offer);
-  return offer;
+  for (Resource& resource : advertised.resources) share_resource(resource, advertised);
+  return advertised;
 }
 
 }  // namespace gpunode

@@ -13,7 +13,7 @@ constexpr std::string_view kGpuResource = "nvidia.com/gpu";
 
 struct AdvertisedUnit {
   Unit unit;
-  size_t card = 0;  // into AdvertisedDevices::gpus
+  size_t gpu_index = 0;  // into AdvertisedDevices::gpus
   bool healthy = false;
 };
 

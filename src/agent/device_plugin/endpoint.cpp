@@ -15,10 +15,10 @@
 namespace gpunode {
 namespace {
 
-constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kTimeToRegister{5000};
+constexpr std::chrono::milliseconds kFirstRetry{100}, kLongestRetry{5000}, kRegisterTimeout{5000};
 // How long the kubelet gets, after a registration, to open its ListAndWatch stream.
-constexpr std::chrono::seconds kTimeToWatch{2};
-constexpr std::chrono::milliseconds kTimeToNotice{500};
+constexpr std::chrono::seconds kStreamOpenTimeout{2};
+constexpr std::chrono::milliseconds kHandOverDelay{500};
 
 std::string kubelet_socket() { return join_path(kPluginDirectory, "kubelet.sock"); }
 
@@ -36,17 +36,17 @@ Endpoint::~Endpoint() {
 }
 
 const Resource& Endpoint::resource() const {
-  return *std::ranges::find(offer_->resources, name_, &Resource::name);
+  return *std::ranges::find(advertised_->resources, name_, &Resource::name);
 }
 
 // Comparing stamps is safe: while the socket is open, its inode number cannot be reused.
 bool Endpoint::owns_socket() const { return server_ && stamp_of(*host_, path_) == socket_stamp_; }
 
-void Endpoint::set_offer(std::shared_ptr<const AdvertisedDevices> offer) {
-  offer_ = std::move(offer);
-  std::string devices = device_list(*offer_, resource());
-  if (server_ && devices != devices_) server_->publish(devices);
-  devices_ = std::move(devices);
+void Endpoint::set_devices(std::shared_ptr<const AdvertisedDevices> advertised) {
+  advertised_ = std::move(advertised);
+  std::string devices = device_list(*advertised_, resource());
+  if (server_ && devices != published_list_) server_->publish(devices);
+  published_list_ = std::move(devices);
 }
 
 void Endpoint::add_waits(std::vector<pollfd>& waits) const {
@@ -66,9 +66,9 @@ std::string Endpoint::own_registration() const { return register_request(resourc
 // Registers the socket once more, on behalf of the plugin that took it. When our stream ends, the kubelet
 // drops whichever plugin then has the resource's name, even the new one.
 void Endpoint::hand_over() {
-  std::this_thread::sleep_for(kTimeToNotice);
+  std::this_thread::sleep_for(kHandOverDelay);
   if (const Result<UniqueFd> kubelet = connect_under(*host_, kubelet_socket()))
-    std::ignore = call_grpc(*kubelet, kRegisterMethod, own_registration(), Clock::now() + kTimeToRegister);
+    std::ignore = call_grpc(*kubelet, kRegisterMethod, own_registration(), Clock::now() + kRegisterTimeout);
 }
 
 Result<void> Endpoint::listen() {
@@ -84,7 +84,7 @@ Result<void> Endpoint::listen() {
   socket_stamp_ = stamp_of(*host_, path_);
   kubelet_stamp_.clear();
   server_.emplace(std::move(*socket), [this](std::string_view method, std::string_view request) {
-    return answer_plugin_call(*offer_, resource(), method, request);
+    return answer_plugin_call(*advertised_, resource(), method, request);
   });
   return {};
 }
@@ -95,7 +95,7 @@ void Endpoint::keep_registered() {
     const Result<std::string> reply = registration_.get();
     log_state(reply ? "registered with the kubelet"
                     : "registering with the kubelet failed: " + reply.error().message);
-    next_try_ = Clock::now() + (reply ? kTimeToWatch : Clock::duration()) + retries_.next();
+    next_try_ = Clock::now() + (reply ? kStreamOpenTimeout : Clock::duration()) + retries_.next();
   }
   if (is_watched()) return retries_.reset();
   const std::string kubelet = kubelet_socket();
@@ -106,7 +106,7 @@ void Endpoint::keep_registered() {
   const std::string request = own_registration();
   logged_ = logged_.starts_with("registered") ? "" : logged_;  // log every registration
   registration_ = std::async(std::launch::async, [socket = std::move(*connection), request] {
-    return call_grpc(socket, kRegisterMethod, request, Clock::now() + kTimeToRegister);
+    return call_grpc(socket, kRegisterMethod, request, Clock::now() + kRegisterTimeout);
   });
 }
 

@@ -22,7 +22,7 @@ class Endpoint {
   ~Endpoint();
 
   // `advertised` must contain this endpoint's resource.
-  void set_offer(std::shared_ptr<const AdvertisedDevices> offer);
+  void set_devices(std::shared_ptr<const AdvertisedDevices> advertised);
   void add_waits(std::vector<pollfd>& waits) const;
   // Answers the pending calls.
   void serve();
@@ -43,8 +43,8 @@ class Endpoint {
 
   const Host* host_;
   std::string name_, path_;
-  std::shared_ptr<const AdvertisedDevices> offer_;
-  std::string devices_;  // the list that was last published
+  std::shared_ptr<const AdvertisedDevices> advertised_;
+  std::string published_list_;  // the list that was last published
   std::string socket_stamp_, kubelet_stamp_, logged_;
   Backoff retries_;
   Clock::time_point next_try_;

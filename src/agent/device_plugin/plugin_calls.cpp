@@ -26,24 +26,24 @@ constexpr uint32_t kPermissions = 3;
 constexpr std::string_view kMountDirectory = "/var/run/nvidia-container-devices";
 
 // Encodes a map entry (key and value), or a mount or device (container path and host path).
-std::string two_texts(std::string_view first, std::string_view second) {
+std::string string_pair(std::string_view first, std::string_view second) {
   return bytes_field(1, first) + bytes_field(2, second);
 }
 
 std::string plugin_options() { return integer_field(kHasPreference, 1); }
 
-std::string cdi_fields(const AdvertisedDevices& offer, const Resource& resource, const Strings& names) {
+std::string cdi_fields(const AdvertisedDevices& advertised, const Resource& resource, const Strings& names) {
   Strings devices;
   for (const std::string& name : names) devices.push_back(fmt::format("{}/gpu={}", kPluginVendor, name));
-  devices.insert(devices.end(), offer.extra_cdi_devices.begin(), offer.extra_cdi_devices.end());
+  devices.insert(devices.end(), advertised.extra_cdi_devices.begin(), advertised.extra_cdi_devices.end());
   std::string fields;
-  if (has(offer.config.list_strategies, strategy::kAnnotations)) {
+  if (has(advertised.config.list_strategies, strategy::kAnnotations)) {
     // The key includes the resource, since one container can have several resources.
     const std::string key =
-        fmt::format("{}gpunode_{}", offer.config.annotation_prefix, cut(resource.name, "/").second);
-    fields += bytes_field(kAnnotationList, two_texts(key, join(devices, ",")));
+        fmt::format("{}gpunode_{}", advertised.config.annotation_prefix, cut(resource.name, "/").second);
+    fields += bytes_field(kAnnotationList, string_pair(key, join(devices, ",")));
   }
-  if (!has(offer.config.list_strategies, strategy::kCdi)) return fields;
+  if (!has(advertised.config.list_strategies, strategy::kCdi)) return fields;
   for (const std::string& device : devices) fields += bytes_field(kCdiDevices, bytes_field(kCdiName, device));
   return fields;
 }
@@ -52,59 +52,59 @@ std::string handler_fields(const PluginConfig& config, Strings names, const Devi
   const bool mounts = has(config.list_strategies, strategy::kMounts);
   std::string fields = bytes_field(
       kVariables,
-      two_texts("NVIDIA_VISIBLE_DEVICES", mounts ? std::string(kMountDirectory) : join(names, ",")));
+      string_pair("NVIDIA_VISIBLE_DEVICES", mounts ? std::string(kMountDirectory) : join(names, ",")));
   if (!mounts && !config.imex_channels.empty())
-    fields += bytes_field(kVariables, two_texts("NVIDIA_IMEX_CHANNELS", join(config.imex_channels, ",")));
+    fields += bytes_field(kVariables, string_pair("NVIDIA_IMEX_CHANNELS", join(config.imex_channels, ",")));
   for (const auto& [is_on, variable] :
        {std::pair(config.gds, "NVIDIA_GDS"), std::pair(config.mofed, "NVIDIA_MOFED"),
         std::pair(config.gdrcopy, "NVIDIA_GDRCOPY")}) {
-    if (is_on) fields += bytes_field(kVariables, two_texts(variable, "enabled"));
+    if (is_on) fields += bytes_field(kVariables, string_pair(variable, "enabled"));
   }
   for (const std::string& channel : config.imex_channels) names.push_back("imex/" + channel);
   for (const std::string& name : mounts ? names : Strings())
-    fields += bytes_field(kMountList, two_texts(fmt::format("{}/{}", kMountDirectory, name), "/dev/null"));
+    fields += bytes_field(kMountList, string_pair(fmt::format("{}/{}", kMountDirectory, name), "/dev/null"));
   for (const auto& [inside, outside] : config.passes_device_specs ? files : DevicePaths())
-    fields += bytes_field(kDeviceSpecs, two_texts(inside, outside) + bytes_field(kPermissions, "rw"));
+    fields += bytes_field(kDeviceSpecs, string_pair(inside, outside) + bytes_field(kPermissions, "rw"));
   return fields;
 }
 
-Result<std::string> allocate(const AdvertisedDevices& offer, const Resource& resource,
+Result<std::string> allocate(const AdvertisedDevices& advertised, const Resource& resource,
                              std::string_view request) {
-  const PluginConfig& config = offer.config;
+  const PluginConfig& config = advertised.config;
   const Views ids = protobuf::repeated(request, kIds);
   if (resource.replicas > 1 && config.refuses_several_shares && ids.size() > 1)
     return fail(fmt::format("{} is shared, so a container may ask for 1, not {}", resource.name, ids.size()));
   if (config.list_strategies.empty())
     return fail("the container runtime cannot pass GPUs on; see the node's GPUProblem condition");
   Strings names;
-  DevicePaths files = offer.control_files;
+  DevicePaths files = advertised.control_files;
   for (const std::string_view id : ids) {
-    const AdvertisedUnit* offered = resource.find(id);
-    if (offered == nullptr) return fail(fmt::format("{} has no device {}", resource.name, shorten(id, 100)));
-    const bool by_index = config.id_strategy == "index";
-    add_once(names, by_index ? offered->unit.index : offered->unit.uuid);
-    files.insert(offered->unit.files.begin(), offered->unit.files.end());
+    const AdvertisedUnit* entry = resource.find(id);
+    if (entry == nullptr) return fail(fmt::format("{} has no device {}", resource.name, shorten(id, 100)));
+    const bool by_index = config.id_strategy == IdStrategy::index;
+    add_once(names, by_index ? entry->unit.index : entry->unit.uuid);
+    files.insert(entry->unit.files.begin(), entry->unit.files.end());
   }
-  return (uses_cdi(config.list_strategies) ? cdi_fields(offer, resource, names) : "") +
+  return (uses_cdi(config.list_strategies) ? cdi_fields(advertised, resource, names) : "") +
          (uses_handler(config.list_strategies) ? handler_fields(config, names, files) : "");
 }
 
-Result<std::string> prefer(const AdvertisedDevices& offer, const Resource& resource,
+Result<std::string> prefer(const AdvertisedDevices& advertised, const Resource& resource,
                            std::string_view request) {
   const auto count = static_cast<size_t>(std::max(protobuf::integer(request, kWantedCount), 0));
   std::string fields;
-  for (const std::string& id : prefer_devices(offer, resource, protobuf::repeated(request, kIds),
+  for (const std::string& id : prefer_devices(advertised, resource, protobuf::repeated(request, kIds),
                                               protobuf::repeated(request, kRequiredIds), count))
     fields += bytes_field(kIds, id);
   return fields;
 }
 
-GrpcReply for_each_container(decltype(allocate)& answer, const AdvertisedDevices& offer,
+GrpcReply for_each_container(decltype(allocate)& answer, const AdvertisedDevices& advertised,
                              const Resource& resource, std::string_view request) {
   GrpcReply reply;
   try {
     for (const std::string_view container : protobuf::repeated(request, kEach)) {
-      const Result<std::string> fields = answer(offer, resource, container);
+      const Result<std::string> fields = answer(advertised, resource, container);
       if (!fields) return {.status = GrpcStatus::invalid_argument, .message = fields.error().message};
       reply.message += bytes_field(kEach, *fields);
     }
@@ -122,11 +122,11 @@ std::string register_request(const Resource& resource, std::string_view socket_n
          bytes_field(kResource, resource.name) + bytes_field(kOptions, plugin_options());
 }
 
-std::string device_list(const AdvertisedDevices& offer, const Resource& resource) {
+std::string device_list(const AdvertisedDevices& advertised, const Resource& resource) {
   std::string list;
   for (const AdvertisedUnit& one : resource.units) {
     std::string state = bytes_field(kHealth, one.healthy ? "Healthy" : "Unhealthy");
-    if (const std::optional<int64_t>& node = offer.gpus[one.card].numa_node)
+    if (const std::optional<int64_t>& node = advertised.gpus[one.gpu_index].numa_node)
       state += bytes_field(kTopology, bytes_field(kNumaNodes, integer_field(kNumaId, *node)));
     for (int64_t replica = 0; replica < resource.replicas; ++replica) {
       const std::string id =
@@ -137,12 +137,12 @@ std::string device_list(const AdvertisedDevices& offer, const Resource& resource
   return list;
 }
 
-GrpcReply answer_plugin_call(const AdvertisedDevices& offer, const Resource& resource,
+GrpcReply answer_plugin_call(const AdvertisedDevices& advertised, const Resource& resource,
                              std::string_view method, std::string_view request) {
   const std::string_view call = cut(method, "/v1beta1.DevicePlugin/").second;
-  if (call == "Allocate") return for_each_container(allocate, offer, resource, request);
-  if (call == "GetPreferredAllocation") return for_each_container(prefer, offer, resource, request);
-  if (call == "ListAndWatch") return {.message = device_list(offer, resource), .stays_open = true};
+  if (call == "Allocate") return for_each_container(allocate, advertised, resource, request);
+  if (call == "GetPreferredAllocation") return for_each_container(prefer, advertised, resource, request);
+  if (call == "ListAndWatch") return {.message = device_list(advertised, resource), .stays_open = true};
   if (call == "GetDevicePluginOptions") return {.message = plugin_options()};
   if (call == "PreStartContainer") return {};
   return {.status = GrpcStatus::unimplemented, .message = "gpunode has no method " + shorten(method, 100)};

@@ -11,8 +11,8 @@ constexpr std::string_view kRegisterMethod = "/v1beta1.Registration/Register";
 
 std::string register_request(const Resource& resource, std::string_view socket_name);
 // A ListAndWatchResponse.
-std::string device_list(const AdvertisedDevices& offer, const Resource& resource);
-GrpcReply answer_plugin_call(const AdvertisedDevices& offer, const Resource& resource,
+std::string device_list(const AdvertisedDevices& advertised, const Resource& resource);
+GrpcReply answer_plugin_call(const AdvertisedDevices& advertised, const Resource& resource,
                              std::string_view method, std::string_view request);
 
 }  // namespace gpunode

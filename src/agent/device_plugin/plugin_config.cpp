@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/documents.h"
+#include "base/fields.h"
 #include "base/format.h"
 
 namespace gpunode {
@@ -13,16 +14,21 @@ constexpr int64_t kMostReplicas = 16384;
 
 // Keys that are accepted and ignored: they configure NVIDIA's own programs and containers, or NVIDIA's plugin
 // ignores them too.
-constexpr std::string_view kIdleKeys =
+constexpr std::string_view kIgnoredKeys =
     "flags.failOnInitError flags.mpsRoot flags.nvidiaDevRoot flags.useNodeFeatureAPI "
     "flags.deviceDiscoveryStrategy flags.gfd flags.plugin.nvidiaCTKPath flags.plugin.containerDriverRoot "
     "resources";
 
-Result<void> set_word(std::string& target, std::string_view value, std::string_view choices) {
-  const Strings known = owned(words(choices));
-  if (!has(known, value)) return fail(fmt::format("'{}' is not one of {}", value, join(known)));
-  target = value;
+Result<void> check_one_of(std::string_view value, const Strings& choices) {
+  if (!has(choices, value)) return fail(fmt::format("'{}' is not one of {}", value, join(choices)));
   return {};
+}
+
+template <NamedEnum Enum>
+Result<void> set_enum(Enum& target, std::string_view value) {
+  target = from_name<Enum>(value).value_or(target);
+  const auto names = names_of(target);
+  return check_one_of(value, Strings(names.begin(), names.end()));
 }
 
 Result<void> set_switch(bool& target, std::string_view value) {
@@ -34,8 +40,9 @@ Result<void> set_switch(bool& target, std::string_view value) {
 
 Result<void> set_strategies(Strings& target, std::string_view list) {
   target = owned(words(list, ", "));
-  for (std::string& word : target) {
-    if (Result<void> known = set_word(word, word, "auto cdi-cri cdi-annotations envvar volume-mounts");
+  for (const std::string& word : target) {
+    if (Result<void> known =
+            check_one_of(word, {"auto", "cdi-cri", "cdi-annotations", "envvar", "volume-mounts"});
         !known)
       return known;
   }
@@ -94,7 +101,7 @@ Result<void> take_setting(const std::string& key, const Tree& value, PluginConfi
   if (key == "sharing.timeSlicing.resources") return take_shared_resources(value, key, config);
   if (key == "sharing.mps" && !value["resources"].items().empty())
     return fail("sharing.mps: gpunode runs no MPS daemon; use sharing.timeSlicing, or NVIDIA's plugin");
-  if (key == "sharing.mps" || has(owned(words(kIdleKeys)), key)) {
+  if (key == "sharing.mps" || has(owned(words(kIgnoredKeys)), key)) {
     config.ignored.push_back(key);
     return {};
   }
@@ -151,11 +158,10 @@ Result<void> PluginConfig::set(std::string_view key, std::string_view value) {
   for (const auto& [name, target] : switches) {
     if (key == name) return set_switch(*target, value);
   }
-  if (std::string version; key == "version") return set_word(version, value, "v1");
-  if (key == "flags.migStrategy") return set_word(mig_strategy, value, "none single mixed");
-  if (key == "flags.plugin.deviceIDStrategy") return set_word(id_strategy, value, "uuid index");
-  if (key == "flags.plugin.sharedDevicesAllocationPolicy")
-    return set_word(sharing_policy, value, "distributed packed");
+  if (key == "version") return check_one_of(value, {"v1"});
+  if (key == "flags.migStrategy") return set_enum(mig_strategy, value);
+  if (key == "flags.plugin.deviceIDStrategy") return set_enum(id_strategy, value);
+  if (key == "flags.plugin.sharedDevicesAllocationPolicy") return set_enum(sharing_policy, value);
   if (key == "flags.plugin.deviceListStrategy") return set_strategies(list_strategies, value);
   if (key == "imex.channelIDs") return set_channels(imex_channels, value);
   if (key == "flags.plugin.cdiAnnotationPrefix") {

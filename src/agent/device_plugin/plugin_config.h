@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -19,8 +20,26 @@ constexpr std::string_view kVariable = "envvar";
 constexpr std::string_view kMounts = "volume-mounts";
 }  // namespace strategy
 
+// How MIG instances are advertised: not at all, as nvidia.com/gpu, or as a resource for each profile.
+enum class MigStrategy : uint8_t { none, single, mixed };
+constexpr auto names_of(MigStrategy /*tag*/) {
+  return std::to_array<std::string_view>({"none", "single", "mixed"});
+}
+
+// How a container's GPUs are named to the runtime.
+enum class IdStrategy : uint8_t { uuid, index };
+constexpr auto names_of(IdStrategy /*tag*/) { return std::to_array<std::string_view>({"uuid", "index"}); }
+
+// Whether replicas and MIG instances are spread over the GPUs, or packed onto as few as possible.
+enum class SharingPolicy : uint8_t { distributed, packed };
+constexpr auto names_of(SharingPolicy /*tag*/) {
+  return std::to_array<std::string_view>({"distributed", "packed"});
+}
+
 struct PluginConfig {
-  std::string mig_strategy = "none", id_strategy = "uuid", sharing_policy = "distributed";
+  MigStrategy mig_strategy = MigStrategy::none;
+  IdStrategy id_strategy = IdStrategy::uuid;
+  SharingPolicy sharing_policy = SharingPolicy::distributed;
   Strings list_strategies = {std::string(strategy::kAuto)};
   std::string annotation_prefix = "cdi.k8s.io/", driver_root;
   bool passes_device_specs = false;

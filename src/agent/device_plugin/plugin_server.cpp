@@ -21,22 +21,22 @@ PluginServer::~PluginServer() {
   ::eventfd_write(wakeup_fd_.get(), 1);
 }
 
-void PluginServer::set_offer(AdvertisedDevices offer) {
+void PluginServer::set_offer(AdvertisedDevices advertised) {
   const std::scoped_lock lock(mutex_);
-  new_offer_ = std::make_shared<const AdvertisedDevices>(std::move(offer));
+  pending_ = std::make_shared<const AdvertisedDevices>(std::move(advertised));
   ::eventfd_write(wakeup_fd_.get(), 1);
 }
 
-void PluginServer::adopt_offer(Endpoints& endpoints) {
+void PluginServer::apply_pending(Endpoints& endpoints) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<const AdvertisedDevices> offer = std::move(new_offer_);
+  const std::shared_ptr<const AdvertisedDevices> advertised = std::move(pending_);
   lock.unlock();
-  if (!offer) return;
+  if (!advertised) return;
   std::erase_if(endpoints, [&](const auto& entry) {
-    return std::ranges::count(offer->resources, entry.first, &Resource::name) == 0;
+    return std::ranges::count(advertised->resources, entry.first, &Resource::name) == 0;
   });
-  for (const Resource& resource : offer->resources)
-    endpoints.try_emplace(resource.name, *host_, resource.name).first->second.set_offer(offer);
+  for (const Resource& resource : advertised->resources)
+    endpoints.try_emplace(resource.name, *host_, resource.name).first->second.set_devices(advertised);
 }
 
 void PluginServer::run(const std::stop_token& stop) {
@@ -45,7 +45,7 @@ void PluginServer::run(const std::stop_token& stop) {
   std::vector<pollfd> waits;
   while (!stop.stop_requested()) {
     if (eventfd_t wakeups = 0; ::eventfd_read(wakeup_fd_.get(), &wakeups) == 0) {
-      adopt_offer(endpoints);
+      apply_pending(endpoints);
       last_check = {};
     }
     for (auto& [name, endpoint] : endpoints) endpoint.serve();

@@ -18,7 +18,7 @@ class PluginServer {
   PluginServer& operator=(PluginServer&&) = delete;
   ~PluginServer();
 
-  void set_offer(AdvertisedDevices offer);
+  void set_offer(AdvertisedDevices advertised);
   // Whether another plugin has taken one of the sockets.
   [[nodiscard]] bool is_displaced() const { return displaced_; }
 
@@ -26,12 +26,12 @@ class PluginServer {
   using Endpoints = std::map<std::string, Endpoint>;
 
   void run(const std::stop_token& stop);
-  void adopt_offer(Endpoints& endpoints);
+  void apply_pending(Endpoints& endpoints);
 
   const Host* host_;
   UniqueFd wakeup_fd_;
   std::mutex mutex_;
-  std::shared_ptr<const AdvertisedDevices> new_offer_;
+  std::shared_ptr<const AdvertisedDevices> pending_;
   std::atomic<bool> displaced_ = false;
   std::jthread thread_;  // last, so that it ends first
 };

@@ -9,7 +9,7 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kMostCandidates = 16;  // every subset is tried
-constexpr int64_t kWorthOfNvLink = 100;
+constexpr int64_t kNvLinkScore = 100;
 
 // Scores the PCIe path between two GPUs, from 10 (on different CPUs) to 50 (under one switch).
 int64_t pcie_closeness(const ScannedGpu& one, const ScannedGpu& other) {
@@ -22,45 +22,45 @@ int64_t pcie_closeness(const ScannedGpu& one, const ScannedGpu& other) {
 
 int64_t closeness(const std::vector<ScannedGpu>& gpus, const ScannedGpu& one, const ScannedGpu& other) {
   // A link whose peer is not a GPU goes to an NVSwitch, which reaches all GPUs.
-  const auto to_switches = [&](const ScannedGpu& card) {
-    return card.nvlinks - std::ranges::count_if(card.nvlink_peers, [&](const std::string& peer) {
+  const auto to_switches = [&](const ScannedGpu& gpu) {
+    return gpu.nvlinks - std::ranges::count_if(gpu.nvlink_peers, [&](const std::string& peer) {
              return std::ranges::count(gpus, peer, &ScannedGpu::address) > 0;
            });
   };
   const int64_t links =
       std::ranges::count(one.nvlink_peers, other.address) + std::min(to_switches(one), to_switches(other));
-  return kWorthOfNvLink * links + pcie_closeness(one, other);
+  return kNvLinkScore * links + pcie_closeness(one, other);
 }
 
 // Picks the set with the best links, always including the first `fixed` ids. A tie goes to the set that
 // leaves the remaining GPUs best linked.
-Strings best_linked(const AdvertisedDevices& offer, const Resource& resource, Strings ids, size_t fixed,
+Strings best_linked(const AdvertisedDevices& advertised, const Resource& resource, Strings ids, size_t fixed,
                     size_t count) {
   if (ids.size() > kMostCandidates) ids.resize(std::max(count, kMostCandidates));
   if (ids.size() <= count) return ids;
   struct Pair {
     uint32_t members;
-    int64_t worth;
+    int64_t score;
   };
   std::vector<Pair> pairs;
-  const auto card_at = [&](size_t at) -> const ScannedGpu& {
-    return offer.gpus[resource.find(ids[at])->card];
+  const auto gpu_at = [&](size_t at) -> const ScannedGpu& {
+    return advertised.gpus[resource.find(ids[at])->gpu_index];
   };
   for (size_t one = 0; one < ids.size(); ++one) {
     for (size_t other = 0; other < one; ++other)
-      pairs.push_back({1U << one | 1U << other, closeness(offer.gpus, card_at(one), card_at(other))});
+      pairs.push_back({1U << one | 1U << other, closeness(advertised.gpus, gpu_at(one), gpu_at(other))});
   }
   const uint32_t taken = (1U << fixed) - 1;
   uint32_t best = 0;
-  std::pair<int64_t, int64_t> best_worth{-1, 0};
+  std::pair<int64_t, int64_t> best_score{-1, 0};
   for (uint32_t set = 0; set < 1U << ids.size(); ++set) {
     if (std::cmp_not_equal(std::popcount(set), count) || (set & taken) != taken) continue;
-    std::pair<int64_t, int64_t> worth;  // of the links inside the set, and of those among the rest
+    std::pair<int64_t, int64_t> score;  // of the links inside the set, and of those among the rest
     for (const Pair& pair : pairs) {
-      worth.first += (set & pair.members) == pair.members ? pair.worth : 0;
-      worth.second += (set & pair.members) == 0 ? pair.worth : 0;
+      score.first += (set & pair.members) == pair.members ? pair.score : 0;
+      score.second += (set & pair.members) == 0 ? pair.score : 0;
     }
-    if (worth > best_worth) std::tie(best, best_worth) = std::pair(set, worth);
+    if (score > best_score) std::tie(best, best_score) = std::pair(set, score);
   }
   Strings chosen;
   for (size_t at = 0; at < ids.size(); ++at) {
@@ -70,21 +70,21 @@ Strings best_linked(const AdvertisedDevices& offer, const Resource& resource, St
 }
 
 // Picks one device at a time, from the GPU with the fewest in use, or with the most if the policy is packed.
-Strings balanced(const AdvertisedDevices& offer, const Resource& resource, const Strings& ids, size_t fixed,
-                 size_t count) {
+Strings balanced(const AdvertisedDevices& advertised, const Resource& resource, const Strings& ids,
+                 size_t fixed, size_t count) {
   std::map<size_t, int64_t> in_use;
   std::map<size_t, Views> spare;
-  for (const AdvertisedUnit& one : resource.units) in_use[one.card] += resource.replicas;
+  for (const AdvertisedUnit& one : resource.units) in_use[one.gpu_index] += resource.replicas;
   for (size_t at = ids.size(); at-- > fixed;) {
-    const size_t card = resource.find(ids[at])->card;
-    spare[card].push_back(ids[at]);
-    --in_use[card];
+    const size_t gpu = resource.find(ids[at])->gpu_index;
+    spare[gpu].push_back(ids[at]);
+    --in_use[gpu];
   }
-  const int64_t order = offer.config.sharing_policy == "packed" ? -1 : 1;
+  const int64_t order = advertised.config.sharing_policy == SharingPolicy::packed ? -1 : 1;
   Strings chosen(ids.begin(), std::next(ids.begin(), static_cast<ptrdiff_t>(fixed)));
   while (chosen.size() < count && !spare.empty()) {
     const auto next =
-        std::ranges::min_element(spare, {}, [&](const auto& card) { return order * in_use[card.first]; });
+        std::ranges::min_element(spare, {}, [&](const auto& gpu) { return order * in_use[gpu.first]; });
     chosen.emplace_back(next->second.back());
     ++in_use[next->first];
     next->second.pop_back();
@@ -95,7 +95,7 @@ Strings balanced(const AdvertisedDevices& offer, const Resource& resource, const
 
 }  // namespace
 
-Strings prefer_devices(const AdvertisedDevices& offer, const Resource& resource, const Views& available,
+Strings prefer_devices(const AdvertisedDevices& advertised, const Resource& resource, const Views& available,
                        const Views& required, size_t count) {
   // The kubelet lists the ids in no fixed order, so sort them. If the answer is short, it picks the rest
   // itself.
@@ -112,8 +112,8 @@ Strings prefer_devices(const AdvertisedDevices& offer, const Resource& resource,
     if (one != nullptr && one->healthy && !must.contains(id)) ids.emplace_back(id);
   }
   const bool are_whole = resource.replicas == 1 && resource.units.front().unit.profile.empty();
-  return are_whole ? best_linked(offer, resource, std::move(ids), fixed, count)
-                   : balanced(offer, resource, ids, fixed, count);
+  return are_whole ? best_linked(advertised, resource, std::move(ids), fixed, count)
+                   : balanced(advertised, resource, ids, fixed, count);
 }
 
 }  // namespace gpunode

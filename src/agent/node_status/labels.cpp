@@ -45,7 +45,7 @@ std::string_view family_of(int64_t major, int64_t minor) {
 
 class LabelWriter {
  public:
-  explicit LabelWriter(const AdvertisedDevices& offer) : offer_(&offer) {}
+  explicit LabelWriter(const AdvertisedDevices& advertised) : advertised_(&advertised) {}
 
   void set(std::string_view key, std::string_view value) {
     labels_[fmt::format("nvidia.com/{}", key)] = label_value(value);
@@ -54,27 +54,32 @@ class LabelWriter {
   // `key` is "gpu" or "mig-1g.10gb". A GPU in MIG mode has no replicas of its own.
   void describe_resource(const std::string& key, const std::string& product, size_t count,
                          bool has_replicas) {
-    const auto resource = std::ranges::find(offer_->resources, "nvidia.com/" + key, &Resource::plain_name);
-    const int64_t replicas = !has_replicas ? 0 : resource != offer_->resources.end() ? resource->replicas : 1;
-    set(key + ".product", replicas > 1 && !offer_->config.renames_shared ? product + " SHARED" : product);
+    const auto resource =
+        std::ranges::find(advertised_->resources, "nvidia.com/" + key, &Resource::plain_name);
+    const int64_t replicas = !has_replicas                              ? 0
+                             : resource != advertised_->resources.end() ? resource->replicas
+                                                                        : 1;
+    set(key + ".product",
+        replicas > 1 && !advertised_->config.renames_shared ? product + " SHARED" : product);
     set(key + ".count", std::to_string(count));
     set(key + ".replicas", std::to_string(replicas));
     set(key + ".sharing-strategy", replicas > 1 ? "time-slicing" : "none");
   }
 
-  void describe_gpus(const ScannedGpu& card) {
-    const auto count = static_cast<size_t>(std::ranges::count(offer_->gpus, card.name, &ScannedGpu::name));
-    describe_resource("gpu", card.name, count, card.mig_enabled != true);
-    if (card.total_bytes) set("gpu.memory", std::to_string(*card.total_bytes / kMebibyte));
-    const auto [major, minor] = cut(card.compute_capability, ".");
+  void describe_gpus(const ScannedGpu& gpu) {
+    const auto count =
+        static_cast<size_t>(std::ranges::count(advertised_->gpus, gpu.name, &ScannedGpu::name));
+    describe_resource("gpu", gpu.name, count, gpu.mig_enabled != true);
+    if (gpu.total_bytes) set("gpu.memory", std::to_string(*gpu.total_bytes / kMebibyte));
+    const auto [major, minor] = cut(gpu.compute_capability, ".");
     set("gpu.compute.major", major);
     set("gpu.compute.minor", minor);
     set("gpu.family", family_of(to_integer(major).value_or(0), to_integer(minor).value_or(0)));
-    set("gpu.mode", card.pci_class.starts_with("0x0302")   ? "compute"
-                    : card.pci_class.starts_with("0x0300") ? "graphics"
-                                                           : "unknown");
-    if (!offer_->breaks_single_strategy) return;
-    describe_resource("gpu", card.name + " MIG INVALID", 0, false);
+    set("gpu.mode", gpu.pci_class.starts_with("0x0302")   ? "compute"
+                    : gpu.pci_class.starts_with("0x0300") ? "graphics"
+                                                          : "unknown");
+    if (!advertised_->breaks_single_strategy) return;
+    describe_resource("gpu", gpu.name + " MIG INVALID", 0, false);
     set("gpu.memory", "0");
     set("gpu.sharing-strategy", "");
   }
@@ -83,7 +88,8 @@ class LabelWriter {
     const AdvertisedUnit& first = resource.units.front();
     if (first.unit.profile.empty()) return;
     const std::string key(cut(resource.plain_name, "/").second);
-    describe_resource(key, fmt::format("{} MIG {}", offer_->gpus[first.card].name, first.unit.profile),
+    describe_resource(key,
+                      fmt::format("{} MIG {}", advertised_->gpus[first.gpu_index].name, first.unit.profile),
                       resource.units.size(), true);
     for (const auto& [name, amount] : first.unit.shares)
       set(fmt::format("{}.{}", key, name), std::to_string(amount));
@@ -112,36 +118,37 @@ class LabelWriter {
   NodeLabels take() { return std::move(labels_); }
 
  private:
-  const AdvertisedDevices* offer_;
+  const AdvertisedDevices* advertised_;
   NodeLabels labels_;
 };
 
 }  // namespace
 
-NodeLabels labels_of(const NodeScan& scan, const AdvertisedDevices& offer) {
-  const std::vector<ScannedGpu>& gpus = offer.gpus;
+NodeLabels labels_of(const NodeScan& scan, const AdvertisedDevices& advertised) {
+  const std::vector<ScannedGpu>& gpus = advertised.gpus;
   // On a node with several models, the labels describe the most numerous.
-  const auto typical = std::ranges::max_element(gpus, {}, [&](const ScannedGpu& card) {
-    return std::tuple(!card.compute_capability.empty(),
-                      std::ranges::count(gpus, card.name, &ScannedGpu::name), card.mig_enabled != true);
+  const auto typical = std::ranges::max_element(gpus, {}, [&](const ScannedGpu& gpu) {
+    return std::tuple(!gpu.compute_capability.empty(), std::ranges::count(gpus, gpu.name, &ScannedGpu::name),
+                      gpu.mig_enabled != true);
   });
   if (typical == gpus.end() || typical->compute_capability.empty() || scan.driver_version.empty()) return {};
-  LabelWriter labels(offer);
+  LabelWriter labels(advertised);
   const auto any = [&](const auto& test) { return std::ranges::any_of(gpus, test) ? "true" : "false"; };
   labels.set("gpu.present", "true");
   labels.set("gpu.machine", scan.machine.empty() ? "unknown" : scan.machine);
-  labels.set("mig.capable", any([](const ScannedGpu& card) { return card.mig_enabled.has_value(); }));
+  labels.set("mig.capable", any([](const ScannedGpu& gpu) { return gpu.mig_enabled.has_value(); }));
   labels.set("vgpu.present", any(&ScannedGpu::is_virtual));
   labels.set("mps.capable", "false");
-  if (offer.config.mig_strategy != "none") labels.set("mig.strategy", offer.config.mig_strategy);
+  if (advertised.config.mig_strategy != MigStrategy::none)
+    labels.set("mig.strategy", name_of(advertised.config.mig_strategy));
   Strings cliques;
-  for (const ScannedGpu& card : gpus) {
-    if (!card.clique.empty()) add_once(cliques, card.clique);
+  for (const ScannedGpu& gpu : gpus) {
+    if (!gpu.clique.empty()) add_once(cliques, gpu.clique);
   }
   if (cliques.size() == 1) labels.set("gpu.clique", cliques.front());
   labels.describe_driver(scan);
   labels.describe_gpus(*typical);
-  for (const Resource& resource : offer.resources) labels.describe_instances(resource);
+  for (const Resource& resource : advertised.resources) labels.describe_instances(resource);
   return labels.take();
 }
 

@@ -23,7 +23,7 @@ class Reporter {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   ClusterRequest wanted_;
-  bool has_news_ = false;
+  bool has_changes_ = false;
   std::jthread thread_;  // last, so that it ends first
 };
 

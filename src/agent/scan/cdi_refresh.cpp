@@ -25,7 +25,7 @@ DevicePaths paths_of(const DeviceFiles& files) {
   return paths;
 }
 
-void take_files(const Inventory& inventory, Unit& unit) {
+void fill_device_files(const Inventory& inventory, Unit& unit) {
   const auto device = std::ranges::find(inventory.devices, unit.index, &GpuDevice::index);
   unit.problem = device != inventory.devices.end() ? device->problem : "the driver does not list it";
   if (device != inventory.devices.end()) unit.files = paths_of(device->files);
@@ -38,12 +38,12 @@ std::string spec_directory(const Snapshot& snapshot) {
   return has(directories, "/var/run/cdi") ? "/var/run/cdi" : directories.back();
 }
 
-class SpecKeeper {
+class SpecWriter {
  public:
-  SpecKeeper(const Host& host, const ScanRequest& request, std::string directory, NodeScan& scan)
+  SpecWriter(const Host& host, const ScanRequest& request, std::string directory, NodeScan& scan)
       : host_(&host), request_(&request), directory_(std::move(directory)), scan_(&scan) {}
 
-  Result<void> keep_gpus(const Inventory& inventory) {
+  Result<void> write_gpu_spec(const Inventory& inventory) {
     const std::string hook = find_hook();
     scan_->stamps[hook] = stamp_of(*host_, hook);
     for (const DriverPart& part :
@@ -59,7 +59,7 @@ class SpecKeeper {
   }
 
   // Like NVIDIA's plugin, this skips an extra device that the node lacks.
-  Result<void> keep_extra(const std::string& mode, const Strings& names) {
+  Result<void> write_extra_spec(const std::string& mode, const Strings& names) {
     const Result<Spec> spec =
         generate_spec(access_of(*request_), {.mode = mode, .vendor = std::string(kPluginVendor)});
     if (!spec) return {};
@@ -113,9 +113,9 @@ Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const Sca
   const Result<Inventory> inventory = take_inventory(node);
   if (!inventory) return fail(inventory.error());
   scan.control_files = paths_of(inventory->control_files);
-  for (ScannedGpu& card : scan.gpus) {
-    take_files(*inventory, card.whole);
-    for (Unit& instance : card.instances) take_files(*inventory, instance);
+  for (ScannedGpu& gpu : scan.gpus) {
+    fill_device_files(*inventory, gpu.whole);
+    for (Unit& instance : gpu.instances) fill_device_files(*inventory, instance);
   }
   for (const std::string& channel : request.imex_channels) {
     const std::string path = std::string(kImexChannel) + channel;
@@ -125,13 +125,13 @@ Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const Sca
     scan.control_files.merge(paths_of(files));
   }
   if (!uses_cdi(scan.injection.strategies)) return {};
-  SpecKeeper keeper(host, request, spec_directory(snapshot), scan);
-  Result<void> kept = keeper.keep_gpus(*inventory);
-  if (kept && !scan.imex_channels.empty()) kept = keeper.keep_extra("imex", scan.imex_channels);
+  SpecWriter writer(host, request, spec_directory(snapshot), scan);
+  Result<void> written = writer.write_gpu_spec(*inventory);
+  if (written && !scan.imex_channels.empty()) written = writer.write_extra_spec("imex", scan.imex_channels);
   for (const std::string& mode : request.extras) {
-    if (kept) kept = keeper.keep_extra(mode, {"all"});
+    if (written) written = writer.write_extra_spec(mode, {"all"});
   }
-  return kept;
+  return written;
 }
 
 }  // namespace gpunode

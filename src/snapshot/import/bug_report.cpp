@@ -57,9 +57,9 @@ BugReportReader::Part BugReportReader::begin_part(std::string_view heading) {
   if (!name_.empty()) return Part::file;
   if (!heading.starts_with("*** /")) return Part::other;
   // "*** PATH", or "*** PATH does not exist"
-  const auto [path, remark] = cut(heading.substr(4), " ");
+  const auto [path, suffix] = cut(heading.substr(4), " ");
   name_ = clean_path(path);
-  if (!remark.empty()) return Part::other;
+  if (!suffix.empty()) return Part::other;
   if (name_.starts_with("/var/lib/dkms/nvidia") && dkms_logs_.size() < kMostReportFiles)
     dkms_logs_.push_back(shorten(name_, 200));
   if (name_.ends_with("/fabricmanager.log")) return Part::fabric_log;

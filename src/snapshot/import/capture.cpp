@@ -14,12 +14,14 @@ namespace {
 constexpr size_t kMostReportLines = 16'000'000;
 constexpr size_t kMaxSmiSize = 8 * kMebibyte;
 
-Snapshot lacking_everything(const std::string& reason) {
+Snapshot unreadable_snapshot(const std::string& reason) {
   Snapshot s{.driver = {.not_asked = reason}};
-  const auto lack = [&]<class... T>(Fact<T>&... facts) { ((facts = Fact<T>::unreadable(reason)), ...); };
-  lack(s.system, s.pci, s.kernel_log, s.module, s.driver_proc, s.driver_files, s.driver_roots,
-       s.driver.cuda_status, s.fabric, s.services, s.engines, s.toolkit, s.cdi_specs, s.checkpoint,
-       s.device_plugin, s.inotify, s.slurm, s.containers, s.users, s.holders);
+  const auto mark_unreadable = [&]<class... T>(Fact<T>&... facts) {
+    ((facts = Fact<T>::unreadable(reason)), ...);
+  };
+  mark_unreadable(s.system, s.pci, s.kernel_log, s.module, s.driver_proc, s.driver_files, s.driver_roots,
+                  s.driver.cuda_status, s.fabric, s.services, s.engines, s.toolkit, s.cdi_specs, s.checkpoint,
+                  s.device_plugin, s.inotify, s.slurm, s.containers, s.users, s.holders);
   return s;
 }
 
@@ -43,7 +45,7 @@ Result<void> read_whole_lines(TextStream& stream, Reader& reader, size_t most_by
 }
 
 Result<Snapshot> read_bug_report(TextStream& stream) {
-  Snapshot snapshot = lacking_everything("not in this bug report");
+  Snapshot snapshot = unreadable_snapshot("not in this bug report");
   BugReportReader reader;
   const Result<void> read = read_whole_lines(stream, reader, kMaxExpandedSize);
   // An interrupted script leaves a truncated file (ENODATA), whose contents are still valid.
@@ -53,7 +55,7 @@ Result<Snapshot> read_bug_report(TextStream& stream) {
 }
 
 Result<Snapshot> read_smi(TextStream& stream, bool is_xml) {
-  Snapshot snapshot = lacking_everything("not in nvidia-smi's output");
+  Snapshot snapshot = unreadable_snapshot("not in nvidia-smi's output");
   SmiReader reader;
   const auto add_xml = [&](std::string_view text) {
     // Drop a shell prompt before or after the XML. Blank lines in its place keep the line numbers right.

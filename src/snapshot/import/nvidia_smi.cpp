@@ -160,31 +160,32 @@ bool SmiReader::has_all_nvlinks() const {
 }
 
 void SmiReader::finish(Snapshot& snapshot) {
-  const auto note = [&](const char* area, std::string reason) {
+  const auto add_gap = [&](const char* area, std::string reason) {
     snapshot.gaps.push_back({area, std::move(reason)});
   };
   const bool has_nvlinks = has_all_nvlinks();
-  bool is_whole = attached_.has_value();
+  bool is_complete = attached_.has_value();
   for (Record& record : records_) {
     const Strings missing = missing_smi_parts(record.keys);
     if (!missing.empty() && !record.gpu.fault) {
-      note("gpu", fmt::format("{}: the capture lacks its {}", record.gpu.address, join(missing)));
-      is_whole = false;
+      add_gap("gpu", fmt::format("{}: the capture lacks its {}", record.gpu.address, join(missing)));
+      is_complete = false;
     }
     if (!has_nvlinks) record.gpu.links.nvlinks_up = record.gpu.links.nvlinks_down = {};
     driver_.gpus.push_back(std::move(record.gpu));
   }
   if (!has_nvlinks && records_.size() > 1)
-    note("nvlink", "the capture has no `nvidia-smi nvlink --status` of every GPU");
-  if (repeats_) note("gpu", "the file holds more than one capture, and only the first was read");
+    add_gap("nvlink", "the capture has no `nvidia-smi nvlink --status` of every GPU");
+  if (repeats_) add_gap("gpu", "the file holds more than one capture, and only the first was read");
   if (attached_ > records_.size()) {
-    note("gpu",
-         fmt::format("the capture shows {} of {}", records_.size(), count_of(attached_.value_or(0), "GPU")));
+    add_gap("gpu", fmt::format("the capture shows {} of {}", records_.size(),
+                               count_of(attached_.value_or(0), "GPU")));
     // Leave the count unknown if the bus is known: the rules would report the missing GPUs as broken.
-    is_whole = is_whole && !records_.empty() && !snapshot.pci.known();
+    is_complete = is_complete && !records_.empty() && !snapshot.pci.known();
   }
-  if (!attached_ && !driver_.fault) note("driver", "the capture has no whole list of GPUs from nvidia-smi");
-  if (is_whole && !driver_.fault) driver_.count = records_.size();
+  if (!attached_ && !driver_.fault)
+    add_gap("driver", "the capture has no whole list of GPUs from nvidia-smi");
+  if (is_complete && !driver_.fault) driver_.count = records_.size();
   driver_.cuda_status = snapshot.driver.cuda_status;
   snapshot.driver = std::move(driver_);
 }

@@ -13,7 +13,7 @@ namespace {
 
 using SmiValue = std::string_view;
 
-constexpr size_t kMostOfAGpu = 4096;  // processes or MIG instances
+constexpr size_t kMaxItemsPerGpu = 4096;  // processes or MIG instances
 
 // "33 C", "16x", "78.28 W". Nothing for "N/A".
 std::optional<unsigned> smi_number(SmiValue value) {
@@ -59,7 +59,7 @@ void add_reason(Gpu& gpu, SmiValue value) {
 template <class Item>
 void add_item(Fact<std::vector<Item>>& list, Item item) {
   if (!list.known()) list = std::vector<Item>();
-  if (list->size() < kMostOfAGpu) list.if_known()->push_back(std::move(item));
+  if (list->size() < kMaxItemsPerGpu) list.if_known()->push_back(std::move(item));
 }
 
 template <class Item>
@@ -156,7 +156,7 @@ constexpr auto kSmiFields = std::to_array<SmiField>({
     {"processes/*/used*memory", [](Gpu& g, SmiValue v) { last_item(g.processes).memory_bytes = smi_bytes(v); }},
 });
 
-bool fits_any(std::string_view patterns, std::string_view path) {
+bool matches_any(std::string_view patterns, std::string_view path) {
   while (!patterns.empty()) {
     const auto [pattern, rest] = cut(patterns, " ");
     if (path.starts_with(pattern.substr(0, pattern.find_first_of("*?"))) && matches_glob(pattern, path))
@@ -168,7 +168,7 @@ bool fits_any(std::string_view patterns, std::string_view path) {
 
 // Treats errors as GpuReader does: some are a fault of the whole GPU, and the others count only in fields
 // that show its health.
-void note_smi_error(std::string_view key, unsigned code, Gpu& gpu) {
+void record_smi_error(std::string_view key, unsigned code, Gpu& gpu) {
   constexpr std::string_view kHealthKeys =
       "fan_speed performance_state clocks clocks_*_reasons fb_memory_usage utilization ecc_errors "
       "retired_pages "
@@ -176,7 +176,7 @@ void note_smi_error(std::string_view key, unsigned code, Gpu& gpu) {
   const FailedCall failed{std::string(key), code};
   if (code == nvml::kGpuIsLost || code == nvml::kResetRequired || code == nvml::kInsufficientPower) {
     if (!gpu.fault) gpu.fault = DriverFault{.call = failed.call, .code = code};
-  } else if (fits_any(kHealthKeys, key) && std::ranges::count(gpu.failed_calls, failed) == 0) {
+  } else if (matches_any(kHealthKeys, key) && std::ranges::count(gpu.failed_calls, failed) == 0) {
     gpu.failed_calls.push_back(failed);
   }
 }
@@ -198,9 +198,9 @@ void read_smi_field(std::string_view path, std::string_view value, Gpu& gpu) {
   const std::string_view key = cut(path, "/").first;
   // A process can have any name, even the text of an NVML error.
   const std::optional<unsigned> error = contains(key, "processes") ? std::nullopt : nvml_error_in(value);
-  if (error) note_smi_error(key, *error, gpu);
+  if (error) record_smi_error(key, *error, gpu);
   const auto* field =
-      std::ranges::find_if(kSmiFields, [&](const SmiField& one) { return fits_any(one.paths, path); });
+      std::ranges::find_if(kSmiFields, [&](const SmiField& one) { return matches_any(one.paths, path); });
   if (field != kSmiFields.end() && (!error || path == "fabric/status")) field->read(gpu, value);
 }
 
@@ -211,7 +211,7 @@ Strings missing_smi_parts(const Strings& keys) {
       std::pair("temperature", "temperature"), std::pair("processes", "end of the record")};
   Strings missing;
   for (const auto& part : kParts) {
-    if (std::ranges::none_of(keys, [&](const std::string& key) { return fits_any(part.first, key); }))
+    if (std::ranges::none_of(keys, [&](const std::string& key) { return matches_any(part.first, key); }))
       missing.emplace_back(part.second);
   }
   return missing;

@@ -17,7 +17,7 @@ using nvml::Wide;
 // A string is exported as it is, with no conversion.
 using Value = std::variant<std::monostate, uint64_t, double, std::string>;
 
-struct Question {
+struct SourceQuery {
   GpuReader& reader;
   const Library& nvml;
   const Gpu& gpu;
@@ -26,36 +26,36 @@ struct Question {
 };
 
 template <class Number>
-Value whole(const std::optional<Number>& number) {
+Value integer_value(const std::optional<Number>& number) {
   return number ? Value(static_cast<uint64_t>(*number)) : Value();
 }
 
 // Returns the one of `numbers` that the field's argument selects.
 template <class... Numbers>
-Value pick(const Question& ask, Numbers... numbers) {
-  return std::array{static_cast<uint64_t>(numbers)...}.at(ask.argument);
+Value pick(const SourceQuery& from, Numbers... numbers) {
+  return std::array{static_cast<uint64_t>(numbers)...}.at(from.argument);
 }
 
 template <auto Function, class Number = unsigned>
-Value number(const Question& ask) {
-  return whole(ask.reader.get<Number>(ask.nvml.*Function, ask.device));
+Value number(const SourceQuery& from) {
+  return integer_value(from.reader.get<Number>(from.nvml.*Function, from.device));
 }
 
 template <auto Function>
-Value number_by_kind(const Question& ask) {
-  return whole(ask.reader.get<unsigned>(ask.nvml.*Function, ask.device, ask.argument));
+Value number_by_kind(const SourceQuery& from) {
+  return integer_value(from.reader.get<unsigned>(from.nvml.*Function, from.device, from.argument));
 }
 
 template <auto Function>
-Value one_of_two(const Question& ask) {
+Value one_of_two(const SourceQuery& from) {
   unsigned first = 0;
-  const std::optional<unsigned> second = ask.reader.get<unsigned>(ask.nvml.*Function, ask.device, &first);
-  return second ? pick(ask, first, *second) : Value();
+  const std::optional<unsigned> second = from.reader.get<unsigned>(from.nvml.*Function, from.device, &first);
+  return second ? pick(from, first, *second) : Value();
 }
 
 struct Source {
   std::string_view name;
-  Value (*read)(const Question&);
+  Value (*read)(const SourceQuery&);
 };
 
 Value value_in(const nvml::FieldValue& field);
