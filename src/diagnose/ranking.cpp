@@ -125,6 +125,7 @@ void find_root_causes(std::vector<Finding>& findings) {
 }  // namespace
 
 std::vector<Finding> rank(std::vector<Finding>& findings) {
+  if (findings.empty()) return {};  // spares a healthy node the reading of the catalog
   find_root_causes(findings);
   std::vector<Finding> ranked;
   for (const Finding& finding : findings) {
