@@ -17,14 +17,14 @@ from metrics_server import GPUS, Row, Server, megabytes_of, wait_for
 
 RESOURCE = "nvidia.com/gpu"
 ALLOCATIONS, WITHDRAWALS = 2000, 8
-IDLE_SECONDS = 130  # past one reading of the Node
+IDLE_SECONDS = 130  # long enough to include one periodic read of the Node
 
 
 @contextlib.contextmanager
 def _registered(
     command: Command, kubelet: PluginHost
 ) -> Iterator[tuple[subprocess.Popen[str], Plugin, float]]:
-    """Also gives the milliseconds from the start to the first list of devices."""
+    """Also yields the milliseconds from the start to the first device list."""
     kubelet.plugins.clear()
     start = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=NO_VARIABLES) as process:
@@ -43,7 +43,7 @@ def _allocate_milliseconds(plugin: Plugin, uuid: str) -> float:
 
 
 def _withdrawal_milliseconds(node: BuiltNode, plugin: Plugin, gpu: int) -> float:
-    time.sleep(0.33)  # at another moment of the agent's cycle each time
+    time.sleep(0.33)  # so that each fault arrives at a different point of the agent's cycle
     with (node.root / "dev/kmsg").open("a") as log:
         log.write(
             node.expand(f"4,{100 + gpu},199999000000,-;NVRM: Xid (PCI:<gpu{gpu}.slot>): 48, an error\n")
@@ -54,7 +54,7 @@ def _withdrawal_milliseconds(node: BuiltNode, plugin: Plugin, gpu: int) -> float
 
 
 def _peer_megabytes(peer: str, node: BuiltNode, kubelet: PluginHost) -> float:
-    """Its directory for sockets is fixed, so it gets a mount namespace of its own."""
+    """The plugin's socket directory is fixed, so it runs in its own mount namespace."""
     script = (
         f"mount -t tmpfs none /var/lib && mkdir -p /{DIRECTORY} && "
         f'mount --bind "$0" /{DIRECTORY} && exec "$@"'

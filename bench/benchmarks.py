@@ -1,4 +1,4 @@
-"""Holds gpunode to its budgets of time and memory. docs/performance.md gives the method."""
+"""Checks gpunode against its budgets of time and memory. docs/performance.md gives the method."""
 
 import argparse
 import sys

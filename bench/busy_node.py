@@ -6,7 +6,7 @@ SYSTEM_PROCESSES = 6  # init, gpunode, containerd, the kubelet, the device plugi
 
 
 def busy_node(containers: int, processes: int) -> dict[str, object]:
-    """Every container is a pod with a time slice of a GPU, so doctor has to look into each one."""
+    """Every container is a pod with a time slice of a GPU, so doctor has to examine each one."""
     in_pods = 2 * containers  # a pause process and the workload
     return {
         "model": "H100",

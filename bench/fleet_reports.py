@@ -36,7 +36,7 @@ def name_of(at: int) -> str:
 
 
 def write_as_pdsh(reports: list[str], path: Path) -> None:
-    """The lines of FANOUT nodes take turns."""
+    """Interleaves the lines of FANOUT nodes at a time, as pdsh does."""
     with path.open("w") as out:
         for first in range(0, NODES, FANOUT):
             batch = list(enumerate((text.splitlines() for text in reports[first : first + FANOUT]), first))

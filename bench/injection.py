@@ -1,6 +1,6 @@
 """cdi generate, the hooks and a whole container start, beside NVIDIA's toolkit on the same simulated driver.
 
-It mounts, so beside_toolkit() runs this file again in namespaces of its own.
+It makes mounts, so beside_toolkit() runs this file again in namespaces of its own.
 """
 
 import json
@@ -46,7 +46,7 @@ def milliseconds(command: Command, stdin: Path | None = None) -> float:
 
 
 def processor_milliseconds(command: Command) -> float:
-    """With its workers. Unlike wall time, it changes little on a busy machine."""
+    """CPU time of the command and its workers. Unlike wall time, it changes little on a busy machine."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     milliseconds(command)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -54,7 +54,7 @@ def processor_milliseconds(command: Command) -> float:
 
 
 def build_image(root: Path) -> None:
-    """glibc and as many libraries as a framework's image has, with a cache."""
+    """An image with glibc, as many libraries as a framework's image has, and an ld.so.cache."""
     for directory in (LIBRARIES, "usr/bin", "usr/lib64", "etc/ld.so.conf.d", "proc", "dev"):
         (root / directory).mkdir(parents=True)
     for name in ("lib", "lib64"):

@@ -11,7 +11,7 @@ SILENCE = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 
 
 class CommandFailed(Exception):
-    """Timing a command that gave up early would flatter it."""
+    """A command failed. Its time is not reported, since stopping early would make it look fast."""
 
 
 def median_milliseconds(commands: list[Command], runs: int) -> list[float]:

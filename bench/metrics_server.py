@@ -27,7 +27,7 @@ class Server:
         self._page = bytearray(1 << 20)
 
     def scrape(self) -> bytes:
-        """On a connection of its own, which costs more than Prometheus's kept one."""
+        """Uses a new connection, which costs more than the persistent one that Prometheus uses."""
         size = 0
         with socket.socket() as client:
             client.connect(self.address)
@@ -39,7 +39,7 @@ class Server:
     def workers(self) -> list[str]:
         return subprocess.run(["pgrep", "-P", str(self.pid)], capture_output=True, text=True).stdout.split()
 
-    def settle(self) -> int:
+    def wait_until_idle(self) -> int:
         """Waits for a full page, and until only the sampling worker is left. Returns its PID."""
         wait_for(lambda: self.scrape().count(b"\nDCGM_FI_DEV_GPU_TEMP{") == GPUS)
         wait_for(lambda: b"\ngpunode_findings_age_seconds" in self.scrape())
@@ -48,23 +48,27 @@ class Server:
         return int(workers[0])
 
     def megabytes(self) -> float:
-        return megabytes_of([self.pid, self.settle()])
+        return megabytes_of([self.pid, self.wait_until_idle()])
 
     def own_megabytes(self) -> float:
-        """Where a leak would show. Each worker is new, and a file's pages count by who else maps them."""
-        looks = []
+        """The memory in which a leak would show.
+
+        Workers are left out, since each is new. So are file-backed pages, whose share depends on which other
+        processes map them.
+        """
+        samples = []
         for _ in range(21):
             time.sleep(0.1)
-            looks.append(megabytes_of([self.pid], "Pss_Anon"))
-        return statistics.median(looks)
+            samples.append(megabytes_of([self.pid], "Pss_Anon"))
+        return statistics.median(samples)
 
     def descriptors(self) -> int:
-        """The fewest of several looks, since a passing worker takes a few."""
-        return min(len(os.listdir(f"/proc/{self.pid}/fd")) for _ in range(5) if self.settle())
+        """The minimum of several samples, since a short-lived worker takes a few."""
+        return min(len(os.listdir(f"/proc/{self.pid}/fd")) for _ in range(5) if self.wait_until_idle())
 
     def cpu_seconds(self) -> float:
-        """User and system time of the server, of the workers that have ended, and of the one that stays."""
-        stats = [_read(pid, "stat").rpartition(")")[2].split() for pid in (self.pid, self.settle())]
+        """User and system time of the server, of its ended workers, and of the sampling worker."""
+        stats = [_read(pid, "stat").rpartition(")")[2].split() for pid in (self.pid, self.wait_until_idle())]
         return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
@@ -95,7 +99,7 @@ def _serving(command: Command) -> Iterator[Server]:
             assert process.stderr
             server = Server(process.pid, int(process.stderr.readline().rpartition(":")[2]))
             threading.Thread(target=process.stderr.read, daemon=True).start()  # as the journal would
-            server.settle()
+            server.wait_until_idle()
             yield server
         finally:
             process.terminate()
@@ -121,9 +125,10 @@ def _scrape_milliseconds(server: Server) -> float:
 
 
 def _crash_worker(server: Server) -> None:
-    # One that has read twice is replaced without backoff. After a crash, some workers read once and go.
+    # A worker that has read twice is replaced without backoff. After a crash, some workers read once and
+    # exit.
     while True:
-        worker = server.settle()
+        worker = server.wait_until_idle()
         time.sleep(0.5)
         if str(worker) in server.workers():
             break

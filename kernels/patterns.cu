@@ -15,13 +15,13 @@ __device__ void compare(const void* address, Word expected, Word found, Tally* t
   tally->found = found;
 }
 
-// Zero has two signs, and a NaN equals nothing.
+// Compares as numbers and not as bits, since zero has two signs. A NaN always counts as wrong.
 __device__ void compare_number(const float* address, float expected, Tally* tally) {
   const float found = *address;
   if (found != expected) compare(address, __float_as_uint(expected), __float_as_uint(found), tally);
 }
 
-// All threads of a block check equally many, so one speaks for them.
+// Every thread of a block checks the same number of values, so thread 0 counts for all of them.
 __device__ void count_checked(Word by_each_thread, Tally* tally) {
   if (threadIdx.x == 0) atomicAdd(&tally->checked, by_each_thread * kBlockThreads);
 }
@@ -92,7 +92,7 @@ extern "C" __global__ void write_operand(const OperandJob job) {
   }
 }
 
-// Spoils each value after checking it, so that the next product cannot pass on this one's result.
+// Overwrites each value after checking it, so that the next product cannot pass on this one's result.
 extern "C" __global__ void verify_product(const ProductCheckJob job) {
   Word checked = 0;
   for (unsigned row = blockIdx.x; row < job.size; row += gridDim.x) {

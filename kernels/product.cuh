@@ -1,11 +1,11 @@
 #pragma once
 
-// What the three matrix products share. Each warp works out a square of kWarpSide by itself.
+// Shared by the three matrix products. Each warp computes its own square, kWarpSide values on a side.
 #include "checks/kernel_data.h"
 
 namespace gpunode::kernel {
 
-// Eight values of one line.
+// Eight 16-bit values of one row of A or one column of B.
 struct alignas(16) Octet {
   unsigned pairs[4];
 };

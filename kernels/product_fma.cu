@@ -1,4 +1,4 @@
-// The matrix product without tensor cores, for Pascal. A thread works out 8 by 8 values, twice.
+// The matrix product without tensor cores, for Pascal. Each thread computes two blocks of 8 by 8 values.
 #include "product.cuh"
 
 using namespace gpunode::kernel;

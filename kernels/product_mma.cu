@@ -4,8 +4,8 @@
 
 using namespace gpunode::kernel;
 
-// Lane L loads octet L % 4 of line L / 4, which is the line that mma wants from it. The depths are not the
-// ones that mma names, but A and B are shuffled alike, and a sum does not depend on its order.
+// Lane L loads octet L % 4 of line L / 4, which is the line that mma expects from that lane. The values are
+// not at the depths (K indexes) that mma specifies, but A and B are permuted alike, so the sum is the same.
 extern "C" __global__ void __launch_bounds__(kBlockThreads) multiply_mma(const ProductJob job) {
   const WarpSquare square = own_square(job.size);
   const Octet* rows = octets_of(job.a, square.row) + square.lane;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The instructions that a whole warp executes together. On a CPU, sim/driver/cuda_threads.h stands in.
+// The instructions that a whole warp executes together. On a CPU, sim/driver/cuda_threads.h emulates them.
 #ifdef __CUDA_ARCH__
 
 #define GPUNODE_EIGHT(kind, x) \

@@ -81,7 +81,7 @@ spec:
         kubectl.kubernetes.io/default-container: agent
     spec:
       serviceAccountName: gpunode
-      # NVML names processes by the node's PIDs.
+      # NVML reports processes by their PIDs on the node.
       hostPID: true
       enableServiceLinks: false
       nodeSelector:
@@ -99,7 +99,7 @@ spec:
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true
-          # The usual path would leave a file in the node's /dev.
+          # The default path would leave a file in the node's /dev.
           terminationMessagePath: /tmp/termination-log
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -131,7 +131,7 @@ spec:
             failureThreshold: 6
           volumeMounts:
             - {name: root, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
-            # NVML opens /dev by itself, and a driver that arrives late adds to it.
+            # NVML opens /dev directly, and a driver that loads later adds device nodes to it.
             - {name: dev, mountPath: /dev}
             - {name: state, mountPath: /host/run/gpunode}
       volumes:
@@ -142,7 +142,7 @@ spec:
         - name: state
           hostPath: {path: /run/gpunode, type: DirectoryOrCreate}
 ---
-# RBAC lets the agents patch every node. This narrows each to the node that its token names.
+# RBAC lets the agents patch every node. This policy restricts each to the node that its token names.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -12,15 +12,15 @@
 namespace sim {
 namespace {
 
-// The builder finds this room by its first bytes and overwrites it. It is not const, and is reached
+// The node builder finds this buffer by its first bytes and overwrites it. It is not const, and is reached
 // through a volatile pointer, so that the compiler cannot fold the placeholder into the code.
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables)
 std::array<char, 128UL * 1024> room = {"gpusim answer table, 131072 bytes\n"};
 char* volatile table = room.data();
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
-// What follows `question` on its first line, or null. The lines are sorted, so that the benchmarks measure
-// gpunode and not this search.
+// Returns the rest of the first line that starts with `question`, or null. It is a binary search of sorted
+// lines, so that the benchmarks measure gpunode and not this lookup.
 const char* look_up(const char* question) {
   static std::atomic<size_t> size = 0;
   if (size == 0) size = std::strlen(table);

@@ -4,9 +4,9 @@
 #include <span>
 #include <string_view>
 
-// The table that a simulated library answers from. It lives inside the library's own file, one line
-// for each question: "DEVICE CALL[ ARGUMENT...]=WORD WORD...". sim/gpusim/answers.py writes it.
-// A line in the node's state file (state.h) takes the place of the table's.
+// The table that a simulated library answers from. It is stored in the library's own file, with one line for
+// each query: "DEVICE CALL[ ARGUMENT...]=WORD WORD...". sim/gpusim/answers.py writes it. A line in the node's
+// state file (state.h) overrides the table's.
 namespace sim {
 
 // 0 is the driver as a whole, N + 1 is GPU N, and a MIG instance adds a multiple of 100 to its GPU.
@@ -23,7 +23,7 @@ class Answer {
   [[nodiscard]] bool has_more() const { return exists() && *next_ != '\n'; }
 
   unsigned long long number();
-  // It stays valid, and no other word has its address.
+  // The view stays valid, and its address identifies this word.
   std::string_view word();
 
   // Copies the rest of the line; false if it does not fit.

@@ -54,14 +54,14 @@ Status look_up(const char* call, Numbers&... out) {
 
 template <class... Numbers>
 Status reply(const char* call, Numbers&... out) {
-  if (const Status error = sim::suffer_faults(sim::kDriver, call)) return error;
+  if (const Status error = sim::apply_faults(sim::kDriver, call)) return error;
   return look_up(call, out...);
 }
 
 // cuInit's result, once the fabric is up or the wait for it is over.
 Status wait_for_fabric() {
-  const sim::Milliseconds patience = sim::duration_of("fabric-wait");
-  for (sim::Milliseconds waited = 0; waited < patience && look_up("cuInit") == kSystemNotReady;
+  const sim::Milliseconds timeout = sim::duration_of("fabric-wait");
+  for (sim::Milliseconds waited = 0; waited < timeout && look_up("cuInit") == kSystemNotReady;
        waited += sim::kPollInterval)
     sim::sleep_for(sim::kPollInterval);
   const Status status = look_up("cuInit");
@@ -106,7 +106,7 @@ Status on_device(const char* call, int ordinal, Action action) {
   if (!driver.is_started) return kNotInitialized;
   if (ordinal < 0 || ordinal >= driver.count) return kInvalidValue;
   Device& device = driver.devices[static_cast<size_t>(ordinal)];
-  if (const Status error = sim::suffer_faults(device.handle(), call)) return error;
+  if (const Status error = sim::apply_faults(device.handle(), call)) return error;
   return action(device);
 }
 
@@ -133,7 +133,7 @@ void* pointer(Address address) { return std::bit_cast<void*>(address); }
 Status copy_over_pcie(Device& device, void* to, const void* from, const void* on_gpu, size_t bytes) {
   if (!device.owns(on_gpu, bytes)) return kInvalidValue;
   std::memcpy(to, from, bytes);
-  // Small copies carry the results. Spoiling those would only garble the report of the fault.
+  // Only bulk copies can be corrupted. Small ones carry a test's results, and must report the fault intact.
   const bool is_bulk = bytes >= gpunode::kernel::kTileBytes && to == on_gpu;
   device.finish(is_bulk ? "host-copy" : "small-copy", to, static_cast<double>(bytes),
                 device.properties().host_speed);
@@ -155,7 +155,7 @@ GPUNODE_CUDA_FUNCTIONS(GPUNODE_DECLARE)
 #undef GPUNODE_DECLARE
 
 Status cuInit(unsigned) {
-  if (const Status error = sim::suffer_faults(sim::kDriver, __func__)) return error;
+  if (const Status error = sim::apply_faults(sim::kDriver, __func__)) return error;
   if (!driver.is_started) {
     sim::wait_for_mps_daemon();
     sim::attach_to_gpus();
@@ -224,8 +224,8 @@ Status cuLaunchKernel(Function function, unsigned blocks, unsigned, unsigned, un
   return on_stream(__func__, stream, [&](Device& device) {
     if (blocks == 0 || threads != gpunode::kernel::kBlockThreads) return kInvalidValue;
     const auto* kernel = std::bit_cast<const sim::Kernel*>(function);
-    if (!kernel->run(device, kernel->name, blocks, *arguments)) device.spoil_context(kIllegalAddress);
-    if (const Status error = device.properties().kernel_error) device.spoil_context(error);
+    if (!kernel->run(device, kernel->name, blocks, *arguments)) device.fail_context(kIllegalAddress);
+    if (const Status error = device.properties().kernel_error) device.fail_context(error);
     return kSuccess;
   });
 }

@@ -12,8 +12,8 @@ namespace sim {
 namespace {
 
 constexpr size_t kStuckByte = Device::kMemory / 10 * 9;
-// As if the host were slow to come back. A test that lasts for so many seconds of the GPU's clock then needs
-// little work, while the time between two events within one batch is not affected.
+// Each synchronization advances the GPU's clock, as if the host were slow. A test that runs for a given time
+// on that clock then needs little work. The time between two events of one batch is not affected.
 constexpr double kSecondsPerSynchronization = 0.25;
 
 size_t page_size() { return static_cast<size_t>(::getpagesize()); }

@@ -5,8 +5,8 @@
 
 #include "answers.h"
 
-// A simulated GPU. Work is done on the CPU as it is queued, and takes modelled time on the GPU's own clock.
-// It serves as its context and its one stream. libnccl calls the exported members too.
+// A simulated GPU. Work runs on the CPU as it is queued, and advances the GPU's own modelled clock. The
+// object also serves as the GPU's context and its only stream. libnccl calls the exported members too.
 namespace sim {
 
 class __attribute__((visibility("default"))) Device {
@@ -26,18 +26,19 @@ class __attribute__((visibility("default"))) Device {
   void describe(Handle handle);
   [[nodiscard]] Handle handle() const { return handle_; }
   [[nodiscard]] const Properties& properties() const { return properties_; }
-  // Whether the node's description says that it "spoils", "hangs" in or "ignores" this kind of work.
+  // Whether the node's description gives this kind of work a flaw: "spoils" (corrupts), "hangs" or "ignores".
   [[nodiscard]] bool has_flaw(const char* flaw, const char* work) const;
 
   [[nodiscard]] size_t free_bytes() const { return kMemory - used_; }
-  // Null if it does not fit. The bytes are rubbish, and the page after them faults.
+  // Returns null if it does not fit. The memory is filled with garbage, and followed by a guard page.
   void* allocate(size_t bytes);
   bool release(void* address);
   [[nodiscard]] bool owns(const void* address, size_t bytes) const;
 
-  // After `work` has written `output`: spends `amount` at `speed`, and applies the GPU's flaws.
+  // Call it after `work` has written `output`. Advances the clock by `amount` at `speed`, and applies the
+  // GPU's flaws.
   void finish(const char* work, void* output, double amount, double speed);
-  void spoil_context(unsigned error) { error_ = error; }
+  void fail_context(unsigned error) { error_ = error; }
   unsigned synchronize();
   [[nodiscard]] double now() const { return seconds_; }
   [[nodiscard]] unsigned synchronizations() const { return synchronizations_; }

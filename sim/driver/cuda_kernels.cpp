@@ -15,7 +15,7 @@
 namespace sim {
 namespace {
 
-// The memory that a job writes or checks, and the operations that it takes if those outlast the memory.
+// The memory that a job writes or checks, and its operation count if it is compute-bound.
 struct Footprint {
   void* start = nullptr;
   Word bytes = 0;

@@ -7,7 +7,7 @@ namespace sim {
 // One of the kernels in kernels/, compiled for the CPU.
 struct Kernel {
   const char* name;
-  // False if the job names memory that is not the device's.
+  // Returns false if the job refers to memory that the device does not own.
   bool (*run)(Device& device, const char* name, unsigned blocks, const void* job);
 };
 

@@ -32,8 +32,8 @@ inline float from_half(unsigned bits) {
   return __uint_as_float((bits & 0x8000U) << 16U | (magnitude == 0 ? 0 : (magnitude << 13U) + (112U << 23U)));
 }
 
-// mma takes its operands from all lanes of a warp. So a warp runs twice: first each lane leaves its share of
-// each instruction's operands here, then each gets its share of the products.
+// mma takes its operands from all lanes of a warp, so a warp runs twice. First each lane records its part of
+// each instruction's operands here, and then each computes its part of the products.
 struct MmaOperands {
   float a[16][16], b[8][16];  // by row or column, then by depth
 };
@@ -52,7 +52,7 @@ struct WmmaTile {
 
 }  // namespace sim
 
-// The places of the values are those of the PTX ISA's "Matrix Fragments for mma.m16n8k16".
+// The layout of the values follows the PTX ISA's "Matrix Fragments for mma.m16n8k16".
 inline void mma_multiply(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
   const unsigned group = threadIdx.x % 32 / 4;
   const unsigned pair = threadIdx.x % 4 * 2;

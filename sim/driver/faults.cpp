@@ -14,12 +14,12 @@
 namespace sim {
 namespace {
 
-// A device's line is "DEVICE fault=KIND AMOUNT EXTENT CALL", with four more words for each further fault.
-// The order matches sim/gpusim/faults.py. With `always`, CALL is what the names of the calls begin with.
+// A device's line is "DEVICE fault=KIND AMOUNT EXTENT CALL", with four more words for each further fault. The
+// enums' order matches sim/gpusim/faults.py. With `always`, CALL is a prefix of the calls' names.
 enum class Kind { hang, stubborn_hang, crash, delay, error };
 enum class Extent { always, from_call, only_call };
 
-// `named` is a word of the table, so its address tells one fault from another.
+// `named` points into the answer table, so its address identifies the fault.
 bool applies(Extent extent, std::string_view named, std::string_view call) {
   if (extent == Extent::always) return call.starts_with(named);
   if (extent == Extent::only_call) return call == named;
@@ -40,7 +40,7 @@ bool applies(Extent extent, std::string_view named, std::string_view call) {
   std::abort();
 }
 
-// Nothing while the call hangs.
+// Returns the call's status, or nothing while the call hangs.
 std::optional<unsigned> try_call(Handle device, const char* call) {
   for (Answer faults(device, "fault"); faults.has_more();) {
     Kind kind{};
@@ -66,7 +66,7 @@ std::optional<unsigned> try_call(Handle device, const char* call) {
   return 0;
 }
 
-unsigned suffer(Handle device, const char* call) {
+unsigned apply_faults_of(Handle device, const char* call) {
   while (true) {
     if (const std::optional<unsigned> status = try_call(device, call)) return *status;
     sleep_for(kPollInterval);
@@ -75,9 +75,9 @@ unsigned suffer(Handle device, const char* call) {
 
 }  // namespace
 
-unsigned suffer_faults(Handle device, const char* call) {
-  if (const unsigned error = suffer(kDriver, call)) return error;
-  return device == kDriver ? 0 : suffer(gpu_of(device), call);
+unsigned apply_faults(Handle device, const char* call) {
+  if (const unsigned error = apply_faults_of(kDriver, call)) return error;
+  return device == kDriver ? 0 : apply_faults_of(gpu_of(device), call);
 }
 
 }  // namespace sim

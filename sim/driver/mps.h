@@ -2,7 +2,7 @@
 
 namespace sim {
 
-// As cuInit does: if an MPS control daemon listens, connects to it and waits until it speaks or hangs up.
+// Like cuInit: if an MPS control daemon listens, connects to it and waits until it sends data or hangs up.
 void wait_for_mps_daemon();
 
 }  // namespace sim

@@ -16,7 +16,7 @@ namespace cuda = gpunode::cuda;
 
 namespace {
 
-// A message of this size takes as long to start as to move.
+// Models latency: every message takes as long as if it had this many more bytes.
 constexpr double kLatencyInBytes = 65536;
 
 struct Rank {
@@ -69,7 +69,7 @@ GPUNODE_NCCL_FUNCTIONS(GPUNODE_DECLARE)
 
 Status ncclCommInitAll(Communicator* communicators, int count, const int*) {
   if (count < 1 || static_cast<size_t>(count) > clique.ranks.size()) return kInvalidArgument;
-  // The real one listens on the first interface that it finds, unless it is told otherwise.
+  // The real NCCL listens on the first interface that it finds, so require that gpunode has restricted it.
   if (!is_set("NCCL_SOCKET_IFNAME", "lo") && !is_set("NCCL_SHM_DISABLE", "1")) return kSystemError;
   clique.size = static_cast<size_t>(count);
   for (size_t at = 0; at < clique.size; ++at)

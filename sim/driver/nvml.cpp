@@ -37,10 +37,10 @@ constinit Session session;  // NOLINT(cppcoreguidelines-avoid-non-const-global-v
 
 enum class Needs { init, nothing };
 
-// What a call returns before its question is looked at.
+// The checks that every call makes before its answer is looked up.
 Status enter(const char* name, Device device = nullptr, Needs needs = Needs::init) {
   if (needs == Needs::init && session.users == 0) return kUninitialized;
-  return sim::suffer_faults(handle_of(device), name);
+  return sim::apply_faults(handle_of(device), name);
 }
 
 // One call's line. Its first word is the status; a call without a line is not supported.
@@ -60,7 +60,8 @@ class Call {
   }
   Call& versioned(bool is_known) { return require(is_known, kArgumentVersionMismatch); }
 
-  // A GPU without NVLink supports no call about a link. One that has it refuses a link past its last.
+  // On a GPU without NVLink, a call about a link is not supported. On others, a link past the last is an
+  // invalid argument.
   Call& on_link(Device device, unsigned link) {
     const auto has = [&](unsigned one) {
       return Answer(handle_of(device), "nvmlDeviceGetNvLinkState", {one}).exists();
@@ -79,7 +80,7 @@ class Call {
     return answer_.text(out) ? kSuccess : kInsufficientSize;
   }
 
-  // As in NVML, `count` comes in as the room in `out` and goes back as the number of entries.
+  // As in NVML, `count` is the capacity of `out` on entry, and the number of entries on return.
   template <class Entry, class Read>
   Status list(unsigned& count, Entry* out, Read read) {
     if (status_ != kSuccess) return status_;
@@ -125,7 +126,7 @@ void fill_fabric(Device device, Fabric* out) {
     out->state = kFabricRegistering;
 }
 
-// A setter changes the answer to its query, for root alone.
+// A setter changes the answer to its query. Only root may call it.
 Status set(const char* call, const char* query, Device device, unsigned value, bool is_valid) {
   if (const Status status = enter(call, device)) return status;
   if (!is_valid) return kInvalidArgument;
@@ -253,7 +254,7 @@ Status nvmlInit_v2() {
   return kSuccess;
 }
 
-// One call too many is no error.
+// An extra call is not an error.
 Status nvmlShutdown() {
   if (const Status status = Call(__func__, nullptr, {}, Needs::nothing).numbers()) return status;
   unsigned users = session.users;
@@ -409,7 +410,7 @@ Status nvmlDeviceGetFieldValues(Device device, int count, FieldValue* fields) {
   for (FieldValue& field : std::span(fields, static_cast<size_t>(count))) {
     field.status = Call(__func__, device, {field.id}).numbers(field.type, field.value);
     field.timestamp = now();
-    // The table holds these two counters' growth in a millisecond.
+    // For these two counters, the table holds the growth per millisecond.
     if (field.id == kFieldNvLinkSent || field.id == kFieldNvLinkReceived)
       field.value = field.value * static_cast<Wide>(field.timestamp) / 1000;
   }
@@ -495,7 +496,7 @@ Status nvmlGpmMetricsGet(GpmQuery* query) {
   return kSuccess;
 }
 
-// gpunode does without these. NVIDIA's programs, which the benchmarks run on this driver, need them.
+// gpunode does not call these. NVIDIA's programs, which the benchmarks run on this driver, need them.
 
 Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
   if (const Status status = enter(__func__)) return status;

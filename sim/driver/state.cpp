@@ -25,7 +25,7 @@ void StateFile::open(std::string_view path) {
 size_t StateFile::used() {
   size_t size = seen_.load(std::memory_order_acquire);
   if (text_ == nullptr || __atomic_load_n(text_ + size, __ATOMIC_ACQUIRE) == '\0') return size;
-  // Stops after a whole line, should it have run on into lines that were added meanwhile.
+  // Stop after the last whole line, in case the scan ran into lines that are being added.
   const void* end = ::memrchr(text_, '\n', size + ::strnlen(text_ + size, kSize - 1 - size));
   if (end != nullptr) size = static_cast<size_t>(static_cast<const char*>(end) - text_) + 1;
   seen_.store(size, std::memory_order_release);
@@ -48,7 +48,7 @@ bool StateFile::append(std::string_view lines) {
   const auto write = [&](size_t from, size_t count) {
     return std::cmp_equal(::pwrite(file, lines.data() + from, count, static_cast<off_t>(end + from)), count);
   };
-  // The first byte goes last: until then, readers stop before these lines.
+  // Write the first byte last: until then, readers stop before these lines.
   const bool is_written = end + lines.size() < kSize && write(1, lines.size() - 1) && write(0, 1);
   ::close(file);
   return is_written;

@@ -15,9 +15,9 @@ class StateFile {
   static constexpr size_t kSize = size_t{1} << 20U;
   static constexpr char kRemoved = '!';  // in place of an answer
 
-  // If the file cannot be reached, nothing has changed and nothing can.
+  // If the file cannot be opened, there are no changes, and none can be stored.
   void open(std::string_view path);
-  // What follows `question` on its newest line, or null.
+  // Returns the rest of the newest line that starts with `question`, or null.
   const char* look_up(std::string_view question);
   bool append(std::string_view lines);
 

@@ -5,7 +5,7 @@ namespace sim {
 
 using Milliseconds = unsigned long long;
 
-// How often a call that is blocked looks whether the node has changed.
+// How often a blocked call checks whether the node has changed.
 constexpr Milliseconds kPollInterval = 50;
 
 Milliseconds monotonic_now();
@@ -13,8 +13,8 @@ Milliseconds duration_of(const char* name);
 // A signal does not cut it short.
 void sleep_for(Milliseconds duration);
 
-// What nvmlInit and cuInit share: GPUs without persistence mode are brought up, and the process becomes slow
-// to end on SIGTERM.
+// Shared by nvmlInit and cuInit: waits for GPUs without persistence mode to start, and makes the process slow
+// to exit on SIGTERM.
 void attach_to_gpus();
 
 }  // namespace sim

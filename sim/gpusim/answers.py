@@ -11,8 +11,8 @@ Table = dict[str, object]  # a call with its arguments: a value, a tuple of valu
 RESERVED_MIB = 320
 NO_INSTANCE, NOT_AVAILABLE = 2**32 - 1, 2**64 - 1
 RECOVERY_ACTIONS = {"none": 0, "reset": 1, "reboot": 2}
-# The mask and the summary. In the mask, two bits say yes (1) or no (2) to each of: degraded bandwidth, route
-# recovery, an unhealthy route, and recovery from a timeout.
+# The mask and the summary. The mask has two bits, 1 for yes and 2 for no, for each of: degraded bandwidth,
+# route recovery, an unhealthy route, and recovery from a timeout.
 FABRIC_HEALTH = {"healthy": (0xAA, 1), "unhealthy": (0x9A, 2), "limited-capacity": (0xA9, 3)}
 CLOCK_REASONS = {
     "idle": 0x1,
@@ -60,7 +60,7 @@ def cuda_answers(node: Node, caller: Caller) -> str:
 
 
 def _start_and_exit(node: Node, caller: Caller) -> Iterator[str]:
-    """Both libraries have these lines. sim/driver/timing.h reads them."""
+    """The timing lines that both libraries have. sim/driver/timing.h reads them."""
     driver, registers = node.driver, node.model.capability >= (9, 0)
     durations = {
         "start": driver.start_milliseconds,
@@ -172,7 +172,7 @@ def _health(node: Node, gpu: Gpu) -> Table:
 
 def _links(node: Node, gpu: Gpu) -> Table:
     model, state = gpu.model, gpu.state
-    # A PCIe card has no bridge fitted, a lone SXM module no peer, and MIG turns the links off.
+    # No link is wired on a PCIe card (no bridge is fitted), on a lone SXM module, or in MIG mode.
     wired = state.mig is None and (node.has_fabric or (model.switch_id is not None and len(node.gpus) > 1))
     table: Table = {
         "CurrPcieLinkWidth": gpu.pcie_width,
@@ -315,7 +315,7 @@ def _memory(total_mib: int, reserved_mib: int, used_mib: int) -> Table:
 
 
 def _visible(node: Node, clients: list[Client], caller: Caller) -> list[tuple[int, Client]]:
-    """Older drivers give every caller the host's PIDs. Newer ones translate them and drop outsiders."""
+    """Older drivers give every caller the host's PIDs. Newer ones list only its namespace's."""
     if caller.container is None or numeric(node.driver.version) < (535, 113):
         return [(client.pid, client) for client in clients]
     return [(client.inner_pid or 0, client) for client in clients if client.container == caller.container]

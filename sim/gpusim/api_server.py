@@ -13,7 +13,7 @@ TOKEN = "simulated-token"
 
 
 def make_certificate(stem: Path, names: str = "", signer: Path | None = None) -> Path:
-    """Writes STEM.crt and STEM.key: an authority's, unless there is a signer."""
+    """Writes STEM.crt and STEM.key. Without a signer, they are a certificate authority's."""
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
     command += ["-subj", f"/CN={stem.name}", "-keyout", f"{stem}.key", "-out", f"{stem}.crt"]
     if signer:

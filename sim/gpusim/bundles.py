@@ -33,7 +33,7 @@ def write_sandbox_bundle(node: Node, engine: Engine, workload: Workload, pid: in
 
 def write_container_bundle(node: Node, engine: Engine, workload: Workload, place: Place) -> None:
     described = workload.described
-    declared = workload.injection in ("cdi", "mount")  # the hook works behind the runtime's back
+    declared = workload.injection in ("cdi", "mount")  # what the hook injects is not in the OCI spec
     mounts = bind_mounts(node, workload) if declared else described.host_mounts
     devices = device_nodes(node, workload.gpus) if declared else {}
     annotations = _pod_annotations(engine, workload, "container") if PRODUCTS[engine.name].kubernetes else {}

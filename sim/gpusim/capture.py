@@ -20,7 +20,7 @@ PASSTHROUGH, VGPU_GUEST, FABRIC_PENDING, CUDA_NOT_READY = 1, 2, (1, 2), 802
 
 
 def with_capture(data: Mapping[str, object], gpunode: Path) -> Mapping[str, object]:
-    """Replaces the key `capture` with what its file says. The other keys are laid over that."""
+    """Replaces the key `capture` with what its file describes. The other keys override that."""
     file = data.get("capture")
     if not isinstance(file, str):
         return data
@@ -48,7 +48,7 @@ def _node(snapshot: Data) -> Data:
     on_bus = {device["address"]: device for device in _known(snapshot.get("pci")).get("gpus", [])}
     in_proc = {gpu["address"]: gpu | {"name": gpu.get("model")} for gpu in proc.get("gpus", [])}
     listed = driver.get("gpus", [])
-    # A GPU that NVML lists without an address is one of those that nothing else accounts for.
+    # Give each GPU that NVML lists without an address one of the addresses that no listed GPU has.
     rest = [at for at in on_bus | in_proc if at not in [gpu.get("address") for gpu in listed]]
     listed = [
         gpu if gpu.get("address") or not rest else {"address": rest.pop(0)} | _given(gpu) for gpu in listed
@@ -60,7 +60,7 @@ def _node(snapshot: Data) -> Data:
 
     first = next((gpu["name"] for gpu in gpus if gpu.get("name")), "")
     states = [_gpu(gpu, on_bus.get(gpu.get("address"), {})) for gpu in gpus]
-    # Without the ports' widths, a link is narrow only beside a wider one.
+    # If the ports' widths are unknown, a link counts as narrow only if another GPU's is wider.
     widest = max(state.get("pcie_width", 16) for state in states)
     states = [{"slot_width": widest} | state for state in states]
     for key in ("uuid", "address"):  # a published capture may have the same placeholder for each
@@ -82,7 +82,7 @@ def _driver(driver: Data, proc: Data) -> Data:
     cuda = driver.get("cuda_status")
     states = [gpu.get("links", {}).get("fabric_state") for gpu in driver.get("gpus", [])]
     is_pending = cuda == CUDA_NOT_READY or (cuda != 0 and any(state in FABRIC_PENDING for state in states))
-    is_slice = len(states) < 8 and any(states)  # of a board whose Fabric Manager is on the hypervisor
+    is_slice = len(states) < 8 and any(states)  # part of a board whose Fabric Manager is on the hypervisor
     return _given(
         {
             "fabric": is_slice or None,
@@ -192,5 +192,5 @@ def _listed(gpu: Data, key: str) -> list[Data]:
 
 
 def _given(values: Data) -> Data:
-    """What a capture lacks keeps its default."""
+    """Drops the values that the capture lacks, so that they keep their defaults."""
     return {key: value for key, value in values.items() if value is not None and value != ""}

@@ -17,7 +17,7 @@ from .tree import Tree, delete
 
 
 def change_node(root: Path, changes: Mapping[str, object]) -> None:
-    """`changes` is part of a description. What it does not touch stays as tests and programs have left it."""
+    """`changes` is part of a description. Everything else stays as tests and programs have left it."""
     if "capture" in changes:
         raise DescriptionError("node.capture: this cannot change while the node runs")
     origin, before = load_recipe(root)
@@ -29,7 +29,7 @@ def change_node(root: Path, changes: Mapping[str, object]) -> None:
         write_node(new)
         if old.callers.keys() != new.callers.keys():
             raise DescriptionError("node.inside: this cannot change while the node runs")
-        # The driver goes first, so that whoever wakes up at a new log line finds it changed.
+        # Change the driver first, so that a reader that wakes at a new log line finds the driver changed.
         for directory, caller in new.callers.items():
             answers = all_answers(old, old.callers[directory]), all_answers(new, caller)
             record_changes(Path(f"{root}{directory}"), *answers)
@@ -62,7 +62,7 @@ def _is_directory(path: Path) -> bool:
 
 
 def _contents(path: Path) -> tuple[tuple[int, ...], bytes]:
-    """Its kind and its bytes. A library that only answers differently is the same file."""
+    """A file's kind and bytes. Two libraries that differ only in their answers compare equal."""
     if not os.path.lexists(path):
         return (), b""
     status = path.lstat()

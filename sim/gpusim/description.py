@@ -61,7 +61,7 @@ class UnderLoad:
     corrupts: Literal["host-copy", "peer-copy", "all-reduce"] | None = None
     hangs_in: str | None = None  # a kernel's name, or one of the above
     ignores: str | None = None  # this kernel is accepted and never runs
-    kernel_error: int = 0  # the first kernel spoils the context with this code
+    kernel_error: int = 0  # the first kernel makes the context fail with this code
 
 
 @dataclass
@@ -126,7 +126,8 @@ class Driver:
     fabric: bool | None = None  # whether the GPUs are on a switched board; by default, eight SXM modules are
     fabric_manager: bool = True  # whether it runs, on a node with NVSwitches
     fabric_ready: bool | None = None  # by default, when the fabric manager runs
-    fabric_wait_milliseconds: int = 1000  # of cuInit before it returns 802, from Hopper on; really 30,000
+    # cuInit's wait before it returns 802, from Hopper on; a real driver waits 30,000.
+    fabric_wait_milliseconds: int = 1000
     fabric_registration_milliseconds: int = 0  # "in progress" after nvmlInit; cuInit waits as long
     start_milliseconds: int = 0  # of nvmlInit and of cuInit, while a GPU lacks persistence mode
     exit_milliseconds: int = 0  # of the last nvmlShutdown, and of ending on SIGTERM

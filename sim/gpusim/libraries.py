@@ -55,7 +55,7 @@ def installed_path(node: Node, soname: str, version: str | None = None) -> str:
 
 
 def all_answers(node: Node, caller: Caller) -> str:
-    """What the two libraries know between them."""
+    """The answer lines of both libraries, NVML and CUDA."""
     return (
         _own_answers(node, NVML, caller) + _own_answers(node, CUDA, caller) + fault_answers(node, caller.gpus)
     )
@@ -74,7 +74,7 @@ def add_caller(node: Node, root: str, caller: Caller) -> None:
 
 
 def library_content(node: Node, soname: str, root: str = "") -> bytes:
-    """`root` names a caller that was added."""
+    """`root` names a caller that add_caller() has added."""
     if soname not in (NVML, CUDA):
         return elf.shared_object(soname)
     caller, home = node.callers[root], f"{node.home}{root}"

@@ -1,11 +1,11 @@
-"""Lays one description over another."""
+"""Merges one description into another."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings are merged key by key; a list and a fault are replaced whole. `gpu.all` reaches every GPU."""
+    """Mappings are merged key by key; a list and a fault are replaced whole. `gpu.all` sets every GPU."""
     result: dict[str, Any] = _merged(base, changes)
     old, new = base.get("gpu", {}), changes.get("gpu")
     if isinstance(old, dict) and isinstance(new, dict):

@@ -51,7 +51,7 @@ MODELS = {
     "GB10": Model("NVIDIA GB10", 0x2E12, (12, 1), 122570, 140, 1, integrated=True),
 }
 
-# By a pattern for product names, the model of the same architecture and kind of board. The first counts.
+# Maps a pattern of product names to a model of the same architecture and board. The first match wins.
 RELATIVES = {
     r"GB10\b": "GB10",
     r"B[1-3]00": "B200",

@@ -31,7 +31,7 @@ def stable_uuid(seed: str) -> str:
 class Origin:
     """What a node is built from, besides its description."""
 
-    home: str  # where its tree is used, which the libraries have to know
+    home: str  # the path at which its tree is used, which the libraries need
     libraries: str
     boot_time: int
 
@@ -116,7 +116,7 @@ class Node:
 
     @property
     def has_switches(self) -> bool:
-        """A guest with part of a board sees none."""
+        """A guest that has only part of a board sees no switches."""
         return self.has_fabric and len(self.gpus) >= 8
 
     @property

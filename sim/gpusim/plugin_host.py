@@ -30,7 +30,7 @@ def _pairs(message: bytes, number: int) -> dict[str, str]:
 
 
 class Plugin:
-    """One registration. As the kubelet does, it calls the plugin before Register returns."""
+    """One registration. Like the kubelet, it calls the plugin before Register returns."""
 
     def __init__(self, address: str) -> None:
         # Without its own pool, gRPC would reuse the broken connection to an earlier socket of that name.

@@ -17,12 +17,12 @@ def _devices(resource: str, ids: list[str]) -> bytes:
 
 
 def allocatable(ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
-    """A v1.AllocatableResourcesResponse. Joined, they are a longer one."""
+    """A v1.AllocatableResourcesResponse. Several can be concatenated into one."""
     return field(1, _devices(resource, ids))
 
 
 def pod(name: str, ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
-    """A v1.ListPodResourcesResponse with one pod of namespace `ml`. Joined, they are a longer one."""
+    """A v1.ListPodResourcesResponse with one pod in namespace `ml`. Several can be concatenated."""
     container = field(1, "main") + field(2, _devices(resource, ids))
     return field(1, field(1, name) + field(2, "ml") + field(3, container))
 

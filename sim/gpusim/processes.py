@@ -1,4 +1,4 @@
-"""Processes in /proc, and their hold on the GPUs."""
+"""Processes in /proc, and the GPUs that they have open."""
 
 import os
 import posixpath
@@ -65,7 +65,7 @@ def environment(node: Node, process: Process, place: Place) -> list[str]:
 
 
 def write_process(node: Node, tree: Tree, process: Process, place: Place, pids: list[int]) -> None:
-    """`pids` runs from the namespace of `tree` inwards."""
+    """`pids` has the process's PID in each namespace, from that of `tree` to the innermost."""
     directory, arguments = f"/proc/{pids[0]}", process.command.split(" ")
     memlock = "unlimited" if process.memlock_kib is None else process.memlock_kib * 1024
     files = {

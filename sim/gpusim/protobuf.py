@@ -10,7 +10,7 @@ def _varint(number: int) -> bytes:
 
 
 def field(number: int, value: bytes | str | int) -> bytes:
-    """A message is its fields, joined."""
+    """Encodes one field. A message is the concatenation of its fields."""
     if isinstance(value, int):
         return _varint(number << 3) + _varint(value)
     data = value.encode() if isinstance(value, str) else value

@@ -50,5 +50,5 @@ def record_changes(root: Path, before: str, after: str) -> None:
 
 
 def _by_question(table: str) -> dict[str, str]:
-    """The first answer to a question counts."""
+    """If a query has several answers, the first is used."""
     return dict(line.split("=", 1) for line in reversed(table.split("\n")) if line)

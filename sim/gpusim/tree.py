@@ -93,7 +93,7 @@ class Tree:
             self.write(name, expand(file.text), file.mode, file.at)
 
     def _require_inside(self, directory: Path, name: str) -> None:
-        """An absolute link in the tree points into the real machine."""
+        """Guards against an absolute link in the tree, which would point into the real machine."""
         if name.endswith("..") or not directory.resolve().is_relative_to(self.root.resolve()):
             raise DescriptionError(f"{name} leads out of the node's tree")
 

@@ -38,7 +38,7 @@ def plan(node: Node, container: Container, default_injection: str) -> Workload:
     env = _image_environment(container.cuda)
     if ids and injection != "mount":
         env["NVIDIA_VISIBLE_DEVICES"] = "void" if injection == "cdi" else ",".join(ids)
-    # A CUDA image asks for every GPU, and the hook obliges even when none was allocated.
+    # A CUDA image asks for every GPU, and the hook injects them even if none was allocated.
     visible = (env | container.env).get("NVIDIA_VISIBLE_DEVICES")
     if not gpus and visible == "all" and injection == "hook":
         gpus = node.listed_gpus

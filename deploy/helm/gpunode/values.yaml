@@ -1,6 +1,6 @@
 image:
-  # Push the archive that `make package` writes to your registry, and name it here.
-  # The default is its name when it is imported on each node instead.
+  # Push the archive that `make package` writes to your registry, and name it here. The default is the image's
+  # name if you import it on each node instead.
   repository: localhost/gpunode
   # By default the chart's appVersion.
   tag: ""
@@ -8,34 +8,35 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# Only report: findings, Events, the Node condition and metrics. No GPU is offered, no label is set and
+# Only report: findings, Events, the Node condition and metrics. No GPU is advertised, no label is set and
 # nothing is installed, so this is safe beside a GPU Operator.
 watchOnly: false
 
 # The init container, `gpunode prepare`.
 prepare:
-  # Turn it off where gpunode is installed on the nodes, and set `directory` to where it is.
+  # Turn it off if gpunode is already installed on the nodes, and set `folder` to its directory.
   enabled: true
   # Where gpunode is copied to on the node: the runtime runs it for each GPU container.
   # It has to be writable, and not mounted noexec.
   folder: /opt/gpunode/bin
-  # What is done on a GPU node whose engine has neither CDI on nor an nvidia handler:
+  # What to do on a GPU node whose container runtime has neither CDI on nor an nvidia handler:
   #   leave      nothing
-  #   configure  its configuration is edited, and the restart is left to you
-  #   restart    containerd is restarted too, where that is sure to leave containers running
+  #   configure  edit its configuration, and leave the restart to you
+  #   restart    also restart containerd, if that is sure to leave containers running
   engine: configure
 
 driver:
-  # The driver's directory on the node, such as /run/nvidia/driver. Empty: found by itself.
+  # The driver's directory on the node, such as /run/nvidia/driver. If empty, it is detected.
   root: ""
-  # Whether the agent keeps the GPUs open between readings. A driver container cannot unload the driver,
-  # nor a MIG manager reset a GPU, while it does.
+  # Whether the agent keeps the GPUs open between readings. While it does, a driver container cannot unload
+  # the driver, and a MIG manager cannot reset a GPU.
   hold: true
 
 kubelet:
-  # The kubelet's --root-dir. Empty: the usual one, k0s's or MicroK8s's.
+  # The kubelet's --root-dir. If empty, the default directory and those of k0s and MicroK8s are tried.
   root: ""
-  # This directory does not follow --root-dir. Change it only if a link leads elsewhere: to the real path.
+  # This directory does not follow --root-dir. Change it only if its path goes through a link, and then give
+  # the real path.
   devicePlugins: /var/lib/kubelet/device-plugins
 
 # Each of these, when set, overrides `config`.
@@ -63,7 +64,7 @@ existingConfig:
 metrics:
   # Serves /metrics, /healthz and /readyz.
   port: 9400
-  # The text of a dcgm-exporter counters file. Empty: the default series.
+  # The text of a dcgm-exporter counters file. If empty, the default series are exported.
   collectors: ""
   # Needs the Prometheus Operator.
   podMonitor:
@@ -71,16 +72,16 @@ metrics:
     interval: 30s
     labels: {}
 
-# For pods that say `runtimeClassName: nvidia`. CDI needs none.
+# For pods that set `runtimeClassName: nvidia`. CDI needs no RuntimeClass.
 runtimeClass:
   create: false
   name: nvidia
-  # The engine's handler. Where GPUs come through CDI, its ordinary one will do: runc.
+  # The runtime's handler. If GPUs are injected through CDI, the ordinary handler, runc, is enough.
   handler: nvidia
 
 rbac:
   create: true
-  # On Kubernetes 1.30 and newer, an admission policy keeps each agent to its own node.
+  # On Kubernetes 1.30 and newer, an admission policy restricts each agent to its own node.
   ownNodeOnly: true
 serviceAccount:
   create: true
@@ -99,7 +100,7 @@ priorityClassName: system-node-critical
 # Lets the agent start before the pod network does. metrics.port is then taken on the node.
 hostNetwork: false
 
-# Without a limit, since `kubectl gpunode` and `gpunode check` run in the same container.
+# There is no limit, since `kubectl gpunode` and `gpunode check` run in the same container.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
 

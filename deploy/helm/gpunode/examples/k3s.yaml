@@ -1,8 +1,8 @@
-# k3s and RKE2. Their kubelet uses the usual directories, and containerd's files are found by themselves.
+# k3s and RKE2. Their kubelet uses the default directories, and gpunode finds containerd's files itself.
 prepare:
-  # Releases with containerd 2 have CDI on, and nothing is edited. Older ones get a handler in their template,
-  # and you restart k3s or RKE2: that restarts more than containerd, so gpunode never does it.
+  # Releases with containerd 2 have CDI on, so nothing is edited. Older ones get a handler in their template,
+  # and you must restart k3s or RKE2. That restarts more than containerd, so gpunode never does it.
   engine: configure
-# Both bring a RuntimeClass named nvidia.
+# Both already have a RuntimeClass named nvidia.
 runtimeClass:
   create: false

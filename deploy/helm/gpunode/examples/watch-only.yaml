@@ -1,4 +1,4 @@
-# Beside a GPU Operator, which goes on handing out the GPUs.
+# For running beside a GPU Operator, which keeps allocating the GPUs.
 watchOnly: true
 nodeSelector:
   nvidia.com/gpu.present: "true"

@@ -2,7 +2,7 @@
 {{- ternary .Release.Name (printf "%s-gpunode" .Release.Name) (contains "gpunode" .Release.Name) | trunc 63 | trimSuffix "-" -}}
 {{- end }}
 
-{{- /* `kubectl gpunode` finds the agents by the first of these. */ -}}
+{{- /* `kubectl gpunode` finds the agents by the first of these labels. */ -}}
 {{- define "gpunode.selector" -}}
 app.kubernetes.io/name: gpunode
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -35,14 +35,14 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- with $files }}{{ toYaml . }}{{ end }}
 {{- end }}
 
-{{- /* What both containers have. Only a privileged one may open GPUs that were not allocated to it. */ -}}
+{{- /* Settings of both containers. They are privileged, to open GPUs that were not allocated to them. */ -}}
 {{- define "gpunode.container" -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
   privileged: true
   readOnlyRootFilesystem: true
-# The usual path would leave a file in the node's /dev.
+# The default path would leave a file in the node's /dev.
 terminationMessagePath: /tmp/termination-log
 terminationMessagePolicy: FallbackToLogsOnError
 resources:

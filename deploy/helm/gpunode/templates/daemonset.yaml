@@ -34,7 +34,7 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: {{ include "gpunode.serviceAccount" . }}
-      # NVML names processes by the node's PIDs.
+      # NVML reports processes by their PIDs on the node.
       hostPID: true
       {{- if .Values.hostNetwork }}
       hostNetwork: true
@@ -129,7 +129,7 @@ spec:
             failureThreshold: 6
           volumeMounts:
             - {name: root, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
-            # NVML opens /dev by itself, and a driver that arrives late adds to it.
+            # NVML opens /dev directly, and a driver that loads later adds device nodes to it.
             - {name: dev, mountPath: /dev}
             - {name: state, mountPath: /host/run/gpunode}
             {{- if $acts }}

@@ -1,5 +1,5 @@
 {{- if and .Values.rbac.create .Values.rbac.ownNodeOnly (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
-# RBAC lets the agents patch every node. This narrows each to the node that its token names.
+# RBAC lets the agents patch every node. This policy restricts each to the node that its token names.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

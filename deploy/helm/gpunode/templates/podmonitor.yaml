@@ -16,6 +16,6 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.metrics.podMonitor.interval | quote }}
-      # `pod` and `namespace` name the GPU's user, not the agent.
+      # Keep the series' own `pod` and `namespace` labels, which name the GPU's user and not the agent.
       honorLabels: true
 {{- end }}
