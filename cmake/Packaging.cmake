@@ -1,5 +1,6 @@
 # What `cmake --install` and the packages hold. The simulator is never part of it.
 include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/Licenses.cmake)
 
 # The binary writes its own man pages and completion scripts.
 set(manual ${PROJECT_BINARY_DIR}/manual)
@@ -30,7 +31,7 @@ foreach(directory site-functions vendor-completions)
   install(FILES ${manual}/gpunode.zsh DESTINATION ${data}/zsh/${directory} RENAME _gpunode)
 endforeach()
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs ${GPUNODE_LICENSES} TYPE DOC)
 
 set(packages ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_GENERATOR DEB RPM TGZ)
@@ -69,12 +70,20 @@ foreach(directory lib/systemd lib/systemd/system lib/udev lib/udev/rules.d share
 endforeach()
 include(CPack)
 
+if(MISSING_LICENSES)
+  list(JOIN MISSING_LICENSES ", " missing)
+  add_custom_target(packages
+    COMMAND ${CMAKE_COMMAND} -E echo "Cannot package: there is no share/doc/PACKAGE/copyright for ${missing}."
+    COMMAND ${CMAKE_COMMAND} -E false
+    VERBATIM)
+  return()
+endif()
 add_custom_target(packages
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${packages}
   COMMAND ${CMAKE_CPACK_COMMAND} --config CPackConfig.cmake
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${packages}/_CPack_Packages
   COMMAND ${CMAKE_STRIP} -o gpunode.stripped $<TARGET_FILE:gpunode>
-  COMMAND ${PROJECT_SOURCE_DIR}/tools/build_image.py --binary gpunode.stripped
+  COMMAND ${PROJECT_SOURCE_DIR}/tools/build_image.py --binary gpunode.stripped --licenses ${GPUNODE_LICENSES}
           --output ${packages}/gpunode-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}.oci.tar
   DEPENDS manual
   VERBATIM)

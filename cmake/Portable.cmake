@@ -15,10 +15,10 @@ if(obstacle)
 endif()
 set(GPUNODE_SYSROOT ${toolchain}/${triple}/sysroot)
 
-# The system's include directory would bring its glibc along, so the libraries in it are shown one by one.
+# /usr/include also holds the system's glibc headers, so link only the libraries' headers into a new directory.
 set(library_headers ${PROJECT_BINARY_DIR}/library-headers)
 file(MAKE_DIRECTORY ${library_headers})
-foreach(name CLI fmt gmock gtest http_parser.h nghttp2 nlohmann protozero pugiconfig.hpp pugixml.hpp re2 tl
+foreach(name CLI fmt gmock gtest nghttp2 nlohmann protozero pugiconfig.hpp pugixml.hpp re2 tl
              toml++ yaml.h zconf.h zlib.h)
   file(CREATE_LINK /usr/include/${name} ${library_headers}/${name} SYMBOLIC)
 endforeach()

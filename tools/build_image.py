@@ -21,7 +21,7 @@ MEDIA_TYPE = "application/vnd.oci.image"
 GLIBC = ["libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1"]
 # glibc loads it when a thread is cancelled.
 UNWINDER = "libgcc_s.so.1"
-# With one directory under every usual name, the loader of any distribution finds its libraries.
+# Every usual library path leads to one directory, so any distribution's loader finds the libraries.
 LINKS = {
     "bin": "usr/bin",
     "lib": "usr/lib",
@@ -102,12 +102,21 @@ def check_needs(binary: Path, shipped: Iterable[str]) -> None:
         raise InputError(f"{binary} needs {', '.join(sorted(missing))}, which the image does not hold")
 
 
-def contents(binary: Path, sysroot: Path, architecture: Architecture) -> list[Entry]:
+def library_licences(directory: Path) -> dict[str, Path]:
+    files = [file for file in directory.rglob("*") if file.is_file()]
+    if not files:
+        raise InputError(f"{directory} holds no licence; give the directory `licenses` of a build")
+    return {f"gpunode/licenses/{file.relative_to(directory)}": file for file in files}
+
+
+def contents(binary: Path, sysroot: Path, architecture: Architecture, licenses: Path | None) -> list[Entry]:
     shipped = libraries(sysroot, architecture)
     check_needs(binary, shipped)
     licences = {
         "gpunode/LICENSE": PROJECT / "LICENSE",
         "libc6/copyright": sysroot / "usr/share/doc/libc6/copyright",
+        "libc6/LGPL-2.1": sysroot / "usr/share/common-licenses/LGPL-2.1",
+        **(library_licences(licenses) if licenses else {}),
     }
     return [
         Entry("usr/bin/gpunode", binary.read_bytes()),
@@ -162,11 +171,11 @@ def project_version() -> str:
     return str(re.findall(r"project\([^)]*?VERSION ([\d.]+)", (PROJECT / "CMakeLists.txt").read_text())[0])
 
 
-def build(binary: Path, sysroot: Path, name: str) -> bytes:
+def build(binary: Path, sysroot: Path, name: str, licenses: Path | None) -> bytes:
     architecture = architecture_of(binary)
     if architecture is None:
         raise InputError(f"{binary} is not a program for x86-64 or arm64")
-    files = to_tar(contents(binary, sysroot, architecture))
+    files = to_tar(contents(binary, sysroot, architecture, licenses))
     layer = gzip.compress(files, compresslevel=6, mtime=0)
     platform = {"architecture": architecture.name, "os": "linux"}
     labels = {"title": "gpunode", "version": project_version(), "licenses": "Apache-2.0"}
@@ -210,10 +219,17 @@ def main() -> int:
     parser.add_argument(
         "--name", default=f"localhost/gpunode:{project_version()}", help="default: %(default)s"
     )
+    parser.add_argument(
+        "--licenses",
+        type=Path,
+        metavar="DIR",
+        help="the licences of the libraries in the binary, such as build/release/licenses; "
+        "an image that is distributed needs them",
+    )
     options = parser.parse_args()
     partial = options.output.with_name(f".{options.output.name}.partial")
     try:
-        partial.write_bytes(build(options.binary, options.sysroot, options.name))
+        partial.write_bytes(build(options.binary, options.sysroot, options.name, options.licenses))
         partial.replace(options.output)
     except (InputError, OSError, subprocess.CalledProcessError) as error:
         partial.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include <cstdint>
 
 #include "host/kernel_log.h"
 
@@ -11,14 +11,13 @@ class FaultListener {
  public:
   explicit FaultListener(const Host& host);
 
-  // What has come since the last call. It does not block.
+  // The events that were logged since the last call. It does not block.
   KernelLog from_kernel();
-  // Since the boot, by the log's clock, which drifts from the uptime.
+  // The time of the newest record, in seconds since boot. The log's clock drifts from the uptime.
   [[nodiscard]] int64_t latest_second() const { return latest_second_; }
 
  private:
-  UniqueFd log_;
-  std::string unfinished_;
+  Result<KmsgReader> log_;
   int64_t latest_second_ = 0;
 };
 

@@ -23,11 +23,11 @@ std::string to_json(const Tree& tree, JsonStyle style = JsonStyle::indented);
 std::string to_yaml(const Tree& tree);
 
 struct ListEdit {
-  Strings keys;                 // the way to the list; what is missing or null on it is made
-  std::vector<size_t> dropped;  // positions in the list as it was
+  Strings keys;                 // the path to the list; missing or null parts are created
+  std::vector<size_t> dropped;  // positions in the list before the edit
   Tree::List appended;
 };
-// Everything else keeps its value and its order, also a number too large for a Tree.
+// Everything else keeps its value and its order, even a number that is too large for a Tree.
 [[nodiscard]] Result<std::string> edit_json_lists(std::string_view bytes, const std::vector<ListEdit>& edits);
 
 }  // namespace gpunode

@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// The library's message without its prefix and without the text that it last read.
+// Strips the library's message of its prefix, and of its quotation from the document.
 std::string cause_of(std::string_view message) {
   if (contains(message, " - ")) message = cut(message, " - ").second;
   if (message.starts_with("number overflow") || contains(message, "] number overflow"))
@@ -91,7 +91,7 @@ Json convert(const Tree& tree) {
   if (tree.is_map()) {
     auto& members = out.get_ref<Json::object_t&>();
     members.reserve(tree.members().size());  // growing would copy every member
-    for (const auto& [key, value] : tree.members()) members.emplace(key, convert(value));
+    for (const auto& [key, value] : tree.members()) members[key] = convert(value);
   }
   return out;
 }
@@ -116,7 +116,7 @@ Result<void> edit_list(Json& document, const ListEdit& edit) {
 }  // namespace
 
 Result<std::string> edit_json_lists(std::string_view bytes, const std::vector<ListEdit>& edits) {
-  // This bounds the depth, which the library does not, and says where a mistake is.
+  // parse_json() limits the depth, which the library does not, and gives the place of an error.
   if (const Result<Tree> checked = parse_json(bytes); !checked) return fail(checked.error());
   Json document = Json::parse(normalize_text(bytes), nullptr, false);
   for (const ListEdit& edit : edits) {

@@ -12,7 +12,7 @@ class RE2;
 
 namespace gpunode {
 
-// A regular expression over bytes that runs in linear time. Keep one in a function's static.
+// A regular expression over bytes that runs in linear time. Compiling is slow, so make it static.
 class Pattern {
  public:
   explicit Pattern(std::string_view expression);

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <bitset>
@@ -7,6 +9,7 @@
 #include <ctime>
 
 #include "base/format.h"
+#include "base/unicode.h"
 
 namespace gpunode {
 namespace {
@@ -23,61 +26,14 @@ std::optional<Number> to_number(std::string_view text, int base) {
   return number;
 }
 
-struct Character {
-  uint32_t code = 0;
-  size_t length = 0;  // 0: not UTF-8
-};
-
-Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {.code = lead, .length = 1};
-  if (lead < 0xc2 || lead > 0xf4) return {};
-  const size_t length = 2U + (lead >= 0xe0 ? 1U : 0U) + (lead >= 0xf0 ? 1U : 0U);
-  if (text.size() < length) return {};
-  uint32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    const auto byte = static_cast<unsigned char>(next);
-    if ((byte & 0xc0U) != 0x80) return {};
-    code = code << 6U | (byte & 0x3fU);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  if (overlong || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return {};
-  return {.code = code, .length = length};
-}
-
-bool steers_terminal(uint32_t code) {
+bool controls_terminal(uint32_t code) {
   const bool control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
   const bool direction = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   return control || direction;
 }
 
-void append_utf8(std::string& out, uint32_t code) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const unsigned tail = 1U + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
-  out += static_cast<char>((0xff80U >> tail) | code >> (6 * tail));
-  for (unsigned left = tail; left > 0; --left)
-    out += static_cast<char>(0x80U | (code >> (6 * (left - 1)) & 0x3fU));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  const auto unit = [&](size_t at) -> uint32_t {
-    const uint32_t first = static_cast<unsigned char>(bytes[at]);
-    const uint32_t second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8U | second : second << 8U | first;
-  };
-  std::string out;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if ((code & 0xfc00U) == 0xd800 && at + 3 < bytes.size() && (unit(at + 2) & 0xfc00U) == 0xdc00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ffU) << 10U | (unit(at) & 0x3ffU));
-    }
-    append_utf8(out, code);
-  }
-  return out;
+void append_escaped(std::string& out, std::string_view bytes) {
+  for (const char byte : bytes) out += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
 }
 
 }  // namespace
@@ -187,42 +143,37 @@ std::optional<uint64_t> to_unsigned(std::string_view text, int base) {
 }
 
 std::string normalize_text(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
-    return replace_all(from_utf16(bytes.substr(2), bytes.front() == '\xfe'), "\r\n", "\n");
-  }
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  if (!utf16_byte_order_mark(bytes).empty()) return replace_all(utf16_to_utf8(bytes), "\r\n", "\n");
+  if (utf8::starts_with_bom(bytes)) bytes.remove_prefix(sizeof utf8::bom);
   return replace_all(bytes, "\r\n", "\n");
 }
 
 std::string printable(std::string_view text) {
   std::string out;
-  while (!text.empty()) {
-    const Character next = first_character(text);
-    const std::string_view bytes = text.substr(0, std::max<size_t>(next.length, 1));
-    if (next.length > 0 && !steers_terminal(next.code)) {
-      out += bytes;
-    } else {
-      for (const char byte : bytes) out += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  for (const char* at = text.begin(); at != text.end();) {
+    const char* const invalid = utf8::find_invalid(at, text.end());
+    const char* copied = at;
+    while (at != invalid) {
+      const char* const character = at;
+      if (!controls_terminal(utf8::unchecked::next(at))) continue;
+      out.append(copied, character);
+      append_escaped(out, {character, at});
+      copied = at;
     }
-    text.remove_prefix(bytes.size());
+    out.append(copied, at);
+    if (at != text.end()) append_escaped(out, {at++, 1});
   }
   return out;
 }
 
-std::string valid_utf8(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const size_t length = first_character(text).length;
-    out += length > 0 ? text.substr(0, length) : "\xef\xbf\xbd";
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return out;
-}
+std::string valid_utf8(std::string_view text) { return utf8::replace_invalid(text); }
 
 std::string shorten(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
-  while (limit > 0 && (static_cast<unsigned char>(text[limit]) & 0xc0U) == 0x80) --limit;
-  return std::string(text.substr(0, limit)) + "…";
+  // A character that crosses the limit starts at most three bytes before it.
+  size_t end = limit - std::min<size_t>(limit, 3);
+  for (size_t next = end; next <= limit; next += first_character(text.substr(next)).size()) end = next;
+  return std::string(text.substr(0, end)) + "…";
 }
 
 std::string shell_word(std::string_view text) {

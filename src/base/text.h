@@ -24,12 +24,12 @@ Views split(std::string_view text, char separator);
 // Drops empty parts. The views point into `text`.
 Views words(std::string_view text, std::string_view separators = " \t\r\n");
 inline Views lines(std::string_view text) { return words(text, "\r\n"); }
-// What comes before and after the first `separator`; all of `text` and nothing when there is none.
+// The parts before and after the first `separator`. Without one, they are all of `text` and "".
 std::pair<std::string_view, std::string_view> cut(std::string_view text, std::string_view separator);
 // The trimmed value of the first line that reads "key<separator>value".
 std::optional<std::string_view> value_of(std::string_view text, std::string_view key, char separator = ':');
 Strings owned(const Views& views);
-// As exec takes them: into `texts`, with a null pointer at the end.
+// An argv for exec: pointers into `texts`, and a null pointer at the end.
 std::vector<char*> pointers_to(Strings& texts);
 std::string join(const Strings& parts, std::string_view separator = ", ");
 // "a, b, c and 5 more"
@@ -40,15 +40,15 @@ std::string count_of(size_t count, std::string_view noun);
 bool has(const Strings& list, std::string_view item);
 void add_once(Strings& list, std::string item);
 
-// The whole of `text`, blanks aside. Base 16 accepts a leading "0x".
+// All of `text` must be the number, apart from surrounding white space. Base 16 accepts a leading "0x".
 std::optional<int64_t> to_integer(std::string_view text, int base = 10);
 std::optional<uint64_t> to_unsigned(std::string_view text, int base = 10);
 
-// A file as people save it: drops a byte order mark, converts UTF-16 and turns CRLF into LF.
+// Drops a byte order mark, converts UTF-16 that has one to UTF-8, and turns CRLF into LF.
 std::string normalize_text(std::string_view bytes);
 // Safe on a terminal: control characters, direction overrides and invalid UTF-8 become \xNN.
 std::string printable(std::string_view text);
-// Invalid UTF-8 becomes U+FFFD, so that text is the same before and after a trip through JSON.
+// Invalid UTF-8 becomes U+FFFD, so that writing the text as JSON and reading it back does not change it.
 std::string valid_utf8(std::string_view text);
 // At most `limit` bytes and an ellipsis, cut between characters.
 std::string shorten(std::string_view text, size_t limit);

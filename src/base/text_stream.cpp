@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace gpunode {
 namespace {
@@ -16,7 +17,8 @@ constexpr size_t kPieceSize = size_t{64} << 10U;
 
 Failure system_failure() { return fail(std::generic_category().message(errno), errno); }
 
-// A tenth of random bytes are control characters. A log has a few, and runs of NULs after a crash.
+// A tenth of random bytes are control characters, while a log has few. NULs do not count, since a crash can
+// leave runs of them in a log.
 bool looks_like_text(std::string_view bytes) {
   bytes = bytes.substr(0, 4096);
   const auto controls = std::ranges::count_if(bytes, [](unsigned char byte) {
@@ -64,9 +66,8 @@ Result<std::string> TextStream::decode_more() {
   if (expanded_ > kMaxExpandedSize && ::gzdirect(file_.get()) == 0)
     return fail(fmt::format("it expands to more than the limit of {}", format_bytes(kMaxExpandedSize)),
                 EFBIG);
-  // Only the first piece of UTF-16 has the mark, and normalize_text() needs it with each.
-  if (is_first && (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")))
-    byte_order_mark_ = bytes.substr(0, 2);
+  // Only the first piece of UTF-16 has a byte order mark, but normalize_text() needs it on every piece.
+  if (is_first) byte_order_mark_ = utf16_byte_order_mark(bytes);
   return is_first || byte_order_mark_.empty() ? normalize_text(bytes)
                                               : normalize_text(byte_order_mark_ + std::string(bytes));
 }
@@ -81,7 +82,7 @@ Result<std::string_view> TextStream::read() {
 
 Result<void> TextStream::for_each_line(const std::function<Result<void>(std::string_view)>& take,
                                        size_t longest) {
-  std::string held;  // of a line that began in an earlier piece
+  std::string held;  // the start of a line that began in an earlier piece
   Result<std::string_view> piece = read();
   for (; piece && !piece->empty(); piece = read()) {
     std::string_view rest = *piece;

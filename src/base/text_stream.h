@@ -19,20 +19,21 @@ constexpr size_t kMaxExpandedSize = size_t{512} << 20U;
 // normalize_text(). Errors do not name the file.
 class TextStream {
  public:
-  // Refuses what does not begin like text. "-" is standard input.
+  // Fails if the start of the input does not look like text. "-" is standard input.
   [[nodiscard]] static Result<TextStream> open(const std::string& path);
   [[nodiscard]] static Result<TextStream> open(UniqueFd file);
 
-  // The first piece, which tells the format. It stays to be read.
+  // The first piece, for detecting the format. The first read() returns it too.
   [[nodiscard]] std::string_view start() const { return start_; }
-  // Empty at the end, and valid until the next call. A gzip file that is cut short ends with ENODATA.
+  // The next piece, valid until the next call; empty at the end. A gzip file that is cut short ends with
+  // ENODATA.
   [[nodiscard]] Result<std::string_view> read();
-  // Stops at the first error, also at one that `take` returns. A line keeps its "\n", so the last may lack
-  // it. What a line has beyond `longest` bytes is dropped.
+  // Stops at the first error, including one that `take` returns. Each line keeps its "\n", which the last
+  // one may lack. A line is truncated to `longest` bytes.
   [[nodiscard]] Result<void> for_each_line(const std::function<Result<void>(std::string_view)>& take,
                                            size_t longest = 16384);
   [[nodiscard]] Result<std::string> read_rest(size_t limit);
-  // Shows each piece to a second reader as well.
+  // Passes each piece that is read to `reader` too.
   void copy_to(std::function<void(std::string_view)> reader) { copy_ = std::move(reader); }
 
  private:

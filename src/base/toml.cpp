@@ -3,11 +3,11 @@
 #define TOML_EXCEPTIONS 0
 #define TOML_ENABLE_FORMATTERS 0
 #define TOML_MAX_NESTED_VALUES 64
-// toml++ 3.3 asserts things about its input, and then goes on to report them as errors. With NDEBUG
-// it would assume them instead, which is undefined behaviour on a damaged file.
+// toml++ 3.3 has assertions that bad input can break, although it goes on to report that input as an error.
+// With NDEBUG they become compiler assumptions, so a damaged file would be undefined behaviour.
 #undef NDEBUG
 #define TOML_ASSERT(condition) static_assert(true)
-// Its test for white space also reaches "unreachable" code for letters such as é. The answer there is no.
+// Its test for white space reaches "unreachable" code for letters such as é. Make that code return false.
 #include <toml++/impl/preprocessor.h>
 
 #include <cstdint>

@@ -1,5 +1,7 @@
 #include "base/tree.h"
 
+#include <algorithm>
+
 namespace gpunode {
 namespace {
 
@@ -76,9 +78,8 @@ const Tree& Tree::operator[](std::string_view key) const {
 
 Tree& Tree::at(std::string_view key) {
   if (Map* map = std::get_if<Map>(&value_)) {
-    for (Member& member : *map) {
-      if (member.first == key) return member.second;
-    }
+    const auto last = std::ranges::find(map->rbegin(), map->rend(), key, &Member::first);
+    if (last != map->rend()) return last->second;
   }
   return append(std::string(key), {});
 }

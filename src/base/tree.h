@@ -59,11 +59,11 @@ class Tree {
   [[nodiscard]] const Map& members() const;
   // The items that are text.
   [[nodiscard]] Strings texts() const;
-  // Of a repeated key, the last.
+  // If a key is repeated, the last one counts, here and in at().
   [[nodiscard]] const Tree* find(std::string_view key) const;
   const Tree& operator[](std::string_view key) const;
 
-  // These turn anything else into a map or a list first.
+  // These first replace a value of another type with an empty map or list. at() adds a missing key.
   Tree& at(std::string_view key);
   Tree& append(std::string key, Tree value);
   Tree& push(Tree item);

@@ -10,7 +10,7 @@ namespace gpunode {
 namespace {
 
 void visit_elements(pugi::xml_node parent, const std::string& prefix, const XmlTaker& take) {
-  constexpr size_t kLongestPath = 256;  // bounds the depth too
+  constexpr size_t kLongestPath = 256;  // this also limits the depth of the recursion
   for (pugi::xml_node node = parent.first_child(); !node.empty(); node = node.next_sibling()) {
     const std::string path = prefix + node.name();
     if (node.type() != pugi::node_element || path.size() > kLongestPath) continue;

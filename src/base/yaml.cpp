@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <span>
+#include <utility>
 
 #include "base/documents.h"
 #include "base/format.h"
@@ -9,7 +12,7 @@
 namespace gpunode {
 namespace {
 
-// Aliases can multiply a small file into gigabytes, so values and their bytes are counted.
+// Aliases can expand a small file into gigabytes. The weight estimates the bytes of the expanded document.
 constexpr size_t kMaxWeight = size_t{32} << 20U;
 constexpr size_t kWeightOfValue = 64;
 
@@ -52,6 +55,27 @@ Tree scalar_of(const Event& event) {
   if (const auto octal = word.starts_with('0') ? to_integer(word, 8) : std::nullopt) return *octal;
   if (const auto number = to_integer(word)) return *number;
   return event.text;
+}
+
+// The maps that the value of a merge key ("<<") names: it is one map, or a list of them.
+std::span<const Tree> maps_to_merge(const Tree& value) {
+  if (value.is_map()) return {&value, 1};
+  return std::ranges::all_of(value.items(), &Tree::is_map) ? value.items() : std::span<const Tree>();
+}
+
+// A map's own keys win wherever the merge key stands, and an earlier source wins over a later one.
+Tree merge_maps(const Tree& own, const Tree::List& sources) {
+  std::set<std::string_view> taken;
+  for (const Tree::Member& member : own.members()) taken.insert(member.first);
+  Tree::Map merged;
+  for (const Tree& source : sources) {
+    for (const Tree::Member& member : source.members()) {
+      if (!taken.contains(member.first)) merged.push_back(member);
+    }
+    for (const Tree::Member& member : source.members()) taken.insert(member.first);
+  }
+  merged.insert(merged.end(), own.members().begin(), own.members().end());
+  return merged;
 }
 
 class Reader {
@@ -134,11 +158,13 @@ class Reader {
   Result<Tree> collection(const Event& start, size_t depth) {
     const bool is_map = start.type == YAML_MAPPING_START_EVENT;
     Tree tree = is_map ? Tree(Tree::Map()) : Tree(Tree::List());
+    Tree::List merged;
     while (true) {
       Result<Event> event = next();
       if (!event) return fail(event.error());
-      if (event->type == YAML_MAPPING_END_EVENT || event->type == YAML_SEQUENCE_END_EVENT) return tree;
+      if (event->type == YAML_MAPPING_END_EVENT || event->type == YAML_SEQUENCE_END_EVENT) break;
       const std::string key = event->text;
+      const bool is_merge = event->plain && key == "<<";
       if (is_map) {
         if (event->type != YAML_SCALAR_EVENT) return refuse(mark_, "a key is not text");
         if (event = next(); !event) return fail(event.error());
@@ -147,12 +173,14 @@ class Reader {
       if (!item) return item;
       if (!is_map) {
         tree.push(std::move(*item));
-      } else if (key == "<<" && item->is_map()) {
-        for (const auto& [name, merged] : item->members()) tree.append(name, merged);
+      } else if (const auto maps = is_merge ? maps_to_merge(*item) : std::span<const Tree>(); !maps.empty()) {
+        merged.insert(merged.end(), maps.begin(), maps.end());
       } else {
         tree.append(key, std::move(*item));
       }
     }
+    if (merged.empty()) return tree;
+    return merge_maps(tree, merged);
   }
 
   std::string_view text_;

@@ -8,7 +8,7 @@
 namespace gpunode {
 namespace {
 
-// Any other key might be read as a number, a boolean or null.
+// Whether a key needs no quotes. Any other key could be read as a number, a boolean or null.
 bool is_plain_key(std::string_view key) {
   const auto is_letter = [](char one) { return (one >= 'a' && one <= 'z') || (one >= 'A' && one <= 'Z'); };
   const Strings reserved = {"", "y", "n", "yes", "no", "on", "off", "true", "false", "null"};
@@ -45,7 +45,7 @@ class Writer {
     return 1;
   }
 
-  // The events are in order and their text is valid, so only a lack of memory is left to go wrong.
+  // The events are in order and their text is valid, so this can fail only when memory runs out.
   void emit(int initialized) {
     if (initialized == 0 || yaml_emitter_emit(&emitter_, &event_) == 0)
       throw std::runtime_error("cannot write YAML");

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/signals.h"
+#include "base/unicode.h"
 
 namespace gpunode {
 namespace {
@@ -35,8 +36,8 @@ std::string clip_line(std::string_view line, size_t width) {
   size_t end = 0;
   size_t used = 0;
   while (end < line.size()) {
-    size_t next = line[end] == '\x1b' ? std::min(line.find('m', end), line.size() - 1) + 1 : end + 1;
-    while (next < line.size() && (static_cast<unsigned char>(line[next]) & 0xc0U) == 0x80) ++next;
+    const size_t next = line[end] == '\x1b' ? std::min(line.find('m', end), line.size() - 1) + 1
+                                            : end + first_character(line.substr(end)).size();
     used += display_width(line.substr(end, next - end));
     if (used >= width) break;
     end = next;

@@ -13,9 +13,11 @@
 #include "base/environment.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/unicode.h"
 #include "cli/options.h"
 
 namespace gpunode {
+<<<<<<< HEAD
 namespace {
 
 // East Asian characters and emoji take two columns. The first UTF-8 byte identifies them well enough.
@@ -25,6 +27,8 @@ size_t columns_of(unsigned char byte) {
 }
 
 }  // namespace
+=======
+>>>>>>> 7655573 (wip)
 
 Terminal Terminal::detect() {
   Terminal terminal;
@@ -62,13 +66,10 @@ std::string Terminal::wrap(std::string_view text, size_t indent) const {
 
 size_t display_width(std::string_view text) {
   size_t width = 0;
-  bool in_code = false;
-  for (const char c : text) {
-    if (in_code || c == '\x1b') {
-      in_code = c != 'm';
-    } else {
-      width += columns_of(static_cast<unsigned char>(c));
-    }
+  while (!text.empty()) {
+    const auto [visible, colour_code] = cut(text, "\x1b");
+    width += column_count(visible);
+    text = cut(colour_code, "m").second;
   }
   return width;
 }

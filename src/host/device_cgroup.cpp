@@ -15,7 +15,7 @@ int call_bpf(int command, bpf_attr& request) {
   return static_cast<int>(::syscall(SYS_bpf, command, &request, sizeof request));
 }
 
-// The kernel refuses a request with any stray byte, and `{}` clears only a union's first member.
+// The kernel refuses a request whose unused bytes are not zero, and `{}` clears only a union's first member.
 bpf_attr empty_bpf_request() { return std::bit_cast<bpf_attr>(std::array<char, sizeof(bpf_attr)>{}); }
 
 Result<DeviceProgram> read_device_program(uint32_t id, std::string_view name) {
@@ -85,7 +85,7 @@ Result<DevicePrograms> read_device_programs(const Host& host, const std::string&
 
 Result<void> replace_device_program(const DevicePrograms& attached, const DeviceProgram& old,
                                     std::span<const bpf_insn> steps) {
-  const char* const license = "";  // it calls no helper that asks for one
+  const char* const license = "";  // the program calls no helper that requires a licence
   bpf_attr load = empty_bpf_request();
   load.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
   load.insns = std::bit_cast<uintptr_t>(steps.data());

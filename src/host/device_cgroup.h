@@ -9,7 +9,7 @@
 
 #include "host/host.h"
 
-// The cgroup that decides which devices a process may open, and the BPF programs by which v2 decides it.
+// The cgroup that controls which devices a process may open, and the BPF programs that do so in cgroup v2.
 namespace gpunode {
 
 struct DeviceCgroup {
@@ -30,7 +30,7 @@ struct DevicePrograms {
 enum class ProgramScope : bool { own, with_ancestors };
 [[nodiscard]] Result<DevicePrograms> read_device_programs(const Host& host, const std::string& directory,
                                                           ProgramScope scope);
-// `old` is one of the cgroup's own. At no moment is the cgroup without a filter.
+// `old` must be attached to this cgroup itself. The cgroup is never left without a filter.
 [[nodiscard]] Result<void> replace_device_program(const DevicePrograms& attached, const DeviceProgram& old,
                                                   std::span<const bpf_insn> steps);
 

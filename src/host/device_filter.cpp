@@ -47,7 +47,7 @@ bool loads_context(const bpf_insn& step) {
 }
 
 Result<Strings> denied_by_programs(const Host& host, const std::string& directory, const DeviceNodes& nodes) {
-  // All of them must allow a device.
+  // A device is allowed only if every program allows it.
   const Result<DevicePrograms> programs = read_device_programs(host, directory, ProgramScope::with_ancestors);
   if (!programs) return fail(programs.error());
   Strings denied;

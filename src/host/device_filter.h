@@ -17,7 +17,7 @@ namespace gpunode {
 
 // cgroup v1: the text of devices.list.
 bool device_list_allows(std::string_view list, const DeviceNode& node);
-// cgroup v2: runs a device program as runc, crun and systemd write them. Nothing if it does anything else.
+// cgroup v2: interprets the instructions that runc, crun and systemd use. Returns nothing for any other.
 std::optional<bool> device_program_allows(std::span<const bpf_insn> program, const DeviceNode& node);
 
 }  // namespace gpunode

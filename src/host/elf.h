@@ -16,7 +16,7 @@ struct Elf {
   Strings needed;
 };
 
-// Gives up to `size` bytes from `offset`.
+// Returns at most `size` bytes from `offset`.
 using ByteSource = std::function<std::string(uint64_t offset, size_t size)>;
 
 // Reads a bounded part of the file, however large it is or claims to be.

@@ -26,7 +26,7 @@ void add_dpkg_stanza(std::string_view stanza, Packages& packages) {
   }
 }
 
-// In pieces: the file has several megabytes.
+// Read in pieces, because the file has several megabytes.
 void read_dpkg(const Host& host, Packages& packages) {
   const Result<UniqueFd> file = host.open_regular("/var/lib/dpkg/status");
   if (!file) return;

@@ -13,10 +13,10 @@ namespace gpunode {
 // RPM's database is SQLite or Berkeley DB, and is not read.
 using Packages = std::map<std::string, std::string>;
 Packages read_packages(const Host& host);
-// That of the first of `names` that is installed, or "".
+// The version of the first of `names` that is installed, or "".
 std::string package_version(const Packages& packages, const Strings& names);
 
-// What the Go linker recorded in a program: its module, that module's version and its dependencies. Or "".
+// The module, version and dependencies that the Go linker recorded in a program, or "".
 std::string read_go_build_info(const Host& host, std::string_view program);
 
 }  // namespace gpunode

@@ -41,7 +41,7 @@ Strings unassigned_bars(std::string_view resources) {
 }
 
 std::string read_config(const Host& host, const std::string& directory, size_t size) {
-  // Reading would wake a device that sleeps.
+  // Reading the configuration space would wake a suspended device.
   if (host.value(directory + "/power/runtime_status") == "suspended") return {};
   const Result<UniqueFd> file = host.open_regular(directory + "/config");
   return file ? read_at(*file, 0, size) : "";
@@ -104,7 +104,7 @@ bool acs_redirects(std::string_view config) {
 
 Result<PciBus> read_pci(const Host& host) {
   const Result<Strings> addresses = host.list(kDevices);
-  if (!addresses) return fail(addresses.error().message, EIO);  // no bus to look at is not an empty bus
+  if (!addresses) return fail(addresses.error().message, EIO);  // a missing bus is not an empty bus
   PciBus bus;
   for (const std::string& address : *addresses) {
     const std::string directory = join_path(kDevices, address);

@@ -22,7 +22,7 @@ struct PciDevice {
   bool root_port_redirects = false;
   std::string pci_class;  // "0x030200"
   std::optional<int64_t> numa_node;
-  Strings route;  // from the host bridge down
+  Strings route;  // the path from the host bridge down
   GPUNODE_FIELDS(address, device_id, driver, silent, virtual_function, link_width, max_link_width,
                  port_max_width, unassigned_bars, iommu, redirecting_bridges, root_port_redirects, pci_class,
                  numa_node, route)

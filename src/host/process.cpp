@@ -27,7 +27,7 @@ Result<Stat> read_stat(const Host& host, int pid) {
   const std::string path = proc_path(pid, "stat");
   const Result<std::string> text = host.read(path);
   if (!text) return fail(text.error());
-  // The name can hold anything, brackets too.
+  // The name can contain any character, including parentheses.
   const size_t open = text->find('(');
   const size_t close = text->rfind(')');
   if (open == std::string::npos || close == std::string::npos || close < open)
@@ -39,7 +39,7 @@ Result<Stat> read_stat(const Host& host, int pid) {
   return Stat{.name = text->substr(open + 1, close - open - 1), .start_ticks = *start};
 }
 
-// The kernel cuts names at 15 bytes; the program's file has the rest.
+// The kernel truncates names to 15 bytes. The executable's file name has the rest.
 std::string full_name(const Host& host, int pid, std::string name) {
   if (name.size() < kLongestComm) return name;
   const std::string program = host.link_target(proc_path(pid, "exe")).value_or("");

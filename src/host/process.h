@@ -15,12 +15,12 @@ namespace gpunode {
 using Environment = std::map<std::string, std::string>;
 
 struct Process {
-  int pid = 0;  // of the whole process, when a thread's id was asked for
+  int pid = 0;  // the process's, even if a thread's id was asked for
   int parent = 0;
-  std::optional<int> inner_pid;  // in its own PID namespace, if that is below this /proc's
+  std::optional<int> inner_pid;  // its PID in its own namespace, if that is nested in this /proc's
   std::string name;              // the program, without directory or arguments
   uint32_t uid = 0;
-  std::vector<uint32_t> groups;  // the primary one too
+  std::vector<uint32_t> groups;  // including the primary group
   uint64_t capabilities = 0;     // effective
   int64_t start_ticks = 0;       // since boot; with the PID, it identifies the process
   std::string cgroup;            // the path that names its container, job or unit

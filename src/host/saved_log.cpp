@@ -29,15 +29,16 @@ std::vector<SyslogFile> find_rotated(const Host& host, std::string_view log, int
     const Result<FileInfo> info = host.stat(path);
     if (info && info->is_regular() && info->modified >= oldest) files.push_back({path, *info});
   }
-  // Of equal times: "log.2.gz", "log.1", "log".
+  // Files with equal times come in this order: "log.2.gz", "log.1", "log".
   std::ranges::reverse(files);
   std::ranges::stable_sort(files, {}, [](const SyslogFile& file) { return file.info.modified; });
   return files;
 }
 
-// The newest part only, if they are too long: without its end, a log would show faults that are over.
+// If the files are too long, reads only the newest part. Without its end, a log would show faults that
+// have since been cleared.
 Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> files, const System& system,
-                                   Strings& obstacles) {
+                                   Strings& errors) {
   constexpr uint64_t kMostRead = 64 * kMebibyte;
   constexpr uint64_t kUsualGzipRatio = 16;
   const auto is_gzip = [](const SyslogFile& file) { return file.path.ends_with(".gz"); };
@@ -48,7 +49,7 @@ Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> fil
     size += first->info.size * (is_gzip(*first) ? kUsualGzipRatio : 1);
   }
   if (first != files.begin() || size > kMostRead)
-    obstacles.push_back(
+    errors.push_back(
         fmt::format("{}: only the last {} were read", files.back().path, format_bytes(kMostRead)));
   uint64_t excess = size - std::min(size, kMostRead);
   if (excess > 0 && is_gzip(*first)) {
@@ -67,8 +68,8 @@ Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> fil
       });
     });
     if (read) continue;
-    obstacles.push_back(first->path + ": " + read.error().message);
-    parser.start_boot();  // what came before the hole may have been mended in it
+    errors.push_back(first->path + ": " + read.error().message);
+    parser.start_boot();  // the unread part may have cleared the earlier faults
   }
   const std::time_t now = system.now;
   std::tm local{};
@@ -97,7 +98,7 @@ void SyslogParser::add_line(std::string_view line) {
   in_kernel_message_ = hostname_.empty() || host == hostname_ || host == "localhost";
   if (!in_kernel_message_) return;
   const auto [message, since_boot] = split_record(text);
-  // Stamps can step back a little between processors.
+  // Time going backwards means a new boot. Allow for small differences between processors' clocks.
   const bool starts_anew = since_boot && *since_boot + 2 < since_boot_;
   if (starts_anew || trim(message).starts_with(kFirstKernelMessage)) parser_.start_boot();
   since_boot_ = since_boot.value_or(since_boot_);
@@ -135,7 +136,8 @@ void LogMerger::add(const KernelMessages& saved) {
   add_faults(saved.faults);
   if (covered_ || (saved.events.empty() && !saved.has_start)) return;
   covered_ = saved.has_start;
-  // Each log is the end of the boot's messages, so what the earlier sources lack came before all of theirs.
+  // Every source holds the end of the boot's messages. So events that the earlier sources lack are older
+  // than all of theirs.
   KernelLog merged;
   for (const KernelEvent& one : saved.events) {
     const auto known =
@@ -151,12 +153,12 @@ void LogMerger::add(const KernelMessages& saved) {
   log_.this_boot = events_;
 }
 
-SavedLog LogMerger::finish(const Strings& obstacles) const {
+SavedLog LogMerger::finish(const Strings& errors) const {
   SavedLog log = log_;
   if (!covered_ && ring_problem_.empty())
     log.unread.emplace_back("the ring buffer has lost the start of this boot, and no saved log has it");
   if (!covered_ && !ring_problem_.empty() && log.this_boot) log.unread.push_back(ring_problem_);
-  log.unread.insert(log.unread.end(), obstacles.begin(), obstacles.end());
+  log.unread.insert(log.unread.end(), errors.begin(), errors.end());
   return log;
 }
 
@@ -166,26 +168,26 @@ SavedLog read_saved_log(const Host& host, const std::string& root, const System&
   if (merger.covers_this_boot() && system.boot_time <= recent) return merger.finish({});
   const auto oldest = [&] { return merger.covers_this_boot() ? recent : std::min(recent, system.boot_time); };
 
-  Strings obstacles;
+  Strings errors;
   const Result<KernelMessages> journal = read_journal(host, root, system, oldest());
   if (journal) merger.add(*journal);
-  if (!journal && !journal.error().is_absence()) obstacles.push_back(journal.error().message);
+  if (!journal && !journal.error().is_absence()) errors.push_back(journal.error().message);
   const bool has_history = system.boot_time <= recent || (journal && journal->has_earlier_boots);
   if (merger.covers_this_boot() && has_history) return merger.finish({});
 
-  // The first of these that has the kernel's lines is the shortest.
+  // Shortest first: the later files also hold the lines of other programs.
   for (const char* log :
        {"/var/log/kern.log", "/var/log/kernel.log", "/var/log/messages", "/var/log/syslog"}) {
     const std::vector<SyslogFile> files = find_rotated(host, log, oldest() - kClockSlack);
     if (files.empty()) continue;
-    Strings own;
-    const Result<KernelMessages> messages = read_syslog(host, files, system, own);
+    Strings file_errors;
+    const Result<KernelMessages> messages = read_syslog(host, files, system, file_errors);
     if (messages) merger.add(*messages);
-    if (!messages) own.push_back(messages.error().message);
-    if (messages && messages->has_start && merger.covers_this_boot()) return merger.finish(own);
-    obstacles.insert(obstacles.end(), own.begin(), own.end());
+    if (!messages) file_errors.push_back(messages.error().message);
+    if (messages && messages->has_start && merger.covers_this_boot()) return merger.finish(file_errors);
+    errors.insert(errors.end(), file_errors.begin(), file_errors.end());
   }
-  return merger.finish(obstacles);
+  return merger.finish(errors);
 }
 
 }  // namespace gpunode

@@ -14,22 +14,22 @@ namespace gpunode {
 constexpr int64_t kHistoryDays = 14;
 
 struct SavedLog {
-  // Only if the ring buffer lacked some: all of this boot's events. They then replace the ring buffer's.
+  // All of this boot's events, which replace the ring buffer's. Set only if the ring buffer had lost some.
   std::optional<KernelLog> this_boot;
   // Recent faults of all boots, once for each load of the driver. Two sources can hold the same fault.
   KernelLog faults;
-  Strings unread;  // what is missing from either, and why
+  Strings unread;  // what could not be read, and why
   GPUNODE_FIELDS(this_boot, faults, unread)
 };
 
 // Takes the lines of a syslog file or of `journalctl`, keeps the kernel's, and finds where each boot begins.
 class SyslogParser {
  public:
-  // With a host name, the lines of other hosts are left out.
+  // If `hostname` is set, lines from other hosts are skipped.
   explicit SyslogParser(std::string source, std::string_view hostname = "");
 
   void add_line(std::string_view line);
-  // Its latest boot is the running one only if it logged something from `running_since` on.
+  // The log's last boot counts as the running one only if it has a line at or after `running_since`.
   [[nodiscard]] KernelMessages finish(int64_t now, int64_t utc_offset, int64_t running_since) const;
   void start_boot() { parser_.start_boot(); }
 
@@ -45,11 +45,11 @@ class LogMerger {
  public:
   LogMerger(const Result<KernelMessages>& ring, int64_t now);
 
-  // The more trusted source first.
+  // Add the more trusted source first.
   void add(const KernelMessages& saved);
   [[nodiscard]] bool covers_this_boot() const { return covered_; }
-  // `obstacles` tell why a saved log could not be read.
-  [[nodiscard]] SavedLog finish(const Strings& obstacles) const;
+  // `errors` say why a saved log could not be read.
+  [[nodiscard]] SavedLog finish(const Strings& errors) const;
 
  private:
   void add_faults(const KernelLog& faults);

@@ -32,7 +32,7 @@ void read_clock(const Host& host, System& system) {
 bool is_virtual_machine(const Host& host) {
   const std::string product = host.value("/sys/class/dmi/id/product_name");
   if (const Result<UniqueFd> cpus = host.open_regular("/proc/cpuinfo")) {
-    // The first processor's flags are enough; x86 has one for this.
+    // x86 has a processor flag for this, and the first processor's flags are enough.
     const std::string first = read_at(*cpus, 0, 8192);
     if (const auto flags = value_of(first, "flags")) return contains(*flags, "hypervisor");
   }
@@ -68,7 +68,7 @@ void read_viewpoint(const Host& host, System& system) {
   const Result<Process> ourselves = self ? read_process(host, *self) : fail("not in this /proc");
   system.proc_is_the_hosts =
       first_namespace ? !nested : system.host_pid_namespace == true || (ourselves && ourselves->inner_pid);
-  // WSL2 and system containers have a PID namespace too, and are machines all the same.
+  // WSL2 and system containers have a PID namespace too, but still count as machines.
   const bool boots = first == "systemd" || first.starts_with("init");
   const bool enroot = own_root == true && host.exists("/etc/rc") && host.exists("/.lock");
   const bool apptainer = own_root == true && host.exists("/.singularity.d");

@@ -6,15 +6,16 @@
 #include "base/pattern.h"
 #include "knowledge/catalog.h"
 #include "knowledge/error_codes.h"
+#include "knowledge/kernel_messages.h"
 #include "knowledge/xids.h"
 
 namespace gpunode {
 namespace {
 
 constexpr size_t kWindowSize = size_t{256} << 10U;
-// Kept on both sides of a cut, so that no match is lost or misread there.
+// Windows overlap by this much on each side, so that no match is lost or truncated at a boundary.
 constexpr size_t kMargin = PhraseFinder::kLongestMatch;
-// A log can make up any number of undocumented Xids.
+// Bounds memory, since a log can hold any number of different undocumented Xids.
 constexpr size_t kMostCodes = 512;
 
 Strength strength_of(XidClass kind) {
@@ -64,7 +65,8 @@ Clue clue_for(const Code& code) {
 
 // Empty unless every word is an id, or the "error[id]:" of a report.
 std::vector<Clue> id_clues(std::string_view text) {
-  if (contains(text, "gpunode[")) text = cut(cut(text, "gpunode[").second, "]").first;  // a drain's reason
+  if (contains(text, "gpunode["))
+    text = cut(cut(text, "gpunode[").second, "]").first;  // a Slurm drain reason
   std::vector<Clue> clues;
   for (const std::string_view word : words(text, " \n,")) {
     const std::string_view bare = trim(contains(word, "[") ? cut(word, "[").second : word, "]:\"'`");
@@ -85,7 +87,7 @@ bool lies_in_any(const Span& span, const std::vector<PhraseMatch>& matches) {
   return false;
 }
 
-// The driver refuses a GPU just before it announces that it has loaded.
+// The driver logs these refusals just before it logs that it has loaded, so that load does not make them old.
 bool is_refusal(const Clue& clue) {
   return !clue.causes.empty() && has({"pci-bar-unassigned", "nouveau-loaded", "gpu-unsupported-by-driver",
                                       "open-module-required", "proprietary-module-required"},
@@ -114,20 +116,20 @@ std::vector<Clue> ClueCollector::finish() {
   search(window_.size());
   messages_.insert(messages_.end(), codes_.begin(), codes_.end());
   std::vector<Clue> clues;
-  for (auto& [clue, place] : messages_) {
-    clue.is_old = place < last_boot_ || (place < last_load_ && !is_refusal(clue));
+  for (auto& [clue, offset] : messages_) {
+    clue.is_old = offset < last_boot_ || (offset < last_load_ && !is_refusal(clue));
     if (clue.note) clue.note->is_old = clue.is_old;
     clues.push_back(std::move(clue));
   }
   return clues;
 }
 
-size_t ClueCollector::kernel_place_of(const Span& span) const {
+size_t ClueCollector::kernel_offset_of(const Span& span) const {
   constexpr size_t kLongestPrefix = 200;
-  static const Pattern kernels(R"((?:kernel: |(?:^|\n)\[ ?\d+\.\d+\] |(?:^|\n)\d+,\d+,\d+,)[^\n]*$)");
+  static const Pattern kernel_prefix(R"((?:kernel: |(?:^|\n)\[ ?\d+\.\d+\] |(?:^|\n)\d+,\d+,\d+,)[^\n]*$)");
   const size_t from = span.begin - std::min(span.begin, kLongestPrefix);
-  return kernels.find(std::string_view(window_).substr(from, span.begin - from)) ? dropped_ + span.begin
-                                                                                 : kNotKernels;
+  return kernel_prefix.find(std::string_view(window_).substr(from, span.begin - from)) ? dropped_ + span.begin
+                                                                                       : kNotFromKernel;
 }
 
 void ClueCollector::search(size_t limit) {
@@ -139,21 +141,24 @@ void ClueCollector::search(size_t limit) {
     const auto [seen, is_first] = seen_signatures_.emplace(match.phrase, messages_.size());
     if (is_first)
       messages_.push_back({{.text = match.text, .strength = signature.strength, .causes = signature.causes}});
-    size_t& place = messages_[seen->second].place;
-    if (place != kNotKernels) place = kernel_place_of(match.span);
+    size_t& offset = messages_[seen->second].offset;
+    if (offset != kNotFromKernel) offset = kernel_offset_of(match.span);
   }
   for (const auto& [code, span] : find_code_mentions(window_)) {
     if (!is_new(span)) continue;
     const bool is_error_code = code.kind == CodeKind::cuda || code.kind == CodeKind::nvml;
     if (!seen_codes_.contains(code)) add_code(code, is_error_code && lies_in_any(span, matches));
     if (const auto seen = seen_codes_.find(code); seen != seen_codes_.end() && !is_error_code)
-      codes_[seen->second].place = dropped_ + span.begin;
+      codes_[seen->second].offset = dropped_ + span.begin;
   }
+  // These need their exact spelling: nvidia-modeset logs the second with a capital L, which is no reload.
+  const std::string_view driver_loaded =
+      std::ranges::find(all_kernel_messages(), EventKind::driver_loaded, &KernelMessage::kind)->phrase;
   for (const auto& [words, last] :
-       {std::pair("Linux version ", &last_boot_), std::pair("loading NVIDIA UNIX", &last_load_)}) {
+       {std::pair(kFirstKernelMessage, &last_boot_), std::pair(driver_loaded, &last_load_)}) {
     for (size_t at = window_.find(words, searched_); at < limit; at = window_.find(words, at + 1)) {
-      // /proc/version has the first of these too.
-      if (last == &last_load_ || kernel_place_of({at, at}) != kNotKernels) *last = dropped_ + at;
+      // /proc/version also starts with "Linux version", so only a line from the kernel counts as a boot.
+      if (last == &last_load_ || kernel_offset_of({at, at}) != kNotFromKernel) *last = dropped_ + at;
     }
   }
 }
@@ -163,9 +168,9 @@ void ClueCollector::add_code(const Code& code, bool is_in_message) {
       code.kind == CodeKind::sxid || (code.kind == CodeKind::xid && find_xid(code.number) == nullptr);
   if (is_undocumented && seen_codes_.size() >= kMostCodes) return;
   seen_codes_.emplace(code, codes_.size());
-  Clue& clue = codes_.emplace_back(Sighting{clue_for(code), kNotKernels}).clue;
+  Clue& clue = codes_.emplace_back(Occurrence{clue_for(code), kNotFromKernel}).clue;
   if (clue.note) clue.text = fmt::format("{} {}", clue.note->kind, code.number);
-  // The message around the code knows its causes better.
+  // The known message around the code has more precise causes.
   if (is_in_message) clue.causes.clear();
 }
 

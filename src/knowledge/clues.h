@@ -41,21 +41,22 @@ class ClueCollector {
  private:
   void search(size_t limit);
   void add_code(const Code& code, bool is_in_message);
-  [[nodiscard]] size_t kernel_place_of(const Span& span) const;
+  [[nodiscard]] size_t kernel_offset_of(const Span& span) const;
 
   LogCleaner cleaner_;
   std::string window_;
-  size_t searched_ = 0;  // matches that start before this place in the window are already taken
+  size_t searched_ = 0;  // matches that start before this offset in the window are already recorded
   size_t dropped_ = 0;   // bytes before the window
   size_t last_boot_ = 0, last_load_ = 0;
 
-  struct Sighting {
+  struct Occurrence {
     Clue clue;
-    size_t place = 0;  // of the latest, in the whole text; kNotKernels if anything else ever logged it
+    // Where it last occurred in the whole text. kNotFromKernel if it ever occurred outside a kernel line.
+    size_t offset = 0;
   };
-  static constexpr size_t kNotKernels = SIZE_MAX;
-  std::vector<Sighting> messages_, codes_;
-  std::map<size_t, size_t> seen_signatures_;  // to their places in those lists
+  static constexpr size_t kNotFromKernel = SIZE_MAX;
+  std::vector<Occurrence> messages_, codes_;
+  std::map<size_t, size_t> seen_signatures_;  // both map to indexes into those lists
   std::map<Code, size_t> seen_codes_;
 };
 

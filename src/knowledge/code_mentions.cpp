@@ -4,6 +4,7 @@
 
 #include "base/pattern.h"
 #include "knowledge/error_codes.h"
+#include "knowledge/xid_message.h"
 #include "knowledge/xids.h"
 
 namespace gpunode {
@@ -14,18 +15,22 @@ using Mentions = std::vector<CodeMention>;
 int number_in(std::string_view digits) { return static_cast<int>(to_integer(digits).value_or(0)); }
 CodeKind kind_of(Api api) { return api == Api::cuda ? CodeKind::cuda : CodeKind::nvml; }
 
-// Calls `visit(groups, span, rest of the line)` for each match that does not run on into a version, a time
-// or a date. Every pattern ends in its number.
+// How much of the line after a number is read.
+constexpr size_t kLongestRest = 200;
+
+// Whether the number before `rest` is only the start of a version, a time or a date.
+bool continues_number(std::string_view rest) {
+  return rest.size() > 1 && contains(".:-/", rest.substr(0, 1)) && rest[1] >= '0' && rest[1] <= '9';
+}
+
+// Calls `visit(groups, span, rest of the line)` for each match. Every pattern ends in its number.
 template <class Visit>
 void for_each_number(const Pattern& pattern, std::string_view text, Visit visit) {
-  constexpr size_t kLongestRest = 200;
   for (size_t from = 0; const std::optional<Views> groups = pattern.find(text.substr(from));) {
     const auto begin = static_cast<size_t>(groups->front().data() - text.data());
     from = begin + groups->front().size();
     const std::string_view rest = cut(text.substr(from, kLongestRest), "\n").first;
-    const bool runs_on =
-        rest.size() > 1 && contains(".:-/", rest.substr(0, 1)) && rest[1] >= '0' && rest[1] <= '9';
-    if (!runs_on) visit(*groups, Span{begin, from}, rest);
+    if (!continues_number(rest)) visit(*groups, Span{begin, from}, rest);
   }
 }
 
@@ -34,13 +39,14 @@ bool reads_as_benign(std::string_view rest) {
 }
 
 void find_kernel_xids(std::string_view text, Mentions& mentions) {
-  static const Pattern pattern(R"((?i)\b(s?)xid ?\((?:PCI:)?[0-9a-f]+:[^()\n]{1,48}\):?\s*(\d{1,5})\b)");
-  for_each_number(pattern, text, [&](const Views& groups, Span span, std::string_view rest) {
-    const CodeKind kind = groups[1].empty() ? CodeKind::xid : CodeKind::sxid;
+  for (auto xid = find_xid_message(text); xid; xid = find_xid_message(text, xid->span.end)) {
+    if (continues_number(xid->detail)) continue;
     // An SXid's further lines repeat its number without saying whether it was fatal.
-    const bool is_benign = reads_as_benign(rest) || (kind == CodeKind::sxid && !contains(rest, "Fatal"));
-    mentions.push_back({{kind, number_in(groups[2]), is_benign}, span});
-  });
+    const bool is_benign =
+        reads_as_benign(xid->detail.substr(0, kLongestRest)) || (xid->is_from_switch && !xid->is_fatal());
+    mentions.push_back(
+        {{xid->is_from_switch ? CodeKind::sxid : CodeKind::xid, xid->number, is_benign}, xid->span});
+  }
 }
 
 // Databases and DHCP have xids too, so outside the kernel's form only NVIDIA's numbers count.
@@ -78,7 +84,7 @@ void find_numbered_errors(std::string_view text, Mentions& mentions) {
   find_numbered(Api::nvml, nvml, text, mentions);
 }
 
-// A message is a phrase by itself only where it is too long to be another program's.
+// A short message, such as "out of memory", could come from any program, so it needs a prefix to match.
 Strings phrases_of(const ErrorCode& code) {
   constexpr size_t kWordsOfDistinctMessage = 7;
   Strings phrases = code.names;
@@ -107,7 +113,7 @@ NamedCodes index_named_codes() {
   Strings phrases;
   for (const ErrorCode& code : all_error_codes()) {
     for (std::string& phrase : phrases_of(code)) {
-      // Two codes share a message; it stands for the first.
+      // If two codes share a message, the first one gets it.
       if (has(phrases, phrase)) continue;
       codes.push_back({kind_of(code.api), code.number});
       phrases.push_back(std::move(phrase));
@@ -136,7 +142,7 @@ Mentions find_code_mentions(std::string_view clean_text) {
 }
 
 std::optional<Code> parse_code_query(std::string_view clean_text) {
-  // Below this, "error 2" or "error 404" is more likely the system's or a web server's.
+  // A lower number, as in "error 2" or "error 404", is more likely an errno or an HTTP status.
   constexpr int kFirstDistinctCudaError = 700;
   static const Pattern pattern(R"(^\s*(s?xid|cuda|nvml|error)[ :=#-]*(\d{1,5})[\s:.]*$)");
   const std::string query = lower(clean_text);

@@ -10,7 +10,7 @@ namespace gpunode {
 namespace {
 
 // Any cause of an earlier tier outranks all causes of a later one.
-enum class Tier : uint8_t { settled, likely, programs_own, weak, incidental, old };
+enum class Tier : uint8_t { proven, likely, application, weak, incidental, old };
 
 struct Candidate {
   Cause cause;
@@ -22,10 +22,10 @@ Tier tier_of(const Clue& clue) {
   if (clue.is_old) return Tier::old;
   if (clue.strength == Strength::incidental) return Tier::incidental;
   if (clue.strength == Strength::weak) return Tier::weak;
-  // A broken node makes programs fault too, so their faults come after any sign of one.
+  // A broken node also makes programs fail, so a program's fault ranks below any sign of a broken node.
   const CatalogEntry& first = *find_entry(clue.causes.front());
-  if (first.layer == Layer::workload && first.severity == Severity::info) return Tier::programs_own;
-  return clue.strength == Strength::decisive ? Tier::settled : Tier::likely;
+  if (first.layer == Layer::workload && first.severity == Severity::info) return Tier::application;
+  return clue.strength == Strength::decisive ? Tier::proven : Tier::likely;
 }
 
 // A clue has one vote, which its causes share as 1 : 1/2 : 1/3 and so on.
@@ -35,18 +35,18 @@ double share_of(size_t place, size_t count) {
   return 1.0 / static_cast<double>(place + 1) / total;
 }
 
-// An ambiguous clue is accounted for when a stronger one points at one of its causes.
-Strings open_causes(const Clue& clue, const std::vector<Clue>& clues) {
-  Strings accounted;
+// If a stronger clue points at one of an ambiguous clue's causes, its other causes are dropped.
+Strings remaining_causes(const Clue& clue, const std::vector<Clue>& clues) {
+  Strings confirmed;
   for (const Clue& other : clues) {
     if (tier_of(other) < tier_of(clue) && has(clue.causes, other.causes.front())) {
-      add_once(accounted, other.causes.front());
+      add_once(confirmed, other.causes.front());
     }
   }
-  return accounted.empty() ? clue.causes : accounted;
+  return confirmed.empty() ? clue.causes : confirmed;
 }
 
-// The strongest clue for each list of causes: one fault that is worded twice gets no second vote.
+// Keeps the strongest clue for each list of causes, so that two messages about one fault get one vote.
 std::vector<Clue> distinct_clues(std::vector<Clue> clues) {
   std::erase_if(clues, [](const Clue& clue) { return clue.causes.empty(); });
   std::ranges::stable_sort(clues, {}, tier_of);
@@ -62,7 +62,7 @@ std::vector<Candidate> count_votes(const std::vector<Clue>& clues) {
   constexpr double kWeightOfWeakerClue = 0.25;
   std::map<std::string, Candidate> by_id;
   for (const Clue& clue : clues) {
-    const Strings causes = open_causes(clue, clues);
+    const Strings causes = remaining_causes(clue, clues);
     for (size_t place = 0; place < causes.size(); ++place) {
       const bool decisive = clue.strength == Strength::decisive && place == 0 && !clue.is_old;
       const Tier tier = decisive ? tier_of(clue) : std::max(tier_of(clue), Tier::likely);
@@ -80,9 +80,9 @@ std::vector<Candidate> count_votes(const std::vector<Clue>& clues) {
   return candidates;
 }
 
-// Among settled causes, the gravest in the lowest layer is the root. The catalog is in layer order.
+// Among proven causes, the root is the most severe one in the lowest layer. The catalog is in layer order.
 auto rank_of(const Candidate& candidate) {
-  const double votes = candidate.tier == Tier::settled ? 0 : candidate.votes;
+  const double votes = candidate.tier == Tier::proven ? 0 : candidate.votes;
   return std::tuple(candidate.tier, -votes, candidate.cause.entry->severity, candidate.cause.entry);
 }
 

@@ -12,10 +12,10 @@ namespace gpunode {
 
 struct Cause {
   const CatalogEntry* entry = nullptr;  // never null
-  std::string matched;                  // the strongest clue to it
-  bool decisive = false;                // that clue alone settles it
-  bool is_old = false;                  // all its clues are
-  std::optional<Severity> severity;     // where a diagnosis has another than the catalog
+  std::string matched;                  // the text of the strongest clue
+  bool decisive = false;                // that clue alone proves it
+  bool is_old = false;                  // all of its clues are old
+  std::optional<Severity> severity;     // a diagnosis can override the catalog's severity
 };
 
 struct Explanation {

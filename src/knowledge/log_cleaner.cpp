@@ -18,7 +18,8 @@ struct Decoded {
   size_t length;
 };
 
-// The character that the start of `text` stands for.
+// Decodes the escape at the start of `text`. A log mixes several kinds, nested and cut short, so no library
+// for one format can read it.
 Decoded decode_first(std::string_view text) {
   const auto number = [&](size_t from, size_t digits, int base) -> Decoded {
     const auto code =
@@ -75,7 +76,7 @@ std::string to_plain_ascii(std::string_view text) {
 }  // namespace
 
 void LogCleaner::feed(std::string_view bytes, std::string& out) {
-  // Every message is ASCII, and ASCII in UTF-16 of either byte order is ASCII with NULs between.
+  // Every known message is ASCII, so dropping NULs also decodes UTF-16 that has no byte order mark.
   const size_t held = pending_.size();
   pending_ += bytes;
   if (bytes.find('\0') != kNowhere) std::erase(pending_, '\0');

@@ -12,13 +12,14 @@ namespace {
 using Fragment = PhraseFinder::Fragment;
 
 constexpr std::string_view kGap = " ... ";
-// In letters and digits: room for a container's root path with its 64-digit id.
+// Counted in letters and digits. A container's root path with its 64-digit id must fit.
 constexpr size_t kLongestGap = 200;
 constexpr size_t kLongestWord = 160;
-// A phrase is filed under the longest of these starts that it has. Hundreds begin with "cuda error".
+// A phrase is hashed by its first 12 letters, because hundreds begin with "cuda error". One that is shorter
+// is hashed by its first 4.
 constexpr size_t kShortStart = 4;
 constexpr size_t kLongStart = 12;
-constexpr unsigned kHashBits = 12;
+constexpr size_t kBucketsPerPhrase = 16;
 
 // The lower case of each letter or digit, and zero for everything else.
 constexpr std::array<char, 256> kFolded = [] {
@@ -59,12 +60,12 @@ struct Letters {
   std::vector<uint32_t> places;
 };
 
-size_t hash_of_start(const char* letters, size_t length) {
+size_t hash_of_start(const char* letters, size_t length, size_t buckets) {
   uint32_t head = 0;
   uint32_t tail = 0;
   std::memcpy(&head, letters, sizeof head);
   std::memcpy(&tail, letters + length - sizeof tail, sizeof tail);
-  return (head * 2654435761U + tail * 2246822519U) >> (32 - kHashBits);
+  return (head * 2654435761U + tail * 2246822519U) * uint64_t{buckets} >> 32U;
 }
 
 std::vector<Fragment> parse_phrase(std::string_view phrase) {
@@ -79,7 +80,7 @@ std::vector<Fragment> parse_phrase(std::string_view phrase) {
   return fragments;
 }
 
-// What an open fragment takes in after `end`, the place past its last letter.
+// The text that a fragment's "*" stands for. `end` is the position after the fragment's last letter.
 std::string_view rest_of_word(std::string_view text, size_t end, const Fragment& fragment) {
   std::string_view rest = text.substr(end, kLongestWord);
   // The fragment's own closing punctuation, as in "gpu=*", is not part of the rest.
@@ -104,6 +105,7 @@ std::optional<PhraseMatch> match_at(const Letters& log, size_t start,
                                     const std::vector<Fragment>& fragments) {
   if (!log.has_at(start, fragments.front())) return std::nullopt;
   PhraseMatch match{.span = {.begin = log.places[start]}};
+  match.is_verbatim = log.text.substr(match.span.begin).starts_with(fragments.front().written);
   size_t next = start;
   for (const Fragment& fragment : fragments) {
     const std::optional<size_t> at = next == start ? start : find_after_gap(log, next, fragment);
@@ -118,13 +120,14 @@ std::optional<PhraseMatch> match_at(const Letters& log, size_t start,
 
 }  // namespace
 
-PhraseFinder::PhraseFinder(const Strings& phrases) : by_start_(size_t{1} << kHashBits) {
+PhraseFinder::PhraseFinder(const Strings& phrases) : by_start_(kBucketsPerPhrase * phrases.size() + 1) {
   for (const std::string& phrase : phrases) {
     const std::vector<Fragment>& fragments = phrases_.emplace_back(parse_phrase(phrase));
     if (fragments.empty() || fragments.front().letters.size() < kShortStart) continue;
     const std::string& letters = fragments.front().letters;
     const size_t length = letters.size() < kLongStart ? kShortStart : kLongStart;
-    by_start_[hash_of_start(letters.data(), length)].push_back(static_cast<uint32_t>(phrases_.size() - 1));
+    by_start_[hash_of_start(letters.data(), length, by_start_.size())].push_back(
+        static_cast<uint32_t>(phrases_.size() - 1));
   }
 }
 
@@ -141,10 +144,10 @@ std::vector<PhraseMatch> PhraseFinder::find(std::string_view text) const {
   };
   for (size_t at = 0; at + kShortStart <= log.letters.size(); ++at) {
     if (!log.word_breaks_before(at)) continue;
-    const size_t short_hash = hash_of_start(&log.letters[at], kShortStart);
+    const size_t short_hash = hash_of_start(&log.letters[at], kShortStart, by_start_.size());
     try_phrases(at, short_hash);
     if (at + kLongStart > log.letters.size()) continue;
-    const size_t long_hash = hash_of_start(&log.letters[at], kLongStart);
+    const size_t long_hash = hash_of_start(&log.letters[at], kLongStart, by_start_.size());
     if (long_hash != short_hash) try_phrases(at, long_hash);
   }
   return matches;

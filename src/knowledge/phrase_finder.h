@@ -19,7 +19,8 @@ struct Span {
 struct PhraseMatch {
   size_t phrase = 0;  // its index among those given
   Span span;
-  std::string text;  // the phrase, each "*" replaced by what it stood for; never what lay in a gap
+  std::string text;          // the phrase, each "*" replaced by what it stood for; never what lay in a gap
+  bool is_verbatim = false;  // the text spells the first fragment exactly, with its case and punctuation
 };
 
 // Finds many phrases in one pass. Only letters and digits are compared, in any case, so quoting and line
@@ -28,8 +29,15 @@ struct PhraseMatch {
 class PhraseFinder {
  public:
   explicit PhraseFinder(const Strings& phrases);
+  // Finds the `phrase` of each row of a table.
+  template <class Row>
+  static PhraseFinder of_rows(const std::vector<Row>& rows) {
+    Strings phrases;
+    for (const Row& row : rows) phrases.push_back(row.phrase);
+    return PhraseFinder(phrases);
+  }
 
-  // `text` comes from a LogCleaner. Matches are in the order of their starts.
+  // `text` has no escapes or colour codes; LogCleaner removes them. Matches are in the order of their starts.
   [[nodiscard]] std::vector<PhraseMatch> find(std::string_view text) const;
 
   // No match of a phrase in data/ is longer, unless punctuation pads it out.
@@ -37,12 +45,12 @@ class PhraseFinder {
 
   struct Fragment {
     std::string written, letters;
-    bool is_open = false;
+    bool is_open = false;  // it ends in "*"
   };
 
  private:
   std::vector<std::vector<Fragment>> phrases_;
-  std::vector<std::vector<uint32_t>> by_start_;  // by a hash of the first letters
+  std::vector<std::vector<uint32_t>> by_start_;  // a hash table of phrases, by their first letters
 };
 
 using MayHide = bool (*)(const PhraseMatch& outer, const PhraseMatch& inner);

@@ -10,22 +10,19 @@ namespace {
 
 std::vector<Signature> read_signatures() {
   std::vector<Signature> signatures;
-  for (const Views& row : read_table("signatures.tsv")) {
-    signatures.push_back({.phrase = std::string(row[0]),
-                          .strength = strength_named(row[1]),
-                          .causes = owned(words(row[2], ",")),
-                          .source = std::string(row[3])});
+  for (const std::string_view table : {"kernel_messages.tsv", "signatures.tsv"}) {
+    for (const Views& row : read_table(table)) {
+      if (row[1].empty()) continue;  // a kernel message that is only an event
+      signatures.push_back({.phrase = replace_all(replace_all(row[0], "{", ""), "}", ""),
+                            .strength = strength_named(row[1]),
+                            .causes = owned(words(row[2], ",")),
+                            .source = std::string(row[3])});
+    }
   }
   return signatures;
 }
 
-PhraseFinder make_finder() {
-  Strings phrases;
-  for (const Signature& signature : all_signatures()) phrases.push_back(signature.phrase);
-  return PhraseFinder(phrases);
-}
-
-// A stronger message stands even where it happens to lie in the gap of a weaker one.
+// A weaker message must not hide a stronger one that happens to lie in its gap.
 bool is_as_strong(const PhraseMatch& outer, const PhraseMatch& inner) {
   return all_signatures()[outer.phrase].strength <= all_signatures()[inner.phrase].strength;
 }
@@ -43,7 +40,7 @@ const std::vector<Signature>& all_signatures() {
 }
 
 std::vector<PhraseMatch> locate_signatures(std::string_view clean_text) {
-  static const PhraseFinder finder = make_finder();
+  static const PhraseFinder finder = PhraseFinder::of_rows(all_signatures());
   return outermost(finder.find(clean_text), is_as_strong);
 }
 

@@ -14,24 +14,24 @@ namespace gpunode {
 struct SignatureMatch {
   std::string text;       // the words that the signature matched, and nothing else from the line
   Strings causes;         // finding ids, the likeliest first
-  bool decisive = false;  // the message alone settles causes[0]
+  bool decisive = false;  // the message alone proves causes[0]
   bool telling = false;   // decisive or likely, as opposed to a message that often only follows from another
 };
 
-// Each signature of data/signatures.tsv that `log` holds, once.
+// Each signature of all_signatures() that `log` holds, once.
 std::vector<SignatureMatch> match_signatures(std::string_view log);
 
 // How much a message says about its causes. The strongest first.
 enum class Strength : uint8_t {
-  decisive,    // it settles the first cause
+  decisive,    // it proves the first cause
   likely,      // one of the causes is probably right
   weak,        // it often only follows from some other fault
-  incidental,  // it is no alarm
+  incidental,  // it is not a sign of a broken node
 };
 
 Strength strength_named(std::string_view name);
 
-// One row of data/signatures.tsv.
+// One row of data/signatures.tsv, or one of data/kernel_messages.tsv that has causes.
 struct Signature {
   std::string phrase;  // as PhraseFinder reads it
   Strength strength = Strength::weak;

@@ -11,7 +11,7 @@ namespace gpunode {
 // The driver's own verdict on a GPU, which can announce a recovery as well as a fault.
 constexpr int kRecoveryXid = 154;
 
-// These say in their line whether they are fatal.
+// The log lines of these Xids say whether they are fatal.
 constexpr bool is_nvlink_xid(int number) { return number >= 144 && number <= 150; }
 
 enum class XidClass : uint8_t {

@@ -1,9 +1,10 @@
 #include "kube/api_access.h"
 
-#include <mbedtls/base64.h>
+#include <optional>
+#include <tuple>
+#include <utility>
 
-#include <algorithm>
-
+#include "base/base64.h"
 #include "base/documents.h"
 #include "base/environment.h"
 #include "base/file.h"
@@ -31,7 +32,7 @@ Result<ApiAccess> read_service_account() {
   return access;
 }
 
-// The `kind` of that name, from the list "<kind>s".
+// Finds a context, cluster or user by name. A kubeconfig lists them under "<kind>s".
 Result<Tree> find_named(const Tree& config, const std::string& kind, const std::string& name) {
   for (const Tree& entry : config[kind + "s"].items()) {
     if (entry["name"].text() == name) return entry[kind];
@@ -39,21 +40,16 @@ Result<Tree> find_named(const Tree& config, const std::string& kind, const std::
   return fail(fmt::format("{}s: none is called '{}'", kind, name));
 }
 
-// Given as "<key>-data" in base64, or as a file's name; "" if neither is there.
+// Reads "<key>-data", which is base64, or else the file that "<key>" names. Returns "" if neither is set.
 Result<std::string> read_pem(const Tree& section, const std::string& key, const std::string& directory) {
   if (const std::string& file = section[key].text(); !file.empty() && section[key + "-data"].text().empty())
     return read_input(file.starts_with('/') ? file : join_path(directory, file), kMaxCredentialSize);
-  const std::string digits = join(owned(words(section[key + "-data"].text())), "");
-  const std::vector<unsigned char> encoded(digits.begin(), digits.end());
-  std::vector<unsigned char> bytes(encoded.size());
-  size_t size = 0;
-  if (mbedtls_base64_decode(bytes.data(), bytes.size(), &size, encoded.data(), encoded.size()) != 0)
-    return fail(key + "-data: it is not base64");
-  bytes.resize(size);
-  return std::string(bytes.begin(), bytes.end());
+  std::optional<std::string> bytes = decode_base64(join(owned(words(section[key + "-data"].text())), ""));
+  if (!bytes) return fail(key + "-data: it is not base64");
+  return std::move(*bytes);
 }
 
-Result<void> take_server(std::string_view url, ApiAccess& access) {
+Result<void> parse_server_url(std::string_view url, ApiAccess& access) {
   const auto [scheme, rest] = cut(url, "://");
   const auto [address, prefix] = cut(rest, "/");
   const bool is_ipv6 = address.starts_with('[');
@@ -74,8 +70,8 @@ Result<ApiAccess> access_of(const Tree& cluster, const Tree& user, const std::st
         "exec and auth-provider: gpunode runs no other program; give a token or a client certificate");
   ApiAccess access;
   access.server_name = cluster["tls-server-name"].text();
-  if (const Result<void> taken = take_server(cluster["server"].text(), access); !taken)
-    return fail(taken.error());
+  if (const Result<void> parsed = parse_server_url(cluster["server"].text(), access); !parsed)
+    return fail(parsed.error());
   if (access.server_name.empty()) access.server_name = access.host;
   for (const auto& [section, key, target] :
        {std::tuple(&cluster, "certificate-authority", &access.authority),

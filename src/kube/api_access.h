@@ -12,8 +12,8 @@ struct ApiAccess : TlsPeer {
 };
 
 bool runs_in_cluster();
-// From a kubeconfig file's current context, or with "" from the pod's service account. Tokens and
-// certificates are rotated on disk, so the result serves one conversation.
+// Reads the current context of a kubeconfig file, or the pod's service account if `kubeconfig` is "". Tokens
+// and certificates are rotated on disk, so read them again for each connection.
 [[nodiscard]] Result<ApiAccess> read_api_access(const std::string& kubeconfig);
 
 }  // namespace gpunode

@@ -10,9 +10,9 @@
 
 namespace gpunode {
 
-// Speaks to the API server over one connection. Its calls block, so only a worker may make them.
-// An error's code is ENOENT for status 404, EEXIST for 409, EINVAL for another refusal, and EIO for what may
-// pass.
+// Calls the API server over one connection. Its calls block, so only a worker may make them.
+// An error's code is ENOENT for status 404, EEXIST for 409, EIO for a failure that a retry may cure, and
+// EINVAL for any other refusal.
 class ApiClient {
  public:
   explicit ApiClient(ApiAccess access) : access_(std::move(access)) {}
@@ -34,7 +34,7 @@ class ApiClient {
   std::optional<TlsConnection> connection_;
 };
 
-// Whether it can be an object's name, and so part of a path: lower-case letters, digits, "-" and ".".
+// Whether `name` is a valid object name, and so safe in a path: lower-case letters, digits, "-" and ".".
 bool is_object_name(std::string_view name);
 
 }  // namespace gpunode

@@ -54,8 +54,9 @@ Result<std::vector<PodDevices>> decode_allocatable(std::string_view reply) {
   return all;
 }
 
-Result<std::vector<PodDevices>> ask_lister(const Host& host, std::string_view socket, std::string_view method,
-                                           decltype(decode_allocatable) decode, Clock::time_point deadline) {
+Result<std::vector<PodDevices>> call_lister(const Host& host, std::string_view socket,
+                                            std::string_view method, decltype(decode_allocatable) decode,
+                                            Clock::time_point deadline) {
   const std::string_view path = socket.empty() ? find_socket(host) : socket;
   const Result<UniqueFd> connection = connect_under(host, path);
   if (!connection) return fail(connection.error());
@@ -78,13 +79,13 @@ Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply) {
 
 Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
                                                    Clock::time_point deadline) {
-  return ask_lister(host, socket, "/v1.PodResourcesLister/List", decode_pod_resources, deadline);
+  return call_lister(host, socket, "/v1.PodResourcesLister/List", decode_pod_resources, deadline);
 }
 
 Result<std::vector<PodDevices>> list_allocatable_devices(const Host& host, std::string_view socket,
                                                          Clock::time_point deadline) {
-  return ask_lister(host, socket, "/v1.PodResourcesLister/GetAllocatableResources", decode_allocatable,
-                    deadline);
+  return call_lister(host, socket, "/v1.PodResourcesLister/GetAllocatableResources", decode_allocatable,
+                     deadline);
 }
 
 }  // namespace gpunode

@@ -13,7 +13,7 @@ namespace gpunode {
 
 struct PodDevices {
   std::string pod_namespace, pod_name, container, resource;
-  Strings ids;  // the device plugin's own
+  Strings ids;  // as the device plugin names them
   bool operator==(const PodDevices&) const = default;
   GPUNODE_FIELDS(pod_namespace, pod_name, container, resource, ids)
 };
@@ -21,10 +21,10 @@ struct PodDevices {
 // Decodes a v1.ListPodResourcesResponse.
 [[nodiscard]] Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply);
 
-// `socket` is a path under the root; "" is wherever a known distribution keeps it.
+// `socket` is a path under the root; with "", the paths of known distributions are tried.
 [[nodiscard]] Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
                                                                  Clock::time_point deadline);
-// The healthy devices, in use or not. They name no pod.
+// The healthy devices, in use or not. Their pod and container fields are empty.
 [[nodiscard]] Result<std::vector<PodDevices>> list_allocatable_devices(const Host& host,
                                                                        std::string_view socket,
                                                                        Clock::time_point deadline);

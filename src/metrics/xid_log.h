@@ -22,11 +22,12 @@ struct XidLog {
   std::vector<LoggedXid> xids;
   bool driver_loaded = false;
   int64_t next_record = 0;
-  int64_t latest_second = 0;  // since the boot, by the log's clock
+  int64_t latest_second = 0;  // the time of the newest record, in seconds since boot
   GPUNODE_FIELDS(xids, driver_loaded, next_record, latest_second)
 };
 
-// From the record with that sequence number on, so that counts hold while the kernel's ring wraps.
+// Reads from sequence number `first_record` on, so that each Xid is counted once even if the ring buffer
+// wraps.
 [[nodiscard]] Result<XidLog> read_xid_log(const Host& host, int64_t first_record);
 
 }  // namespace gpunode

@@ -58,7 +58,7 @@ class GrpcConnection {
     return {.fd = socket_.get(), .events = static_cast<short>(writes ? POLLIN | POLLOUT : POLLIN)};
   }
 
-  // Returns false when the connection is over.
+  // Returns false when the connection has ended.
   bool advance() {
     nghttp2_session* session = session_.get();
     return session != nullptr && nghttp2_session_recv(session) == 0 && nghttp2_session_send(session) == 0 &&
@@ -154,7 +154,7 @@ class GrpcConnection {
     const bool failed = reply.status != GrpcStatus::ok;
     const std::string status = std::to_string(static_cast<int>(reply.status));
     const std::string text = failed ? escape_status_text(reply.message) : "";
-    // An error is headers alone.
+    // An error is sent as headers, with no body.
     const std::array headers = {http2::header(":status", "200"),
                                 http2::header("content-type", "application/grpc"),
                                 http2::header("grpc-status", status), http2::header("grpc-message", text)};
@@ -183,7 +183,7 @@ void GrpcServer::add_waits(std::vector<pollfd>& waits) const {
 
 void GrpcServer::advance() {
   if (UniqueFd socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
-    // The kubelet's connection has a stream open, so idle ones cannot push it out.
+    // Evict an idle connection first. The kubelet's has an open stream, so it stays.
     const auto idle = std::ranges::find(connections_, false, &GrpcConnection::has_open_stream);
     if (connections_.size() == kMostConnections)
       connections_.erase(idle != connections_.end() ? idle : connections_.begin());

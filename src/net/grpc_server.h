@@ -18,7 +18,7 @@ enum class GrpcStatus : uint8_t { ok = 0, invalid_argument = 3, unimplemented = 
 struct GrpcReply {
   GrpcStatus status = GrpcStatus::ok;
   std::string message;      // encoded protobuf, or the error's text
-  bool stays_open = false;  // a stream, on which publish() sends more
+  bool stays_open = false;  // the call is a stream, and publish() sends its further messages
 };
 using GrpcHandler = std::function<GrpcReply(std::string_view method, std::string_view request)>;
 
@@ -35,9 +35,9 @@ class GrpcServer {
   ~GrpcServer();
 
   void add_waits(std::vector<pollfd>& waits) const;
-  // Does what can be done now.
+  // Accepts, reads and writes as far as it can without blocking.
   void advance();
-  // To every open stream. A reader that lags gets only the latest.
+  // Sends to every open stream. A slow reader gets only the latest message.
   void publish(std::string_view message);
   [[nodiscard]] bool has_open_stream() const;
 

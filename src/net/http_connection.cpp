@@ -2,36 +2,50 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <cerrno>
+#include <chrono>
 #include <utility>
 
 #include "base/format.h"
+#include "base/text.h"
 
 namespace gpunode {
 namespace {
 
 constexpr size_t kMaxRequestSize = 16384;
-// Each is for the whole step, so trickling bytes gains a client nothing.
-constexpr std::chrono::seconds kTimeToAsk{10};
-constexpr std::chrono::seconds kTimeToListen{30};
-constexpr std::chrono::seconds kTimeBetweenRequests{120};
+// Each timeout covers a whole step, so a client cannot extend it by sending or reading slowly.
+constexpr std::chrono::seconds kRequestTimeout{10};
+constexpr std::chrono::seconds kResponseTimeout{30};
+constexpr std::chrono::seconds kIdleTimeout{120};
 
-int on_target(http_parser* parser, const char* text, size_t size) {
-  static_cast<std::string*>(parser->data)->append(text, size);
-  return 0;
-}
-
-int on_complete(http_parser* parser) {
-  http_parser_pause(parser, 1);
-  return 0;
-}
-
-constexpr http_parser_settings kCallbacks{.on_url = on_target, .on_message_complete = on_complete};
-
+// The target is "/path?query", or "http://host/path?query" from a client that is set up for a proxy.
 std::string_view path_in(std::string_view target) {
-  http_parser_url url{};
-  if (http_parser_parse_url(target.data(), target.size(), 0, &url) != 0) return {};
-  return target.substr(url.field_data[UF_PATH].off, url.field_data[UF_PATH].len);
+  target = target.substr(0, target.find_first_of("?#"));
+  if (target.starts_with('/')) return target;
+  target = cut(target, "://").second;
+  return target.substr(std::min(target.find('/'), target.size()));
+}
+
+// llhttp knows only names such as NOT_FOUND. The phrase is optional.
+std::string_view reason_phrase(int status) {
+  switch (status) {
+    case 200:
+      return "OK";
+    case 400:
+      return "Bad Request";
+    case 404:
+      return "Not Found";
+    case 405:
+      return "Method Not Allowed";
+    case 431:
+      return "Request Header Fields Too Large";
+    case 503:
+      return "Service Unavailable";
+    default:
+      return "";
+  }
 }
 
 bool must_wait() { return errno == EAGAIN || errno == EINTR; }
@@ -39,9 +53,7 @@ bool must_wait() { return errno == EAGAIN || errno == EINTR; }
 }  // namespace
 
 HttpConnection::HttpConnection(UniqueFd socket)
-    : socket_(std::move(socket)), deadline_(Clock::now() + kTimeToAsk) {
-  http_parser_init(&parser_, HTTP_REQUEST);
-}
+    : socket_(std::move(socket)), deadline_(Clock::now() + kRequestTimeout) {}
 
 bool HttpConnection::advance(const HttpHandler& handler) {
   if (!wants_to_write() && !receive()) return false;
@@ -53,44 +65,40 @@ bool HttpConnection::receive() {
   std::array<char, 4096> chunk{};
   const ssize_t count = ::recv(socket_.get(), chunk.data(), chunk.size(), 0);
   if (count <= 0) return count < 0 && must_wait();
-  // After the last response, input is only drained: closing on unread bytes would reset it away.
+  // After the last response, discard input. Closing with unread bytes sends a reset, which can lose the
+  // response.
   if (keep_alive_) unparsed_.assign(chunk.data(), static_cast<size_t>(count));
   return true;
 }
 
 void HttpConnection::parse(const HttpHandler& handler) {
-  if (request_size_ == 0) deadline_ = Clock::now() + kTimeToAsk;
-  parser_.data = &target_;
-  const size_t used = http_parser_execute(&parser_, &kCallbacks, unparsed_.data(), unparsed_.size());
-  unparsed_.erase(0, used);
-  request_size_ += used;
-  const bool is_unfinished = parser_.http_errno == HPE_OK && unparsed_.empty();
-  if (is_unfinished && request_size_ <= kMaxRequestSize) return;
-  if (request_size_ > kMaxRequestSize) {
-    respond({.status = 431, .tail = "The request is too large.\n"}, false);
-  } else if (parser_.http_errno != HPE_PAUSED) {
-    respond({.status = 400, .tail = "This is not an HTTP request.\n"}, false);
-  } else if (parser_.method != HTTP_GET && parser_.method != HTTP_HEAD) {
-    respond({.status = 405, .tail = "Use GET.\n"}, false);
-  } else {
-    respond(handler(path_in(target_)), http_should_keep_alive(&parser_) != 0);
-  }
+  if (request_size_ == 0) deadline_ = Clock::now() + kRequestTimeout;
+  const Result<size_t> used = parser_.feed(unparsed_);
+  if (!used) return respond({.status = 400, .tail = "This is not an HTTP request.\n"}, false);
+  unparsed_.erase(0, *used);
+  request_size_ += *used;
+  if (request_size_ > kMaxRequestSize)
+    return respond({.status = 431, .tail = "The request is too large.\n"}, false);
+  const HttpMessage& request = parser_.message();
+  if (!request.is_complete) return;
+  if (request.method != "GET" && request.method != "HEAD")
+    return respond({.status = 405, .tail = "Use GET.\n"}, false);
+  respond(handler(path_in(request.target)), request.keeps_alive);
 }
 
 void HttpConnection::respond(HttpResponse response, bool keep_alive) {
   head_ = fmt::format(
       "HTTP/1.1 {} {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: {}\r\n"
       "Allow: GET, HEAD\r\nConnection: {}\r\n\r\n",
-      response.status, http_status_str(static_cast<http_status>(response.status)),
+      response.status, reason_phrase(response.status),
       (response.body ? response.body->size() : 0) + response.tail.size(),
       keep_alive ? "keep-alive" : "close");
-  response_ = parser_.method == HTTP_HEAD ? HttpResponse() : std::move(response);
+  response_ = parser_.message().method == "HEAD" ? HttpResponse() : std::move(response);
   sent_ = request_size_ = 0;
   keep_alive_ = keep_alive;
-  deadline_ = Clock::now() + kTimeToListen;
-  target_.clear();
+  deadline_ = Clock::now() + kResponseTimeout;
   if (!keep_alive) unparsed_.clear();
-  http_parser_init(&parser_, HTTP_REQUEST);
+  parser_ = HttpParser(HttpParser::Kind::request);
 }
 
 bool HttpConnection::send() {
@@ -113,7 +121,7 @@ bool HttpConnection::send() {
   if (std::cmp_less(count, unsent)) return true;
   head_.clear();
   response_ = {};
-  deadline_ = Clock::now() + (keep_alive_ ? kTimeBetweenRequests : kTimeToAsk);
+  deadline_ = Clock::now() + (keep_alive_ ? kIdleTimeout : kRequestTimeout);
   if (!keep_alive_) ::shutdown(socket_.get(), SHUT_WR);
   return true;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <http_parser.h>
-
 #include <functional>
 #include <memory>
 #include <string>
@@ -9,10 +7,11 @@
 
 #include "base/unique_fd.h"
 #include "base/worker.h"
+#include "net/http_parser.h"
 
 namespace gpunode {
 
-// Its text is `body` and then `tail`. The first is shared, so that no scrape copies the page.
+// The content is `body` followed by `tail`. `body` is shared, so that a scrape does not copy the page.
 struct HttpResponse {
   int status = 200;
   std::shared_ptr<const std::string> body;
@@ -20,16 +19,16 @@ struct HttpResponse {
 };
 using HttpHandler = std::function<HttpResponse(std::string_view path)>;
 
-// One client. It never blocks, and takes bounded memory and time.
+// The server's side of one connection. It never blocks, and takes bounded memory and time.
 class HttpConnection {
  public:
   explicit HttpConnection(UniqueFd socket);
 
-  // Does what can be done now. Returns false when the connection is over.
+  // Reads and writes as far as it can without blocking. Returns false when the connection has ended.
   bool advance(const HttpHandler& handler);
 
   [[nodiscard]] int socket() const { return socket_.get(); }
-  // A pipelined request also waits its turn this way.
+  // Also true while a pipelined request is waiting, so that poll() returns and it gets parsed.
   [[nodiscard]] bool wants_to_write() const { return !head_.empty() || !unparsed_.empty(); }
   [[nodiscard]] Clock::time_point deadline() const { return deadline_; }
 
@@ -41,8 +40,8 @@ class HttpConnection {
 
   UniqueFd socket_;
   Clock::time_point deadline_;
-  http_parser parser_{};
-  std::string unparsed_, target_;
+  HttpParser parser_{HttpParser::Kind::request};
+  std::string unparsed_;
   size_t request_size_ = 0;
 
   std::string head_;  // empty unless a response is under way

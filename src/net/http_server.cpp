@@ -13,7 +13,7 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kMostHttpConnections = 128;
-// Far fewer than that, so that each gets to speak before it can be pushed out.
+// Far below that limit, so that a new client can send its request before newer ones evict it.
 constexpr size_t kAcceptedAtOnce = 8;
 
 }  // namespace
@@ -59,7 +59,7 @@ void HttpServer::accept_some() {
   }
 }
 
-// The listener stays readable until one is free.
+// Without a free descriptor, accept() fails and the listener stays readable, so the loop would spin.
 void HttpServer::free_descriptor() {
   if (connections_.empty()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));

@@ -13,7 +13,7 @@ class HttpServer {
   HttpServer(UniqueFd listener, HttpHandler handler)
       : listener_(std::move(listener)), handler_(std::move(handler)) {}
 
-  // Returns when `interruption` can be read. The connections stay for the next call.
+  // Returns when `interruption` can be read. The connections stay open for the next call.
   void serve_until_readable(int interruption);
 
  private:
@@ -23,7 +23,7 @@ class HttpServer {
 
   UniqueFd listener_;
   HttpHandler handler_;
-  std::list<HttpConnection> connections_;  // the one that was active last comes last
+  std::list<HttpConnection> connections_;  // the most recently active one last
 };
 
 }  // namespace gpunode

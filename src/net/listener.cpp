@@ -11,11 +11,11 @@ namespace gpunode {
 namespace {
 
 bool is_ip_address(const std::string& host) {
-  in6_addr room{};
-  return ::inet_pton(contains(host, ":") ? AF_INET6 : AF_INET, host.c_str(), &room) == 1;
+  in6_addr parsed{};
+  return ::inet_pton(contains(host, ":") ? AF_INET6 : AF_INET, host.c_str(), &parsed) == 1;
 }
 
-// Returns the port that it got, in network order.
+// Returns the bound port, in network byte order.
 template <class Address>
 std::optional<uint16_t> bind_to(const UniqueFd& socket, Address address, in_port_t Address::*port) {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): the socket interface

@@ -14,7 +14,7 @@ struct ListenAddress {
   uint16_t port = 9400;
   bool operator==(const ListenAddress&) const = default;
 
-  // "HOST:PORT", "[IPv6]:PORT", ":PORT", "PORT" or "HOST". No name but localhost is looked up.
+  // "HOST:PORT", "[IPv6]:PORT", ":PORT", "PORT" or "HOST". HOST is an IP address or localhost.
   [[nodiscard]] static Result<ListenAddress> parse(std::string_view text);
   [[nodiscard]] std::string text() const;
 };

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-// The little of protobuf that the kubelet's messages need. Readers throw protozero::exception on bad bytes.
+// The parts of protobuf that the kubelet's messages need. Readers throw protozero::exception on bad bytes.
 namespace gpunode::protobuf {
 
 // Every occurrence of a string or message field.

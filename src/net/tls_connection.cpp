@@ -13,7 +13,7 @@
 namespace gpunode {
 namespace {
 
-// One of Mbed TLS's contexts, from its init to its free.
+// Owns one of Mbed TLS's contexts.
 template <class Context, void (*Init)(Context*), void (*Free)(Context*)>
 struct Owned : Context {
   Owned() : Context() { Init(this); }
@@ -29,7 +29,7 @@ const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
-int fill_randomly(void* /*state*/, unsigned char* bytes, size_t size) {
+int fill_with_random(void* /*state*/, unsigned char* bytes, size_t size) {
   return psa_generate_random(bytes, size);
 }
 
@@ -39,13 +39,13 @@ Failure tls_failure(std::string_view step, int code) {
   return fail(fmt::format("{}: {}", step, text.data()), EIO);
 }
 
-Failure distrust(uint32_t flags) {
+Failure certificate_failure(uint32_t flags) {
   std::array<char, 400> text{};
   mbedtls_x509_crt_verify_info(text.data(), text.size(), "", flags);
   return fail("its certificate was refused: " + join(owned(lines(text.data())), "; "), EACCES);
 }
 
-bool asks_to_repeat(int code) {
+bool must_retry(int code) {
   return code == MBEDTLS_ERR_SSL_WANT_READ || code == MBEDTLS_ERR_SSL_WANT_WRITE ||
          code == MBEDTLS_ERR_SSL_RECEIVED_NEW_SESSION_TICKET;
 }
@@ -59,7 +59,7 @@ struct TlsConnection::State {
   Owned<mbedtls_net_context, mbedtls_net_init, mbedtls_net_free> socket;
   Owned<mbedtls_ssl_context, mbedtls_ssl_init, mbedtls_ssl_free> session;
 
-  // PEM is read with its final zero.
+  // Mbed TLS needs the size of PEM text to include the final NUL.
   Result<void> configure(const TlsPeer& peer) {
     if (psa_crypto_init() != PSA_SUCCESS) return fail("TLS found no source of randomness", EIO);
     int code = mbedtls_ssl_config_defaults(&config, MBEDTLS_SSL_IS_CLIENT, MBEDTLS_SSL_TRANSPORT_STREAM,
@@ -67,13 +67,13 @@ struct TlsConnection::State {
     if (code == 0)
       code = mbedtls_x509_crt_parse(&authority, bytes_of(peer.authority), peer.authority.size() + 1);
     if (code < 0) return tls_failure("the certificate authority", code);
-    mbedtls_ssl_conf_rng(&config, fill_randomly, nullptr);
+    mbedtls_ssl_conf_rng(&config, fill_with_random, nullptr);
     mbedtls_ssl_conf_authmode(&config, MBEDTLS_SSL_VERIFY_REQUIRED);
     mbedtls_ssl_conf_ca_chain(&config, &authority, nullptr);
     if (peer.certificate.empty()) return {};
     code = mbedtls_x509_crt_parse(&certificate, bytes_of(peer.certificate), peer.certificate.size() + 1);
     if (code < 0) return tls_failure("the client certificate", code);
-    code = mbedtls_pk_parse_key(&key, bytes_of(peer.key), peer.key.size() + 1, nullptr, 0, fill_randomly,
+    code = mbedtls_pk_parse_key(&key, bytes_of(peer.key), peer.key.size() + 1, nullptr, 0, fill_with_random,
                                 nullptr);
     if (code == 0) code = mbedtls_ssl_conf_own_cert(&config, &certificate, &key);
     if (code != 0) return tls_failure("the client key", code);
@@ -91,8 +91,9 @@ struct TlsConnection::State {
     mbedtls_ssl_set_bio(&session, &socket, mbedtls_net_send, mbedtls_net_recv, nullptr);
     do {
       code = mbedtls_ssl_handshake(&session);
-    } while (asks_to_repeat(code));
-    if (code == MBEDTLS_ERR_X509_CERT_VERIFY_FAILED) return distrust(mbedtls_ssl_get_verify_result(&session));
+    } while (must_retry(code));
+    if (code == MBEDTLS_ERR_X509_CERT_VERIFY_FAILED)
+      return certificate_failure(mbedtls_ssl_get_verify_result(&session));
     if (code != 0) return tls_failure("the TLS handshake", code);
     return {};
   }
@@ -114,7 +115,7 @@ Result<TlsConnection> TlsConnection::open(const TlsPeer& peer) {
 Result<void> TlsConnection::send(std::string_view bytes) {
   while (!bytes.empty()) {
     const int count = mbedtls_ssl_write(&state_->session, bytes_of(bytes), bytes.size());
-    if (asks_to_repeat(count)) continue;
+    if (must_retry(count)) continue;
     if (count < 0) return tls_failure("sending", count);
     bytes.remove_prefix(static_cast<size_t>(count));
   }
@@ -126,7 +127,7 @@ Result<std::string> TlsConnection::receive() {
   int count = 0;
   do {
     count = mbedtls_ssl_read(&state_->session, chunk.data(), chunk.size());
-  } while (asks_to_repeat(count));
+  } while (must_retry(count));
   if (count == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY) return "";
   if (count < 0) return tls_failure("receiving", count);
   return std::string(chunk.begin(), std::next(chunk.begin(), count));

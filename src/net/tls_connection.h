@@ -11,8 +11,8 @@ namespace gpunode {
 // A TLS server, how to verify it, and the client's certificate.
 struct TlsPeer {
   std::string host, port;
-  std::string server_name;  // that its certificate must have: a name or an IP address
-  std::string authority;    // PEM, as the next two are
+  std::string server_name;  // the name or IP address that its certificate must have
+  std::string authority;    // the CA, in PEM like the next two
   std::string certificate, key;
 };
 

@@ -13,7 +13,7 @@ namespace {
 Result<UniqueFd> socket_at(const Host& host, std::string_view path, decltype(::connect)& attach) {
   const Result<UniqueFd> directory = host.open_directory(parent_of(path));
   if (!directory) return fail(directory.error());
-  // Through the directory's descriptor, since root and path together may not fit an address.
+  // Go through the directory's descriptor, since the full path can be too long for a socket address.
   const std::string name = fmt::format("/proc/self/fd/{}/{}", directory->get(), base_name(path));
   sockaddr_un address{.sun_family = AF_UNIX};
   if (name.size() >= sizeof address.sun_path) return fail_errno(path, ENAMETOOLONG);

@@ -11,7 +11,7 @@ namespace gpunode {
 [[nodiscard]] Result<UniqueFd> connect_under(const Host& host, std::string_view path);
 // Fails if the path exists.
 [[nodiscard]] Result<UniqueFd> listen_under(const Host& host, std::string_view path);
-// The process that listens there, or 0 for one outside our PID namespace. Nothing if none does.
+// The PID of the listener, or 0 if it is outside our PID namespace or too busy. Nothing if none listens.
 std::optional<int> listener_at(const Host& host, std::string_view path);
 
 }  // namespace gpunode

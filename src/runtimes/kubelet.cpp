@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/base64.h"
 #include "base/documents.h"
 #include "base/format.h"
 
@@ -12,25 +13,8 @@ bool is_gpu_resource(std::string_view name) {
   return name.starts_with("nvidia.com/") && (contains(name, "/gpu") || contains(name, "/mig"));
 }
 
-// The plugin's answer is protobuf in base64. Its strings are all that is needed, and they survive as they
-// are.
-std::string decode_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  size_t bits = 0;
-  unsigned count = 0;
-  for (const char digit : text) {
-    const size_t value = kDigits.find(digit);
-    if (value == std::string_view::npos) break;
-    bits = bits << 6U | value;
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
-
+// `answer` is the device plugin's reply in protobuf, where strings are stored as they are and can be
+// searched.
 Delivery delivery_of(std::string_view answer) {
   if (contains(answer, "cdi.k8s.io/") || contains(answer, "/gpu=")) return Delivery::cdi;
   if (contains(answer, "/var/run/nvidia-container-devices")) return Delivery::mounts;
@@ -43,7 +27,7 @@ Allocation read_allocation(const Tree& entry) {
   Allocation allocation{.pod_uid = entry["PodUID"].text(),
                         .container = entry["ContainerName"].text(),
                         .devices = entry["DeviceIDs"].texts(),
-                        .delivery = delivery_of(decode_base64(entry["AllocResp"].text()))};
+                        .delivery = delivery_of(decode_base64(entry["AllocResp"].text()).value_or(""))};
   for (const auto& [numa_node, devices] : entry["DeviceIDs"].members()) {
     for (std::string& device : devices.texts()) allocation.devices.push_back(std::move(device));
   }

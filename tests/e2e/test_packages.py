@@ -161,6 +161,33 @@ def test_holds_the_product_and_nothing_else(prefix):
     assert (prefix / "bin/kubectl-gpunode").readlink() == Path("gpunode")
 
 
+def assert_has_licences(read):
+    """`read` gives the text of a file in the directory of licences."""
+    for library, words in {
+        "cli11": "University of Cincinnati",
+        "expected": "CC0",
+        "fmt": "Victor Zverovich",
+        "gcc-runtime": "GCC RUNTIME LIBRARY EXCEPTION",
+        "libyaml": "Kirill Simonov",
+        "llhttp": "Fedor Indutny",
+        "mbedtls": "Apache-2.0",
+        "nghttp2": "Tatsuhiro Tsujikawa",
+        "nlohmann-json": "Niels Lohmann",
+        "protozero": "Mapbox",
+        "pugixml": "Arseny Kapoulkine",
+        "re2": "RE2 Authors",
+        "tomlplusplus": "Mark Gillard",
+        "utfcpp": "Nemanja Trifunovic",
+        "zlib": "Mark Adler",
+    }.items():
+        assert words in read(f"{library}.txt"), library
+    assert "TERMS AND CONDITIONS" in read("common-licenses/Apache-2.0")
+
+
+def test_holds_the_licences_of_its_libraries(prefix):
+    assert_has_licences(lambda name: (prefix / "share/doc/gpunode/licenses" / name).read_text())
+
+
 def test_binary_is_small_stripped_and_needs_only_glibc(prefix):
     binary = prefix / "bin/gpunode"
     description = output("readelf", "--wide", "--dynamic", "--sections", binary)
@@ -200,12 +227,15 @@ def test_rpm_requires_only_glibc_and_a_shell(processor):
     }
 
 
-def test_image_holds_the_stripped_binary(debian_architecture):
+def test_image_holds_the_stripped_binary_and_the_licences(debian_architecture):
     with tarfile.open(package("*.oci.tar")) as image:
         [manifest] = json.load(image.extractfile("manifest.json"))
         assert json.load(image.extractfile(manifest["Config"]))["architecture"] == debian_architecture
         with tarfile.open(fileobj=image.extractfile(manifest["Layers"][0])) as layer:
             packed = layer.extractfile("usr/bin/gpunode").read()
+            assert_has_licences(
+                lambda name: layer.extractfile(f"usr/share/doc/gpunode/licenses/{name}").read().decode()
+            )
     with tarfile.open(package("*.tar.gz")) as tarball:
         [binary] = [member for member in tarball if member.name.endswith("/bin/gpunode")]
         assert packed == tarball.extractfile(binary).read()

@@ -16,7 +16,7 @@ Host host_with_file(const char* path, std::string_view input) {
   return Host::open(root.real()).value();
 }
 
-// What it gives can be stored, read again and diagnosed.
+// A capture that is accepted gives a snapshot that can be stored, read again and diagnosed.
 Outcome capture(std::string_view input) {
   Result<TextStream> stream =
       TextStream::open(host_with_file("/capture", input).open_regular("/capture").value());
@@ -29,7 +29,7 @@ Outcome capture(std::string_view input) {
   return kept ? Outcome::accepted : Outcome::broke_its_promise;
 }
 
-// Nothing in a file may count as the kernel's own word.
+// Any user can have a line written to syslog, so every event from it must be marked as unverified.
 Outcome syslog_file(std::string_view input) {
   const System system{.hostname = "node1", .boot_time = 1'772'600'000, .now = 1'772'620'000};
   const SavedLog log = read_saved_log(host_with_file("/var/log/kern.log", input), "/", system);

@@ -5,6 +5,7 @@
 
 #include "agent/device_plugin/plugin_calls.h"
 #include "base/documents.h"
+#include "base/unicode.h"
 #include "cli/report_output.h"
 #include "host/device_filter.h"
 #include "knowledge/explain.h"
@@ -13,6 +14,7 @@
 #include "snapshot/snapshot_file.h"
 #include "support/binary_files.h"
 #include "support/device_programs.h"
+#include "support/http_exchange.h"
 #include "support/scratch_root.h"
 
 namespace gpunode {
@@ -66,7 +68,7 @@ Outcome device_program(std::string_view input) {
   std::vector<bpf_insn> program(input.size() / sizeof(bpf_insn));
   if (!program.empty()) std::memcpy(program.data(), input.data(), program.size() * sizeof(bpf_insn));
   const bool answered = device_program_allows(program, {.major_number = 195}).has_value();
-  return promise(!answered || contains(input, "\x95"), answered);  // only an exit instruction answers
+  return promise(!answered || contains(input, "\x95"), answered);  // only an exit instruction gives an answer
 }
 
 Outcome host_list(std::string_view input) {
@@ -131,6 +133,33 @@ Outcome plugin_call(std::string_view input) {
   const bool is_allocated = allocated.status == GrpcStatus::ok;
   const bool prefers_only_offered = !contains(call("GetPreferredAllocation").message, "\n\aunknown");
   return promise(prefers_only_offered && (is_allocated || !allocated.message.empty()), is_allocated);
+}
+
+// The answer is HTTP, and does not depend on how the request was split into packets.
+Outcome http_request(std::string_view input) {
+  input = input.substr(0, 4096);
+  const std::string responses = serve_requests(input, 4096);
+  return promise((responses.empty() || responses.starts_with("HTTP/1.1 ")) &&
+                     responses == serve_requests(input, 1 + input.size() % 13),
+                 responses.starts_with("HTTP/1.1 200 "));
+}
+
+// The reply does not depend on how it was split into packets.
+Outcome http_response(std::string_view input) {
+  const Result<HttpMessage> whole = receive_response(input, input.size());
+  const Result<HttpMessage> pieces = receive_response(input, 1 + input.size() % 13);
+  if (!whole || !pieces) return promise(!whole && !pieces && !message_of(whole).empty(), false);
+  return promise(whole->status == pieces->status && whole->body == pieces->body);
+}
+
+Outcome unicode_text(std::string_view input) {
+  const std::string decoded = normalize_text(input);
+  const std::string valid = valid_utf8(decoded);
+  const std::string shown = printable(decoded);
+  const std::string half = shorten(valid, valid.size() / 2);
+  return promise(printable(shown) == shown && valid_utf8(shown) == shown && valid_utf8(half) == half &&
+                     column_count(decoded) <= decoded.size(),
+                 valid == decoded);
 }
 
 Strings stored_snapshots() {
@@ -198,6 +227,20 @@ std::vector<FuzzTarget> fuzz_targets() {
        plugin_call,
        {protobuf::bytes_field(1, protobuf::bytes_field(1, "A") + protobuf::bytes_field(1, "B::1") +
                                      protobuf::bytes_field(2, "unknown") + protobuf::integer_field(3, 1))}},
+      {"http_request",
+       http_request,
+       {"GET /metrics?a=b HTTP/1.1\r\nHost: node:9400\r\n\r\nHEAD http://node/ HTTP/1.0\nAccept: */*\n\n",
+        "GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\nhi\r\n0\r\nTrailer: c\r\n\r\n",
+        "GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 2\r\n\r\nhi"}},
+      {"http_response",
+       http_response,
+       {"HTTP/1.1 201 Created\r\nContent-Type: application/json\r\nContent-Length: 8\r\n\r\n{\"a\": 1}",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1;a=b\r\n}\r\n0\r\n\r\n",
+        "HTTP/1.0 503 Service Unavailable\r\n\r\nlater"}},
+      {"unicode",
+       unicode_text,
+       {"\xef\xbb\xbfgröße 日本 😀\r\n\x1b[2J", "\xff\xfe\x3d\xd8\x01\xde\xe5\x65",
+        "\xfe\xff\xd8\x3d\xde\x01\x65\xe5"}},
       {"containerd", containerd, {kContainerd}},
       {"json", document<parse_json>, {R"({"a": [1, -2.5e3, true, null], "b": {"c": "\u00e9\ud83d\ude00"}})"}},
       {"yaml", document<parse_yaml>, {kSpec, "--- !!map\na: |\n  text\n? b\n: ['c', ~]\n"}},

@@ -12,13 +12,13 @@ enum class Outcome : uint8_t { accepted, refused, broke_its_promise };
 struct FuzzTarget {
   const char* name;
   Outcome (*run)(std::string_view input);
-  Strings seeds;               // each is accepted
-  bool mutate_values = false;  // the seeds are JSON, and stay so
+  Strings seeds;               // the target must accept each
+  bool mutate_values = false;  // the seeds are JSON, and only their values are mutated
   size_t runs = 400;
 };
 
 std::vector<FuzzTarget> fuzz_targets();
-// Of files that come from other machines and other users. libFuzzer runs these too.
+// The parsers of files that come from other machines and other users. libFuzzer runs these too.
 std::vector<FuzzTarget> capture_fuzz_targets();
 
 }  // namespace gpunode

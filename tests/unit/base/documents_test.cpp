@@ -88,6 +88,23 @@ TEST(Yaml, MergesAnchoredMaps) {
             R"({"a":{"b":null},"c":{"b":null,"d":"0.5.0"}})");
 }
 
+TEST(Yaml, OwnKeysAndEarlierSourcesWinAMerge) {
+  const auto merged = [](const std::string& map) {
+    return as_json(parse_yaml("a: &a {x: 1}\nb: &b {x: 2, y: 2}\nc: " + map).value()["c"]);
+  };
+  EXPECT_EQ(merged("{x: 0, <<: *b}"), R"({"y":2,"x":0})");
+  EXPECT_EQ(merged("{<<: *b, x: 0}"), R"({"y":2,"x":0})");
+  EXPECT_EQ(merged("{<<: [*a, *b]}"), R"({"x":1,"y":2})");
+  EXPECT_EQ(merged("{'<<': *a}"), R"({"<<":{"x":1}})");
+}
+
+TEST(Documents, TheLastOfARepeatedKeyCountsEverywhere) {
+  Tree tree = parse_json(R"({"a": 1, "a": 2})").value();
+  EXPECT_EQ(tree["a"].integer(), 2);
+  EXPECT_EQ(tree.at("a").integer(), 2);
+  EXPECT_EQ(as_json(tree), R"({"a":2})");
+}
+
 TEST(Json, IndentedOutputIsAscii) { EXPECT_EQ(to_json("\x1b é\xff"), R"("\u001b \u00e9\ufffd")"); }
 
 struct Sample {

@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "base/base64.h"
 #include "base/path.h"
+#include "base/unicode.h"
 #include "base/version.h"
 
 namespace gpunode {
@@ -35,7 +37,34 @@ TEST(Text, FilesFromWindowsAreNormalized) {
                                {"\xff\xfex\0y"sv, "x"}});
 }
 
-TEST(Text, PrintableLeavesNothingThatSteersATerminal) {
+TEST(Text, DamagedUtf16KeepsTheTextAroundTheDamage) {
+  expect_rows(normalize_text, {{"\xff\xfe", ""}, {"\xff\xfex\0\x3d\xd8\x3d\xd8"sv, "x"}});
+  EXPECT_EQ(valid_utf8(normalize_text("\xff\xfex\0\0\xdey\0"sv)), "x\ufffdy");
+}
+
+TEST(Text, InvalidUtf8IsReplaced) {
+  expect_rows(valid_utf8, {{"größe", "größe"}, {"x\xffy", "x\ufffdy"}, {"x\xe6\x97", "x\ufffd"}});
+}
+
+TEST(Text, ShorteningCutsBetweenCharacters) {
+  const Views wanted = {"…", "x…", "x…", "x…", "x…", "x😀…", "x😀…", "x😀é…", "x😀éy"};
+  for (size_t limit = 0; limit < wanted.size(); ++limit) EXPECT_EQ(shorten("x😀éy", limit), wanted[limit]);
+  EXPECT_EQ(shorten("\x80\x80\x80", 2), "\x80\x80…");
+}
+
+TEST(Text, WideCharactersTakeTwoColumns) {
+  EXPECT_EQ(column_count("größe…"), 6);
+  EXPECT_EQ(column_count("日本！😀"), 8);
+  EXPECT_EQ(column_count("x\xff\xe6"), 3);
+}
+
+TEST(Text, Base64IsDecodedOrRefused) {
+  EXPECT_EQ(decode_base64("AP9n\ncHU="), "\0\xffgpu"sv);
+  EXPECT_EQ(decode_base64(""), "");
+  EXPECT_FALSE(decode_base64("Z3B!"));
+}
+
+TEST(Text, PrintableLeavesNothingThatControlsATerminal) {
   expect_rows(printable, {{"größe 日本", "größe 日本"},
                           {"\x1b[2J\n", R"(\x1b[2J\x0a)"},
                           {"\xc2\x9b", R"(\xc2\x9b)"},

@@ -69,6 +69,19 @@ const std::vector<std::pair<std::string, std::string>> kMessages = {
     {"Loading of unsigned module is rejected", "module-rejected"},
     {"NVRM: loading NVIDIA UNIX x86_64 Kernel Module  550.54.15", "driver-loaded"},
     {"nvidia: module verification failed: signature and/or required key missing - tainting kernel", ""},
+    {"nvidia 0000:3b:00.0: Direct firmware load for nvidia/525.60.13/gsp_ad10x.bin failed with error -2",
+     "gsp-failed 0000:3b:00.0"},
+    {"NVRM: BAR2 is 0M @ 0x00000000 (PCI:0000:3b:00.0)", "bar-invalid 0000:3b:00.0"},
+    {"nvidia-uvm: Loaded the UVM driver, major device number 511.", "uvm-loaded"},
+    {"nvidia: disagrees about version of symbol module_layout", "wrong-kernel"},
+    {"PM: suspend exit", "resumed"},
+    {R"(audit: type=1400 audit(1.2:3): avc:  denied  { read } for  pid=7 name="nvidiactl")",
+     "selinux-denied"},
+    {"NVRM: GPU 0000:3b:00.0: rm_init_adapter failed, device minor number 0", ""},
+    {"nvidia-modeset: Loading NVIDIA UNIX Open Kernel Mode Setting Driver for x86_64  580.65.06", ""},
+    {"nvidia-nvswitch0: has fallen off the bus", ""},
+    {"nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, Non-fatal, Link 32 egress", ""},
+    {"nvidia-smi[7]: Xid (PCI:0000:3b:00): 79, not from the driver", ""},
     {"NVRM: Timeout waiting for lockdown release", ""},
     {"NVRM: GPU at PCI:0000:3b:00: GPU-0a1b2c3d", ""},
     {"pci 0000:3b:00.0: BAR 1: failed to assign [mem size 0x10000000]", ""},
@@ -81,6 +94,17 @@ TEST(KernelMessages, ReadTheSameFromKmsgDmesgAndSyslog) {
     for (const char* line_start : {"\n", "\n[    5.140900] ", "\n[Tue Mar  4 10:00:02 2025] ",
                                    "\n2025-03-04T10:00:02,000000+00:00 ", "\nMar  4 10:00:02 node1 kernel: "})
       EXPECT_EQ(summary_of(replace_all(on_new_lines, "\n", line_start)), wanted) << line_start << message;
+  }
+}
+
+// This fails if an earlier row takes the line, or if the line has none of kKernelEventWords.
+TEST(KernelMessages, EveryRowOfTheTableCanBecomeItsEvent) {
+  for (const KernelMessage& row : all_kernel_messages()) {
+    const std::string line = fmt::format("{} {}", row.context, replace_all(row.phrase, "*", ""));
+    const KernelLog log = parse_log(line);
+    ASSERT_EQ(log.size(), 1U) << line;
+    EXPECT_EQ(log[0].kind, row.kind) << line;
+    EXPECT_NE(row.kind, EventKind::xid) << "unknown event for " << line;
   }
 }
 

@@ -68,9 +68,26 @@ TEST(Explain, ExplainsACodeThatHasNoFinding) {
   }
 }
 
-TEST(Explain, ANonfatalLinkErrorSettlesNothing) {
+TEST(Explain, ANonfatalLinkErrorProvesNothing) {
   EXPECT_TRUE(explain_text("Xid (PCI:0000:3b:00): 149, NETIR Fatal XC0").causes.at(0).decisive);
   EXPECT_FALSE(explain_text("Xid (PCI:0000:3b:00): 149, NETIR Nonfatal XC0").causes.at(0).decisive);
+}
+
+TEST(Explain, ReadsAnXidHoweverItWasPasted) {
+  for (const char* text : {"NVRM: Xid (0000:3b:00): 79, a", "f(x) xid(pci:0000:3B:00)79",
+                           "Xid (PCI:0000:3b:00 GPU-I:05):\n  79"})
+    EXPECT_THAT(causes_of(text), ElementsAre("gpu-fell-off-bus")) << text;
+  for (const char* text :
+       {"txid (0:1): 79", "xid (none): 79", "Xid (0:1): 79.5", "Xid (0:1): 79a", "Xid (0:1"})
+    EXPECT_THAT(causes_of(text), ElementsAre()) << text;
+}
+
+TEST(Explain, OnlyALoadOfTheDriverItselfMakesAFaultOld) {
+  const auto is_old_after = [](const std::string& line) {
+    return explain_text("[ 5.0] NVRM: Xid (PCI:0000:3b:00): 79, a.\n[ 6.0] " + line).causes.at(0).is_old;
+  };
+  EXPECT_TRUE(is_old_after("NVRM: loading NVIDIA UNIX Open Kernel Module"));
+  EXPECT_FALSE(is_old_after("nvidia-modeset: Loading NVIDIA UNIX Open Kernel Mode Setting Driver"));
 }
 
 // Cut short, the first line would read as Xid 11 and the second as a missing library in a container.

@@ -5,8 +5,10 @@
 
 #include <random>
 #include <set>
+#include <utility>
 
 #include "knowledge/catalog.h"
+#include "knowledge/explain.h"
 #include "knowledge/table.h"
 
 namespace gpunode {
@@ -24,23 +26,39 @@ std::string as_utf16(std::string_view ascii, bool big_endian) {
   return out;
 }
 
-TEST(Signatures, EveryRowIsCompleteAndUnique) {
-  std::set<std::string> phrases;
+TEST(Signatures, EveryRowIsComplete) {
   for (const Signature& signature : all_signatures()) {
-    EXPECT_TRUE(phrases.insert(lower(signature.phrase)).second) << signature.phrase;
     EXPECT_FALSE(signature.causes.empty() || signature.source.empty()) << signature.phrase;
     for (const std::string& id : signature.causes) EXPECT_NE(find_entry(id), nullptr) << id;
   }
-  for (const Views& row : read_table("signatures.tsv")) {
-    EXPECT_THAT(row[1], testing::AnyOf("decisive", "likely", "weak")) << row[0];
+  for (const char* table : {"signatures.tsv", "kernel_messages.tsv"}) {
+    for (const Views& row : read_table(table)) {
+      if (row[1].empty() && row[2].empty()) continue;  // only an event
+      EXPECT_THAT(row[1], testing::AnyOf("decisive", "likely", "weak")) << row[0];
+    }
   }
 }
 
-TEST(Signatures, EveryRowMatchesItsOwnPhrase) {
+std::string example_of(const Signature& signature) {
+  return "12:00 " + replace_all(replace_all(signature.phrase, "*", ""), " ... ", " some words ") + " \n";
+}
+
+// Case and punctuation are ignored, so rows that look different can match exactly the same text.
+TEST(Signatures, NoTwoRowsMatchTheSameText) {
   for (const Signature& signature : all_signatures()) {
-    const std::string phrase = replace_all(signature.phrase, "*", "");
-    EXPECT_THAT(texts_in("12:00 " + replace_all(phrase, " ... ", " some words ") + " \n"),
-                testing::Contains(phrase));
+    std::set<std::pair<size_t, size_t>> spans;
+    for (const PhraseMatch& match : locate_signatures(example_of(signature)))
+      EXPECT_TRUE(spans.emplace(match.span.begin, match.span.end).second) << signature.phrase;
+  }
+}
+
+// A new row can hide or outvote an older one, and so can an error code within the message.
+TEST(Signatures, EveryRowDecidesTheExplanationOfItsMessage) {
+  for (const Signature& signature : all_signatures()) {
+    const std::vector<Cause> causes = explain_text(example_of(signature)).causes;
+    ASSERT_FALSE(causes.empty()) << signature.phrase;
+    EXPECT_EQ(causes[0].entry->id, signature.causes.at(0)) << signature.phrase;
+    EXPECT_EQ(causes[0].decisive, signature.strength == Strength::decisive) << signature.phrase;
   }
 }
 

@@ -1,0 +1,47 @@
+# Copies the licence of each library that is compiled in, from its Debian package, into GPUNODE_LICENSES.
+# MISSING_LICENSES lists the packages that have none here. Such a build works, but cannot be packaged.
+set(GPUNODE_LICENSES ${PROJECT_BINARY_DIR}/licenses)
+set(MISSING_LICENSES "")
+file(REMOVE_RECURSE ${GPUNODE_LICENSES})
+file(MAKE_DIRECTORY ${GPUNODE_LICENSES})
+
+# collect_license(NAME PACKAGE [INCLUDE-DIRECTORY]): PACKAGE may be a glob. The include directory locates a
+# package that was unpacked instead of installed.
+function(collect_license name package)
+  set(prefix /usr)
+  if(ARGN)
+    cmake_path(GET ARGN PARENT_PATH prefix)
+  endif()
+  file(GLOB found ${prefix}/share/doc/${package}/copyright)
+  if(NOT found)
+    set(MISSING_LICENSES ${MISSING_LICENSES} ${package} PARENT_SCOPE)
+    return()
+  endif()
+  list(GET found -1 copyright)
+  configure_file(${copyright} ${GPUNODE_LICENSES}/${name}.txt COPYONLY)
+
+  # Debian's files refer to the common licences instead of quoting them.
+  file(READ ${copyright} text)
+  string(REGEX MATCHALL "common-licenses/[A-Za-z0-9.-]*[A-Za-z0-9]" references "${text}")
+  foreach(reference IN LISTS references)
+    if(EXISTS /usr/share/${reference})
+      configure_file(/usr/share/${reference} ${GPUNODE_LICENSES}/${reference} COPYONLY)
+    endif()
+  endforeach()
+endfunction()
+
+collect_license(cli11 libcli11-dev)
+collect_license(expected libexpected-dev)
+collect_license(fmt libfmt-dev)
+collect_license(gcc-runtime libstdc++-*-dev)
+collect_license(libyaml libyaml-dev)
+collect_license(llhttp libllhttp-dev ${LLHTTP_INCLUDE})
+collect_license(mbedtls libmbedtls-dev ${MBEDTLS_INCLUDE})
+collect_license(nghttp2 libnghttp2-dev)
+collect_license(nlohmann-json nlohmann-json3-dev)
+collect_license(protozero libprotozero-dev)
+collect_license(pugixml libpugixml-dev)
+collect_license(re2 libre2-dev)
+collect_license(tomlplusplus libtomlplusplus-dev)
+collect_license(utfcpp libutfcpp-dev)
+collect_license(zlib zlib1g-dev)
