@@ -17,7 +17,7 @@ int run(int argc, char** argv) {
   const std::span words(argv, static_cast<size_t>(argc));
   if (const std::optional<int> code = run_by_name(words)) return *code;
   const std::string_view first = words.size() > 1 ? words[1] : "";
-  // These two start often, and do without the parser.
+  // These two run often, so they skip the argument parser to start faster.
   if (words.size() == 2 && first == "--version") return print_version();
   if (words.size() == 3 && first == kWorkerCommand)
     return print_error(serve_as_worker(words[2]).message, kExitUsage);

@@ -15,7 +15,7 @@ namespace {
 
 struct DebugSettings {
   std::optional<Clock::time_point> origin;
-  std::string speaker;
+  std::string source;
 };
 
 DebugSettings& debug_settings() {
@@ -25,8 +25,8 @@ DebugSettings& debug_settings() {
 
 }  // namespace
 
-void enable_debug(Clock::time_point origin, std::string_view speaker) {
-  debug_settings() = {.origin = origin, .speaker = speaker.empty() ? "" : fmt::format("{}: ", speaker)};
+void enable_debug(Clock::time_point origin, std::string_view source) {
+  debug_settings() = {.origin = origin, .source = source.empty() ? "" : fmt::format("{}: ", source)};
 }
 
 bool is_debugging() { return debug_settings().origin.has_value(); }
@@ -39,7 +39,7 @@ void debug(std::string_view line) {
       line.starts_with(kDebugPrefix)
           ? std::string(line)
           : fmt::format("{}+{:.3f} s {}{}", kDebugPrefix, Seconds(Clock::now() - debug_origin()).count(),
-                        debug_settings().speaker, line);
+                        debug_settings().source, line);
   std::ignore = write_all(STDERR_FILENO, "standard error", printable(text) + "\n");
 }
 

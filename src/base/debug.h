@@ -9,8 +9,8 @@ namespace gpunode {
 
 constexpr std::string_view kDebugPrefix = "gpunode: debug: ";
 
-// Call it before any thread starts. Times count from `origin`, and `speaker` opens each line.
-void enable_debug(Clock::time_point origin = Clock::now(), std::string_view speaker = "");
+// Call it before any thread starts. Times count from `origin`, and each line starts with `source`.
+void enable_debug(Clock::time_point origin = Clock::now(), std::string_view source = "");
 bool is_debugging();
 Clock::time_point debug_origin();
 // Does nothing without --debug.

@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include <algorithm>
+#include <atomic>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -8,10 +9,10 @@
 namespace gpunode {
 
 void in_parallel(size_t count, const std::function<void(size_t first, size_t last)>& work) {
-  constexpr size_t kLeastPerThread = 8;
-  constexpr size_t kMostThreads = 4;
+  constexpr size_t kMinPerThread = 8;
+  constexpr size_t kMaxThreads = 4;
   const size_t wanted =
-      std::min({count / kLeastPerThread, kMostThreads, size_t{std::thread::hardware_concurrency()}});
+      std::min({count / kMinPerThread, kMaxThreads, size_t{std::thread::hardware_concurrency()}});
   const size_t parts = std::max<size_t>(wanted, 1);
   std::vector<std::jthread> threads;
   for (size_t part = 1; part < parts; ++part) {
@@ -24,6 +25,16 @@ void in_parallel(size_t count, const std::function<void(size_t first, size_t las
     }
   }
   work(0, count / parts);
+}
+
+void for_each_in_parallel(size_t count, size_t max_threads, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> threads;
+  while (threads.size() < std::min(count, max_threads)) {
+    threads.emplace_back([&] {
+      for (size_t at = next++; at < count; at = next++) work(at);
+    });
+  }
 }
 
 }  // namespace gpunode

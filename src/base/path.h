@@ -8,7 +8,7 @@ namespace gpunode {
 
 // `name` under `directory`, even if `name` starts with a slash.
 std::string join_path(std::string_view directory, std::string_view name);
-// `path` itself if it is absolute, else `path` under `directory`; cleaned.
+// clean_path() of `path` if it is absolute, and otherwise of `path` under `directory`.
 std::string absolute_from(std::string_view directory, std::string_view path);
 // An absolute path without ".", ".." or doubled slashes.
 std::string clean_path(std::string_view path);

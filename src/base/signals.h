@@ -9,8 +9,8 @@
 
 namespace gpunode {
 
-// These signals then arrive as events on the descriptor. Call it before any thread starts, so that all block
-// them.
+// Blocks these signals, and returns a signalfd on which they arrive. Call it before any thread starts, so
+// that every thread blocks them.
 inline UniqueFd catch_signals(std::initializer_list<int> numbers) {
   sigset_t signals{};
   ::sigemptyset(&signals);

@@ -38,7 +38,7 @@ Result<StateDirectory> StateDirectory::open(const std::string& root, uid_t user,
   return directory ? open(directory, user, create) : fail_errno(root);
 }
 
-// A note is the target of a symbolic link, which is made and read whole in one system call.
+// A note is the target of a symbolic link, because one system call writes or reads that atomically.
 std::string StateDirectory::read_note(const std::string& name) const {
   std::array<char, 256> text{};
   const ssize_t size = ::readlinkat(directory_.get(), name.c_str(), text.data(), text.size());

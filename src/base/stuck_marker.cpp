@@ -13,7 +13,8 @@
 namespace gpunode {
 namespace {
 
-// What tells a process from a later one with the same id; "" once all its threads have ended.
+// The start time distinguishes a process from a later one with the same PID. "" once all its threads have
+// ended.
 std::string start_time_of(std::string_view pid) {
   const std::string stat = read_input(fmt::format("/proc/{}/stat", pid), 4096).value_or("");
   const Views fields = words(std::string_view(stat).substr(stat.rfind(')') + 1));
@@ -26,10 +27,12 @@ std::string start_time_of(std::string_view pid) {
 
 }  // namespace
 
+bool is_process_alive(pid_t pid) { return !start_time_of(std::to_string(pid)).empty(); }
+
 void mark_stuck(const std::string& root, const std::string& key, pid_t worker) {
   const std::string note = fmt::format("{} {} {}", worker, start_time_of(std::to_string(worker)),
                                        Clock::now().time_since_epoch().count());
-  // Where nothing can be written, the next run starts another worker.
+  // If the note cannot be written, the next run starts another worker.
   if (const auto state = StateDirectory::open(root, ::geteuid(), StateDirectory::Create::yes))
     std::ignore = state->write_note("stuck-" + key, note);
 }

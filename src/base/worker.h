@@ -19,15 +19,15 @@ constexpr size_t kMaxWorkerMessageSize = size_t{64} << 20U;
 
 struct WorkerCall {
   std::string_view job;
-  std::string root = "/";  // the node's
-  Deadline deadline;       // asked again after each reply, so it can follow the worker's progress
+  std::string root = "/";  // the node's root directory
+  Deadline deadline;       // called again after each reply, so it can follow the worker's progress
   // Off for a worker that loads the driver, which LD_PRELOAD or CUDA_VISIBLE_DEVICES would mislead.
   bool keep_environment = true;
   // While a worker with this key cannot be killed, no run starts another. By default it is the job's name.
   std::string exclusive_key;
   // True once the worker is no longer needed.
   std::function<bool()> is_dismissed = [] { return false; };
-  // An eventfd by which another thread has `deadline` and `is_dismissed` asked again.
+  // Another thread writes to this eventfd to have `deadline` and `is_dismissed` called again.
   int wakeup_fd = -1;
 };
 
@@ -55,7 +55,7 @@ bool has_stuck_workers();
 Ending run_worker(const WorkerCall& call, const Tree& request,
                   const std::function<Result<void>(const Tree&)>& take);
 
-// Each reply fills in the fields of `reply` that it has, and is then told to `on_reply`.
+// Each reply sets the fields of `reply` that it contains, and then `on_reply` is called.
 template <class Request, class Reply>
 Ending call_worker(
     const WorkerCall& call, const Request& request, Reply& reply,
@@ -78,12 +78,12 @@ struct Work {
   std::string root;
   Tree request;
 };
-// Ties the worker's life to its parent's.
+// Reads the request, and arranges for the worker to end if its parent dies.
 [[nodiscard]] Result<Work> begin_work(std::string_view job);
 void send_message(const Tree& message);  // from any thread
 [[noreturn]] void finish_work();
-// A worker that is out of descriptors or memory would take every further file for absent. Outside a worker
-// this does nothing.
+// A worker that is out of descriptors or memory would report every further file as absent, so this ends it.
+// Outside a worker it does nothing.
 void end_worker_if_starved(const Error& error);
 
 template <class Reply>
@@ -91,7 +91,7 @@ void send_reply(const Reply& reply) {
   send_message(encode(reply, Defaults::left_out));
 }
 
-// One field of the reply, as soon as it is known.
+// Sends one field of the reply, as soon as it is known.
 template <class Section>
 void send_section(std::string_view name, const Section& section) {
   Tree message;

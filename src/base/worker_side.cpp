@@ -2,11 +2,9 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <exception>
 #include <mutex>
 
@@ -14,6 +12,8 @@
 #include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/orphaned_worker.h"
+#include "base/process.h"
 #include "base/worker.h"
 
 namespace gpunode {
@@ -25,9 +25,9 @@ std::atomic<bool>& is_worker() {
 }
 
 void send_line(const std::string& line) {
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock(one_at_a_time);
-  if (!write_all(kWorkerReplyFd, "reply", line + "\n")) ::_exit(1);
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (!write_all(kWorkerReplyFd, "reply", line + "\n")) end_as_orphan();
 }
 
 [[noreturn]] void fail_work(std::string_view reason) {
@@ -35,7 +35,7 @@ void send_line(const std::string& line) {
   ::_exit(1);
 }
 
-// Otherwise an exception in a thread would abort the worker, which reads as a crash of the driver.
+// Otherwise an exception in a thread would abort the worker, which would look like a crash of the driver.
 [[noreturn]] void report_exception() {
   try {
     if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
@@ -53,22 +53,23 @@ Result<Work> begin_work(std::string_view job) {
   }
   is_worker() = true;
   std::set_terminate(report_exception);
-  ::syscall(SYS_close_range, kWorkerReplyFd + 1, ~0U, 0);
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  close_descriptors_from(kWorkerReplyFd + 1);
   ::prctl(PR_SET_NAME, fmt::format("gpunode-{}", job).c_str());
   // A limit of one byte turns off core files and core handlers alike.
   const rlimit no_core{.rlim_cur = 1, .rlim_max = 1};
   ::setrlimit(RLIMIT_CORE, &no_core);
   // An arena for each GPU's thread would reserve 64 MiB of address space apiece.
-  ::mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
+  ::mallopt(M_ARENA_MAX, 2);  // NOLINT(concurrency-mt-unsafe): no other thread has started
 
+  ::lseek(STDIN_FILENO, 0, SEEK_SET);
   const Result<Tree> envelope = read_all(STDIN_FILENO, "request", kMaxWorkerMessageSize).and_then(parse_json);
   if (!envelope) return fail(envelope.error());
-  // The parent may have died before the signal was armed.
-  if ((*envelope)["parent"].integer() != ::getppid()) return fail("the worker's parent has gone");
+  const std::string& root = (*envelope)["root"].text();
+  if (job == kStopOrphanJob) return fail(stop_orphan(root, (*envelope)["exclusive_key"].text()));
+  watch_for_parent_death();
   if (const std::optional<int64_t> origin = (*envelope)["debug_origin"].integer())
     enable_debug(Clock::time_point(Clock::duration(*origin)), fmt::format("{}[{}]", job, ::getpid()));
-  return Work{.root = (*envelope)["root"].text(), .request = (*envelope)["request"]};
+  return Work{.root = root, .request = (*envelope)["request"]};
 }
 
 void send_message(const Tree& message) { send_line(to_json(message, JsonStyle::one_line)); }

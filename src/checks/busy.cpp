@@ -55,7 +55,7 @@ Strings users_of(const GpuUse& use, const MigInstance* instance) {
 }
 
 std::string holder_among_jobs(const CheckRequest& request, const NodeView& view, const Gpu& gpu) {
-  const std::vector<RunningJob>& jobs = *view.surroundings.jobs;
+  const std::vector<RunningJob>& jobs = *view.node_info.jobs;
   const bool has_own_job =
       !request.own_slurm_job.empty() || std::ranges::any_of(jobs, &RunningJob::runs_gpunode);
   // With MIG, Slurm numbers the instances in an order of its own.
@@ -75,7 +75,7 @@ std::string holder_among_jobs(const CheckRequest& request, const NodeView& view,
 
 std::string holder_among_pods(const NodeView& view, const GpuUse& use, const MigInstance* instance) {
   for (const Owner* owner : use.allocated_to) {
-    if (owner->pod_uid == view.surroundings.own_pod_uid) continue;
+    if (owner->pod_uid == view.node_info.own_pod_uid) continue;
     const auto holds_instance = [&](const Allocation& allocation) {
       return allocation.pod_uid == owner->pod_uid &&
              std::ranges::any_of(allocation.devices,
@@ -90,7 +90,7 @@ std::string holder_among_pods(const NodeView& view, const GpuUse& use, const Mig
 // Only memory shows the processes that the list leaves out. A GPU that shares the system's does not count it,
 // and there the node's own view of the list has to agree with the utilisation.
 std::string doubt_about(const NodeView& view, const Gpu& gpu, std::optional<uint64_t> unexplained_bytes) {
-  if (view.surroundings.jobs.is_unreadable()) return view.surroundings.jobs.reason();
+  if (view.node_info.jobs.is_unreadable()) return view.node_info.jobs.reason();
   if (unexplained_bytes) return {};
   const bool sees_all = view.snapshot.system->host_pid_namespace == true && gpu.processes.known();
   return sees_all && gpu.utilization == 0U ? "" : "NVML does not say how much of its memory is in use";

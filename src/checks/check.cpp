@@ -53,7 +53,7 @@ class CheckRun {
   [[nodiscard]] NodeView look(Clock::duration allowed) const {
     NodeView view;
     const Clock::time_point deadline = Clock::now() + allowed;
-    std::thread beside([&] { view.surroundings = read_check_surroundings(*request_, deadline); });
+    std::thread beside([&] { view.node_info = read_check_node_info(*request_, deadline); });
     view.snapshot = collect({.root = request_->root,
                              .driver_root = request_->driver_root,
                              .scope = Scope::processes,
@@ -145,7 +145,7 @@ class CheckRun {
   }
 
   [[nodiscard]] std::vector<StepResult> measure() const {
-    const Fact<std::string>& nccl = view_.surroundings.nccl;
+    const Fact<std::string>& nccl = view_.node_info.nccl;
     const TestPlan plan =
         plan_tests(*request_, ready_,
                    nccl.is_absent() ? "libnccl.so.2 was not found; --nccl-library names it" : nccl.reason());

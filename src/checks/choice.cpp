@@ -26,7 +26,7 @@ bool is_hidden(const Gpu& gpu) {
 
 void add_chosen(const NodeView& view, const Gpu& gpu, std::string_view name, std::vector<ChosenGpu>& chosen) {
   TestedGpu tested{.index = gpu.index, .uuid = gpu.uuid, .address = gpu.address, .model = gpu.name};
-  const std::vector<GpuSlot>& slots = view.surroundings.slots;
+  const std::vector<GpuSlot>& slots = view.node_info.slots;
   if (tested.address.empty() && slots.size() == view.snapshot.driver.gpus.size())
     tested.address = slots.at(gpu.index).address;
   if (const auto slot = std::ranges::find(slots, tested.address, &GpuSlot::address); slot != slots.end()) {
@@ -86,7 +86,7 @@ std::vector<ChosenGpu> choose_own(const CheckRequest& request, const NodeView& v
     if (!is_hidden(gpu)) open.push_back(&gpu);
   }
   if (request.visible_devices) return choose_visible(*request.visible_devices, open, view);
-  for (const RunningJob& job : *view.surroundings.jobs) {
+  for (const RunningJob& job : *view.node_info.jobs) {
     if (!is_own_job(request, job) || !job.gpus) continue;
     std::erase_if(open, [&](const Gpu* gpu) {
       return std::ranges::none_of(*job.gpus, [&](const std::string& name) { return means_gpu(name, *gpu); });
@@ -117,15 +117,15 @@ Result<std::vector<ChosenGpu>> choose_gpus(const CheckRequest& request, const No
 }
 
 std::optional<CheckResult> find_unlisted(const CheckRequest& request, const NodeView& view) {
-  const CheckSurroundings& around = view.surroundings;
+  const CheckNodeInfo& info = view.node_info;
   const bool means_all = request.gpus.empty() && !request.visible_devices &&
-                         !view.snapshot.system->confined && !around.driver_excludes_gpus;
+                         !view.snapshot.system->confined && !info.driver_excludes_gpus;
   const size_t listed = view.snapshot.driver.gpus.size();
-  if (!means_all || around.slots.size() <= listed) return std::nullopt;
+  if (!means_all || info.slots.size() <= listed) return std::nullopt;
   return CheckResult{.test = request.tests.empty() ? "cuda" : request.tests.front(),
                      .reason = fmt::format(
                          "the bus has {}, and the driver lists only {}; `gpunode doctor` looks for the cause",
-                         count_of(around.slots.size(), "GPU"), listed)};
+                         count_of(info.slots.size(), "GPU"), listed)};
 }
 
 std::optional<CheckResult> find_obstacle(const ChosenGpu& chosen, const std::string& test) {

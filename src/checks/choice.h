@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
+#include "checks/node_info.h"
 #include "checks/steps.h"
-#include "checks/surroundings.h"
 #include "snapshot/snapshot.h"
 
 // Which GPUs to test, and whether they may be.
@@ -13,7 +13,7 @@ namespace gpunode {
 // The node as it is at one moment.
 struct NodeView {
   Snapshot snapshot;
-  CheckSurroundings surroundings;
+  CheckNodeInfo node_info;
 };
 
 // The pointers lead into the view.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "checks/surroundings.h"
+#include "checks/node_info.h"
 #include "host/device_filter.h"
 #include "host/system.h"
 #include "runtimes/owner_lookup.h"

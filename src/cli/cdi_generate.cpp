@@ -50,7 +50,7 @@ Result<SpecChoices> choices_of(const GenerateOptions& options) {
   return choices;
 }
 
-// The spec is going where engines read it, so it has to work there.
+// Extra checks for a spec that is written to a directory that engines read.
 Result<void> check_for_engines(const GenerateOptions& options, const std::string& path, const Tree& spec) {
   const Result<Host> node = Host::open(options.node.root);
   for (const Tree& hook : spec["containerEdits"]["hooks"].items()) {
@@ -69,7 +69,7 @@ Result<void> save(const GenerateOptions& options, const Tree& spec, const std::s
     if (const Result<void> fits = check_for_engines(options, path, spec); !fits) return fits;
   }
   std::error_code error;
-  // Engines read their specs again whenever a file changes.
+  // An unchanged spec is not rewritten, since engines reload all specs whenever a file changes.
   if (std::filesystem::is_regular_file(path, error) && read_input(path, text.size()).value_or("") == text)
     return {};
   ::umask(022);  // rootless engines read it too
@@ -101,7 +101,7 @@ int run_generate(const GenerateOptions& options) {
                      saved.error().code == EEXIST ? kExitProblem : kExitUsage);
 }
 
-// A vendor or a class, by CDI's rules.
+// Accepts a vendor or a class that is valid by CDI's rules.
 Arguments::Taker take_kind_part(std::string& value) {
   return [&value](const std::string& text) {
     value = text;

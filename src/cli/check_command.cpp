@@ -61,19 +61,19 @@ Result<CheckReport> run_with_progress(CheckRequest request) {
   return report;
 }
 
-// The exit code, which a file that could not be written turns from 0 into 3.
+// Returns the exit code. A file that could not be written turns 0 into 3.
 int write_check_files(const CheckOptions& options, const CheckReport& report) {
   int code = exit_code_of(report.status);
-  const auto note = [&](std::string_view flag, const Result<void>& written) {
+  const auto report_failure = [&](std::string_view flag, const Result<void>& written) {
     if (!written)
       code = print_error(fmt::format("{}: {}", flag, written.error().message),
                          code == kExitFine ? kExitUnknown : code);
   };
-  // A busy node keeps its last results, or each job would clear an alert.
+  // A busy node keeps its last results. Otherwise each job that runs there would clear an alert.
   if (!options.textfile.empty() && (!report.busy || ::access(options.textfile.c_str(), F_OK) != 0))
-    note("--textfile", write_atomically(options.textfile, check_to_prometheus(report)));
+    report_failure("--textfile", write_atomically(options.textfile, check_to_prometheus(report)));
   if (!options.save_baseline.empty()) {
-    note("--save-baseline", baseline_to_json(report).and_then([&](const Tree& baseline) {
+    report_failure("--save-baseline", baseline_to_json(report).and_then([&](const Tree& baseline) {
       return write_atomically(options.save_baseline, to_json(baseline) + "\n");
     }));
   }

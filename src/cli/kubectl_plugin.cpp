@@ -4,34 +4,35 @@
 
 #include "base/documents.h"
 #include "base/format.h"
+#include "base/parallel.h"
 #include "cli/commands.h"
 #include "cli/fleet_command.h"
-#include "cli/kubectl_agents.h"
 #include "cli/options.h"
 #include "fleet/host_range.h"
+#include "fleet/kubectl/agents.h"
 #include "kube/api_client.h"
 
 namespace gpunode {
 namespace {
 
-constexpr size_t kMostAtATime = 128;
+constexpr size_t kMaxParallel = 128;
 
 struct PluginOptions {
   Kubectl kubectl;
-  NodeChoice nodes;
+  NodeFilter nodes;
   std::string target, pod_namespace;
-  size_t at_a_time = 16;
+  size_t parallel = 16;
   bool json = false;
   FleetOutput fleet;
 
   [[nodiscard]] std::string output_flag() const { return json ? "--output=json" : "--output=text"; }
 };
 
-int give_up(const Error& error) {
+int print_failure(const Error& error) {
   return print_error(error.message, error.code == EINVAL ? kExitUsage : kExitUnknown);
 }
 
-// What comes from a node is text from outside.
+// A node's output is untrusted, and must not send control characters to the terminal.
 std::string printable_lines(std::string_view text) {
   Strings kept;
   for (const std::string_view line : split(text, '\n')) kept.push_back(printable(line));
@@ -44,12 +45,12 @@ int relay_from_node(const PluginOptions& options, const std::string& name, const
     return print_error(fmt::format("'{}' is not the name of a {}", name, sought), kExitUsage);
   const Result<std::vector<ClusterNode>> nodes =
       find_cluster_nodes(options.kubectl, {.name = name, .agent_namespace = options.nodes.agent_namespace});
-  if (!nodes) return give_up(nodes.error());
+  if (!nodes) return print_failure(nodes.error());
   if (nodes->empty()) return print_error(fmt::format("there is no {} named {}", sought, name), kExitUsage);
-  const Result<KubectlAnswer> answer = ask_agent(options.kubectl, nodes->front(), command);
+  const Result<CommandResult> answer = ask_agent(options.kubectl, nodes->front(), command);
   if (!answer)
-    return give_up({answer.error().code, fmt::format("node {}: {}", name, answer.error().message)});
-  return print(printable_lines(answer->output), std::min(answer->code, kExitUnknown));
+    return print_failure({answer.error().code, fmt::format("node {}: {}", name, answer.error().message)});
+  return print(printable_lines(answer->output), std::min(answer->exit_code, kExitUnknown));
 }
 
 int diagnose_pod(const PluginOptions& options, const Tree& pod) {
@@ -79,7 +80,7 @@ int run_plugin_doctor(const PluginOptions& options) {
   Strings arguments = {fmt::format("pod/{}", name), "--ignore-not-found", "--output=json"};
   if (!pod_namespace.empty()) arguments.push_back("--namespace=" + pod_namespace);
   const Result<std::string> pod = options.kubectl.get(arguments);
-  if (!pod) return give_up(pod.error());
+  if (!pod) return print_failure(pod.error());
   if (const Result<Tree> found = parse_json(*pod)) return diagnose_pod(options, *found);
   const std::string sought =
       fmt::format("pod in {}", pod_namespace.empty() ? "this namespace" : pod_namespace);
@@ -87,26 +88,18 @@ int run_plugin_doctor(const PluginOptions& options) {
   return relay_from_node(options, std::string(name), on_node, sought + ", and no node,");
 }
 
-void tell_left_out(Views names, std::string_view why) {
-  if (names.empty()) return;
+void print_left_out(const Strings& nodes, std::string_view why) {
+  if (nodes.empty()) return;
+  Views names(nodes.begin(), nodes.end());
   std::ranges::sort(names, host_comes_before);
   std::ignore = print_error(fmt::format("left out, {}: {}", why, fold_hosts(names)), kExitFine);
 }
 
-// A control plane has no agent and no GPU, and must not make every answer "could not tell".
 Result<std::vector<ClusterNode>> nodes_to_ask(const PluginOptions& options) {
   Result<std::vector<ClusterNode>> nodes = find_cluster_nodes(options.kubectl, options.nodes);
   if (!nodes) return nodes;
   if (nodes->empty()) return fail("no node matches");
-  const auto is_bystander = [](const ClusterNode& node) {
-    return node.agent_pod.empty() && !node.claims_gpus;
-  };
-  Views bystanders;
-  for (const ClusterNode& node : *nodes) {
-    if (is_bystander(node)) bystanders.push_back(node.name);
-  }
-  tell_left_out(bystanders, "with no gpunode agent and no sign of a GPU");
-  std::erase_if(*nodes, is_bystander);
+  print_left_out(remove_unrelated_nodes(*nodes), "with no gpunode agent and no sign of a GPU");
   if (nodes->empty()) return fail("no node has a gpunode agent", EIO);
   return nodes;
 }
@@ -117,21 +110,21 @@ int run_plugin_ps(const PluginOptions& options) {
     return relay_from_node(options, replace_all(replace_all(options.target, "nodes/", ""), "node/", ""),
                            command);
   const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
-  if (!nodes) return give_up(nodes.error());
-  std::vector<Result<KubectlAnswer>> answers(nodes->size());
-  for_each_side_by_side(nodes->size(), options.at_a_time,
-                        [&](size_t at) { answers[at] = ask_agent(options.kubectl, (*nodes)[at], command); });
+  if (!nodes) return print_failure(nodes.error());
+  std::vector<Result<CommandResult>> answers(nodes->size());
+  for_each_in_parallel(nodes->size(), options.parallel,
+                       [&](size_t at) { answers[at] = ask_agent(options.kubectl, (*nodes)[at], command); });
   int code = kExitFine;
   Strings sections;
   Tree list = Tree::List();
   for (size_t at = 0; at < answers.size(); ++at) {
     const ClusterNode& node = (*nodes)[at];
-    const Result<KubectlAnswer>& answer = answers[at];
+    const Result<CommandResult>& answer = answers[at];
     const Result<Tree> document = !answer        ? fail(answer.error())
                                   : options.json ? parse_json(answer->output)
                                                  : Tree();
-    // Where there is no GPU, ps has no driver to ask.
-    if (!document || (answer->code != kExitFine && node.claims_gpus)) code = kExitUnknown;
+    // On a node with no GPU, ps fails for lack of a driver, which is expected.
+    if (!document || (answer->exit_code != kExitFine && node.claims_gpus)) code = kExitUnknown;
     const std::string problem = document ? "" : document.error().message;
     list.push(Tree::object(
         {{"node", node.name}, {"ps", document.value_or(Tree())}, {"error", Tree::text_or_null(problem)}}));
@@ -143,35 +136,14 @@ int run_plugin_ps(const PluginOptions& options) {
   return print_json(Tree::object({{"schema", "gpunode.cluster-ps/1"}, {"nodes", list}}), code);
 }
 
-NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node) {
-  const Result<NodeAnswer> read =
-      ask_agent(kubectl, node, {"doctor", "--output=json"})
-          .and_then([](const KubectlAnswer& answer) { return parse_json(answer.output); })
-          .and_then([](const Tree& document) { return read_answer(document, Policy()); });
-  NodeAnswer answer = read ? *read : NodeAnswer{.reason = read.error().message};
-  answer.node = node.name;  // which its host name need not be
-  return answer;
-}
-
 int run_plugin_fleet(const PluginOptions& options) {
   const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
-  if (!nodes) return give_up(nodes.error());
-  std::vector<NodeAnswer> answers(nodes->size());
-  for_each_side_by_side(nodes->size(), options.at_a_time,
-                        [&](size_t at) { answers[at] = ask_for_report(options.kubectl, (*nodes)[at]); });
-  RollCall roll;
-  Views without_gpu;
-  for (size_t at = 0; at < answers.size(); ++at) {
-    const ClusterNode& node = (*nodes)[at];
-    if (!node.claims_gpus && std::ranges::count(answers[at].faults, "no-gpu", &NodeFault::id) > 0) {
-      without_gpu.push_back(node.name);
-    } else {
-      roll.add_answer(node.name, std::move(answers[at]));
-    }
-  }
-  tell_left_out(without_gpu, "with no GPU");
-  if (without_gpu.size() == nodes->size()) return print_error("no node has an NVIDIA GPU", kExitProblem);
-  return show_fleet(group_fleet(roll.finish(), {}), options.fleet);
+  if (!nodes) return print_failure(nodes.error());
+  ClusterReports reports = collect_cluster_reports(options.kubectl, *nodes, options.parallel);
+  print_left_out(reports.without_gpu, "with no GPU");
+  if (reports.without_gpu.size() == nodes->size())
+    return print_error("no node has an NVIDIA GPU", kExitProblem);
+  return show_fleet(group_fleet(reports.roll.finish(), {}), options.fleet);
 }
 
 // As with kubectl itself, these may come before the command or after it.
@@ -187,9 +159,9 @@ Arguments with_cluster_flags(Arguments command, PluginOptions& options) {
 
 Flag declare_many_nodes(Arguments command, PluginOptions& options) {
   const auto take = [&options](const std::string& text) {
-    options.at_a_time = to_unsigned(text).value_or(0);
-    const bool fits = options.at_a_time >= 1 && options.at_a_time <= kMostAtATime;
-    return fits ? "" : fmt::format("'{}' is not a number from 1 to {}", text, kMostAtATime);
+    options.parallel = to_unsigned(text).value_or(0);
+    const bool fits = options.parallel >= 1 && options.parallel <= kMaxParallel;
+    return fits ? "" : fmt::format("'{}' is not a number from 1 to {}", text, kMaxParallel);
   };
   command.custom("--parallel", "N", take, "How many nodes are asked at a time (default: 16)");
   return command.text("-l,--selector", "LABELS", options.nodes.selector, "Only the nodes with these labels");

@@ -8,7 +8,7 @@ namespace gpunode {
 // replaces this process; the function returns only to refuse.
 int run_shim(const Strings& words);
 // nvidia-container-runtime-hook, which Docker before 29.2 adds for `--gpus`. It gives a container what the
-// shim would, and the shim takes it out of those that it serves.
+// shim would. The shim removes this hook from the containers that it serves itself.
 int run_prestart_hook(const Strings& words);
 
 }  // namespace gpunode

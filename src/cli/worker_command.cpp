@@ -5,8 +5,8 @@
 
 #include "agent/node_status/cluster_job.h"
 #include "agent/scan/scan_job.h"
+#include "checks/node_info.h"
 #include "checks/session.h"
-#include "checks/surroundings.h"
 #include "driver/driver_job.h"
 #include "inject/device_setup.h"
 #include "metrics/findings_job.h"
@@ -18,13 +18,13 @@ namespace gpunode {
 namespace {
 
 template <class Request>
-Result<void> hand_to(void (*serve)(const Request&), const Work& work) {
+Result<void> decode_and_serve(void (*serve)(const Request&), const Work& work) {
   Request request;
   return decode(work.request, request).map([&] { serve(request); });
 }
 
 template <class Request>
-Result<void> hand_to(void (*serve)(const Host&, const Request&), const Work& work) {
+Result<void> decode_and_serve(void (*serve)(const Host&, const Request&), const Work& work) {
   Request request;
   return decode(work.request, request)
       .and_then([&] { return Host::open(work.root); })
@@ -33,7 +33,7 @@ Result<void> hand_to(void (*serve)(const Host&, const Request&), const Work& wor
 
 template <auto Serve>
 Result<void> decoded(const Work& work) {
-  return hand_to(Serve, work);
+  return decode_and_serve(Serve, work);
 }
 
 struct WorkerJob {
@@ -54,7 +54,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kWorkloadJob, decoded<serve_workload_job>},
     {kFindingsJob, decoded<serve_findings_job>},
     {kCheckJob, decoded<serve_steps>},
-    {kSurroundingsOfCheckJob, decoded<serve_check_surroundings>},
+    {kCheckNodeInfoJob, decoded<serve_check_node_info>},
     {kScanJob, decoded<serve_scan_job>},
     {kLogVerdictJob, decoded<serve_log_verdict_job>},
     {kClusterJob, decoded<serve_cluster_job>},

@@ -6,7 +6,7 @@
 
 namespace gpunode {
 
-// `gpunode worker JOB`. Returns only with the reason that it cannot work.
+// `gpunode worker JOB`. It returns only if the job could not be run.
 Error serve_as_worker(std::string_view job);
 
 }  // namespace gpunode

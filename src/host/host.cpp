@@ -33,19 +33,13 @@ int64_t file_system_of(const UniqueFd& file) {
   return ::fstatfs(file.get(), &info) == 0 ? info.f_type : 0;
 }
 
-// Reading a "regular" file there can block or have effects, as /proc/kmsg does.
-bool is_kernel_interface(const UniqueFd& file) {
-  const int64_t type = file_system_of(file);
-  return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC;
-}
-
-// Without a DIR, which would take five more system calls for each directory.
+// Calls getdents64 directly, since opendir() would take five more system calls for each directory.
 Result<Strings> names_in(const UniqueFd& directory, std::string_view path) {
   Strings names;
   std::array<char, 16384> entries;  // NOLINT(cppcoreguidelines-pro-type-member-init): the kernel fills it
   while (names.size() <= kMaxDirectoryEntries) {
     const long size = ::syscall(SYS_getdents64, directory.get(), entries.data(), entries.size());
-    if (size == 0 || (size < 0 && errno == ENOENT)) return names;  // the latter if it was just removed
+    if (size == 0 || (size < 0 && errno == ENOENT)) return names;  // ENOENT: it was just removed
     if (size < 0) return fail_errno(path);
     uint16_t length = 0;
     for (size_t at = 0; std::cmp_less(at, size); at += length) {
@@ -63,6 +57,11 @@ Failure fail_to_open(const Failure& failure) {
 }
 
 }  // namespace
+
+bool is_kernel_interface(const UniqueFd& file) {
+  const int64_t type = file_system_of(file);
+  return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC || type == TRACEFS_MAGIC;
+}
 
 Result<FileInfo> stat_of(const UniqueFd& file, std::string_view name) {
   struct stat info {};
@@ -108,7 +107,8 @@ Result<Host> Host::root_of(int pid) const {
     if (root) root->trusted_ = false;
     return root;
   }
-  // The kernel's link has no path that could be resolved: only following it leads into the container.
+  // /proc/PID/root is a magic link: its text is useless, and only the kernel can follow it into the
+  // container.
   UniqueFd root(::openat(process->get(), "root", O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!root) return fail_to_open(fail_errno(path));
   return Host(std::move(root), resolver_, false);
@@ -132,7 +132,7 @@ Result<UniqueFd> Host::open_path(std::string_view path, int flags) const {
 }
 
 Result<UniqueFd> Host::reopen(const UniqueFd& handle, std::string_view path) const {
-  // Through the handle, so that the path cannot be swapped for a device after its check.
+  // Opened through the handle, so that the path cannot be swapped for a device after its check.
   UniqueFd file(::open(descriptor_path(handle).c_str(), kReadFlags | O_CLOEXEC));
   if (file) return file;
   if (errno == ENOENT && trusted_) return open_path(path, kReadFlags);
@@ -150,19 +150,32 @@ UniqueFd Host::open_without_links(std::string_view path, int flags) const {
 }
 
 Result<UniqueFd> Host::open_regular(std::string_view path) const {
+  if (!trusted_) return open_plain_file(path);
   // These places are read thousands of times, and only root can put a device there: one open is enough.
-  const bool is_roots =
+  const bool only_root_writes =
       path.starts_with("/proc/") || path.starts_with("/sys/") || path.starts_with("/run/containerd/");
-  UniqueFd direct = trusted_ && is_roots ? open_without_links(path, kReadFlags) : UniqueFd();
+  UniqueFd direct = only_root_writes ? open_without_links(path, kReadFlags) : UniqueFd();
   const bool is_open = static_cast<bool>(direct);
-  if (trusted_ && is_roots && !is_open && errno == ENOENT) return fail_errno(path);
+  if (only_root_writes && !is_open && errno == ENOENT) return fail_errno(path);
   Result<UniqueFd> handle = is_open ? std::move(direct) : open_path(path, O_PATH);
   if (!handle) return handle;
   const Result<FileInfo> info = stat_of(*handle, path);
   if (!info) return fail(info.error());
-  if (!info->is_regular() || (!trusted_ && is_kernel_interface(*handle)))
-    return fail(fmt::format("{}: not a regular file", path));
+  if (!info->is_regular()) return fail(fmt::format("{}: not a regular file", path));
   return is_open ? std::move(handle) : reopen(*handle, path);
+}
+
+Result<UniqueFd> Host::open_plain_file(std::string_view path) const {
+  Result<UniqueFd> handle = open_path(path, O_PATH);
+  if (!handle) return handle;
+  if (!stat_of(*handle, path).value_or(FileInfo()).is_regular() || is_kernel_interface(*handle))
+    return fail(fmt::format("{}: not a regular file", path));
+  return reopen(*handle, path);
+}
+
+Result<std::string> Host::read_plain_file(std::string_view path, size_t limit) const {
+  return open_plain_file(path).and_then(
+      [&](const UniqueFd& file) { return read_all(file.get(), path, limit); });
 }
 
 Result<UniqueFd> Host::open_directory(std::string_view path) const {
@@ -230,7 +243,7 @@ std::string Host::selinux_label(std::string_view path) const {
 }
 
 Result<std::string> Host::resolve(std::string_view path) const {
-  // Most paths have no link, or end in one to a file beside it, as a soname does.
+  // Two fast cases: a path with no link, and one that ends in a link to a file beside it, as a soname does.
   if (open_without_links(path, O_PATH)) return clean_path(path);
   if (errno == ENOENT) return fail_errno(path);
   if (const UniqueFd link = open_without_links(path, O_PATH | O_NOFOLLOW)) {

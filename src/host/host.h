@@ -31,10 +31,10 @@ struct FileInfo {
 };
 
 // A machine, or a container, seen under a root. No link and no ".." leads out of that root, only
-// regular files are read, and errors name paths as the machine itself would.
+// regular files are read, and errors give paths relative to that root.
 class Host {
  public:
-  // `walk` is what kernels without openat2 get.
+  // `walk` is for kernels without openat2.
   enum class Resolver : uint8_t { openat2, walk };
 
   [[nodiscard]] static Result<Host> open(const std::string& root, Resolver resolver = Resolver::openat2);
@@ -46,6 +46,8 @@ class Host {
   [[nodiscard]] Result<std::string> read(std::string_view path, size_t limit = kMebibyte) const;
   // For a file that people edit: see normalize_text().
   [[nodiscard]] Result<std::string> read_text(std::string_view path, size_t limit = kMebibyte) const;
+  // See open_plain_file().
+  [[nodiscard]] Result<std::string> read_plain_file(std::string_view path, size_t limit) const;
   // The whole lines among the last `size` bytes.
   [[nodiscard]] Result<std::string> read_tail(std::string_view path, size_t size) const;
   // A short file of /proc or /sys, trimmed; "" if it cannot be read.
@@ -66,6 +68,8 @@ class Host {
   [[nodiscard]] Strings glob(std::string_view pattern) const;
 
   [[nodiscard]] Result<UniqueFd> open_regular(std::string_view path) const;
+  // A regular file that is not on /proc or /sys, where a hostile link could lead.
+  [[nodiscard]] Result<UniqueFd> open_plain_file(std::string_view path) const;
   [[nodiscard]] Result<UniqueFd> open_directory(std::string_view path) const;
   // Opens the file only if it is this character device. Opening a device can block.
   [[nodiscard]] Result<UniqueFd> open_device(std::string_view path, uint32_t device_major,
@@ -86,6 +90,9 @@ class Host {
 };
 
 [[nodiscard]] Result<FileInfo> stat_of(const UniqueFd& file, std::string_view name);
+// Whether the file is on procfs, sysfs, debugfs or tracefs. Reading a "regular" file there can block or have
+// effects, as /proc/kmsg does.
+bool is_kernel_interface(const UniqueFd& file);
 // Up to `size` bytes; fewer at the end of the file or after an error.
 std::string read_at(const UniqueFd& file, uint64_t offset, size_t size);
 // "/proc/PID/name"

@@ -1,33 +1,32 @@
 #include "host/journal.h"
 
-#include <fcntl.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+#include <functional>
+#include <utility>
 
 #include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "base/text_stream.h"
+#include "base/process.h"
 
 namespace gpunode {
 namespace {
 
-constexpr unsigned kJournalSeconds = 3;
+constexpr Seconds kJournalTimeout{3};
 constexpr std::array kJournalctlPaths = {"/usr/bin/journalctl", "/bin/journalctl",
                                          "/run/current-system/sw/bin/journalctl"};
 
-// Naming the files keeps journalctl under the root, and spares it the old ones and the users'.
+// Naming the files keeps journalctl under the root, and lets it skip old files and users' journals.
 Strings find_journal_files(const Host& host, int64_t oldest) {
   Strings files;
   for (const char* pattern : {"/run/log/journal/*/system*.journal*", "/var/log/journal/*/system*.journal*"}) {
     for (const std::string& path : host.glob(pattern)) {
       const Result<FileInfo> info = host.stat(path);
       const Result<std::string> real = host.resolve(path);
-      // journald writes through a mapping, so the time of a file in use lags.
+      // journald writes through a mapping, so the modification time of the active file lags.
       if (info && real && info->is_regular() &&
           (info->modified >= oldest || base_name(path) == "system.journal"))
         files.push_back(*real);
@@ -36,44 +35,19 @@ Strings find_journal_files(const Host& host, int64_t oldest) {
   return files;
 }
 
-// The alarm outlives exec, and ends a slow journalctl.
-[[noreturn]] void become_journalctl(const std::vector<char*>& arguments, int output) {
-  std::array<char*, 1> no_variables = {nullptr};
-  ::dup2(output, STDOUT_FILENO);
-  ::dup2(output, STDERR_FILENO);
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::ignore = std::signal(SIGALRM, SIG_DFL);
-  ::alarm(kJournalSeconds);
-  ::execve(arguments.front(), arguments.data(), no_variables.data());
-  ::_exit(127);
-}
-
-Result<void> run_journalctl(Strings arguments, const std::function<void(const Tree&)>& take) {
-  const std::vector<char*> pointers = pointers_to(arguments);
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_errno("cannot start journalctl");
-  UniqueFd output(ends[0]);
-  const pid_t pid = ::fork();
-  if (pid == 0) become_journalctl(pointers, ends[1]);
-  ::close(ends[1]);
-  if (pid < 0) return fail_errno("cannot start journalctl");
-  std::string complaint;
+Result<void> run_journalctl(const Strings& arguments, const std::function<void(const Tree&)>& take) {
+  std::string last_error;
   const auto take_line = [&](std::string_view line) {
     if (const Result<Tree> entry = parse_json(line)) take(*entry);
-    if (!line.starts_with('{')) complaint = shorten(trim(line), 200);
-    return Result<void>();
+    if (!line.starts_with('{')) last_error = shorten(trim(line), 200);
   };
-  const Result<void> read = TextStream::open(std::move(output)).and_then([&](TextStream stream) {
-    return stream.for_each_line(take_line);
-  });
-  int status = 0;
-  ::waitpid(pid, &status, 0);
-  if (!read) return fail("journalctl's output: " + read.error().message);
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-    return fail(fmt::format("journalctl did not end in {} s", kJournalSeconds));
-  // It also exits 1, in silence, when no entry matches.
-  if (status == 0 || (WIFEXITED(status) && WEXITSTATUS(status) == 1 && complaint.empty())) return {};
-  return fail("journalctl failed" + (complaint.empty() ? "" : ": " + complaint));
+  const Result<CommandResult> result =
+      run_command({.program = arguments.front(), .arguments = arguments, .environment = Strings()},
+                  {.timeout = kJournalTimeout, .merge_errors = true, .on_line = take_line});
+  if (!result) return fail(result.error());
+  // It also exits 1, with no message, when no entry matches.
+  if (result->exit_code == 0 || (result->exit_code == 1 && last_error.empty())) return {};
+  return fail("journalctl failed" + (last_error.empty() ? "" : ": " + last_error));
 }
 
 // A message that is not UTF-8 comes as a list of bytes.
@@ -95,7 +69,8 @@ Result<KernelMessages> read_journal(const Host& host, const std::string& root, c
   if (program == kJournalctlPaths.end())
     return fail("the journal was not read: there is no journalctl where gpunode runs");
 
-  // Only journald sets the transport. The priority leaves out the chatter of bridges and mounts, by an index.
+  // Only journald can set _TRANSPORT, so no user can forge these entries. The priority is indexed, and
+  // cheaply leaves out routine messages about bridges and mounts.
   Strings arguments = {*program,
                        "--output=json",
                        "--output-fields=MESSAGE,_SOURCE_MONOTONIC_TIMESTAMP",
@@ -112,7 +87,7 @@ Result<KernelMessages> read_journal(const Host& host, const std::string& root, c
   std::string boot;
   bool is_running = false;
   bool has_earlier_boots = false;
-  const Result<void> read = run_journalctl(std::move(arguments), [&](const Tree& entry) {
+  const Result<void> read = run_journalctl(arguments, [&](const Tree& entry) {
     const auto seconds = [&](const char* field) {
       return to_integer(entry[field].text()).value_or(0) / 1'000'000;
     };

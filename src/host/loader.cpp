@@ -7,8 +7,11 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kMaxDirectories = 512;
+constexpr size_t kMaxLoaderConfigSize = 65536;
+constexpr size_t kMaxLoaderConfigs = 256;
+constexpr size_t kMaxConfiguredDirectories = 256;
 
-// What glibc was built to search: Debian's differs from Red Hat's.
+// The directories that are compiled into glibc, which differ between Debian and Red Hat.
 Strings glibc_directories(const Host& root) {
   const std::string multiarch = fmt::format("/lib/{}", multiarch_triplet());
   const bool debian = root.exists(multiarch + "/libc.so.6") || root.exists("/usr" + multiarch + "/libc.so.6");
@@ -24,7 +27,30 @@ Strings musl_directories(const Host& root) {
   return directories;
 }
 
+void read_loader_config(const Host& root, const std::string& path, Strings& seen, Strings& directories) {
+  if (has(seen, path) || seen.size() == kMaxLoaderConfigs) return;
+  seen.push_back(path);
+  const std::string text = root.read_plain_file(path, kMaxLoaderConfigSize).value_or("");
+  for (const std::string_view whole_line : lines(text)) {
+    const std::string_view line = trim(cut(whole_line, "#").first);
+    if (line.starts_with('/') && directories.size() < kMaxConfiguredDirectories)
+      add_once(directories, clean_path(line));
+    if (!line.starts_with("include ") && !line.starts_with("include\t")) continue;
+    for (const std::string_view pattern : words(line.substr(std::string_view("include").size()))) {
+      for (const std::string& included : root.glob(absolute_from(parent_of(path), pattern)))
+        read_loader_config(root, included, seen, directories);
+    }
+  }
+}
+
 }  // namespace
+
+Strings ld_so_conf_directories(const Host& root) {
+  Strings seen;
+  Strings directories;
+  read_loader_config(root, "/etc/ld.so.conf", seen, directories);
+  return directories;
+}
 
 std::string_view multiarch_triplet() {
 #ifdef __aarch64__
@@ -74,9 +100,9 @@ void Loader::add_directories(std::string_view list, std::string_view named_by, s
 
 Result<LoadedLibrary> Loader::try_file(const std::string& path, std::string_view found_by) const {
   const Result<Elf> elf = read_elf(*root_, path);
-  // The loader passes over another processor's library and a link that loops. It stops at a damaged file.
-  const bool passed_over = elf ? !elf->native : elf.error().code == ELOOP || elf.error().code == ENAMETOOLONG;
-  if (passed_over) return fail_errno(path, ENOENT);
+  // The loader skips a library for another architecture and a link that loops. It stops at a damaged file.
+  const bool is_skipped = elf ? !elf->native : elf.error().code == ELOOP || elf.error().code == ENAMETOOLONG;
+  if (is_skipped) return fail_errno(path, ENOENT);
   if (!elf && elf.error().code != ENOEXEC) return fail(elf.error());
   return LoadedLibrary{.path = path,
                        .real_path = root_->resolve(path).value_or(path),

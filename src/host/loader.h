@@ -14,13 +14,13 @@ namespace gpunode {
 struct LoadedLibrary {
   std::string path;       // as the loader finds it
   std::string real_path;  // without links
-  std::string found_by;   // "LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default
-                          // directories"
-  std::string damage;     // why loading it would fail, if it would
+  // "LD_PRELOAD", "RPATH", "LD_LIBRARY_PATH", "RUNPATH", "ld.so.cache" or "default directories"
+  std::string found_by;
+  std::string damage;  // why loading it would fail, if it would
   GPUNODE_FIELDS(path, real_path, found_by, damage)
 };
 
-// The search of glibc's or musl's dynamic loader, repeated on files read as data.
+// Finds a library as glibc's or musl's dynamic loader would, reading files only as data.
 class Loader {
  public:
   // `program` is the path of the executable under `root`; it may be empty.
@@ -50,6 +50,9 @@ class Loader {
   Strings default_directories_;
   Result<LdCache> cache_;
 };
+
+// The directories that /etc/ld.so.conf and the files that it includes name, in order.
+Strings ld_so_conf_directories(const Host& root);
 
 // "x86_64-linux-gnu"
 std::string_view multiarch_triplet();

@@ -59,7 +59,7 @@ Nodes nodes_of_loaded_modules(const Host& host) {
   return nodes;
 }
 
-// A node left from before a module was reloaded has the wrong major, and counts as missing.
+// A device node from before a module was reloaded has the wrong major, and counts as missing.
 bool is_there(const Host& host, const MissingDeviceNode& node) {
   const FileInfo info = host.stat(node.path).value_or(FileInfo());
   return info.is_character_device() && info.device_major == node.major && info.device_minor == node.minor;

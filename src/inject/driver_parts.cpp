@@ -17,7 +17,7 @@ struct Group {
   std::string_view names;
 };
 
-// By the start of the name. A library that is not listed, as a later driver's may be, always goes in.
+// Matched by prefix. A library that is not listed, such as a new one in a later driver, is always injected.
 constexpr std::array kLibraries = {
     Group{kUtility, "libnvidia-ml. libnvidia-cfg. libnvidia-nscq."},
     Group{
@@ -31,7 +31,7 @@ constexpr std::array kLibraries = {
     Group{kDisplay, "libnvidia-gtk"},
     Group{kNgx, "libnvidia-ngx."},
 };
-// These have version numbers of their own.
+// The names of these do not end in the driver's version.
 constexpr std::array kUnversionedLibraries = {"libnvidia-nvvm70.so.*", "libnvidia-egl-*.so.*.*"};
 
 constexpr std::array kPrograms = {
@@ -69,7 +69,7 @@ class PartFinder {
       : host_(&host), root_(&root), driver_(&driver), version_(std::move(version)) {}
 
   DriverParts find(const std::string& kernel) {
-    // First, so that no other copy of the same name takes their place.
+    // These two come first, so that no other copy with the same name replaces them.
     add_library(inside_root(driver_->cuda));
     add_library(inside_root(driver_->nvml));
     const Strings directories = library_directories();
@@ -102,7 +102,7 @@ class PartFinder {
     return directories;
   }
 
-  // Those that exist, each once, however many names it has.
+  // The directories that exist, without those that are links to an earlier one.
   [[nodiscard]] Strings distinct(const Strings& directories) const {
     Strings kept;
     std::set<std::pair<uint64_t, uint64_t>> seen;
@@ -113,11 +113,11 @@ class PartFinder {
     return kept;
   }
 
-  // The part for a file of the driver root, unless the file is missing or its place is taken.
+  // Adds a file of the driver root. Returns null if it is missing or its container path is already taken.
   DriverPart* add(const std::string& path, const std::string& container_path, Capabilities serves) {
     if (std::ranges::count(found_.parts, container_path, &DriverPart::container_path) > 0) return nullptr;
     if (!root_->stat(path).value_or(FileInfo()).is_regular()) return nullptr;
-    // The runtime would follow an absolute link from the node's root, not from the driver's.
+    // Resolved here, since the runtime would follow an absolute link from the node's root, not the driver's.
     return &found_.parts.emplace_back(
         DriverPart{.host_path = join_path(driver_->root, root_->resolve(path).value_or(path)),
                    .container_path = container_path,
@@ -179,7 +179,7 @@ class PartFinder {
     }
   }
 
-  // The directory that holds the libraries' own, as on NixOS and Talos.
+  // The parent of the library directory. NixOS and Talos keep the driver's bin and share there.
   [[nodiscard]] std::string prefix() const { return parent_of(parent_of(inside_root(driver_->nvml))); }
 
   void add_programs() {

@@ -22,7 +22,7 @@ constexpr Capabilities kAllCapabilities = 63U;
 
 struct DriverPart {
   std::string host_path, container_path;
-  Capabilities serves = kAllCapabilities;  // it goes in if any of these is wanted
+  Capabilities serves = kAllCapabilities;  // it is injected if any of these is wanted
   std::string soname;                      // of a library that the loader has to find
   bool is_socket = false;
   std::vector<Link> aliases;

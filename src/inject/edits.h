@@ -9,12 +9,12 @@
 namespace gpunode {
 
 struct EditChoices {
-  std::string hook_path;  // of gpunode, on the node
+  std::string hook_path;  // where gpunode is installed on the node
   Capabilities wanted = kAllCapabilities;
   Strings disabled_hooks;  // by nvidia-ctk's names for the steps, or "all"
 };
 
-// No major or minor: the runtime reads them at each start, so they cannot go stale.
+// Device numbers are left out: the runtime reads them at each start, so they cannot go stale.
 Tree device_edits(const DeviceFiles& files, Capabilities wanted = kAllCapabilities);
 // What every container with a GPU gets: control nodes, mounts and the hook.
 Tree driver_edits(const Inventory& inventory, const EditChoices& choices);

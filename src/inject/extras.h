@@ -13,7 +13,7 @@ namespace gpunode {
 struct Extra {
   std::string_view mode;       // as in `cdi generate --mode`
   std::string_view cdi_class;  // of its spec's kind
-  std::string_view variable;   // by which a container asks the shim for it
+  std::string_view variable;   // the variable that a container sets to get it from the shim
   std::string_view device_patterns, mounts;
 };
 

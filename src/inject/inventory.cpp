@@ -38,7 +38,7 @@ Result<DriverState> ask_driver(const NodeAccess& node, const DriverFiles& files)
   if (state.fault) {
     return fail("the driver failed: " + describe(*state.fault), state.fault->is_silence() ? ETIMEDOUT : EIO);
   }
-  // A spec without a GPU that was only slow would take that GPU from containers.
+  // Leaving a GPU out of the spec only because it was slow would take it away from containers.
   for (const Gpu& gpu : state.gpus) {
     if (gpu.fault && gpu.fault->kind == FaultKind::unfinished && node.known_driver == nullptr)
       return fail(fmt::format("GPU {}: {}", gpu.index, describe(*gpu.fault)), ETIMEDOUT);
@@ -138,7 +138,7 @@ Result<DeviceFiles> find_control_files(const DeviceFinder& finder, const KernelM
   return files;
 }
 
-// All GPUs are behind one device there, which cannot be divided.
+// On WSL all GPUs share one device, so a container gets all of them or none.
 Result<Inventory> take_wsl_inventory(const Host& host) {
   DriverParts found = find_wsl_parts(host);
   if (found.parts.empty()) return fail("no libcuda.so.1.1 in a directory of /usr/lib/wsl/drivers");
@@ -154,13 +154,13 @@ Result<Inventory> take_linux_inventory(const NodeAccess& node, const Host& host,
   if (!module.loaded && !files.needs_no_module) return fail("the nvidia kernel module is not loaded");
   if (const Result<void> fit = check_libraries(files, module.version); !fit) return fail(fit.error());
   const std::string version = module.version.empty() ? files.version() : module.version;
-  // While the worker waits for the driver.
+  // The files are searched for while the worker waits for the driver.
   std::future<DriverParts> parts = std::async(std::launch::async | std::launch::deferred, [&] {
     return find_driver_parts(host, files, version, kernel);
   });
   const Result<DriverState> driver = ask_driver(node, files);
   if (!driver) return fail(driver.error());
-  // After NVML has started, since that makes some of the nodes.
+  // This comes after NVML has started, since NVML creates some of the device nodes.
   const DeviceFinder finder(host, files.root);
   Result<DeviceFiles> control = find_control_files(finder, module, wanted);
   if (!control) return fail(control.error());

@@ -39,8 +39,8 @@ struct Inventory {
   Strings warnings;
 };
 
-// Fails rather than describe a driver with which the wanted capabilities cannot work. ETIMEDOUT and EACCES
-// mean that nothing is known.
+// Fails if the wanted capabilities cannot work with this driver. ETIMEDOUT and EACCES mean that the driver
+// could not be examined.
 [[nodiscard]] Result<Inventory> take_inventory(const NodeAccess& node,
                                                Capabilities wanted = kAllCapabilities);
 

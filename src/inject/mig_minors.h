@@ -5,12 +5,13 @@
 
 #include "host/host.h"
 
-// The right to use a MIG instance is the right to read a device node, whose minor the driver publishes.
+// A process may use a MIG instance if it can read its capability device. The driver lists their minor
+// numbers.
 namespace gpunode {
 
 constexpr std::string_view kMigMinorsPath = "/proc/driver/nvidia-caps/mig-minors";
 
-// By capability: "gpu0/gi1/ci0/access".
+// The key is a capability, such as "gpu0/gi1/ci0/access".
 using MigMinors = std::map<std::string, unsigned, std::less<>>;
 
 MigMinors read_mig_minors(const Host& host);

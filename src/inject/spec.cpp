@@ -55,7 +55,7 @@ Error why_not_usable(const Inventory& inventory, const std::string& id) {
     if (!device.is_split) indexes.push_back(device.index);
     any_nameless |= device.uuid.empty() && !device.problem.empty();
   }
-  // A lost GPU no longer tells its UUID.
+  // A lost GPU no longer reports its UUID.
   return {
       .code = any_nameless && id.starts_with("GPU-") ? EIO : kNoSuchDeviceId,
       .message = fmt::format("no usable GPU is called '{}'; the node has {}", id, join_some(indexes, 16))};
@@ -94,13 +94,13 @@ Result<Spec> extra_spec(const Host& host, const NodeAccess& node, const Extra& e
 
 std::string own_path() {
   const std::string path = read_link_at(AT_FDCWD, "/proc/self/exe", "").value_or("/usr/bin/gpunode");
-  // An upgrade replaces the file under a running program.
+  // The kernel adds this suffix once an upgrade has replaced the running program.
   return std::string(cut(path, " (deleted)").first);
 }
 
 std::string hook_path_on(const Host& host, const std::string& root) {
   std::string own = own_path();
-  // Like `own`, it has to be absolute and without links, whatever was typed.
+  // To compare it with `own`, the root must be absolute and free of links, however the user wrote it.
   const std::string real_root = host.open_directory("/")
                                     .and_then([&](const UniqueFd& directory) {
                                       return read_link_at(AT_FDCWD, descriptor_path(directory), root);
@@ -131,7 +131,7 @@ Result<Tree> gpu_spec(const Inventory& inventory, const SpecChoices& choices) {
   }
   devices.push(device_entry("all", device_edits(all)));
   Tree common = driver_edits(inventory, choices.edits);
-  // So that a shim further down does not add what the image's own variable asks for.
+  // This keeps a shim that runs later from adding the GPUs that the image's own variable asks for.
   common.append("env", Strings{"NVIDIA_VISIBLE_DEVICES=void"});
   return assemble(choices, "gpu", std::move(devices), std::move(common));
 }

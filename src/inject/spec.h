@@ -11,7 +11,7 @@ namespace gpunode {
 struct SpecChoices {
   std::string mode = "auto";  // or the mode of an Extra
   std::string vendor = "nvidia.com";
-  std::string cdi_class;               // "" for the mode's own
+  std::string cdi_class;               // "" for the mode's default
   Strings naming = {"index", "uuid"};  // also "type-index"
   Strings only_devices;                // by index or UUID; none means all
   EditChoices edits;                   // without a hook path, hook_path_on() is used
@@ -28,7 +28,7 @@ struct Spec {
 [[nodiscard]] Result<Tree> gpu_spec(const Inventory& inventory, const SpecChoices& choices);
 [[nodiscard]] Result<Spec> generate_spec(const NodeAccess& node, SpecChoices choices);
 
-// Where the node has this program.
+// The path of this program as the node sees it.
 std::string hook_path_on(const Host& host, const std::string& root);
 // The running program's own path, without links.
 std::string own_path();

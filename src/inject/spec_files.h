@@ -28,8 +28,8 @@ struct CdiDevices {
   [[nodiscard]] const CdiDevice* find(std::string_view name) const;
 };
 
-// Of every vendor. A later directory wins; a name that two files of one directory define is dropped, even if
-// a later directory has it.
+// Reads the specs of every vendor. A later directory overrides an earlier one. A name that two files of one
+// directory define is dropped, even if a later directory has it.
 CdiDevices read_cdi_devices(const Host& host, const Strings& directories);
 
 // Fails if saving `spec` at `path` would make engines drop a device that another file there defines.

@@ -1,12 +1,12 @@
 #include "slurm/background_look.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/file.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "base/format.h"
+#include "base/process.h"
 #include "base/state_directory.h"
 
 namespace gpunode {
@@ -23,29 +23,19 @@ Result<void> start_background_look(const SlurmRequest& request, Seconds timeout)
   if (request.scontrol.program.starts_with('/')) words.push_back("--scontrol=" + request.scontrol.program);
   if (request.policy) words.push_back("--policy=" + request.policy->file);
   if (!request.check.driver_root.empty()) words.push_back("--driver-root=" + request.check.driver_root);
-  // slurmd waits for a hook's pipes to close, and then kills its process group.
-  posix_spawn_file_actions_t files{};
-  ::posix_spawn_file_actions_init(&files);
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    ::posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-  posix_spawnattr_t attributes{};
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  pid_t pid = 0;
-  const int error =
-      ::posix_spawn(&pid, "/proc/self/exe", &files, &attributes, pointers_to(words).data(), environ);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return fail_errno("/proc/self/exe", error);
-  return {};
+  // slurmd waits for a hook's pipes to close, and then kills its process group. So the scan shares neither.
+  return ChildProcess::start(
+             {.program = kOwnProgram, .arguments = std::move(words), .group = ProcessGroup::own_session},
+             {ChildProcess::kDevNull, ChildProcess::kDevNull, ChildProcess::kDevNull})
+      .map([](const ChildProcess& /*left_running*/) {});
 }
 
 Result<UniqueFd> become_background_look(const std::string& root) {
-  ::syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+  close_descriptors_from(STDERR_FILENO + 1);
   Result<UniqueFd> lock =
       StateDirectory::open(root, ::geteuid(), StateDirectory::Create::yes)
           .and_then([](const StateDirectory& state) { return state.open_lock_file("slurm.lock"); });
-  // Where there can be no lock, each look still ends by its timeout.
+  // Without the lock several scans may run at once, but each still ends by its timeout.
   if (!lock) return UniqueFd();
   if (::flock(lock->get(), LOCK_EX | LOCK_NB) != 0) return fail("another look is under way", EBUSY);
   return lock;

@@ -1,23 +1,16 @@
 #include "slurm/scontrol.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <thread>
+#include <utility>
 
-#include "base/file.h"
 #include "base/format.h"
 #include "base/path.h"
-#include "base/unique_fd.h"
+#include "base/process.h"
 
 namespace gpunode {
 namespace {
-
-constexpr size_t kMostScontrolOutput = size_t{1} << 20U;
 
 Strings environment_for(const Scontrol& scontrol) {
   Strings variables = {"SLURM_TIME_FORMAT=%s"};
@@ -33,47 +26,25 @@ Strings environment_for(const Scontrol& scontrol) {
   return variables;
 }
 
-Result<pid_t> start_scontrol(const Scontrol& scontrol, Strings arguments, const UniqueFd& output) {
-  arguments.insert(arguments.begin(), scontrol.program);
-  Strings variables = environment_for(scontrol);
-  posix_spawn_file_actions_t files{};
-  ::posix_spawn_file_actions_init(&files);
-  ::posix_spawn_file_actions_adddup2(&files, output.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  pid_t pid = 0;
-  const int error = ::posix_spawn(&pid, scontrol.program.c_str(), &files, nullptr,
-                                  pointers_to(arguments).data(), pointers_to(variables).data());
-  ::posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return fail_errno(scontrol.program, error);
-  return pid;
-}
-
-Result<std::string> run_scontrol(const Scontrol& scontrol, const Strings& arguments) {
+Result<std::string> run_scontrol(const Scontrol& scontrol, Strings arguments) {
   if (scontrol.program.empty()) return fail("scontrol was not found; name it with --scontrol");
-  const UniqueFd output(::memfd_create("scontrol", MFD_CLOEXEC));
-  if (!output) return fail_errno("cannot start scontrol");
-  const Result<pid_t> pid = start_scontrol(scontrol, arguments, output);
-  if (!pid) return fail(pid.error());
-  const auto deadline = std::chrono::steady_clock::now() + Scontrol::kPatience;
-  int status = 0;
-  while (::waitpid(*pid, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() > deadline) {
-      ::kill(*pid, SIGKILL);
-      return fail(
-          fmt::format("scontrol {} did not end in {} s", arguments.front(), Scontrol::kPatience.count()));
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  ::lseek(output.get(), 0, SEEK_SET);
-  Result<std::string> text = read_all(output.get(), "scontrol's output", kMostScontrolOutput);
-  if (!text || status == 0) return text;
-  const Views said = lines(*text);
-  return fail(fmt::format("scontrol {} failed: {}", arguments.front(),
-                          said.empty() ? "it said nothing" : shorten(said.back(), 200)));
+  const std::string verb = arguments.front();
+  arguments.insert(arguments.begin(), scontrol.program);
+  // A bare name is a file in the working directory, and must not be looked up in PATH.
+  const std::string program = contains(scontrol.program, "/") ? scontrol.program : "./" + scontrol.program;
+  Result<CommandResult> result = run_command(
+      {.program = program, .arguments = std::move(arguments), .environment = environment_for(scontrol)},
+      {.timeout = Scontrol::kPatience, .merge_errors = true});
+  if (!result && result.error().code == ETIMEDOUT)
+    return fail(fmt::format("scontrol {} did not end in {} s", verb, Scontrol::kPatience.count()));
+  if (!result) return fail(result.error());
+  if (result->exit_code == 0) return std::move(result->output);
+  const Views printed = lines(result->output);
+  return fail(fmt::format("scontrol {} failed: {}", verb,
+                          printed.empty() ? "it said nothing" : shorten(printed.back(), 200)));
 }
 
-// "text [user@time]". A reason's further lines are indented more deeply than the fields.
+// A reason reads "text [user@time]". Its further lines are indented more deeply than the fields.
 void read_reason(std::string_view rest, SlurmNode& node) {
   auto [first, more] = cut(rest, "\n");
   if (const size_t stamp = first.rfind(" ["); first.ends_with(']') && stamp != std::string_view::npos) {

@@ -11,7 +11,7 @@
 
 namespace gpunode {
 
-// A node as slurmctld has it.
+// A node's state in slurmctld.
 struct SlurmNode {
   Strings states;  // "IDLE", "DRAIN"
   std::string reason;
@@ -31,14 +31,14 @@ struct Scontrol {
 
   [[nodiscard]] Result<SlurmNode> show() const;
   [[nodiscard]] Result<void> drain(const std::string& reason) const;
-  // Lifts the drain alone. State=RESUME would also cancel a reboot, or raise a node that is down.
+  // Only lifts the drain. State=RESUME would also cancel a reboot, or bring back a node that is down.
   [[nodiscard]] Result<void> undrain() const;
 };
 
 // Hooks have no PATH, so the usual directories are searched as well. "" if there is none.
 std::string find_scontrol(std::string_view search_path);
 
-// scontrol would take a list, or ALL, for many nodes.
+// False for a list of names or ALL, which would make scontrol act on many nodes.
 bool is_one_slurm_name(std::string_view name);
 
 }  // namespace gpunode

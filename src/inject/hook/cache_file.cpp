@@ -68,7 +68,7 @@ std::string_view without_old_table(std::string_view bytes) {
   return bytes.substr(std::min(aligned_end, bytes.size()));
 }
 
-// Unlike the strings, sections are placed from the start of the whole file.
+// Unlike those of strings, the offsets of sections count from the start of the file.
 Strings read_hwcaps_directories(std::string_view file, std::string_view table, size_t extension_at) {
   const auto extension = record_at<Extension>(file, extension_at);
   if (!extension || extension->magic != kExtensionMagic) return {};

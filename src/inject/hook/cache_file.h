@@ -8,7 +8,7 @@
 #include "base/result.h"
 #include "base/text.h"
 
-// All of glibc's ld.so.cache, so that it can be changed and written back.
+// A full model of glibc's ld.so.cache, so that it can be changed and written back.
 namespace gpunode {
 
 // How ldconfig marks a 64-bit library of this processor.

@@ -19,13 +19,13 @@ constexpr size_t kMaxParametersSize = 65536;
 }  // namespace
 
 Result<void> forbid_new_device_nodes(const Host& image) {
-  // The runtime has mounted /proc by now, so the image has no say in this path.
+  // The runtime has mounted /proc by now, so the image cannot redirect this path.
   const Result<UniqueFd> original = image.open_regular(kParameters);
   if (!original) return original.error().is_absence() ? Result<void>() : fail(original.error());
   const Result<std::string> text = read_all(original->get(), kParameters, kMaxParametersSize);
   if (!text) return fail(text.error());
   if (!contains(*text, kMayModify)) return {};
-  // The copy needs a name only until it is mounted, and /dev is the container's own memory.
+  // The copy needs a name only until it is mounted, and /dev is the container's own tmpfs.
   const Result<UniqueFd> directory = image.open_directory("/dev");
   if (!directory) return fail(directory.error());
   const Result<TemporaryFile> copy = TemporaryFile::create(*directory, "/dev");

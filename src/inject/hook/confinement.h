@@ -4,17 +4,17 @@
 
 #include "host/host.h"
 
-// Keeps the driver's libraries to the devices that the container was given.
+// Limits the driver's libraries to the devices that the container was given.
 namespace gpunode {
 
 // NVML makes a node for every GPU that it sees, unless /proc/driver/nvidia/params says not to.
-// This mounts a copy that says so over the container's.
+// This mounts a copy with that setting over the container's file.
 [[nodiscard]] Result<void> forbid_new_device_nodes(const Host& image);
 
 // Writes an application profile by which EGL and Vulkan list only the GPUs in the container's /dev.
 [[nodiscard]] Result<void> limit_graphics_to_own_gpus(const Host& image);
 
-// Lets every user enter a directory below /dev, which some runtimes make for root alone.
+// Lets every user enter a directory below /dev, which some runtimes create with access for root only.
 [[nodiscard]] Result<void> open_up_device_directory(const Host& image, const std::string& path, mode_t mode);
 
 }  // namespace gpunode

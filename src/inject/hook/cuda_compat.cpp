@@ -7,7 +7,6 @@
 #include "base/version.h"
 #include "driver/discovery.h"
 #include "host/elf.h"
-#include "inject/hook/image.h"
 
 namespace gpunode {
 namespace {
@@ -37,7 +36,7 @@ bool has_usable_compat(const Host& image, const std::string& directory, std::str
   // With the directory as the root, no link in it can lead to another file of the container.
   const Result<Host> compat = image.enter(directory);
   const Strings found = compat ? compat->glob("/libcuda.so.*.*") : Strings();
-  if (found.size() != 1 || !open_image_file(*compat, found.front())) return false;
+  if (found.size() != 1 || !compat->open_plain_file(found.front())) return false;
   if (!read_elf(*compat, found.front()).value_or(Elf()).native) return false;
   const std::string note =
       read_elf_section(*compat, found.front(), ".note.cuda.fwd_compatibility", kMaxNoteSize);

@@ -68,7 +68,7 @@ Result<Strings> run_hook(const Host& image, const HookPlan& plan) {
     if (done) done = open_up_device_directory(image, directory, plan.device_directory_mode);
   }
   if (!done) return fail(done.error());
-  // The device cgroup is what denies the other GPUs. These only hide them, so the container may start anyway.
+  // The device cgroup denies access to the other GPUs. These steps only hide them, so a failure is a warning.
   Strings warnings;
   const auto note = [&](const Error& error) { warnings.push_back(error.message); };
   if (plan.forbids_new_nodes) forbid_new_device_nodes(image).map_error(note);

@@ -19,7 +19,7 @@ struct HookPlan {
   };
 
   std::vector<Library> libraries;  // mounted files
-  Strings directories;             // whose libraries are to be found by reading them
+  Strings directories;             // these are scanned for libraries
   std::vector<Link> links;
   std::optional<Compat> compat;
   bool updates_loader = false, forbids_new_nodes = false, limits_graphics = false;

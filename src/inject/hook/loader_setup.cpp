@@ -29,13 +29,14 @@ Strings directories_of(const std::vector<CacheEntry>& entries) {
   return directories;
 }
 
-// The image's own libraries live there too, so it must not move ahead of /usr/local/lib and the like.
+// Such a directory also holds the image's own libraries, so it must not move ahead of /usr/local/lib and the
+// like in the search order.
 bool is_system_directory(std::string_view directory) {
   if (directory.starts_with("/usr/")) directory.remove_prefix(std::string_view("/usr").size());
   return directory == "/lib" || directory == "/lib64" || directory == join_path("/lib", multiarch_triplet());
 }
 
-// These files only matter if the container runs ldconfig later, so a read-only volume there is no failure.
+// These files only matter if the container runs ldconfig later, so a read-only volume there is not a failure.
 Result<void> write_config(const Host& image, const std::string& path, const Strings& lines) {
   const Result<void> written =
       lines.empty() ? remove_entry(image, path) : replace_file(image, path, join(lines, "\n") + "\n");
@@ -61,14 +62,14 @@ Result<void> configure_musl(const Host& image, const Strings& directories) {
   if (!image.exists(fmt::format("/lib/ld-musl-{}.so.1", processor))) return {};
   const std::string path = fmt::format("/etc/ld-musl-{}.path", processor);
   const std::string old =
-      read_image_file(image, path, kMaxPathFileSize).value_or("/lib:/usr/local/lib:/usr/lib");
+      image.read_plain_file(path, kMaxPathFileSize).value_or("/lib:/usr/local/lib:/usr/lib");
   Strings searched = owned(words(old, ":\n"));
   for (const std::string& directory : directories) add_once(searched, directory);
   return replace_file(image, path, join(searched, "\n") + "\n");
 }
 
 // Some images configure a directory and never run ldconfig, since NVIDIA's hook runs it for them.
-// The directories that the cache does know are not read again, which is what keeps this hook fast.
+// Directories that are already in the cache are not read again, which keeps this hook fast.
 void add_unindexed_directories(const Host& image, CacheFile& cache) {
   std::set<std::pair<uint64_t, uint64_t>> indexed;
   const auto is_new = [&](const std::string& directory) {
@@ -76,16 +77,16 @@ void add_unindexed_directories(const Host& image, CacheFile& cache) {
     return info && indexed.emplace(info->file_system, info->inode).second;
   };
   for (const std::string& directory : directories_of(cache.entries)) is_new(directory);
-  for (const std::string& directory : configured_directories(image)) {
+  for (const std::string& directory : ld_so_conf_directories(image)) {
     if (is_new(directory))
       add_as_last_resort(cache, link_and_index(image, directory).value_or(std::vector<CacheEntry>()));
   }
 }
 
 Result<void> write_cache(const Host& image, std::vector<CacheEntry> libraries) {
-  // A damaged cache is no cache to the loader either.
+  // A damaged cache counts as empty, as it does for the loader.
   CacheFile cache =
-      read_image_file(image, kCachePath, kMaxCacheSize).and_then(parse_cache_file).value_or(CacheFile());
+      image.read_plain_file(kCachePath, kMaxCacheSize).and_then(parse_cache_file).value_or(CacheFile());
   add_unindexed_directories(image, cache);
   add_overriding(cache, std::move(libraries));
   return replace_file(image, kCachePath, serialize(cache));
@@ -112,7 +113,7 @@ Result<void> choose_compat_directory(const Host& image, const std::string& direc
 
 Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries) {
   const Strings directories = directories_of(libraries);
-  const std::string compat(trim(read_image_file(image, kCompatConfig, kMaxPathFileSize).value_or("")));
+  const std::string compat(trim(image.read_plain_file(kCompatConfig, kMaxPathFileSize).value_or("")));
   if (compat.starts_with('/')) {
     const Result<std::vector<CacheEntry>> newer = link_and_index(image, compat);
     if (!newer) return fail(newer.error());

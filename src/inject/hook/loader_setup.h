@@ -11,13 +11,13 @@ namespace gpunode {
 // a directory chosen by choose_compat_directory() come before even those.
 [[nodiscard]] Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries);
 
-// Records the choice in the image's loader configuration. "" takes back an earlier container's.
+// Records the choice in the image's loader configuration. "" removes an earlier container's choice.
 [[nodiscard]] Result<void> choose_compat_directory(const Host& image, const std::string& directory);
 
 // The directory's libraries, each with the link that its SONAME needs.
 [[nodiscard]] Result<std::vector<CacheEntry>> link_and_index(const Host& image, const std::string& directory);
 
-// A name that is a mount point is the user's own choice, and stays.
+// A path that is a mount point is left alone, since the user mounted something there.
 [[nodiscard]] Result<void> make_links(const Host& image, const std::vector<Link>& links);
 
 }  // namespace gpunode

@@ -7,7 +7,6 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "host/write.h"
-#include "inject/hook/image.h"
 
 namespace gpunode {
 namespace {
@@ -45,7 +44,7 @@ Result<void> restrict_mount(const UniqueFd& directory, const BindMount& mount, c
   if (!mounted->info.same_file(source)) return fail(path + ": it changed meanwhile", EAGAIN);
   struct statvfs now {};
   if (::fstatvfs(mounted->handle.get(), &now) != 0) return fail_errno(path);
-  // A user namespace may not drop these. They have the same values as their MS_ namesakes.
+  // A user namespace may not drop these flags. Each ST_ flag has the same value as its MS_ flag.
   const unsigned long kept = now.f_flag & (ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC);
   if (::mount(nullptr, descriptor_path(mounted->handle).c_str(), nullptr,
               MS_REMOUNT | MS_BIND | kept | mount.flags, nullptr) != 0)
@@ -65,7 +64,7 @@ Result<void> bind_into(const Host& image, const BindMount& mount) {
   if (!source) return fail(source.error());
   const Result<UniqueFd> directory = make_directories(image, parent_of(mount.destination));
   if (!directory) return fail(directory.error());
-  if (Result<void> plain = check_not_the_kernels(*directory, mount.destination); !plain) return plain;
+  if (is_kernel_interface(*directory)) return fail(mount.destination + ": leads into the kernel's own files");
   const Result<Entry> point = make_mount_point(*directory, mount.destination, source->info);
   if (!point) return fail(point.error());
   // A privileged container has every device already.

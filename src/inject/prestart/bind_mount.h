@@ -12,7 +12,8 @@ struct BindMount {
   unsigned long flags = 0;  // MS_RDONLY and the like
 };
 
-// The caller is in the container's mount namespace. No link of the image can send the mount out of its root.
+// The caller is in the container's mount namespace. No link of the image can redirect the mount out of its
+// root.
 [[nodiscard]] Result<void> bind_into(const Host& image, const BindMount& mount);
 
 }  // namespace gpunode

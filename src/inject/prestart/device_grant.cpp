@@ -26,7 +26,8 @@ Result<void> allow_by_list(const Host& host, const std::string& directory, const
   return {};
 }
 
-// Says yes to `nodes`, and for any other device runs on into what follows, with the context in r1 untouched.
+// BPF code that allows `nodes`. For any other device it falls through to the code after it, with the context
+// in r1 unchanged.
 std::vector<bpf_insn> steps_that_allow(const DeviceNodes& nodes) {
   constexpr uint8_t kLoad = BPF_LDX | BPF_MEM | BPF_W;
   constexpr uint8_t kSkipUnless = BPF_JMP | BPF_JNE;
@@ -48,7 +49,7 @@ std::vector<bpf_insn> steps_that_allow(const DeviceNodes& nodes) {
   return steps;
 }
 
-// Every attached program must allow a device, so one more would not help: each has to be replaced.
+// Every attached program must allow a device, so adding a program would not help. Each one is replaced.
 Result<void> allow_by_programs(const Host& host, const std::string& directory, const DeviceNodes& nodes) {
   const Result<DevicePrograms> attached = read_device_programs(host, directory, ProgramScope::own);
   if (!attached) return fail(attached.error());

@@ -6,7 +6,6 @@
 
 #include <climits>
 
-#include "base/documents.h"
 #include "base/format.h"
 #include "inject/hook/hook.h"
 #include "inject/prestart/bind_mount.h"
@@ -37,7 +36,7 @@ Result<void> add_late_work(const Host& host, const Tree& edits, LateWork& work) 
     if (!info->is_character_device()) return fail(source + ": not a device");
     work.devices.push_back(
         {.path = source, .major_number = info->device_major, .minor_number = info->device_minor});
-    // Mounted, since a node that is made in a user namespace's /dev cannot be opened.
+    // The device is bind-mounted, because a node created in a user namespace's /dev cannot be opened.
     work.mounts.push_back({.source = source, .destination = node["path"].text(), .flags = MS_NOSUID});
   }
   for (const Tree& mount : edits["mounts"].items()) {
@@ -55,7 +54,7 @@ Result<void> add_late_work(const Host& host, const Tree& edits, LateWork& work) 
   return {};
 }
 
-// Not open if this process is in it already.
+// The descriptor is not open if this process is already in that namespace.
 Result<UniqueFd> open_other_namespace(int pid, const std::string& kind) {
   const std::string path = proc_path(pid, "ns/" + kind);
   UniqueFd theirs(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -69,7 +68,7 @@ Result<UniqueFd> open_other_namespace(int pid, const std::string& kind) {
 // With remapped users, only the container's own root can make files in its /dev.
 Result<Host> enter_container(const Tree& state, const UniqueFd& mounts, const UniqueFd& users) {
   if (::setns(mounts.get(), CLONE_NEWNS) != 0) return fail_errno("cannot enter the container's mounts");
-  Result<Host> image = open_container_root(to_json(state));
+  Result<Host> image = open_container_root(state);
   if (image && users &&
       (::setns(users.get(), CLONE_NEWUSER) != 0 || ::setresgid(0, 0, 0) != 0 || ::setresuid(0, 0, 0) != 0))
     return fail_errno("cannot become the container's root user");

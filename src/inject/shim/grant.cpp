@@ -1,6 +1,7 @@
 #include "inject/shim/grant.h"
 
 #include <algorithm>
+#include <chrono>
 #include <set>
 
 #include "base/format.h"
@@ -19,6 +20,8 @@ using Granted = tl::expected<T, Refusal>;
 using Devices = std::vector<const GpuDevice*>;
 
 constexpr size_t kLongestQuote = 120;
+// Without persistence mode NVML takes seconds for each GPU. The kubelet waits two minutes.
+constexpr std::chrono::seconds kGrantTimeout{45};
 
 tl::unexpected<Refusal> refuse(std::string finding, std::string reason) {
   return tl::unexpected(Refusal{.reason = std::move(reason), .finding = std::move(finding)});
@@ -37,7 +40,7 @@ struct Sources {
 Granted<Sources> look_up_cdi_names(const Host& host, const ShimSettings& settings, const Strings& names) {
   const bool any_cdi =
       std::ranges::any_of(names, [](const std::string& name) { return contains(name, "="); });
-  const CdiDevices known = any_cdi ? read_cdi_devices(host, settings.cdi_folders) : CdiDevices();
+  const CdiDevices known = any_cdi ? read_cdi_devices(host, settings.cdi_directories) : CdiDevices();
   Sources sources;
   std::set<size_t> files;
   for (const std::string& name : names) {
@@ -78,7 +81,7 @@ Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids) 
     if (found == inventory.devices.end()) {
       const std::string reason = fmt::format("the container asks for the GPU '{}', and the node has {}",
                                              shorten(id, kLongestQuote), join_some(indexes, 16));
-      // A lost GPU no longer tells its UUID.
+      // A lost GPU no longer reports its UUID.
       const bool any_lost = std::ranges::any_of(inventory.devices, [](const GpuDevice& device) {
         return device.uuid.empty() && !device.problem.empty();
       });
@@ -90,32 +93,32 @@ Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids) 
   return chosen;
 }
 
-std::vector<Offer> offers_of(const Inventory& inventory, const Devices& devices) {
-  const Offer driver{.cuda = inventory.cuda_version ? cuda_version_text(*inventory.cuda_version) : "",
-                     .driver = inventory.driver_version};
-  std::vector<Offer> offers(std::max<size_t>(devices.size(), 1), driver);
+std::vector<GpuPlatform> platforms_of(const Inventory& inventory, const Devices& devices) {
+  const GpuPlatform driver{.cuda = inventory.cuda_version ? cuda_version_text(*inventory.cuda_version) : "",
+                           .driver = inventory.driver_version};
+  std::vector<GpuPlatform> platforms(std::max<size_t>(devices.size(), 1), driver);
   for (size_t at = 0; at < devices.size(); ++at) {
-    offers[at].arch = devices[at]->compute_capability;
-    if (devices[at]->brand) offers[at].brand = brand_name(devices[at]->brand);
+    platforms[at].arch = devices[at]->compute_capability;
+    if (devices[at]->brand) platforms[at].brand = brand_name(devices[at]->brand);
   }
-  return offers;
+  return platforms;
 }
 
-Granted<void> check_requirements(const Variables& variables, const std::vector<Offer>& offers) {
+Granted<void> check_requirements(const Variables& variables, const std::vector<GpuPlatform>& platforms) {
   if (has({"1", "t", "true"}, lower(variable(variables, "NVIDIA_DISABLE_REQUIRE")))) return {};
   for (const auto& [name, requirement] : variables) {
     if (!name.starts_with("NVIDIA_REQUIRE_") || name.starts_with("NVIDIA_REQUIRE_JETPACK")) continue;
-    for (const Offer& offer : offers) {
-      const Result<bool> met = meets(offer, requirement);
+    for (const GpuPlatform& platform : platforms) {
+      const Result<bool> met = meets(platform, requirement);
       if (!met) return refuse("", fmt::format("{}: {}", name, met.error().message));
       if (*met) continue;
       const std::string_view first = words(requirement).front();
       const bool asks_for_cuda = first.starts_with("cuda>");
-      const bool same_major =
-          asks_for_cuda && Version(trim(cut(first, ">").second, "=")).first() == Version(offer.cuda).first();
+      const bool same_major = asks_for_cuda && Version(trim(cut(first, ">").second, "=")).first() ==
+                                                   Version(platform.cuda).first();
       return refuse(asks_for_cuda ? "cuda-too-new" : "",
                     fmt::format("{} asks for {}, and driver {} offers CUDA {}{}", name,
-                                shorten(first, kLongestQuote), offer.driver, offer.cuda,
+                                shorten(first, kLongestQuote), platform.driver, platform.cuda,
                                 same_major ? ". Most programs run within one major version: "
                                              "NVIDIA_DISABLE_REQUIRE=true lets this one try"
                                            : ""));
@@ -133,7 +136,7 @@ Granted<Tree::List> grant_from_driver(const Host& host, const NodeAccess& node, 
   const Granted<Devices> devices = select_devices(*inventory, ids);
   if (!devices) return tl::unexpected(devices.error());
   if (settings.checks_requirements) {
-    const Granted<void> met = check_requirements(variables, offers_of(*inventory, *devices));
+    const Granted<void> met = check_requirements(variables, platforms_of(*inventory, *devices));
     if (!met) return tl::unexpected(met.error());
   }
   Tree::List edits = {
@@ -170,10 +173,11 @@ Granted<void> add_extras(const Host& host, const NodeAccess& node, const GpuRequ
 
 }  // namespace
 
-Granted<Tree::List> grant(const Host& host, const NodeAccess& node, const ShimSettings& settings,
-                          const GpuRequest& request) {
-  // The file may say that this request is not to be honoured.
+Granted<Tree::List> grant(const Host& host, const ShimSettings& settings, const GpuRequest& request) {
+  // An unreadable config.toml might have forbidden this request.
   if (!settings.problem.empty()) return refuse("runtime-config-invalid", settings.problem);
+  const NodeAccess node{.driver_root = settings.driver_root,
+                        .limits = DriverLimits::until(Clock::now() + kGrantTimeout)};
   const Granted<Sources> sources = look_up_cdi_names(host, settings, request.devices);
   if (!sources) return tl::unexpected(sources.error());
   Granted<Tree::List> edits = Tree::List();

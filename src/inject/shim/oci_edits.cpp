@@ -10,7 +10,7 @@
 namespace gpunode {
 namespace {
 
-// Two items of a list with the same identity are one thing, and the later takes the earlier's place.
+// If two items of a list have the same identity, the later one replaces the earlier.
 using Identity = std::function<std::string(const Tree&)>;
 
 std::string whole_value(const Tree& item) { return to_json(item, JsonStyle::one_line); }
@@ -31,13 +31,13 @@ std::string hook_identity(const Tree& hook) {
                  : hook["path"].text() + whole_value(arguments) + whole_value(environment_of_hook(hook));
 }
 
-// `docker run --gpus` adds it. Its work is done by the time that it would run.
+// `docker run --gpus` adds this hook. It is removed, because the shim has already done its work.
 bool is_legacy_hook(const Tree& hook) {
   const std::string_view name = base_name(hook["path"].text());
   return name == "nvidia-container-runtime-hook" || name == "nvidia-container-toolkit";
 }
 
-// The spec's own word, if it is whole; else the node's.
+// The device's type and numbers: from the spec if it gives them all, and otherwise from the device file.
 Result<Tree> numbers_of(const Tree& node, const Result<FileInfo>& file) {
   const std::string& type = node["type"].text();
   const int64_t major = node["major"].integer().value_or(0);
@@ -74,7 +74,7 @@ class ConfigEditor {
     return {};
   }
 
-  // A mount hides the earlier ones below it, such as a user's volume.
+  // A mount hides earlier mounts below it, such as a user's volume, so those are moved after ours.
   void order_mounts() {
     if (std::ranges::count(lists_, Strings{"mounts"}, &ListEdit::keys) == 0) return;
     const Tree::List added = list({"mounts"}).appended;
@@ -98,7 +98,7 @@ class ConfigEditor {
     return found != lists_.end() ? *found : lists_.emplace_back(ListEdit{.keys = keys});
   }
 
-  // At the end of the list, where a mount covers earlier ones and a device rule overrides them.
+  // Appends the item, since a later mount covers earlier ones and a later device rule overrides them.
   void put(const Strings& keys, Tree item, const Identity& identity) {
     const Tree* old = config_;
     for (const std::string& key : keys) old = &(*old)[key];

@@ -38,12 +38,12 @@ Variables read_variables(const Tree& config) {
   return variables;
 }
 
-// CUDA images from before these variables existed count on getting everything.
+// CUDA images from before these variables existed expect all GPUs and capabilities.
 bool is_early_cuda_image(const Variables& variables) {
   return !variable(variables, "CUDA_VERSION").empty() && variable(variables, "NVIDIA_REQUIRE_CUDA").empty();
 }
 
-// Other vendors' devices are the engine's business.
+// Other vendors' devices are left to the engine.
 Strings devices_in_annotations(const Tree& config, const Strings& prefixes) {
   Strings devices;
   for (const Tree::Member& note : config["annotations"].members()) {
@@ -57,7 +57,8 @@ Strings devices_in_annotations(const Tree& config, const Strings& prefixes) {
   return devices;
 }
 
-// Only the device plugin can mount the node's /dev/null, where any pod can set a variable.
+// A request by mount is safer than one by variable: any pod can set a variable, but only the device plugin
+// can mount the node's /dev/null.
 void read_mounted_request(const Tree& config, GpuRequest& request) {
   for (const Tree& mount : config["mounts"].items()) {
     const std::string place = clean_path(mount["destination"].text());

@@ -19,9 +19,9 @@ struct GpuRequest {
   Variables variables;
 };
 
-// False proves that read_request() would find none, without parsing.
+// A quick test without parsing. If it is false, read_request() would find no request.
 bool may_hold_request(std::string_view config_text);
-// Nothing for a container that wants no GPU.
+// std::nullopt for a container that wants no GPU.
 std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings);
 [[nodiscard]] Result<Capabilities> wanted_capabilities(const Variables& variables);
 // "" if it is not set.

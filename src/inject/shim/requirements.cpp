@@ -14,7 +14,7 @@ bool holds(std::string_view relation, std::strong_ordering order) {
   return relation == "!=" || contains(relation, std::is_lt(order) ? "<" : ">");
 }
 
-Result<bool> meets_condition(const Offer& offer, std::string_view condition) {
+Result<bool> meets_condition(const GpuPlatform& platform, std::string_view condition) {
   constexpr std::string_view kSigns = "<>=!";
   const size_t start = std::min(condition.find_first_of(kSigns), condition.size());
   const size_t end = std::min(condition.find_first_not_of(kSigns, start), condition.size());
@@ -22,9 +22,10 @@ Result<bool> meets_condition(const Offer& offer, std::string_view condition) {
   const std::string_view relation = condition.substr(start, end - start);
   const std::string_view wanted = condition.substr(end);
   if (has({"=", "==", "!=", "<", "<=", ">", ">="}, relation) && !wanted.empty()) {
-    if (name == "brand") return offer.brand.empty() || holds(relation, offer.brand <=> lower(wanted));
+    if (name == "brand") return platform.brand.empty() || holds(relation, platform.brand <=> lower(wanted));
     for (const auto& [known, offered] :
-         {std::pair("cuda", offer.cuda), std::pair("driver", offer.driver), std::pair("arch", offer.arch)}) {
+         {std::pair("cuda", platform.cuda), std::pair("driver", platform.driver),
+          std::pair("arch", platform.arch)}) {
       if (name == known && Version(wanted).known())
         return offered.empty() || holds(relation, Version(offered) <=> Version(wanted));
     }
@@ -34,12 +35,12 @@ Result<bool> meets_condition(const Offer& offer, std::string_view condition) {
 
 }  // namespace
 
-Result<bool> meets(const Offer& offer, std::string_view requirement) {
+Result<bool> meets(const GpuPlatform& platform, std::string_view requirement) {
   const Views alternatives = words(requirement);
   for (const std::string_view alternative : alternatives) {
     bool all = true;
     for (const std::string_view condition : words(alternative, ",")) {
-      const Result<bool> met = meets_condition(offer, condition);
+      const Result<bool> met = meets_condition(platform, condition);
       if (!met) return met;
       all = all && *met;
     }

@@ -5,15 +5,15 @@
 
 #include "base/result.h"
 
-// NVIDIA_REQUIRE_CUDA and its kin: "cuda>=12.4 brand=tesla,driver>=535,driver<536".
+// NVIDIA_REQUIRE_CUDA and similar variables: "cuda>=12.4 brand=tesla,driver>=535,driver<536".
 namespace gpunode {
 
-// One GPU under one driver. What is not known is "", and meets every condition.
-struct Offer {
+// One GPU under one driver. An unknown value is "", which meets every condition.
+struct GpuPlatform {
   std::string cuda, driver, arch, brand;
 };
 
 // A space is "or", and a comma, which binds tighter, is "and". Fails on a condition that it cannot read.
-[[nodiscard]] Result<bool> meets(const Offer& offer, std::string_view requirement);
+[[nodiscard]] Result<bool> meets(const GpuPlatform& platform, std::string_view requirement);
 
 }  // namespace gpunode

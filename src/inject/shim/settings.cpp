@@ -1,11 +1,18 @@
 #include "inject/shim/settings.h"
 
 #include "base/documents.h"
+#include "base/environment.h"
 #include "base/format.h"
 #include "base/path.h"
 #include "runtimes/engine.h"
 
 namespace gpunode {
+
+std::string shim_settings_path() {
+  const std::string usual =
+      join_path(own_variable("XDG_CONFIG_HOME", "/etc"), "nvidia-container-runtime/config.toml");
+  return own_variable("NVIDIA_CTK_CONFIG_FILE_PATH", usual);
+}
 
 ShimSettings read_shim_settings(const Host& host, const std::string& path) {
   const Result<std::string> text = host.read(path);
@@ -28,7 +35,7 @@ ShimSettings read_shim_settings(const Host& host, const std::string& path) {
   if (const Tree& prefixes = runtime["modes"]["cdi"]["annotation-prefixes"]; prefixes.is_list())
     settings.annotation_prefixes = prefixes.texts();
   if (has({"legacy", "csv"}, runtime["mode"].text())) settings.annotation_prefixes.clear();
-  settings.cdi_folders = runtime["modes"]["cdi"]["spec-dirs"].texts();
+  settings.cdi_directories = runtime["modes"]["cdi"]["spec-dirs"].texts();
   if (const std::string root = clean_path((*document)["nvidia-container-cli"]["root"].text()); root != "/")
     settings.driver_root = root;
   return settings;
@@ -36,7 +43,7 @@ ShimSettings read_shim_settings(const Host& host, const std::string& path) {
 
 std::string find_lower_runtime(const Host& host, const ShimSettings& settings, std::string_view search_path) {
   for (const std::string& name : settings.runtimes) {
-    // Some engines start their runtime without a PATH, and CRI-O keeps its own off it.
+    // Some engines start their runtime without a PATH, and CRI-O keeps its runtimes outside it.
     for (const std::string_view directories :
          {search_path, std::string_view(), std::string_view("/usr/libexec/crio")}) {
       std::string path = find_program(host, name, directories);

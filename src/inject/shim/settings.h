@@ -7,18 +7,20 @@
 
 namespace gpunode {
 
-// What a site has set for NVIDIA's runtime in its config.toml, which keeps applying.
+// The settings in the config.toml of NVIDIA's runtime, which the shim obeys too.
 struct ShimSettings {
   Strings runtimes = {"runc", "crun"};
   std::optional<std::string> driver_root;
   bool accepts_variable = true, accepts_mounts = false, checks_requirements = true;
-  Strings cdi_folders;
+  Strings cdi_directories;
   Strings annotation_prefixes = {"cdi.k8s.io/"};
-  std::string problem;  // why the file could not be read; the rest are then defaults
+  std::string problem;  // why the file could not be read; the other fields then have their defaults
 };
 
+// Where NVIDIA's runtime would look for its config.toml.
+std::string shim_settings_path();
 ShimSettings read_shim_settings(const Host& host, const std::string& path);
-// The first of `runtimes` that is installed and is no shim itself, or "".
+// The first of `runtimes` that is installed and is not itself a shim, or "".
 std::string find_lower_runtime(const Host& host, const ShimSettings& settings, std::string_view search_path);
 
 }  // namespace gpunode

@@ -108,5 +108,14 @@ TEST_F(LoaderTest, ADamagedCacheMattersOnlyWhenTheSearchReachesIt) {
   EXPECT_EQ(message_of(find()), "/etc/ld.so.cache: not a glibc loader cache");
 }
 
+TEST(LdSoConf, FollowsIncludesInOrderAndOnlyOnce) {
+  const ScratchRoot root;
+  root.write("/etc/ld.so.conf", "/first # a comment\ninclude more/*.conf\n/last/\nrelative\n");
+  root.write("/etc/more/a.conf", "/included\r\ninclude /etc/ld.so.conf\n/first\n");
+  root.write("/etc/ld.so.conf.d/unused.conf", "/never-included\n");
+  EXPECT_EQ(ld_so_conf_directories(Host::open(root.real()).value()),
+            (Strings{"/first", "/included", "/last"}));
+}
+
 }  // namespace
 }  // namespace gpunode

@@ -48,13 +48,13 @@ TEST(CudaCompat, NoteListsTheBranchesThatItRunsOn) {
 }
 
 TEST(Requirements, SpaceIsOrAndCommaIsAnd) {
-  const Offer offer{.cuda = "12.2", .driver = "535.54.03", .arch = "8.6", .brand = "tesla"};
+  const GpuPlatform platform{.cuda = "12.2", .driver = "535.54.03", .arch = "8.6", .brand = "tesla"};
   for (const char* met : {"", "cuda>=12.2", "cuda>=12.10 brand=tesla,driver>=535,driver<536", "arch!=7.5"})
-    EXPECT_EQ(meets(offer, met).value(), true) << met;
+    EXPECT_EQ(meets(platform, met).value(), true) << met;
   for (const char* unmet : {"cuda>=12.10", "cuda>12.2", "cuda>=13 brand=tesla,driver>=550", "brand!=tesla"})
-    EXPECT_EQ(meets(offer, unmet).value(), false) << unmet;
+    EXPECT_EQ(meets(platform, unmet).value(), false) << unmet;
   for (const char* unreadable : {"cuda", "cuda>=", "cuda=>12", "cuda>=x", "colour=red"})
-    EXPECT_FALSE(meets(offer, unreadable).has_value()) << unreadable;
+    EXPECT_FALSE(meets(platform, unreadable).has_value()) << unreadable;
 }
 
 TEST(Yaml, TextStaysText) {

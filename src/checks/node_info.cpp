@@ -1,4 +1,4 @@
-#include "checks/surroundings.h"
+#include "checks/node_info.h"
 
 #include <unistd.h>
 
@@ -30,12 +30,7 @@ std::vector<GpuSlot> read_gpu_slots(const Host& host) {
 // The loader's directories, then where NCCL's own build, the toolkits and pip put it.
 Strings nccl_directories(const Host& host, const std::string& library_path) {
   Strings directories = owned(words(library_path, ":"));
-  Strings files = host.glob("/etc/ld.so.conf.d/*.conf");
-  files.emplace_back("/etc/ld.so.conf");
-  for (const std::string& file : files) {
-    const std::string text = host.read_text(file).value_or("");
-    for (const std::string_view line : lines(text)) directories.emplace_back(trim(cut(line, "#").first));
-  }
+  for (const std::string& directory : ld_so_conf_directories(host)) directories.push_back(directory);
   directories.insert(directories.end(),
                      {fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib",
                       "/usr/local/lib", "/usr/local/cuda/lib*", "/opt/nccl/build/lib", "/opt/nccl/lib",
@@ -48,7 +43,8 @@ Strings nccl_directories(const Host& host, const std::string& library_path) {
 Fact<std::string> find_nccl(const Host& host, const std::string& library_path) {
   for (const std::string& directory : nccl_directories(host, library_path)) {
     for (const std::string& path : host.glob(join_path(directory, "libnccl.so.2"))) {
-      // It runs with our rights, so another user's copy is loaded only when it is named.
+      // The library runs with our privileges, so another user's copy is loaded only if --nccl-library names
+      // it.
       const Result<FileInfo> file = host.stat(path);
       if (file && file->is_regular() && (file->uid == 0 || file->uid == ::geteuid()) &&
           (file->mode & S_IWOTH) == 0)
@@ -60,19 +56,19 @@ Fact<std::string> find_nccl(const Host& host, const std::string& library_path) {
 
 }  // namespace
 
-CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::time_point deadline) {
-  CheckSurroundings found{
+CheckNodeInfo read_check_node_info(const CheckRequest& request, Clock::time_point deadline) {
+  CheckNodeInfo found{
       .jobs = Fact<std::vector<RunningJob>>::unreadable("the node's processes were not read in time"),
       .nccl = Fact<std::string>::unreadable("the search for libnccl.so.2 did not end in time")};
   const bool wants_nccl =
       request.nccl_library.empty() && (request.tests.empty() || has(request.tests, "nccl"));
-  call_worker({.job = kSurroundingsOfCheckJob, .root = request.root, .deadline = [&] { return deadline; }},
-              CheckFilesRequest{.root = request.root, .nccl = wants_nccl}, found);
+  call_worker({.job = kCheckNodeInfoJob, .root = request.root, .deadline = [&] { return deadline; }},
+              CheckNodeInfoRequest{.root = request.root, .nccl = wants_nccl}, found);
   if (!wants_nccl) found.nccl = request.nccl_library;
   return found;
 }
 
-void serve_check_surroundings(const Host& host, const CheckFilesRequest& request) {
+void serve_check_node_info(const Host& host, const CheckNodeInfoRequest& request) {
   const std::vector<GpuSlot> slots = read_gpu_slots(host);
   const std::string cgroups = host.read("/proc/self/cgroup").value_or("");
   const std::string own_cgroup =

@@ -12,9 +12,9 @@
 // What `check` reads from the node's files, beyond what `ps` does.
 namespace gpunode {
 
-constexpr std::string_view kSurroundingsOfCheckJob = "check-files";
+constexpr std::string_view kCheckNodeInfoJob = "check-files";
 
-struct CheckFilesRequest {
+struct CheckNodeInfoRequest {
   std::string root;
   bool nccl = false;
   GPUNODE_FIELDS(root, nccl)
@@ -29,12 +29,12 @@ struct GpuSlot {
 struct RunningJob {
   std::string id;
   bool runs_gpunode = false;
-  // PCI addresses or device files. Nothing if there is no telling which GPUs it has, if any.
+  // PCI addresses or device files. std::nullopt if it is unknown whether and which GPUs the job has.
   std::optional<Strings> gpus;
   GPUNODE_FIELDS(id, runs_gpunode, gpus)
 };
 
-struct CheckSurroundings {
+struct CheckNodeInfo {
   std::vector<GpuSlot> slots;  // of all the node's GPUs that have the driver, in the order of the bus
   Fact<std::vector<RunningJob>> jobs;
   std::string own_pod_uid;
@@ -43,10 +43,10 @@ struct CheckSurroundings {
   GPUNODE_FIELDS(slots, driver_excludes_gpus, jobs, own_pod_uid, nccl)
 };
 
-CheckSurroundings read_check_surroundings(const CheckRequest& request, Clock::time_point deadline);
-void serve_check_surroundings(const Host& host, const CheckFilesRequest& request);
+CheckNodeInfo read_check_node_info(const CheckRequest& request, Clock::time_point deadline);
+void serve_check_node_info(const Host& host, const CheckNodeInfoRequest& request);
 
-// From the jobs' processes and cgroups, since Slurm's own commands must not be called from its hooks.
+// Reads the jobs' processes and cgroups, since Slurm's own commands must not be called from its hooks.
 [[nodiscard]] Result<std::vector<RunningJob>> find_running_jobs(const Host& host,
                                                                 const std::vector<GpuSlot>& slots);
 

@@ -1,13 +1,12 @@
-#include "cli/kubectl_agents.h"
+#include "fleet/kubectl/agents.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
-#include <thread>
+#include <utility>
 
 #include "base/documents.h"
 #include "base/format.h"
-#include "cli/options.h"
+#include "base/parallel.h"
 #include "host/process.h"
 
 namespace gpunode {
@@ -22,6 +21,7 @@ constexpr const char* kAgentColumns =
     R"({"\t"}{.spec.hostPID}{"\t"}{.status.containerStatuses[?(@.name=="agent")].state}{"\t"})"
     R"({.spec.containers[?(@.name=="agent")].args}{"\n"}{end})";
 constexpr size_t kAgentColumnCount = 6;
+constexpr int kAgentUsageExitCode = 2;
 
 std::string problem_of_container(const Tree& state) {
   if (!state["running"].is_null()) return {};
@@ -29,31 +29,42 @@ std::string problem_of_container(const Tree& state) {
   return fmt::format("its agent is not running{}", reason.empty() ? "" : ": " + reason);
 }
 
-void note_agent(const Views& row, ClusterNode& node) {
-  // Anyone may give a pod this label, but not the node's PID namespace. In a rollout there can be two.
+void record_agent(const Views& row, ClusterNode& node) {
+  // Anyone can give a pod the agent's label, so only a pod with hostPID counts. During a rollout a node can
+  // have two agents, and the first that is running is kept.
   if (row[3] != "true" || node.agent_problem.empty()) return;
   node.agent_namespace = row[1];
   node.agent_pod = row[2];
   node.agent_problem = problem_of_container(parse_json(row[4]).value_or(Tree()));
-  node.view.clear();
+  node.root_flags.clear();
   const Strings arguments = parse_json(row[5]).value_or(Tree()).texts();
   for (const std::string flag : {"--root", "--driver-root"}) {
     if (const std::string value = option_value(arguments, {flag}); !value.empty())
-      node.view.push_back(fmt::format("{}={}", flag, value));
+      node.root_flags.push_back(fmt::format("{}={}", flag, value));
   }
+}
+
+NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node) {
+  const Result<NodeAnswer> read =
+      ask_agent(kubectl, node, {"doctor", "--output=json"})
+          .and_then([](const CommandResult& answer) { return parse_json(answer.output); })
+          .and_then([](const Tree& document) { return read_answer(document, Policy()); });
+  NodeAnswer answer = read ? *read : NodeAnswer{.reason = read.error().message};
+  answer.node = node.name;  // the Node's name, which may differ from the host name
+  return answer;
 }
 
 }  // namespace
 
-Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, const NodeChoice& choice) {
+Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, const NodeFilter& filter) {
   Strings for_nodes = {"nodes", kNodeColumns};
   Strings for_agents = {
       "pods", kAgentColumns, "--selector=app.kubernetes.io/name=gpunode",
-      choice.agent_namespace.empty() ? "--all-namespaces" : "--namespace=" + choice.agent_namespace};
-  if (!choice.selector.empty()) for_nodes.push_back("--selector=" + choice.selector);
-  if (!choice.name.empty()) {
-    for_nodes.push_back("--field-selector=metadata.name=" + choice.name);
-    for_agents.push_back("--field-selector=spec.nodeName=" + choice.name);
+      filter.agent_namespace.empty() ? "--all-namespaces" : "--namespace=" + filter.agent_namespace};
+  if (!filter.selector.empty()) for_nodes.push_back("--selector=" + filter.selector);
+  if (!filter.name.empty()) {
+    for_nodes.push_back("--field-selector=metadata.name=" + filter.name);
+    for_agents.push_back("--field-selector=spec.nodeName=" + filter.name);
   }
   const Result<std::string> node_rows = kubectl.get(for_nodes);
   if (!node_rows) return fail(node_rows.error());
@@ -73,37 +84,56 @@ Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, cons
   for (const std::string_view line : lines(*agent_rows)) {
     const Views row = split(line, '\t');
     if (const auto place = places.find(row[0]); place != places.end() && row.size() == kAgentColumnCount)
-      note_agent(row, nodes[place->second]);
+      record_agent(row, nodes[place->second]);
   }
   return nodes;
 }
 
-Result<KubectlAnswer> ask_agent(const Kubectl& kubectl, const ClusterNode& node, const Strings& command) {
+Strings remove_unrelated_nodes(std::vector<ClusterNode>& nodes) {
+  const auto is_unrelated = [](const ClusterNode& node) {
+    return node.agent_pod.empty() && !node.claims_gpus;
+  };
+  Strings names;
+  for (const ClusterNode& node : nodes) {
+    if (is_unrelated(node)) names.push_back(node.name);
+  }
+  std::erase_if(nodes, is_unrelated);
+  return names;
+}
+
+Result<CommandResult> ask_agent(const Kubectl& kubectl, const ClusterNode& node, const Strings& command) {
   if (!node.agent_problem.empty()) return fail(node.agent_problem, EIO);
   Strings arguments = {
       "exec",   "--namespace=" + node.agent_namespace, "--container=agent", "pod/" + node.agent_pod, "--",
       "gpunode"};
   arguments.insert(arguments.end(), command.begin(), command.end());
-  arguments.insert(arguments.end(), node.view.begin(), node.view.end());
+  arguments.insert(arguments.end(), node.root_flags.begin(), node.root_flags.end());
   constexpr double kTimeForKubectl = 15;
-  // A hung driver is then reported by the node, in time.
+  // The agent's timeout is shorter than ours, so that its report of a hung driver arrives in time.
   arguments.push_back(
       fmt::format("--timeout={:.1f}",
                   std::max({kubectl.timeout_seconds / 3, kubectl.timeout_seconds - kTimeForKubectl, 0.1})));
-  Result<KubectlAnswer> answer = kubectl.run(arguments);
+  Result<CommandResult> answer = kubectl.run(arguments);
   if (answer && answer->output.empty())
-    return fail(answer->complaint(), answer->code == kExitUsage ? EINVAL : EIO);
+    return fail(last_kubectl_error(*answer), answer->exit_code == kAgentUsageExitCode ? EINVAL : EIO);
   return answer;
 }
 
-void for_each_side_by_side(size_t count, size_t width, const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads;
-  while (threads.size() < std::min(count, width)) {
-    threads.emplace_back([&] {
-      for (size_t at = next++; at < count; at = next++) work(at);
-    });
+ClusterReports collect_cluster_reports(const Kubectl& kubectl, const std::vector<ClusterNode>& nodes,
+                                       size_t parallel) {
+  std::vector<NodeAnswer> answers(nodes.size());
+  for_each_in_parallel(nodes.size(), parallel,
+                       [&](size_t at) { answers[at] = ask_for_report(kubectl, nodes[at]); });
+  ClusterReports reports;
+  for (size_t at = 0; at < nodes.size(); ++at) {
+    const ClusterNode& node = nodes[at];
+    if (!node.claims_gpus && std::ranges::count(answers[at].faults, "no-gpu", &NodeFault::id) > 0) {
+      reports.without_gpu.push_back(node.name);
+    } else {
+      reports.roll.add_answer(node.name, std::move(answers[at]));
+    }
   }
+  return reports;
 }
 
 }  // namespace gpunode

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "fleet/kubectl/client.h"
+#include "fleet/roll_call.h"
+
+// Finds a cluster's nodes and the agent's pod on each, and runs gpunode in those pods.
+namespace gpunode {
+
+struct ClusterNode {
+  std::string name;
+  bool claims_gpus = false;                // by its capacity or its labels
+  std::string agent_namespace, agent_pod;  // empty without an agent
+  std::string agent_problem;               // why the agent cannot be asked; "" if it can
+  Strings root_flags;                      // the agent's own --root and --driver-root
+};
+
+struct NodeFilter {
+  std::string name, selector;   // both empty: every node
+  std::string agent_namespace;  // "" for any
+};
+[[nodiscard]] Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl,
+                                                                  const NodeFilter& filter);
+
+// Removes the nodes that have no agent and no sign of a GPU, and returns their names. Otherwise a control
+// plane node would make every verdict on the cluster "unknown".
+Strings remove_unrelated_nodes(std::vector<ClusterNode>& nodes);
+
+// Runs `gpunode COMMAND...` in the agent's pod. Fails if that printed nothing, with EINVAL for a usage error.
+[[nodiscard]] Result<CommandResult> ask_agent(const Kubectl& kubectl, const ClusterNode& node,
+                                              const Strings& command);
+
+struct ClusterReports {
+  RollCall roll;
+  Strings without_gpu;  // nodes that neither claim nor have a GPU, which `roll` leaves out
+};
+// Runs `doctor` on each node, on at most `parallel` at a time.
+ClusterReports collect_cluster_reports(const Kubectl& kubectl, const std::vector<ClusterNode>& nodes,
+                                       size_t parallel);
+
+}  // namespace gpunode

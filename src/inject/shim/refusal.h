@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "inject/shim/settings.h"
+
+namespace gpunode {
+
+// Why a container does not get the GPUs that it asks for.
+struct Refusal {
+  std::string reason;
+  std::string finding;       // the id that `doctor` has for it, if the request is at fault
+  bool blames_node = false;  // the node is at fault, and only a diagnosis can name the cause
+};
+
+// The cause and its fix on one line, which is all that engines show. If the node is at fault, this diagnoses
+// it, which takes up to 10 s.
+std::string explain_refusal(const Refusal& refusal, const ShimSettings& settings);
+
+}  // namespace gpunode
