@@ -43,8 +43,9 @@
   avoid: Leaving the node schedulable. Each pod that lands on it fails and is replaced by another.
   fix:
     - text: Drain the node, so that no more work lands on it.
+      action: drain
     - text: Reboot it. If the GPU is still missing, power it off and on.
-      command: sudo reboot
+      action: reboot
     - text: If the fault returns, check power cables, seating, cooling and firmware, then have the GPU replaced.
 
 - id: pci-bar-unassigned
@@ -86,7 +87,7 @@
   avoid: Restarting the device plugin. It forgets the fault and offers the GPU again.
   fix:
     - text: Drain the node, then reset the GPU.
-      command: sudo nvidia-smi --gpu-reset -i <gpu>
+      action: reset
     - text: Check the remapped rows. After a remapping failure, have the GPU replaced.
       command: nvidia-smi -q -d ROW_REMAPPER
 
@@ -106,7 +107,7 @@
     Xid counts; later ones often follow from it. One from before the last driver load or reset is history.
   fix:
     - text: Drain the node, then reset the GPU. Reboot if the reset fails.
-      command: sudo nvidia-smi --gpu-reset -i <gpu>
+      action: reset
     - text: If the same GPU fails again, collect a report for the vendor.
       command: sudo nvidia-bug-report.sh
 
@@ -114,7 +115,7 @@
   layer: hardware
   severity: error
   impact: gpu
-  cure: reboot
+  cure: person
   explains: [nvlink-down, fabric-manager-not-running, cuda-init-failed, uvm-hmm-init-failure, device-nodes-missing,
     device-id-stale, plugin-health-stuck, slurm-gres-mismatch]
   explains_on_same_subject: [driver-hung, application-fault]
@@ -145,7 +146,7 @@
     Xid or a fatal SXid. Inactive links on a PCIe card without a bridge, or with MIG on, are normal.
   fix:
     - text: Drain the node and reboot it, so that all GPUs and switches train their links together.
-      command: sudo reboot
+      action: reboot
     - text: If the same link stays down, have the bridge or the baseboard checked.
       command: nvidia-smi nvlink --status
 
@@ -165,7 +166,7 @@
     - text: See which part of the fabric's health is at fault.
       command: nvidia-smi -q -i <gpu>
     - text: Drain the node and reset the GPU, so that it joins the fabric again.
-      command: sudo nvidia-smi --gpu-reset -i <gpu>
+      action: reset
     - text: If that does not help, read Fabric Manager's log, and have the switches and their cables checked.
 
 - id: gpu-reset-pending
@@ -181,7 +182,7 @@
     `nvidia-smi -q -d ROW_REMAPPER,PAGE_RETIREMENT` says that one is pending. Remaps that are complete are no fault.
   fix:
     - text: Reset the GPU when it is idle, or reboot the node.
-      command: sudo nvidia-smi --gpu-reset -i <gpu>
+      action: reset
 
 - id: gpu-fault-recurring
   layer: hardware
@@ -418,7 +419,8 @@
   avoid: Installing the whole CUDA toolkit to get a driver.
   fix:
     - text: Load the module. If there is none, install the NVIDIA driver first.
-      command: sudo modprobe nvidia
+      action: load-module
+      with: {module: nvidia}
     - text: If it does not load, read the reason.
       command: sudo dmesg | gpunode explain -
 
@@ -442,7 +444,7 @@
   avoid: Setting NVreg_EnableGpuFirmware=0 with the open module, which cannot work without GSP.
   fix:
     - text: Drain the node, stop whatever holds the GPU, such as monitoring agents, and reboot.
-      command: sudo reboot
+      action: reboot
     - text: If the log says that a gsp_*.bin file is missing, install the firmware of the same driver version.
     - text: If it happens again, move to the newest release of the driver branch.
 
@@ -468,7 +470,7 @@
     - text: Look for the fault that came first.
       command: sudo dmesg | gpunode explain -
     - text: Drain the node and reboot it.
-      command: sudo reboot
+      action: reboot
 
 - id: imex-unavailable
   layer: kernel
@@ -486,7 +488,8 @@
     - text: See which nodes of the domain have lost each other.
       command: nvidia-imex-ctl -N
     - text: Stop the jobs that span the domain, then restart IMEX on each of its nodes.
-      command: sudo systemctl restart nvidia-imex
+      action: restart-unit
+      with: {unit: nvidia-imex}
 
 - id: uvm-not-loaded
   layer: kernel
@@ -504,7 +507,8 @@
   avoid: One privileged run. It hides the fault until the next boot.
   fix:
     - text: Load the module and create its device nodes.
-      command: sudo nvidia-modprobe -c 0 -u
+      action: load-module
+      with: {module: nvidia_uvm}
     - text: Run that command at every boot, before the container runtime starts. Recreate the containers that started without it.
 
 - id: device-nodes-missing
@@ -523,7 +527,7 @@
   avoid: Running mknod with a fixed major number for nvidia-uvm.
   fix:
     - text: Create the nodes.
-      command: sudo nvidia-smi -L && sudo nvidia-modprobe -c 0 -u
+      action: create-device-nodes
     - text: Run that command at every boot, before the container runtime starts. Recreate the containers that started without the nodes.
 
 - id: uvm-broken-after-suspend
@@ -541,7 +545,8 @@
   avoid: Restarting only the application.
   fix:
     - text: Stop every program that uses CUDA, then reload the module.
-      command: sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm
+      action: load-module
+      with: {module: nvidia_uvm, reloads: true}
 
 - id: uvm-hmm-init-failure
   layer: kernel
@@ -561,7 +566,8 @@
     - text: Turn HMM off.
       command: echo 'options nvidia_uvm uvm_disable_hmm=1' | sudo tee /etc/modprobe.d/nvidia-uvm-hmm.conf
     - text: Stop every program that uses CUDA, then reload the module.
-      command: sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm
+      action: load-module
+      with: {module: nvidia_uvm, reloads: true}
 
 # driver
 
@@ -583,7 +589,7 @@
     - text: Check that the module on disk has the libraries' version. If it has not, finish the upgrade and rebuild the initramfs.
       command: modinfo -F version nvidia
     - text: Drain the node and reboot it.
-      command: sudo reboot
+      action: reboot
     - text: Hold the driver's packages, so that they change only when you choose.
 
 - id: driver-libs-missing
@@ -645,7 +651,8 @@
     - text: Install the Fabric Manager of exactly the driver's version, and hold both packages.
       command: cat /proc/driver/nvidia/version
     - text: Start it.
-      command: sudo systemctl restart nvidia-fabricmanager
+      action: restart-unit
+      with: {unit: nvidia-fabricmanager}
 
 - id: nvlsm-missing
   layer: driver
@@ -680,7 +687,8 @@
   avoid: Installing DCGM in its place. Starting it on a machine without NVSwitches.
   fix:
     - text: Install the Fabric Manager of exactly the driver's version, and start it.
-      command: sudo systemctl enable --now nvidia-fabricmanager
+      action: enable-units
+      with: {units: [nvidia-fabricmanager]}
     - text: If it stops again, read the reason.
       command: journalctl -b -u nvidia-fabricmanager | gpunode explain -
 
@@ -715,7 +723,8 @@
   avoid: Restarting containers. The licence belongs to the virtual machine.
   fix:
     - text: Check the token in /etc/nvidia/ClientConfigToken, the clock and the route to the licence server, then restart the licence daemon.
-      command: sudo systemctl restart nvidia-gridd
+      action: restart-unit
+      with: {unit: nvidia-gridd}
 
 - id: cuda-init-failed
   layer: driver
@@ -735,7 +744,8 @@
     - text: Look for a fault in the kernel log.
       command: sudo dmesg | gpunode explain -
     - text: Stop every program that uses CUDA and reload nvidia_uvm. If that does not help, drain the node and reboot it.
-      command: sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm
+      action: load-module
+      with: {module: nvidia_uvm, reloads: true}
 
 - id: known-bad-combination
   layer: driver
@@ -822,9 +832,9 @@
   avoid: Deleting all of daemon.json. Following recipes for the retired nvidia-docker2.
   fix:
     - text: Have the handler run gpunode, or remove the stale entry from the configuration.
-      command: sudo gpunode runtime configure --runtime <runtime>
+      action: configure-runtime
     - text: Restart the container runtime.
-      command: sudo systemctl restart <runtime>
+      action: restart-unit
 
 - id: runtime-config-wrong-file
   layer: runtime
@@ -880,9 +890,9 @@
   avoid: Creating only a RuntimeClass. It names a handler and does not define one.
   fix:
     - text: Add the handler, for containerd, crio or docker.
-      command: sudo gpunode runtime configure --runtime <runtime>
+      action: configure-runtime
     - text: Restart the runtime.
-      command: sudo systemctl restart <runtime>
+      action: restart-unit
     - text: Recreate the GPU containers. Pods need runtimeClassName nvidia, unless the handler is the default.
 
 - id: runtime-restart-needed
@@ -901,7 +911,7 @@
   avoid: Reinstalling the runtime.
   fix:
     - text: Restart the runtime. Docker stops its containers unless live-restore is on.
-      command: sudo systemctl restart <runtime>
+      action: restart-unit
 
 - id: container-predates-runtime
   layer: runtime
@@ -918,6 +928,7 @@
   fix:
     - text: Delete the pod, so that its controller creates a new one.
       command: kubectl -n <namespace> delete pod <pod>
+      is_remote: true
 
 - id: runtime-lacks-cdi-support
   layer: runtime
@@ -935,9 +946,10 @@
     "unresolvable CDI devices" does support CDI.
   fix:
     - text: Turn CDI on, or upgrade a runtime that has none.
-      command: sudo gpunode runtime configure --runtime <runtime> --enable-cdi
+      action: configure-runtime
+      with: {edit: enable-cdi}
     - text: Restart the runtime, and recreate the GPU containers.
-      command: sudo systemctl restart <runtime>
+      action: restart-unit
 
 - id: cdi-spec-invalid
   layer: runtime
@@ -954,7 +966,7 @@
     `nvidia-ctk --debug cdi list` reports errors, or two files in /etc/cdi or /var/run/cdi have the same kind.
   fix:
     - text: Remove the duplicate, or write the damaged spec again.
-      command: sudo gpunode cdi generate --output=<spec-file>
+      action: write-cdi-spec
 
 - id: cdi-spec-too-new
   layer: runtime
@@ -973,7 +985,7 @@
   avoid: Generating the spec again with the same tool and options.
   fix:
     - text: Upgrade the runtime, or write the spec without the newer fields.
-      command: sudo gpunode cdi generate --output=<spec-file>
+      action: write-cdi-spec
 
 - id: cdi-spec-dir-not-searched
   layer: runtime
@@ -1008,9 +1020,11 @@
   avoid: Making systemd count the generator's failure as success.
   fix:
     - text: Generate the spec.
-      command: sudo gpunode cdi generate --output=/var/run/cdi/nvidia.yaml
+      action: write-cdi-spec
+      with: {path: /var/run/cdi/nvidia.yaml}
     - text: Have it generated at every boot. If that service is already on, its log says why it failed.
-      command: sudo systemctl enable --now gpunode-cdi.path gpunode-cdi.service
+      action: enable-units
+      with: {units: [gpunode-cdi.path, gpunode-cdi.service]}
 
 - id: cdi-spec-stale
   layer: runtime
@@ -1028,9 +1042,10 @@
   avoid: Linking the old file name to the new file.
   fix:
     - text: Generate the spec again, then recreate the containers that failed.
-      command: sudo gpunode cdi generate --output=<spec-file>
+      action: write-cdi-spec
     - text: Have it generated at every boot and driver upgrade, and keep no other copy.
-      command: sudo systemctl enable --now gpunode-cdi.path gpunode-cdi.service
+      action: enable-units
+      with: {units: [gpunode-cdi.path, gpunode-cdi.service]}
 
 - id: cdi-device-name-unknown
   layer: runtime
@@ -1061,9 +1076,10 @@
     A driver library or device node is on the host and not in the spec.
   fix:
     - text: Create the device nodes.
-      command: sudo nvidia-modprobe -c 0 -u
+      action: create-device-nodes
+      with: {nodes: uvm}
     - text: Generate the spec again, and recreate the containers.
-      command: sudo gpunode cdi generate --output=<spec-file>
+      action: write-cdi-spec
 
 - id: no-cgroups-misset
   layer: runtime
@@ -1096,7 +1112,8 @@
   avoid: Setting no-cgroups = true for the whole system, which breaks rootful containers.
   fix:
     - text: Request the GPUs through CDI, with --device nvidia.com/gpu=all. It needs a spec.
-      command: sudo gpunode cdi generate --output=/var/run/cdi/nvidia.yaml
+      action: write-cdi-spec
+      with: {path: /var/run/cdi/nvidia.yaml}
     - text: Or set no-cgroups = true in that user's own copy of config.toml, under $XDG_CONFIG_HOME/nvidia-container-runtime.
 
 - id: ldconfig-hook-failed
@@ -1166,6 +1183,7 @@
   fix:
     - text: Recreate the pod, or the container with an id that exists.
       command: kubectl -n <namespace> delete pod <pod>
+      is_remote: true
 
 - id: inotify-exhausted
   layer: runtime
@@ -1201,6 +1219,7 @@
   fix:
     - text: Make sure that the GPU is sound, then restart the plugin on that node.
       command: kubectl -n <namespace> delete pod <device-plugin-pod>
+      is_remote: true
 
 - id: pod-admitted-before-plugin
   layer: runtime
@@ -1216,6 +1235,7 @@
   fix:
     - text: Delete the failed pods. Run GPU pods under a controller, which replaces them, and drain a node before rebooting it.
       command: kubectl -n <namespace> delete pod <pod>
+      is_remote: true
 
 - id: slurm-gres-mismatch
   layer: runtime
@@ -1252,7 +1272,7 @@
     An entry under hooks in the spec has no env.
   fix:
     - text: Generate the spec again, and upgrade the NVIDIA Container Toolkit to 1.17.8 or later if it rewrites the spec.
-      command: sudo gpunode cdi generate --output=<spec-file>
+      action: write-cdi-spec
 
 # container
 
@@ -1287,7 +1307,8 @@
     as proof, since that bypasses the settings that pods use.
   fix:
     - text: Give the pod runtimeClassName nvidia, or make that handler the default and restart the runtime.
-      command: sudo gpunode runtime configure --runtime <runtime> --set-as-default
+      action: configure-runtime
+      with: {edit: set-as-default}
     - text: Recreate the pod or container. A restart is not enough.
 
 - id: device-access-revoked
@@ -1295,7 +1316,7 @@
   severity: error
   impact: node
   stops: containers
-  cure: create-device-nodes
+  cure: person
   title: A running container has lost access to its GPUs
   cause: >-
     The legacy hook grants devices without the runtime's knowledge. When systemd reloads, or the container's limits
@@ -1308,7 +1329,7 @@
   fix:
     - text: Recreate the pod or container.
     - text: Create the links that systemd needs to keep device rules, now and at every boot.
-      command: sudo gpunode cdi create-nodes
+      action: create-links
     - text: Request GPUs through CDI, or set PASS_DEVICE_SPECS=true on the device plugin, so that the runtime knows of the devices.
 
 - id: ldcache-not-updated

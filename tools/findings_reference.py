@@ -1,8 +1,15 @@
 #!/usr/bin/python3
-"""Writes docs/findings.md from data/findings.yaml. With --check, only says whether it is current."""
+"""Writes docs/findings.md from data/findings.yaml. With --check, only says whether it is current.
+
+gpunode renders the commands of typed steps, so build it first. GPUNODE names the binary (default:
+build/dev/gpunode).
+"""
 
 import argparse
 import itertools
+import json
+import os
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -13,6 +20,13 @@ import yaml
 PROJECT = Path(__file__).resolve().parents[1]
 CATALOG = PROJECT / "data/findings.yaml"
 REFERENCE = PROJECT / "docs/findings.md"
+BINARY = Path(os.environ.get("GPUNODE", PROJECT / "build/dev/gpunode"))
+
+CLEARS_BY = {
+    "scan": "a scan that no longer finds it",
+    "cuda-start": "a scan that no longer finds it, in which CUDA starts",
+    "test": "a reboot, or passing tests",
+}
 
 INTRODUCTION = """\
 # Findings
@@ -22,23 +36,29 @@ Every id that `gpunode doctor` and `gpunode explain` report, in the order in whi
 fill in; `doctor` fits them to the node that it examined. It may report a lower severity where a fault
 harms nothing yet.
 
+The impact is what a finding harms: one `gpu`, the whole `node`, the `network`, or only a `workload`, which
+never makes the node unfit. The cure is the kind of step that ends it, and `person` means that it takes a
+judgement, an installation or new hardware. [Repairs](repairs.md) says which steps gpunode makes itself.
+
 `tools/findings_reference.py` generates this page from `data/findings.yaml`."""
 
 
 class Step(TypedDict):
     text: str
-    command: NotRequired[str]
+    command: str | None
 
 
 class Finding(TypedDict):
     id: str
     layer: str
     severity: str
+    impact: str
+    cure: NotRequired[str]
+    clears_by: NotRequired[str]
     title: str
     cause: str
     confirm: str
     avoid: NotRequired[str]
-    fix: list[Step]
 
 
 def prose(text: str) -> str:
@@ -49,13 +69,35 @@ def prose(text: str) -> str:
 
 
 def index(findings: list[Finding]) -> str:
-    rows = [f"| {f['layer']} | [{f['id']}](#{f['id']}) | {f['severity']} | {f['title']} |" for f in findings]
-    return "\n".join(["| Layer | Id | Severity | Meaning |", "|---|---|---|---|", *rows])
+    rows = [
+        f"| {f['layer']} | [{f['id']}](#{f['id']}) | {f['severity']} | {f['impact']} | {f.get('cure', '')} "
+        f"| {f['title']} |"
+        for f in findings
+    ]
+    return "\n".join(
+        ["| Layer | Id | Severity | Impact | Cure | Meaning |", "|---|---|---|---|---|---|", *rows]
+    )
+
+
+def steps_of(finding: Finding) -> list[Step]:
+    command = [str(BINARY), "explain", finding["id"], "--output", "json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    causes = json.loads(done.stdout or "{}").get("causes", [])
+    if [(cause["id"], cause["why"]) for cause in causes] != [(finding["id"], finding["cause"])]:
+        sys.exit(f"{BINARY} does not have this entry for {finding['id']}: build it again\n{done.stderr}")
+    steps: list[Step] = causes[0]["fix"]
+    return steps
+
+
+def effect(finding: Finding) -> str:
+    cure = f" **Cure:** `{finding['cure']}`." if "cure" in finding else ""
+    clears_by = CLEARS_BY[finding.get("clears_by", "scan")]
+    return f"**Impact:** `{finding['impact']}`.{cure} **Cleared by:** {clears_by}."
 
 
 def fix_step(number: int, step: Step) -> str:
     line = f"{number}. {prose(step['text'])}"
-    if "command" not in step:
+    if not step["command"]:
         return line
     return line + "\n" + textwrap.indent(f"```sh\n{step['command']}\n```", "   ")
 
@@ -64,9 +106,10 @@ def section(finding: Finding) -> list[str]:
     blocks = [
         f"### {finding['id']}",
         f"**{finding['title']}** ({finding['severity']}). {prose(finding['cause'])}",
+        effect(finding),
         f"**Check.** {prose(finding['confirm'])}",
         "**Fix.**",
-        "\n".join(fix_step(number, step) for number, step in enumerate(finding["fix"], 1)),
+        "\n".join(fix_step(number, step) for number, step in enumerate(steps_of(finding), 1)),
     ]
     if "avoid" in finding:
         blocks.append(f"**Avoid.** {prose(finding['avoid'])}")
@@ -86,6 +129,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
     check = parser.parse_args().check
+    if not BINARY.is_file():
+        sys.exit(f"{BINARY} does not exist: build it, or set GPUNODE")
     page = render(yaml.safe_load(CATALOG.read_text(encoding="utf-8")))
     if not check:
         REFERENCE.write_text(page, encoding="utf-8")

@@ -91,7 +91,7 @@ int run_create(const CreateOptions& options) {
   return print_error(done.error().message, print(log, exit_code_for(done.error())));
 }
 
-// `ignored` are nvidia-ctk's flags for what gpunode does anyway or leaves to modprobe.
+// `ignored` lists nvidia-ctk's flags that have no effect: gpunode does that anyway, or leaves it to modprobe.
 void declare_create(Arguments group, const std::string& name, const std::string& description,
                     const CreateOptions& preset, const Strings& ignored = {}) {
   const auto options = std::make_shared<CreateOptions>(preset);

@@ -6,7 +6,7 @@
 // What the cdi commands share.
 namespace gpunode {
 
-// An error is the user's: a root that is not a node's.
+// Fails if --root is not a node's root, which is a usage error.
 [[nodiscard]] Result<NodeAccess> access_node(const NodeOptions& options);
 int exit_code_for(const Error& error);
 

@@ -1,27 +1,22 @@
 #pragma once
 
-#include <functional>
-#include <string>
-#include <vector>
-
+#include "base/tree.h"
 #include "cli/options.h"
-#include "diagnose/report.h"
+#include "snapshot/snapshot.h"
 
-// The repairs that gpunode itself can make. None restarts a daemon, ends a process or reboots.
+// The dialogue of `doctor --fix`, on standard error, and its part of the JSON report.
 namespace gpunode {
 
-struct Repair {
-  std::string summary;
-  std::string details;  // printable lines, such as a diff
-  std::function<Result<void>()> make;
-  std::vector<FixStep> afterwards;  // left to the operator
+struct FixFlags {
+  bool fix = false, yes = false, dry_run = false;
 };
 
-struct Repairs {
-  std::vector<Repair> possible;  // in the order to make them
-  Strings obstacles;             // why one that the findings call for cannot be made
+struct FixSummary {
+  Tree repairs = Tree::List(), left_steps = Tree::List();
+  bool attempted = false, failed = false;
 };
 
-Repairs find_repairs(const NodeOptions& options, const Snapshot& snapshot, const Report& report);
+[[nodiscard]] Result<FixSummary> run_fix(const NodeOptions& options, const FixFlags& flags,
+                                         const Snapshot& snapshot);
 
 }  // namespace gpunode

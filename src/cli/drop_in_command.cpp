@@ -4,12 +4,12 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "cli/commands.h"
-#include "cli/drop_in_names.h"
 #include "cli/observe.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "host/write.h"
 #include "inject/spec.h"
+#include "remedy/drop_ins.h"
 
 namespace gpunode {
 namespace {
@@ -19,77 +19,39 @@ struct DropInOptions {
   bool dry_run = false;
 };
 
-enum class Change : bool { install, remove };
+enum class DropInVerb : bool { install, remove };
 
-class Links {
- public:
-  Links(const Host& host, const DropInOptions& options)
-      : host_(&host), dry_run_(options.dry_run), program_(hook_path_on(host, options.root)) {
-    const std::string base = options.root == "/" ? std::filesystem::current_path().string() : "/";
-    directory_ = options.directory.empty() ? parent_of(program_) : absolute_from(base, options.directory);
-  }
-
-  // All of them or none: a mixture of NVIDIA's programs and gpunode would be hard to make sense of.
-  Result<void> install(std::string& log) const {
-    for (const std::string& path : paths()) {
-      if (is_taken(path) && !is_ours(path))
-        return fail(path + " is another program's. Uninstall that first, or choose another --dir", EEXIST);
-    }
-    for (const std::string& path : paths()) {
-      if (host_->link_target(path).value_or("") == program_) continue;
-      if (const Result<void> made = dry_run_ ? Result<void>() : replace_link(*host_, path, program_); !made)
-        return made;
-      log += fmt::format("{} {} -> {}\n", dry_run_ ? "would link" : "linked", printable(path),
-                         printable(program_));
-    }
-    return {};
-  }
-
-  Result<void> remove(std::string& log) const {
-    for (const std::string& path : paths()) {
-      if (!is_ours(path)) continue;
-      if (const Result<void> gone = dry_run_ ? Result<void>() : remove_entry(*host_, path); !gone)
-        return gone;
-      log += fmt::format("{} {}\n", dry_run_ ? "would remove" : "removed", printable(path));
-    }
-    return {};
-  }
-
- private:
-  [[nodiscard]] Strings paths() const {
-    Strings paths = drop_in_names();
-    for (std::string& name : paths) name = join_path(directory_, name);
-    return paths;
-  }
-  [[nodiscard]] bool is_taken(const std::string& path) const {
-    return host_->exists(path) || host_->link_target(path);
-  }
-  [[nodiscard]] bool is_ours(const std::string& path) const {
-    const std::string target = host_->link_target(path).value_or("");
-    return target == program_ || base_name(target) == "gpunode";
-  }
-
-  const Host* host_;
-  bool dry_run_;
-  std::string program_, directory_;
-};
-
-int run_drop_in(const DropInOptions& options, Change change) {
+int run_drop_in(const DropInOptions& options, DropInVerb verb) {
   const Result<Host> host = open_root(options.root);
   if (!host) return print_error(host.error().message, kExitUsage);
-  const Links links(*host, options);
-  if (change == Change::install && !host->exists(hook_path_on(*host, options.root)))
+  const std::string program = hook_path_on(*host, options.root);
+  const std::string base = options.root == "/" ? std::filesystem::current_path().string() : "/";
+  const std::string directory =
+      options.directory.empty() ? parent_of(program) : absolute_from(base, options.directory);
+  const bool installs = verb == DropInVerb::install;
+  if (installs && !host->exists(program))
     warn("gpunode is not installed on the node, so the links lead nowhere until it is");
+  const Result<Strings> paths =
+      installs ? missing_drop_ins(*host, directory, program) : installed_drop_ins(*host, directory, program);
+  if (!paths) return print_error(paths.error().message, kExitProblem);
+  const char* made = installs ? "linked" : "removed";
+  const char* proposed = installs ? "would link" : "would remove";
+  const std::string target = installs ? " -> " + printable(program) : "";
   std::string log;
-  const Result<void> done = change == Change::install ? links.install(log) : links.remove(log);
-  if (done) return print(log.empty() ? "nothing to change\n" : log, kExitFine);
-  return print_error(done.error().message, print(log, kExitProblem));
+  for (const std::string& path : *paths) {
+    Result<void> done;
+    if (!options.dry_run) done = installs ? replace_link(*host, path, program) : remove_entry(*host, path);
+    if (!done) return print_error(done.error().message, print(log, kExitProblem));
+    log += fmt::format("{} {}{}\n", options.dry_run ? proposed : made, printable(path), target);
+  }
+  return print(log.empty() ? "nothing to change\n" : log, kExitFine);
 }
 
-void declare_change(Arguments group, const std::string& name, const std::string& description, Change change) {
+void declare_change(Arguments group, const std::string& name, const std::string& description,
+                    DropInVerb verb) {
   const auto options = std::make_shared<DropInOptions>();
   Arguments command =
-      group.command(name, description, [options, change] { return run_drop_in(*options, change); });
+      group.command(name, description, [options, verb] { return run_drop_in(*options, verb); });
   command.text("--root", "DIR", options->root, "Where the node's files are (default: /)");
   command.text("--dir", "DIR", options->directory,
                "The links' directory under the root (default: gpunode's own)");
@@ -101,8 +63,8 @@ void declare_change(Arguments group, const std::string& name, const std::string&
 void declare_drop_in(Arguments program) {
   const Arguments group =
       program.command("drop-in", "Answer to the names of the NVIDIA Container Toolkit's programs");
-  declare_change(group, "install", "Create links by those names", Change::install);
-  declare_change(group, "remove", "Remove those links", Change::remove);
+  declare_change(group, "install", "Create links by those names", DropInVerb::install);
+  declare_change(group, "remove", "Remove those links", DropInVerb::remove);
 }
 
 }  // namespace gpunode

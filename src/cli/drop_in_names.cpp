@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/hook_command.h"
 #include "cli/shim_command.h"
+#include "remedy/drop_ins.h"
 
 namespace gpunode {
 namespace {
@@ -39,14 +40,9 @@ constexpr std::array kDropIns = {
     OtherName{"nvidia-container-runtime-hook", run_prestart_hook},
     OtherName{"nvidia-ctk", run_ctk},
 };
+static_assert(std::ranges::equal(kDropIns, kDropInNames, {}, &OtherName::name));
 
 }  // namespace
-
-Strings drop_in_names() {
-  Strings names;
-  for (const OtherName& other : kDropIns) names.emplace_back(other.name);
-  return names;
-}
 
 Program kubectl_plugin() {
   return {.name = "kubectl gpunode",

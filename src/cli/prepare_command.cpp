@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <memory>
 #include <tuple>
 
@@ -6,10 +5,9 @@
 #include "base/path.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
-#include "cli/prepare_steps.h"
+#include "cli/runtime_command.h"
 #include "cli/terminal.h"
-#include "configure/node_files.h"
-#include "diagnose/node.h"
+#include "remedy/prepare.h"
 #include "runtimes/gpu_route.h"
 
 namespace gpunode {
@@ -19,49 +17,33 @@ struct PrepareOptions {
   NodeOptions node{.timeout_seconds = 60};
   std::string directory{kPreparedDirectory};
   std::string engine = "configure";
+  bool dry_run = false;
 };
 
 int run_prepare(const PrepareOptions& options) {
   if (!options.directory.starts_with('/'))
     return print_error(fmt::format("--folder {}: it is not an absolute path", options.directory), kExitUsage);
-  const std::string directory = clean_path(options.directory);
   // A driver that hangs must leave time for the restart.
-  NodeOptions look = options.node;
-  look.timeout_seconds /= 3;
-  const Result<Snapshot> snapshot = observe(look, Scope::everything);
+  NodeOptions scan = options.node;
+  scan.timeout_seconds /= 3;
+  const Result<Snapshot> snapshot = observe(scan, Scope::everything);
   const Result<Host> host = Host::open(options.node.root);
   if (!snapshot || !host)
     return print_error((snapshot ? host.error() : snapshot.error()).message, kExitUsage);
-  const bool has_gpu =
-      !snapshot->driver.gpus.empty() || !std::ranges::all_of(snapshot->pci->gpus, is_passed_through);
-
-  const Result<UniqueFd> lock = lock_node(*host);
-  if (!lock) return print_error(lock.error().message, kExitProblem);
-  if (const Result<void> installed = install_self(*host, directory); !installed) {
-    return print_error(
-        installed.error().message + ". GPU containers need gpunode on the node: choose another --folder.",
-        has_gpu ? kExitProblem : kExitFine);
-  }
-  if (options.engine == "leave") return kExitFine;
-  if (!has_gpu) {
-    tell_step(fmt::format("The engine stays as it is: {}.",
-                          snapshot->pci.is_unreadable() ? snapshot->pci.reason()
-                                                        : "the node has no NVIDIA GPU for containers"));
-    return kExitFine;
-  }
-  const Result<void> ready =
-      set_up_engine(*host, *snapshot,
-                    {.directory = directory,
-                     .may_restart = options.engine == "restart",
-                     .restart_seconds = options.node.timeout_seconds - look.timeout_seconds});
-  // The agent has to start even so: it is what reports the node's state.
-  return ready ? kExitFine
-               : print_error(fmt::format("The engine is not set up: {}.", ready.error().message), kExitFine);
+  const PrepareResult result = prepare_node(
+      *host, *snapshot,
+      {.directory = clean_path(options.directory),
+       .runtime = from_name<RuntimeSetup>(options.engine).value_or(RuntimeSetup::leave),
+       .restart_timeout = Seconds(options.node.timeout_seconds - scan.timeout_seconds),
+       .executor = {.dry_run = options.dry_run, .warn = warn},
+       .print = [](const std::string& line) { std::ignore = print(printable(line) + "\n", kExitFine); },
+       .print_edit =
+           [](const Plan& plan) { std::ignore = print(render_plan(Terminal::detect(), plan), kExitFine); }});
+  return result.error.empty() ? kExitFine
+                              : print_error(result.error, result.is_fatal ? kExitProblem : kExitFine);
 }
 
 }  // namespace
-
-void tell_step(const std::string& text) { std::ignore = print(printable(text) + "\n", kExitFine); }
 
 void declare_prepare(Arguments program) {
   const auto options = std::make_shared<PrepareOptions>();
@@ -73,6 +55,7 @@ void declare_prepare(Arguments program) {
   command.choice(
       "--engine", {"leave", "configure", "restart"}, options->engine,
       "What to do with an engine that cannot inject GPUs; restart configures it too (default: configure)");
+  command.flag("--dry-run", options->dry_run, "Only say what would change");
   declare_node(command, options->node);
 }
 

@@ -1,6 +1,7 @@
 #include "cli/runtime_command.h"
 
-#include <algorithm>
+#include <unistd.h>
+
 #include <filesystem>
 #include <memory>
 
@@ -9,8 +10,7 @@
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
-#include "configure/node_files.h"
-#include "diagnose/advice.h"
+#include "remedy/after_configure.h"
 
 namespace gpunode {
 namespace {
@@ -23,47 +23,6 @@ struct ConfigureOptions {
 };
 
 using Steps = std::vector<FixStep>;
-
-// Those that should have the driver and lack it: each keeps the runtime that it was created with.
-void add_containers_to_recreate(const ConfigureOptions& options, const Plan& plan, Steps& steps) {
-  const Result<Snapshot> snapshot = observe(options.node, Scope::everything);
-  if (!snapshot) return;
-  const Node node(*snapshot);
-  for (const Engine& engine : *snapshot->engines) {
-    if (engine.pid != plan.engine.pid) continue;
-    for (const ExaminedContainer* examined : node.lacking_driver(engine)) {
-      FixStep step = recreate(*examined);
-      step.text = fmt::format("Recreate {}, which has no driver.", describe(*examined));
-      if (std::ranges::count(steps, step.text, &FixStep::text) == 0) steps.push_back(std::move(step));
-    }
-  }
-}
-
-Steps next_steps(const ConfigureOptions& options, const Plan& plan) {
-  if (!plan.needs_restart()) return {};
-  const ConfigureRequest& request = options.request;
-  Steps steps = {restart(plan.engine)};
-  if (plan.undoes) {
-    steps.push_back({.text = "Recreate the pods and containers that were created with the handler."});
-    return steps;
-  }
-  if (!request.as_default && plan.engine.config.default_handler != request.name) {
-    steps.push_back(
-        {.text = plan.engine.kind == EngineKind::docker
-                     ? fmt::format("Start GPU containers with --runtime={}.", request.name)
-                     : fmt::format("Give GPU pods a RuntimeClass whose handler is {}, or run this "
-                                   "again with --set-as-default.",
-                                   request.name)});
-  }
-  const size_t general = steps.size();
-  if (plan.engine.pid) add_containers_to_recreate(options, plan, steps);
-  if (steps.size() == general) {
-    steps.push_back({.text =
-                         "Recreate GPU pods and containers that are older than the restart: each keeps the "
-                         "runtime that it was created with."});
-  }
-  return steps;
-}
 
 std::string render_diff(const Terminal& terminal, const FileEdit& edit) {
   std::string out;
@@ -134,7 +93,7 @@ Tree to_document(const ConfigureOptions& options, const Plan& plan, const Steps&
        {"next", steps_to_json(steps)}});
 }
 
-// A relative path starts at the working directory, which only the real root has.
+// A relative path starts at the working directory, or at / under another --root.
 std::string on_node(const ConfigureOptions& options, const std::string& path) {
   if (path.empty()) return path;
   std::error_code ignored;
@@ -149,21 +108,7 @@ Result<Plan> configure(const ConfigureOptions& options) {
   request.config = on_node(options, request.config);
   request.drop_in = on_node(options, request.drop_in);
   if (contains(request.binary, "/")) request.binary = on_node(options, request.binary);
-  Result<Plan> plan = plan_configuration(*host, request);
-  // Only a run that will write takes the lock. It then plans again, from files that cannot change.
-  // A plan can also fail for having met another run half way.
-  const bool writes =
-      !options.dry_run && (plan ? plan->changes_anything() || plan->undoes : may_be_locked(*host));
-  const Result<UniqueFd> lock = writes ? lock_node(*host) : UniqueFd();
-  if (!lock) return fail(lock.error());
-  if (writes) plan = plan_configuration(*host, request);
-  if (plan && !plan->engine.pid && !request.undoes) {
-    plan->warnings.push_back(fmt::format(
-        "no {} daemon runs on this node; check that --runtime names the right one", plan->engine.label()));
-  }
-  if (!plan || options.dry_run) return plan;
-  if (const Result<void> done = carry_out(*host, *plan); !done) return fail(done.error());
-  return plan;
+  return configure_runtime(*host, request, options.dry_run);
 }
 
 int run_configure(const ConfigureOptions& options) {
@@ -174,7 +119,8 @@ int run_configure(const ConfigureOptions& options) {
                                    error.is_denial() && ::geteuid() != 0 ? "; try it with sudo" : ""),
                        error.code == EINVAL || error.code == EFBIG ? kExitUsage : kExitProblem);
   }
-  const Steps steps = next_steps(options, *plan);
+  const Steps steps =
+      steps_after_configure(options.request, *plan, [&] { return observe(options.node, Scope::everything); });
   return options.json ? print_json(to_document(options, *plan, steps), kExitFine)
                       : print(render_text(options, *plan, steps), kExitFine);
 }
@@ -189,7 +135,7 @@ Arguments::Taker take_name(std::string& name) {
   };
 }
 
-// The flags that both spellings of the command have, under these names.
+// The flags that gpunode and nvidia-ctk spell differently.
 struct FlagNames {
   std::string as_default, cdi, name, binary;
 };

@@ -17,18 +17,6 @@
 #include "cli/options.h"
 
 namespace gpunode {
-<<<<<<< HEAD
-namespace {
-
-// East Asian characters and emoji take two columns. The first UTF-8 byte identifies them well enough.
-size_t columns_of(unsigned char byte) {
-  if ((byte & 0xc0U) == 0x80) return 0;
-  return (byte >= 0xe3 && byte <= 0xed) || byte >= 0xf0 ? 2 : 1;
-}
-
-}  // namespace
-=======
->>>>>>> 7655573 (wip)
 
 Terminal Terminal::detect() {
   Terminal terminal;

@@ -14,7 +14,7 @@ constexpr std::string_view kCheck = ".check";
 std::string to_name(std::string_view path) { return replace_all(replace_all(path, "%", "%25"), "/", "%2F"); }
 std::string to_path(std::string_view name) { return replace_all(replace_all(name, "%2F", "/"), "%25", "%"); }
 
-// Tells the old text from one that was cut short, changed or removed since: its size and its FNV-1a hash.
+// The old text's size and FNV-1a hash, to detect a backup that was truncated, changed or removed.
 std::optional<std::string> check_of(const FileEdit& backup) {
   if (!backup.after) return std::nullopt;
   if (!backup.before) return "no file\n";
@@ -38,7 +38,7 @@ Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& 
   std::vector<FileEdit> backups;
   const Result<FileInfo> info = host.stat(directory);
   if (!info) return info.error().is_absence() ? Result<std::vector<FileEdit>>(backups) : fail(info.error());
-  // A backup says which file to write, so root must not take another user's word for it.
+  // A backup says which file to write, so root must not trust another user's backup.
   if (::geteuid() == 0 && info->uid != 0)
     return fail(fmt::format("{}: it belongs to uid {}; run this as that user", directory, info->uid), EPERM);
   const Result<Strings> names = host.list(directory);
@@ -63,7 +63,7 @@ std::vector<FileEdit> backup_files(const std::string& directory, const FileEdit&
   const FileEdit before{file_of(directory, wanted.path, kBefore), stored.before, wanted.before};
   const FileEdit after{file_of(directory, wanted.path, kAfter), stored.after, wanted.after};
   const FileEdit check{file_of(directory, wanted.path, kCheck), check_of(stored), check_of(wanted)};
-  // A backup counts from the moment that its last part is there.
+  // The .after file marks a complete backup, so it is written last and removed first.
   return wanted.after ? std::vector{before, check, after} : std::vector{after, check, before};
 }
 

@@ -23,8 +23,8 @@ class Configuration {
 
   [[nodiscard]] const std::vector<Document>& documents() const { return documents_; }
   [[nodiscard]] int64_t version() const { return version_; }
-  // containerd 1.x takes the plugin's whole table from the last file that has it. What suits that suits 2.x
-  // too.
+  // containerd 1.x takes the plugin's whole table from the last file that has it. An edit that works for 1.x
+  // works for 2.x too.
   [[nodiscard]] bool merges() const { return daemon_ >= 2 || version_ >= 3; }
 
   [[nodiscard]] Settings cri() const {
@@ -39,7 +39,7 @@ class Configuration {
     return merged;
   }
 
-  // Where what is new goes: beside the handler if there is one.
+  // The file for new settings: the one with the handler, if there is one.
   Document& home_of(const std::string& handler, const std::string& preferred) {
     Document* home = &documents_.front();
     for (Document& document : documents_) {

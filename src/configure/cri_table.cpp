@@ -7,7 +7,7 @@
 namespace gpunode {
 namespace {
 
-// containerd takes these keys in any case.
+// containerd matches these keys case-insensitively.
 const Setting* find_option(const Settings& handler, std::string_view lower_name) {
   const auto found = std::ranges::find_if(handler, [&](const Setting& setting) {
     return setting.path.size() == 2 && setting.path[0] == "options" && lower(setting.path[1]) == lower_name;

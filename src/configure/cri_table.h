@@ -21,7 +21,7 @@ KeyPath handler_path(std::string_view name);
 KeyPath joined(KeyPath table, const KeyPath& path);
 
 inline const KeyPath kDefaultNamePath = {"containerd", "default_runtime_name"};
-// The form from before default_runtime_name. containerd 1.x still lets it win.
+// The setting that default_runtime_name replaced. In containerd 1.x it still takes precedence.
 inline const KeyPath kOldDefaultPath = {"containerd", "default_runtime"};
 inline constexpr const char* kRuncShim = "io.containerd.runc.v2";
 

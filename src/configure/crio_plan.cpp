@@ -44,7 +44,7 @@ Settings handler_in_force(std::vector<Document>& documents, std::string_view nam
   return last != nullptr ? values_within(last->settings, crio_table_of(name)) : Settings();
 }
 
-// The monitor's path above all: CRI-O drops a handler whose conmon it cannot find.
+// The monitor's path matters most: CRI-O drops a handler whose conmon it cannot find.
 Settings model_of(std::vector<Document>& documents) {
   const Document* with_default = last_with(documents, kDefaultPath);
   for (const std::string& name : Strings{

@@ -102,7 +102,7 @@ std::string range_of(size_t begin, size_t end) {
   return fmt::format("{},{}", begin == end ? begin : begin + 1, end - begin);
 }
 
-// " [table]", in place of the context.
+// " [table]", which a hunk shows in place of context lines.
 std::string heading_of(const Views& before, const Hunk& hunk) {
   for (size_t at = hunk.old_begin; at > 0; --at) {
     const std::string_view line = trim(cut(before[at - 1], "#").first);

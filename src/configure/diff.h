@@ -11,7 +11,7 @@ struct FileEdit {
   std::optional<std::string> before, after;
 };
 
-// It has no lines of context, and hides the values of a line that names a credential: these files hold
+// The diff has no context lines, and hides the values of a line that names a credential: these files hold
 // registry passwords.
 std::string unified_diff(const FileEdit& edit);
 

@@ -20,7 +20,7 @@ struct Document {
   [[nodiscard]] Result<FileEdit> edit() const;
 };
 
-// By its name; `usual` for a file that is no template.
+// Decided by the file's name. A file that is not a template has the syntax `usual`.
 Syntax syntax_of(std::string_view path, Syntax usual);
 [[nodiscard]] Result<Document> load_document(const Host& host, const std::string& path, Syntax usual);
 [[nodiscard]] Result<std::vector<Document>> load_toml_documents(const Host& host, const Strings& paths);

@@ -22,8 +22,8 @@ constexpr std::array kUnitDirectories = {
     "/usr/local/lib/systemd/system", "/usr/lib/systemd/system",     "/lib/systemd/system"};
 // The same on every architecture; glibc 2.28's headers lack it.
 constexpr int kPidfdSendSignal = 424;
-// A daemon that refuses its configuration has ended by then.
-constexpr std::chrono::seconds kTimeToSettle{2};
+// A daemon that refuses its configuration exits within this time.
+constexpr std::chrono::seconds kStartupTime{2};
 
 using UnitSettings = std::map<std::string, std::string>;
 
@@ -88,8 +88,8 @@ std::string why_not_restart(const Host& host, const Engine& engine) {
   return {};
 }
 
-Result<void> ask_to_end(const Host& host, const Engine& engine) {
-  // Through its directory, not its number: under another root, the number may be another process's.
+Result<void> terminate_daemon(const Host& host, const Engine& engine) {
+  // Signals it through its /proc directory. Under another root, its PID may belong to another process here.
   const Result<UniqueFd> process = host.open_directory(fmt::format("/proc/{}", engine.pid.value_or(0)));
   if (!process) return fail(process.error());
   if (::syscall(kPidfdSendSignal, process->get(), SIGTERM, nullptr, 0) != 0)
@@ -97,11 +97,11 @@ Result<void> ask_to_end(const Host& host, const Engine& engine) {
   return {};
 }
 
-bool comes_back(const Host& host, const Engine& engine, std::chrono::duration<double> patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool comes_back(const Host& host, const Engine& engine, std::chrono::duration<double> timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (std::chrono::steady_clock::now() < deadline) {
     const std::optional<Process> successor = find_successor(host, engine);
-    std::this_thread::sleep_for(successor ? kTimeToSettle : std::chrono::milliseconds(200));
+    std::this_thread::sleep_for(successor ? kStartupTime : std::chrono::milliseconds(200));
     if (successor && still_runs(host, *successor)) return true;
   }
   return false;

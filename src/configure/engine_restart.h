@@ -5,15 +5,15 @@
 
 #include "runtimes/engine.h"
 
-// Restarts containerd without talking to systemd: the daemon is asked to end, and its unit brings it back.
+// Restarts containerd without talking to systemd: the daemon gets SIGTERM, and its unit restarts it.
 namespace gpunode {
 
-// "" if that is sure to bring the daemon back and to leave every container running.
+// Why a restart is not safe; "" if the daemon is sure to come back and every container keeps running.
 std::string why_not_restart(const Host& host, const Engine& engine);
 
-[[nodiscard]] Result<void> ask_to_end(const Host& host, const Engine& engine);
+[[nodiscard]] Result<void> terminate_daemon(const Host& host, const Engine& engine);
 
 // Whether a new daemon has come up, and stayed up for a moment.
-bool comes_back(const Host& host, const Engine& engine, std::chrono::duration<double> patience);
+bool comes_back(const Host& host, const Engine& engine, std::chrono::duration<double> timeout);
 
 }  // namespace gpunode

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
 
-// The document itself is the first, with an empty path.
+// The first item is the document itself, with an empty path.
 struct Member {
   KeyPath path;
   size_t begin = 0, value_begin = 0, end = 0;
@@ -78,7 +78,7 @@ Style style_of(std::string_view text, const Members& members) {
   return {line_ending, std::string(indent_at(text, members[1].begin))};
 }
 
-// The value that holds `change` from the key at `depth` on, for a line that is indented so.
+// The value that holds `change` from the key at `depth` on, for a line with this indentation.
 std::string nested_value(const Change& change, size_t depth, const Style& style, const std::string& indent) {
   if (depth == change.path.size()) return change.literal.value_or("");
   const std::string inner = indent + style.step;

@@ -2,7 +2,7 @@
 
 #include "configure/settings.h"
 
-// `text` is a valid JSON object, or blank. edit_text() is the checked way in.
+// `text` is a valid JSON object, or blank. Call edit_text(), which also checks the result.
 namespace gpunode {
 
 Settings json_settings(std::string_view text);

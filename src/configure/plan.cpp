@@ -154,4 +154,21 @@ Result<void> carry_out(const Host& host, const Plan& plan) {
   return done;
 }
 
+Result<Plan> configure_runtime(const Host& host, const ConfigureRequest& request, bool dry_run) {
+  Result<Plan> plan = plan_configuration(host, request);
+  // Only a run that will write takes the lock. It then plans again, from files that cannot change.
+  // Planning can also fail because another run is half way through its writes.
+  const bool writes = !dry_run && (plan ? plan->changes_anything() || plan->undoes : may_be_locked(host));
+  const Result<UniqueFd> lock = writes ? lock_node(host) : UniqueFd();
+  if (!lock) return fail(lock.error());
+  if (writes) plan = plan_configuration(host, request);
+  if (plan && !plan->engine.pid && !request.undoes) {
+    plan->warnings.push_back(fmt::format(
+        "no {} daemon runs on this node; check that --runtime names the right one", plan->engine.label()));
+  }
+  if (!plan || dry_run) return plan;
+  if (const Result<void> done = carry_out(host, *plan); !done) return fail(done.error());
+  return plan;
+}
+
 }  // namespace gpunode

@@ -7,7 +7,7 @@
 #include "configure/diff.h"
 #include "runtimes/engine.h"
 
-// Registers the nvidia handler with a container engine, and takes it back.
+// Registers the nvidia handler with a container engine, and undoes that.
 namespace gpunode {
 
 // Every path is the node's own.
@@ -35,7 +35,7 @@ struct Plan {
   bool undoes = false;
 
   [[nodiscard]] bool changes_anything() const { return link || !edits.empty(); }
-  // Its daemon is older than the plan's edits, or than those of an earlier run.
+  // Whether the daemon started before this plan's edits, or before those of an earlier run.
   [[nodiscard]] bool needs_restart() const;
 };
 
@@ -43,5 +43,8 @@ struct Plan {
 [[nodiscard]] Result<Plan> plan_configuration(const Host& host, const ConfigureRequest& request);
 // Changes all the plan's files, or none. Hold lock_node() from before the plan is made.
 [[nodiscard]] Result<void> carry_out(const Host& host, const Plan& plan);
+
+// Plans, and unless it is a dry run, carries the plan out under the node's lock.
+[[nodiscard]] Result<Plan> configure_runtime(const Host& host, const ConfigureRequest& request, bool dry_run);
 
 }  // namespace gpunode

@@ -18,7 +18,7 @@ struct Template {
   Document document;
   KeyPath table;
   bool extends_base = false;
-  const Document* rendered = nullptr;  // what the last start made of it
+  const Document* rendered = nullptr;  // the file that the last start generated
 
   [[nodiscard]] Settings cri() const { return values_within(document.settings, table); }
 };
@@ -102,8 +102,8 @@ Result<void> apply_changes(Document& document) {
   return {};
 }
 
-// They add an nvidia handler themselves when they find nvidia-container-runtime, and a second one is an
-// error.
+// k3s and RKE2 add an nvidia handler themselves when they find nvidia-container-runtime, and a second one is
+// an error.
 Result<void> add_handler(Template& source, const ConfigureRequest& request, const Plan& plan) {
   Document& document = source.document;
   const std::string text = document.text.value_or("");
@@ -144,7 +144,7 @@ Result<void> edit_template(Template& source, const ConfigureRequest& request, Pl
 }  // namespace
 
 Result<void> plan_rancher(const Host& host, const ConfigureRequest& request, Plan& plan) {
-  // It is written anew anyway, so a damaged one is no obstacle.
+  // The generated file is rewritten at each start, so damage to it does not matter.
   const Document rendered = load_document(host, plan.engine.config_path, Syntax::toml)
                                 .value_or(Document{.path = plan.engine.config_path});
   const bool names_template = request.config.ends_with(".tmpl");

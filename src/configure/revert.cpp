@@ -70,7 +70,7 @@ Result<void> check_leftovers(const Settings& left, const KeyPath& handler) {
 Result<std::string> revert_keys(const std::string& current, Syntax syntax, const Versions& versions) {
   std::vector<KeyPath> handlers = added_handlers(versions);
   Changes changes = values_to_restore(versions);
-  // The runc handler that came with ours is needed as long as any other is there.
+  // The runc handler that was added with ours must stay while any other handler exists.
   const auto runc = std::ranges::find(handlers, "runc", [](const KeyPath& path) { return path.back(); });
   if (runc != handlers.end()) {
     const KeyPath runtimes(runc->begin(), runc->end() - 1);

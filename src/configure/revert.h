@@ -5,8 +5,8 @@
 
 namespace gpunode {
 
-// What the file is without `made`. If it has not changed since, that is its old bytes. Otherwise only the
-// keys that `made` set go back, and every later edit stays; where that cannot be done, it fails.
+// The file's text with the edit `made` undone. If it has not changed since, that is its old bytes. Otherwise
+// only the keys that `made` set go back, and every later edit stays; where that cannot be done, it fails.
 [[nodiscard]] Result<std::optional<std::string>> revert(const FileEdit& made,
                                                         const std::optional<std::string>& current,
                                                         Syntax syntax);

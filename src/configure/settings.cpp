@@ -32,7 +32,7 @@ Result<Tree> parse_plain(std::string_view text, Syntax syntax) {
   return tree;
 }
 
-// By a real parser where there is one, so that a mistake of the editor cannot hide itself.
+// Uses a real parser where there is one, so that the check does not share a mistake with the editor.
 Result<Leaves> leaves_of(std::string_view text, Syntax syntax) {
   Leaves leaves;
   if (syntax == Syntax::toml_template) {

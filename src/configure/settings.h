@@ -42,7 +42,7 @@ std::string quoted_literal(std::string_view text);
 Tree value_of_literal(std::string_view literal);
 bool same_value(std::string_view one, std::string_view other);
 
-// Of a repeated key, the last.
+// Finds the last occurrence of a repeated key.
 const Setting* find_setting(const Settings& settings, const KeyPath& path);
 // "" unless the key holds a string.
 std::string text_at(const Settings& settings, const KeyPath& path);
@@ -54,7 +54,7 @@ Settings values_within(const Settings& settings, const KeyPath& table);
 // Fails unless the result, parsed again, differs from `text` in these changes and in nothing else.
 [[nodiscard]] Result<std::string> edit_text(std::string_view text, Syntax syntax, const Changes& changes);
 
-// "\r\n" if the first line ends so, else "\n".
+// "\r\n" if the first line ends with that, else "\n".
 std::string_view line_ending_of(std::string_view text);
 // The bytes that a UTF-8 byte order mark takes at the start.
 size_t byte_order_mark_size(std::string_view text);

@@ -36,7 +36,7 @@ std::vector<Engine> running_engines(const Host& host, EngineKind kind) {
   return engines;
 }
 
-// What the daemon reads, given a template of it or one of CRI-O's files.
+// The path that the daemon reads, given its template or one of CRI-O's files.
 std::string read_by_daemon(const Host& host, EngineKind kind, const std::string& path) {
   std::string directory = parent_of(path);
   if (kind == EngineKind::crio && !host.stat(path).value_or(FileInfo()).is_directory() &&
@@ -49,7 +49,7 @@ std::string read_by_daemon(const Host& host, EngineKind kind, const std::string&
 }
 
 // A daemon that is down, or that reads another file.
-Engine engine_at_rest(const Host& host, EngineKind kind, const std::string& config) {
+Engine stopped_engine(const Host& host, EngineKind kind, const std::string& config) {
   Engine engine{.kind = kind, .unit = std::string(name_of(kind)), .config_path = config};
   if (kind != EngineKind::containerd) return engine;
   const auto* known = std::ranges::find_if(kDistributions, [&](const Distribution& one) {
@@ -91,7 +91,8 @@ Result<Engine> only_engine(std::vector<Engine> engines) {
                           join(configs)));
 }
 
-// This very program if the node has it at the same path, as it has unless the root is another.
+// The running program if the node has it at the same path, which holds when the root is /. Else the gpunode
+// on the node's PATH.
 std::string gpunode_on(const Host& host) {
   std::string self = Host::open("/")
                          .and_then([](const Host& own) { return own.link_target("/proc/self/exe"); })
@@ -106,13 +107,13 @@ Result<Engine> find_target(const Host& host, const ConfigureRequest& request) {
   std::vector<Engine> engines = running_engines(host, request.runtime);
   if (request.config.empty()) {
     if (!engines.empty()) return only_engine(std::move(engines));
-    return engine_at_rest(host, request.runtime, usual_config(host, request.runtime));
+    return stopped_engine(host, request.runtime, usual_config(host, request.runtime));
   }
   const std::string config = read_by_daemon(host, request.runtime, request.config);
   for (const Engine& engine : engines) {
     if (real_path(host, engine.config_path) == real_path(host, config)) return engine;
   }
-  Engine engine = engine_at_rest(host, request.runtime, config);
+  Engine engine = stopped_engine(host, request.runtime, config);
   if (engines.empty()) return engine;
   if (engine.flavour == Flavour::plain) engine.version = engines.front().version;
   const auto is_named = [&](const ConfigFile& file) { return file.path == request.config; };

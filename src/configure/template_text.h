@@ -15,7 +15,7 @@ constexpr char kActionMask = '\x01';
 // A text with its Go template actions and ${...} placeholders blanked out, byte for byte.
 struct MaskedText {
   std::string text;
-  std::vector<std::pair<size_t, int>> depths;  // from each offset on
+  std::vector<std::pair<size_t, int>> depths;  // an offset, and the nesting depth from there on
 
   // How many `if`, `range` and `with` actions surround this offset.
   [[nodiscard]] int depth_at(size_t offset) const;

@@ -44,7 +44,7 @@ class Editor {
     }
     size_t begin = start_of_line(item.begin);
     const size_t end = end_of_line(item.end);
-    // A comment or a template action on the line is somebody else's.
+    // A comment or a template action on the line is not gpunode's, and stays.
     if (!is_blank(begin, item.begin) || !is_blank(item.end, end)) {
       text_.erase(item.begin, item.end - item.begin);
       return;
@@ -136,7 +136,8 @@ class Editor {
     }
   }
 
-  // The last key that is there whenever the header is. Without a header, of the top table.
+  // The table's last key that no template condition separates from its header. Without a header, this is
+  // about the top-level table.
   [[nodiscard]] const TomlItem* last_key_under(const TomlItem* header) const {
     const int depth = header != nullptr ? depth_at(header->begin) : 0;
     const TomlItem* last = nullptr;

@@ -4,7 +4,8 @@
 
 namespace gpunode {
 
-// Follows the text's own way to spell tables, indent keys and end lines. edit_text() is the checked way in.
+// Keeps the text's style of tables, indentation and line endings. Call edit_text(), which also checks the
+// result.
 std::string edit_toml(std::string text, Syntax syntax, const Change& change);
 
 }  // namespace gpunode

@@ -5,10 +5,10 @@
 namespace gpunode {
 namespace {
 
-// Stands in the path of what an array of tables holds, which no edit addresses.
+// A placeholder in the paths of the items of an array of tables, so that no edit can address them.
 constexpr std::string_view kArrayElement = "[[]]";
 
-// Each step answers false where the text stops being TOML, and leaves the cursor there.
+// Each step returns false where the text stops being TOML, and leaves the cursor there.
 class Scanner {
  public:
   Scanner(std::string_view original, TomlLayout& layout)

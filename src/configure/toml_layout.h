@@ -3,7 +3,7 @@
 #include "configure/settings.h"
 #include "configure/template_text.h"
 
-// Where each table and key stands in a TOML text. A template is no TOML yet, so a parser cannot tell.
+// Where each table and key stands in a TOML text. A TOML parser cannot read a template.
 namespace gpunode {
 
 struct TomlItem {

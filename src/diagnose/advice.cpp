@@ -70,49 +70,54 @@ FixStep rebuild_initramfs(const Node& node) {
 }
 
 FixStep drain(const Node& node, std::string_view reason) {
-  FixStep step{.text = "Take the node out of service, and stop its GPU work."};
+  action::Drain drain{.reason = std::string(reason)};
   const std::string& name = node->system->hostname;
-  if (node.inside() || name.empty() || name.starts_with('-')) return step;
-  if (find_kubelet(*node->services) != nullptr) {
-    step.command = fmt::format("kubectl drain {} --ignore-daemonsets", shell_word(name));
-  } else if (find_service(*node->services, "slurmd") != nullptr) {
-    step.text =
+  const bool knows_name = !node.inside() && !name.empty() && !name.starts_with('-');
+  if (knows_name && find_kubelet(*node->services) != nullptr) {
+    drain.scheduler = action::Scheduler::kubernetes;
+    drain.node = name;
+  } else if (knows_name && find_service(*node->services, "slurmd") != nullptr) {
+    drain.scheduler = action::Scheduler::slurm;
+    drain.node = cut(name, ".").first;
+    return step_for(
         "Drain the node. The command returns at once: wait until its jobs have ended, and resume it "
-        "afterwards.";
-    step.command = fmt::format("sudo scontrol update NodeName={} State=DRAIN Reason={}",
-                               shell_word(cut(name, ".").first), reason);
+        "afterwards.",
+        drain);
   }
-  return step;
+  return step_for("Take the node out of service, and stop its GPU work.", drain);
 }
 
 FixStep restart(const Engine& engine) {
-  if (engine.unit.empty()) return {.text = "Reboot the node, which restarts its container runtime."};
-  const std::string command = fmt::format(
-      "{} restart {}", engine.flavour == Flavour::rootless ? "systemctl --user" : "sudo systemctl",
-      shell_word(engine.unit));
-  if (engine.kind == EngineKind::docker)
-    return {.text = "Restart Docker. Its containers stop, unless live-restore is on.", .command = command};
-  return {.text = fmt::format("Restart {}. Running containers go on.", engine.label()), .command = command};
+  if (engine.unit.empty())
+    return step_for("Reboot the node, which restarts its container runtime.",
+                    action::Reboot{.is_talos = engine.flavour == Flavour::talos});
+  return step_for(
+      engine.kind == EngineKind::docker
+          ? "Restart Docker. Its containers stop, unless live-restore is on."
+          : fmt::format("Restart {}. Running containers go on.", engine.label()),
+      action::RestartUnit{.unit = engine.unit, .is_user_unit = engine.flavour == Flavour::rootless});
 }
 
-std::string configure_command(const Engine& engine, std::string_view flag) {
-  const bool finds_it = engine.generates_config() || has({"/etc/containerd/config.toml",
-                                                          "/etc/docker/daemon.json", "/etc/crio/crio.conf.d"},
-                                                         engine.config_path);
-  return fmt::format("{}gpunode runtime configure --runtime {}{}{}{}",
-                     engine.flavour == Flavour::rootless ? "" : "sudo ", engine.kind,
-                     finds_it ? "" : " --config " + shell_word(engine.config_path), flag.empty() ? "" : " ",
-                     flag);
+action::ConfigureRuntime configure_action(const Engine& engine, action::RuntimeEdit edit) {
+  const Strings usual_configs = {"/etc/containerd/config.toml", "/etc/docker/daemon.json",
+                                 "/etc/crio/crio.conf.d"};
+  return {.runtime = std::string(name_of(engine.kind)),
+          .edit = edit,
+          .config = engine.config_path,
+          .is_usual_config = engine.generates_config() || has(usual_configs, engine.config_path),
+          .is_rootless = engine.flavour == Flavour::rootless};
 }
 
 void add_configure_steps(Draft& draft, const Engine& engine) {
-  const std::string command = configure_command(engine, engine.serves_kubernetes ? "--set-as-default" : "");
+  const Action configure =
+      configure_action(engine, engine.serves_kubernetes ? action::RuntimeEdit::set_as_default
+                                                        : action::RuntimeEdit::add_handler);
   if (engine.generates_config()) {
     draft.fix(
         fmt::format("Register the nvidia handler, as the default, where {} keeps it. Do not edit {}: it is "
                     "written anew at each start.",
                     engine.label(), engine.config_path),
-        command);
+        configure);
   } else if (engine.flavour == Flavour::k0s) {
     draft.fix("Add the handler in a file under /etc/k0s/containerd.d.");
   } else if (engine.flavour == Flavour::talos) {
@@ -120,7 +125,7 @@ void add_configure_steps(Draft& draft, const Engine& engine) {
   } else {
     draft.fix(engine.serves_kubernetes ? "Register the nvidia handler, as the default."
                                        : "Register the nvidia handler.",
-              command);
+              configure);
   }
   draft.fix(restart(engine));
 }
@@ -135,7 +140,8 @@ FixStep recreate(const ExaminedContainer& examined) {
             .command = could_be_flag
                            ? ""
                            : fmt::format("kubectl -n {} delete pod {}", shell_word(owner.pod_namespace),
-                                         shell_word(owner.pod_name))};
+                                         shell_word(owner.pod_name)),
+            .is_remote = true};
   }
   if (!owner.slurm_job.empty()) return {.text = "Submit the job again."};
   if (examined.is_self) return {.text = "Recreate this container or pod. Restarting it is not enough."};
@@ -163,8 +169,9 @@ std::string managed_driver_hint(const Node& node) {
 void drop_commands_that_cannot_run(const Node& node, Finding& finding) {
   if (node->system->distribution != "talos") return;
   for (FixStep& step : finding.fix) {
-    if (step.command == "sudo reboot") step.command = "talosctl reboot --nodes <this-node>";
-    if (!step.command.starts_with("kubectl") && !step.command.starts_with("talosctl")) step.command.clear();
+    if (step.action && kind_of(*step.action) == ActionKind::reboot)
+      step = step_for(step.text, action::Reboot{.is_talos = true});
+    if (!step.is_remote) step.command.clear();
   }
 }
 

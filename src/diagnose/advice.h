@@ -19,18 +19,17 @@ FixStep install(const Node& node, std::string text, const PackageNames& names);
 FixStep rebuild_initramfs(const Node& node);
 FixStep drain(const Node& node, std::string_view reason);
 FixStep restart(const Engine& engine);
-// `runtime configure` for this engine, with one more flag or none.
-std::string configure_command(const Engine& engine, std::string_view flag);
+action::ConfigureRuntime configure_action(const Engine& engine, action::RuntimeEdit edit);
 // Registers the nvidia handler where this engine will keep it.
 void add_configure_steps(Draft& draft, const Engine& engine);
 FixStep recreate(const ExaminedContainer& examined);
-// For a driver that no package manager put there: what to do in place of installing packages. Else "".
+// How to change a driver that no package manager installed; "" for one that came from packages.
 std::string managed_driver_hint(const Node& node);
 
-// Talos has no shell: its steps are left in words, or given to talosctl.
+// Talos has no shell, so only the commands that run on another machine are kept.
 void drop_commands_that_cannot_run(const Node& node, Finding& finding);
 
-// Lists the processes that keep the devices open, if they were looked for.
+// Lists the processes that keep the devices open, if the scan collected them.
 void add_holders(Draft& draft, const Node& node);
 // What the container was given and what it lacks, and why its CUDA version is not to blame.
 void add_lack_of_driver(Draft& draft, const Node& node, const ExaminedContainer& examined);

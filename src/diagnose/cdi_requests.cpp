@@ -32,14 +32,14 @@ Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findi
   return draft
       .seen(engine.config_path,
             engine.kind == EngineKind::docker ? "features.cdi is not true" : "enable_cdi is not true")
-      .fix("Turn CDI on.", configure_command(engine, "--enable-cdi"))
+      .fix("Turn CDI on.", configure_action(engine, action::RuntimeEdit::enable_cdi))
       .fix(restart(engine));
 }
 
 void request(const Node& node, const ExaminedContainer& examined, const std::string& device,
              const Specs& searched, Findings& out) {
   const auto [kind, name] = cut(device, "=");
-  if (kind == "runtime.nvidia.com/gpu") return;  // made in memory
+  if (kind == "runtime.nvidia.com/gpu") return;  // the toolkit generates this kind in memory
   Strings names;
   for (const CdiSpec* spec : searched) {
     if (spec->kind == kind && spec->error.empty())
@@ -160,9 +160,14 @@ void node_without_spec(const Node& node, const Specs& searched, Findings& out) {
                            reliance ? "GPUs are handed out through CDI, and there is no CDI spec"
                                     : "Podman has no CDI spec, so it cannot give containers a GPU")
                      .seen("/etc/cdi, /var/run/cdi", "no spec of NVIDIA's");
-  if (node.plugin_uses_cdi())
-    draft.fix("The device plugin writes its own spec as it starts: restart it, and read its log.")
-        .usual_fix();
+  if (node.plugin_uses_cdi()) {
+    draft.fix("The device plugin writes its own spec as it starts: restart it, and read its log.");
+    // Its pods ask for the plugin's own kind, which a spec of gpunode's would not define.
+    for (FixStep step : find_entry("cdi-spec-missing")->fix) {
+      step.needs_decision = true;
+      draft.fix(step);
+    }
+  }
   // Podman may be installed and never used for GPUs.
   draft.as(reliance ? Severity::error : Severity::info);
   if (reliance) draft.seen(reliance->source, reliance->observed);

@@ -9,7 +9,7 @@ namespace gpunode {
 
 using Specs = std::vector<const CdiSpec*>;
 
-// Whether those who ask for CDI devices can have them. `searched` are the specs that some engine reads.
+// Checks that each requested CDI device is available. `searched` are the specs that some engine reads.
 void check_cdi_requests(const Node& node, const Specs& searched, Findings& out);
 FixStep regenerate(const Node& node, const CdiSpec& spec);
 

@@ -15,7 +15,7 @@ constexpr std::string_view kGpuKind = "nvidia.com/gpu";
 
 std::string directory_of(const CdiSpec& spec) { return canonical_cdi_directory(parent_of(spec.path)); }
 
-// Its place among the directories, of which a later one wins; nothing if the spec is not read.
+// The index of the spec's directory, where a later directory wins; nothing if the spec is not read.
 std::optional<size_t> priority_of(const CdiSpec& spec, const Strings& configured) {
   const Strings directories = cdi_directories_or_default(configured);
   const auto found = std::ranges::find(directories, directory_of(spec));
@@ -39,7 +39,7 @@ bool is_searched(const Node& node, const CdiSpec& spec) {
   });
 }
 
-// Every one of its devices is defined again in a directory that wins, for whatever reads it.
+// Whether every reader of the spec finds all its devices in a directory of higher priority.
 bool is_shadowed(const Node& node, const CdiSpec& spec, const Specs& searched) {
   const auto loses_in = [&](const Strings& directories) {
     const std::optional<size_t> own = priority_of(spec, directories);
@@ -117,7 +117,7 @@ void incomplete(const Node& node, const CdiSpec& spec, Findings& out) {
     return missing;
   };
   Strings missing = left_out("libcuda.so libnvidia-ml.so libnvidia-ptxjitcompiler.so");
-  // A spec of devices alone, for images with their own libraries, is somebody's choice.
+  // A spec with devices only is deliberate: it serves images that bring their own libraries.
   if (spec.libraries.empty()) missing.clear();
   for (const char* path : {"/dev/nvidiactl", "/dev/nvidia-uvm"}) {
     if (!has(spec.device_nodes, path)) missing.emplace_back(path);
@@ -133,6 +133,13 @@ void incomplete(const Node& node, const CdiSpec& spec, Findings& out) {
              : "a CDI spec leaves out the driver's graphics libraries, so rendering falls back to software")
       .seen(spec.path, "lacks " + join(missing))
       .fill("spec-file", spec.path);
+}
+
+// `cdi generate` would replace a spec of another kind with one of nvidia.com/gpu.
+void advise_rewrite(Draft& draft, const CdiSpec& spec, std::string_view for_another_kind) {
+  if (spec.kind != kGpuKind)
+    draft.fix(fmt::format("{} the program that writes {}.", for_another_kind, spec.path));
+  draft.fill("spec-file", spec.path);
 }
 
 void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
@@ -151,14 +158,15 @@ void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
   if (!reads_cdi(engine) || !contains(engine.version, ".") || !has_any_cdi || has_backport ||
       version >= Version(first) || !priority_of(spec, engine.config.cdi_folders))
     return;
-  out.raise("cdi-spec-too-new", spec.path,
-            fmt::format("{} {} cannot read a CDI spec of version {}, and drops all its devices", engine.kind,
-                        engine.version, spec.version))
-      .seen(spec.path, fmt::format("cdiVersion {}{}{}", spec.version,
-                                   spec.newest_field.empty() ? "" : ", uses ", spec.newest_field))
-      .seen(std::string(name_of(engine.kind)),
-            fmt::format("version {}; that spec needs {}", engine.version, first))
-      .fill("spec-file", spec.path);
+  Draft& draft =
+      out.raise("cdi-spec-too-new", spec.path,
+                fmt::format("{} {} cannot read a CDI spec of version {}, and drops all its devices",
+                            engine.kind, engine.version, spec.version))
+          .seen(spec.path, fmt::format("cdiVersion {}{}{}", spec.version,
+                                       spec.newest_field.empty() ? "" : ", uses ", spec.newest_field))
+          .seen(std::string(name_of(engine.kind)),
+                fmt::format("version {}; that spec needs {}", engine.version, first));
+  advise_rewrite(draft, spec, "Upgrade the runtime, or turn the newer fields off in");
 }
 
 }  // namespace
@@ -171,10 +179,12 @@ FixStep regenerate(const Node& node, const CdiSpec& spec) {
             spec.path)};
   }
   const std::string& root = node->driver_files->root;
-  return {.text = "Generate the spec again.",
-          .command = fmt::format("sudo gpunode cdi generate{} --output={}",
-                                 root.size() > 1 ? " --driver-root=" + shell_word(root) : "",
-                                 shell_word(spec.path))};
+  FixStep step =
+      step_for("Generate the spec again.",
+               action::WriteCdiSpec{.path = spec.path, .driver_root = root.size() > 1 ? root : ""});
+  // A spec that cannot be parsed has no kind, and may be another program's.
+  step.needs_decision = spec.kind.empty() && !base_name(spec.path).starts_with("nvidia");
+  return step;
 }
 
 void check_cdi(const Node& node, Findings& out) {
@@ -197,10 +207,11 @@ void check_cdi(const Node& node, Findings& out) {
     incomplete(node, *spec, out);
     for (const Engine& engine : *node->engines) too_new(*spec, engine, out);
     if (spec->hooks_without_env.empty()) continue;
-    out.raise("cdi-hook-inherits-env", spec->path,
-              "a CDI hook has no environment of its own, so runc up to 1.2 gives it the container's")
-        .seen(spec->path, "no env for " + join(spec->hooks_without_env))
-        .fill("spec-file", spec->path);
+    Draft& draft =
+        out.raise("cdi-hook-inherits-env", spec->path,
+                  "a CDI hook has no environment of its own, so runc up to 1.2 gives it the container's")
+            .seen(spec->path, "no env for " + join(spec->hooks_without_env));
+    advise_rewrite(draft, *spec, "Upgrade");
   }
   check_cdi_requests(node, searched, out);
 }

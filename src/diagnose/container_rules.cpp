@@ -149,7 +149,7 @@ void own_nodes(const Node& node, const ExaminedContainer& examined, Findings& ou
       .fix(
           "Make sure that the node has them before containers start, and that any CDI spec is written after "
           "that.",
-          "sudo nvidia-modprobe -c 0 -u")
+          action::CreateDeviceNodes{.nodes = action::DeviceNodeSet::uvm})
       .fix(recreate(examined));
 }
 
@@ -184,7 +184,7 @@ bool selinux(const Node& node, const ExaminedContainer& examined, bool was_refus
   const bool confined = view.selinux_label.empty() ? view.own_root && !container.privileged
                                                    : contains(view.selinux_label, "container_t");
   const bool forbids = node->system->selinux_enforcing && node->system->selinux_allows_devices == false;
-  // Nodes that the runtime makes get the container's label; bound ones keep the node's.
+  // Device nodes that the runtime creates get the container's label. Bind-mounted ones keep the host's.
   const bool relabelled = view.device_label.empty()
                               ? container.devices_in_spec && container.owner.is_pod() && denial == nullptr
                               : contains(view.device_label, "container_file_t");
@@ -198,19 +198,19 @@ bool selinux(const Node& node, const ExaminedContainer& examined, bool was_refus
   return true;
 }
 
-// What shows that the container's cgroup shuts it out; "" if nothing does.
+// The evidence that the container's cgroup denies it the devices; "" if there is none.
 std::string cgroup_denial(const Node& node, const ExaminedContainer& examined) {
   const ContainerView& view = *examined.view;
   const Strings& denied = *view.denied_nodes;
   const auto denied_gpus = static_cast<size_t>(std::ranges::count_if(
       denied, [](const std::string& path) { return DeviceNode{.path = path}.is_gpu(); }));
-  // It can have nodes of GPUs that are not its own.
+  // A container can have the device nodes of other GPUs too, so some denials are normal.
   if (has(denied, "/dev/nvidiactl") || (denied_gpus > 0 && denied_gpus == count_gpu_nodes(view)))
     return "its cgroup denies " + join_some(denied);
   for (const LoggedError& error : examined.errors) {
-    const bool tells =
+    const bool is_evidence =
         !view.denied_nodes.known() && has(error.causes, "device-access-revoked") && node->driver.answered();
-    if (tells) return fmt::format("logged \"{}\", while NVML works on the node", error.text);
+    if (is_evidence) return fmt::format("logged \"{}\", while NVML works on the node", error.text);
   }
   const std::optional<DriverFault>& fault = node->driver.fault;
   if (!examined.is_self || !fault ||
@@ -229,7 +229,7 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
   if (denial.empty()) {
     const Fact<Strings>& denied = examined.view->denied_nodes;
     const bool explained = file_modes(examined, out) || selinux(node, examined, was_refused, out);
-    // From inside, NVML's answer has settled it.
+    // Inside the container, NVML's answer has already shown whether access works.
     if (!explained && !denied.known() && !examined.is_self) {
       out.unchecked("device-access", fmt::format("{}: {}", describe(examined),
                                                  denied.is_absent() ? "its cgroup is not under /sys/fs/cgroup"
@@ -248,7 +248,7 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
         .fix(fmt::format(
             "Keep it from coming back: ask for GPUs through CDI{}.",
             container.owner.is_pod() ? ", or set PASS_DEVICE_SPECS=true on the device plugin" : ""))
-        .fix("Create the links that systemd needs, now and at every boot.", "sudo gpunode cdi create-nodes");
+        .fix("Create the links that systemd needs, now and at every boot.", action::CreateLinks{});
   }
 }
 

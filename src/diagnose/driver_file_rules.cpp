@@ -14,13 +14,14 @@ void advise_on_mismatch(Draft& draft, const Node& node, const std::string& insta
   const std::string hint = managed_driver_hint(node);
   // A reboot would load the same wrong module again.
   if (!module.file_version.empty() && module.file_version != installed) {
-    draft.seen(*module.file, fmt::format("version {}, so a reboot alone would not help", module.file_version))
+    draft.cured_by(Cure::person)
+        .seen(*module.file, fmt::format("version {}, so a reboot alone would not help", module.file_version))
         .fix(fmt::format("Finish the upgrade, so that the module on disk is {} too. {}", installed, hint),
              hint.empty() ? "sudo dkms autoinstall" : "")
         .fix(rebuild_initramfs(node));
   }
   draft.fix(drain(node, "driver-version-mismatch"))
-      .fix("Reboot, which loads the module that is installed. Nothing needs to be purged.", "sudo reboot");
+      .fix("Reboot, which loads the module that is installed. Nothing needs to be purged.", action::Reboot{});
   if (hint.empty()) draft.fix("Hold the driver's packages, so that they change only when you choose.");
 }
 

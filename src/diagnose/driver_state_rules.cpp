@@ -54,7 +54,7 @@ void explain_fabric(const Node& node, const Process* manager, Findings& out) {
                  fmt::format("Fabric Manager {} does not start with driver {}", version, driver))
         .seen(package_differs ? "its package" : fabric.log_path, "version " + version)
         .fix(install_fabric_manager(node))
-        .fix("Start it.", "sudo systemctl restart nvidia-fabricmanager");
+        .fix("Start it.", action::RestartUnit{.unit = "nvidia-fabricmanager"});
   }
   // In a rack such as GB200's, both daemons run on the switch trays.
   const bool needs_nvlsm = std::ranges::any_of(node->driver.gpus, [](const Gpu& gpu) {
@@ -78,13 +78,14 @@ void fabric(const Node& node, Findings& out) {
   const Fact<unsigned>& cuda = node->driver.cuda_status;
   const bool has_switches = std::ranges::any_of(node->pci->nvswitches,
                                                 [](const PciDevice& one) { return !is_passed_through(one); });
-  const bool untold = std::ranges::none_of(
+  const bool none_registered = std::ranges::none_of(
       node->driver.gpus, [](const Gpu& gpu) { return gpu.links.fabric_state == nvml::kFabricCompleted; });
-  // CUDA has the last word: the daemon may run on the hypervisor, or in a namespace that we cannot see.
+  // If CUDA starts, the fabric works. The daemon may run on the hypervisor, or in a namespace that we cannot
+  // see.
   if (node->driver.cuda_starts()) return;
   const bool broken = node->driver.cuda_waits_for_fabric() || (unready && (is_gone || !cuda.known())) ||
-                      (!cuda.known() && node->driver.answered() && has_switches && is_gone && untold &&
-                       !node->system->virtual_machine);
+                      (!cuda.known() && node->driver.answered() && has_switches && is_gone &&
+                       none_registered && !node->system->virtual_machine);
   if (!broken) return;
   // A guest's GPUs register with the hypervisor's daemon, which can take longer than a short timeout.
   if (const auto& late = node->driver.cuda_fault;
@@ -107,7 +108,7 @@ void fabric(const Node& node, Findings& out) {
   }
   draft
       .fix("Start it, now and at every boot.",
-           "sudo systemctl enable nvidia-fabricmanager && sudo systemctl restart nvidia-fabricmanager")
+           action::RestartUnit{.unit = "nvidia-fabricmanager", .enables = true})
       .fix("If it stops again, read the reason.",
            "journalctl -b -u nvidia-fabricmanager | gpunode explain -");
   if (node->fabric->manager_version.empty() && manager == nullptr) {
@@ -154,27 +155,27 @@ void gpu_modes(const Node& node, const Gpu& gpu, Findings& out) {
   }
 }
 
-// What shows that the combination's other party is on the node; "" if nothing does.
-std::string other_party(const Node& node, std::string_view party) {
+// The evidence that the combination's second component is on the node; "" if there is none.
+std::string second_component(const Node& node, std::string_view component) {
   const Process* exporter = find_service(*node->services, "dcgm-exporter");
   if (exporter == nullptr) exporter = find_service(*node->services, "nv-hostengine");
   const auto with_mig =
       std::ranges::count_if(node->driver.gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; });
-  if (exporter != nullptr && (party == "dcgm" || (party == "mig" && with_mig > 0)))
+  if (exporter != nullptr && (component == "dcgm" || (component == "mig" && with_mig > 0)))
     return fmt::format("{} runs (pid {})", exporter->name, exporter->pid);
-  if (party == "mixed-mig" && with_mig > 0 && std::cmp_less(with_mig, node->driver.gpus.size()))
+  if (component == "mixed-mig" && with_mig > 0 && std::cmp_less(with_mig, node->driver.gpus.size()))
     return "MIG is on for some GPUs only";
-  if (party == "cgroup-v2" && node->system->cgroup_v2) return "cgroup v2";
+  if (component == "cgroup-v2" && node->system->cgroup_v2) return "cgroup v2";
   const bool rootless =
       std::ranges::any_of(*node->engines,
                           [](const Engine& engine) { return engine.flavour == Flavour::rootless; }) ||
       std::ranges::any_of(*node->containers,
                           [](const ExaminedContainer& one) { return one.container.rootless; });
-  return party == "rootless" && rootless ? "rootless containers" : "";
+  return component == "rootless" && rootless ? "rootless containers" : "";
 }
 
-// What of the combination this node has, in words; "" if it is not this node's.
-std::string first_party(const Node& node, const Combination& combination) {
+// Describes the node's driver or toolkit if it is the combination's first component; else "".
+std::string first_component(const Node& node, const Combination& combination) {
   if (combination.toolkit_from.known()) {
     const Version toolkit(node->toolkit->version);
     return toolkit >= combination.toolkit_from && toolkit <= combination.toolkit_to
@@ -197,8 +198,8 @@ std::string first_party(const Node& node, const Combination& combination) {
 
 void combinations(const Node& node, Findings& out) {
   for (const Combination& combination : bad_combinations()) {
-    const std::string first = first_party(node, combination);
-    const std::string other = first.empty() ? "" : other_party(node, combination.with);
+    const std::string first = first_component(node, combination);
+    const std::string other = first.empty() ? "" : second_component(node, combination.with);
     // A note about a whole branch would show on every other node, and be ignored.
     const bool is_specific = combination.driver_from == combination.driver_to;
     if (first.empty() || (other.empty() && !is_specific)) continue;

@@ -10,7 +10,7 @@
 namespace gpunode {
 namespace {
 
-using Victims = std::vector<const ExaminedContainer*>;
+using Affected = std::vector<const ExaminedContainer*>;
 
 std::string list_handlers(const Engine& engine) {
   Strings names = engine.kind == EngineKind::crio ? Strings() : Strings{"runc"};
@@ -20,22 +20,23 @@ std::string list_handlers(const Engine& engine) {
                      engine.config.cdi == false ? "; CDI off" : "");
 }
 
-void add_victims(Draft& draft, const Node& node, const Victims& victims) {
-  for (const ExaminedContainer* victim : victims) {
-    add_lack_of_driver(draft, node, *victim);
-    draft.fix(recreate(*victim));
+void add_affected(Draft& draft, const Node& node, const Affected& affected) {
+  for (const ExaminedContainer* examined : affected) {
+    add_lack_of_driver(draft, node, *examined);
+    draft.fix(recreate(*examined));
   }
 }
 
-// Those that asked through CDI do not depend on a handler.
-Victims victims_of(const Node& node, const Engine& engine) {
-  Victims victims = node.lacking_driver(engine);
-  std::erase_if(victims, [&](const ExaminedContainer* one) { return node.asks_through_cdi(one->container); });
-  return victims;
+// Containers that asked through CDI do not depend on a handler.
+Affected affected_by(const Node& node, const Engine& engine) {
+  Affected affected = node.lacking_driver(engine);
+  std::erase_if(affected,
+                [&](const ExaminedContainer* one) { return node.asks_through_cdi(one->container); });
+  return affected;
 }
 
 bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
-  // Beside an engine that runs, another's files are leftovers.
+  // While one engine runs, the files of a stopped one are leftovers.
   if (!engine.pid && engine.kind != EngineKind::podman && any_daemon_runs(*node->engines)) return true;
   for (const ConfigFile& file : engine.config.files) {
     if (file.error.empty()) continue;
@@ -59,7 +60,7 @@ bool some_container_logged(const Node& node, std::string_view id) {
   });
 }
 
-void confined_engine(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+void confined_engine(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
   Draft& draft = out.raise("engine-cannot-see-host-driver", engine.label(),
                            "Docker runs as a snap, which is confined away from the node's driver and toolkit")
                      .seen(fmt::format("dockerd (pid {})", engine.pid.value_or(0)),
@@ -67,7 +68,16 @@ void confined_engine(const Node& node, const Engine& engine, const Victims& vict
                      .fix(
                          "Replace the snap with Docker Engine's packages. Save its images and volumes first: "
                          "removing a snap deletes them.");
-  add_victims(draft, node, victims);
+  add_affected(draft, node, affected);
+}
+
+FixStep point_at_gpunode(const Engine& engine, const Handler& handler) {
+  action::ConfigureRuntime configure = configure_action(engine, action::RuntimeEdit::add_handler);
+  configure.handler = handler.name;
+  FixStep step = step_for("Have the handler run gpunode, or remove it.", configure);
+  // A spare handler may be better removed.
+  step.needs_decision = handler.name != "nvidia" && &handler != engine.config.nvidia_handler();
+  return step;
 }
 
 void missing_binaries(const Engine& engine, Findings& out) {
@@ -87,9 +97,7 @@ void missing_binaries(const Engine& engine, Findings& out) {
         .fix(handler.binary.starts_with("/usr/local/nvidia/")
                  ? FixStep{.text = "The GPU Operator's toolkit pod installs it: read that pod's log. If the "
                                    "operator is gone, remove the handler."}
-                 : FixStep{.text = "Have the handler run gpunode, or remove it.",
-                           .command = configure_command(
-                               engine, handler.name == "nvidia" ? "" : "--name " + shell_word(handler.name))})
+                 : point_at_gpunode(engine, handler))
         .fix(restart(engine));
   }
 }
@@ -162,22 +170,21 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
   return draft;
 }
 
-void no_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
-  if (victims.empty() && does_without_handler(node, engine)) return;
+void no_handler(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
+  if (affected.empty() && does_without_handler(node, engine)) return;
   Draft& draft = raise_for_no_handler(node, engine, out).seen(engine.config_path, list_handlers(engine));
   if (engine.kind == EngineKind::docker && !node->toolkit->installed)
-    draft.fix("Let gpunode answer to the names that docker run --gpus looks for.",
-              "sudo gpunode drop-in install");
+    draft.fix("Let gpunode answer to the names that docker run --gpus looks for.", action::InstallDropIns{});
   if (acts_on_cdi(engine) && node->cdi_specs.known() && node->cdi_specs->empty())
     draft.note(fmt::format(
         "{} acts on CDI, but there is no spec. What asks for GPUs by CDI name needs no handler, only a spec: "
         "`gpunode cdi generate` writes one, and so does gpunode's agent.",
         engine.label()));
   add_configure_steps(draft, engine);
-  add_victims(draft, node, victims);
+  add_affected(draft, node, affected);
 }
 
-void displaced_handler(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+void displaced_handler(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
   Draft& draft =
       out.raise("runtime-config-overwritten", engine.label(),
                 "an imported file replaces the table that has the nvidia handler")
@@ -186,10 +193,10 @@ void displaced_handler(const Node& node, const Engine& engine, const Victims& vi
           .fix(fmt::format("Keep all CRI settings in one file: move those of {} into {}.",
                            engine.config.displaced_by, engine.config_path))
           .fix(restart(engine));
-  add_victims(draft, node, victims);
+  add_affected(draft, node, affected);
 }
 
-bool restart_needed(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+bool restart_needed(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
   const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
     return file.names_nvidia && changed_since_start(engine, file);
   });
@@ -197,14 +204,14 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
   // The handler is live if the daemon has used it; then the edit may have been about something else.
   const bool is_live = engine.nvidia_handler_last_used >= engine.started;
   const bool default_is_not =
-      engine.config.defaults_to_nvidia() && std::ranges::any_of(victims, [&](const ExaminedContainer* one) {
+      engine.config.defaults_to_nvidia() && std::ranges::any_of(affected, [&](const ExaminedContainer* one) {
         return one->container.handler_chosen() >= std::max(engine.started, newer->modified);
       });
   const bool reloaded =
       engine.nvidia_handler_last_used >= newer->modified && engine.kind != EngineKind::containerd;
-  if ((is_live && (!default_is_not || reloaded)) || (victims.empty() && has_working_container(node, engine)))
+  if ((is_live && (!default_is_not || reloaded)) || (affected.empty() && has_working_container(node, engine)))
     return false;
-  const bool does_harm = !victims.empty() || some_container_logged(node, "runtime-restart-needed");
+  const bool does_harm = !affected.empty() || some_container_logged(node, "runtime-restart-needed");
   Draft& draft =
       out.raise("runtime-restart-needed", engine.label(),
                 fmt::format("{} started before its nvidia handler was configured", engine.label()))
@@ -216,43 +223,43 @@ bool restart_needed(const Node& node, const Engine& engine, const Victims& victi
                     ? "If it was reloaded with SIGHUP since, which leaves no trace, nothing is wrong."
                     : "")
           .fix(restart(engine));
-  add_victims(draft, node, victims);
+  add_affected(draft, node, affected);
   return true;
 }
 
-void prepared_since_start(const Node& node, const Engine& engine, const Victims& victims, Findings& out) {
+void prepared_since_start(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
   Draft& draft =
       out.raise("runtime-restart-needed", engine.label(),
                 fmt::format("{} started before it was configured for GPUs", engine.label()))
           .seen(std::string(kRestartNeededFile), fmt::format("names pid {}", engine.pid.value_or(0)))
           .fix(restart(engine));
-  add_victims(draft, node, victims);
+  add_affected(draft, node, affected);
 }
 
-void older_than_handler(const Node& node, const Engine& engine, const ExaminedContainer& victim,
+void older_than_handler(const Node& node, const Engine& engine, const ExaminedContainer& examined,
                         Findings& out) {
-  const Container& container = victim.container;
+  const Container& container = examined.container;
   const std::optional<int64_t> created = container.handler_chosen();
   if (!created || !engine.config.defaults_to_nvidia() || is_nvidia_binary(container.handler.value_or("")))
     return;
   int64_t in_force = engine.started;
   for (const ConfigFile& file : engine.config.files) {
     if (file.names_nvidia && engine.kind != EngineKind::containerd)
-      in_force = std::max(in_force, file.modified);  // these reload
+      in_force = std::max(in_force, file.modified);  // Docker and CRI-O can reload it without a restart
   }
   if (*created >= in_force) return;
   Draft& draft =
       out.raise(
-             "container-predates-runtime", subject_of(victim),
+             "container-predates-runtime", subject_of(examined),
              fmt::format("a {} was created before nvidia became {}'s default handler, and keeps the old one",
                          container.owner.is_pod() ? "pod" : "container", engine.label()))
           .seen(engine.config.nvidia_handler()->file,
                 fmt::format("the default is {}, in force since {}", engine.config.default_handler,
                             format_time(in_force)))
-          .seen(describe(victim),
+          .seen(describe(examined),
                 fmt::format("{} {}", container.sandbox_started ? "its sandbox dates from" : "dates from",
                             format_time(*created)));
-  add_victims(draft, node, {&victim});
+  add_affected(draft, node, {&examined});
 }
 
 void check_engine(const Node& node, const Engine& engine, Findings& out) {
@@ -261,22 +268,22 @@ void check_engine(const Node& node, const Engine& engine, Findings& out) {
   const Handler* handler = engine.config.nvidia_handler();
   if (node.may_have_gpus() || engine.config.defaults_to_nvidia()) missing_binaries(engine, out);
   if (!node.may_have_gpus()) return;
-  const Victims victims = victims_of(node, engine);
-  // Where containerd's version is not known, only a container that suffers shows that it is 1.x.
+  const Affected affected = affected_by(node, engine);
+  // If containerd's version is not known, only a container without the driver shows that it is 1.x.
   const bool displaced =
       !engine.config.displaced_by.empty() &&
-      (handler == nullptr || (!victims.empty() && engine.nvidia_handler_last_used < engine.started));
-  if (engine.flavour == Flavour::snap && (!victims.empty() || handler == nullptr ||
+      (handler == nullptr || (!affected.empty() && engine.nvidia_handler_last_used < engine.started));
+  if (engine.flavour == Flavour::snap && (!affected.empty() || handler == nullptr ||
                                           some_container_logged(node, "engine-cannot-see-host-driver"))) {
-    confined_engine(node, engine, victims, out);
+    confined_engine(node, engine, affected, out);
   } else if (engine.restart_is_due) {
-    prepared_since_start(node, engine, victims, out);
-  } else if (displaced && (!victims.empty() || !does_without_handler(node, engine))) {
-    displaced_handler(node, engine, victims, out);
+    prepared_since_start(node, engine, affected, out);
+  } else if (displaced && (!affected.empty() || !does_without_handler(node, engine))) {
+    displaced_handler(node, engine, affected, out);
   } else if (handler == nullptr) {
-    no_handler(node, engine, victims, out);
-  } else if (!restart_needed(node, engine, victims, out)) {
-    for (const ExaminedContainer* victim : victims) older_than_handler(node, engine, *victim, out);
+    no_handler(node, engine, affected, out);
+  } else if (!restart_needed(node, engine, affected, out)) {
+    for (const ExaminedContainer* examined : affected) older_than_handler(node, engine, *examined, out);
   }
 }
 

@@ -60,6 +60,8 @@ Draft& Draft::fix(std::string text, std::string command) {
   return fix(FixStep{.text = std::move(text), .command = std::move(command)});
 }
 
+Draft& Draft::fix(std::string text, const Action& action) { return fix(step_for(std::move(text), action)); }
+
 Draft& Draft::fix(const FixStep& step) {
   if (!step.text.empty()) finding_.fix.push_back(step);
   return *this;
@@ -73,12 +75,23 @@ Draft& Draft::usual_fix() {
 Draft& Draft::fill(std::string_view blank, std::string_view value) {
   if (finding_.fix.empty()) usual_fix();
   if (value.empty()) return *this;
-  for (FixStep& step : finding_.fix)
-    step.command = replace_all(step.command, fmt::format("<{}>", blank), shell_word(value));
+  for (FixStep& step : finding_.fix) {
+    if (step.action) fill_blank(*step.action, blank, value);
+    step.command = step.action ? command_of(*step.action)
+                               : replace_all(step.command, fmt::format("<{}>", blank), shell_word(value));
+  }
   return *this;
 }
 
-Finding Draft::finish() const { return finding_.fix.empty() ? Draft(*this).usual_fix().finding_ : finding_; }
+Finding Draft::finish() const {
+  Finding finding = finding_;
+  if (finding.fix.empty()) finding.fix = entry_of(finding.id).fix;
+  // Automation acts on these two cures, so they must never differ from the advice.
+  Cure& cure = finding.effect.cure;
+  if (finding.severity == Severity::error && (cure == Cure::reset || cure == Cure::reboot))
+    cure = disruptive_cure_in(finding.fix).value_or(Cure::person);
+  return finding;
+}
 
 Draft& Findings::raise(std::string_view id, std::string subject, std::string summary) {
   return drafts_.emplace_back(id, std::move(subject), std::move(summary));

@@ -10,7 +10,7 @@
 
 namespace gpunode {
 
-// One fault of one subject, while a rule describes it.
+// Builds the finding for one fault of one subject.
 class Draft {
  public:
   Draft(std::string_view id, std::string subject, std::string summary);
@@ -19,15 +19,17 @@ class Draft {
   // These override the catalog for this one subject.
   Draft& as(Impact impact);
   Draft& as(Stops stops);
+  // A cure of reset or reboot follows the typed steps by itself.
   Draft& cured_by(Cure cure);
   Draft& seen(std::string source, std::string observed);
   Draft& note(std::string text);
   // Text from outside goes into a command through shell_word() only.
   Draft& fix(std::string text, std::string command = "");
+  Draft& fix(std::string text, const Action& action);
   Draft& fix(const FixStep& step);
   // Adds the catalog's steps. A draft with no steps of its own gets them anyway.
   Draft& usual_fix();
-  // Puts a quoted value where the steps so far, or the catalog's, have <blank>.
+  // Fills <blank> in the steps so far, or in the catalog's if there are none yet. The value is quoted.
   Draft& fill(std::string_view blank, std::string_view value);
 
   [[nodiscard]] Finding finish() const;
@@ -36,7 +38,7 @@ class Draft {
   Finding finding_;
 };
 
-// What the rules have to say.
+// Collects the findings and gaps that the rules raise.
 class Findings {
  public:
   // An empty subject stands for the whole node.

@@ -19,7 +19,7 @@ void no_gpu(const Node& node, Findings& out) {
 Draft& raise_lost(const Node& node, Findings& out, const std::string& subject) {
   return out.raise("gpu-fell-off-bus", subject, "a GPU has fallen off the PCI bus")
       .fix(drain(node, "gpu-fell-off-bus"))
-      .fix("Reboot. If the GPU is still missing, power the node off and on.", "sudo reboot")
+      .fix("Reboot. If the GPU is still missing, power the node off and on.", action::Reboot{})
       .fix(
           "If it happens again, check power cables, seating, cooling and firmware, then have the GPU "
           "replaced.");
@@ -61,7 +61,7 @@ void bar_unassigned(const Node& node, Findings& out) {
   }
 }
 
-// What is left when no other rule knows why a GPU cannot be used.
+// The fallback for a GPU that cannot be used, when no other rule knows why.
 void init_failed(const Node& node, Findings& out) {
   const auto raise = [&](const std::string& subject) -> Draft& {
     return out.raise("gpu-init-failed", subject, "the driver is loaded, and could not start a GPU");
@@ -84,7 +84,7 @@ void init_failed(const Node& node, Findings& out) {
     }
   }
   for (const Gpu& gpu : node->driver.gpus) {
-    // Where the bus is known, the loop above has this.
+    // If the PCI bus could be read, the loop above has covered this GPU.
     const bool has_no_handle = gpu.fault && gpu.fault->is_error(nvml::kUnknownError) && !node->pci.known() &&
                                !node->system->confined;
     if (gpu.fault && (has_no_handle || gpu.fault->is_error(nvml::kInsufficientPower)))
@@ -102,7 +102,6 @@ void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
                                    : nullptr;
   if (lasting_damage != nullptr) {
     out.raise("gpu-memory-ecc-fault", subject, "a GPU could not take damaged memory out of use")
-        .cured_by(Cure::person)
         .seen(subject, lasting_damage)
         .fix(drain(node, "gpu-memory-ecc-fault"))
         .fix("Have the GPU replaced: a reset does not mend this. The vendor will ask for this report.",
@@ -113,7 +112,7 @@ void memory_health(const Node& node, const Gpu& gpu, Findings& out) {
               count_of(memory.uncorrected.value_or(0), "uncorrected error") + " since the driver loaded")
         .fix(drain(node, "gpu-memory-ecc-fault"))
         .fix("A reset needs every device closed. Stop what this lists.", "sudo gpunode ps --holders")
-        .fix("Reset the GPU.", "sudo nvidia-smi --gpu-reset -i <gpu>")
+        .fix("Reset the GPU.", action::ResetGpu{})
         .fix("Run doctor again. If remapping has failed, have the GPU replaced.")
         .fill("gpu", gpu.address);
   }

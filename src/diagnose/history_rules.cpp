@@ -26,7 +26,7 @@ bool may_work_now(const Node& node, const std::string& address) {
 }
 
 void recurring_faults(const Node& node, Findings& out) {
-  using Loads = std::map<int64_t, const KernelEvent*>;  // the first fault of each
+  using Loads = std::map<int64_t, const KernelEvent*>;  // the first fault in each load of the driver
   std::map<std::string, std::map<std::string, Loads>> by_gpu_and_source;
   for (const KernelEvent& one : node->saved_log.faults) {
     if (!is_hardware_fault(one) || one.gpu.empty()) continue;

@@ -7,7 +7,7 @@
 namespace gpunode {
 namespace {
 
-// The most that any GPU of the same model has.
+// The highest value of `measure` among the GPUs of the same model.
 template <class Measure>
 size_t best_of_siblings(const Node& node, const Gpu& gpu, const Measure& measure) {
   size_t best = 0;
@@ -22,7 +22,7 @@ bool is_virtual(const Node& node, const Gpu& gpu) {
          gpu.virtualization == nvml::kVirtualizationGuest;
 }
 
-// On a card, links are up only where someone fitted a bridge.
+// A PCIe card's NVLinks are up only if a bridge is fitted.
 bool has_wired_nvlinks(const Node& node, const Gpu& gpu) {
   if (!node->pci->nvswitches.empty() || gpu.links.fabric_state.value_or(0) != nvml::kFabricNotSupported)
     return true;
@@ -40,9 +40,9 @@ void nvlink_down(const Node& node, const Gpu& gpu, Findings& out) {
   // Until Fabric Manager has run, no link of a switched board is trained.
   const bool fabric_is_ready = !links.has_unready_fabric() &&
                                (node->driver.cuda_starts() || links.fabric_state == nvml::kFabricCompleted);
-  const bool all_dark = links.nvlinks_up.empty() && !links.nvlinks_down.empty() &&
+  const bool all_down = links.nvlinks_up.empty() && !links.nvlinks_down.empty() &&
                         !node->pci->nvswitches.empty() && fabric_is_ready;
-  if (links.nvlinks_up.size() >= best && !all_dark) return;
+  if (links.nvlinks_up.size() >= best && !all_down) return;
   Strings down;
   for (const unsigned link : links.nvlinks_down) down.push_back(std::to_string(link));
   std::string observed = count_of(links.nvlinks_up.size(), "link") + " up";

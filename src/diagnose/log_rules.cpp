@@ -5,12 +5,12 @@
 #include "diagnose/advice.h"
 #include "diagnose/rules.h"
 
-// What the last lines of a crashed container say.
+// Findings from the last lines of a crashed container's log.
 namespace gpunode {
 namespace {
 
-// Faults of the container or its settings. The node's own state is judged from the node, which is newer
-// than any log.
+// A log may raise only faults of the container or its settings. The node's state is read from the node
+// itself, since a log can be out of date.
 bool log_may_decide(const Node& node, const std::string& id) {
   const CatalogEntry* entry = find_entry(id);
   if (entry == nullptr) return false;

@@ -27,9 +27,9 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
              "/etc/modprobe.d/blacklist-nouveau.conf")
         .fix(rebuild_initramfs(node))
         .fix(drain(node, "nouveau-loaded"))
-        .fix("Reboot.", "sudo reboot");
+        .fix("Reboot.", action::Reboot{});
   }
-  // Beside GPUs that the driver has, this is a choice.
+  // If the driver has other GPUs, passing this one through is deliberate.
   if (is_passed_through(device) && !node.may_have_gpus()) {
     out.raise("gpu-bound-to-vfio", device.address,
               "every GPU is reserved for virtual machines, so containers can have none")
@@ -41,10 +41,10 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
 Draft& change_driver(Draft& draft, const Node& node, const std::string& text, const PackageNames& names) {
   const std::string hint = managed_driver_hint(node);
   draft.fix(hint.empty() ? install(node, text, names) : FixStep{.text = text + " " + hint});
-  return draft.fix(drain(node, "driver-change")).fix("Reboot.", "sudo reboot");
+  return draft.fix(drain(node, "driver-change")).fix("Reboot.", action::Reboot{});
 }
 
-// A GPU that the driver has refused, and what is known of the two.
+// A GPU that the driver has refused, with the GPU's generation and the driver's branch.
 struct Refusal {
   const PciDevice* device = nullptr;
   GpuGeneration generation;
@@ -117,7 +117,7 @@ void wrong_driver(const Node& node, const PciDevice& device, Findings& out) {
 void secure_boot(const Node& node, Findings& out) {
   const System& system = *node->system;
   const KernelModule& module = *node->module;
-  // The message does not name the module, so there has to be one of ours to refuse.
+  // The message does not name the module, so it counts only if an nvidia module is installed.
   const KernelEvent* rejection =
       module.file.is_absent() ? nullptr : node.find_event(EventKind::module_rejected);
   const bool demands_signature = !system.signature_policy.empty() || system.secure_boot == true;
@@ -136,7 +136,7 @@ void not_built(const Node& node, Findings& out) {
   const std::string& kernel = node->system->kernel;
   const KernelEvent* misfit = node.find_event(EventKind::wrong_kernel);
   const bool built_elsewhere = !module.other_kernels.empty() || !module.dkms_versions.empty();
-  // Only a library that is installed can say that the module is missing.
+  // This error comes from NVML, so the driver's libraries are installed.
   const bool nvml_misses_it = node->driver.fault && node->driver.fault->is_error(nvml::kDriverNotLoaded);
   const bool has_the_rest =
       module.file.is_absent() && (nvml_misses_it || node->driver_files->layout == DriverLayout::packages ||
@@ -177,7 +177,9 @@ void not_loaded(const Node& node, Findings& out) {
                      .seen("/proc/modules", "no nvidia")
                      .seen("/sys/bus/pci/devices", count_of(node->pci->gpus.size(), "NVIDIA GPU"));
   for (const std::string& place : module.blacklisted_in)
-    draft.seen(place, "blacklists nvidia").fix(fmt::format("Take nvidia off the blacklist in {}.", place));
+    draft.cured_by(Cure::person)
+        .seen(place, "blacklists nvidia")
+        .fix(fmt::format("Take nvidia off the blacklist in {}.", place));
   const std::string hint =
       has(node->driver_roots->empty, kOperatorRoot) && node->toolkit->root == kOperatorRoot
           ? "The GPU Operator's driver pod loads it: read that pod's log."
@@ -185,15 +187,15 @@ void not_loaded(const Node& node, Findings& out) {
   if (node.inside()) {
     draft.fix("Run gpunode doctor on the node, where it can see why.");
   } else if (!hint.empty() && node->driver_files->layout != DriverLayout::runfile) {
-    draft.fix(hint);
+    draft.cured_by(Cure::person).fix(hint);
   } else if (node->driver_files.known() ? !module.file.known() && !node->driver_files->found()
                                         : module.file.is_absent()) {
     if (node->driver_files.known())
       draft.seen("driver files", "none in " + join_some(node->driver_files->searched, 6));
-    draft
+    draft.cured_by(Cure::person)
         .fix(install(node, "Install the NVIDIA driver. The CUDA toolkit is not needed on the node.",
                      {"nvidia-open", "nvidia-driver", "nvidia-open", "nvidia-open"}))
-        .fix("Load it.", "sudo modprobe nvidia");
+        .fix("Load it.", action::LoadModule{.module = "nvidia"});
   } else {
     draft.usual_fix();
   }

@@ -26,9 +26,8 @@ Draft& raise_recovery(const Node& node, const std::string& subject, unsigned act
   Draft& draft = out.raise(can_wait ? "gpu-reset-pending" : "gpu-xid-fault", subject,
                            "the driver asks for a GPU to be recovered");
   if (action == nvml::kRecoveryReboot || action == nvml::kRecoverySystemReboot)
-    draft.cured_by(Cure::reboot)
-        .fix(drain(node, "gpu-xid-fault"))
-        .fix("Reboot. A reset of the GPU is not enough.", "sudo reboot");
+    draft.fix(drain(node, "gpu-xid-fault"))
+        .fix("Reboot. A reset of the GPU is not enough.", action::Reboot{});
   return draft;
 }
 

@@ -24,7 +24,9 @@ Tree finding_to_json(const Finding& finding) {
 Tree steps_to_json(const std::vector<FixStep>& steps) {
   Tree list = Tree::List();
   for (const FixStep& step : steps)
-    list.push(Tree::object({{"text", step.text}, {"command", Tree::text_or_null(step.command)}}));
+    list.push(Tree::object({{"text", step.text},
+                            {"command", Tree::text_or_null(step.command)},
+                            {"action", step.action ? Tree(name_of(kind_of(*step.action))) : Tree()}}));
   return list;
 }
 

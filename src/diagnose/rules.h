@@ -33,7 +33,7 @@ constexpr std::array kRules = {check_hardware,       check_xids,         check_r
                                check_schedulers,     check_containers,   check_workloads,
                                check_container_logs, check_usage};
 
-// Whether CDI gives this engine a way to GPUs without a handler, or may.
+// Whether this engine can inject GPUs through CDI, without a handler. True too if the specs were not read.
 bool has_usable_cdi(const Node& node, const Engine& engine);
 
 }  // namespace gpunode

@@ -26,7 +26,7 @@ void gsp_failure(const Node& node, Findings& out) {
                        .seen(node.source_of(*one), one->text);
     if (contains(one->text, "No firmware image") || contains(one->text, "error -2") ||
         contains(one->text, "(0x61:")) {
-      draft
+      draft.cured_by(Cure::person)
           .fix(fmt::format("Install the firmware of driver {0}, which belongs in /lib/firmware/nvidia/{0}.",
                            node.driver_version()))
           .fix(rebuild_initramfs(node));
@@ -34,7 +34,7 @@ void gsp_failure(const Node& node, Findings& out) {
     add_holders(draft, node);
     draft.fix(drain(node, "gsp-firmware-failure"))
         .fix("Stop whatever holds the devices, then reboot. Reinstalling the driver is not needed.",
-             "sudo reboot")
+             action::Reboot{})
         .fix("If it happens again, move to the newest release of the driver branch.");
     if (node.open_module() == false && at_work) {
       draft.fix("Until then, the proprietary module can do without GSP.",
@@ -66,15 +66,15 @@ void driver_hung(const Node& node, Findings& out) {
     draft.fix(drain(node, "driver-hung"))
         .fix(crashed ? "Reboot. If it still crashes, install the driver again."
                      : "Reboot. A process that is stuck in the driver cannot be killed.",
-             "sudo reboot");
+             action::Reboot{});
   };
   judge(node->driver.fault, "", "NVML");
   if (!node->driver.cuda_waits_for_fabric()) judge(node->driver.cuda_fault, "", "CUDA");
   for (const Gpu& gpu : node->driver.gpus) judge(gpu.fault, subject_of(gpu), "NVML");
 }
 
-// nvidia-modprobe makes these for the first program that needs them, which a container cannot be.
-Severity lazily_made(const Node& node) {
+// nvidia-modprobe creates the nodes and loads nvidia_uvm on first use, but not for a program in a container.
+Severity severity_of_on_demand_part(const Node& node) {
   const bool some_lacks_them = std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
     return one.view.known() && one.view->find_copy("libcuda") != nullptr &&
            find_node(one.view->nodes, "/dev/nvidia-uvm") == nullptr;
@@ -85,7 +85,7 @@ Severity lazily_made(const Node& node) {
 
 void uvm_not_loaded(const Node& node, Findings& out) {
   if (node->module->uvm_loaded || node.hosts_vgpus()) return;
-  const Severity severity = lazily_made(node);
+  const Severity severity = severity_of_on_demand_part(node);
   out.raise("uvm-not-loaded", "", "nvidia_uvm is not loaded, and CUDA cannot start without it")
       .as(severity)
       .seen("/proc/modules", "nvidia, and no nvidia_uvm")
@@ -112,7 +112,7 @@ void device_nodes(const Node& node, Findings& out) {
                        [&](const std::string& path) { return find(path) == nullptr; });
   if (!missing.empty()) {
     out.raise("device-nodes-missing", "", "the driver is loaded, and some of its device nodes do not exist")
-        .as(lazily_made(node))
+        .as(severity_of_on_demand_part(node))
         .seen("/dev", "no " + join(missing));
   }
   const DeviceNode* uvm = find("/dev/nvidia-uvm");
@@ -122,7 +122,7 @@ void device_nodes(const Node& node, Findings& out) {
         .seen("/dev/nvidia-uvm",
               fmt::format("major {}, and {} in /proc/devices", uvm->major_number, live->second))
         .fix("Make it again. Its major changes, so never create it with a fixed one.",
-             "sudo rm /dev/nvidia-uvm /dev/nvidia-uvm-tools && sudo nvidia-modprobe -c 0 -u");
+             action::CreateDeviceNodes{.nodes = action::DeviceNodeSet::stale_uvm});
   }
 }
 

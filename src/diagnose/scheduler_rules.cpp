@@ -6,7 +6,7 @@
 #include "diagnose/rules.h"
 #include "diagnose/usage.h"
 
-// What the kubelet, its device plugin and Slurm believe about the GPUs.
+// Whether the kubelet, its device plugin and Slurm list the GPUs that the node really has.
 namespace gpunode {
 namespace {
 
@@ -43,19 +43,21 @@ void stale_ids(const Node& node, Findings& out) {
   }
 }
 
-// Restarting it would not help: it remembers faults that only NVML's events told of, or that the log has
-// lost.
+// Restarting the agent would not help. It remembers faults that only NVML's events reported, or that have
+// rotated out of the log.
 void withheld_by_agent(const Node& node, const Gpu& gpu, Findings& out) {
   out.raise("plugin-health-stuck", gpu.address, "gpunode's agent withholds a GPU from the kubelet")
       .as(Severity::warning)
       .seen(node->checkpoint->path, fmt::format("{} is not among the healthy devices", gpu.uuid))
-      .fix("Read its reason in the GPUProblem condition. It offers the GPU again once that is over.",
-           "kubectl describe node <node>")
+      .fix(FixStep{
+          .text = "Read its reason in the GPUProblem condition. It offers the GPU again once that is over.",
+          .command = "kubectl describe node <node>",
+          .is_remote = true})
       .fill("node", node->system->hostname);
 }
 
-// The kubelet records only the devices that the plugin calls healthy, and the plugin never takes a verdict
-// back.
+// The kubelet records only the devices that the plugin calls healthy, and NVIDIA's plugin never marks a GPU
+// healthy again.
 void plugin_health(const Node& node, Findings& out) {
   const Checkpoint& checkpoint = *node->checkpoint;
   if (checkpoint.resources.empty()) {
@@ -77,7 +79,7 @@ void plugin_health(const Node& node, Findings& out) {
     const auto xid = std::find_if(log.rbegin(), log.rend(), [&](const KernelEvent& one) {
       return one.kind == EventKind::xid && one.gpu == gpu.address;
     });
-    // With no Xid, and others on offer, it may have been left out on purpose.
+    // If the GPU has no Xid and other GPUs are advertised, it may have been left out on purpose.
     const bool is_certain = xid != log.rend() || checkpoint.healthy_devices.empty();
     Draft& draft = out.raise("plugin-health-stuck", gpu.address,
                              "the kubelet is not offered a GPU that answers normally")
@@ -108,7 +110,7 @@ bool lacks_promised_gpus(const Snapshot& snapshot) {
 
 void slurm_gres(const Node& node, Findings& out) {
   const SlurmConfig& slurm = *node->slurm;
-  // Slurm judges its own files when slurmd registers, but does not notice a GPU that goes later.
+  // Slurm checks its own files when slurmd registers, but does not notice a GPU that goes later.
   const Stops stops = lacks_promised_gpus(*node) ? Stops::slurm_jobs : Stops::slurm_registration;
   const auto raise = [&](std::string summary) -> Draft& {
     return out.raise("slurm-gres-mismatch", "", std::move(summary))

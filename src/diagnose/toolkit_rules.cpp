@@ -59,9 +59,9 @@ void ldconfig_path(const Node& node, Findings& out) {
   // From 1.14 the toolkit adds or drops ".real" by itself.
   const auto plain = [](std::string_view path) { return std::string(cut(path, ".real").first); };
   const bool is_stock = plain(toolkit.ldconfig) == "@/sbin/ldconfig";
-  const bool mends_itself = Version(toolkit.version) >= Version("1.14") &&
-                            "@" + plain(toolkit.ldconfig_instead) == plain(toolkit.ldconfig);
-  if (mends_itself || (is_stock && toolkit.ldconfig_instead.empty())) return;
+  const bool corrects_itself = Version(toolkit.version) >= Version("1.14") &&
+                               "@" + plain(toolkit.ldconfig_instead) == plain(toolkit.ldconfig);
+  if (corrects_itself || (is_stock && toolkit.ldconfig_instead.empty())) return;
   out.raise("ldconfig-hook-failed", toolkit.config_path,
             "the toolkit runs an ldconfig that this node does not have, so GPU containers do not start")
       .seen(toolkit.config_path, fmt::format("ldconfig = \"{}\"", toolkit.ldconfig))

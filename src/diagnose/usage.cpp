@@ -16,7 +16,7 @@ bool is_allocated(const Allocation& allocation, const Gpu& gpu) {
   return std::ranges::any_of(allocation.devices, [&](const std::string& id) { return names_gpu(id, gpu); });
 }
 
-bool trespasses(const Snapshot& snapshot, const GpuUser& user, const Gpu& gpu) {
+bool lacks_allocation(const Snapshot& snapshot, const GpuUser& user, const Gpu& gpu) {
   const Checkpoint& checkpoint = *snapshot.checkpoint;
   const Owner& owner = user.owner;
   // Without a device plugin there are no allocations to go by. NVIDIA's own pods serve every GPU.
@@ -50,7 +50,7 @@ void add_listed(const Snapshot& snapshot, GpuUse& use) {
       use.processes.push_back(
           {.listed = listed,
            .user = user,
-           .without_allocation = user != nullptr && trespasses(snapshot, *user, *use.gpu)});
+           .without_allocation = user != nullptr && lacks_allocation(snapshot, *user, *use.gpu)});
     } else if (listed.memory_bytes) {
       same->listed.memory_bytes = same->listed.memory_bytes.value_or(0) + *listed.memory_bytes;
     }
@@ -74,7 +74,7 @@ std::optional<uint64_t> unattributed(const GpuUse& use) {
   uint64_t left = *use.gpu->used_bytes;
   for (const ProcessUse& process : use.processes)
     left -= std::min(left, process.listed.memory_bytes.value_or(0));
-  constexpr uint64_t kMostForInstances = 320 * kMebibyte;  // their own structures, for seven slices
+  constexpr uint64_t kMostForInstances = 320 * kMebibyte;  // what MIG itself uses for seven instances
   if (use.gpu->mig_enabled == true && left <= kMostForInstances) return 0;
   return use.gpu->used_includes_reserved && left <= kMostReserved ? 0 : left;
 }
@@ -107,7 +107,7 @@ void hidden_processes(const Node& node, const std::vector<GpuUse>& usage, Findin
   }
 }
 
-void trespass(const std::vector<GpuUse>& usage, Findings& out) {
+void unallocated_use(const std::vector<GpuUse>& usage, Findings& out) {
   for (const GpuUse& use : usage) {
     for (const ProcessUse& process : use.processes) {
       if (!process.without_allocation) continue;
@@ -122,7 +122,7 @@ void trespass(const std::vector<GpuUse>& usage, Findings& out) {
 
 void apply_usage_rules(const Node& node, const std::vector<GpuUse>& usage, Findings& out) {
   hidden_processes(node, usage, out);
-  trespass(usage, out);
+  unallocated_use(usage, out);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "diagnose/report.h"
 #include "snapshot/snapshot.h"
 
-// Who uses each GPU. The pointers lead into the snapshot.
+// Who uses each GPU. The pointers point into the snapshot.
 namespace gpunode {
 
 // A GPU without a process still shows a few mebibytes, and each context costs a few that no process is
@@ -25,7 +25,7 @@ struct ProcessUse {
 struct GpuUse {
   const Gpu* gpu = nullptr;
   std::vector<ProcessUse> processes;
-  // In use, and by no process that is listed. What the driver reserves for itself is not counted.
+  // Memory in use that no listed process accounts for. What the driver reserves for itself is not counted.
   std::optional<uint64_t> unattributed_bytes;
   std::vector<const Owner*> allocated_to;
   bool idle = false;  // allocated to a running pod, and certainly unused

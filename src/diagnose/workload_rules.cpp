@@ -33,7 +33,7 @@ FixStep take_off_the_path(const LibraryPick& pick) {
                           pick.library.path)};
 }
 
-// The container's own GPUs if they can be told, else all.
+// The container's own GPUs if they can be identified, else all.
 std::vector<const Gpu*> gpus_of(const Node& node, const ExaminedContainer& examined) {
   std::vector<const Gpu*> all;
   std::vector<const Gpu*> own;
@@ -45,7 +45,7 @@ std::vector<const Gpu*> gpus_of(const Node& node, const ExaminedContainer& exami
   return own.empty() ? all : own;
 }
 
-// Whether the pick is at fault.
+// Returns whether the library that the loader picks is at fault.
 bool compat_library(const Node& node, const ExaminedContainer& examined, const LibraryPick& pick,
                     Findings& out) {
   const Version compat(pick.version);
@@ -117,7 +117,8 @@ void cuda_too_new(const Node& node, const ExaminedContainer& examined, Findings&
   const ContainerView& view = *examined.view;
   const int64_t needed = Version(view.cuda_runtime).first();
   const int64_t offered = Version(node.driver_cuda()).first();
-  // A compat library carries its own CUDA version, and a program at work may have brought its own runtime.
+  // A compat library carries its own CUDA version, and a program that already uses a GPU may have brought its
+  // own runtime.
   if (offered == 0 || needed <= offered || view.cuda->compat || view.holds_gpu ||
       !(view.own_root || examined.is_self))
     return;

@@ -6,8 +6,8 @@
 namespace gpunode {
 namespace {
 
-// The GPU knows better than the log whether a remapping still waits.
-bool remap_is_done(const Node& node, const KernelEvent& one) {
+// If the GPU reports whether a remapping is pending, that replaces the older log entry.
+bool reports_remap_state(const Node& node, const KernelEvent& one) {
   const Gpu* gpu = node.find_gpu(one.gpu);
   return gpu != nullptr &&
          (gpu->memory.remap_pending.has_value() || gpu->memory.retirement_pending.has_value());
@@ -23,11 +23,11 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
         .fix("Look the number up in NVIDIA's Xid catalog, and watch whether it comes back.");
     return;
   }
-  if (xid->kind == XidClass::verdict) return;  // check_recovery() has it
+  if (xid->kind == XidClass::verdict) return;  // check_recovery() handles it
   const std::string cause = xid->causes.empty() ? "" : xid->causes.front();
-  // These two have rules of their own, which weigh more than the log.
+  // These two have rules of their own, which use more evidence than the log.
   if (cause == "gpu-fell-off-bus" || cause == "gsp-firmware-failure") return;
-  if (cause == "gpu-reset-pending" && remap_is_done(node, one)) return;
+  if (cause == "gpu-reset-pending" && reports_remap_state(node, one)) return;
   if (xid->kind == XidClass::application) {
     out.raise("application-fault", one.gpu,
               cause.empty() ? fmt::format("a GPU logged Xid {}: {}", one.code, xid->meaning)
@@ -53,10 +53,9 @@ void check_xids(const Node& node, Findings& out) {
     if (one->kind != EventKind::switch_xid) continue;
     out.raise("gpu-xid-fault", one->gpu, fmt::format("an NVSwitch logged the fatal error SXid {}", one->code))
         .as(Impact::node)
-        .cured_by(Cure::reboot)
         .seen(node.source_of(*one), one->text)
         .fix(drain(node, "gpu-xid-fault"))
-        .fix("Reboot, so that all GPUs and switches train their links together.", "sudo reboot");
+        .fix("Reboot, so that all GPUs and switches train their links together.", action::Reboot{});
   }
 }
 

@@ -26,7 +26,7 @@ Result<void> write_spec(const std::string& root, const std::string& path, const 
   const Result<Host> host = Host::open(root);
   if (!host) return fail(host.error());
   if (host->read(path, text.size()).value_or("") == text) return {};
-  return replace_file(*host, host->resolve(path).value_or(path), text, Flush::to_disk);
+  return replace_file(*host, host->resolve(path).value_or(path), text, WriteOptions{.flush = true});
 }
 
 }  // namespace gpunode

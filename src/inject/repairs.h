@@ -8,7 +8,7 @@
 #include "base/result.h"
 #include "driver/driver_limits.h"
 
-// What gpunode can mend on a node. Each repair has a form that only looks and a form that acts.
+// Repairs to CDI specs and device files. Each has one function that only reads, and one that writes.
 // `root` is the node's root directory; every other path is the node's own.
 namespace gpunode {
 
@@ -20,7 +20,7 @@ struct NodeAccess {
   std::string root = "/";
   std::optional<std::string> driver_root;  // Found by itself when not given.
   DriverLimits limits;
-  const DriverState* known_driver = nullptr;  // What NVML has just said, so that it is not asked again.
+  const DriverState* known_driver = nullptr;  // A fresh answer of NVML's, which saves asking again.
 };
 
 // `driver_root` may be empty.
@@ -38,7 +38,7 @@ struct SpecText {
 
 // The spec that belongs at `path`: JSON if the name ends in .json, else YAML. Writes nothing.
 Result<SpecText> generate_spec_text(const NodeAccess& node, const std::string& path);
-// Atomic; makes the directory, and leaves a file that already holds the text alone.
+// Atomic. It creates the directory, and leaves a file that already holds the text alone.
 Result<void> write_spec(const std::string& root, const std::string& path, const std::string& text);
 
 struct MissingDeviceNode {

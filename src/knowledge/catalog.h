@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 #include "base/fields.h"
+#include "base/result.h"
 #include "base/text.h"
 #include "knowledge/effect.h"
 #include "knowledge/fix_step.h"
@@ -39,6 +40,8 @@ struct CatalogEntry {
   std::vector<FixStep> fix;          // holds on any node: names no package manager
 };
 
+// An error names the entry, the step and the cause.
+[[nodiscard]] Result<std::vector<CatalogEntry>> parse_catalog(std::string_view bytes);
 // Within a layer, likelier root causes come first.
 const std::vector<CatalogEntry>& catalog();
 const CatalogEntry* find_entry(std::string_view id);

@@ -7,13 +7,16 @@ import subprocess
 import tomllib
 
 import pytest
+from test_scenarios import SCENARIOS, fingerprint
 
 NO_HANDLER = {"engine": {"handler": "none"}, "containers": [{"name": "train-0", "gpus": [0]}]}
+BARE_DOCKER = {"engine": {"name": "docker", "handler": "none"}, "toolkit": None, "device_plugin": None}
 CONFIG = "etc/containerd/config.toml"
+JOURNAL = "var/lib/gpunode/repairs.json"
 
 
 def fix(gpunode, root, *args):
-    return json.loads(gpunode("doctor", "--root", root, "--fix", "-o", "json", *args, exits=(0, 1)).stdout)
+    return json.loads(gpunode("doctor", "--root", root, "--fix", "-o", "json", *args, exits=(0, 1, 3)).stdout)
 
 
 def install(root):
@@ -28,9 +31,23 @@ def statuses(report):
     return [repair["status"] for repair in report["repairs"]]
 
 
+def left(report):
+    return [(step["action"], step["reason"]) for step in report["left_steps"]]
+
+
 def test_a_healthy_node_needs_no_repair(gpunode, node):
-    report = fix(gpunode, node({}).root, "--yes")
-    assert (report["verdict"], report["repairs"]) == ("healthy", [])
+    root = node({}).root
+    before = fingerprint(root)
+    report = fix(gpunode, root, "--yes")
+    assert (report["verdict"], report["repairs"], report["left_steps"]) == ("healthy", [], [])
+    assert fingerprint(root) == before
+
+
+def test_a_dry_run_writes_nothing_even_with_yes(gpunode, node):
+    root = node(NO_HANDLER | {"remove": ["/dev/nvidia1"]}).root
+    before = fingerprint(root)
+    assert statuses(fix(gpunode, root, "--dry-run", "--yes")) == ["proposed", "proposed"]
+    assert fingerprint(root) == before
 
 
 def test_without_a_terminal_it_only_proposes(gpunode, node):
@@ -94,6 +111,89 @@ def test_cdi_is_turned_on_and_no_handler_is_added(gpunode, node):
     assert (ids(report), statuses(report)) == (["runtime-restart-needed"], ["made"])
     cri = tomllib.loads((root / CONFIG).read_text())["plugins"]["io.containerd.grpc.v1.cri"]
     assert cri["enable_cdi"] is True and "nvidia" not in cri["containerd"]["runtimes"]
+
+
+def test_docker_gets_the_hook_and_the_handler_and_the_restart_is_left(gpunode, node):
+    root = node(BARE_DOCKER).root
+    install(root)
+    said = gpunode("doctor", "--root", root, "--fix", "--yes", exits=(0, 1)).stderr
+    assert os.readlink(root / "usr/bin/nvidia-container-runtime-hook") == "/usr/bin/gpunode"
+    assert said.count("Done: ") == 2
+    assert "sudo systemctl restart docker" in said.partition("Left to you")[2]
+    entries = json.loads((root / JOURNAL).read_text())["entries"]
+    assert [(entry["action"], entry["findings"], entry["result"]) for entry in entries] == [
+        ("install-drop-ins", ["runtime-binary-missing"], "made"),
+        ("configure-runtime", ["runtime-binary-missing"], "made"),
+    ]
+
+
+def test_steps_that_need_gpunode_on_the_node_are_listed_as_blocked(gpunode, node):
+    report = fix(gpunode, node(BARE_DOCKER).root, "--yes")
+    assert report["repairs"] == []
+    assert left(report) == [
+        ("install-drop-ins", "blocked"),
+        ("configure-runtime", "blocked"),
+        ("restart-unit", "disruptive"),
+    ]
+    assert "install it there" in report["left_steps"][0]["detail"]
+
+
+def test_a_damaged_spec_that_may_be_another_programs_is_left(gpunode, node):
+    root = node({"engine": {"name": "podman"}, "files": {"/etc/cdi/gpu.yaml": "nvidia.com/gpu: ["}}).root
+    assert left(fix(gpunode, root, "--yes")) == [("write-cdi-spec", "needs-decision")]
+    assert (root / "etc/cdi/gpu.yaml").read_text() == "nvidia.com/gpu: ["
+
+
+def test_a_damaged_journal_is_kept_and_stops_no_repair(gpunode, node):
+    root = node(NO_HANDLER | {"files": {f"/{JOURNAL}": "{"}}).root
+    done = gpunode("doctor", "--root", root, "--fix", "--yes", "-o", "json", exits=(1,))
+    assert statuses(json.loads(done.stdout)) == ["made"]
+    assert f"/{JOURNAL}: line 1" in done.stderr
+    assert (root / JOURNAL).read_text() == "{"
+
+
+def advice(steps):
+    return {(step["text"], step["command"]) for step in steps}
+
+
+def advice_of(findings):
+    return advice(step for finding in findings for step in finding["fix"])
+
+
+# Scenarios with a --timeout have a driver that hangs. They are slow, and their advice changes no file.
+FAULTS = [
+    name for name, (_, expected) in SCENARIOS.items() if expected.finds and "--timeout" not in expected.args
+]
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_every_step_of_a_scenarios_advice_is_made_or_listed(name, gpunode, node):
+    description, expected = SCENARIOS[name]
+    built = node(description)
+    if (built.root / "usr/bin").is_dir():
+        install(built.root)
+    flags = list(map(built.expand, expected.args))
+    found = fix(gpunode, built.root, *flags, "--dry-run")["findings"]
+
+    first = fix(gpunode, built.root, *flags, "--yes")
+    assert set(statuses(first)) <= {"made"}, first["repairs"]
+    made = advice(step for repair in first["repairs"] for step in repair["steps"])
+    assert made | advice(first["left_steps"]) == advice_of(found)
+    for step in first["left_steps"]:
+        changes_node = (step["command"] or "").startswith(
+            ("sudo gpunode cdi", "sudo gpunode runtime", "sudo gpunode drop-in")
+        )
+        assert not changes_node or step["reason"] not in ("manual", "disruptive"), step
+
+    # A repaired finding is gone, or has a step that was listed as left.
+    repaired = {each for repair in first["repairs"] for each in repair["findings"]}
+    unfinished = {step["finding"] for step in first["left_steps"] if step["reason"] != "already-done"}
+    assert repaired & set(ids(first)) <= unfinished
+
+    if made:
+        before = fingerprint(built.root)
+        assert fix(gpunode, built.root, *flags, "--yes")["repairs"] == []
+        assert fingerprint(built.root) == before
 
 
 def test_a_snapshot_cannot_be_fixed(gpunode):

@@ -1,6 +1,7 @@
 """gpunode prepare. The restart itself needs real processes: see tests/e2e/test_prepare_restarts.py."""
 
 import filecmp
+import json
 import os
 import tomllib
 
@@ -47,7 +48,7 @@ def test_it_installs_itself_and_turns_cdi_on_once(gpunode, binary, node):
     assert "runtime-restart-needed" in gpunode("validate", "runtime", "--root", root, exits=(1,)).stdout
 
 
-def test_an_older_copy_and_a_killed_runs_leavings_are_replaced(gpunode, binary, node):
+def test_an_older_copy_and_a_killed_runs_temporary_file_are_replaced(gpunode, binary, node):
     root = node({"files": {"/srv/bin/gpunode": {"kind": "program"}, "/srv/bin/.gpunode-new": "half"}}).root
     with (root / "srv/bin/gpunode").open("rb") as in_use:
         old = in_use.read()
@@ -55,6 +56,42 @@ def test_an_older_copy_and_a_killed_runs_leavings_are_replaced(gpunode, binary, 
         assert os.pread(in_use.fileno(), 1 << 20, 0) == old
     assert filecmp.cmp(root / "srv/bin/gpunode", binary, shallow=False)
     assert not (root / "srv/bin/.gpunode-new").exists()
+
+
+def test_a_dry_run_shows_every_step_and_writes_nothing(gpunode, node):
+    root = node(bare()).root
+    before = identities(root)
+    said = prepare(gpunode, root, "--engine", "restart", "--dry-run")
+    for step in ("Would install /opt", "enable_cdi = true", "Would turn CDI on", "Would restart containerd"):
+        assert step in said
+    assert identities(root) == before
+
+
+def test_each_step_is_in_the_journal(gpunode, node):
+    root = node(bare()).root
+    prepare(gpunode, root, "--engine", "restart")
+    entries = json.loads((root / "var/lib/gpunode/repairs.json").read_text())["entries"]
+    assert [(entry["action"], entry["target"], entry["result"]) for entry in entries] == [
+        ("install-program", "/opt/gpunode/bin", "made"),
+        ("configure-runtime", "containerd", "made"),
+        ("restart-unit", "containerd", "failed"),  # the simulated daemon cannot be signalled
+    ]
+
+
+def test_without_a_journal_the_marker_still_limits_restarts(gpunode, node):
+    root = node(bare(SYSTEMD | {"/var/lib/gpunode": "not a directory"})).root
+    said = prepare(gpunode, root, "--engine", "restart")
+    assert said.count("not in the journal") == 1 and "cannot signal process" in said
+    assert cri(root)["enable_cdi"]
+    assert "once since the node booted" in prepare(gpunode, root, "--engine", "restart")
+    (root / "run/gpunode/engine-restarted").unlink()
+    assert "cannot signal process" in prepare(gpunode, root, "--engine", "restart")
+
+
+def test_an_edit_that_kept_the_daemon_down_is_not_made_again(gpunode, node):
+    root = node(bare(SYSTEMD | {"/run/gpunode/engine-restarted": "stayed down"})).root
+    assert "did not start with gpunode's edit" in prepare(gpunode, root)
+    assert "enable_cdi" not in cri(root)
 
 
 def test_containerd_without_cdi_gets_the_handler_as_its_default(gpunode, node):
@@ -93,9 +130,8 @@ def test_the_engine_is_left_alone(gpunode, node, description, flags, says):
     before = identities(root)
     assert says in prepare(gpunode, root, *(flags or ["--engine", "restart"]))
     changed = {path for path, identity in identities(root).items() if before.get(path) != identity}
-    assert all(
-        path.is_relative_to(root / "opt") or path.is_relative_to(root / "run/gpunode") for path in changed
-    )
+    own = [root / "opt", root / "run/gpunode", root / "var/lib/gpunode"]
+    assert all(any(map(path.is_relative_to, own)) for path in changed - {root / "var/lib"})
 
 
 def with_drop_in(text):

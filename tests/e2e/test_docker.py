@@ -1,7 +1,6 @@
 """`docker run --gpus` and `--runtime=nvidia` with a real dockerd, and the prestart hook under Podman."""
 
 import json
-import shlex
 
 import pytest
 from harness import image, needs
@@ -36,9 +35,9 @@ def test_docker_from_no_toolkit_to_every_way_of_asking(node, archive):
     assert "could not select device driver" in docker.attempt(["--gpus=all"], "true").stderr
     report = node.gpunode("doctor")
     assert problems(report) == ["runtime-binary-missing"]
-    for step in report["findings"][0]["fix"]:
-        if step["command"].startswith("sudo gpunode"):
-            node.run(*shlex.split(step["command"])[1:])
+    fixed = node.gpunode("doctor", "--fix", "--yes")
+    assert [repair["status"] for repair in fixed["repairs"]] == ["made", "made"]
+    assert [step["command"] for step in fixed["left_steps"]] == ["sudo systemctl restart docker"]
     docker.restart()
 
     for options in (

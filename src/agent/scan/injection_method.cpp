@@ -55,10 +55,12 @@ Notice no_injection_method(const Engine& engine, const Strings& wanted) {
                                                  wants_cdi ? "no CDI" : "no working nvidia handler");
   const bool is_too_old = wants_cdi && !knows_cdi(engine);
   const std::string fix =
-      is_too_old ? "use --device-list-strategy auto"
-                 : fmt::format("`{}`, then `{}`",
-                               configure_command(engine, wants_cdi ? "--enable-cdi" : "--set-as-default"),
-                               restart(engine).command);
+      is_too_old
+          ? "use --device-list-strategy auto"
+          : fmt::format("`{}`, then `{}`",
+                        command_of(configure_action(engine, wants_cdi ? action::RuntimeEdit::enable_cdi
+                                                                      : action::RuntimeEdit::set_as_default)),
+                        restart(engine).command);
   return {.id = is_auto || !wants_cdi ? "runtime-not-configured" : "runtime-lacks-cdi-support",
           .text = fmt::format("no GPU is offered, since {} {} ({}). Fix: {}", engine.label(), lack,
                               engine.config_path, fix),
