@@ -1,7 +1,9 @@
 """Runs doctor on every node in tests/scenarios. docs/simulator.md describes the files."""
 
+import csv
 import json
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -27,6 +29,7 @@ class Expectation:
     never_advises: list[str] = field(default_factory=list)
     resembles: list[str] = field(default_factory=list)
     intact: list[int] = field(default_factory=list)
+    gpu_states: list[Literal["fit", "unfit", "unknown"]] | None = None
 
 
 def load(path):
@@ -45,6 +48,8 @@ def load_scenarios():
 
 
 SCENARIOS = load_scenarios()
+CATALOG = {entry["id"]: entry for entry in load(PROJECT / "data/findings.yaml")}
+FOUND = {expected.finds for _, expected in SCENARIOS.values()} - {None}
 
 
 def fingerprint(root):
@@ -73,10 +78,9 @@ def check_ids(report, expected):
 
 
 def check_look_alike(report, expected):
-    """A healthy look-alike may get a note, unless a note is all that the id ever is."""
-    only_notes = {each.finds for _, each in SCENARIOS.values() if each.severity == "info"}
-    only_notes -= {each.finds for _, each in SCENARIOS.values() if each.severity != "info"}
-    assert not {finding["id"] for finding in report["findings"]} & only_notes & set(expected.resembles)
+    """What it resembles is not even a note, unless the scenario says so with `also`."""
+    named = {each for finding in report["findings"] for each in (finding["id"], *finding["explains"])}
+    assert named & set(expected.resembles) <= set(expected.also)
 
 
 def check_cause(report, expected, expand):
@@ -102,6 +106,36 @@ def check_contract(report, exit_code):
         assert finding["summary"] and finding["evidence"] and finding["fix"], finding
 
 
+def check_health(report, snapshot, expected):
+    health = report["health"]
+    errors = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    faults = {finding["id"] for finding in errors if finding["impact"] != "workload"}
+    assert (health["node"] == "unfit") == bool(faults), health
+    assert health["cause"] in (faults or {None}), health
+    answered = {
+        gpu["address"] or f"GPU {gpu['index']}" for gpu in snapshot["driver"]["gpus"] if not gpu["fault"]
+    }
+    for gpu in health["gpus"]:
+        assert gpu["cause"] in (faults if gpu["state"] == "unfit" else {None}), gpu
+        assert gpu["state"] != "fit" or gpu["address"] in answered, gpu
+    if expected.gpu_states is not None:
+        assert [gpu["state"] for gpu in health["gpus"]] == expected.gpu_states
+
+
+def check_listing(rows, report, expected, built):
+    addresses = [row["pci_address"] or f"GPU {row['index']}" for row in rows]
+    assert [gpu["address"] for gpu in report["health"]["gpus"]] == addresses
+    total_bytes = {row["uuid"]: row["total_bytes"] for row in rows}
+    for index in expected.intact:
+        assert total_bytes[built.uuids[index]] > 0  # only NVML knows it
+
+
+def without_target(arguments):
+    """`gpunode gpus` takes doctor's other flags."""
+    pairs = zip(arguments[::2], arguments[1::2], strict=True)
+    return [word for pair in pairs if pair[0] not in ("--pod", "--container", "--pid") for word in pair]
+
+
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name, gpunode, node, tmp_path):
     description, expected = SCENARIOS[name]
@@ -118,6 +152,9 @@ def test_scenario(name, gpunode, node, tmp_path):
     check_contract(report, doctor.returncode)
 
     snapshot = gpunode("snapshot", *arguments).stdout
+    check_health(report, json.loads(snapshot), expected)
+    listing = gpunode("gpus", *without_target(arguments), "-o", "json", exits=(0, 1, 3))
+    check_listing(json.loads(listing.stdout)["gpus"], report, expected, built)
     for output in (doctor.stdout, doctor.stderr, snapshot):
         assert SECRET not in output
         assert str(tmp_path) not in output
@@ -129,23 +166,35 @@ def test_scenario(name, gpunode, node, tmp_path):
     assert json.loads(replay.stdout) == report
 
 
-@pytest.mark.parametrize("name", [name for name, (_, expected) in SCENARIOS.items() if expected.intact])
-def test_other_gpus_keep_their_data(name, gpunode, node):
-    description, expected = SCENARIOS[name]
-    built = node(description)
-    listing = gpunode("gpus", "--root", built.root, *timeout_of(expected), "-o", "json", exits=(0, 1, 3))
-    gpus = {gpu["uuid"]: gpu for gpu in json.loads(listing.stdout)["gpus"]}
-    for index in expected.intact:
-        assert gpus[built.uuids[index]]["total_bytes"] > 0  # only NVML knows it
+def messages_of(finding):
+    """A log line for each signature that names it as a cause."""
+    lines = [line for line in (PROJECT / "data/signatures.tsv").read_text().splitlines() if line[:1] != "#"]
+    rows = csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
+    return [row["phrase"].replace("*", "gpu") for row in rows if finding in row["causes"].split(",")]
 
 
-def timeout_of(expected):
-    return expected.args if expected.args[:1] == ["--timeout"] else []
+@pytest.mark.parametrize("finding", sorted(set(CATALOG) - FOUND))
+def test_a_finding_has_a_scenario_unless_only_explain_knows_it(finding, gpunode, node):
+    """A rule takes an id from its own source, from a table, or from a message in a container's log."""
+    lack = f"no scenario in tests/scenarios has `finds: {finding}`"
+    tables = set(PROJECT.glob("data/*.tsv")) - {PROJECT / "data/signatures.tsv"}
+    for file in (*PROJECT.glob("src/**/*.cpp"), *PROJECT.glob("src/**/*.h"), *tables):
+        assert finding not in file.read_text(), f"{file} names it, and {lack}"
+    assert messages_of(finding), lack
+    for message in messages_of(finding):
+        causes = json.loads(gpunode("explain", message, "-o", "json", exits=(0, 1)).stdout)["causes"]
+        assert finding in [cause["id"] for cause in causes]
+        built = node({"containers": [{"state": "crash-looping", "log": [message]}]})
+        doctor = gpunode("doctor", "--root", built.root, "--pod", "train-0", "-o", "json", exits=(0, 1, 3))
+        assert finding not in [each["id"] for each in json.loads(doctor.stdout)["findings"]], lack
 
 
-def test_every_fault_has_a_healthy_look_alike():
-    expectations = [expected for _, expected in SCENARIOS.values()]
-    found = {expected.finds for expected in expectations} - {None}
-    resembled = {each for expected in expectations if not expected.finds for each in expected.resembles}
-    assert found == resembled
-    assert len(found) >= 65
+def test_every_finding_has_a_look_alike():
+    """A plain healthy node will not do: a look-alike changes a part of the node that the fault changes."""
+    changed_by_fault, changed_by_look_alike = defaultdict(set), defaultdict(set)
+    for description, expected in SCENARIOS.values():
+        changed_by_fault[expected.finds].update(description)
+        for finding in expected.resembles:
+            changed_by_look_alike[finding].update(description)
+    assert set(changed_by_look_alike) <= FOUND
+    assert {each for each in FOUND if not changed_by_fault[each] & changed_by_look_alike[each]} == set()

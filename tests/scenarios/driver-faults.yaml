@@ -8,6 +8,7 @@ first-gpu-hangs:
   finds: driver-hung
   subjects: [<gpu0.address>]
   intact: [1, 2, 3]
+  gpu_states: [unfit, fit, fit, fit]
 gpu-hangs-half-way-and-ignores-sigterm:
   node: {gpus: 4, gpu: {2: {fault: {kind: stubborn-hang, from_call: nvmlDeviceGetTemperature}}}}
   args: *quick
@@ -25,6 +26,7 @@ hung-gpu-does-not-hide-anothers-fault:
   finds: gpu-memory-ecc-fault
   subjects: [<gpu3.address>]
   also: [driver-hung]
+  gpu_states: [unfit, fit, fit, unfit]
 two-gpus-hang:
   node: {gpus: 4, gpu: {0: {fault: {kind: hang}}, 2: {fault: {kind: hang}}}}
   args: [--timeout, "4"]

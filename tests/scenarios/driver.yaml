@@ -6,6 +6,7 @@ upgraded-without-a-reboot:
   finds: driver-version-mismatch
   says: [550.163.01, <driver>, reboot]
   never_advises: [purge, dnf]
+  gpu_states: [unfit, unfit]
 upgrade-half-done:
   node: {layout: debian, driver: {libraries: 550.163.01, module_on_disk: 550.127.05}}
   finds: driver-version-mismatch
@@ -35,6 +36,9 @@ libcuda-removed:
   node: {remove: [/usr/lib/x86_64-linux-gnu/libcuda.so*]}
   finds: driver-libs-missing
   says: [libcuda]
+video-libraries-not-installed:
+  node: {remove: [/usr/lib/x86_64-linux-gnu/libnvidia-encode.so*, /usr/lib/x86_64-linux-gnu/libnvcuvid.so*]}
+  resembles: [driver-libs-missing]
 
 toolkit-points-at-an-empty-root:
   node: {toolkit: {root: /run/nvidia/driver}, files: {/run/nvidia/driver/etc: {kind: directory}}}
@@ -47,6 +51,7 @@ toolkit-points-at-an-absent-root:
 unused-empty-root:
   node: {files: {/run/nvidia/driver: {kind: directory}}}
   resembles: [driver-root-empty]
+  also: [driver-root-empty]  # as a note
 
 fabric-manager-stopped-on-hopper:
   node: {model: H100, gpus: 8, driver: {fabric_manager: false}}
@@ -101,6 +106,7 @@ mig-on-and-empty:
   node: {model: A100-PCIe, gpu: {1: {mig: []}}}
   finds: mig-without-instances
   subjects: [<gpu1.address>]
+  gpu_states: [fit, unfit]
 mig-on-and-empty-everywhere:
   node: {model: A100-PCIe, gpu: {all: {mig: []}}}
   finds: mig-without-instances
@@ -143,6 +149,7 @@ old-toolkit-on-cgroup-v2:
 old-toolkit-on-cgroup-v1:
   node: {model: L4, cgroup_version: 1, toolkit: {version: 1.7.0}}
   resembles: [known-bad-combination]
+  also: [known-bad-combination]  # as a note
 dcgm-on-a-current-driver:
   node: {model: H100, gpus: 8, driver: {version: 580.105.08, flavour: open}, processes: [{command: /usr/bin/dcgm-exporter}]}
   resembles: [known-bad-combination]

@@ -19,6 +19,7 @@ xid-79:
   finds: gpu-fell-off-bus
   subjects: [<gpu1.address>]
   intact: [0, 2, 3]
+  gpu_states: [fit, unfit, fit, fit]
 two-gpus-lost-is-one-finding:
   node:
     gpus: 4
@@ -30,6 +31,7 @@ two-gpus-lost-is-one-finding:
       - "NVRM: Xid (PCI:<gpu3.slot>): 154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)"
   finds: gpu-fell-off-bus
   subjects: [<gpu0.address>, <gpu3.address>]
+  gpu_states: [unfit, fit, fit, unfit]
 off-the-bus-at-probe-without-an-xid:
   node:
     gpu: {1: {on_bus: false, bound_to: nothing}}
@@ -115,13 +117,40 @@ application-xids:
       - "NVRM: Xid (PCI:<gpu0.slot>): 43, pid=6120, name=python3, Ch 00000010"
       - "NVRM: Xid (PCI:<gpu1.slot>): 31, pid=6377, name=triton, Ch 00000018, intr 00000000. MMU Fault: ENGINE CE2 HUBCLIENT_CE0 faulted @ 0x7f2c_40000000."
       - "NVRM: Xid (PCI:<gpu1.slot>): 45, pid=6377, name=triton, Ch 00000019"
+  finds: application-fault
+  severity: info
+  subjects: [<gpu0.address>, <gpu1.address>]
   resembles: [gpu-xid-fault]
+  gpu_states: [fit, fit]
+application-xid-before-the-driver-was-reloaded:
+  node:
+    kernel_log:
+      - {at: 1000, text: "NVRM: Xid (PCI:<gpu0.slot>): 13, pid=6120, name=python3, Graphics Exception"}
+      - {at: 2000, text: &driver_loads "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  <driver>"}
+  resembles: [application-fault]
+
+halts-again-after-each-reload:
+  node:
+    kernel_log:
+      - {at: 1000, text: &halts "NVRM: Xid (PCI:<gpu1.slot>): 62, pid='<unknown>', name=<unknown>, 2023e1f6"}
+      - {at: 2000, text: *driver_loads}
+      - {at: 3000, text: *halts}
+      - {at: 4000, text: *driver_loads}
+  finds: gpu-fault-recurring
+  severity: warning
+  subjects: [<gpu1.address>]
+  gpu_states: [fit, fit]
+halted-twice-before-one-reload:
+  node:
+    kernel_log: [{at: 1000, text: *halts}, {at: 3000, text: *halts}, {at: 4000, text: *driver_loads}]
+  resembles: [gpu-fault-recurring]
 
 too-hot:
   node: {gpu: {1: {celsius: 93, clock_reasons: [hw-slowdown, hw-thermal, sw-thermal]}}}
   finds: gpu-thermal-slowdown
   severity: warning
   subjects: [<gpu1.address>]
+  gpu_states: [fit, fit]
 power-brake:
   node: {gpu: {0: {clock_reasons: [hw-slowdown, power-brake]}}}
   finds: gpu-power-brake
@@ -137,6 +166,7 @@ two-nvlinks-down:
   node: {model: H100, gpus: 8, gpu: {5: {nvlinks_down: [4, 5]}}}
   finds: nvlink-down
   subjects: [<gpu5.address>]
+  gpu_states: [fit, fit, fit, fit, fit, unfit, fit, fit]
 pcie-cards-without-a-bridge:
   node: {model: A100-PCIe, gpus: 4}
   resembles: [nvlink-down]

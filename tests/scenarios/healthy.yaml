@@ -34,5 +34,5 @@ slurm-with-enroot:
   args: [--pid, <job9.pid>]
 
 inside-a-pod: {node: {gpus: 4, containers: [{gpus: [2]}], inside: train-0}, intact: [2]}
-inside-a-docker-container: {node: {engine: {name: docker}, containers: [{gpus: [0, 1]}], inside: train-0}, intact: *both}
+inside-a-docker-container: {node: {engine: {name: docker}, containers: [{gpus: [0, 1]}], inside: train-0}, intact: *both, gpu_states: [unknown, unknown]}
 inside-a-pod-on-an-nvswitch-board: {node: {model: H100, gpus: 8, containers: [{gpus: [3]}], inside: train-0}, intact: [3]}

@@ -55,6 +55,10 @@ nouveau-took-the-gpus:
   finds: nouveau-loaded
   subjects: [<gpu0.address>, <gpu1.address>]
   says: [initramfs, nova]
+nouveau-ran-before-the-driver-was-installed:
+  node:
+    kernel_log: [{at: 4, text: "nouveau <gpu0.address>: NVIDIA GA102 (b72000a1)"}]
+  resembles: [nouveau-loaded]
 nouveau-blacklisted:
   node:
     files: {/etc/modprobe.d/blacklist-nouveau.conf: "blacklist nouveau\n", "/usr/lib/modules/<kernel>/kernel/drivers/gpu/drm/nouveau/nouveau.ko": ""}
@@ -153,6 +157,7 @@ gsp-firmware-file-missing:
 uvm-not-loaded-after-boot:
   node: {driver: {uvm: false}}
   finds: uvm-not-loaded
+  gpu_states: [unfit, unfit]
 uvm-nodes-never-created:
   node: {remove: [/dev/nvidia-uvm*], driver: {cuda_init: 999}}
   finds: device-nodes-missing
@@ -166,6 +171,9 @@ minors-differ-from-indexes:
     gpu: {0: {minor: 5}, 1: {minor: 2}}
     containers: [{gpus: [1], uses: [{gpu: 1}]}]
   resembles: [device-nodes-missing, gpu-used-without-allocation]
+wsl-needs-no-uvm-module:
+  node: {layout: wsl2, model: RTX4090, gpus: 1, engine: null, driver: {uvm: false, cuda_init: 0}}
+  resembles: [uvm-not-loaded]
 optional-modules-and-nodes-absent:
   node: {remove: [/dev/nvidia-modeset, /sys/module/nvidia_modeset]}
   resembles: [uvm-not-loaded, device-nodes-missing]

@@ -77,6 +77,7 @@ fabric-manager-down-and-cuda-untried:
   node: {model: A100, gpus: 8, driver: {fabric_manager: false, uvm: false}}
   finds: uvm-not-loaded
   also: [fabric-manager-not-running]
+  gpu_states: [unfit, unfit, unfit, unfit, unfit, unfit, unfit, unfit]
 guest-registers-with-the-hypervisors-fabric:
   node: {model: H100, gpus: 8, virtual_machine: true, driver: {fabric_manager: false, fabric_ready: false, cuda_init: 0}}
   resembles: [fabric-manager-not-running]

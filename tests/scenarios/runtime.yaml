@@ -15,6 +15,7 @@ containerd-without-a-handler:
   finds: runtime-not-configured
   explains: [driver-libs-not-injected]
   says: [/etc/containerd/config.toml, train-0]
+  gpu_states: [fit, fit]
 crio-without-a-handler:
   node: {engine: {name: crio, handler: none}, containers: [{}]}
   finds: runtime-not-configured

@@ -4,6 +4,7 @@ cuda-13-on-a-12-driver:
   subjects: [ml/train-0]
   says: ["13.0", <driver>]
   never_advises: [NVIDIA_DISABLE_REQUIRE]
+  gpu_states: [fit, fit]
 hook-refuses-the-image:
   node:
     engine: {name: docker}
@@ -86,7 +87,14 @@ wheel-built-for-older-gpus:
 out-of-memory-is-the-jobs-own-affair:
   node:
     containers: [{state: crash-looping, log: ["torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."]}]
+  finds: gpu-out-of-memory
+  severity: info
+  subjects: [ml/train-0]
   resembles: [gpu-arch-not-in-binary, gpu-memory-ecc-fault]
+out-of-the-hosts-memory:
+  node:
+    containers: [{state: crash-looping, log: ["RuntimeError: DefaultCPUAllocator: can't allocate memory: out of memory"]}]
+  resembles: [gpu-out-of-memory]
 
 two-gpus-and-64-mb-of-shm:
   node: &small_shm {containers: [{gpus: [0, 1], shm_mib: 64}]}
@@ -141,6 +149,7 @@ unrelated-faults-are-all-listed:
     containers: [{cuda: "13.0"}]
   finds: gpu-memory-ecc-fault
   also: [cuda-too-new, gpu-power-brake]
+  gpu_states: [fit, fit, fit, unfit]
 named-pod-is-judged-without-its-neighbours:
   node: {containers: [{}, {name: too-new, gpus: [1], cuda: "13.0"}]}
   args: *target
