@@ -14,6 +14,10 @@ PROJECT = Path(__file__).resolve().parents[2]
 SCRIPT = PROJECT / "scripts/test-gpu"
 NODE = {"model": "H100", "gpus": 1, "nccl": "/usr/local/cuda/lib64"}
 SPEED = "check meets the speed targets"
+# Two of the speed targets are wall times, which would depend on how busy this machine is.
+FIXED_TIMES = (
+    's/"seconds": *[0-9.e-]*/"seconds": {}/; /"duration"/,/"value"/s/"value": *[0-9.e-]*/"value": 1/'
+)
 QUERY = """
 ==============NVSMI LOG==============
 
@@ -75,7 +79,7 @@ def run_script(build, root, **variables):
 def rehearse(node, binary, tmp_path):
     """A simulated GPU's use does not follow CUDA's, so the script's background load changes the node."""
 
-    def run(gpu, total_mib=81559, edit=""):
+    def run(gpu, total_mib=81559, seconds=2):
         built = node(NODE | {"driver": {"start_milliseconds": 50}, "gpu": {0: gpu | {"persistence": False}}})
         for name, page in {"-q": QUERY, "-q -x": QUERY_XML}.items():
             (tmp_path / name).write_text(page.format(uuid=built.uuids[0], total=total_mib))
@@ -87,7 +91,7 @@ def rehearse(node, binary, tmp_path):
         write_program(built.root / "usr/local/nvidia/bin/nvidia-smi", answer)
         change = f"{PROJECT}/sim/change-node {built.host} 'processes: [{{uses: [{{mib: 900}}]}}]'"
         load = f"echo 900 >{tmp_path}/used && {change} && exec sleep 100"
-        first_check = f"""{binary} "$@" | sed '{edit}'; exit"""
+        first_check = f"""{binary} "$@" | sed '{FIXED_TIMES.format(seconds)}'; exit"""
         cases = f"*standard*) {load};; *save-baseline*) {first_check};;"
         write_program(tmp_path / "gpunode", f'case "$*" in {cases} esac\nexec {binary} "$@"')
         # Only what these two need, so that a machine's own nvidia-smi stays out.
@@ -104,8 +108,11 @@ def steps(done, verdict):
 
 def test_a_healthy_gpu_passes_every_step(rehearse, tmp_path):
     done = rehearse({})
-    # The speed targets include the wall clock, and are for an idle machine.
-    assert set(steps(done, "FAILED")) <= {SPEED} and not steps(done, "unrun"), done.stdout + done.stderr
+    assert (done.returncode, steps(done, "FAILED"), steps(done, "unrun")) == (0, [], []), (
+        done.stdout + done.stderr
+    )
+    assert "met    level quick took 2.0 s" in done.stdout
+    assert "met    GPU 0: the memory test took 1.00 s" in done.stdout
     assert "met    GPU 0: memory bandwidth 3084.1 GB/s is 92.0% of the peak" in done.stdout
     assert "passed: cuda, memory, bandwidth, compute, nccl passed on 1 GPU" in done.stdout
     times = re.search(r"nvmlInit ([\d.]+) ms, cuInit ([\d.]+) ms, .*exit [\d.]+ ms", done.stdout)
@@ -125,7 +132,7 @@ def test_a_fault_and_a_disagreement_with_nvidia_smi_fail(rehearse):
 
 
 def test_a_missed_speed_target_fails_only_its_own_step(rehearse):
-    done = rehearse({}, edit='s/"seconds": *[0-9.]*/"seconds": 11/')
+    done = rehearse({}, seconds=11)
     assert (done.returncode, steps(done, "FAILED")) == (1, [SPEED]), done.stdout + done.stderr
     assert "MISSED level quick took 11.0 s" in done.stdout
 
