@@ -3,9 +3,9 @@ project(gpunode VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Names the root cause when NVIDIA GPUs do not work in containers")
 
 option(GPUNODE_TESTS "Build the simulator and the tests" ON)
-option(GPUNODE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(GPUNODE_UNITY "Compile each directory as one file: smaller and faster from scratch, slower after an edit" OFF)
 option(GPUNODE_PORTABLE "Build for glibc 2.28, if scripts/setup has fetched it" OFF)
+set(GPUNODE_SANITIZE "" CACHE STRING "The sanitizers to build with, as -fsanitize takes them")
 
 include(cmake/Cache.cmake)
 include(cmake/Compiler.cmake)
@@ -14,6 +14,9 @@ if(GPUNODE_PORTABLE)
 endif()
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
+if(GPUNODE_SANITIZE STREQUAL thread)
+  log_races_to_files(gpunode)
+endif()
 include(cmake/Packaging.cmake)
 
 if(GPUNODE_TESTS)

@@ -7,7 +7,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 build = tools/check_directories.py && cmake --preset $(1) --log-level=NOTICE >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
-.PHONY: all run test test-gpu test-arm64 asan asan-build lint format bench install package package-arm64 clean
+.PHONY: all run test test-gpu test-arm64 asan asan-build tsan tsan-build lint format bench install package package-arm64 clean
 .NOTPARALLEL:
 
 all:
@@ -36,6 +36,13 @@ asan-build:
 
 asan: asan-build
 	scripts/test build/asan unit cli
+
+tsan-build:
+	@scripts/setup build test
+	$(call build,tsan)
+
+tsan: tsan-build
+	scripts/test build/tsan races
 
 lint:
 	@scripts/setup build test lint

@@ -36,11 +36,23 @@ target_compile_options(gpunode_options INTERFACE -fstack-protector-strong -ffunc
 target_compile_options(gpunode_options INTERFACE $<$<CONFIG:Release>:-fPIE>)
 target_link_options(gpunode_options INTERFACE LINKER:--gc-sections,-z,relro,-z,now)
 if(GPUNODE_SANITIZE)
-  target_compile_options(gpunode_options INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_link_options(gpunode_options INTERFACE -fsanitize=address,undefined)
+  target_compile_options(gpunode_options INTERFACE -fsanitize=${GPUNODE_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(gpunode_options INTERFACE -fsanitize=${GPUNODE_SANITIZE})
 else()
   target_link_options(gpunode_options INTERFACE -static-libstdc++ -static-libgcc)
 endif()
+
+# Has ThreadSanitizer write its reports to races/ in the build directory, where scripts/test looks for them.
+# The options are compiled in, since a worker has no environment and nobody sees its standard error.
+# By default it would sleep for a second at each exit, and gpunode would take the worker for stuck.
+function(log_races_to_files target)
+  file(CONFIGURE OUTPUT tsan_options.cpp CONTENT [[
+extern "C" const char* __tsan_default_options() {
+  return "log_path='@PROJECT_BINARY_DIR@/races/report' atexit_sleep_ms=0 second_deadlock_stack=1";
+}
+]] @ONLY)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/tsan_options.cpp)
+endfunction()
 
 # The dev preset compiles file by file, so that an edit rebuilds little.
 function(compile_as_one_file target)

@@ -7,13 +7,14 @@ foreach(header IN ITEMS nvml:nvml cuda:cuda-headers nccl:nccl)
             PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include)
 endforeach()
 
-function(add_skipped_test name)
-  add_test(NAME "${name}" COMMAND ${CMAKE_COMMAND} -E echo skipped)
-  set_tests_properties("${name}" PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+# Stands in for tests that cannot be built. It prints a skip as GoogleTest does, for scripts/test to find.
+function(add_skipped_test name reason)
+  add_test(NAME "${name} (${reason})" COMMAND ${CMAKE_COMMAND} -E echo "[  SKIPPED ] ${name} (${reason})")
+  set_tests_properties("${name} (${reason})" PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
 endfunction()
 
 if(NOT nvml_include)
-  add_skipped_test("abi (needs nvml.h: install micromamba)")
+  add_skipped_test(abi.nvml "needs nvml.h: install micromamba")
   return()
 endif()
 add_executable(abi_test nvml_abi_test.cpp)
@@ -25,7 +26,7 @@ target_link_libraries(abi_test PRIVATE gpunode_options GTest::gtest_main)
 add_test(NAME abi COMMAND abi_test)
 
 if(NOT cuda_include OR NOT nccl_include)
-  add_skipped_test("abi of CUDA and NCCL (needs scripts/setup kernels)")
+  add_skipped_test(abi.cuda_and_nccl "needs scripts/setup kernels")
   return()
 endif()
 # nccl.h includes the whole CUDA runtime for one type, which is the driver's stream under another name.

@@ -1,4 +1,7 @@
-"""What the tests need from this machine. Each function skips the test, saying why, if that is missing."""
+"""What the tests need from this machine. Each function skips the test, saying why, if that is missing.
+
+In CI a skip is a failure: see tests/conftest.py.
+"""
 
 import os
 import shutil
