@@ -145,6 +145,7 @@ void own_nodes(const Node& node, const ExaminedContainer& examined, Findings& ou
   if (missing.empty()) return;
   out.raise("device-nodes-missing", subject_of(examined),
             "a container has the driver's libraries, and lacks device nodes that they need")
+      .as(Impact::workload)  // a tenant can delete them
       .seen(describe(examined), join(missing, "; "))
       .fix(
           "Make sure that the node has them before containers start, and that any CDI spec is written after "
@@ -240,6 +241,8 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
   } else {
     out.raise("device-access-revoked", subject_of(examined),
               "a container has the GPU's device nodes, and its cgroup no longer lets it open them")
+        .as(examined.view->denied_nodes.known() ? Impact::node
+                                                : Impact::workload)  // else only its log says so
         .seen(describe(examined), denial)
         .note(
             "systemd drops device rules that it does not know of when it reloads. Programs that have a GPU "

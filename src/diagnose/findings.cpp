@@ -41,6 +41,11 @@ Draft& Draft::as(Stops stops) {
   return *this;
 }
 
+Draft& Draft::unverified() {
+  is_unverified_ = true;
+  return as(Severity::warning);
+}
+
 Draft& Draft::cured_by(Cure cure) {
   finding_.effect.cure = cure;
   return *this;
@@ -83,13 +88,19 @@ Draft& Draft::fill(std::string_view blank, std::string_view value) {
   return *this;
 }
 
-Finding Draft::finish() const {
+Finding Draft::finish(const Policy& policy) const {
   Finding finding = finding_;
   if (finding.fix.empty()) finding.fix = entry_of(finding.id).fix;
   // Automation acts on these two cures, so they must never differ from the advice.
   Cure& cure = finding.effect.cure;
   if (finding.severity == Severity::error && (cure == Cure::reset || cure == Cure::reboot))
     cure = disruptive_cure_in(finding.fix).value_or(Cure::person);
+  const Severity wanted = policy.severity_of(finding.id, finding.severity);
+  if (wanted != finding.severity && !(is_unverified_ && wanted == Severity::error)) {
+    finding.notes.push_back(
+        fmt::format("{} changes its severity from {} to {}.", policy.file, finding.severity, wanted));
+    finding.severity = wanted;
+  }
   return finding;
 }
 
@@ -104,13 +115,7 @@ void Findings::unchecked(std::string area, std::string reason) {
 std::vector<Finding> Findings::finish(const Policy& policy) const {
   std::vector<Finding> findings;
   findings.reserve(drafts_.size());
-  for (const Draft& draft : drafts_) {
-    Finding& finding = findings.emplace_back(draft.finish());
-    const Severity usual = std::exchange(finding.severity, policy.severity_of(finding.id, finding.severity));
-    if (finding.severity != usual)
-      finding.notes.push_back(
-          fmt::format("{} changes its severity from {} to {}.", policy.file, usual, finding.severity));
-  }
+  for (const Draft& draft : drafts_) findings.push_back(draft.finish(policy));
   return findings;
 }
 

@@ -19,6 +19,8 @@ class Draft {
   // These override the catalog for this one subject.
   Draft& as(Impact impact);
   Draft& as(Stops stops);
+  // Any user could have written the evidence. So it is a warning, whatever the policy says.
+  Draft& unverified();
   // A cure of reset or reboot follows the typed steps by itself.
   Draft& cured_by(Cure cure);
   Draft& seen(std::string source, std::string observed);
@@ -32,10 +34,11 @@ class Draft {
   // Fills <blank> in the steps so far, or in the catalog's if there are none yet. The value is quoted.
   Draft& fill(std::string_view blank, std::string_view value);
 
-  [[nodiscard]] Finding finish() const;
+  [[nodiscard]] Finding finish(const Policy& policy = {}) const;
 
  private:
   Finding finding_;
+  bool is_unverified_ = false;
 };
 
 // Collects the findings and gaps that the rules raise.

@@ -51,7 +51,7 @@ void unverified_faults(const Node& node, Findings& out) {
   for (const KernelEvent* one : node.unverified_events()) {
     if (!is_hardware_fault(*one)) continue;
     out.raise("gpu-xid-fault", one->gpu, "a syslog file holds a hardware fault from this boot")
-        .as(Severity::warning)
+        .unverified()
         .seen(node.source_of(*one), one->text)
         .note(
             "The ring buffer and the journal no longer hold this line, and any user can have such a line "

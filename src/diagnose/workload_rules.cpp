@@ -95,6 +95,7 @@ bool wrong_library(const Node& node, const ExaminedContainer& examined, const Li
       out.raise("driver-version-mismatch", subject_of(examined),
                 fmt::format("the loaded module is {}, and a container was given libraries of {}", loaded,
                             pick.version))
+          .as(node.inside() ? Impact::node : Impact::workload)  // a tenant can mount any library
           .seen(describe(examined), how_found(pick))
           .fix(node.inside() ? FixStep{.text = "The cause is on the node. Run doctor there.",
                                        .command = "sudo gpunode doctor"}

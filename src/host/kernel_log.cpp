@@ -27,6 +27,15 @@ void count_event(const KernelEvent& event, KernelLog& log, KernelLog::iterator f
 
 }  // namespace
 
+bool is_drivers_message(std::string_view text) {
+  // dmesg can put the calling thread in brackets, after the time.
+  for (text = trim(text); text.starts_with('[') && contains(text, "]");) text = trim(cut(text, "]").second);
+  while (text.starts_with("\\x0a") || text.starts_with("#012")) text.remove_prefix(4);
+  // The report of a crash starts with the process's name, which its owner chooses.
+  return (text.empty() || text.starts_with("NVRM") || text.starts_with("nvidia")) &&
+         !contains(text, "]: segfault at ");
+}
+
 void KernelLogParser::add_record(std::string_view line, std::string_view stamp, std::optional<int64_t> time) {
   const auto [text, seconds] = split_record(line);
   add_record(KernelRecord{.seconds = seconds, .text = text}, stamp, time);
@@ -38,6 +47,9 @@ void KernelLogParser::add_record(const KernelRecord& record, std::string_view st
   const std::string_view text = record.text;
   if (std::ranges::none_of(kKernelEventWords, [&](std::string_view word) { return contains(text, word); }))
     return;
+  // Where the start of the message is known, one that only quotes the driver's words is no event.
+  const bool has_drivers_prefix = contains(text, "NVRM:") || contains(text, "nvidia-nvswitch");
+  if ((record.seconds || !stamp.empty()) && has_drivers_prefix && !is_drivers_message(text)) return;
   has_start_ |= trim(text).starts_with(kFirstKernelMessage);
   // The kernel and rsyslog each have an escape for the line breaks within a record.
   const std::string unescaped = replace_all(replace_all(text, "\\x0a", "\n"), "#012", "\n");

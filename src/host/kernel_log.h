@@ -52,6 +52,9 @@ struct KernelMessages {
   bool has_earlier_boots = false;
 };
 
+// False for the kernel's other messages. Those can quote a user's text, such as the name of a file.
+bool is_drivers_message(std::string_view text);
+
 // Turns /dev/kmsg records, and the lines of dmesg, syslog and the journal, into events.
 class KernelLogParser {
  public:

@@ -89,14 +89,13 @@ SyslogParser::SyslogParser(std::string source, std::string_view hostname)
 
 // "Mar  4 10:00:02 node1 kernel: [    5.140900] text". journalctl indents a message's further lines.
 void SyslogParser::add_line(std::string_view line) {
-  if (in_kernel_message_ && line.starts_with("    ")) return parser_.add_record(trim(line), latest_stamp_);
+  if (in_drivers_message_ && line.starts_with("    ")) return parser_.add_record(trim(line), latest_stamp_);
   const auto [prefix, text] = cut(line, ": ");
-  in_kernel_message_ = prefix.ends_with(" kernel");
-  if (!in_kernel_message_) return;
+  in_drivers_message_ = false;
+  if (!prefix.ends_with(" kernel")) return;
   const std::string_view stamp_and_host = prefix.substr(0, prefix.rfind(' '));
   const std::string host = short_host_name(stamp_and_host.substr(stamp_and_host.rfind(' ') + 1));
-  in_kernel_message_ = hostname_.empty() || host == hostname_ || host == "localhost";
-  if (!in_kernel_message_) return;
+  if (!hostname_.empty() && host != hostname_ && host != "localhost") return;
   const auto [message, since_boot] = split_record(text);
   // Time going backwards means a new boot. Allow for small differences between processors' clocks.
   const bool starts_anew = since_boot && *since_boot + 2 < since_boot_;
@@ -104,6 +103,7 @@ void SyslogParser::add_line(std::string_view line) {
   since_boot_ = since_boot.value_or(since_boot_);
   latest_stamp_ = trim(stamp_and_host, std::string_view("\0", 1)).substr(0, 40);
   parser_.add_record(text, latest_stamp_);
+  in_drivers_message_ = is_drivers_message(message);
 }
 
 KernelMessages SyslogParser::finish(int64_t now, int64_t utc_offset, int64_t running_since) const {

@@ -37,7 +37,7 @@ class SyslogParser {
   KernelLogParser parser_;
   std::string hostname_, latest_stamp_;
   int64_t since_boot_ = 0;
-  bool in_kernel_message_ = false;
+  bool in_drivers_message_ = false;
 };
 
 // Joins what the ring buffer and the saved logs hold, without counting an event twice.

@@ -1,6 +1,7 @@
 """Every consumer judges a node alike, follows the site's policy, and remembers a fault."""
 
 import json
+from pathlib import Path
 
 import pytest
 from test_agent_support import BARE_NODE, rig  # noqa: F401
@@ -242,3 +243,12 @@ def test_a_milder_subject_is_not_listed_under_an_error(gpunode, node):
         ("error", built.addresses[:1]),
         ("warning", built.addresses[1:]),
     ]
+
+
+def test_a_tenant_that_deletes_its_device_nodes_leaves_the_node_fit(gpunode, node):
+    built = node({"containers": [{}]})
+    (own_node,) = Path(built.root).glob("proc/[0-9]*[0-9][0-9]/root/dev/nvidia-uvm")
+    own_node.unlink()
+    report = json.loads(gpunode("doctor", "--root", built.root, "-o", "json", exits=(1,)).stdout)
+    assert [each["id"] for each in report["findings"]] == ["device-nodes-missing"]
+    assert report["health"]["node"] == "fit"

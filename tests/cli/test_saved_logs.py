@@ -117,3 +117,11 @@ def test_a_huge_or_damaged_log_is_only_a_gap(logs):
     os.mkfifo(logs.root / "var/log/messages")
     assert logs.doctor() == ([], True) and logs.report["verdict"] == "healthy"
     assert "only the last 64 MiB" in json.dumps(logs.report["unchecked"])
+
+
+def test_no_policy_makes_a_forgeable_line_an_error(logs):
+    logs.wrap()
+    logs.write("syslog", logs.boot_with(logs.xid(79)))
+    (logs.root / "etc/gpunode").mkdir(exist_ok=True)
+    (logs.root / "etc/gpunode/policy.yaml").write_text("findings: {gpu-xid-fault: unfit}")
+    assert logs.doctor()[0] == [("gpu-xid-fault", "warning")]

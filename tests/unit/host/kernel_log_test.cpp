@@ -118,6 +118,14 @@ TEST(KernelMessages, ARepeatIsCountedAndTakesTheLatestPlace) {
   EXPECT_EQ(log[1].count, 2);
 }
 
+TEST(KernelMessages, AUsersTextInTheKernelsMessageIsNoEvent) {
+  const std::string xid = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus";
+  for (const char* start :
+       {"a[7]: segfault at 0 in ", "NVRM: a[7]: segfault at 0 in b\\x0a", "traps: a[7] in "})
+    EXPECT_EQ(summary_of(fmt::format("6,812,5140900,-;{}{}", start, xid)), "") << start;
+  EXPECT_EQ(summary_of("[  5.140900] [ T1896] " + xid), "xid 79 0000:3b:00.0");
+}
+
 TEST(KernelMessages, AnotherDevicesAddressIsNotTheGpus) {
   EXPECT_EQ(summary_of("nvidia-nvswitch: Probing device 0000:05:00.0\nNVRM: No firmware image found"),
             "gsp-failed");
