@@ -41,7 +41,9 @@ struct HttpParser::State {
 HttpParser::HttpParser(Kind kind) : state_(std::make_unique<State>()) {
   llhttp_init(&state_->parser, kind == Kind::request ? HTTP_REQUEST : HTTP_RESPONSE, &kHttpCallbacks);
   // A request that is typed into nc, or sent by a shell script, ends its lines with LF alone.
+  // llhttp takes that for the first line only with both settings.
   llhttp_set_lenient_optional_cr_before_lf(&state_->parser, kind == Kind::request ? 1 : 0);
+  llhttp_set_lenient_optional_lf_after_cr(&state_->parser, kind == Kind::request ? 1 : 0);
   state_->parser.data = &state_->message;
 }
 

@@ -247,7 +247,9 @@ def test_a_milder_subject_is_not_listed_under_an_error(gpunode, node):
 
 def test_a_tenant_that_deletes_its_device_nodes_leaves_the_node_fit(gpunode, node):
     built = node({"containers": [{}]})
-    (own_node,) = Path(built.root).glob("proc/[0-9]*[0-9][0-9]/root/dev/nvidia-uvm")
+    (own_node,) = {path.resolve() for path in Path(built.root).glob("proc/*/root/dev/nvidia-uvm")} - {
+        Path(built.root, "dev/nvidia-uvm")
+    }
     own_node.unlink()
     report = json.loads(gpunode("doctor", "--root", built.root, "-o", "json", exits=(1,)).stdout)
     assert [each["id"] for each in report["findings"]] == ["device-nodes-missing"]

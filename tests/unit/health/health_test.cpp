@@ -62,7 +62,7 @@ TEST(Health, JudgesEachKindOfFinding) {
 TEST(Health, ANodesFaultCountsThoughRankingFoldsItIntoOneGpus) {
   EXPECT_EQ(
       summary_of(assess_raised(node_without_cuda(), {"gpu-init-failed 1", "fabric-manager-not-running"})),
-      "unfit: gpu-init-failed/reboot gpu-init-failed/reboot");
+      "unfit: gpu-init-failed/person gpu-init-failed/person");
 }
 
 TEST(Health, TheDriversRequestForARebootOutranksTheCureOfItsCause) {
