@@ -383,6 +383,39 @@
     - text: Install the distribution's signed modules, or enrol the key that signs yours and confirm it on the console at the next boot.
       command: sudo mokutil --import <public-key-file>
 
+- id: selinux-denies-module-load
+  layer: kernel
+  severity: error
+  impact: node
+  cure: person
+  explains: [driver-not-built-for-kernel, driver-not-loaded, driver-libs-missing, driver-root-empty,
+    runtime-not-configured, gpu-component-down]
+  title: SELinux does not let the driver's pod load its module
+  cause: >-
+    The GPU Operator's driver pod builds the module and loads it. In enforcing mode the kernel refuses a module whose
+    file has a container's label, and modprobe says "Permission denied".
+  confirm: "`sudo ausearch -m avc | grep module_load` shows the denial."
+  avoid: Installing the driver's packages on the node. They would compete with the Operator's driver.
+  fix:
+    - text: Turn on SELinux support in the container runtime (enable_selinux = true for containerd), and restart it.
+    - text: Upgrade the driver's image, since newer ones relabel the module. Then delete the driver's pod.
+
+- id: wsl-gpu-unavailable
+  layer: kernel
+  severity: error
+  impact: node
+  cure: person
+  explains: [no-gpu, driver-not-loaded, driver-libs-missing, device-nodes-missing, cuda-init-failed]
+  title: Windows gives WSL no GPU
+  cause: >-
+    WSL 2 reaches the GPU through /dev/dxg and the libraries that Windows mounts in /usr/lib/wsl/lib. They are missing
+    under WSL 1, with a Windows that is too old, or when the Windows driver is missing or was just replaced.
+  confirm: "`ls /dev/dxg /usr/lib/wsl/lib/libcuda.so.1` fails, or `nvidia-smi` works in Windows and not in WSL."
+  avoid: Installing a Linux driver. WSL cannot use one.
+  fix:
+    - text: In Windows, install NVIDIA's current driver. Then run `wsl --update` and `wsl --shutdown` there.
+    - text: Check in Windows that `wsl --list --verbose` shows version 2 for this distribution.
+
 - id: driver-not-built-for-kernel
   layer: kernel
   severity: error
@@ -570,6 +603,20 @@
       with: {module: nvidia_uvm, reloads: true}
 
 # driver
+
+- id: wsl-linux-driver-installed
+  layer: driver
+  severity: error
+  impact: node
+  cure: person
+  explains: [driver-version-mismatch, image-ships-driver-libs, cuda-init-failed]
+  title: A Linux driver is installed inside WSL
+  cause: >-
+    In WSL the driver comes from Windows, in /usr/lib/wsl/lib. A Linux driver's libcuda looks for a kernel module that
+    WSL does not have, so a program that loads it finds no GPU. The packages `cuda` and `nvidia-cuda-toolkit` pull it in.
+  confirm: "`ldconfig -p | grep libcuda.so.1` lists a copy outside /usr/lib/wsl."
+  fix:
+    - text: Remove the Linux driver's packages. For the compiler, install only NVIDIA's `cuda-toolkit` package.
 
 - id: driver-version-mismatch
   layer: driver
@@ -1134,6 +1181,23 @@
     - text: Set the path of the host's real ldconfig.
       command: sudo nvidia-ctk config --in-place --set nvidia-container-cli.ldconfig=@<path>
 
+- id: bpf-hardening-breaks-hook
+  layer: runtime
+  severity: error
+  impact: node
+  stops: containers
+  cure: person
+  explains: [gpu-component-down]
+  title: A hardened BPF JIT keeps NVIDIA's hook from editing the device filter
+  cause: >-
+    On cgroup v2, nvidia-container-cli reads the container's BPF device filter, adds the GPUs and loads it again. With
+    net.core.bpf_jit_harden=2 the kernel hands back a blinded program, which it then refuses to load.
+  confirm: "`sysctl net.core.bpf_jit_harden` prints 2, and containers fail with \"failed to add device rules\"."
+  fix:
+    - text: Ask for GPUs through CDI, where the runtime writes the filter itself.
+    - text: Or harden only the programs of unprivileged users, now and at boot.
+      command: echo net.core.bpf_jit_harden=1 | sudo tee /etc/sysctl.d/99-bpf-jit.conf && sudo sysctl --system
+
 - id: host-mount-collides
   layer: runtime
   severity: error
@@ -1257,6 +1321,20 @@
       command: sudo slurmd -G
     - text: Resume the node once the count is right.
       command: sudo scontrol update NodeName=<node> State=RESUME
+
+- id: gpu-component-down
+  layer: runtime
+  severity: error
+  impact: node
+  stops: device-plugin
+  cure: person
+  title: A part of the GPU stack is down
+  cause: >-
+    A device plugin, DRA driver, driver pod, toolkit pod or slurmd should run on this node and does not. No other
+    finding says why, so its own log is the next thing to read.
+  confirm: Its pod is not Running, or its service is not active.
+  fix:
+    - text: Read the end of its log.
 
 - id: cdi-hook-inherits-env
   layer: runtime
@@ -1485,6 +1563,33 @@
     - text: Take the compat directory out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, or out of the image.
     - text: If the image's CUDA is then too new for the driver, upgrade the driver.
 
+- id: image-glibc-too-old
+  layer: workload
+  severity: error
+  impact: workload
+  title: A library from the node needs a newer glibc than the image has
+  cause: >-
+    Libraries that are mounted from the node were built for the node's glibc. In an older image the loader refuses them
+    with "version `GLIBC_2.34' not found". Apptainer's --nv often brings the node's libGL in this way.
+  confirm: The file that the message names is mounted from the node, as under /.singularity.d/libs.
+  fix:
+    - text: Build the image on a distribution that is at least as new as the node's.
+    - text: Or leave the graphics libraries out. For Apptainer, use --nvccli, or remove them from nvliblist.conf.
+
+- id: framework-cpu-only
+  layer: workload
+  severity: error
+  impact: workload
+  title: The framework was built without CUDA
+  cause: >-
+    This build of PyTorch, JAX, TensorFlow or ONNX Runtime has no GPU code, or its GPU plugin is not installed. It runs
+    on the processor whatever the node offers.
+  confirm: "`gpunode doctor --python PATH` names the build. PyTorch's `torch.version.cuda` is None."
+  avoid: Reinstalling the driver or the CUDA toolkit. This build uses neither.
+  fix:
+    - text: Find the command that installs a build for this driver.
+      command: gpunode doctor --python <environment>
+
 - id: cuda-too-new
   layer: workload
   severity: error
@@ -1516,6 +1621,21 @@
   fix:
     - text: Use a build for this GPU, or rebuild with its capability in CMAKE_CUDA_ARCHITECTURES or TORCH_CUDA_ARCH_LIST.
 
+- id: cuda-library-mismatch
+  layer: workload
+  severity: error
+  impact: workload
+  title: A CUDA library is missing, or does not fit the framework
+  cause: >-
+    A framework needs cuDNN, cuBLAS, nvJitLink and NCCL in the versions that it was built for. One is not installed, or
+    LD_LIBRARY_PATH makes the loader pick an older copy first.
+  confirm: "`gpunode doctor --python PATH` names the library, and the copy that the loader picks."
+  avoid: Reinstalling the driver. These libraries are not part of it.
+  fix:
+    - text: Run the program without LD_LIBRARY_PATH. If it then works, take the CUDA directories out of that variable.
+    - text: Otherwise find the library, and the command that installs it.
+      command: gpunode doctor --python <environment>
+
 - id: dcgm-field-unsupported
   layer: workload
   severity: error
@@ -1541,6 +1661,31 @@
   confirm: nvidia-smi lists a GPU in the container, CUDA finds none, and it does once the variable is unset.
   fix:
     - text: Unset CUDA_VISIBLE_DEVICES in the container, or count from 0. The runtime has already chosen its GPUs.
+
+- id: several-mig-instances-visible
+  layer: workload
+  severity: warning
+  impact: workload
+  title: One process is given more MIG instances than CUDA can use
+  cause: >-
+    Before driver 570, a CUDA process uses only the first MIG instance that it sees. The others stay idle, and code
+    that counts GPUs through NVML fails when it selects one of them.
+  confirm: "`nvidia-smi -L` lists several MIG devices, and CUDA counts one."
+  fix:
+    - text: Start one process for each instance, with that instance's UUID in CUDA_VISIBLE_DEVICES. Or ask for one larger instance.
+
+- id: host-out-of-memory
+  layer: workload
+  severity: error
+  impact: workload
+  title: The job was killed for its use of the node's memory
+  cause: >-
+    The kernel or Slurm killed a process that passed its limit on ordinary memory. The GPU is not at fault. In a job of
+    several ranks, the others then wait for it and end with NCCL timeouts.
+  confirm: "`sudo dmesg | grep -i oom`, `sacct -j JOB -o State,MaxRSS`, or a pod's last state, OOMKilled."
+  avoid: Raising NCCL's timeout, or draining the node.
+  fix:
+    - text: Ask for more memory (--mem in Slurm, limits.memory in a pod), or use fewer data loader workers.
 
 - id: shm-too-small
   layer: workload
