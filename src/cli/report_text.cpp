@@ -24,6 +24,14 @@ std::string describe_gpus(const Snapshot& snapshot) {
     models.clear();
     for (const Gpu& gpu : snapshot.driver.gpus) ++models[gpu.name];
   }
+  // A GPU that does not answer has no name, but the bus shows whether it is like the others.
+  const auto differs = [&](const PciDevice& one) {
+    return one.device_id != snapshot.pci->gpus.front().device_id;
+  };
+  if (models.size() == 2 && models.contains("") && std::ranges::none_of(snapshot.pci->gpus, differs)) {
+    const auto& [model, count] = *models.rbegin();
+    return fmt::format("{} × {} ({} not answering)", count + models[""], model, models[""]);
+  }
   Strings parts;
   for (const auto& [model, count] : models)
     parts.push_back(fmt::format("{} × {}", count, model.empty() ? "GPU" : model));
@@ -43,6 +51,36 @@ std::string render_layers(const Terminal& terminal, const Report& report) {
   }
   const std::string roomy = "  " + join(parts, "   ");
   return (display_width(roomy) <= terminal.width ? roomy : "  " + join(parts, "  ")) + "\n";
+}
+
+// On a node with only one way to a GPU, the layers say it all.
+std::string render_chains(const Terminal& terminal, const std::vector<Chain>& chains) {
+  if (chains.size() < 2 || chains.front().links.front().state != LinkState::fine) return {};
+  constexpr std::array kMarks = {"✓", "?", "✗"};
+  Strings parts;
+  for (const Chain& chain : chains) {
+    const ChainLink& link = chain.weakest();
+    parts.push_back(fmt::format("{} {}{}", kMarks.at(static_cast<size_t>(link.state)), chain.name,
+                                link.state == LinkState::fine ? "" : fmt::format(" ({})", link.name)));
+  }
+  return "  " + terminal.wrap("ways to a GPU: " + join(parts), 4) + "\n";
+}
+
+std::string render_target(const Terminal& terminal, const Report& report, const Health& health) {
+  if (!report.target) return {};
+  const TargetAnswer& target = *report.target;
+  Strings gpus;
+  for (const std::string& address : target.gpus) {
+    const GpuHealth* gpu = health.find_gpu(address);
+    gpus.push_back(fmt::format("{} is {}", address, gpu != nullptr ? gpu->state : Fitness::unknown));
+  }
+  const std::string answer = !target.cause.empty()                ? "its cause is " + target.cause
+                             : report.verdict == Verdict::unknown ? "no cause was found"
+                                                                  : "no finding concerns it";
+  return "\n" +
+         terminal.wrap(fmt::format("{}: {}.{}", target.name, answer,
+                                   gpus.empty() ? "" : fmt::format(" Its GPU {}.", join_some(gpus, 8))),
+                       0);
 }
 
 std::string margin(const Terminal& terminal, std::string_view label, bool first) {
@@ -208,10 +246,18 @@ std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
 }
 
 std::string render_report(const Terminal& terminal, const Snapshot& snapshot, const Report& report) {
-  std::string out = render_headline(terminal, snapshot) + "\n" + render_layers(terminal, report);
-  for (const Finding& finding : report.findings) out += render_finding(terminal, finding);
-  return out + render_gaps(terminal, report.unchecked) +
-         render_health(terminal, report, assess(snapshot, report)) + render_verdict(terminal, report);
+  std::string out = render_headline(terminal, snapshot) + "\n" + render_layers(terminal, report) +
+                    render_chains(terminal, report.chains);
+  bool is_elsewhere = false;
+  for (const Finding& finding : report.findings) {
+    if (finding.is_elsewhere && !is_elsewhere)
+      out += "\n" + terminal.paint(Tone::dim, "Elsewhere on this node:") + "\n";
+    is_elsewhere = finding.is_elsewhere;
+    out += render_finding(terminal, finding);
+  }
+  const Health health = assess(snapshot, report);
+  return out + render_gaps(terminal, report.unchecked) + render_target(terminal, report, health) +
+         render_health(terminal, report, health) + render_verdict(terminal, report);
 }
 
 }  // namespace gpunode

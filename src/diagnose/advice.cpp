@@ -54,6 +54,28 @@ std::string request_of(const Container& container) {
   return visible.empty() ? "needs the driver" : "NVIDIA_VISIBLE_DEVICES=" + join_some(visible, 1);
 }
 
+// The Operator's driver pod runs NVIDIA's daemons, so the node has no units for them.
+void fit_to_operator(const Node& node, FixStep& step, const Action& action) {
+  const auto* restarted = std::get_if<action::RestartUnit>(&action);
+  const auto* enabled = std::get_if<action::EnableUnits>(&action);
+  const std::string unit = restarted != nullptr ? restarted->unit
+                           : enabled != nullptr ? join(enabled->units)
+                                                : "";
+  if (!unit.starts_with("nvidia-")) return;
+  const Component* pod = find_component(*node, ComponentKind::driver);
+  step = pod != nullptr ? recreate({.container = {.owner = pod->owner}}) : FixStep();
+  step.text =
+      fmt::format("The GPU Operator's driver pod runs {}. Drain the node, then delete that pod.", unit);
+}
+
+void fit_to_guest(FixStep& step, ActionKind kind) {
+  if (kind != ActionKind::create_device_nodes && kind != ActionKind::load_module &&
+      kind != ActionKind::reset && kind != ActionKind::reboot)
+    return;
+  step.text = "On this guest's host, and then restart the guest: " + step.text;
+  step.needs_decision = true;
+}
+
 }  // namespace
 
 FixStep install(const Node& node, std::string text, const PackageNames& names) {
@@ -84,7 +106,9 @@ FixStep drain(const Node& node, std::string_view reason) {
         "afterwards.",
         drain);
   }
-  return step_for("Take the node out of service, and stop its GPU work.", drain);
+  return step_for(node.kind().workstation ? "Save your work, and stop the programs that use the GPU."
+                                          : "Take the node out of service, and stop its GPU work.",
+                  drain);
 }
 
 FixStep restart(const Engine& engine) {
@@ -150,28 +174,65 @@ FixStep recreate(const ExaminedContainer& examined) {
 }
 
 std::string managed_driver_hint(const Node& node) {
-  const DriverLayout layout = node->driver_files->layout;
-  const std::string& distribution = node->system->distribution;
-  if (layout == DriverLayout::gpu_operator)
-    return "The GPU Operator's nvidia-driver-daemonset pod installs this driver. Its log says what failed, "
-           "and driver.version in the ClusterPolicy chooses another.";
-  if (layout == DriverLayout::gke || distribution == "cos")
-    return "The cluster's driver installer puts this driver here: change it there, and read its log.";
-  if (layout == DriverLayout::runfile)
-    return "This driver came from a .run installer: run that again, with --dkms, and add no packages on top.";
-  if (layout == DriverLayout::nixos || distribution == "nixos")
-    return "Change hardware.nvidia in the NixOS configuration, and rebuild.";
-  if (layout == DriverLayout::talos || distribution == "talos")
-    return "Change the node's NVIDIA system extensions, and upgrade it.";
-  return node->system->wsl ? "Under WSL2 the driver is installed in Windows, never in Linux." : "";
+  switch (node.kind().driver_manager) {
+    case DriverManager::gpu_operator:
+      return "The GPU Operator's nvidia-driver-daemonset pod installs this driver. Its log says what failed, "
+             "and driver.version in the ClusterPolicy chooses another.";
+    case DriverManager::cluster_installer:
+      return "The cluster's driver installer puts this driver here: change it there, and read its log.";
+    case DriverManager::cloud_image:
+      return fmt::format(
+          "This driver comes with the {} image. Use that image's own installer, or replace the "
+          "node with one of a current image.",
+          node->system->cloud_image);
+    case DriverManager::runfile:
+      return "This driver came from a .run installer: run that again, with --dkms, and add no packages on "
+             "top.";
+    case DriverManager::nixos:
+      return "Change hardware.nvidia in the NixOS configuration, and rebuild.";
+    case DriverManager::talos:
+      return "Change the node's NVIDIA system extensions, and upgrade it.";
+    case DriverManager::windows:
+      return "Under WSL2 the driver is installed in Windows, never in Linux.";
+    case DriverManager::jetpack:
+      return "A Jetson's driver comes with JetPack. Install no other.";
+    case DriverManager::guests_host:
+      return "The kernel module belongs to this guest's host. In the guest, install only the libraries of "
+             "exactly its version, with the .run installer's --no-kernel-module.";
+    case DriverManager::packages:
+      break;
+  }
+  return {};
 }
 
-void drop_commands_that_cannot_run(const Node& node, Finding& finding) {
-  if (node->system->distribution != "talos") return;
+bool uses_dpkg(const Node& node) {
+  const Family family = family_of(node);
+  return family == Family::ubuntu || family == Family::debian;
+}
+
+FixStep hold_driver_packages(const Node& node) {
+  FixStep step{.text = "Hold the driver's packages, so that they change only when you choose."};
+  if (uses_dpkg(node)) step.command = "sudo apt-mark hold '?installed?name(nvidia)'";
+  if (family_of(node) == Family::red_hat) step.command = "sudo dnf versionlock add '*nvidia*'";
+  if (family_of(node) == Family::suse) step.command = "sudo zypper addlock '*nvidia*'";
+  return step;
+}
+
+void fit_advice_to_node(const Node& node, Finding& finding) {
+  const DriverManager manager = node.kind().driver_manager;
+  // Talos has no shell, so only the commands that run on another machine are kept.
+  const bool is_talos = node->system->distribution == "talos";
   for (FixStep& step : finding.fix) {
-    if (step.action && kind_of(*step.action) == ActionKind::reboot)
-      step = step_for(step.text, action::Reboot{.is_talos = true});
-    if (!step.is_remote) step.command.clear();
+    if (const std::optional<Action> action = step.action) {
+      const ActionKind kind = kind_of(*action);
+      if (is_talos && kind == ActionKind::reboot)
+        step = step_for(step.text, action::Reboot{.is_talos = true});
+      if (manager == DriverManager::gpu_operator) fit_to_operator(node, step, *action);
+      if (manager == DriverManager::guests_host) fit_to_guest(step, kind);
+      if (manager == DriverManager::windows && (kind == ActionKind::reboot || kind == ActionKind::reset))
+        step = {.text = "Run `wsl --shutdown` in Windows. If that does not help, restart Windows."};
+    }
+    if (is_talos && !step.is_remote) step.command.clear();
   }
 }
 

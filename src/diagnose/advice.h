@@ -26,8 +26,11 @@ FixStep recreate(const ExaminedContainer& examined);
 // How to change a driver that no package manager installed; "" for one that came from packages.
 std::string managed_driver_hint(const Node& node);
 
-// Talos has no shell, so only the commands that run on another machine are kept.
-void drop_commands_that_cannot_run(const Node& node, Finding& finding);
+FixStep hold_driver_packages(const Node& node);
+bool uses_dpkg(const Node& node);
+
+// Rewrites the typed steps that this kind of node cannot follow as they stand.
+void fit_advice_to_node(const Node& node, Finding& finding);
 
 // Lists the processes that keep the devices open, if the scan collected them.
 void add_holders(Draft& draft, const Node& node);

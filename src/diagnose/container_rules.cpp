@@ -21,19 +21,12 @@ std::string how_to_ask(const ExaminedContainer& examined) {
   if (!owner.slurm_job.empty()) return "Ask Slurm for a GPU, with --gpus or --gres.";
   if (owner.is_pod() || !container.variable("KUBERNETES_SERVICE_PORT").empty())
     return "Give the container a limit of nvidia.com/gpu: 1, and create the pod again.";
+  if (!container.compose_service.empty())
+    return "Give the service \"gpus: all\", or a device under deploy.resources.reservations with "
+           "\"capabilities: [gpu]\". Then run docker compose up again.";
   if (owner.engine == EngineKind::podman)
     return "Create the container again with --device nvidia.com/gpu=all.";
   return owner.engine == EngineKind::docker ? "Create the container again with --gpus all." : "";
-}
-
-void not_requested(const ExaminedContainer& examined, const std::string& observed, Findings& out) {
-  out.raise("gpu-not-requested", subject_of(examined),
-            fmt::format("{} was not given a GPU, because it asked for none", describe(examined)))
-      .seen(describe(examined), observed)
-      .note(has(examined.container.visible_devices(), "all")
-                ? "NVIDIA_VISIBLE_DEVICES=all comes with every CUDA image, and is no request by itself."
-                : "")
-      .fix(how_to_ask(examined));
 }
 
 void not_injected(const Node& node, const ExaminedContainer& examined, Findings& out) {
@@ -237,7 +230,7 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
                                                                     : denied.reason()));
     }
   } else if (!container.owner.slurm_job.empty() || !(examined.view->own_root || examined.is_self)) {
-    not_requested(examined, denial, out);
+    raise_not_requested(examined, denial, out);
   } else {
     out.raise("device-access-revoked", subject_of(examined),
               "a container has the GPU's device nodes, and its cgroup no longer lets it open them")
@@ -262,8 +255,10 @@ void check_container(const Node& node, const ExaminedContainer& examined, Findin
   if (!examined.view.known()) return;
   const ContainerView& view = *examined.view;
   const bool contained = view.own_root || examined.is_self;
-  if (contained && !is_injected(view))
-    return not_requested(examined, "no GPU request, no GPU device and no driver libraries", out);
+  if (contained && !is_injected(view)) {
+    raise_not_requested(examined, "no GPU request, no GPU device and no driver libraries", out);
+    return;
+  }
   for (const Fact<LibraryPick>* pick : {&view.cuda, &view.nvml}) {
     if (pick->is_unreadable()) out.unchecked("container", describe(examined) + ": " + pick->reason());
   }
@@ -276,6 +271,17 @@ void check_container(const Node& node, const ExaminedContainer& examined, Findin
 }
 
 }  // namespace
+
+Draft& raise_not_requested(const ExaminedContainer& examined, const std::string& observed, Findings& out) {
+  return out
+      .raise("gpu-not-requested", subject_of(examined),
+             fmt::format("{} was not given a GPU, because it asked for none", describe(examined)))
+      .seen(describe(examined), observed)
+      .note(has(examined.container.visible_devices(), "all")
+                ? "NVIDIA_VISIBLE_DEVICES=all comes with every CUDA image, and is no request by itself."
+                : "")
+      .fix(how_to_ask(examined));
+}
 
 void check_containers(const Node& node, Findings& out) {
   for (const ExaminedContainer& examined : *node->containers) check_container(node, examined, out);

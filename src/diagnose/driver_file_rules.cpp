@@ -12,6 +12,10 @@ namespace {
 void advise_on_mismatch(Draft& draft, const Node& node, const std::string& installed) {
   const KernelModule& module = *node->module;
   const std::string hint = managed_driver_hint(node);
+  if (node.kind().nested) {
+    draft.cured_by(Cure::person).fix(hint);
+    return;
+  }
   // A reboot would load the same wrong module again.
   if (!module.file_version.empty() && module.file_version != installed) {
     draft.cured_by(Cure::person)
@@ -22,7 +26,7 @@ void advise_on_mismatch(Draft& draft, const Node& node, const std::string& insta
   }
   draft.fix(drain(node, "driver-version-mismatch"))
       .fix("Reboot, which loads the module that is installed. Nothing needs to be purged.", action::Reboot{});
-  if (hint.empty()) draft.fix("Hold the driver's packages, so that they change only when you choose.");
+  if (hint.empty()) draft.fix(hold_driver_packages(node));
 }
 
 void version_mismatch(const Node& node, Findings& out) {
@@ -77,8 +81,8 @@ void libraries_missing(const Node& node, Findings& out) {
   for (const std::string& problem : files.problems) draft.seen("unusable", problem);
   const int64_t branch = Version(node.module_version()).first();
   const std::string hint = managed_driver_hint(node);
-  const std::string text =
-      fmt::format("Install the libraries of driver {} on the node, not in the image.", node.module_version());
+  const std::string text = fmt::format("Install the libraries of driver {}{}.", node.module_version(),
+                                       node.kind().workstation ? "" : " on the node, not in the image");
   draft
       .fix(hint.empty() ? install(node, text,
                                   {fmt::format("libnvidia-compute-{}", branch), "libcuda1 libnvidia-ml1",

@@ -166,12 +166,7 @@ std::string second_component(const Node& node, std::string_view component) {
   if (component == "mixed-mig" && with_mig > 0 && std::cmp_less(with_mig, node->driver.gpus.size()))
     return "MIG is on for some GPUs only";
   if (component == "cgroup-v2" && node->system->cgroup_v2) return "cgroup v2";
-  const bool rootless =
-      std::ranges::any_of(*node->engines,
-                          [](const Engine& engine) { return engine.flavour == Flavour::rootless; }) ||
-      std::ranges::any_of(*node->containers,
-                          [](const ExaminedContainer& one) { return one.container.rootless; });
-  return component == "rootless" && rootless ? "rootless containers" : "";
+  return component == "rootless" && node.kind().rootless ? "rootless containers" : "";
 }
 
 // Describes the node's driver or toolkit if it is the combination's first component; else "".

@@ -51,6 +51,11 @@ Draft& Draft::cured_by(Cure cure) {
   return *this;
 }
 
+Draft& Draft::on_instance(std::optional<unsigned> gpu_instance) {
+  finding_.gpu_instance = gpu_instance;
+  return *this;
+}
+
 Draft& Draft::seen(std::string source, std::string observed) {
   finding_.evidence.push_back({.source = std::move(source), .observed = std::move(observed)});
   return *this;

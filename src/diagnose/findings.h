@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <string>
 #include <string_view>
@@ -34,6 +35,10 @@ class Draft {
   // Fills <blank> in the steps so far, or in the catalog's if there are none yet. The value is quoted.
   Draft& fill(std::string_view blank, std::string_view value);
 
+  // The fault was confined to this MIG instance of the GPU.
+  Draft& on_instance(std::optional<unsigned> gpu_instance);
+
+  [[nodiscard]] const Finding& so_far() const { return finding_; }
   [[nodiscard]] Finding finish(const Policy& policy = {}) const;
 
  private:
@@ -50,6 +55,12 @@ class Findings {
   template <class T>
   void unchecked_if_unreadable(std::string area, const Fact<T>& fact) {
     if (fact.is_unreadable()) unchecked(std::move(area), fact.reason());
+  }
+
+  // Whether an earlier rule has raised a finding that passes the test.
+  template <class Test>
+  [[nodiscard]] bool any(const Test& test) const {
+    return std::ranges::any_of(drafts_, test, &Draft::so_far);
   }
 
   [[nodiscard]] std::vector<Finding> finish(const Policy& policy = {}) const;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "base/version.h"
 #include "diagnose/advice.h"
+#include "diagnose/preconditions.h"
 #include "diagnose/rules.h"
 
 // Findings from the last lines of a crashed container's log.
@@ -11,93 +11,127 @@ namespace {
 
 // A log may raise only faults of the container or its settings. The node's state is read from the node
 // itself, since a log can be out of date.
-bool log_may_decide(const Node& node, const std::string& id) {
+bool log_may_decide(const Node& node, const ExaminedContainer& examined, const std::string& id) {
   const CatalogEntry* entry = find_entry(id);
   if (entry == nullptr) return false;
-  if (id == "shm-too-small" || id == "memlock-too-low") return node->target.is_named();
+  // Without a target, a job's own trouble with memory is no news for the node's operator.
+  if (has({"shm-too-small", "memlock-too-low", "host-out-of-memory"}, id)) return node->target.is_named();
+  if (id == "known-bad-combination") return component_kind_of(examined.container.owner.pod_name).has_value();
   if (entry->layer == Layer::workload) return true;
-  return has({"management-privilege-missing", "driver-capability-missing", "selinux-denies-device",
-              "device-permissions", "host-mount-collides", "ldconfig-hook-failed", "rootless-cgroup-denied",
-              "inotify-exhausted", "device-id-stale", "runtime-lacks-cdi-support"},
-             id);
+  return has(
+      {"management-privilege-missing", "driver-capability-missing", "selinux-denies-device",
+       "device-permissions", "host-mount-collides", "ldconfig-hook-failed", "rootless-cgroup-denied",
+       "inotify-exhausted", "device-id-stale", "runtime-lacks-cdi-support", "bpf-hardening-breaks-hook"},
+      id);
 }
 
-// Whether what is known of the node and the container rules this cause out.
-bool is_ruled_out(const Node& node, const ExaminedContainer& examined, const std::string& id) {
-  const CatalogEntry* entry = find_entry(id);
-  const Container& container = examined.container;
-  if (entry == nullptr) return true;
-  if (entry->layer <= Layer::driver) return node->driver.answered() && id != "compute-mode-exclusive";
-  if (id == "selinux-denies-device") return !node->system->selinux_enforcing;
-  if (id == "device-permissions")
-    return node->module->nodes.known() &&
-           std::ranges::all_of(*node->module->nodes,
-                               [](const DeviceNode& one) { return (one.mode & 6U) == 6U; });
-  if (id == "host-mount-collides") return !container.mounts_host_run && !container.owner.is_pod();
-  if (id == "rootless-cgroup-denied") return container.owner.is_pod();
-  if (const Version image(container.variable("CUDA_VERSION")); id == "cuda-too-new" && image.known())
-    return image <= Version(node.driver_cuda());
-  if (id == "gpu-not-requested") return container.wants_gpu;
-  if (id == "driver-libs-not-injected" || id == "container-predates-runtime")
-    return is_nvidia_binary(container.handler.value_or(""));
-  // The other rules have read the runtime's configuration.
-  return entry->layer == Layer::runtime && !log_may_decide(node, id);
+Strings possible_causes(const Node& node, const ExaminedContainer& examined, const LoggedError& error) {
+  Strings left = error.causes;
+  std::erase_if(left, [&](const std::string& id) {
+    if (is_ruled_out(node, examined, id)) return true;
+    // The other rules have read the runtime's configuration.
+    return find_entry(id)->layer == Layer::runtime && id != "container-predates-runtime" &&
+           !log_may_decide(node, examined, id);
+  });
+  return left;
 }
 
 // The causes that remain, the likeliest first; none if the message is not enough to go on.
 Strings decide(const Node& node, const ExaminedContainer& examined, const LoggedError& error) {
   if (error.causes.empty()) return {};
-  if (error.decisive && log_may_decide(node, error.causes.front())) return {error.causes.front()};
-  Strings left = error.causes;
-  std::erase_if(left, [&](const std::string& id) { return is_ruled_out(node, examined, id); });
+  const std::string& first = error.causes.front();
+  // An image's CUDA_VERSION says nothing of a CUDA that pip put beside it.
+  const bool stands = first == "cuda-too-new" || !is_ruled_out(node, examined, first);
+  if (error.decisive && stands && log_may_decide(node, examined, first)) return {first};
+  const Strings left = possible_causes(node, examined, error);
   const bool within_the_container = std::ranges::all_of(
       left, [](const std::string& id) { return find_entry(id)->layer >= Layer::container; });
   const bool is_enough =
       left.size() == 1 || (error.telling && within_the_container && examined.view.is_absent());
-  return !left.empty() && is_enough && log_may_decide(node, left.front()) ? left : Strings();
+  return !left.empty() && is_enough && log_may_decide(node, examined, left.front()) ? left : Strings();
+}
+
+// While the Operator's driver pod cannot load the module, its log is the only witness of why.
+bool judge_driver_pod(const Node& node, const ExaminedContainer& examined, Findings& out) {
+  if (component_kind_of(examined.container.owner.pod_name) != ComponentKind::driver ||
+      !node->module.known() || node->module->loaded)
+    return false;
+  for (const LoggedError& error : examined.errors) {
+    for (const std::string& id : possible_causes(node, examined, error)) {
+      // The other causes in the kernel show on the node itself.
+      if (!has({"selinux-denies-module-load", "secure-boot-rejects-module", "driver-not-built-for-kernel"},
+               id))
+        continue;
+      if (!error.decisive && !error.telling) continue;
+      Draft& draft = out.raise(id, "", fmt::format("the driver's pod fails: {}", find_entry(id)->title))
+                         .seen(error.source, error.text);
+      if (id == "driver-not-built-for-kernel") draft.fix(managed_driver_hint(node));
+      return true;
+    }
+  }
+  return false;
+}
+
+bool judge_request(const Node& node, const ExaminedContainer& examined, Findings& out) {
+  const Owner& owner = examined.container.owner;
+  if (expects_gpu(examined) || !examined.view.is_absent() || component_kind_of(owner.pod_name)) return false;
+  const auto missed_the_driver = std::ranges::find_if(examined.errors, [](const LoggedError& error) {
+    return has(error.causes, "driver-libs-not-injected");
+  });
+  const bool has_logged_it = missed_the_driver != examined.errors.end();
+  // A stopped pod's DRA claims cannot be seen, so only its log shows that it had no GPU.
+  if (owner.is_pod() ? !has_logged_it || !node->checkpoint.known() : !node->target.is_named()) return false;
+  Draft& draft = raise_not_requested(
+      examined, owner.is_pod() ? "the kubelet allocated no GPU to it" : "its settings ask for no GPU", out);
+  if (has_logged_it) draft.seen(missed_the_driver->source, missed_the_driver->text);
+  return true;
+}
+
+void note_undecided(const Node& node, const ExaminedContainer& examined, Findings& out) {
+  const std::string subject = subject_of(examined);
+  const auto explains_it = [&](const Finding& finding) {
+    return finding.severity == Severity::error &&
+           (has(finding.subjects, subject) ||
+            std::ranges::any_of(examined.errors, [&](const LoggedError& error) {
+              return has(error.causes, finding.id) || finding.effect.impact == Impact::node;
+            }));
+  };
+  if (examined.errors.empty()) {
+    if (examined.container.wants_gpu || node->target.is_named())
+      out.unchecked("container",
+                    describe(examined) + " does not run, and has logged no GPU error that gpunode knows");
+  } else if (!out.any(explains_it)) {
+    const LoggedError& error = examined.errors.front();
+    const Strings left = possible_causes(node, examined, error);
+    out.unchecked("container",
+                  fmt::format("{} does not run. It logged \"{}\", which {}", describe(examined), error.text,
+                              left.empty() ? "nothing on the node explains" : "can mean " + join_some(left)));
+  }
 }
 
 void judge_logged(const Node& node, const ExaminedContainer& examined, Findings& out) {
-  const Container& container = examined.container;
-  const bool asked_for_nothing = !expects_gpu(examined) && examined.view.is_absent();
-  for (const LoggedError& error : examined.errors) {
-    if (asked_for_nothing && has(error.causes, "driver-libs-not-injected") && node->checkpoint.known()) {
-      out.raise("gpu-not-requested", subject_of(examined),
-                fmt::format("{} was not given a GPU, because it asked for none", describe(examined)))
-          .seen(error.source, error.text)
-          .seen(node->checkpoint->path, "no GPU is allocated to it");
-      return;
-    }
-  }
+  if (judge_driver_pod(node, examined, out) || judge_request(node, examined, out)) return;
+  const Owner& owner = examined.container.owner;
   bool decided = false;
   for (const LoggedError& error : examined.errors) {
     const Strings causes = decide(node, examined, error);
     if (causes.empty()) continue;
     const std::string& id = causes.front();
     decided = true;
-    const std::string& title = find_entry(id)->title;
-    out.raise(id, subject_of(examined), fmt::format("{} failed: {}", describe(examined), title))
-        .as(Impact::workload)  // a tenant can write any text to its log
-        .seen(error.source, error.text)
-        .note(causes.size() > 1 ? "This is the likeliest cause. The same message can come from " +
-                                      join({causes.begin() + 1, causes.end()}) + "."
-                                : "")
-        .fill("namespace", container.owner.pod_namespace)
-        .fill("pod", container.owner.pod_name)
-        .fill("runtime", name_of(container.owner.engine));
+    Draft& draft =
+        out.raise(id, subject_of(examined),
+                  fmt::format("{} failed: {}", describe(examined), find_entry(id)->title))
+            .as(Impact::workload)  // a tenant can write any text to its log
+            .seen(error.source, error.text)
+            .note(causes.size() > 1 ? "This is the likeliest cause. The same message can come from " +
+                                          join({causes.begin() + 1, causes.end()}) + "."
+                                    : "")
+            .fill("namespace", owner.pod_namespace)
+            .fill("pod", owner.pod_name)
+            .fill("runtime", name_of(owner.engine));
+    if (id == "known-bad-combination") draft.as(Severity::error);  // it has happened
   }
-  if (decided || !examined.view.is_absent()) return;
-  if (!examined.errors.empty()) {
-    const LoggedError& error = examined.errors.front();
-    Strings left = error.causes;
-    std::erase_if(left, [&](const std::string& id) { return is_ruled_out(node, examined, id); });
-    out.unchecked("container",
-                  fmt::format("{} does not run. It logged \"{}\", which {}", describe(examined), error.text,
-                              left.empty() ? "nothing on the node explains" : "can mean " + join_some(left)));
-  } else if (container.wants_gpu || node->target.is_named()) {
-    out.unchecked("container",
-                  describe(examined) + " does not run, and has logged no GPU error that gpunode knows");
-  }
+  if (!decided && examined.view.is_absent()) note_undecided(node, examined, out);
 }
 
 }  // namespace

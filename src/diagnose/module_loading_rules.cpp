@@ -20,7 +20,9 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
                              fmt::format("{} holds a GPU, so NVIDIA's driver cannot", device.driver))
                        .seen(driver_link_of(device), device.driver);
     if (node->module->file.is_absent() && node->driver_files.known() && !node->driver_files->found())
-      draft.fix("Install NVIDIA's driver: this node has none.");
+      draft.fix(node.kind().driver_manager == DriverManager::packages
+                    ? "Install NVIDIA's driver: this node has none."
+                    : "");
     draft
         .fix("Keep the kernel's own drivers from loading.",
              "printf 'blacklist %s\\n' nouveau nova nova_core nova_drm | sudo tee "
@@ -180,13 +182,10 @@ void not_loaded(const Node& node, Findings& out) {
     draft.cured_by(Cure::person)
         .seen(place, "blacklists nvidia")
         .fix(fmt::format("Take nvidia off the blacklist in {}.", place));
-  const std::string hint =
-      has(node->driver_roots->empty, kOperatorRoot) && node->toolkit->root == kOperatorRoot
-          ? "The GPU Operator's driver pod loads it: read that pod's log."
-          : managed_driver_hint(node);
+  const std::string hint = managed_driver_hint(node);
   if (node.inside()) {
     draft.fix("Run gpunode doctor on the node, where it can see why.");
-  } else if (!hint.empty() && node->driver_files->layout != DriverLayout::runfile) {
+  } else if (!hint.empty() && node.kind().driver_manager != DriverManager::runfile) {
     draft.cured_by(Cure::person).fix(hint);
   } else if (node->driver_files.known() ? !module.file.known() && !node->driver_files->found()
                                         : module.file.is_absent()) {
@@ -210,7 +209,8 @@ void check_module_loading(const Node& node, Findings& out) {
     wrong_driver(node, device, out);
   }
   if (node->module->loaded || node->pci->gpus.empty() || node->system->tegra) return;
-  if (node.may_have_gpus()) {
+  // A guest does not see its host's modules.
+  if (node.may_have_gpus() && !node.kind().nested) {
     secure_boot(node, out);
     not_built(node, out);
   }

@@ -34,6 +34,7 @@ bool logged_no_driver(const ExaminedContainer& examined) {
 Node::Node(const Snapshot& snapshot)
     : snapshot_(&snapshot),
       log_(*snapshot.kernel_log),
+      kind_(kind_of_node(snapshot)),
       inside_(is_inside_container(*snapshot.system, *snapshot.engines)),
       module_version_(snapshot.driver_proc.known() ? snapshot.driver_proc->version
                                                    : snapshot.module->version),

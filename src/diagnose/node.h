@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "diagnose/node_kind.h"
 #include "snapshot/gpu_record.h"
 #include "snapshot/snapshot.h"
 
@@ -22,6 +23,7 @@ class Node {
   const Snapshot* operator->() const { return snapshot_; }
   const Snapshot& operator*() const { return *snapshot_; }
 
+  [[nodiscard]] const NodeKind& kind() const { return kind_; }
   // gpunode saw a container's files, not the node's.
   [[nodiscard]] bool inside() const { return inside_; }
   // The loaded module's, else whatever tells the driver's version.
@@ -68,6 +70,7 @@ class Node {
 
   const Snapshot* snapshot_;
   KernelLog log_;  // with the remembered faults; events_ and unverified_ point into it
+  NodeKind kind_;
   bool inside_;
   std::string module_version_, driver_version_;
   std::vector<const KernelEvent*> events_, unverified_;

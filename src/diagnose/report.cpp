@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "diagnose/advice.h"
+#include "diagnose/chains.h"
 #include "diagnose/coverage.h"
+#include "diagnose/focus.h"
 #include "diagnose/rules.h"
 
 namespace gpunode {
@@ -83,10 +85,13 @@ Report diagnose(const Snapshot& snapshot) {
                 .unranked = findings.finish(snapshot.policy),
                 .unchecked = condense(findings.gaps())};
   report.findings = rank(report.unranked);
-  for (Finding& finding : report.findings) drop_commands_that_cannot_run(node, finding);
+  for (Finding& finding : report.findings) fit_advice_to_node(node, finding);
   report.verdict = judge(node, report);
   for (size_t at = 0; at < kLayerCount; ++at)
     report.layers.at(at) = state_of(node, report, static_cast<Layer>(at));
+  report.kind = node.kind();
+  report.chains = trace_chains(node, report.unranked);
+  focus_on_target(node, report);
   return report;
 }
 

@@ -8,11 +8,10 @@
 
 #include "base/fact.h"
 #include "base/text.h"
+#include "diagnose/node_kind.h"
 #include "knowledge/catalog.h"
 
 namespace gpunode {
-
-struct Snapshot;
 
 struct Evidence {
   std::string source, observed;
@@ -32,6 +31,8 @@ struct Finding {
   Effect effect;
   // Only before ranking: the id at the start of its chain of causes, which is its own if nothing explains it.
   std::string root_cause;
+  std::optional<unsigned> gpu_instance;  // the MIG instance to which the fault was confined
+  bool is_elsewhere = false;             // it does not concern the target that the user named
 
   [[nodiscard]] bool is_root() const { return root_cause == id; }
 };
@@ -39,6 +40,33 @@ struct Finding {
 enum class Verdict : uint8_t { healthy, degraded, unknown, broken };
 enum class LayerState : uint8_t { fine, warning, error, unchecked, not_examined };
 constexpr size_t kLayerCount = 6;
+
+enum class LinkState : uint8_t { fine, unchecked, broken };
+constexpr auto names_of(LinkState /*tag*/) {
+  return std::to_array<std::string_view>({"fine", "unchecked", "broken"});
+}
+
+struct ChainLink {
+  std::string name;
+  LinkState state = LinkState::unchecked;
+  std::string cause;  // the id of the finding that breaks it
+};
+
+// One way to ask for a GPU, such as `docker --gpus`.
+struct Chain {
+  std::string name;
+  std::vector<ChainLink> links;  // from the driver up
+
+  // The first link in the worst state.
+  [[nodiscard]] const ChainLink& weakest() const;
+};
+
+// The answer for a named pod, container or process.
+struct TargetAnswer {
+  std::string name;
+  Strings gpus;       // by address; empty if they cannot be told
+  std::string cause;  // the id of the first error or warning that concerns it
+};
 
 struct Report {
   std::string node;
@@ -49,6 +77,9 @@ struct Report {
   // first.
   std::vector<Finding> unranked;
   Gaps unchecked;
+  NodeKind kind;
+  std::vector<Chain> chains;
+  std::optional<TargetAnswer> target;
 };
 
 constexpr auto names_of(Verdict /*tag*/) {

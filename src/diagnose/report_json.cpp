@@ -1,5 +1,7 @@
 #include "diagnose/report_json.h"
 
+#include "base/codec.h"
+
 namespace gpunode {
 namespace {
 
@@ -16,7 +18,27 @@ Tree finding_to_json(const Finding& finding) {
                        {"evidence", evidence},
                        {"notes", finding.notes},
                        {"fix", steps_to_json(finding.fix)},
-                       {"explains", finding.explains}});
+                       {"explains", finding.explains},
+                       {"elsewhere", finding.is_elsewhere}});
+}
+
+Tree chains_to_json(const std::vector<Chain>& chains) {
+  Tree list = Tree::List();
+  for (const Chain& chain : chains) {
+    Tree links;
+    for (const ChainLink& link : chain.links) links.append(link.name, name_of(link.state));
+    list.push(Tree::object({{"name", chain.name},
+                            {"state", name_of(chain.weakest().state)},
+                            {"cause", Tree::text_or_null(chain.weakest().cause)},
+                            {"links", links}}));
+  }
+  return list;
+}
+
+Tree target_to_json(const std::optional<TargetAnswer>& target) {
+  if (!target) return {};
+  return Tree::object(
+      {{"name", target->name}, {"gpus", target->gpus}, {"cause", Tree::text_or_null(target->cause)}});
 }
 
 }  // namespace
@@ -51,7 +73,10 @@ Tree report_to_json(const Report& report) {
                        {"verdict", name_of(report.verdict)},
                        {"layers", layers},
                        {"findings", findings_to_json(report.findings)},
-                       {"unchecked", gaps_to_json(report.unchecked)}});
+                       {"unchecked", gaps_to_json(report.unchecked)},
+                       {"kind", encode(report.kind)},
+                       {"chains", chains_to_json(report.chains)},
+                       {"target", target_to_json(report.target)}});
 }
 
 }  // namespace gpunode

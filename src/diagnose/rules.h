@@ -24,14 +24,19 @@ void check_containers(const Node& node, Findings& out);
 void check_workloads(const Node& node, Findings& out);
 void check_container_logs(const Node& node, Findings& out);
 void check_usage(const Node& node, Findings& out);
+void check_wsl(const Node& node, Findings& out);
+void check_launchers(const Node& node, Findings& out);
+void check_components(const Node& node, Findings& out);
 
-// The order does not matter.
-constexpr std::array kRules = {check_hardware,       check_xids,         check_recovery,
-                               check_history,        check_links,        check_module_loading,
-                               check_running_module, check_driver_files, check_driver_state,
-                               check_engines,        check_toolkit,      check_cdi,
-                               check_schedulers,     check_containers,   check_workloads,
-                               check_container_logs, check_usage};
+// The last two speak only of what the others have left unexplained. Otherwise the order does not matter.
+constexpr std::array kRules = {
+    check_hardware,     check_xids,           check_recovery,       check_history,
+    check_links,        check_module_loading, check_running_module, check_driver_files,
+    check_driver_state, check_engines,        check_toolkit,        check_cdi,
+    check_schedulers,   check_containers,     check_workloads,      check_usage,
+    check_wsl,          check_launchers,      check_container_logs, check_components};
+
+Draft& raise_not_requested(const ExaminedContainer& examined, const std::string& observed, Findings& out);
 
 // Whether this engine can inject GPUs through CDI, without a handler. True too if the specs were not read.
 bool has_usable_cdi(const Node& node, const Engine& engine);

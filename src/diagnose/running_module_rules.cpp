@@ -79,8 +79,9 @@ Severity severity_of_on_demand_part(const Node& node) {
     return one.view.known() && one.view->find_copy("libcuda") != nullptr &&
            find_node(one.view->nodes, "/dev/nvidia-uvm") == nullptr;
   });
-  return node->module->has_modprobe_helper != false && !some_lacks_them && !node.inside() ? Severity::info
-                                                                                          : Severity::error;
+  const bool is_in_container =
+      some_lacks_them || node.inside() || node.kind().nested || !node->launchers->lxc_guests.empty();
+  return node->module->has_modprobe_helper != false && !is_in_container ? Severity::info : Severity::error;
 }
 
 void uvm_not_loaded(const Node& node, Findings& out) {
@@ -89,9 +90,10 @@ void uvm_not_loaded(const Node& node, Findings& out) {
   out.raise("uvm-not-loaded", "", "nvidia_uvm is not loaded, and CUDA cannot start without it")
       .as(severity)
       .seen("/proc/modules", "nvidia, and no nvidia_uvm")
-      .note(severity == Severity::info ? "nvidia-modprobe loads it for the first CUDA program on the node "
-                                         "itself; a container that comes first can fail."
-                                       : "");
+      .note(severity == Severity::info
+                ? fmt::format("nvidia-modprobe loads it for the first CUDA program on the node itself{}.",
+                              node.kind().workstation ? "" : "; a container that comes first can fail")
+                : "");
 }
 
 void device_nodes(const Node& node, Findings& out) {

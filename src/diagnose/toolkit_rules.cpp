@@ -33,6 +33,16 @@ void no_cgroups(const Node& node, const Engine& engine, Findings& out) {
               "no-cgroups is off, and there is no CDI spec to use instead");
     return;
   }
+  if (node->system->user_namespace) {
+    if (toolkit.no_cgroups || toolkit.config_path.empty()) return;
+    out.raise("rootless-cgroup-denied", toolkit.config_path,
+              "an unprivileged guest may not edit device cgroups, so the NVIDIA hook fails")
+        .seen("/proc/1/uid_map", "this guest's root is not its host's")
+        .seen(toolkit.config_path, "no-cgroups is off")
+        .fix("Leave the device cgroup to the guest's host.",
+             set_option(toolkit, "nvidia-container-cli.no-cgroups=true"));
+    return;
+  }
   // It does no harm where the runtime grants the devices itself.
   const bool granted_anyway =
       node->device_plugin->passes_device_specs ||
@@ -70,6 +80,18 @@ void ldconfig_path(const Node& node, Findings& out) {
            set_option(toolkit,
                       "nvidia-container-cli.ldconfig=@" +
                           (toolkit.ldconfig_instead.empty() ? "/sbin/ldconfig" : toolkit.ldconfig_instead)));
+}
+
+void hardened_bpf(const Node& node, Findings& out) {
+  if (node->system->bpf_jit_harden != 2 || !node->system->cgroup_v2 || node->toolkit->no_cgroups) return;
+  // The setting may have changed since such a container started.
+  const bool has_worked = std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
+    return one.container.has_legacy_hook && one.container.pid;
+  });
+  out.raise("bpf-hardening-breaks-hook", "",
+            "NVIDIA's hook cannot edit a device filter under a hardened BPF JIT")
+      .as(has_worked ? Severity::warning : Severity::error)
+      .seen("/proc/sys/net/core/bpf_jit_harden", "2");
 }
 
 void list_strategy(const Node& node, Findings& out) {
@@ -136,7 +158,10 @@ void check_toolkit(const Node& node, Findings& out) {
     hook_is_used = true;
     no_cgroups(node, engine, out);
   }
-  if (hook_is_used) ldconfig_path(node, out);
+  if (hook_is_used) {
+    ldconfig_path(node, out);
+    hardened_bpf(node, out);
+  }
   if (!toolkit.config_path.empty()) list_strategy(node, out);
 }
 

@@ -13,6 +13,14 @@ bool reports_remap_state(const Node& node, const KernelEvent& one) {
          (gpu->memory.remap_pending.has_value() || gpu->memory.retirement_pending.has_value());
 }
 
+// "Xid (PCI:0000:3b:00 GPU-I:05 GPU-CI:00): 94"
+std::optional<unsigned> instance_in(const KernelEvent& event) {
+  const Views rest = words(cut(cut(event.text, "):").first, "GPU-I:").second);
+  const std::optional<uint64_t> number = rest.empty() ? std::nullopt : to_unsigned(rest.front());
+  // Repeats are counted together, and the earlier ones may have hit other instances.
+  return number && event.count <= 1 ? std::optional(static_cast<unsigned>(*number)) : std::nullopt;
+}
+
 void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
   const Xid* xid = find_xid(one.code);
   if (xid == nullptr) {
@@ -32,6 +40,7 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
     out.raise("application-fault", one.gpu,
               cause.empty() ? fmt::format("a GPU logged Xid {}: {}", one.code, xid->meaning)
                             : "a program made a GPU fault; the GPU itself is not in doubt")
+        .on_instance(instance_in(one))
         .seen(node.source_of(one), one.text);
     return;
   }
@@ -42,6 +51,8 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
                      .seen(node.source_of(one), one.text);
   const bool link_recovered = is_nvlink_xid(one.code) && !one.fatal;
   if (xid->kind == XidClass::notice || link_recovered) draft.as(Severity::warning).fix(xid->action);
+  if (const auto instance = instance_in(one); instance && xid->kind == XidClass::notice)
+    draft.on_instance(instance).note(fmt::format("Only the job on MIG GPU instance {} was hit.", *instance));
   draft.fill("gpu", one.gpu);
 }
 

@@ -120,6 +120,18 @@ class RootSearch {
     return names;
   }
 
+  // Windows's libraries have no driver version in their names.
+  [[nodiscard]] std::string find_versioned_library() const {
+    for (const std::string& directory : directories_) {
+      for (const char* pattern : {"libcuda.so.???.*", "libnvidia-ml.so.???.*"}) {
+        for (const std::string& path : root_->glob(join_path(directory, pattern))) {
+          if (!is_stub_or_compat(path) && !path.starts_with("/usr/lib/wsl/")) return path;
+        }
+      }
+    }
+    return {};
+  }
+
   [[nodiscard]] std::string on_node(const std::string& path) const {
     return path.empty() ? "" : join_path(path_, path);
   }
@@ -169,6 +181,7 @@ DriverFiles search_root(const Host& host, const KnownRoot& known, const std::str
   if (!files.found()) return files;
   files.root = known.path;
   files.layout = layout_of(host, known, nvml.empty() ? cuda : nvml);
+  if (known.path == "/" && host.exists("/usr/lib/wsl")) files.linux_library = search.find_versioned_library();
   files.nvml_version = search.version_of(nvml);
   files.cuda_version = search.version_of(cuda);
   if (!files.version().empty()) files.libraries = search.libraries_of(files.version(), {nvml, cuda});

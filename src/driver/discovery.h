@@ -35,8 +35,9 @@ struct DriverFiles {
   // --driver-root chose this driver, and the PCI bus has no NVIDIA GPU. NVML may be a mock, and cannot load
   // the kernel module by accident, so it may be called without one.
   bool needs_no_module = false;
+  std::string linux_library;  // under WSL, a libcuda or NVML that does not come from Windows
   GPUNODE_FIELDS(layout, root, nvml, nvml_version, cuda, cuda_version, libraries, nodes, searched, problems,
-                 denied, needs_no_module)
+                 denied, needs_no_module, linux_library)
 
   [[nodiscard]] bool found() const { return !nvml.empty() || !cuda.empty(); }
   [[nodiscard]] const std::string& version() const { return nvml.empty() ? cuda_version : nvml_version; }

@@ -81,6 +81,30 @@ void read_viewpoint(const Host& host, System& system) {
   system.confined = system.container_root || own_root == false || in_job;
 }
 
+void read_nesting(const Host& host, System& system) {
+  const std::string manager = host.value("/run/systemd/container");
+  system.system_container =
+      !system.container_root &&
+      (manager.starts_with("lxc") || manager == "systemd-nspawn" || host.exists("/dev/.lxc"));
+  // "0 0 4294967295" maps every user to itself.
+  const std::string map = system.system_container ? host.value("/proc/1/uid_map") : "";
+  const Views range = words(map);
+  system.user_namespace = range.size() >= 3 && range[1] != "0";
+}
+
+std::string find_cloud_image(const Host& host, const System& system) {
+  constexpr auto kMarkers = std::to_array<std::pair<const char*, const char*>>({
+      {"/etc/eks/release", "Amazon EKS"},
+      {"/opt/azure/containers", "AKS"},
+      {"/opt/deeplearning/install-driver.sh", "Deep Learning VM"},
+  });
+  if (system.distribution == "bottlerocket") return "Bottlerocket";
+  for (const auto& [path, name] : kMarkers) {
+    if (host.exists(path)) return name;
+  }
+  return {};
+}
+
 void read_security(const Host& host, System& system) {
   // Four bytes of attributes, then the value.
   const Result<std::string> variable =
@@ -92,6 +116,7 @@ void read_security(const Host& host, System& system) {
   } else if (host.value("/sys/module/module/parameters/sig_enforce") == "Y") {
     system.signature_policy = "module.sig_enforce=1";
   }
+  system.bpf_jit_harden = to_integer(host.value("/proc/sys/net/core/bpf_jit_harden"));
   system.selinux_enforcing = host.value("/sys/fs/selinux/enforce") == "1";
   if (const std::string flag = host.value("/sys/fs/selinux/booleans/container_use_devices"); !flag.empty()) {
     system.selinux_allows_devices = flag.starts_with('1');
@@ -114,7 +139,9 @@ System read_system(const Host& host) {
   read_distribution(host, system);
   read_clock(host, system);
   read_viewpoint(host, system);
+  read_nesting(host, system);
   read_security(host, system);
+  system.cloud_image = find_cloud_image(host, system);
   // /proc answers with the reader's host name, which in a pod is the pod's.
   if (system.hostname.empty() || (system.confined && !system.container_root)) {
     const std::string stored = host.read_text("/etc/hostname").value_or("");
@@ -125,6 +152,7 @@ System read_system(const Host& host) {
   }
   system.virtual_machine = is_virtual_machine(host);
   system.wsl = host.exists("/dev/dxg") || contains(lower(system.kernel), "microsoft");
+  if (system.wsl) system.has_dxg = host.exists("/dev/dxg");
   system.tegra =
       host.exists("/etc/nv_tegra_release") || host.exists("/dev/nvhost-gpu") || host.exists("/dev/nvgpu");
   system.cgroup_v2 = host.exists("/sys/fs/cgroup/cgroup.controllers");

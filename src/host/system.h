@@ -17,6 +17,10 @@ struct System {
   std::string boot_id;  // unlike boot_time, it does not change when the clock is set
   int64_t boot_time = 0, now = 0;
   bool virtual_machine = false, wsl = false, tegra = false;
+  std::optional<bool> has_dxg;    // under WSL, the device of Windows's GPUs
+  bool system_container = false;  // an LXC or nspawn guest, which boots on another machine's kernel
+  bool user_namespace = false;    // its root is not that machine's
+  std::string cloud_image;        // a provider's node image that brings the driver
 
   // How gpunode sees the machine.
   bool container_root = false;  // the root is a container's, or a node's that runs in one
@@ -31,9 +35,11 @@ struct System {
   bool selinux_enforcing = false;
   std::optional<bool> selinux_allows_devices;
   bool cgroup_v2 = false;
+  std::optional<int64_t> bpf_jit_harden;
   GPUNODE_FIELDS(hostname, kernel, distribution, distribution_like, boot_id, boot_time, now, virtual_machine,
                  wsl, tegra, container_root, foreign_root, confined, host_pid_namespace, proc_is_the_hosts,
-                 secure_boot, signature_policy, selinux_enforcing, selinux_allows_devices, cgroup_v2)
+                 secure_boot, signature_policy, selinux_enforcing, selinux_allows_devices, cgroup_v2, has_dxg,
+                 system_container, user_namespace, cloud_image, bpf_jit_harden)
 };
 
 System read_system(const Host& host);

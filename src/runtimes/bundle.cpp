@@ -244,6 +244,7 @@ Result<bool> add_docker_details(const Host& host, const std::string& data_folder
   container.created = parse_utc_time((*document)["Created"].text());
   container.owner.container_name = trim((*document)["Name"].text(), "/");
   read_pod_names((*document)["Config"]["Labels"], container);
+  container.compose_service = (*document)["Config"]["Labels"]["com.docker.compose.service"].text();
   if (container.source.empty()) container.source = directory + "/hostconfig.json";
   if (container.environment.empty())
     container.environment = keep_allowed(to_environment((*document)["Config"]["Env"].texts()));

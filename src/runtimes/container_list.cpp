@@ -1,6 +1,7 @@
 #include "runtimes/container_list.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -177,7 +178,12 @@ std::vector<Container> list_containers(const ContainerSources& sources, Gaps& ga
   std::vector<Container> containers = Lister(sources, gaps).list();
   complete_pods(sources, containers);
   add_start_errors(sources, containers);
-  for (Container& container : containers) read_request(container);
+  for (Container& container : containers) {
+    read_request(container);
+    container.injection_failed =
+        std::ranges::any_of(std::array{"nvidia-container", "nvidia-cdi-hook", "nvidia-ctk", "CDI device"},
+                            [&](const char* name) { return contains(container.start_error, name); });
+  }
   return containers;
 }
 

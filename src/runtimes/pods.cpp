@@ -6,11 +6,10 @@
 
 #include "base/format.h"
 #include "base/path.h"
+#include "runtimes/components.h"
 
 namespace gpunode {
 namespace {
-
-constexpr std::string_view kPodLogs = "/var/log/pods";
 
 struct Pod {
   Owner owner;
@@ -81,7 +80,7 @@ std::string log_directory(const Owner& owner) {
 
 void add_stopped(const ContainerSources& sources, Pod& pod, std::vector<Container>& containers) {
   const Host& host = *sources.host;
-  const bool system_pod = is_gpu_system_pod(pod.owner.pod_name);
+  const bool system_pod = component_kind_of(pod.owner.pod_name).has_value();
   Strings names = system_pod || sources.include_ended
                       ? host.list(log_directory(pod.owner)).value_or(Strings())
                       : Strings();

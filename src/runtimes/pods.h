@@ -6,6 +6,8 @@
 
 namespace gpunode {
 
+constexpr std::string_view kPodLogs = "/var/log/pods";
+
 // Adds the pods' containers that are not running. Gives every container of a pod its sandbox's start time and
 // handler, its allocation and its log files.
 void complete_pods(const ContainerSources& sources, std::vector<Container>& containers);

@@ -7,7 +7,6 @@
 #include "base/parallel.h"
 #include "knowledge/signatures.h"
 #include "runtimes/owner_lookup.h"
-#include "runtimes/pods.h"
 #include "snapshot/target.h"
 
 namespace gpunode {
@@ -129,7 +128,7 @@ std::vector<ExaminedContainer> examine_containers(const Host& host, const System
   }
   std::vector<const Container*> chosen;
   for (const Container& container : containers) {
-    const bool is_down = !container.pid && is_gpu_system_pod(container.owner.pod_name);
+    const bool is_down = !container.pid && component_kind_of(container.owner.pod_name);
     if (!container.is_sandbox && (container.wants_gpu || is_down)) chosen.push_back(&container);
   }
   std::vector<ExaminedContainer> examined(chosen.size());

@@ -81,18 +81,23 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   send_section(&Snapshot::driver_roots, check_driver_roots(host, request, *plugin, toolkit));
   send_section(&Snapshot::toolkit, toolkit);
   send_section(&Snapshot::cdi_specs, read_cdi_specs(host, cdi_directories_of(engines, toolkit), gaps));
-  send_section(&Snapshot::slurm, Fact(read_slurm_config(host, services, system.hostname)));
+  const Fact slurm(read_slurm_config(host, services, system.hostname));
+  send_section(&Snapshot::slurm, slurm);
+  send_section(&Snapshot::launchers, Fact(read_launchers(host)));
   const Fact checkpoint(read_checkpoint(host));
   send_section(&Snapshot::checkpoint, checkpoint);
 
   Target target = request.target;
-  const std::vector<Container> containers = list_containers({.host = &host,
-                                                             .system = &system,
-                                                             .services = &services,
-                                                             .engines = &engines,
-                                                             .checkpoint = &*checkpoint,
-                                                             .include_ended = target.is_named()},
-                                                            gaps);
+  const ContainerSources sources{.host = &host,
+                                 .system = &system,
+                                 .services = &services,
+                                 .engines = &engines,
+                                 .checkpoint = &*checkpoint,
+                                 .include_ended = target.is_named()};
+  const std::vector<Container> containers = list_containers(sources, gaps);
+  // A component would seem to be down if its process or its container were merely hidden.
+  if (request.services.known() && std::ranges::count(gaps, "containers", &Gap::area) == 0)
+    send_section(&Snapshot::components, find_components(sources, containers, *slurm));
   record_engine_use(engines, containers, services);
   send_section(&Snapshot::engines, engines);
   send_section(&Snapshot::containers, examine_containers(host, system, containers,

@@ -14,9 +14,11 @@
 #include "host/system.h"
 #include "knowledge/policy.h"
 #include "runtimes/cdi_specs.h"
+#include "runtimes/components.h"
 #include "runtimes/container.h"
 #include "runtimes/engine.h"
 #include "runtimes/kubelet.h"
+#include "runtimes/launchers.h"
 #include "runtimes/slurm_config.h"
 #include "runtimes/toolkit.h"
 #include "snapshot/container_view.h"
@@ -104,6 +106,8 @@ struct Snapshot {
   Fact<DevicePlugin> device_plugin;
   Fact<InotifyUse> inotify;
   Fact<SlurmConfig> slurm;
+  Fact<Launchers> launchers = Fact<Launchers>::absent();
+  Fact<std::vector<Component>> components = Fact<std::vector<Component>>::absent();
   Fact<std::vector<ExaminedContainer>> containers;
   Fact<std::vector<GpuUser>> users;
   Fact<Holders> holders;
@@ -112,8 +116,8 @@ struct Snapshot {
   Gaps lost_workers;  // what they did not read may hold any fault
   GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, policy, module, driver_proc,
                  driver_files, driver_roots, driver, fabric, services, engines, toolkit, cdi_specs,
-                 checkpoint, device_plugin, inotify, slurm, containers, users, holders, live_pods, gaps,
-                 lost_workers)
+                 checkpoint, device_plugin, inotify, slurm, launchers, components, containers, users, holders,
+                 live_pods, gaps, lost_workers)
 
   void adopt_saved_events() {
     if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
@@ -149,6 +153,8 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"device_plugin", "kubelet", Layer::runtime, Needed::on_the_node},
     {"inotify", "kubelet", Layer::runtime, Needed::on_the_node},
     {"slurm", "slurm", Layer::runtime, Needed::on_the_node},
+    {"launchers", "runtime", Layer::runtime, Needed::on_the_node},
+    {"components", "processes", Layer::runtime, Needed::on_the_node},
     {"containers", "containers", Layer::container},
     {"users", "gpu-users", Layer::container},
     {"holders", "gpu-users", Layer::container},

@@ -57,6 +57,8 @@ Result<Indexes> select_container(std::string_view name, const std::vector<Contai
   if (contains(name, "://")) name = cut(name, "://").second;  // as kubectl prints ids
   Indexes indexes =
       indexes_where(containers, [&](const Container& one) { return one.owner.container_name == name; });
+  if (indexes.empty())
+    indexes = indexes_where(containers, [&](const Container& one) { return one.compose_service == name; });
   constexpr size_t kShortestPrefix = 3;
   if (indexes.empty() && name.size() >= kShortestPrefix) {
     indexes = indexes_where(containers,

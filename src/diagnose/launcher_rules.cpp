@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "base/format.h"
+#include "diagnose/advice.h"
+#include "diagnose/rules.h"
+
+// Whether Enroot, Apptainer and LXC can give a container a GPU.
+namespace gpunode {
+namespace {
+
+void container_cli_missing(const Node& node, const std::string& launcher, const std::string& caller,
+                           Findings& out) {
+  const std::string tools = "libnvidia-container-tools";
+  out.raise("runtime-binary-missing", launcher,
+            fmt::format("{} calls nvidia-container-cli, which is not installed", launcher))
+      .cured_by(Cure::person)
+      .seen(caller, "needs nvidia-container-cli")
+      .seen("PATH", "has no such program")
+      .fix(install(node, "Install libnvidia-container's tools, from NVIDIA's repository.",
+                   {tools, tools, tools, "libnvidia-container"}));
+}
+
+void check_enroot(const Node& node, const Enroot& enroot, Findings& out) {
+  if (!enroot.missing_plugin.empty()) {
+    out.raise("runtime-binary-missing", "enroot", "Slurm requires the Pyxis plugin, and its file is gone")
+        .cured_by(Cure::person)
+        .seen(enroot.missing_plugin, "named in plugstack.conf; missing")
+        .fix("Install Pyxis again, built for this version of Slurm, and restart slurmd.");
+  }
+  // A site can give its jobs another PATH or other hooks, and a job that has the driver proves that.
+  const bool is_seen_working = std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {
+    return one.container.owner.engine == EngineKind::enroot && one.view.known() && is_injected(*one.view);
+  });
+  if (is_seen_working) return;
+  if (enroot.nvidia_hook.empty()) {
+    out.raise("runtime-not-configured", "enroot", "Enroot has no NVIDIA hook, so its containers get no GPU")
+        .as(Severity::warning)
+        .cured_by(Cure::person)
+        .seen("hooks.d", "no executable 98-nvidia.sh")
+        .fix("Install Enroot's package again, which brings the hook.");
+  } else if (node->launchers->container_cli.empty()) {
+    container_cli_missing(node, "enroot", enroot.nvidia_hook, out);
+  }
+}
+
+void check_apptainer(const Node& node, const Apptainer& apptainer, Findings& out) {
+  if (apptainer.uses_container_cli) {
+    if (node->launchers->container_cli.empty())
+      container_cli_missing(node, "apptainer", apptainer.config_directory, out);
+    return;
+  }
+  if (!apptainer.lists_libcuda) {
+    out.raise("runtime-not-configured", "apptainer", "Apptainer's --nv is not told to bring libcuda")
+        .cured_by(Cure::person)
+        .seen(apptainer.config_directory + "/nvliblist.conf", "does not list libcuda.so")
+        .fix("Restore nvliblist.conf from Apptainer's package.");
+  } else if (!apptainer.cache_has_libcuda && node->driver_files->found()) {
+    out.raise("ldcache-not-updated", "apptainer",
+              "the node's ld.so.cache has no libcuda, so Apptainer's --nv does not find the driver")
+        .seen("/etc/ld.so.cache", "no libcuda.so.1")
+        .seen(node->driver_files->cuda, "the driver is here")
+        .fix("Name the driver's directory in a file under /etc/ld.so.conf.d, and rebuild the cache.",
+             "sudo ldconfig");
+  }
+}
+
+// nvidia_uvm gets a new major number at each boot, and a guest's configuration names a fixed one.
+void check_lxc_guest(const Node& node, const LxcGuest& guest, Findings& out) {
+  if (guest.allowed_majors.empty()) return;
+  for (const std::string& path : guest.devices) {
+    const DeviceNode* device = find_node(*node->module->nodes, path);
+    if (device == nullptr || std::ranges::count(guest.allowed_majors, device->major_number) > 0) continue;
+    out.raise("device-access-revoked", guest.config,
+              "an LXC guest is given a device that its cgroup does not let it open")
+        .as(Impact::workload)
+        .seen(guest.config, fmt::format("binds {}, and does not allow major {}", path, device->major_number))
+        .fix(
+            fmt::format("Add \"lxc.cgroup2.devices.allow = c {}:* rwm\" to that file, and restart the guest. "
+                        "On Proxmox, a devN entry follows the number by itself.",
+                        device->major_number));
+  }
+}
+
+}  // namespace
+
+void check_launchers(const Node& node, Findings& out) {
+  if (node.inside() || !node.may_have_gpus()) return;
+  const Launchers& launchers = *node->launchers;
+  if (launchers.enroot) check_enroot(node, *launchers.enroot, out);
+  if (launchers.apptainer) check_apptainer(node, *launchers.apptainer, out);
+  for (const LxcGuest& guest : launchers.lxc_guests) check_lxc_guest(node, guest, out);
+}
+
+}  // namespace gpunode

@@ -1,0 +1,56 @@
+#include "diagnose/node_kind.h"
+
+#include <algorithm>
+
+namespace gpunode {
+namespace {
+
+DriverManager driver_manager_of(const Snapshot& snapshot) {
+  const System& system = *snapshot.system;
+  const DriverFiles& files = *snapshot.driver_files;
+  const DriverLayout layout = files.layout;
+  if (system.wsl) return DriverManager::windows;
+  if (system.tegra) return DriverManager::jetpack;
+  if (system.system_container) return DriverManager::guests_host;
+  if (layout == DriverLayout::gke || system.distribution == "cos") return DriverManager::cluster_installer;
+  // Until its pod has installed a driver, only the pod or the toolkit's setting shows the Operator.
+  const Component* driver_pod = find_component(snapshot, ComponentKind::driver);
+  if (layout == DriverLayout::gpu_operator || (!files.found() && snapshot.toolkit->root == kOperatorRoot))
+    return DriverManager::gpu_operator;
+  if (!files.found() && driver_pod != nullptr)
+    return contains(driver_pod->owner.pod_name, "installer") ? DriverManager::cluster_installer
+                                                             : DriverManager::gpu_operator;
+  if (layout == DriverLayout::nixos || system.distribution == "nixos") return DriverManager::nixos;
+  if (layout == DriverLayout::talos || system.distribution == "talos") return DriverManager::talos;
+  if (!system.cloud_image.empty()) return DriverManager::cloud_image;
+  return layout == DriverLayout::runfile ? DriverManager::runfile : DriverManager::packages;
+}
+
+}  // namespace
+
+const Component* find_component(const Snapshot& snapshot, ComponentKind kind) {
+  const Component* found = nullptr;
+  for (const Component& component : *snapshot.components) {
+    if (component.kind != kind) continue;
+    if (component.state == ComponentState::running) return &component;
+    if (found == nullptr) found = &component;
+  }
+  return found;
+}
+
+NodeKind kind_of_node(const Snapshot& snapshot) {
+  const System& system = *snapshot.system;
+  const bool has_launcher =
+      snapshot.launchers->enroot || snapshot.launchers->apptainer || !snapshot.launchers->lxc_guests.empty();
+  return {
+      .driver_manager = driver_manager_of(snapshot),
+      .nested = system.system_container,
+      .rootless = system.user_namespace ||
+                  std::ranges::count(*snapshot.engines, Flavour::rootless, &Engine::flavour) > 0 ||
+                  std::ranges::any_of(*snapshot.containers,
+                                      [](const ExaminedContainer& one) { return one.container.rootless; }),
+      .workstation = snapshot.engines.known() && snapshot.engines->empty() && snapshot.slurm.is_absent() &&
+                     !has_launcher && !system.container_root && find_kubelet(*snapshot.services) == nullptr};
+}
+
+}  // namespace gpunode

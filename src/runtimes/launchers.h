@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fields.h"
+#include "host/host.h"
+
+// The container runtimes that have no daemon and no OCI configuration: Enroot, Apptainer and LXC.
+namespace gpunode {
+
+struct Enroot {
+  std::string nvidia_hook;     // "" if it has no executable one
+  std::string missing_plugin;  // the Pyxis plugin that Slurm requires, if its file is gone
+  GPUNODE_FIELDS(nvidia_hook, missing_plugin)
+};
+
+struct Apptainer {
+  std::string config_directory;
+  bool uses_container_cli = false;  // --nv calls nvidia-container-cli
+  bool lists_libcuda = false;       // in nvliblist.conf
+  bool cache_has_libcuda = false;   // --nv takes the libraries from the node's ld.so.cache
+  GPUNODE_FIELDS(config_directory, uses_container_cli, lists_libcuda, cache_has_libcuda)
+};
+
+// A guest that is given NVIDIA's devices.
+struct LxcGuest {
+  std::string config;
+  Strings devices;                       // the node's files that are bound into it
+  std::vector<uint32_t> allowed_majors;  // empty if no list of numbers restricts it
+  GPUNODE_FIELDS(config, devices, allowed_majors)
+};
+
+struct Launchers {
+  std::string container_cli;  // the path of nvidia-container-cli; "" if there is none
+  std::optional<Enroot> enroot;
+  std::optional<Apptainer> apptainer;
+  std::vector<LxcGuest> lxc_guests;
+  GPUNODE_FIELDS(container_cli, enroot, apptainer, lxc_guests)
+};
+
+[[nodiscard]] Result<Launchers> read_launchers(const Host& host);
+// Reads LXC's "key = value" and Proxmox's "key: value".
+LxcGuest parse_lxc_config(std::string_view text);
+
+}  // namespace gpunode
