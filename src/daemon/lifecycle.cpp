@@ -43,7 +43,13 @@ void Lifecycle::change(const std::function<void()>& edit) {
 
 bool Lifecycle::wait_until(Clock::time_point time, const std::function<bool()>& condition) const {
   std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, time, [&] { return is_stopped_ || condition(); });
+  const auto is_over = [&] { return is_stopped_ || condition(); };
+  // Before glibc 2.30, libstdc++ converts the time to the system clock, where the largest one overflows.
+  if (time == Clock::time_point::max()) {
+    changed_.wait(lock, is_over);
+  } else {
+    changed_.wait_until(lock, time, is_over);
+  }
   return !is_stopped_;
 }
 
