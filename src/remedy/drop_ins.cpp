@@ -22,7 +22,7 @@ Result<Strings> missing_drop_ins(const Host& host, const std::string& directory,
     const Result<std::string> target = host.link_target(path);
     if ((target || host.exists(path)) && !has(ours, path))
       return fail(path + " is another program's. Uninstall that first, or choose another --dir", EEXIST);
-    if (target != program) paths.push_back(path);
+    if (!target || (*target != program && join_path(directory, *target) != program)) paths.push_back(path);
   }
   return paths;
 }

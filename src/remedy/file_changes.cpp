@@ -49,8 +49,10 @@ Result<NodeChange> find_drop_in_change(const Host& host, const std::string& root
   const std::string program = real_path(host, on_path) == own ? own : on_path;
   const Result<Strings> missing = missing_drop_ins(host, parent_of(on_path), program);
   if (!missing) return fail(missing.error());
+  // A relative link also resolves where the node's files are mounted under another root.
+  const std::string target = program == on_path ? "gpunode" : program;
   return create_each("link", *missing, *missing,
-                     [&host, program](const std::string& path) { return replace_link(host, path, program); });
+                     [&host, target](const std::string& path) { return replace_link(host, path, target); });
 }
 
 Result<NodeChange> find_spec_change(const RepairedNode& node, const NodeAccess& access,

@@ -117,7 +117,7 @@ def test_docker_gets_the_hook_and_the_handler_and_the_restart_is_left(gpunode, n
     root = node(BARE_DOCKER).root
     install(root)
     said = gpunode("doctor", "--root", root, "--fix", "--yes", exits=(0, 1)).stderr
-    assert os.readlink(root / "usr/bin/nvidia-container-runtime-hook") == "/usr/bin/gpunode"
+    assert os.readlink(root / "usr/bin/nvidia-container-runtime-hook") == "gpunode"
     assert said.count("Done: ") == 2
     assert "sudo systemctl restart docker" in said.partition("Left to you")[2]
     entries = json.loads((root / JOURNAL).read_text())["entries"]
