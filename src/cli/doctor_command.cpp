@@ -16,7 +16,7 @@ namespace {
 struct DoctorOptions {
   NodeOptions node;
   Target target;
-  std::string from;
+  std::string from, python;
   FixFlags repair;
   bool json = false;
 };
@@ -42,7 +42,7 @@ int exit_code_of_report(Verdict verdict) {
 }
 
 int run_doctor(const DoctorOptions& options) {
-  const auto scan = [&] { return observe(options.node, Scope::everything, options.target); };
+  const auto scan = [&] { return observe_with_workloads(options.node, options.target, options.python); };
   Result<Snapshot> snapshot = options.from.empty() ? scan() : load_for_target(options);
   if (snapshot && options.node.policy) snapshot->policy = *options.node.policy;
   if (snapshot && options.from.empty() && !snapshot->policy.error.empty())
@@ -73,6 +73,7 @@ void declare_doctor(Arguments program) {
   Flag from = command.text("--from", "FILE", options->from,
                            "Diagnose a snapshot, a bug report or `nvidia-smi -q`; - reads standard input");
   for (const Flag live : declare_node(command, options->node)) from.excludes(live);
+  declare_python(command, options->python).excludes(from);
   const Flag fix =
       command
           .flag("--fix", options->repair.fix, "Show the repairs that gpunode can make, and ask to make them")

@@ -1,10 +1,42 @@
 #include "cli/observe.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
 #include <climits>
 
 #include "base/format.h"
 
 namespace gpunode {
+namespace {
+
+// They go to a worker, and never into a snapshot.
+Environment callers_variables() {
+  Strings assignments;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-bounds-pointer-arithmetic): the C library's array
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+    assignments.emplace_back(*entry);
+  return to_environment(assignments);
+}
+
+std::string callers_directory() {
+  std::array<char, PATH_MAX> path{};
+  return ::getcwd(path.data(), path.size()) != nullptr ? path.data() : "/";
+}
+
+Result<Snapshot> collect_for(const NodeOptions& options, CollectRequest request) {
+  if (const Result<void> root = check_root(options); !root) return fail(root.error());
+  request.root = options.root;
+  request.driver_root = options.driver_root;
+  request.timeout = options.timeout();
+  request.policy = options.policy;
+  Snapshot snapshot = collect(request);
+  if (snapshot.target.not_found) return fail(snapshot.target.problem);
+  return snapshot;
+}
+
+}  // namespace
 
 std::vector<Flag> declare_target(Arguments command, Target& target) {
   const Flag pod = command.text("--pod", "[NS/]NAME", target.pod, "Examine this pod, and the node under it");
@@ -25,6 +57,11 @@ std::vector<Flag> declare_target(Arguments command, Target& target) {
   return {pod, container, pid};
 }
 
+Flag declare_python(Arguments command, std::string& python) {
+  return command.text("--python", "PATH", python,
+                      "Examine this Python interpreter, or environment directory");
+}
+
 Result<Host> open_root(const std::string& root) {
   return Host::open(root).map_error(
       [](const Error& error) { return Error{.message = "--root " + error.message}; });
@@ -42,15 +79,23 @@ Result<void> check_root(const NodeOptions& options) {
 
 Result<Snapshot> observe(const NodeOptions& options, Scope scope, const Target& target,
                          const std::function<void(const std::string&)>& on_wait) {
-  if (const Result<void> root = check_root(options); !root) return fail(root.error());
-  Snapshot snapshot = collect({.root = options.root,
-                               .driver_root = options.driver_root,
-                               .target = target,
-                               .scope = scope,
-                               .timeout = options.timeout(),
-                               .on_wait = on_wait,
-                               .policy = options.policy});
-  if (snapshot.target.not_found) return fail(snapshot.target.problem);
+  return collect_for(options, {.target = target, .scope = scope, .on_wait = on_wait});
+}
+
+Result<Snapshot> observe_with_workloads(const NodeOptions& options, const Target& target,
+                                        const std::string& python) {
+  WorkloadQuestion question{.python = python};
+  if (options.root == "/" && !target.is_named()) {
+    question.caller = callers_variables();
+    question.working_directory = callers_directory();
+  }
+  Result<Snapshot> snapshot =
+      collect_for(options, {.target = target, .workloads = std::move(question), .on_wait = progress_line()});
+  if (!snapshot || python.empty()) return snapshot;
+  const std::vector<Workload>& workloads = *snapshot->workloads;
+  if (!workloads.empty() &&
+      std::ranges::all_of(workloads, [](const Workload& one) { return one.python.is_absent(); }))
+    return fail(fmt::format("--python {}: no Python interpreter or environment is there", python));
   return snapshot;
 }
 

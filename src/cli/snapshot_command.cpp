@@ -14,12 +14,12 @@ namespace {
 struct SnapshotOptions {
   NodeOptions node;
   Target target;
-  std::string file, from, format;
+  std::string file, from, format, python;
 };
 
 int run_snapshot(const SnapshotOptions& options) {
   const Result<Snapshot> snapshot = options.from.empty()
-                                        ? observe(options.node, Scope::everything, options.target)
+                                        ? observe_with_workloads(options.node, options.target, options.python)
                                         : load_snapshot(options.from);
   if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
   const std::string text = to_json(snapshot_to_tree(*snapshot)) + "\n";
@@ -39,6 +39,7 @@ void declare_snapshot(Arguments program) {
                            "Convert a bug report or `nvidia-smi -q`; - reads standard input");
   for (const Flag live : declare_target(command, options->target)) from.excludes(live);
   for (const Flag live : declare_node(command, options->node)) from.excludes(live);
+  declare_python(command, options->python).excludes(from);
   command.choice("-o,--output", {"json"}, options->format, "A snapshot is always JSON");
 }
 

@@ -48,6 +48,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kRuntimesJob, decoded<serve_runtimes_job>},
     {kAllocationsJob, decoded<serve_allocations_job>},
     {kUsersJob, decoded<serve_users_job>},
+    {kPythonJob, decoded<serve_python_job>},
     {kDriverJob, decoded<serve_driver_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},
     {kSamplingJob, decoded<serve_sampling_job>},

@@ -111,6 +111,11 @@ void note_gaps(const Node& node, Findings& out) {
   for (const Gap& gap : node->gaps) out.unchecked(gap.area, gap.reason);
 }
 
+bool saw_python(const Snapshot& snapshot) {
+  return std::ranges::any_of(*snapshot.workloads,
+                             [](const Workload& one) { return !one.python->frameworks.empty(); });
+}
+
 Gaps condense(const Gaps& gaps) {
   constexpr size_t kMostOfAnArea = 4;
   Gaps kept;

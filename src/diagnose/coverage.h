@@ -11,6 +11,8 @@ size_t count_unlisted_gpus(const Snapshot& snapshot);
 // For the commands that ask only the driver.
 Gaps driver_gaps(const Snapshot& snapshot);
 void note_gaps(const Node& node, Findings& out);
+// Whether a Python environment was read.
+bool saw_python(const Snapshot& snapshot);
 // At most a few gaps of each area, and none twice.
 Gaps condense(const Gaps& gaps);
 Layer layer_of(const Gap& gap);

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "diagnose/advice.h"
+#include "diagnose/program.h"
 #include "diagnose/rules.h"
 #include "diagnose/usage.h"
 #include "knowledge/compatibility.h"
@@ -13,78 +14,59 @@
 namespace gpunode {
 namespace {
 
-std::string how_found(const LibraryPick& pick) {
-  const LoadedLibrary& library = pick.library;
-  return fmt::format("{}{}, through {}", library.path,
-                     library.real_path == library.path ? "" : " → " + library.real_path, library.found_by);
+GpuGeneration generation_of(const Node& node, const Gpu& gpu) {
+  const PciDevice* device = node.find_device(gpu.address);
+  return (device != nullptr ? find_generation(device->device_id) : std::nullopt).value_or(GpuGeneration());
 }
 
-FixStep take_off_the_path(const LibraryPick& pick) {
-  const std::string& way = pick.library.found_by;
-  const std::string directory = parent_of(pick.library.path);
-  if (way == "LD_PRELOAD") return {.text = fmt::format("Take {} out of LD_PRELOAD.", pick.library.path)};
-  if (way == "LD_LIBRARY_PATH" && directory == parent_of(pick.library.real_path))
-    return {.text = fmt::format("Take {} out of LD_LIBRARY_PATH.", directory)};
-  if (way == "RPATH" || way == "RUNPATH")
-    return {.text = fmt::format("Link the program without {} in its {}.", directory, way)};
-  return {.text =
-              fmt::format("Take {} off the loader's path: remove it from the image, or its directory from "
-                          "LD_LIBRARY_PATH and /etc/ld.so.conf.d.",
-                          pick.library.path)};
-}
-
-// The container's own GPUs if they can be identified, else all.
-std::vector<const Gpu*> gpus_of(const Node& node, const ExaminedContainer& examined) {
+// The GPUs of a container or a job, if they can be identified; else all.
+std::vector<const Gpu*> gpus_of(const Node& node, const ContainerView& view) {
   std::vector<const Gpu*> all;
   std::vector<const Gpu*> own;
   for (const Gpu& gpu : node->driver.gpus) {
     all.push_back(&gpu);
-    if (gpu.minor_number && find_node(examined.view->nodes, device_file_of(gpu.minor_number)) != nullptr)
-      own.push_back(&gpu);
+    const std::string file = device_file_of(gpu.minor_number);
+    if (find_node(view.nodes, file) != nullptr && !has(*view.denied_nodes, file)) own.push_back(&gpu);
   }
   return own.empty() ? all : own;
 }
 
 // Returns whether the library that the loader picks is at fault.
-bool compat_library(const Node& node, const ExaminedContainer& examined, const LibraryPick& pick,
-                    Findings& out) {
+bool compat_library(const Node& node, const GpuProgram& program, const LibraryPick& pick, Findings& out) {
   const Version compat(pick.version);
   const Version driver(node.driver_version());
-  const std::vector<const Gpu*> gpus = gpus_of(node, examined);
-  const bool on_geforce = std::ranges::any_of(gpus, [](const Gpu* gpu) { return is_geforce(*gpu); });
+  const bool on_geforce = std::ranges::any_of(program.gpus, [](const Gpu* gpu) { return is_geforce(*gpu); });
   if (!compat.known() || !driver.known() || compat == driver || (compat > driver && !on_geforce))
     return false;
-  out.raise("cuda-compat-unusable", subject_of(examined),
+  const std::string_view loader = program.examined != nullptr ? "a container" : "a program";
+  out.raise("cuda-compat-unusable", program.subject,
             compat < driver
-                ? fmt::format(
-                      "a container loads a compat libcuda, {}, that is older than the driver, {} (error 803)",
-                      pick.version, node.driver_version())
-                : fmt::format(
-                      "a container loads a compat libcuda, {}, which GeForce GPUs may not use (error 804)",
-                      pick.version))
-      .seen(describe(examined), how_found(pick))
-      .fix(take_off_the_path(pick))
-      .fix(Version(examined.view->cuda_runtime).first() > Version(node.driver_cuda()).first()
+                ? fmt::format("{} loads a compat libcuda, {}, that is older than the driver, {} (error 803)",
+                              loader, pick.version, node.driver_version())
+                : fmt::format("{} loads a compat libcuda, {}, which GeForce GPUs may not use (error 804)",
+                              loader, pick.version))
+      .seen(program.label, how_found(pick.library))
+      .fix(take_off_the_path(pick.library))
+      .fix(program.examined != nullptr &&
+                   Version(program.examined->view->cuda_runtime).first() > Version(node.driver_cuda()).first()
                ? "The image's CUDA then needs a newer driver on the node."
                : "");
   return true;
 }
 
-bool wrong_library(const Node& node, const ExaminedContainer& examined, const LibraryPick& pick,
-                   Findings& out) {
+bool wrong_library(const Node& node, const GpuProgram& program, const LibraryPick& pick, Findings& out) {
   const std::string name(cut(base_name(pick.library.path), ".").first);
   if (pick.stub) {
     // With nothing behind the stub, the missing library is the cause.
-    if (examined.view->find_copy(name) == nullptr && (examined.view->own_root || examined.is_self))
-      return true;
-    out.raise("stub-library-shadows-driver", subject_of(examined),
+    if (program.is_in_image() && program.examined->view->find_copy(name) == nullptr) return true;
+    out.raise("stub-library-shadows-driver", program.subject,
               fmt::format("the loader finds a stub of {} before the driver's", name))
-        .seen(describe(examined), how_found(pick))
-        .fix(take_off_the_path(pick))
+        .seen(program.label, how_found(pick.library))
+        .fix(take_off_the_path(pick.library))
         .fix("Stubs are for linking only. For builds, name their directory in LIBRARY_PATH.");
     return true;
   }
-  if (pick.compat) return compat_library(node, examined, pick, out);
+  if (pick.compat) return compat_library(node, program, pick, out);
   const std::string& loaded = node.module_version();
   const bool differs = !pick.version.empty() && !loaded.empty() && pick.version != loaded;
   if (!differs && pick.library.damage.empty()) return false;
@@ -92,25 +74,28 @@ bool wrong_library(const Node& node, const ExaminedContainer& examined, const Li
       pick.mounted || (!node.inside() && pick.version == node->driver_files->version() && differs);
   if (is_the_nodes && differs) {
     if (node.inside() || pick.version != node->driver_files->version()) {
-      out.raise("driver-version-mismatch", subject_of(examined),
+      out.raise("driver-version-mismatch", program.subject,
                 fmt::format("the loaded module is {}, and a container was given libraries of {}", loaded,
                             pick.version))
           .as(node.inside() ? Impact::node : Impact::workload)  // a tenant can mount any library
-          .seen(describe(examined), how_found(pick))
-          .fix(node.inside() ? FixStep{.text = "The cause is on the node. Run doctor there.",
-                                       .command = "sudo gpunode doctor"}
-                             : recreate(examined));
+          .seen(program.label, how_found(pick.library))
+          .fix(node.inside() || program.examined == nullptr
+                   ? FixStep{.text = "The cause is on the node. Run doctor there.",
+                             .command = "sudo gpunode doctor"}
+                   : recreate(*program.examined));
     }
     return true;
   }
-  out.raise("image-ships-driver-libs", subject_of(examined),
+  out.raise("image-ships-driver-libs", program.subject,
             fmt::format("the loader finds a {} that is not the node's", name))
-      .seen(describe(examined), how_found(pick))
+      .seen(program.label, how_found(pick.library))
       .seen(pick.library.real_path,
             differs ? fmt::format("version {}; the loaded module is {}", pick.version, loaded)
                     : pick.library.damage)
-      .fix(take_off_the_path(pick))
-      .fix("Build images without driver packages. They need only CUDA's runtime libraries.");
+      .fix(take_off_the_path(pick.library))
+      .fix(program.examined == nullptr
+               ? ""
+               : "Build images without driver packages. They need only CUDA's runtime libraries.");
   return true;
 }
 
@@ -133,7 +118,7 @@ void cuda_too_new(const Node& node, const ExaminedContainer& examined, Findings&
           .fix(fmt::format("Upgrade the node's driver{}{}, or use an image built for CUDA {}.",
                            oldest.empty() ? "" : " to at least ", oldest, offered));
   const bool may_use_compat =
-      std::ranges::none_of(gpus_of(node, examined), [](const Gpu* gpu) { return is_geforce(*gpu); });
+      std::ranges::none_of(gpus_of(node, view), [](const Gpu* gpu) { return is_geforce(*gpu); });
   if (may_use_compat && Version(view.compat_version) > Version(node.driver_version())) {
     draft.fix(
         "Or, if this driver's branch has forward compatibility, put /usr/local/cuda/compat first in the "
@@ -146,10 +131,8 @@ void dropped_architecture(const Node& node, const ExaminedContainer& examined, F
   const int64_t cuda = Version(view.cuda_runtime).first();
   if (view.holds_gpu || cuda > Version(node.driver_cuda()).first() || !(view.own_root || examined.is_self))
     return;
-  for (const Gpu* gpu : gpus_of(node, examined)) {
-    const PciDevice* device = node.find_device(gpu->address);
-    const GpuGeneration generation =
-        (device != nullptr ? find_generation(device->device_id) : std::nullopt).value_or(GpuGeneration());
+  for (const Gpu* gpu : gpus_of(node, view)) {
+    const GpuGeneration generation = generation_of(node, *gpu);
     if (!generation.last_cuda || cuda <= *generation.last_cuda) continue;
     out.raise("gpu-arch-not-in-binary", subject_of(examined),
               fmt::format("CUDA {} has no code for {} GPUs", view.cuda_runtime, generation.name))
@@ -161,19 +144,22 @@ void dropped_architecture(const Node& node, const ExaminedContainer& examined, F
   }
 }
 
-// CUDA numbers a container's own GPUs from 0, and ignores the list from the first index that it lacks.
-void visible_index(const ExaminedContainer& examined, Findings& out) {
-  const ContainerView& view = *examined.view;
-  const std::string chosen = examined.container.variable("CUDA_VISIBLE_DEVICES");
-  const size_t count = count_gpu_nodes(view);
-  const std::optional<uint64_t> first = to_unsigned(cut(chosen, ",").first);
-  if (view.holds_gpu || count == 0 || !first || *first < count ||
-      find_node(view.nodes, "/dev/dxg") != nullptr)
-    return;
-  out.raise("cuda-visible-devices-wrong", subject_of(examined),
-            "CUDA_VISIBLE_DEVICES names a GPU that the container does not have, so CUDA sees none")
-      .seen(describe(examined), fmt::format("CUDA_VISIBLE_DEVICES={}; it has {}, numbered from 0", chosen,
-                                            count_of(count, "GPU")));
+// NVIDIA's own libraries need a very old glibc, so it is mostly those for graphics that fail.
+void glibc_too_old(const GpuProgram& program, Findings& out) {
+  const Workload& workload = *program.workload;
+  if (workload.too_new_for_glibc.empty()) return;
+  const bool stops_cuda = std::ranges::any_of(workload.too_new_for_glibc, [](const GlibcNeed& need) {
+    return base_name(need.path).starts_with("libcuda.") || base_name(need.path).starts_with("libnvidia-ml.");
+  });
+  const Severity otherwise = program.holds_gpu() ? Severity::info : Severity::warning;
+  Draft& draft =
+      out.raise("image-glibc-too-old", program.subject,
+                fmt::format("the image's glibc {} is too old for libraries that come from the node",
+                            workload.image_glibc))
+          .as(stops_cuda ? Severity::error : otherwise)
+          .note(stops_cuda ? "" : "CUDA does not need them. A program that loads one will not start.");
+  for (const GlibcNeed& need : workload.too_new_for_glibc)
+    draft.seen(need.path, "needs GLIBC_" + need.version);
 }
 
 // These limits hurt only where NCCL has peers to talk to.
@@ -197,20 +183,97 @@ void collective_limits(const ExaminedContainer& examined, Findings& out) {
   }
 }
 
+// The loader's usual places are the node's, and other rules judge what is there.
+void libcuda_of_workload(const Node& node, const GpuProgram& program, Findings& out) {
+  const Fact<LibraryPick>& pick = program.workload->cuda;
+  const bool was_judged =
+      program.examined != nullptr && program.examined->view->cuda->library.path == pick->library.path;
+  if (program.examined == nullptr) out.unchecked_if_unreadable("python", pick);
+  if (pick.known() && !was_judged &&
+      has({"LD_PRELOAD", "LD_LIBRARY_PATH", "RPATH"}, pick->library.found_by) &&
+      (program.is_in_image() || node->driver_files->found()))
+    wrong_library(node, program, *pick, out);
+}
+
+void check_environment(const Node& node, const GpuProgram& program, Findings& out) {
+  check_visible_devices(node, program, out);
+  if (program.workload == nullptr) return;
+  for (const std::string& problem : program.workload->problems) out.unchecked("python", problem);
+  libcuda_of_workload(node, program, out);
+  glibc_too_old(program, out);
+  check_python(node, program, out);
+}
+
+// Inside a container, the caller's workload is that container's.
+const Workload* workload_of(const Node& node, const ExaminedContainer& examined) {
+  for (const Workload& workload : *node->workloads) {
+    if (workload.pid ? workload.pid == examined.view->process.pid : examined.is_self) return &workload;
+  }
+  return nullptr;
+}
+
+void check_container_workload(const Node& node, const ExaminedContainer& examined, Findings& out) {
+  const ContainerView& view = *examined.view;
+  const GpuProgram program{.subject = subject_of(examined),
+                           .label = describe(examined),
+                           .examined = &examined,
+                           .workload = workload_of(node, examined),
+                           .gpus = gpus_of(node, view)};
+  if (program.is_in_image() && !is_injected(view)) return;
+  const bool cuda_is_wrong = view.cuda.known() && wrong_library(node, program, *view.cuda, out);
+  if (view.nvml.known()) wrong_library(node, program, *view.nvml, out);
+  // A framework that was read tells more than the image's CUDA_VERSION, since wheels bring their own CUDA.
+  const bool has_framework = program.workload != nullptr &&
+                             std::ranges::any_of(program.workload->python->frameworks,
+                                                 [](const Framework& one) { return one.cuda.known(); });
+  if (view.cuda.known() && !cuda_is_wrong && !has_framework) {
+    cuda_too_new(node, examined, out);
+    dropped_architecture(node, examined, out);
+  }
+  check_environment(node, program, out);
+  if (node.is_focus(examined)) collective_limits(examined, out);
+}
+
 }  // namespace
 
+std::string how_found(const LoadedLibrary& library) {
+  return fmt::format("{}{}, through {}", library.path,
+                     library.real_path == library.path ? "" : " → " + library.real_path, library.found_by);
+}
+
+FixStep take_off_the_path(const LoadedLibrary& library) {
+  const std::string& way = library.found_by;
+  const std::string directory = parent_of(library.path);
+  if (way == "LD_PRELOAD") return {.text = fmt::format("Take {} out of LD_PRELOAD.", library.path)};
+  // A driver's library can be a link that someone put among others that are needed.
+  if (way == "LD_LIBRARY_PATH" &&
+      (directory == parent_of(library.real_path) || find_cuda_component(base_name(library.path))))
+    return {.text = fmt::format("Take {} out of LD_LIBRARY_PATH.", directory)};
+  if (way == "RPATH" || way == "RUNPATH")
+    return {.text = fmt::format("Link the program without {} in its {}.", directory, way)};
+  return {.text =
+              fmt::format("Take {} off the loader's path: remove it from the image, or its directory from "
+                          "LD_LIBRARY_PATH and /etc/ld.so.conf.d.",
+                          library.path)};
+}
+
+std::optional<int64_t> last_cuda_for(const Node& node, const Gpu& gpu) {
+  return generation_of(node, gpu).last_cuda;
+}
+
 void check_workloads(const Node& node, Findings& out) {
+  bool saw_self = false;
   for (const ExaminedContainer& examined : *node->containers) {
-    const ContainerView& view = *examined.view;
-    if (!examined.view.known() || ((view.own_root || examined.is_self) && !is_injected(view))) continue;
-    const bool cuda_is_wrong = view.cuda.known() && wrong_library(node, examined, *view.cuda, out);
-    if (view.nvml.known()) wrong_library(node, examined, *view.nvml, out);
-    if (view.cuda.known() && !cuda_is_wrong) {
-      cuda_too_new(node, examined, out);
-      dropped_architecture(node, examined, out);
-    }
-    visible_index(examined, out);
-    if (node.is_focus(examined)) collective_limits(examined, out);
+    if (!examined.view.known()) continue;
+    check_container_workload(node, examined, out);
+    saw_self |= examined.is_self;
+  }
+  if (saw_self || node->target.is_named()) return;
+  for (const Workload& workload : *node->workloads) {
+    const std::string name = workload.is_named ? workload.python->interpreter : "this shell";
+    const GpuProgram program{
+        .subject = name, .label = name, .workload = &workload, .gpus = gpus_of(node, ContainerView())};
+    if (!workload.pid) check_environment(node, program, out);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/version.h"
 
 namespace gpunode {
 namespace {
@@ -23,6 +24,8 @@ constexpr uint16_t kMachine = EM_X86_64;
 constexpr size_t kMaxSegments = 256;
 constexpr size_t kMaxDynamicEntries = 1024;
 constexpr size_t kMaxNameSize = 4096;
+constexpr size_t kMaxSearchPathSize = 128 * size_t{1024};  // Spack and Nix name hundreds of directories
+constexpr size_t kMaxSymbolTableSize = 64 * kMebibyte;
 
 template <class Record>
 std::optional<std::vector<Record>> read_structs(const ByteSource& source, uint64_t offset, size_t count) {
@@ -33,10 +36,21 @@ std::optional<std::vector<Record>> read_structs(const ByteSource& source, uint64
   return records;
 }
 
-std::string read_string(const ByteSource& source, uint64_t offset) {
-  std::string text = source(offset, kMaxNameSize);
-  text.resize(std::min(text.size(), text.find('\0')));
-  return text;
+std::string read_string(const ByteSource& source, uint64_t offset, size_t limit = kMaxNameSize) {
+  std::string text = source(offset, limit);
+  return text.substr(0, text.find('\0'));
+}
+
+ByteSource source_of(const UniqueFd& file) {
+  return [&file](uint64_t offset, size_t size) { return read_at(file, offset, size); };
+}
+
+Result<std::string> read_symbol_section(const Host& host, std::string_view path, std::string_view name) {
+  std::string bytes = read_elf_section(host, path, name, kMaxSymbolTableSize);
+  if (bytes.empty()) return fail(fmt::format("{}: it has no {} section", path, name), ENOENT);
+  if (bytes.size() == kMaxSymbolTableSize)
+    return fail(fmt::format("{}: its {} section is too large", path, name), EFBIG);
+  return bytes;
 }
 
 std::optional<uint64_t> offset_of(const std::vector<Elf64_Phdr>& segments, uint64_t address) {
@@ -61,15 +75,22 @@ Result<void> read_dynamic(const ByteSource& source, const std::vector<Elf64_Phdr
   auto entries = read_structs<DynamicEntry>(source, dynamic.p_offset, count);
   if (!entries) return fail("its dynamic section is cut short");
   entries->erase(std::ranges::find(*entries, DT_NULL, &DynamicEntry::tag), entries->end());
+  if (entries->size() == kMaxDynamicEntries) return fail("its dynamic section is too long", EFBIG);
   const auto table = std::ranges::find(*entries, DT_STRTAB, &DynamicEntry::tag);
   const auto strings = table != entries->end() ? offset_of(segments, table->value) : std::nullopt;
   if (!strings) return fail("it has no string table");
+  std::optional<uint64_t> rpath;
+  std::optional<uint64_t> runpath;
   for (const auto& [tag, value] : *entries) {
     if (tag == DT_SONAME) elf.soname = read_string(source, *strings + value);
-    if (tag == DT_RPATH) elf.rpath = read_string(source, *strings + value);
-    if (tag == DT_RUNPATH) elf.runpath = read_string(source, *strings + value);
+    if (tag == DT_RPATH) rpath = *strings + value;
+    if (tag == DT_RUNPATH) runpath = *strings + value;
     if (tag == DT_NEEDED) elf.needed.push_back(read_string(source, *strings + value));
   }
+  if (rpath) elf.rpath = read_string(source, *rpath, kMaxSearchPathSize);
+  if (runpath) elf.runpath = read_string(source, *runpath, kMaxSearchPathSize);
+  if (std::max(elf.rpath.size(), elf.runpath.size()) == kMaxSearchPathSize)
+    return fail("its search path is too long", EFBIG);
   return {};
 }
 
@@ -106,27 +127,67 @@ Result<Elf> parse_elf(const ByteSource& source) {
 Result<Elf> read_elf(const Host& host, std::string_view path) {
   const Result<UniqueFd> file = host.open_regular(path);
   if (!file) return fail(file.error());
-  Result<Elf> elf = parse_elf([&](uint64_t offset, size_t size) { return read_at(*file, offset, size); });
-  if (!elf) return fail(fmt::format("{}: {}", path, elf.error().message), ENOEXEC);
-  return elf;
+  Result<Elf> elf = parse_elf(source_of(*file));
+  if (elf) return elf;
+  // A file that passes a limit of ours is not damaged.
+  return fail(fmt::format("{}: {}", path, elf.error().message), elf.error().code == EFBIG ? EFBIG : ENOEXEC);
+}
+
+std::optional<ElfSection> find_elf_section(const ByteSource& source, std::string_view name) {
+  const auto headers = read_structs<Elf64_Ehdr>(source, 0, 1);
+  if (!headers || headers->front().e_shnum > kMaxSegments) return std::nullopt;
+  const Elf64_Ehdr& header = headers->front();
+  const auto sections = read_structs<Elf64_Shdr>(source, header.e_shoff, header.e_shnum);
+  if (!sections || header.e_shstrndx >= sections->size()) return std::nullopt;
+  const uint64_t names = (*sections)[header.e_shstrndx].sh_offset;
+  for (const Elf64_Shdr& section : *sections) {
+    if (read_string(source, names + section.sh_name) == name)
+      return ElfSection{.offset = section.sh_offset, .size = section.sh_size};
+  }
+  return std::nullopt;
 }
 
 std::string read_elf_section(const Host& host, std::string_view path, std::string_view name, size_t limit) {
   const Result<UniqueFd> file = host.open_regular(path);
   if (!file) return {};
-  const ByteSource source = [&](uint64_t offset, size_t size) { return read_at(*file, offset, size); };
-  const auto headers = read_structs<Elf64_Ehdr>(source, 0, 1);
-  if (!headers || headers->front().e_shnum > kMaxSegments) return {};
-  const Elf64_Ehdr& header = headers->front();
-  const auto sections = read_structs<Elf64_Shdr>(source, header.e_shoff, header.e_shnum);
-  if (!sections || header.e_shstrndx >= sections->size()) return {};
-  const uint64_t names = (*sections)[header.e_shstrndx].sh_offset;
-  for (const Elf64_Shdr& section : *sections) {
-    if (read_string(source, names + section.sh_name) == name) {
-      return source(section.sh_offset, std::min<size_t>(section.sh_size, limit));
+  const std::optional<ElfSection> section = find_elf_section(source_of(*file), name);
+  return section ? read_at(*file, section->offset, std::min<size_t>(section->size, limit)) : "";
+}
+
+Result<ElfSymbols> read_elf_symbols(const Host& host, std::string_view path,
+                                    bool (*is_wanted)(std::string_view)) {
+  constexpr size_t kLongestWanted = 256;
+  const Result<std::string> table = read_symbol_section(host, path, ".dynsym");
+  if (!table) return fail(table.error());
+  const Result<std::string> names = read_symbol_section(host, path, ".dynstr");
+  if (!names) return fail(names.error());
+  ElfSymbols symbols;
+  for (size_t at = 0; at + sizeof(Elf64_Sym) <= table->size(); at += sizeof(Elf64_Sym)) {
+    Elf64_Sym symbol{};
+    std::memcpy(&symbol, &(*table)[at], sizeof symbol);
+    if (symbol.st_name >= names->size()) return fail(fmt::format("{}: its symbol table is malformed", path));
+    const std::string_view start = std::string_view(*names).substr(symbol.st_name, kLongestWanted);
+    const std::string_view name = start.substr(0, start.find('\0'));
+    if (name == start || !is_wanted(name)) continue;
+    if (symbol.st_shndx != SHN_UNDEF) {
+      symbols.defined.emplace_back(name);
+    } else if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK) {
+      symbols.undefined.emplace_back(name);
     }
   }
-  return {};
+  std::ranges::sort(symbols.defined);
+  std::ranges::sort(symbols.undefined);
+  return symbols;
+}
+
+Result<std::string> read_glibc_version(const Host& host, std::string_view path) {
+  constexpr std::string_view kPrefix = "GLIBC_2.";
+  const Result<std::string> names = read_symbol_section(host, path, ".dynstr");
+  if (!names) return fail(names.error());
+  int64_t newest = 0;
+  for (size_t at = names->find(kPrefix); at != std::string::npos; at = names->find(kPrefix, at + 1))
+    newest = std::max(newest, Version(std::string_view(*names).substr(at + kPrefix.size(), 4)).first());
+  return newest > 0 ? fmt::format("2.{}", newest) : "";
 }
 
 }  // namespace gpunode

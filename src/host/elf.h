@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,5 +25,19 @@ using ByteSource = std::function<std::string(uint64_t offset, size_t size)>;
 [[nodiscard]] Result<Elf> read_elf(const Host& host, std::string_view path);
 // The first `limit` bytes of a section, or "".
 std::string read_elf_section(const Host& host, std::string_view path, std::string_view name, size_t limit);
+
+struct ElfSection {
+  uint64_t offset = 0, size = 0;
+};
+std::optional<ElfSection> find_elf_section(const ByteSource& source, std::string_view name);
+
+// The names in a library's dynamic symbol table that pass `is_wanted`, sorted. Weak references are left out.
+struct ElfSymbols {
+  Strings defined, undefined;
+};
+[[nodiscard]] Result<ElfSymbols> read_elf_symbols(const Host& host, std::string_view path,
+                                                  bool (*is_wanted)(std::string_view));
+// The newest version of glibc's symbols that a library needs or, for glibc itself, defines: "2.34", or "".
+[[nodiscard]] Result<std::string> read_glibc_version(const Host& host, std::string_view path);
 
 }  // namespace gpunode

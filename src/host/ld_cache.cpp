@@ -39,13 +39,15 @@ std::optional<std::string_view> string_at(std::string_view strings, uint32_t at)
 
 Result<LdCache> read_entries(std::string_view table, size_t entry_size, std::string_view strings) {
   LdCache cache;
-  for (size_t at = 0; at < table.size() && cache.size() < kMaxDriverEntries; at += entry_size) {
+  for (size_t at = 0; at < table.size(); at += entry_size) {
     const auto soname = string_at(strings, word_at(table, at + 4));
     const auto path = string_at(strings, word_at(table, at + 8));
     if (!soname || !path) return fail(fmt::format("entry {} points outside the file", at / entry_size));
-    if (soname->starts_with("libcuda") || soname->starts_with("libnv")) {
-      cache.push_back({.soname = std::string(*soname), .path = std::string(*path)});
-    }
+    if (!soname->starts_with("libcu") && !soname->starts_with("libnv") && !soname->starts_with("libnccl"))
+      continue;
+    if (cache.size() == kMaxDriverEntries)
+      return fail(fmt::format("it lists more than {} of NVIDIA's libraries", kMaxDriverEntries));
+    cache.push_back({.soname = std::string(*soname), .path = std::string(*path)});
   }
   return cache;
 }

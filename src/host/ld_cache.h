@@ -14,7 +14,7 @@ struct CachedLibrary {
 // In the loader's order of preference.
 using LdCache = std::vector<CachedLibrary>;
 
-// The entries whose name starts with "libcuda" or "libnv". Reads glibc's old, new and combined formats.
+// The entries whose name starts with "libcu", "libnv" or "libnccl", from any of glibc's three formats.
 [[nodiscard]] Result<LdCache> parse_ld_cache(std::string_view bytes);
 // A missing cache is an empty one, as it is for the loader.
 [[nodiscard]] Result<LdCache> read_ld_cache(const Host& host, std::string_view path = "/etc/ld.so.cache");

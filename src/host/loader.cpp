@@ -1,12 +1,14 @@
 #include "host/loader.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/path.h"
 
 namespace gpunode {
 namespace {
 
-constexpr size_t kMaxDirectories = 512;
+constexpr size_t kMaxDirectories = 4096;
 constexpr size_t kMaxLoaderConfigSize = 65536;
 constexpr size_t kMaxLoaderConfigs = 256;
 constexpr size_t kMaxConfiguredDirectories = 256;
@@ -22,10 +24,14 @@ Strings glibc_directories(const Host& root) {
 
 Strings musl_directories(const Host& root) {
   const std::string path = fmt::format("/etc/ld-musl-{}.path", cut(multiarch_triplet(), "-").first);
-  Strings directories = owned(words(root.read(path).value_or("/lib:/usr/local/lib:/usr/lib"), ":\n"));
-  if (directories.size() > kMaxDirectories) directories.resize(kMaxDirectories);
-  return directories;
+  return owned(words(root.read(path).value_or("/lib:/usr/local/lib:/usr/lib"), ":\n"));
 }
+
+// A list that has more entries than are searched, or that shorten() cut before it came here.
+Failure list_is_too_long(std::string_view name) {
+  return fail(fmt::format("{} is too long to be searched to its end", name), E2BIG);
+}
+bool was_shortened(const Strings& list) { return !list.empty() && list.back().ends_with("…"); }
 
 void read_loader_config(const Host& root, const std::string& path, Strings& seen, Strings& directories) {
   if (has(seen, path) || seen.size() == kMaxLoaderConfigs) return;
@@ -71,31 +77,41 @@ Loader::Loader(const Host& root, const Environment& environment, std::string_vie
   const std::string origin = needs_origin ? parent_of(root.resolve(program).value_or("/")) : "";
   needed_ = elf.needed;
   musl_ = contains(elf.interpreter, "ld-musl");
-  if (elf.runpath.empty() && !musl_) add_directories(elf.rpath, "RPATH", origin);
-  add_directories(value_or_empty(environment, "LD_LIBRARY_PATH"), "LD_LIBRARY_PATH", origin);
-  add_directories(musl_ && elf.runpath.empty() ? elf.rpath : elf.runpath, "RUNPATH", origin);
+  program_ = paths_of(elf, origin, {});
+  library_path_ = expand(value_or_empty(environment, "LD_LIBRARY_PATH"), origin);
   default_directories_ = musl_ ? musl_directories(root) : glibc_directories(root);
   if (!musl_) cache_ = read_ld_cache(root);
 
   const std::string preloads =
       value_or_empty(environment, "LD_PRELOAD") + " " + root.read("/etc/ld.so.preload").value_or("");
   for (const std::string_view name : words(preloads, ": \t\n")) {
-    if (contains(name, "/") && preloads_.size() < kMaxDirectories)
+    if (contains(name, "/") && preloads_.size() <= kMaxDirectories)
       preloads_.push_back(absolute_from(working_directory_, name));
   }
 }
 
-void Loader::add_directories(std::string_view list, std::string_view named_by, std::string_view origin) {
-  if (list.empty()) return;
-  const std::string expanded =
-      replace_all(replace_all(replace_all(list, ";", ":"), "${ORIGIN}", origin), "$ORIGIN", origin);
-  // An empty entry is the working directory.
-  for (const std::string_view directory : split(expanded, ':')) {
-    if (directories_.size() == kMaxDirectories) return;
-    directories_.push_back({.path = directory.starts_with('/') ? std::string(directory)
-                                                               : join_path(working_directory_, directory),
-                            .named_by = std::string(named_by)});
+// Keeps one entry more than is searched, which shows that there were more.
+Strings Loader::expand(std::string_view list, std::string_view origin) const {
+  Strings directories;
+  if (list.empty()) return directories;
+  const std::string entries = replace_all(list, ";", ":");
+  for (const std::string_view entry : split(entries, ':')) {
+    if (directories.size() > kMaxDirectories) break;
+    const std::string directory = replace_all(replace_all(entry, "${ORIGIN}", origin), "$ORIGIN", origin);
+    // An empty entry is the working directory.
+    directories.push_back(directory.starts_with('/') ? directory : join_path(working_directory_, directory));
   }
+  return directories;
+}
+
+SearchPaths Loader::paths_of(const Elf& elf, std::string_view origin, const SearchPaths& loaded_by) const {
+  SearchPaths paths{.runpath = expand(elf.runpath, origin)};
+  // musl searches either kind after LD_LIBRARY_PATH.
+  if (elf.runpath.empty()) (musl_ ? paths.runpath : paths.rpath) = expand(elf.rpath, origin);
+  for (const std::string& directory : loaded_by.rpath) {
+    if (paths.rpath.size() <= kMaxDirectories) paths.rpath.push_back(directory);
+  }
+  return paths;
 }
 
 Result<LoadedLibrary> Loader::try_file(const std::string& path, std::string_view found_by) const {
@@ -115,24 +131,32 @@ Result<LoadedLibrary> Loader::find_preloaded(std::string_view soname) const {
     if (const Result<Elf> elf = read_elf(*root_, path); elf && elf->soname == soname)
       return try_file(path, "LD_PRELOAD");
   }
+  if (preloads_.size() > kMaxDirectories || was_shortened(preloads_)) return list_is_too_long("LD_PRELOAD");
   return fail_errno(soname, ENOENT);
 }
 
-Result<LoadedLibrary> Loader::find(std::string_view soname) const {
+Result<LoadedLibrary> Loader::search(const Strings& directories, std::string_view soname,
+                                     std::string_view found_by) const {
+  for (size_t at = 0; at < std::min(directories.size(), kMaxDirectories); ++at) {
+    Result<LoadedLibrary> library = try_file(join_path(directories[at], soname), found_by);
+    if (library || !library.error().is_absence()) return library;
+  }
+  if (directories.size() > kMaxDirectories || was_shortened(directories)) return list_is_too_long(found_by);
+  return fail_errno(soname, ENOENT);
+}
+
+Result<LoadedLibrary> Loader::find(std::string_view soname, const SearchPaths& paths) const {
   Result<LoadedLibrary> library = find_preloaded(soname);
   const auto keep_looking = [&] { return !library && library.error().is_absence(); };
-  for (const Directory& directory : directories_) {
-    if (keep_looking()) library = try_file(join_path(directory.path, soname), directory.named_by);
-  }
+  if (keep_looking() && paths.runpath.empty()) library = search(paths.rpath, soname, "RPATH");
+  if (keep_looking()) library = search(library_path_, soname, "LD_LIBRARY_PATH");
+  if (keep_looking()) library = search(paths.runpath, soname, "RUNPATH");
   if (!keep_looking()) return library;
   if (!cache_) return fail(cache_.error());
   for (const CachedLibrary& cached : *cache_) {
     if (keep_looking() && cached.soname == soname) library = try_file(cached.path, "ld.so.cache");
   }
-  for (const std::string& directory : default_directories_) {
-    if (keep_looking()) library = try_file(join_path(directory, soname), "default directories");
-  }
-  return library;
+  return keep_looking() ? search(default_directories_, soname, "default directories") : library;
 }
 
 }  // namespace gpunode

@@ -20,6 +20,12 @@ struct LoadedLibrary {
   GPUNODE_FIELDS(path, real_path, found_by, damage)
 };
 
+// The directories that a program or a library adds to the search for what it loads.
+struct SearchPaths {
+  Strings rpath;    // its own and those of whatever loaded it; searched before LD_LIBRARY_PATH
+  Strings runpath;  // searched after LD_LIBRARY_PATH; with any, `rpath` is not used
+};
+
 // Finds a library as glibc's or musl's dynamic loader would, reading files only as data.
 class Loader {
  public:
@@ -28,17 +34,21 @@ class Loader {
          std::string_view working_directory = "/");
 
   // ENOENT if the loader would find none; another error if the answer cannot be known.
-  [[nodiscard]] Result<LoadedLibrary> find(std::string_view soname) const;
+  [[nodiscard]] Result<LoadedLibrary> find(std::string_view soname) const { return find(soname, program_); }
+  // The same for a library that another library loads.
+  [[nodiscard]] Result<LoadedLibrary> find(std::string_view soname, const SearchPaths& paths) const;
+  // `origin` is the directory of the library.
+  [[nodiscard]] SearchPaths paths_of(const Elf& elf, std::string_view origin,
+                                     const SearchPaths& loaded_by) const;
+  [[nodiscard]] const SearchPaths& program_paths() const { return program_; }
   [[nodiscard]] const Result<LdCache>& cache() const { return cache_; }
   // The libraries that the program is linked with.
   [[nodiscard]] const Strings& needed() const { return needed_; }
 
  private:
-  struct Directory {
-    std::string path, named_by;
-  };
-
-  void add_directories(std::string_view list, std::string_view named_by, std::string_view origin);
+  [[nodiscard]] Strings expand(std::string_view list, std::string_view origin) const;
+  [[nodiscard]] Result<LoadedLibrary> search(const Strings& directories, std::string_view soname,
+                                             std::string_view found_by) const;
   [[nodiscard]] Result<LoadedLibrary> try_file(const std::string& path, std::string_view found_by) const;
   [[nodiscard]] Result<LoadedLibrary> find_preloaded(std::string_view soname) const;
 
@@ -46,8 +56,8 @@ class Loader {
   std::string working_directory_;
   bool musl_ = false;
   Strings needed_, preloads_;
-  std::vector<Directory> directories_;
-  Strings default_directories_;
+  SearchPaths program_;
+  Strings library_path_, default_directories_;
   Result<LdCache> cache_;
 };
 

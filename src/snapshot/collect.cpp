@@ -115,6 +115,34 @@ class Collector {
     snapshot_.lost_workers.push_back({.area = std::string(name), .reason = describe(ending)});
   }
 
+  // It has a worker of its own, since environments are often on a network file system.
+  void read_workloads() {
+    if (!request_->workloads) return;
+    PythonRequest job{.question = *request_->workloads,
+                      .is_named = request_->target.is_named(),
+                      .is_one_process = request_->target.pid.has_value()};
+    if (job.is_named) {
+      for (const ExaminedContainer& examined : *snapshot_.containers) {
+        if (!examined.view.known()) continue;
+        job.pids.push_back(examined.view->process.pid);
+        job.recorded.push_back(examined.container.environment);
+      }
+    }
+    const bool was_asked_for = job.is_named || !job.question.python.empty();
+    if (job.is_named ? job.pids.empty() : !was_asked_for && !job.question.caller) return;
+    // The caller's own files must not keep the node from being judged, or make that slow.
+    const Clock::time_point deadline = after(was_asked_for ? 1 : kSystemShare);
+    const Ending ending = call_worker(
+        {.job = kPythonJob, .root = request_->root, .deadline = [&] { return deadline; }}, job, snapshot_);
+    if (ending.is_finished()) return;
+    if (!was_asked_for) {
+      snapshot_.workloads = Fact<std::vector<Workload>>::unreadable(describe(ending));
+      return;
+    }
+    const std::scoped_lock lock(lost_workers_mutex_);
+    snapshot_.lost_workers.push_back({.area = std::string(kPythonJob), .reason = describe(ending)});
+  }
+
   void ask_side_by_side() {
     const bool everything = request_->scope == Scope::everything;
     const bool start_cuda = everything && can_start_cuda(snapshot_);
@@ -130,8 +158,14 @@ class Collector {
       snapshot_.driver_proc = Fact<DriverProc>::absent();
     const DriverLimits limits = driver_limits();
     std::vector<std::jthread> beside;
-    for (const std::string_view job : {kRuntimesJob, kSavedLogJob}) {
-      if (everything) beside.emplace_back([this, job] { run_file_job(job, job_, after(1)); });
+    if (everything) {
+      beside.emplace_back([this] {
+        run_file_job(kRuntimesJob, job_, after(1));
+        if (request_->target.is_named()) read_workloads();
+      });
+      beside.emplace_back([this] { run_file_job(kSavedLogJob, job_, after(1)); });
+      if (request_->workloads && !request_->target.is_named())
+        beside.emplace_back([this] { read_workloads(); });
     }
     // It calls into the driver, and waits with NVML while that starts the GPUs.
     if (read_proc)

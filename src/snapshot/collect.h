@@ -22,6 +22,7 @@ struct CollectRequest {
   std::string root = "/", driver_root;
   Target target;
   Scope scope = Scope::everything;
+  std::optional<WorkloadQuestion> workloads;  // without it, no environment is judged
 
   // For the whole look. Without one, files get 10 s, and the driver is waited for while it keeps answering.
   std::optional<Seconds> timeout;

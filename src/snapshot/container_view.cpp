@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kWatched = {"libcuda.so.", "libnvidia-ml.so.",
                                                       "libnvidia-encode.so.", "libnvcuvid.so."};
-constexpr size_t kMaxCopies = 64;
+// The rules ask only whether a library has a copy, so a limit for each library loses nothing.
+constexpr std::ptrdiff_t kMaxCopiesOfOne = 16;
 
 bool is_watched(std::string_view name) {
   return std::ranges::any_of(kWatched, [&](std::string_view start) { return name.starts_with(start); });
@@ -23,6 +24,18 @@ bool is_watched(std::string_view name) {
 
 bool is_compat(std::string_view path) {
   return contains(path, "/compat/") || contains(path, "/cuda-compat/");
+}
+
+// Also compares contents, since people copy the stub out of its directory.
+bool is_stub(const Host& root, const LoadedLibrary& library, std::string_view soname) {
+  if (contains(library.real_path, "/stubs/")) return true;
+  if (!version_in_file_name(library.real_path).empty()) return false;
+  const std::string original =
+      fmt::format("/usr/local/cuda/lib64/stubs/{}", soname.substr(0, soname.size() - 2));
+  const Result<FileInfo> stub = root.stat(original);
+  if (!stub || stub->size != root.stat(library.real_path).value_or(FileInfo()).size) return false;
+  const Result<std::string> bytes = root.read(original);
+  return bytes && *bytes == root.read(library.real_path).value_or("");
 }
 
 class Viewer {
@@ -79,38 +92,20 @@ class Viewer {
         mounts_, [&](const Mount& mount) { return mount.target != "/" && is_under(path, mount.target); });
   }
 
-  // Also compares contents, since people copy the stub out of its directory.
-  [[nodiscard]] bool is_stub(const LoadedLibrary& library, std::string_view soname) const {
-    if (contains(library.real_path, "/stubs/")) return true;
-    if (!version_in_file_name(library.real_path).empty()) return false;
-    const std::string original =
-        fmt::format("/usr/local/cuda/lib64/stubs/{}", soname.substr(0, soname.size() - 2));
-    const Result<FileInfo> stub = root_->stat(original);
-    if (!stub || stub->size != root_->stat(library.real_path).value_or(FileInfo()).size) return false;
-    const Result<std::string> bytes = root_->read(original);
-    return bytes && *bytes == root_->read(library.real_path).value_or("");
-  }
-
   [[nodiscard]] Result<LibraryPick> pick(std::string_view soname, const Strings& mapped) const {
-    Result<LoadedLibrary> library = loader_.find(soname);
-    for (const std::string& entry : mapped) {
-      const std::string path(cut(entry, " (deleted)").first);
-      if (!base_name(path).starts_with(soname.substr(0, soname.size() - 1)) ||
-          (library && library->real_path == path))
-        continue;
-      library = LoadedLibrary{.path = path, .real_path = path, .found_by = "its memory map"};
-    }
-    if (!library) return fail(library.error());
-    return LibraryPick{.library = *library,
-                       .version = version_in_file_name(library->real_path),
-                       .mounted = is_mounted(library->real_path),
-                       .stub = is_stub(*library, soname),
-                       .compat = is_compat(library->real_path)};
+    Result<LibraryPick> picked = pick_driver_library(*root_, loader_, soname, mapped);
+    if (picked) picked->mounted = is_mounted(picked->library.real_path);
+    return picked;
   }
 
   void add_copy(const std::string& path, std::vector<DriverCopy>& copies) const {
     const std::string real = root_->resolve(path).value_or("");
-    if (real.empty() || copies.size() == kMaxCopies || is_compat(real) || contains(real, "/stubs/")) return;
+    if (real.empty() || is_compat(real) || contains(real, "/stubs/")) return;
+    const auto is_alike = [&](const DriverCopy& copy) {
+      return base_name(copy.path).starts_with(cut(base_name(path), ".").first) ||
+             !is_watched(base_name(copy.path));
+    };
+    if (std::ranges::count_if(copies, is_alike) >= kMaxCopiesOfOne) return;
     // An image committed from a GPU container keeps empty files where the mounts were.
     if (std::ranges::count(copies, real, &DriverCopy::path) > 0 ||
         root_->stat(real).value_or(FileInfo()).size == 0)
@@ -156,14 +151,41 @@ const DriverCopy* ContainerView::find_copy(std::string_view name) const {
   return found;
 }
 
-int find_gpu_process(const Host& host, int pid) {
-  constexpr size_t kMostDescendants = 32;
-  std::vector<int> queue = {pid};
-  for (size_t at = 0; at < queue.size() && at < kMostDescendants; ++at) {
-    if (holds_nvidia_device(host, queue[at]).value_or(false)) return queue[at];
-    for (const int child : children_of(host, queue[at])) queue.push_back(child);
+Result<LibraryPick> pick_driver_library(const Host& root, const Loader& loader, std::string_view soname,
+                                        const Strings& mapped) {
+  Result<LoadedLibrary> library = loader.find(soname);
+  for (const std::string& entry : mapped) {
+    const std::string path(cut(entry, " (deleted)").first);
+    if (!base_name(path).starts_with(soname.substr(0, soname.size() - 1)) ||
+        (library && library->real_path == path))
+      continue;
+    library = LoadedLibrary{.path = path, .real_path = path, .found_by = "its memory map"};
   }
-  return pid;
+  if (!library) return fail(library.error());
+  return LibraryPick{.library = *library,
+                     .version = version_in_file_name(library->real_path),
+                     .stub = is_stub(root, *library, soname),
+                     .compat = is_compat(library->real_path)};
+}
+
+std::vector<int> process_family(const Host& host, int pid) {
+  constexpr size_t kMostDescendants = 1000;
+  std::vector<int> family = {pid};
+  for (size_t at = 0; at < family.size(); ++at) {
+    for (const int child : children_of(host, family[at])) {
+      if (family.size() > kMostDescendants) return family;
+      family.push_back(child);
+    }
+  }
+  return family;
+}
+
+int find_gpu_process(const Host& host, int pid) {
+  const auto holds_gpu = [&](int one) { return holds_nvidia_device(host, one).value_or(false); };
+  if (holds_gpu(pid)) return pid;
+  const std::vector<int> family = process_family(host, pid);
+  const auto found = std::find_if(family.begin() + 1, family.end(), holds_gpu);
+  return found != family.end() ? *found : pid;
 }
 
 Result<ContainerView> view_process(const Host& host, int pid, Environment& environment) {
@@ -182,7 +204,10 @@ Result<ContainerView> view_process(const Host& host, int pid, Environment& envir
                      .holds_gpu = holds_nvidia_device(host, pid).value_or(false),
                      .nodes = std::move(*nodes)};
   view.own_root = !root->stat("/").value_or(FileInfo()).same_file(host.stat("/").value_or(FileInfo()));
-  const Viewer viewer(host, *root, pid, environment);
+  // Stored values are shortened, and the loader needs them whole.
+  Environment whole = own.value_or(Environment());
+  whole.insert(environment.begin(), environment.end());
+  const Viewer viewer(host, *root, pid, whole);
   viewer.read_libraries(view);
   view.cuda_runtime = viewer.cuda_runtime(environment);
   view.shm_bytes = viewer.shm_bytes();

@@ -48,6 +48,12 @@ struct ContainerView {
   [[nodiscard]] const DriverCopy* find_copy(std::string_view name) const;
 };
 
+// `mapped` has the files of a running process, which outweigh the model of the loader.
+[[nodiscard]] Result<LibraryPick> pick_driver_library(const Host& root, const Loader& loader,
+                                                      std::string_view soname, const Strings& mapped);
+
+// `pid` and its descendants, the nearest first. A search among them is a guess, so it ends at a thousand.
+std::vector<int> process_family(const Host& host, int pid);
 // Returns the descendant of `pid` that has a GPU open, or else `pid`. An entry point is often only a script.
 int find_gpu_process(const Host& host, int pid);
 // Also updates `environment` with the process's own variables.

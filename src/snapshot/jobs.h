@@ -22,12 +22,21 @@ struct JobRequest {
   GPUNODE_FIELDS(root, driver_root, target, only_driver, system, services, module_version, pids, holders)
 };
 
+struct PythonRequest {
+  WorkloadQuestion question;
+  std::vector<int> pids;              // of the target's views
+  std::vector<Environment> recorded;  // for each of those, the variables that its engine recorded
+  bool is_named = false, is_one_process = false;
+  GPUNODE_FIELDS(question, pids, recorded, is_named, is_one_process)
+};
+
 constexpr std::string_view kSystemJob = "system";
 constexpr std::string_view kProcJob = "procfs";
 constexpr std::string_view kSavedLogJob = "kernel-log";
 constexpr std::string_view kRuntimesJob = "runtimes";
 constexpr std::string_view kAllocationsJob = "allocations";
 constexpr std::string_view kUsersJob = "users";
+constexpr std::string_view kPythonJob = "python";
 
 // Sends one section, such as &Snapshot::pci, to the parent.
 template <class Section>
@@ -42,5 +51,6 @@ void serve_saved_log_job(const Host& host, const JobRequest& request);
 void serve_runtimes_job(const Host& host, const JobRequest& request);
 void serve_allocations_job(const Host& host, const JobRequest& request);
 void serve_users_job(const Host& host, const JobRequest& request);
+void serve_python_job(const Host& host, const PythonRequest& request);
 
 }  // namespace gpunode

@@ -20,6 +20,7 @@
 #include "runtimes/slurm_config.h"
 #include "runtimes/toolkit.h"
 #include "snapshot/container_view.h"
+#include "snapshot/workload.h"
 
 namespace gpunode {
 
@@ -105,6 +106,7 @@ struct Snapshot {
   Fact<InotifyUse> inotify;
   Fact<SlurmConfig> slurm;
   Fact<std::vector<ExaminedContainer>> containers;
+  Fact<std::vector<Workload>> workloads = Fact<std::vector<Workload>>::absent();
   Fact<std::vector<GpuUser>> users;
   Fact<Holders> holders;
   std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
@@ -112,8 +114,8 @@ struct Snapshot {
   Gaps lost_workers;  // what they did not read may hold any fault
   GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, policy, module, driver_proc,
                  driver_files, driver_roots, driver, fabric, services, engines, toolkit, cdi_specs,
-                 checkpoint, device_plugin, inotify, slurm, containers, users, holders, live_pods, gaps,
-                 lost_workers)
+                 checkpoint, device_plugin, inotify, slurm, containers, workloads, users, holders, live_pods,
+                 gaps, lost_workers)
 
   void adopt_saved_events() {
     if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
@@ -150,6 +152,7 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"inotify", "kubelet", Layer::runtime, Needed::on_the_node},
     {"slurm", "slurm", Layer::runtime, Needed::on_the_node},
     {"containers", "containers", Layer::container},
+    {"workloads", "python", Layer::workload},
     {"users", "gpu-users", Layer::container},
     {"holders", "gpu-users", Layer::container},
 });
