@@ -112,8 +112,10 @@ void note_gaps(const Node& node, Findings& out) {
 }
 
 bool saw_python(const Snapshot& snapshot) {
-  return std::ranges::any_of(*snapshot.workloads,
-                             [](const Workload& one) { return !one.python->frameworks.empty(); });
+  return std::ranges::any_of(*snapshot.workloads, [](const Workload& one) {
+    return std::ranges::any_of(one.python->frameworks,
+                               [](const Framework& each) { return !each.cuda.is_unreadable(); });
+  });
 }
 
 Gaps condense(const Gaps& gaps) {

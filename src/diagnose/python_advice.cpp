@@ -25,6 +25,16 @@ std::string where_to_install(const GpuProgram& program) {
   return program.is_in_image() ? " Put this in the image's build, so that it lasts." : "";
 }
 
+// These open more of CUDA's libraries than are checked, and have an extra that brings them all.
+std::string extra_with_libraries(const Framework& framework) {
+  const Version version(framework.version);
+  if (framework.name == "tensorflow" && version >= Version("2.14"))
+    return "tensorflow[and-cuda]==" + framework.version;
+  if (framework.name == "jaxlib" && version >= Version("0.4.30"))
+    return fmt::format("jax[cuda{}]=={}", Version(*framework.cuda).first(), framework.version);
+  return {};
+}
+
 bool suits(const FrameworkInstall& install, const Gpu& gpu) {
   const Version capability(gpu.compute_capability);
   return !capability.known() || (capability >= install.oldest_gpu &&
@@ -83,6 +93,12 @@ FixStep install_libraries(const GpuProgram& program, const Framework& framework,
                           const std::vector<const CudaLibrary*>& libraries) {
   const bool is_conda = framework.installer == "conda";
   const int64_t cuda = Version(*framework.cuda).first();
+  const std::string text =
+      fmt::format("Install what {} needs.{}", title_of(framework), where_to_install(program));
+  const std::string extra = is_conda ? "" : extra_with_libraries(framework);
+  if (!extra.empty())
+    return {.text = text,
+            .command = installer_command(*program.workload->python, framework, "install", {extra})};
   Strings packages;
   for (const CudaLibrary* library : libraries) {
     const CudaComponent component = find_cuda_component(library->soname).value_or(CudaComponent());
@@ -101,8 +117,7 @@ FixStep install_libraries(const GpuProgram& program, const Framework& framework,
   // The files of a package can be gone while its record stays.
   const std::string_view verb =
       is_conda ? "install --channel conda-forge" : "install --force-reinstall --no-deps";
-  return {.text = fmt::format("Install what {} needs.{}", title_of(framework), where_to_install(program)),
-          .command = installer_command(*program.workload->python, framework, verb, packages)};
+  return {.text = text, .command = installer_command(*program.workload->python, framework, verb, packages)};
 }
 
 }  // namespace gpunode

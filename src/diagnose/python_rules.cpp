@@ -190,10 +190,14 @@ class FrameworkJudge {
     const LoadedLibrary& pick = *library.pick;
     const bool is_shadowed =
         !library.own.empty() && library.own != pick.path && library.own != pick.real_path;
+    // PyTorch checks cuDNN's version only in some calls, so an older wheel often goes unnoticed.
+    const bool is_tolerated = framework_->name == "torch" && !is_shadowed && pick.damage.empty() &&
+                              library.missing_symbol.value_or("").empty() &&
+                              library.soname.starts_with("libcudnn");
     Draft& draft = raise("cuda-library-mismatch",
                          fmt::format("{} gets a copy of {} that does not fit it{}", title(),
                                      component_name(library), is_shadowed ? ", in place of its own" : ""),
-                         surely_fails(library) ? Severity::error : Severity::warning)
+                         surely_fails(library) && !is_tolerated ? Severity::error : Severity::warning)
                        .seen(library.soname, how_found(pick))
                        .seen(library.soname, misfit);
     if (!is_shadowed) draft.fix(install_libraries(*program_, *framework_, {&library}));

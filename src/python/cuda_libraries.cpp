@@ -111,7 +111,10 @@ class LibraryResolver {
     }
     // JAX and TensorFlow open it too, and it fails on an older nvJitLink.
     if (has(needs_->opened, "libcudart") && Version(needs_->cuda).first() >= 12) {
-      queue_.push_back({.soname = "libcusparse.so.12", .needed_by = needs_->library, .paths = &paths, .is_optional = true});
+      queue_.push_back({.soname = "libcusparse.so.12",
+                        .needed_by = needs_->library,
+                        .paths = &paths,
+                        .is_optional = true});
     }
     for (const std::string& stem : stems) {
       const std::string soname = soname_for(stem, Version(needs_->cuda), Version(wanted_version("libcudnn")));

@@ -16,7 +16,8 @@ namespace {
 // The literal that Python source gives to a variable or a key, without quotes; "" if it gives none.
 std::string literal_of(std::string_view source, std::string_view name) {
   const Pattern given(fmt::format(
-      R"((?m)(?:^[ \t]*{0}[ \t]*(?::[^=\n]*)?=|['"]{0}['"] *[,:])[ \t]*(\[[^\]]*\]|['"]?[\w.+-]*))", name));
+      R"((?m)(?:^[ \t]*{0}[ \t]*(?::[^=\n]*)?=|\(['"]{0}['"],|['"]{0}['"] *:)[ \t]*(\[[^\]]*\]|['"]?[\w.+-]*))",
+      name));
   const std::optional<Views> found = given.find(source);
   return found ? std::string(trim(found->at(1), "'\"")) : "";
 }
@@ -94,9 +95,10 @@ class FrameworkReader {
       return set_cuda("");
     }
     framework_.has_unused_gpu_package = plugin != nullptr;
-    built_without_cuda(plugin == nullptr
-                           ? "no CUDA plugin is installed"
-                           : fmt::format("its CUDA plugin is version {}, so JAX does not use it", plugin->version));
+    built_without_cuda(
+        plugin == nullptr
+            ? "no CUDA plugin is installed"
+            : fmt::format("its CUDA plugin is version {}, so JAX does not use it", plugin->version));
   }
 
   void read_tensorflow() {

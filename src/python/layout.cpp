@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "base/path.h"
+#include "base/pattern.h"
 #include "base/version.h"
 
 namespace gpunode {
@@ -156,17 +157,14 @@ class SiteList {
   Strings sites_;
 };
 
-// Where the process found its packages, whatever it did to sys.path.
+// Where the process found its frameworks, whatever it did to sys.path.
 void add_mapped_sites(const Strings& mapped, SiteList& list) {
-  Strings sites;
+  static const Pattern imported(
+      R"(^(.*/(?:site|dist)-packages)/(?:torch|jaxlib|tensorflow|cupy|onnxruntime)/)");
   for (const std::string& file : mapped) {
-    for (const std::string_view name : {"/site-packages/", "/dist-packages/"}) {
-      const size_t at = file.find(name);
-      if (at != std::string::npos && sites.size() <= kMaxSites)
-        add_once(sites, file.substr(0, at + name.size() - 1));
-    }
+    const std::optional<Views> found = imported.find(file);
+    if (found && !has(list.sites(), found->at(1))) list.add(std::string(found->at(1)));
   }
-  for (const std::string& site : sites) list.add(site);
 }
 
 }  // namespace
@@ -201,6 +199,7 @@ Result<PythonLayout> find_python_layout(const Host& root, const PythonLaunch& la
                       .made_by_uv = value_of(settings, "uv", '=').has_value()};
 
   SiteList list(root, python_version(root, settings, program, layout.prefix));
+  add_mapped_sites(launch.mapped, list);
   const std::string python_path = value_or_empty(launch.variables, "PYTHONPATH");
   for (const std::string_view entry : words(python_path, ":"))
     list.add(absolute_from(launch.working_directory, entry));
@@ -209,7 +208,6 @@ Result<PythonLayout> find_python_layout(const Host& root, const PythonLaunch& la
     list.add_user(launch, layout.prefix);
     list.add_installation(base == "/" ? "/usr" : base);
   }
-  add_mapped_sites(launch.mapped, list);
   if (list.sites().size() > kMaxSites)
     return fail(fmt::format("{}: its sys.path has more than {} directories", *interpreter, kMaxSites), E2BIG);
   layout.sites = list.sites();

@@ -50,7 +50,12 @@ void compare_glibc(const Host& root, const std::vector<Mount>& mounts, const Env
   constexpr size_t kMostLibraries = 512;
   const Result<LoadedLibrary> libc = Loader(root, variables).find("libc.so.6");
   workload.image_glibc = libc ? read_glibc_version(root, libc->path).value_or("") : "";
-  if (workload.image_glibc.empty()) return;
+  if (workload.image_glibc.empty()) {
+    // Apptainer binds the distribution's libraries too. Others bind only NVIDIA's, which any glibc suits.
+    if (root.exists("/.singularity.d/libs"))
+      workload.problems.emplace_back("the image's glibc could not be compared with /.singularity.d/libs");
+    return;
+  }
   size_t count = 0;
   for (const Mount& mount : mounts) {
     if (!contains(base_name(mount.target), ".so")) continue;
@@ -70,6 +75,16 @@ int find_python_process(const Host& host, int pid) {
   const std::vector<int> family = process_family(host, pid);
   const auto found = std::ranges::find_if(family, [&](int one) { return is_python(program_of(host, one)); });
   return found != family.end() ? *found : pid;
+}
+
+// A process that uses a GPU has imported what it needs for that.
+void drop_unimported(const Strings& mapped, Workload& workload) {
+  PythonEnvironment* python = workload.python.if_known();
+  if (python == nullptr) return;
+  std::erase_if(python->frameworks, [&](const Framework& framework) {
+    return std::ranges::none_of(mapped,
+                                [&](const std::string& file) { return is_under(file, framework.directory); });
+  });
 }
 
 Workload read_process_workload(const Host& host, const PythonRequest& request, size_t place) {
@@ -99,6 +114,7 @@ Workload read_process_workload(const Host& host, const PythonRequest& request, s
   workload.pid = first;
   workload.is_named = true;
   workload.holds_gpu = holds_gpu;
+  if (holds_gpu && !launch.mapped.empty()) drop_unimported(launch.mapped, workload);
   if (own_root)
     compare_glibc(*root, read_mounts(host, pid).value_or(std::vector<Mount>()), launch.variables, workload);
   return workload;

@@ -17,7 +17,8 @@ STUB = {"/cuda/stubs/libcuda.so.1": {"library": "libcuda.so.1"}}
 
 def torch(version="2.5.1+cu124", cuda="12.4", site=SITE, requires=()):
     return {
-        f"{site}/torch/version.py": f"__version__ = '{version}'\ncuda: Optional[str] = {cuda!r}\n",
+        f"{site}/torch/version.py": f"__all__ = ['__version__', 'cuda', 'hip']\n"
+        f"__version__ = '{version}'\ncuda: Optional[str] = {cuda!r}\n",
         **package("torch", version, site, requires),
     }
 
@@ -99,7 +100,9 @@ def test_a_path_without_python_is_a_usage_error(node, gpunode, path):
 
 SYSTEM = "/usr/lib/python3/dist-packages"
 USER = "/home/ann/.local/lib/python3.12/site-packages"
-WITH_SYSTEM = {"/v/pyvenv.cfg": "\ufeffhome=/usr/bin\r\nversion = 3.12.3\r\ninclude-system-site-packages = True\r\n"}
+WITH_SYSTEM = {
+    "/v/pyvenv.cfg": "\ufeffhome=/usr/bin\r\nversion = 3.12.3\r\ninclude-system-site-packages = True\r\n"
+}
 
 
 @pytest.mark.parametrize(
@@ -126,7 +129,9 @@ def test_a_pyenv_shim_stands_for_the_selected_version(judge):
     files = {"/p/shims/python": "#!/bin/sh\n", "/p/version": "3.12\n"}
     for version in ("3.12.1", "3.12.10", "3.9.1"):
         files[f"/p/versions/{version}/bin/python"] = {"kind": "program"}
-    report = judge(files | cpu_torch("/p/versions/3.12.10/lib/python3.12/site-packages"), "--python", "/p/shims/python")
+    report = judge(
+        files | cpu_torch("/p/versions/3.12.10/lib/python3.12/site-packages"), "--python", "/p/shims/python"
+    )
     assert report["findings"][0]["subjects"] == ["/p/versions/3.12.10/bin/python"]
 
 
@@ -206,17 +211,22 @@ BUILT_AS = f"{SITE}/onnxruntime/capi/build_and_package_info.py"
         (JAX | package("jax-cuda13-plugin", "0.5.3"), "cuda-too-new", "'jax[cuda12]'"),
         (package("jaxlib", "0.4.23+cuda12.cudnn89") | CUDA_12, "cuda-library-mismatch", "cudnn-cu12==8"),
         (tensorflow("2.18.0", is_cuda_build=False), "framework-cpu-only", "'tensorflow[and-cuda]'"),
-        (TENSORFLOW, "cuda-library-mismatch", "nvidia-cublas-cu12"),
+        (TENSORFLOW, "cuda-library-mismatch", "[and-cuda]==2.18.0"),
         (TENSORFLOW | CUDA_12, None, None),
         (package("cupy-cuda13x", "13.6.0"), "cuda-too-new", "cupy-cuda12x"),
         (package("cupy-cuda12x", "13.6.0") | CUDA_12, None, None),
         (
-            package("cupy-cuda12x", "13.6.0") | libraries("libnvrtc.so.12", directory="/usr/local/cuda-12.4/lib64"),
+            package("cupy-cuda12x", "13.6.0")
+            | libraries("libnvrtc.so.12", directory="/usr/local/cuda-12.4/lib64"),
             "cuda-library-mismatch",
             "LD_LIBRARY_PATH=/usr/local/cuda-12.4/lib64",
         ),
         (package("onnxruntime", "1.20.1"), "framework-cpu-only", "onnxruntime-gpu"),
-        (BOTH_RUNTIMES | torch() | {BUILT_AS: "package_name = 'onnxruntime'\n"}, "framework-cpu-only", "-gpu"),
+        (
+            BOTH_RUNTIMES | torch() | {BUILT_AS: "package_name = 'onnxruntime'\n"},
+            "framework-cpu-only",
+            "-gpu",
+        ),
         (BOTH_RUNTIMES | CUDA_12 | {BUILT_AS: "package_name = 'onnxruntime-gpu'\n"}, None, None),
         # These came along with the framework that is in use.
         (torch() | package("onnxruntime", "1.20.1") | JAX | TENSORFLOW, None, None),
@@ -234,6 +244,12 @@ def test_a_process_is_judged_by_the_frameworks_that_it_has_imported(judge):
     report = judge(VENV | torch() | JAX | maps, "--pid", "5000", processes=[process])
     assert alarms(report) == ["framework-cpu-only"]
     assert "JAX" in report["findings"][0]["summary"]
+
+
+def test_a_process_that_uses_a_gpu_is_not_judged_by_what_it_has_not_imported(judge):
+    maps = {"/proc/5000/maps": "7f00-7f01 r-xp 00000000 08:02 12 /v/bin/python\n"}
+    process = {"pid": 5000, "command": "/v/bin/python", "uses": [{}]}
+    assert alarms(judge(VENV | torch("2.9.0", "13.0") | maps, "--pid", "5000", processes=[process])) == []
 
 
 def test_a_program_that_is_not_python_is_not_judged_by_the_python_on_its_path(judge):
@@ -309,7 +325,9 @@ def test_pytorch_preloads_nvjitlink_from_2_6_on(judge, version, is_shadowed):
     files |= libraries("libnvJitLink.so.12.1.55", directory="/old")
     files["/old/libnvJitLink.so.12"] = {"link": "libnvJitLink.so.12.1.55"}
     process = {"pid": 5000, "command": "/v/bin/python", "env": {"LD_LIBRARY_PATH": "/old"}}
-    assert alarms(judge(files, "--pid", "5000", processes=[process])) == ["cuda-library-mismatch"] * is_shadowed
+    assert (
+        alarms(judge(files, "--pid", "5000", processes=[process])) == ["cuda-library-mismatch"] * is_shadowed
+    )
 
 
 def test_a_missing_wheel_is_installed_in_the_version_that_is_asked_for(judge):
@@ -342,7 +360,9 @@ def test_cuda_visible_devices(judge, value, reason):
 @pytest.mark.parametrize(("count", "cause"), [(3000, "stub-library-shadows-driver"), (5000, None)])
 def test_a_long_library_path_is_searched_to_its_end_or_not_checked(node, doctor, count, cause):
     path = "".join(f"/opt/{number}:" for number in range(count)) + "/cuda/stubs"
-    report = doctor(node({"containers": [{"env": {"LD_LIBRARY_PATH": path}, "files": STUB}]}), "--pod", "train-0")
+    report = doctor(
+        node({"containers": [{"env": {"LD_LIBRARY_PATH": path}, "files": STUB}]}), "--pod", "train-0"
+    )
     assert alarms(report) == [cause] * bool(cause)
     assert cause or (report["verdict"], "too long" in json.dumps(report["unchecked"])) == ("unknown", True)
 
@@ -391,11 +411,14 @@ def test_the_callers_own_python_never_makes_the_node_broken(as_caller):
     active = as_caller(VENV | cpu_torch(), PATH="<root>/v/bin", VIRTUAL_ENV="<root>/v")
     assert (alarms(active), active["verdict"]) == (["framework-cpu-only"], "degraded")
     incidental = as_caller(VENV | cpu_torch(), PATH="<root>/v/bin")
-    assert ([each["id"] for each in incidental["findings"]], incidental["verdict"]) == (alarms(active), "healthy")
+    assert ([each["id"] for each in incidental["findings"]], incidental["verdict"]) == (
+        alarms(active),
+        "healthy",
+    )
     assert alarms(as_caller({}, CUDA_VISIBLE_DEVICES="7")) == ["cuda-visible-devices-wrong"]
 
 
-@pytest.mark.parametrize(("needed", "cause"), [("2.34", "image-glibc-too-old"), ("2.17", None)])
+@pytest.mark.parametrize(("needed", "cause"), [("2.71", "image-glibc-too-old"), ("2.9", None)])
 def test_a_mounted_library_is_compared_with_the_images_glibc(node, doctor, tmp_path, needed, cause):
     def glibc(path, version):
         (script := tmp_path / "versions").write_text(f"GLIBC_{version} {{ global: f; }};")
@@ -404,7 +427,7 @@ def test_a_mounted_library_is_compared_with_the_images_glibc(node, doctor, tmp_p
     mounts = {"/.singularity.d/libs/libGLX.so.0": "/usr/lib/libGLX.so.0"}
     built = node({"containers": [{"host_mounts": mounts}]})
     image = (built.root / "proc" / built.expand("<train-0.pid>") / "root").resolve()
-    glibc(image / "usr/lib/x86_64-linux-gnu/libc.so.6", "2.31")
+    glibc(image / "usr/lib/x86_64-linux-gnu/libc.so.6", "2.70")  # new enough for the simulated driver
     source = "void f(void); void g(void) { f(); }"
     compile_library(image / ".singularity.d/libs/libGLX.so.0", source, glibc(tmp_path / "libc.so.6", needed))
     assert alarms(doctor(built, "--pod", "train-0")) == [cause] * bool(cause)

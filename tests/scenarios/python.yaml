@@ -98,16 +98,18 @@ pod-that-hides-its-gpu-and-was-not-named:
 
 two-mig-instances-for-one-process:
   node:
+    model: H100
+    device_plugin: null
     gpu: &mig {0: {mig: [3g.40gb, 3g.40gb], mig_uuids: [MIG-aaaa, MIG-bbbb]}}
     processes: &both [{pid: 5000, env: {CUDA_VISIBLE_DEVICES: "MIG-aaaa,MIG-bbbb"}}]
   args: *process
   finds: several-mig-instances-visible
   severity: warning
 one-mig-instance-for-one-process:
-  node: {gpu: *mig, processes: [{pid: 5000, env: {CUDA_VISIBLE_DEVICES: MIG-bbbb}}]}
+  node: {model: H100, device_plugin: null, gpu: *mig, processes: [{pid: 5000, env: {CUDA_VISIBLE_DEVICES: MIG-bbbb}}]}
   args: *process
   resembles: [several-mig-instances-visible, cuda-visible-devices-wrong]
 two-mig-instances-on-a-driver-that-uses-both:
-  node: {driver: {version: 580.105.08}, gpu: *mig, processes: *both}
+  node: {driver: {version: 580.105.08}, model: H100, device_plugin: null, gpu: *mig, processes: *both}
   args: *process
   resembles: [several-mig-instances-visible]
