@@ -134,11 +134,15 @@ class FrameworkReader {
     if (contains(package_.name, "rocm")) return built_without_cuda("built for AMD's ROCm");
     if (package_.name.starts_with("cupy-")) note_obstacles({package_.name});
     const Strings modules =
-        root_->glob(parent_of(framework_.directory) + "/cupy_backends/cuda/libs/nvrtc*.so");
+        root_->glob(parent_of(framework_.directory) + "/cupy_backends/cuda/libs/cublas*.so");
     needs_.library = modules.empty() ? path_of("__init__.py") : modules.front();
     set_cuda("");
     // From 14 on it searches many places of its own, which are not modelled.
-    if (version() < Version("14")) needs_.opened = {"libnvrtc"};
+    if (version() < Version("14")) {
+      needs_.opened = {"libnvrtc"};
+    } else {
+      needs_.library = path_of("__init__.py");
+    }
   }
 
   void read_onnxruntime() {
