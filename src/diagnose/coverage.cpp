@@ -111,6 +111,13 @@ void note_gaps(const Node& node, Findings& out) {
   for (const Gap& gap : node->gaps) out.unchecked(gap.area, gap.reason);
 }
 
+bool saw_python(const Snapshot& snapshot) {
+  return std::ranges::any_of(*snapshot.workloads, [](const Workload& one) {
+    return std::ranges::any_of(one.python->frameworks,
+                               [](const Framework& each) { return !each.cuda.is_unreadable(); });
+  });
+}
+
 Gaps condense(const Gaps& gaps) {
   constexpr size_t kMostOfAnArea = 4;
   Gaps kept;

@@ -91,7 +91,7 @@ def test_a_pods_own_cause_comes_before_another_gpus_fault(doctor):
 def test_a_fault_of_one_mig_instance_does_not_concern_the_other(gpunode, doctor, node):
     mig = {"model": "A100", "gpus": 1, "gpu": {0: {"mig": ["3g.40gb", "3g.40gb"]}}}
     snapshot = json.loads(gpunode("snapshot", "--root", node(mig).root).stdout)
-    instances = snapshot["driver"]["gpus"][0]["mig_instances"]["value"]
+    instances = snapshot["driver"]["gpus"][0]["mig_instances"]
     pods = [{"name": f"p{at}", "device_ids": [one["uuid"]]} for at, one in enumerate(instances)]
     xid = f"NVRM: Xid (PCI:<gpu0.slot> GPU-I:{instances[0]['gpu_instance']:02} GPU-CI:00): 94, Contained"
     root = Path(node({**mig, "containers": pods, "kernel_log": [xid]}).root)

@@ -81,7 +81,7 @@ selinux-is-enforcing-and-the-driver-pod-works:
   node: {layout: operator, selinux: enforcing}
   resembles: [selinux-denies-module-load]
 driver-pod-fails-without-selinux:
-  node: {<<: *driver-pod, selinux: null}
+  node: {<<: *driver-pod, selinux: absent}
   finds: driver-not-loaded
   may: [runtime-not-configured]
   says: [nvidia-driver-daemonset]
