@@ -21,6 +21,7 @@ class File:
     text: str = ""
     link: str | None = None
     library: str | None = None  # an ELF shared object with this SONAME
+    glibc: str | None = None  # the version of glibc's symbols that the library needs or defines
     device: str | None = None  # a character device, "MAJOR:MINOR"
     kind: Literal["file", "directory", "program", "fifo"] = "file"
     mode: int = 0o644

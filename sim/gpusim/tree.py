@@ -79,7 +79,7 @@ class Tree:
         if file.link is not None:
             self.link(name, expand(file.link))
         elif file.library is not None:
-            self.write(name, elf.shared_object(file.library), 0o755, file.at)
+            self.write(name, elf.shared_object(file.library, file.glibc), 0o755, file.at)
         elif file.device is not None:
             major, minor = file.device.split(":")
             self.device(name, int(major), int(minor))

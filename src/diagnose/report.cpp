@@ -22,6 +22,8 @@ Verdict judge(const Node& node, const Report& report) {
   const bool focus_seen = !node->containers->empty() && !has_gap(report.unchecked, "target") &&
                           !has_gap(report.unchecked, "container");
   if (!saw_the_gpus(*node, report.unchecked) || (has_focus && !focus_seen)) return Verdict::unknown;
+  const auto is_python_flag = [](const Workload& one) { return one.is_named && !one.pid; };
+  if (std::ranges::any_of(*node->workloads, is_python_flag) && !saw_python(*node)) return Verdict::unknown;
   return gravest == Severity::warning ? Verdict::degraded : Verdict::healthy;
 }
 
@@ -40,6 +42,7 @@ bool was_examined(const Node& node, Layer layer) {
       return std::ranges::any_of(*node->containers,
                                  [](const ExaminedContainer& one) { return one.view.known(); });
     case Layer::workload:
+      if (saw_python(*node)) return true;
       break;
   }
   return std::ranges::any_of(*node->containers, [](const ExaminedContainer& one) {

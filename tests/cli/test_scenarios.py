@@ -133,7 +133,8 @@ def check_listing(rows, report, expected, built):
 def without_target(arguments):
     """`gpunode gpus` takes doctor's other flags."""
     pairs = zip(arguments[::2], arguments[1::2], strict=True)
-    return [word for pair in pairs if pair[0] not in ("--pod", "--container", "--pid") for word in pair]
+    targets = "--pod", "--container", "--pid", "--python"
+    return [word for pair in pairs if pair[0] not in targets for word in pair]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -113,3 +113,23 @@ two-mig-instances-on-a-driver-that-uses-both:
   node: {driver: {version: 580.105.08}, model: H100, device_plugin: null, gpu: *mig, processes: *both}
   args: *process
   resembles: [several-mig-instances-visible]
+
+graphics-library-from-a-newer-distribution:
+  node:
+    containers:
+      - host_mounts: &bound {/.singularity.d/libs/libGLX.so.0: /usr/lib/libGLX.so.0}
+        files:
+          /usr/lib/x86_64-linux-gnu/libc.so.6: &libc {library: libc.so.6, glibc: "2.70"}
+          /.singularity.d/libs/libGLX.so.0: {library: libGLX.so.0, glibc: "2.71"}
+  args: *pod
+  finds: image-glibc-too-old
+  severity: warning
+graphics-library-from-an-older-distribution:
+  node:
+    containers:
+      - host_mounts: *bound
+        files:
+          /usr/lib/x86_64-linux-gnu/libc.so.6: *libc
+          /.singularity.d/libs/libGLX.so.0: {library: libGLX.so.0, glibc: "2.17"}
+  args: *pod
+  resembles: [image-glibc-too-old]
