@@ -13,6 +13,7 @@ from busy_node import GPU_PROCESSES, busy_node
 from fleet_reports import measure_fleet
 from gpusim import build_node
 from injection import beside_toolkit
+from job_log import measure_explain
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 from metrics_server import measure_metrics
 
@@ -95,6 +96,10 @@ def bug_report(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_bug_reports(bench.gpunode, bench.scratch, bench.runs)]
 
 
+def explain(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_explain(bench.gpunode, bench.scratch, bench.runs)]
+
+
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
     "doctor": doctor,
@@ -104,6 +109,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "agent": agent,
     "fleet": fleet,
     "bug-report": bug_report,
+    "explain": explain,
 }
 
 

@@ -62,7 +62,9 @@ def score(gpunode: Path, name: str, reports: list[Report], lists_misses: bool) -
     right = len(reports) - len(misses)
     print(f"{name}: {right} of {len(reports)}" + (f" ({right / len(reports):.0%})" if reports else ""))
     for report, answer in misses if lists_misses else []:
-        print(f"  line {report.line}: wanted {report.cause}, got {', '.join(answer.causes[:3]) or 'no cause'}")
+        print(
+            f"  line {report.line}: wanted {report.cause}, got {', '.join(answer.causes[:3]) or 'no cause'}"
+        )
 
 
 def main() -> int:
@@ -73,7 +75,9 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         reports = read_reports(arguments.reports)
-        clued = [each for each in reports if each.holds_clue and each.cause not in (UNRELATED, NO_SUCH_FINDING)]
+        clued = [
+            each for each in reports if each.holds_clue and each.cause not in (UNRELATED, NO_SUCH_FINDING)
+        ]
         unrelated = [each for each in reports if each.cause == UNRELATED]
         score(arguments.gpunode, "texts that hold a clue, cause named", clued, arguments.misses)
         score(arguments.gpunode, "unrelated texts, nothing said", unrelated, arguments.misses)

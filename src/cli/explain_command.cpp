@@ -22,6 +22,7 @@ struct ExplainOptions {
 
 constexpr std::string_view kConfirmCommand = "gpunode doctor";
 constexpr size_t kTextColumn = 9;
+constexpr size_t kMostCandidatesShown = 5;
 
 constexpr std::string_view kOldNotice =
     "This is old: the log shows a later boot, or a later load of the driver.";
@@ -45,6 +46,37 @@ Result<std::optional<Snapshot>> feed_file(const std::string& path, ClueCollector
   return node ? std::optional(std::move(*node)) : std::nullopt;
 }
 
+Tree origin_to_json(const LogOrigin& origin) {
+  return Tree::object({{"host", Tree::text_or_null(origin.host)},
+                       {"rank", origin.rank},
+                       {"gpu", Tree::text_or_null(origin.gpu)},
+                       {"time", Tree::text_or_null(origin.time)}});
+}
+
+bool is_job(const JobFailure& job) { return job.first.rank || !job.victims.empty(); }
+bool is_placed(const LogOrigin& origin) { return origin.rank || !origin.host.empty(); }
+
+Tree ranks_to_json(const std::vector<int>& ranks) {
+  Tree list = Tree::List();
+  for (const int rank : ranks) list.push(rank);
+  return list;
+}
+
+Tree job_to_json(const JobFailure& job) {
+  if (!is_job(job)) return {};
+  return Tree::object({{"first", is_placed(job.first) ? origin_to_json(job.first) : Tree()},
+                       {"victims", ranks_to_json(job.victims)},
+                       {"silent", ranks_to_json(silent_ranks(job))}});
+}
+
+Tree reporter_to_json(const std::optional<ErrorReporter>& reporter) {
+  if (!reporter) return {};
+  return Tree::object({{"program", reporter->program},
+                       {"layer", name_of(reporter->layer)},
+                       {"line", reporter->line},
+                       {"next", reporter->next}});
+}
+
 Tree cause_to_json(const Cause& cause) {
   const CatalogEntry& entry = *cause.entry;
   return Tree::object({{"id", entry.id},
@@ -54,6 +86,7 @@ Tree cause_to_json(const Cause& cause) {
                        {"matched", cause.matched},
                        {"decisive", cause.decisive},
                        {"old", cause.is_old},
+                       {"origin", origin_to_json(cause.origin)},
                        {"why", entry.cause},
                        {"check", entry.confirm},
                        {"confirm", kConfirmCommand},
@@ -79,6 +112,9 @@ Tree explanation_to_json(const Explanation& explanation, const std::string& sugg
   return Tree::object({{"schema", "gpunode.explain/1"},
                        {"causes", causes},
                        {"codes", codes},
+                       {"context", explanation.context},
+                       {"job", job_to_json(explanation.job)},
+                       {"reporter", reporter_to_json(explanation.reporter)},
                        {"suggestion", Tree::text_or_null(suggestion)}});
 }
 
@@ -109,6 +145,47 @@ std::string render_code(const Terminal& terminal, const CodeNote& code) {
          row(terminal, "means", code.meaning) + row(terminal, "do", code.action);
 }
 
+// "rank 133 on gpu017, GPU cuda:5, at 2026-03-04 10:01:02"
+std::string describe_origin(const LogOrigin& origin) {
+  if (!is_placed(origin)) return "";
+  std::string text = origin.host;
+  if (origin.rank) text = fmt::format("rank {}{}{}", *origin.rank, text.empty() ? "" : " on ", text);
+  return text + (origin.gpu.empty() ? "" : ", GPU " + origin.gpu) +
+         (origin.time.empty() ? "" : ", at " + origin.time);
+}
+
+// "3 ranks (0-1, 7)"
+std::string describe_ranks(const std::vector<int>& ranks) {
+  Strings runs;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    runs.push_back(first == last ? std::to_string(ranks[first])
+                                 : fmt::format("{}-{}", ranks[first], ranks[last]));
+  }
+  return fmt::format("{} ({})", count_of(ranks.size(), "rank"), join_some(runs));
+}
+
+std::string render_job(const Terminal& terminal, const JobFailure& job) {
+  if (!is_job(job)) return "";
+  std::string text = is_placed(job.first)
+                         ? fmt::format("The first to fail was {}.", describe_origin(job.first))
+                         : "The log does not show which rank failed first.";
+  if (!job.victims.empty())
+    text += fmt::format(" {} only waited, or lost a peer.", describe_ranks(job.victims));
+  if (const std::vector<int> silent = silent_ranks(job); !silent.empty())
+    text += fmt::format(" Look first at the {} that did not complain.", describe_ranks(silent));
+  return terminal.wrap(text, 0) + "\n\n";
+}
+
+std::string render_reporter(const Terminal& terminal, const ErrorReporter& reporter) {
+  const std::string heading =
+      fmt::format("No known cause fits this error. It comes from {}, in the {} layer.", reporter.program,
+                  name_of(reporter.layer));
+  return terminal.wrap(heading, 0) + "\n" + row(terminal, "seen", reporter.line) +
+         terminal.paint(Tone::dim, pad("  run", kTextColumn)) + terminal.paint(Tone::cyan, reporter.next) +
+         "\n";
+}
+
 // A cause that is neither the first nor decisive shows only the check that distinguishes it from the others.
 std::string render_cause(const Terminal& terminal, const Cause& cause, const Cause* previous) {
   const CatalogEntry& entry = *cause.entry;
@@ -118,7 +195,8 @@ std::string render_cause(const Terminal& terminal, const Cause& cause, const Cau
   std::string out =
       terminal.paint(tone_of(entry.severity), fmt::format("{}[{}]", name_of(entry.severity), entry.id));
   out += ": " + terminal.paint(Tone::bold, entry.title) + "\n";
-  if (is_new_clue) out += row(terminal, "seen", cause.matched);
+  if (is_new_clue)
+    out += row(terminal, "seen", cause.matched) + row(terminal, "from", describe_origin(cause.origin));
   if (cause.is_old) out += row(terminal, "when", kOldNotice);
   if (in_full) out += row(terminal, "why", entry.cause);
   out += row(terminal, "check", entry.confirm);
@@ -132,17 +210,27 @@ std::string render(const Terminal& terminal, const Explanation& explanation) {
   Strings blocks;
   for (const CodeNote& code : explanation.codes) blocks.push_back(render_code(terminal, code));
   if (causes.size() > 1 && !causes.front().decisive) {
+    const std::string given =
+        explanation.context.empty() ? "" : " for a text that mentions " + join(explanation.context);
     blocks.push_back(
-        paragraph(fmt::format("{} fit, the likeliest first. Each check tells one from the others.",
-                              count_of(causes.size(), "cause"))));
+        paragraph(fmt::format("{} fit, the likeliest first{}. Each check tells one from the others.",
+                              count_of(causes.size(), "cause"), given)));
   }
   const Cause* previous = nullptr;
+  Strings unlikely;
+  size_t candidates = 0;
   for (const Cause& cause : causes) {
+    if (!cause.decisive && !cause.is_old && ++candidates > kMostCandidatesShown) {
+      unlikely.push_back(cause.entry->id);
+      continue;
+    }
     if (previous != nullptr && previous->decisive && !cause.decisive)
       blocks.push_back(paragraph("Also possible:"));
     blocks.push_back(render_cause(terminal, cause, previous));
     previous = &cause;
   }
+  if (!unlikely.empty()) blocks.push_back(paragraph(fmt::format("Less likely: {}.", join(unlikely))));
+  if (explanation.reporter) blocks.push_back(render_reporter(terminal, *explanation.reporter));
   if (!std::ranges::all_of(causes, &Cause::decisive)) {
     blocks.push_back(paragraph(fmt::format(
         "To decide, run `{}` on the node, or in the container that failed. `gpunode explain <id>` shows any "
@@ -209,7 +297,9 @@ int run_explain(const ExplainOptions& options) {
   const int code = found ? kExitFine : kExitUnknown;
   if (options.json) return print_json(explanation_to_json(explanation, suggestion), code);
   const Terminal terminal = Terminal::detect();
-  return print(found ? render(terminal, explanation) : render_nothing(terminal, options, suggestion), code);
+  const std::string answer = found || explanation.reporter ? render(terminal, explanation)
+                                                           : render_nothing(terminal, options, suggestion);
+  return print(render_job(terminal, explanation.job) + answer, code);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "knowledge/clues.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/format.h"
 #include "base/pattern.h"
@@ -12,7 +13,7 @@
 namespace gpunode {
 namespace {
 
-constexpr size_t kWindowSize = size_t{256} << 10U;
+constexpr size_t kWindowSize = size_t{128} << 10U;
 // Windows overlap by this much on each side, so that no match is lost or truncated at a boundary.
 constexpr size_t kMargin = PhraseFinder::kLongestMatch;
 // Bounds memory, since a log can hold any number of different undocumented Xids.
@@ -82,9 +83,31 @@ bool lies_in_any(const Span& span, const std::vector<PhraseMatch>& matches) {
   auto match = std::ranges::lower_bound(matches, span.begin - std::min(span.begin, kMargin), {},
                                         [](const PhraseMatch& each) { return each.span.begin; });
   for (; match != matches.end() && match->span.begin < span.end; ++match) {
-    if (match->span.overlaps(span) && all_signatures()[match->phrase].strength != Strength::weak) return true;
+    if (match->span.overlaps(span) && all_signatures()[match->phrase].strength <= Strength::likely)
+      return true;
   }
   return false;
+}
+
+// string_view::find stops at each copy of the first letter, and memmem skips ahead.
+size_t find_far(std::string_view text, std::string_view part, size_t from) {
+  const void* found = ::memmem(text.data() + from, text.size() - from, part.data(), part.size());
+  return found == nullptr ? std::string_view::npos
+                          : static_cast<size_t>(static_cast<const char*>(found) - text.data());
+}
+
+// The ids in gpunode's own "error[id]", as a report and the shim print it.
+std::vector<std::pair<const CatalogEntry*, Span>> find_reported_ids(std::string_view text) {
+  constexpr std::string_view kLabel = "error[";
+  constexpr size_t kLongestId = 64;
+  std::vector<std::pair<const CatalogEntry*, Span>> found;
+  for (size_t at = find_far(text, kLabel, 0); at != std::string_view::npos;
+       at = find_far(text, kLabel, at + 1)) {
+    const std::string_view id = cut(text.substr(at + kLabel.size(), kLongestId), "]").first;
+    if (const CatalogEntry* entry = find_entry(id))
+      found.emplace_back(entry, Span{at, at + kLabel.size() + id.size()});
+  }
+  return found;
 }
 
 // The driver logs these refusals just before it logs that it has loaded, so that load does not make them old.
@@ -107,11 +130,11 @@ void ClueCollector::feed(std::string_view bytes) {
   }
 }
 
-std::vector<Clue> ClueCollector::finish() {
+TextEvidence ClueCollector::finish() {
   cleaner_.finish(window_);
   if (searched_ == 0 && window_.size() < kMargin) {
-    if (std::vector<Clue> ids = id_clues(window_); !ids.empty()) return ids;
-    if (const std::optional<Code> code = parse_code_query(window_)) add_code(*code, false);
+    if (std::vector<Clue> ids = id_clues(window_); !ids.empty()) return {.clues = std::move(ids)};
+    if (const std::optional<Code> code = parse_code_query(window_)) add_code(*code, {}, false);
   }
   search(window_.size());
   messages_.insert(messages_.end(), codes_.begin(), codes_.end());
@@ -119,9 +142,10 @@ std::vector<Clue> ClueCollector::finish() {
   for (auto& [clue, offset] : messages_) {
     clue.is_old = offset < last_boot_ || (offset < last_load_ && !is_refusal(clue));
     if (clue.note) clue.note->is_old = clue.is_old;
+    clue.origin = job_.with_host(clue.origin);
     clues.push_back(std::move(clue));
   }
-  return clues;
+  return {.clues = std::move(clues), .contexts = contexts_, .reporter = reporter_, .job = job_.failure()};
 }
 
 size_t ClueCollector::kernel_offset_of(const Span& span) const {
@@ -134,42 +158,70 @@ size_t ClueCollector::kernel_offset_of(const Span& span) const {
 
 void ClueCollector::search(size_t limit) {
   const auto is_new = [&](const Span& span) { return span.begin >= searched_ && span.begin < limit; };
-  const std::vector<PhraseMatch> matches = locate_signatures(window_);
+  const size_t known = messages_.size() + codes_.size();
+  folded_.assign(window_);
+  const std::vector<PhraseMatch> matches = locate_signatures(folded_);
   for (const PhraseMatch& match : matches) {
-    if (!is_new(match.span)) continue;
-    const Signature& signature = all_signatures()[match.phrase];
-    const auto [seen, is_first] = seen_signatures_.emplace(match.phrase, messages_.size());
-    if (is_first)
-      messages_.push_back({{.text = match.text, .strength = signature.strength, .causes = signature.causes}});
-    size_t& offset = messages_[seen->second].offset;
-    if (offset != kNotFromKernel) offset = kernel_offset_of(match.span);
+    if (is_new(match.span)) add_message(match);
   }
-  for (const auto& [code, span] : find_code_mentions(window_)) {
+  for (const auto& [entry, span] : find_reported_ids(window_)) {
+    // They count as signatures beyond those of the table.
+    const size_t number = all_signatures().size() + static_cast<size_t>(entry - catalog().data());
+    if (!is_new(span) || !seen_signatures_.emplace(number, messages_.size()).second) continue;
+    messages_.push_back(
+        {{.text = entry->id, .strength = Strength::decisive, .causes = {entry->id}}, kNotFromKernel});
+  }
+  for (const auto& [code, span] : find_code_mentions(folded_)) {
     if (!is_new(span)) continue;
     const bool is_error_code = code.kind == CodeKind::cuda || code.kind == CodeKind::nvml;
-    if (!seen_codes_.contains(code)) add_code(code, is_error_code && lies_in_any(span, matches));
+    if (!seen_codes_.contains(code)) add_code(code, span, is_error_code && lies_in_any(span, matches));
     if (const auto seen = seen_codes_.find(code); seen != seen_codes_.end() && !is_error_code)
       codes_[seen->second].offset = dropped_ + span.begin;
   }
+  // A message's own words say nothing about where it was printed.
+  if (messages_.size() + codes_.size() > known) add_contexts(folded_, matches, contexts_);
+  if (messages_.empty()) find_reporter(folded_, reporter_);
+  job_.read(folded_, {searched_, limit});
+  find_restarts(limit);
+}
+
+void ClueCollector::add_message(const PhraseMatch& match) {
+  const Signature& signature = all_signatures()[match.phrase];
+  const auto [seen, is_first] = seen_signatures_.emplace(match.phrase, messages_.size());
+  if (signature.strength == Strength::victim) job_.add_victim(line_around(window_, match.span));
+  if (is_first) {
+    messages_.push_back({{.text = match.text,
+                          .strength = signature.strength,
+                          .causes = signature.causes,
+                          .origin = read_origin(line_around(window_, match.span)),
+                          .position = dropped_ + match.span.begin}});
+  }
+  size_t& offset = messages_[seen->second].offset;
+  if (offset != kNotFromKernel) offset = kernel_offset_of(match.span);
+}
+
+void ClueCollector::find_restarts(size_t limit) {
   // These need their exact spelling: nvidia-modeset logs the second with a capital L, which is no reload.
   const std::string_view driver_loaded =
       std::ranges::find(all_kernel_messages(), EventKind::driver_loaded, &KernelMessage::kind)->phrase;
   for (const auto& [words, last] :
        {std::pair(kFirstKernelMessage, &last_boot_), std::pair(driver_loaded, &last_load_)}) {
-    for (size_t at = window_.find(words, searched_); at < limit; at = window_.find(words, at + 1)) {
+    for (size_t at = find_far(window_, words, searched_); at < limit; at = find_far(window_, words, at + 1)) {
       // /proc/version also starts with "Linux version", so only a line from the kernel counts as a boot.
       if (last == &last_load_ || kernel_offset_of({at, at}) != kNotFromKernel) *last = dropped_ + at;
     }
   }
 }
 
-void ClueCollector::add_code(const Code& code, bool is_in_message) {
+void ClueCollector::add_code(const Code& code, const Span& span, bool is_in_message) {
   const bool is_undocumented =
       code.kind == CodeKind::sxid || (code.kind == CodeKind::xid && find_xid(code.number) == nullptr);
   if (is_undocumented && seen_codes_.size() >= kMostCodes) return;
   seen_codes_.emplace(code, codes_.size());
   Clue& clue = codes_.emplace_back(Occurrence{clue_for(code), kNotFromKernel}).clue;
   if (clue.note) clue.text = fmt::format("{} {}", clue.note->kind, code.number);
+  clue.origin = read_origin(line_around(window_, span));
+  clue.position = dropped_ + span.begin;
   // The known message around the code has more precise causes.
   if (is_in_message) clue.causes.clear();
 }

@@ -1,6 +1,7 @@
 #include "knowledge/code_mentions.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/pattern.h"
 #include "knowledge/error_codes.h"
@@ -23,14 +24,21 @@ bool continues_number(std::string_view rest) {
   return rest.size() > 1 && contains(".:-/", rest.substr(0, 1)) && rest[1] >= '0' && rest[1] <= '9';
 }
 
-// Calls `visit(groups, span, rest of the line)` for each match. Every pattern ends in its number.
+// Calls `visit(groups, span, rest of the line)` for each match. Every pattern is anchored at the start of a
+// word that begins with `start`, in any case, and ends in its number. A regular expression over the whole of
+// a log would be slower than all the rest together.
 template <class Visit>
-void for_each_number(const Pattern& pattern, std::string_view text, Visit visit) {
-  for (size_t from = 0; const std::optional<Views> groups = pattern.find(text.substr(from));) {
-    const auto begin = static_cast<size_t>(groups->front().data() - text.data());
-    from = begin + groups->front().size();
-    const std::string_view rest = cut(text.substr(from, kLongestRest), "\n").first;
-    if (!continues_number(rest)) visit(*groups, Span{begin, from}, rest);
+void for_each_number(const Pattern& pattern, const FoldedText& log, std::string_view start, Visit visit) {
+  const std::string_view letters = log.letters();
+  const std::string_view text = log.text();
+  for (size_t at = letters.find(start); at != std::string_view::npos; at = letters.find(start, at + 1)) {
+    if (!log.word_breaks_before(at)) continue;
+    const size_t begin = log.place_of(at);
+    const std::optional<Views> groups = pattern.find(text.substr(begin));
+    if (!groups) continue;
+    const size_t end = begin + groups->front().size();
+    const std::string_view rest = cut(text.substr(end, kLongestRest), "\n").first;
+    if (!continues_number(rest)) visit(*groups, Span{begin, end}, rest);
   }
 }
 
@@ -50,11 +58,11 @@ void find_kernel_xids(std::string_view text, Mentions& mentions) {
 }
 
 // Databases and DHCP have xids too, so outside the kernel's form only NVIDIA's numbers count.
-void find_quoted_xids(std::string_view text, Mentions& mentions) {
+void find_quoted_xids(const FoldedText& log, Mentions& mentions) {
   static const Pattern pattern(
-      R"((?i)(?:\b|_)xids?(?:[ _]?(?:errors?|codes?|events?))?(?:\{[^{}\n]{0,900}\})?[ :=#_"-]{0,4})"
+      R"((?i)^xids?(?:[ _]?(?:errors?|codes?|events?))?(?:\{[^{}\n]{0,900}\})?[ :=#_"-]{0,4})"
       R"((\d{1,3}(?:(?:, ?| and )\d{1,3}){0,15})\b)");
-  for_each_number(pattern, text, [&](const Views& groups, Span span, std::string_view rest) {
+  for_each_number(pattern, log, "xid", [&](const Views& groups, Span span, std::string_view rest) {
     for (const std::string_view digits : words(groups[1], ", andAND")) {
       const int number = number_in(digits);
       if (find_xid(number) != nullptr)
@@ -63,25 +71,26 @@ void find_quoted_xids(std::string_view text, Mentions& mentions) {
   });
 }
 
-void find_numbered(Api api, const Pattern& pattern, std::string_view text, Mentions& mentions) {
-  for_each_number(pattern, text, [&](const Views& groups, Span span, std::string_view /*rest*/) {
+void find_numbered(Api api, const Pattern& pattern, const FoldedText& log, Mentions& mentions) {
+  const std::string_view start = api == Api::cuda ? "cu" : "nvml";
+  for_each_number(pattern, log, start, [&](const Views& groups, Span span, std::string_view /*rest*/) {
     const int number = number_in(groups[1]);
     if (find_error_code(api, number) != nullptr) mentions.push_back({{kind_of(api), number}, span});
   });
 }
 
-void find_numbered_errors(std::string_view text, Mentions& mentions) {
+void find_numbered_errors(const FoldedText& log, Mentions& mentions) {
   // "cuda error 802", "CUDA failure: 35", "cuInit returned 999", "cudaGetDeviceCount(). Error 802"
   static const Pattern cuda(
-      R"(\b(?:(?i:cuda(?:rt| runtime| driver)?(?: library)?(?: init)?[ _]?(?:error|err|failure|status|result)(?:_t)?|curesult|cuinit err))"
+      R"(^(?:(?i:cuda(?:rt| runtime| driver)?(?: library)?(?: init)?[ _]?(?:error|err|failure|status|result)(?:_t)?|curesult|cuinit err))"
       R"(|(?:cu|cuda)[A-Z]\w+(?:\(\w*\))?[.:,]? )"
       R"((?i:returned|returns|failed|error|->)(?: with)?(?i: error| status| result)?))"
       R"((?i:[ _]?code)?[ :=#(\[']{1,4}(\d{1,3})\b)");
   static const Pattern nvml(
-      R"((?i)\bnvml(?:[ _]?(?:error|err|return|status)(?:_t)?|\w*(?:\(\))?:? (?:returned|failed)(?: with)?(?: error)?))"
+      R"((?i)^nvml(?:[ _]?(?:error|err|return|status)(?:_t)?|\w*(?:\(\))?:? (?:returned|failed)(?: with)?(?: error)?))"
       R"((?:[ _]?code)?[ :=#(\[']{1,4}(\d{1,3})\b)");
-  find_numbered(Api::cuda, cuda, text, mentions);
-  find_numbered(Api::nvml, nvml, text, mentions);
+  find_numbered(Api::cuda, cuda, log, mentions);
+  find_numbered(Api::nvml, nvml, log, mentions);
 }
 
 // A short message, such as "out of memory", could come from any program, so it needs a prefix to match.
@@ -111,10 +120,11 @@ struct NamedCodes {
 NamedCodes index_named_codes() {
   std::vector<Code> codes;
   Strings phrases;
+  std::set<std::string> seen;
   for (const ErrorCode& code : all_error_codes()) {
     for (std::string& phrase : phrases_of(code)) {
       // If two codes share a message, the first one gets it.
-      if (has(phrases, phrase)) continue;
+      if (!seen.insert(phrase).second) continue;
       codes.push_back({kind_of(code.api), code.number});
       phrases.push_back(std::move(phrase));
     }
@@ -122,21 +132,21 @@ NamedCodes index_named_codes() {
   return {std::move(codes), PhraseFinder(phrases)};
 }
 
-void find_named_errors(std::string_view text, Mentions& mentions) {
+void find_named_errors(const FoldedText& log, Mentions& mentions) {
   static const NamedCodes named = index_named_codes();
-  for (const PhraseMatch& match : outermost(named.finder.find(text))) {
+  for (const PhraseMatch& match : outermost(named.finder.find(log))) {
     mentions.push_back({named.codes[match.phrase], match.span});
   }
 }
 
 }  // namespace
 
-Mentions find_code_mentions(std::string_view clean_text) {
+Mentions find_code_mentions(const FoldedText& log) {
   Mentions mentions;
-  find_kernel_xids(clean_text, mentions);
-  find_quoted_xids(clean_text, mentions);
-  find_numbered_errors(clean_text, mentions);
-  find_named_errors(clean_text, mentions);
+  find_kernel_xids(log.text(), mentions);
+  find_quoted_xids(log, mentions);
+  find_numbered_errors(log, mentions);
+  find_named_errors(log, mentions);
   std::ranges::stable_sort(mentions, {}, [](const CodeMention& mention) { return mention.span.begin; });
   return mentions;
 }

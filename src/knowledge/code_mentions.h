@@ -25,7 +25,7 @@ struct CodeMention {
 };
 
 // The codes in text from a LogCleaner. A number counts only where the words around it say what it is.
-std::vector<CodeMention> find_code_mentions(std::string_view clean_text);
+std::vector<CodeMention> find_code_mentions(const FoldedText& log);
 // Reads a whole query such as "cuda 35". Within a longer text, that could be a version or a device.
 std::optional<Code> parse_code_query(std::string_view clean_text);
 

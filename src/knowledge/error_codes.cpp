@@ -15,7 +15,7 @@ void append_codes(Api api, std::string_view table, std::vector<ErrorCode>& codes
                      .message = std::string(row[2]),
                      .meaning = std::string(row[5]),
                      .strength = strength_named(row[3]),
-                     .causes = owned(words(row[4], ","))});
+                     .causes = causes_named(row[4])});
   }
 }
 

@@ -21,7 +21,7 @@ struct Candidate {
 Tier tier_of(const Clue& clue) {
   if (clue.is_old) return Tier::old;
   if (clue.strength == Strength::incidental) return Tier::incidental;
-  if (clue.strength == Strength::weak) return Tier::weak;
+  if (clue.strength == Strength::weak || clue.strength == Strength::victim) return Tier::weak;
   // A broken node also makes programs fail, so a program's fault ranks below any sign of a broken node.
   const CatalogEntry& first = *find_entry(clue.causes.front());
   if (first.layer == Layer::workload && first.severity == Severity::info) return Tier::application;
@@ -46,10 +46,49 @@ Strings remaining_causes(const Clue& clue, const std::vector<Clue>& clues) {
   return confirmed.empty() ? clue.causes : confirmed;
 }
 
+// No context outweighs a proof.
+Strings ranked_causes(const Clue& clue, const std::vector<Clue>& clues, const Contexts& contexts) {
+  Strings causes = remaining_causes(clue, clues);
+  if (causes != clue.causes) return causes;
+  causes = rank_in_context(causes, contexts);
+  if (clue.strength == Strength::decisive) {
+    std::erase(causes, clue.causes.front());
+    causes.insert(causes.begin(), clue.causes.front());
+  }
+  return causes;
+}
+
+// The first place that logged this cause. A later line may add to it, as srun's does to slurmstepd's.
+LogOrigin origin_of(const Cause& cause, const std::vector<Clue>& clues) {
+  const auto strongest = std::ranges::find(clues, cause.matched, &Clue::text);
+  std::map<size_t, const LogOrigin*> in_order;
+  for (const Clue& clue : clues) {
+    const bool is_alike = !clue.causes.empty() && clue.causes.front() == strongest->causes.front();
+    if (is_alike && clue.strength != Strength::victim && tier_of(clue) == tier_of(*strongest))
+      in_order.emplace(clue.position, &clue.origin);
+  }
+  LogOrigin origin;
+  for (const auto& [position, later] : in_order) complete_origin(origin, *later);
+  return origin;
+}
+
+// A launcher's report places a message that has no prefix, and the rank that logged the cause is no victim.
+void place_first_failure(Explanation& explanation, const std::vector<Clue>& clues) {
+  if (explanation.causes.empty()) return;
+  Cause& cause = explanation.causes.front();
+  JobFailure& job = explanation.job;
+  if (std::ranges::find(clues, cause.matched, &Clue::text)->strength >= Strength::victim) return;
+  complete_origin(cause.origin, job.first);
+  if (cause.origin.rank || !job.victims.empty()) job.first = cause.origin;
+  if (cause.origin.rank) std::erase(job.victims, *cause.origin.rank);
+}
+
 // Keeps the strongest clue for each list of causes, so that two messages about one fault get one vote.
 std::vector<Clue> distinct_clues(std::vector<Clue> clues) {
-  std::erase_if(clues, [](const Clue& clue) { return clue.causes.empty(); });
   std::ranges::stable_sort(clues, {}, tier_of);
+  // Once a rank is known to have failed, the complaints of those that waited for it add nothing.
+  if (!clues.empty() && tier_of(clues.front()) < Tier::weak)
+    std::erase_if(clues, [](const Clue& clue) { return clue.strength == Strength::victim; });
   std::set<Strings> seen;
   std::vector<Clue> distinct;
   for (Clue& clue : clues) {
@@ -58,11 +97,11 @@ std::vector<Clue> distinct_clues(std::vector<Clue> clues) {
   return distinct;
 }
 
-std::vector<Candidate> count_votes(const std::vector<Clue>& clues) {
+std::vector<Candidate> count_votes(const std::vector<Clue>& clues, const Contexts& contexts) {
   constexpr double kWeightOfWeakerClue = 0.25;
   std::map<std::string, Candidate> by_id;
   for (const Clue& clue : clues) {
-    const Strings causes = remaining_causes(clue, clues);
+    const Strings causes = ranked_causes(clue, clues, contexts);
     for (size_t place = 0; place < causes.size(); ++place) {
       const bool decisive = clue.strength == Strength::decisive && place == 0 && !clue.is_old;
       const Tier tier = decisive ? tier_of(clue) : std::max(tier_of(clue), Tier::likely);
@@ -102,14 +141,24 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-Explanation explain_clues(const std::vector<Clue>& clues) {
-  Explanation explanation;
-  std::vector<Candidate> candidates = count_votes(distinct_clues(clues));
+Explanation explain_clues(const TextEvidence& evidence) {
+  std::vector<Clue> clues = evidence.clues;
+  std::erase_if(clues, [](const Clue& clue) { return clue.causes.empty(); });
+  Explanation explanation{.job = evidence.job};
+  std::vector<Candidate> candidates = count_votes(distinct_clues(clues), evidence.contexts);
   std::ranges::sort(candidates, {}, rank_of);
-  for (Candidate& candidate : candidates) explanation.causes.push_back(std::move(candidate.cause));
+  Strings undecided;
+  for (Candidate& candidate : candidates) {
+    candidate.cause.origin = origin_of(candidate.cause, clues);
+    if (!candidate.cause.decisive) undecided.push_back(candidate.cause.entry->id);
+    explanation.causes.push_back(std::move(candidate.cause));
+  }
+  place_first_failure(explanation, clues);
+  explanation.context = contexts_bearing_on(undecided, evidence.contexts);
+  if (explanation.causes.empty()) explanation.reporter = evidence.reporter;
 
   std::set<std::string> noted;
-  for (const Clue& clue : clues) {
+  for (const Clue& clue : evidence.clues) {
     if (clue.note && noted.insert(clue.text).second) explanation.codes.push_back(*clue.note);
   }
   return explanation;

@@ -16,14 +16,18 @@ struct Cause {
   bool decisive = false;                // that clue alone proves it
   bool is_old = false;                  // all of its clues are old
   std::optional<Severity> severity;     // a diagnosis can override the catalog's severity
+  LogOrigin origin;                     // who logged it first
 };
 
 struct Explanation {
   std::vector<Cause> causes;  // the likeliest first
   std::vector<CodeNote> codes;
+  Strings context;                        // the names of the contexts that bear on the causes
+  std::optional<ErrorReporter> reporter;  // only when there is no cause
+  JobFailure job;
 };
 
-Explanation explain_clues(const std::vector<Clue>& clues);
+Explanation explain_clues(const TextEvidence& evidence);
 Explanation explain_text(std::string_view text);
 
 // The finding id that `word` is a misspelling or a part of, or "".

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/text.h"
 
@@ -49,25 +50,52 @@ size_t length_of_terminal_code(std::string_view text) {
   return last == kNowhere || text[last] < '@' ? 0 : last + 1;
 }
 
+// The compiler maps this to SSE2 or NEON.
+using Block = signed char __attribute__((vector_size(16)));
+
+// Whether a block has nothing to decode, and no blank before another. It reads one byte more.
+inline bool is_plain_block(const char* bytes) {
+  Block block;
+  Block next;
+  std::memcpy(&block, bytes, sizeof block);
+  std::memcpy(&next, bytes + 1, sizeof next);
+  const Block special = ((block < ' ') & (block != '\n')) | (block == 0x7f) | (block == '\\') |
+                        (block == '#') | (block == '&') | (block == '^') | ((block == ' ') & (next == ' '));
+  std::array<uint64_t, 2> halves{};
+  std::memcpy(halves.data(), &special, sizeof special);
+  return (halves[0] | halves[1]) == 0;
+}
+
+// Appends the first character of `text` to the `size` bytes at `out`, and returns how many it took up.
+inline size_t append_plain(std::string_view text, char* out, size_t& size) {
+  Decoded next{text.front(), 1};
+  if (next.character == '\\' || next.character == '#' || next.character == '&' || next.character == '^')
+    next = decode_first(text);
+  const auto code = static_cast<unsigned char>(next.character);
+  if ((code > ' ' && code < 0x7f) || code == '\n') {
+    out[size++] = next.character;
+  } else if (code == kEscape) {
+    return next.length + length_of_terminal_code(text.substr(next.length));
+  } else if (code != 0 && (size == 0 || out[size - 1] != ' ')) {
+    out[size++] = ' ';
+  }
+  return next.length;
+}
+
 std::string to_plain_ascii(std::string_view text) {
   std::string plain(text.size(), ' ');
   char* const out = plain.data();
-  const char* const in = text.data();
   size_t size = 0;
-  for (size_t at = 0, end = text.size(); at < end;) {
-    Decoded next{in[at], 1};
-    if (next.character == '\\' || next.character == '#' || next.character == '&' || next.character == '^') {
-      next = decode_first(text.substr(at));
+  while (!text.empty()) {
+    const bool doubles_blank = text.front() == ' ' && size > 0 && out[size - 1] == ' ';
+    if (text.size() > sizeof(Block) && is_plain_block(text.data()) && !doubles_blank) {
+      std::memcpy(out + size, text.data(), sizeof(Block));
+      size += sizeof(Block);
+      text.remove_prefix(sizeof(Block));
+      continue;
     }
-    at += next.length;
-    const auto code = static_cast<unsigned char>(next.character);
-    if ((code > ' ' && code < 0x7f) || code == '\n') {
-      out[size++] = next.character;
-    } else if (code == kEscape) {
-      at += length_of_terminal_code(text.substr(at));
-    } else if (code != 0 && (size == 0 || out[size - 1] != ' ')) {
-      out[size++] = ' ';
-    }
+    const size_t after_block = text.size() - std::min(text.size(), sizeof(Block));
+    while (text.size() > after_block) text.remove_prefix(append_plain(text, out, size));
   }
   plain.resize(size);
   return plain;
@@ -105,16 +133,23 @@ void LogCleaner::clean(std::string_view lines, std::string& out) {
 void LogCleaner::join_kernel_records(std::string_view lines, std::string& out) {
   constexpr std::string_view kMark = "NVRM:";
   constexpr size_t kLongestPrefix = 100;
+  if (lines.empty()) return;
+  if (!contains(lines, kMark.substr(1))) {  // a search for "V" stops less often than one for "N"
+    out += lines;
+    record_is_open_ = false;
+    return;
+  }
   while (!lines.empty()) {
     std::string_view line = lines.substr(0, std::min(lines.find('\n'), lines.size() - 1) + 1);
     lines.remove_prefix(line.size());
     const size_t mark = line.find(kMark);
-    if (record_is_open_ && mark <= kLongestPrefix) line.remove_prefix(mark);
+    const bool continues = record_is_open_ && mark <= kLongestPrefix;
     record_is_open_ = mark != kNowhere && !trim(line).ends_with('.');
     if (mark == kNowhere) {
       out += line;
     } else {
-      out += replace_all(line, kMark, "");
+      if (!continues) out += line.substr(0, mark + kMark.size());
+      out += replace_all(line.substr(mark + kMark.size()), kMark, "");
     }
   }
 }

@@ -65,7 +65,8 @@ def test_a_code_without_a_finding_is_still_explained(gpunode):
 
 @pytest.mark.parametrize("text", ["", "connection refused", "step 79 of 119 done, 802 samples"])
 def test_unknown_text_exits_3(explain, text):
-    assert ids(explain("-", stdin=text, exits=(3,))) == []
+    report = explain("-", stdin=text, exits=(3,))
+    assert (report["causes"], report["reporter"], report["job"]) == ([], None, None)
 
 
 @pytest.mark.parametrize(("word", "hint"), [("cdi-spec-stael", "cdi-spec-stale"), ("79", "xid 79")])
@@ -120,6 +121,66 @@ def test_what_the_kernel_logged_before_a_restart_is_old(gpunode, explain, restar
 def test_xid_45_points_at_the_fault_before_it(gpunode):
     text = " ".join(gpunode("explain", "NVRM: Xid (PCI:0000:3b:00): 45, pid=1, Ch 8").stdout.split())
     assert "usually follows another fault" in text and "journal" in text and "unharmed" not in text
+
+
+TIMEOUTS = [f"{rank}: [rank{rank}]: Watchdog caught collective operation timeout\n" for rank in range(8)]
+
+
+def test_a_slurm_oom_kill_is_the_cause_of_the_timeouts_after_it(gpunode, explain):
+    log = (
+        "4: slurmstepd: error: Detected 1 oom_kill event in StepId=81.0. Some tasks have been OOM Killed.\n"
+        "srun: error: gpu02: task 5: Out Of Memory\n" + "".join(TIMEOUTS[:5] + TIMEOUTS[6:])
+    )
+    report = explain("-", stdin=log)
+    origin = {"host": "gpu02", "rank": 5, "gpu": None, "time": None}
+    assert [(cause["id"], cause["origin"]) for cause in report["causes"]] == [("host-out-of-memory", origin)]
+    assert report["job"] == {"first": origin, "victims": [0, 1, 2, 3, 4, 6, 7], "silent": []}
+    text = " ".join(gpunode("explain", "-", stdin=log).stdout.split())
+    assert "The first to fail was rank 5 on gpu02. 7 ranks (0-4, 6-7) only waited" in text
+
+
+def test_timeouts_alone_blame_the_rank_that_did_not_complain(gpunode, explain):
+    log = "".join(TIMEOUTS[:3] + TIMEOUTS[4:])
+    report = explain("-", stdin=log)
+    assert (report["job"]["first"], report["job"]["silent"]) == (None, [3])
+    assert report["causes"][0]["origin"]["rank"] is None
+    assert "1 rank (3)" in " ".join(gpunode("explain", "-", stdin=log).stdout.split())
+
+
+def test_an_unknown_error_still_names_the_program_and_exits_3(gpunode, explain):
+    message = "nvidia-container-cli: novel error: the moon is full"
+    report = explain(message, exits=(3,))
+    assert (report["causes"], report["reporter"]["layer"], report["reporter"]["line"]) == (
+        [],
+        "runtime",
+        message,
+    )
+    text = " ".join(gpunode("explain", message, exits=(3,)).stdout.split())
+    assert "NVIDIA Container Toolkit" in text and report["reporter"]["next"] in text
+
+
+def test_a_long_list_of_candidates_is_shortened_only_in_text(gpunode, explain):
+    text = gpunode("explain", "CUDA available: False").stdout
+    assert text.count("  check  ") == 5
+    assert all(cause in text for cause in ids(explain("CUDA available: False")))
+
+
+def test_the_scorer_counts_first_places_top_threes_and_silence(binary, tmp_path):
+    unknown = "Failed to initialize NVML: Unknown Error"
+    rows = [("no-cgroups-misset", unknown, False), ("no-cgroups-misset", unknown, True)]
+    rows += [("other", unknown, False), ("unrelated", "disk full", False)]
+    keys = ("class", "symptom", "symptom_is_decisive")
+    (tmp_path / "r").write_text("".join(json.dumps(dict(zip(keys, row, strict=True))) + "\n" for row in rows))
+    command = [
+        sys.executable,
+        PROJECT / "tools/score_explain.py",
+        tmp_path / "r",
+        "--gpunode",
+        binary,
+        "--misses",
+    ]
+    out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "named: 1 of 2" in out and "line 2: wanted no-cgroups-misset" in out and "said: 1 of 1" in out
 
 
 def test_control_characters_do_not_reach_the_terminal(gpunode):

@@ -14,7 +14,8 @@ using Codes = std::vector<Code>;
 
 Codes codes_in(std::string_view text) {
   Codes codes;
-  for (const CodeMention& mention : find_code_mentions(clean_log(text))) {
+  const std::string clean = clean_log(text);
+  for (const CodeMention& mention : find_code_mentions(FoldedText(clean))) {
     if (codes.empty() || codes.back() != mention.code) codes.push_back(mention.code);
   }
   return codes;

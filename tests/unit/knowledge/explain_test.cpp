@@ -95,7 +95,7 @@ TEST(Explain, AMessageReadsTheSameWhereverTheStreamIsCut) {
   const std::string message =
       "Xid 119\nload library failed: libnvidia-ml.so.1: cannot open shared object file\n";
   const Strings expected = causes_of(message);
-  constexpr size_t kWindow = size_t{256} << 10U;
+  constexpr size_t kWindow = size_t{128} << 10U;
   for (const size_t cut_at :
        {kWindow - 2 * PhraseFinder::kLongestMatch, kWindow - PhraseFinder::kLongestMatch, kWindow}) {
     for (const size_t lead : {0UL, 6UL, 8UL, 20UL, 40UL}) {
@@ -111,6 +111,67 @@ TEST(Explain, BytesMayArriveOneAtATime) {
   for (const char byte : std::string("\x1b[31mNVRM: Xid (PCI:0000:3b:00): 119\x1b[0m, Timeout"))
     collector.feed({&byte, 1});
   EXPECT_THAT(ids_of(explain_clues(collector.finish())), ElementsAre("gsp-firmware-failure"));
+}
+
+TEST(Explain, KnowsAFindingThatTheShimReported) {
+  EXPECT_EQ(
+      causes_of("OCI runtime create failed: gpunode: error[nouveau-loaded]: nouveau holds a GPU (the nvidia "
+                "kernel module is not loaded). Fix: ..."),
+      Strings{"nouveau-loaded"});
+  EXPECT_THAT(causes_of("error[E0308]: mismatched types"), ElementsAre());
+}
+
+TEST(Explain, KnowsAMissingLibraryInAnyLoadersWords) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"OSError: libcusparseLt.so.0: cannot open shared object file: No such file", "cuda-library-mismatch"},
+      {"\tlibnppig.so.12 => not found", "cuda-library-mismatch"},
+      {"Error loading shared library libnvidia-ml.so.1: No such file or directory",
+       "driver-libs-not-injected"},
+      {"Unable to load shared library 'libnvoptix.so.1'", "driver-capability-missing"},
+  };
+  for (const auto& [log, cause] : cases) EXPECT_EQ(causes_of(log).at(0), cause) << log;
+  EXPECT_THAT(causes_of("libcudnn.so.9 => /lib/libcudnn.so.9\nlibz.so.1 => not found"), ElementsAre());
+}
+
+TEST(Explain, RanksASymptomsCausesByTheWordsAroundIt) {
+  const std::string symptom = ">>> torch.cuda.is_available()\nFalse\n";
+  EXPECT_EQ(causes_of(symptom).at(0), "framework-cpu-only");
+  EXPECT_EQ(causes_of("In a pod that Docker runs:\n" + symptom).at(0), "gpu-not-requested");
+  EXPECT_EQ(causes_of(symptom + "It worked until the laptop was suspended.").at(0),
+            "uvm-broken-after-suspend");
+  EXPECT_EQ(explain_text("$ podman run\n" + symptom).context, Strings{"Podman"});
+  EXPECT_THAT(causes_of("torch.cuda.is_available()\nTrue\nin docker, after a suspend"), ElementsAre());
+}
+
+TEST(Explain, AContextAdmitsACauseThatExplainsACandidate) {
+  const std::string message = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver";
+  EXPECT_FALSE(has(causes_of(message), "wsl-gpu-unavailable"));
+  EXPECT_EQ(causes_of("On WSL2: " + message).at(0), "wsl-gpu-unavailable");
+}
+
+TEST(Explain, NoContextOutweighsAProof) {
+  EXPECT_THAT(
+      causes_of("WSL2: Driver/library version mismatch"),
+      ElementsAre("driver-version-mismatch", "wsl-linux-driver-installed", "image-ships-driver-libs"));
+}
+
+TEST(Explain, EveryContextNamesKnownCauses) {
+  for (const ErrorContext& context : all_contexts()) {
+    EXPECT_GT(context.weight, 1) << context.name;
+    for (const Strings& ids : {context.likelier, context.unlikelier}) {
+      for (const std::string& id : ids) EXPECT_NE(find_entry(id), nullptr) << id;
+    }
+  }
+}
+
+TEST(Explain, NamesTheLowestProgramThatReportedAnUnknownError) {
+  const auto program_of = [](std::string_view text) {
+    return explain_text(text).reporter.value_or(ErrorReporter()).program;
+  };
+  EXPECT_EQ(program_of("NCCL WARN a new thing\nnvidia-ctk: fatal: another"), "the NVIDIA Container Toolkit");
+  EXPECT_EQ(program_of("[ 5.1] NVRM: frobnication failed"), "the NVIDIA kernel module");
+  EXPECT_EQ(program_of("nvidia-ctk is installed\nerror: disk full"), "");
+  EXPECT_EQ(program_of("nvidia-ctk: error: GPU is lost"), "");
 }
 
 TEST(Explain, SuggestsTheNearestId) {

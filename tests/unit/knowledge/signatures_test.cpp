@@ -34,7 +34,7 @@ TEST(Signatures, EveryRowIsComplete) {
   for (const char* table : {"signatures.tsv", "kernel_messages.tsv"}) {
     for (const Views& row : read_table(table)) {
       if (row[1].empty() && row[2].empty()) continue;  // only an event
-      EXPECT_THAT(row[1], testing::AnyOf("decisive", "likely", "weak")) << row[0];
+      EXPECT_THAT(row[1], testing::AnyOf("decisive", "likely", "weak", "victim", "incidental")) << row[0];
     }
   }
 }
@@ -47,7 +47,8 @@ std::string example_of(const Signature& signature) {
 TEST(Signatures, NoTwoRowsMatchTheSameText) {
   for (const Signature& signature : all_signatures()) {
     std::set<std::pair<size_t, size_t>> spans;
-    for (const PhraseMatch& match : locate_signatures(example_of(signature)))
+    const std::string example = example_of(signature);
+    for (const PhraseMatch& match : locate_signatures(FoldedText(example)))
       EXPECT_TRUE(spans.emplace(match.span.begin, match.span.end).second) << signature.phrase;
   }
 }
@@ -106,6 +107,18 @@ TEST(Signatures, ASpecificMessageHidesTheGeneralOneInsideIt) {
   ASSERT_EQ(matches.size(), 1);
   EXPECT_EQ(matches[0].causes.at(0), "engine-cannot-see-host-driver");
   EXPECT_FALSE(matches[0].decisive);
+}
+
+TEST(Signatures, AChoiceStandsForEachOfItsWordings) {
+  EXPECT_EQ(wordings_of("a <b|c> d< e|> >= 1"),
+            (Strings{"a b d e >= 1", "a b d >= 1", "a c d e >= 1", "a c d >= 1"}));
+  EXPECT_EQ(wordings_of("<core-library>*"), (Strings{"libcuda.so*", "libnvidia-ml.so*"}));
+}
+
+// doctor raises findings from these matches.
+TEST(Signatures, ASymptomTellsLittleAndARoutineMessageNothing) {
+  EXPECT_FALSE(match_signatures("libcudnn.so.8: cannot open shared object file").at(0).telling);
+  EXPECT_EQ(texts_in("CUDA is not available, using the CPU\nGPU available: False"), Strings{});
 }
 
 TEST(Signatures, EachIsReportedOnce) {
