@@ -179,8 +179,8 @@ std::string render_job(const Terminal& terminal, const JobFailure& job) {
 
 std::string render_reporter(const Terminal& terminal, const ErrorReporter& reporter) {
   const std::string heading =
-      fmt::format("No known cause fits this error. It comes from {}, in the {} layer.", reporter.program,
-                  name_of(reporter.layer));
+      fmt::format("The words of this error are not known. It comes from {}, in the {} layer.",
+                  reporter.program, name_of(reporter.layer));
   return terminal.wrap(heading, 0) + "\n" + row(terminal, "seen", reporter.line) +
          terminal.paint(Tone::dim, pad("  run", kTextColumn)) + terminal.paint(Tone::cyan, reporter.next) +
          "\n";
@@ -209,6 +209,7 @@ std::string render(const Terminal& terminal, const Explanation& explanation) {
   const auto paragraph = [&](const std::string& text) { return terminal.wrap(text, 0) + "\n"; };
   Strings blocks;
   for (const CodeNote& code : explanation.codes) blocks.push_back(render_code(terminal, code));
+  if (explanation.reporter) blocks.push_back(render_reporter(terminal, *explanation.reporter));
   if (causes.size() > 1 && !causes.front().decisive) {
     const std::string given =
         explanation.context.empty() ? "" : " for a text that mentions " + join(explanation.context);
@@ -230,7 +231,6 @@ std::string render(const Terminal& terminal, const Explanation& explanation) {
     previous = &cause;
   }
   if (!unlikely.empty()) blocks.push_back(paragraph(fmt::format("Less likely: {}.", join(unlikely))));
-  if (explanation.reporter) blocks.push_back(render_reporter(terminal, *explanation.reporter));
   if (!std::ranges::all_of(causes, &Cause::decisive)) {
     blocks.push_back(paragraph(fmt::format(
         "To decide, run `{}` on the node, or in the container that failed. `gpunode explain <id>` shows any "

@@ -145,6 +145,10 @@ Explanation explain_clues(const TextEvidence& evidence) {
   std::vector<Clue> clues = evidence.clues;
   std::erase_if(clues, [](const Clue& clue) { return clue.causes.empty(); });
   Explanation explanation{.job = evidence.job};
+  if (clues.empty()) explanation.reporter = evidence.reporter;
+  if (const auto& reporter = explanation.reporter; reporter && !reporter->causes.empty())
+    clues.push_back(
+        {.text = reporter->line, .causes = reporter->causes, .origin = read_origin(reporter->line)});
   std::vector<Candidate> candidates = count_votes(distinct_clues(clues), evidence.contexts);
   std::ranges::sort(candidates, {}, rank_of);
   Strings undecided;
@@ -155,7 +159,6 @@ Explanation explain_clues(const TextEvidence& evidence) {
   }
   place_first_failure(explanation, clues);
   explanation.context = contexts_bearing_on(undecided, evidence.contexts);
-  if (explanation.causes.empty()) explanation.reporter = evidence.reporter;
 
   std::set<std::string> noted;
   for (const Clue& clue : evidence.clues) {

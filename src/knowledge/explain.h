@@ -23,7 +23,7 @@ struct Explanation {
   std::vector<Cause> causes;  // the likeliest first
   std::vector<CodeNote> codes;
   Strings context;                        // the names of the contexts that bear on the causes
-  std::optional<ErrorReporter> reporter;  // only when there is no cause
+  std::optional<ErrorReporter> reporter;  // only when no message or code has a cause
   JobFailure job;
 };
 

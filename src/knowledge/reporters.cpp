@@ -18,7 +18,8 @@ std::vector<ReporterWord> read_reporter_words() {
     const ErrorReporter reporter{.program = row[0],
                                  .layer = from_name<Layer>(row[1]).value_or(Layer::workload),
                                  .next = row[3],
-                                 .row = number++};
+                                 .row = number++,
+                                 .causes = causes_named(row[4])};
     for (const std::string_view phrase : words(row[2], "|")) list.push_back({std::string(phrase), reporter});
   }
   return list;

@@ -16,6 +16,7 @@ struct ErrorReporter {
   std::string_view next;  // the command to run next
   std::string line;       // the line that names the program and a failure
   size_t row = 0;
+  Strings causes;  // finding ids, where any failure of this program is a finding
 };
 
 // Looks for lines that name such a program beside a word of failure. The earliest row of the table wins, also

@@ -43,6 +43,20 @@ bool is_as_strong(const PhraseMatch& outer, const PhraseMatch& inner) {
   return all_signatures()[outer.phrase].strength <= all_signatures()[inner.phrase].strength;
 }
 
+// Where two rows match the same text through a "*" or a gap, the one that spells out more of it decides.
+std::vector<PhraseMatch> most_specific(std::vector<PhraseMatch> matches) {
+  const auto detail = [](const PhraseMatch& match) { return all_signatures()[match.phrase].phrase.size(); };
+  std::vector<PhraseMatch> kept;
+  for (PhraseMatch& match : matches) {
+    const bool is_rival =
+        !kept.empty() && kept.back().span.covers(match.span) && match.span.covers(kept.back().span);
+    if (is_rival && detail(kept.back()) > detail(match) && is_as_strong(kept.back(), match)) continue;
+    if (is_rival && detail(match) > detail(kept.back()) && is_as_strong(match, kept.back())) kept.pop_back();
+    kept.push_back(std::move(match));
+  }
+  return kept;
+}
+
 }  // namespace
 
 Strength strength_named(std::string_view name) {
@@ -87,7 +101,7 @@ const std::vector<Signature>& all_signatures() {
 
 std::vector<PhraseMatch> locate_signatures(const FoldedText& log) {
   static const PhraseFinder finder = PhraseFinder::of_rows(all_signatures());
-  return outermost(finder.find(log), is_as_strong);
+  return most_specific(outermost(finder.find(log), is_as_strong));
 }
 
 std::vector<SignatureMatch> match_signatures(std::string_view log) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "knowledge/table.h"
+
 namespace gpunode {
 namespace {
 
@@ -172,6 +174,25 @@ TEST(Explain, NamesTheLowestProgramThatReportedAnUnknownError) {
   EXPECT_EQ(program_of("[ 5.1] NVRM: frobnication failed"), "the NVIDIA kernel module");
   EXPECT_EQ(program_of("nvidia-ctk is installed\nerror: disk full"), "");
   EXPECT_EQ(program_of("nvidia-ctk: error: GPU is lost"), "");
+}
+
+TEST(Explain, AnyFailureOfSomeProgramsIsAFinding) {
+  const Explanation explanation = explain_text("fabric manager: a new kind of failure");
+  EXPECT_THAT(ids_of(explanation), ElementsAre("fabric-manager-not-running"));
+  EXPECT_FALSE(explanation.causes.at(0).decisive);
+  EXPECT_THAT(causes_of("fabric manager has started"), ElementsAre());
+}
+
+TEST(Explain, EachProgramIsFoundByEachOfItsWords) {
+  for (const Views& row : read_table("reporters.tsv")) {
+    for (const std::string& id : causes_named(row[4])) EXPECT_NE(find_entry(id), nullptr) << id;
+    for (const std::string_view word : words(row[2], "|")) {
+      const std::string line = "panic in " + std::string(word);
+      const ErrorReporter reporter = explain_text(line).reporter.value_or(ErrorReporter());
+      EXPECT_EQ(reporter.program, row[0]) << word;
+      EXPECT_EQ(name_of(reporter.layer), row[1]) << word;
+    }
+  }
 }
 
 TEST(Explain, SuggestsTheNearestId) {

@@ -129,7 +129,7 @@ TEST(Signatures, EachIsReportedOnce) {
 
 TEST(Signatures, AGapIsShort) {
   EXPECT_EQ(texts_in("mount error: file creation failed: " + std::string(300, 'x') + " file exists"),
-            Strings{});
+            Strings{"mount error: file creation failed"});
 }
 
 TEST(Signatures, HarmlessLinesMatchNothing) {
