@@ -24,16 +24,31 @@ bool continues_number(std::string_view rest) {
   return rest.size() > 1 && contains(".:-/", rest.substr(0, 1)) && rest[1] >= '0' && rest[1] <= '9';
 }
 
-// Calls `visit(groups, span, rest of the line)` for each match. Every pattern is anchored at the start of a
-// word that begins with `start`, in any case, and ends in its number. A regular expression over the whole of
-// a log would be slower than all the rest together.
+// Where the words begin that can introduce a number: those that start with "cu", "nv" or "xi", in any case.
+// A regular expression over the whole of a log would be slower than all the rest together.
+struct CodeWords {
+  std::vector<size_t> cuda, nvml, xid;
+};
+
+CodeWords find_code_words(const FoldedText& log) {
+  CodeWords found;
+  const char* const letters = log.letters().data();
+  for (const size_t start : log.word_starts()) {
+    // A FoldedText has spare bytes after its last letter.
+    const int pair = letters[start] * 256 + letters[start + 1];
+    if (pair == 'c' * 256 + 'u') found.cuda.push_back(log.place_of(start));
+    if (pair == 'n' * 256 + 'v') found.nvml.push_back(log.place_of(start));
+    if (pair == 'x' * 256 + 'i') found.xid.push_back(log.place_of(start));
+  }
+  return found;
+}
+
+// Calls `visit(groups, span, rest of the line)` for each match at one of `starts`. Every pattern is anchored,
+// and ends in its number.
 template <class Visit>
-void for_each_number(const Pattern& pattern, const FoldedText& log, std::string_view start, Visit visit) {
-  const std::string_view letters = log.letters();
-  const std::string_view text = log.text();
-  for (size_t at = letters.find(start); at != std::string_view::npos; at = letters.find(start, at + 1)) {
-    if (!log.word_breaks_before(at)) continue;
-    const size_t begin = log.place_of(at);
+void for_each_number(const Pattern& pattern, std::string_view text, const std::vector<size_t>& starts,
+                     Visit visit) {
+  for (const size_t begin : starts) {
     const std::optional<Views> groups = pattern.find(text.substr(begin));
     if (!groups) continue;
     const size_t end = begin + groups->front().size();
@@ -58,11 +73,11 @@ void find_kernel_xids(std::string_view text, Mentions& mentions) {
 }
 
 // Databases and DHCP have xids too, so outside the kernel's form only NVIDIA's numbers count.
-void find_quoted_xids(const FoldedText& log, Mentions& mentions) {
+void find_quoted_xids(std::string_view text, const CodeWords& starts, Mentions& mentions) {
   static const Pattern pattern(
       R"((?i)^xids?(?:[ _]?(?:errors?|codes?|events?))?(?:\{[^{}\n]{0,900}\})?[ :=#_"-]{0,4})"
       R"((\d{1,3}(?:(?:, ?| and )\d{1,3}){0,15})\b)");
-  for_each_number(pattern, log, "xid", [&](const Views& groups, Span span, std::string_view rest) {
+  for_each_number(pattern, text, starts.xid, [&](const Views& groups, Span span, std::string_view rest) {
     for (const std::string_view digits : words(groups[1], ", andAND")) {
       const int number = number_in(digits);
       if (find_xid(number) != nullptr)
@@ -71,15 +86,15 @@ void find_quoted_xids(const FoldedText& log, Mentions& mentions) {
   });
 }
 
-void find_numbered(Api api, const Pattern& pattern, const FoldedText& log, Mentions& mentions) {
-  const std::string_view start = api == Api::cuda ? "cu" : "nvml";
-  for_each_number(pattern, log, start, [&](const Views& groups, Span span, std::string_view /*rest*/) {
+void find_numbered(Api api, const Pattern& pattern, std::string_view text, const std::vector<size_t>& starts,
+                   Mentions& mentions) {
+  for_each_number(pattern, text, starts, [&](const Views& groups, Span span, std::string_view /*rest*/) {
     const int number = number_in(groups[1]);
     if (find_error_code(api, number) != nullptr) mentions.push_back({{kind_of(api), number}, span});
   });
 }
 
-void find_numbered_errors(const FoldedText& log, Mentions& mentions) {
+void find_numbered_errors(std::string_view text, const CodeWords& starts, Mentions& mentions) {
   // "cuda error 802", "CUDA failure: 35", "cuInit returned 999", "cudaGetDeviceCount(). Error 802"
   static const Pattern cuda(
       R"(^(?:(?i:cuda(?:rt| runtime| driver)?(?: library)?(?: init)?[ _]?(?:error|err|failure|status|result)(?:_t)?|curesult|cuinit err))"
@@ -89,8 +104,8 @@ void find_numbered_errors(const FoldedText& log, Mentions& mentions) {
   static const Pattern nvml(
       R"((?i)^nvml(?:[ _]?(?:error|err|return|status)(?:_t)?|\w*(?:\(\))?:? (?:returned|failed)(?: with)?(?: error)?))"
       R"((?:[ _]?code)?[ :=#(\[']{1,4}(\d{1,3})\b)");
-  find_numbered(Api::cuda, cuda, log, mentions);
-  find_numbered(Api::nvml, nvml, log, mentions);
+  find_numbered(Api::cuda, cuda, text, starts.cuda, mentions);
+  find_numbered(Api::nvml, nvml, text, starts.nvml, mentions);
 }
 
 // A short message, such as "out of memory", could come from any program, so it needs a prefix to match.
@@ -144,8 +159,9 @@ void find_named_errors(const FoldedText& log, Mentions& mentions) {
 Mentions find_code_mentions(const FoldedText& log) {
   Mentions mentions;
   find_kernel_xids(log.text(), mentions);
-  find_quoted_xids(log, mentions);
-  find_numbered_errors(log, mentions);
+  const CodeWords starts = find_code_words(log);
+  find_quoted_xids(log.text(), starts, mentions);
+  find_numbered_errors(log.text(), starts, mentions);
   find_named_errors(log, mentions);
   std::ranges::stable_sort(mentions, {}, [](const CodeMention& mention) { return mention.span.begin; });
   return mentions;

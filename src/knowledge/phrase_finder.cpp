@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstring>
 #include <optional>
-#include <utility>
 
 namespace gpunode {
 namespace {
@@ -21,8 +20,10 @@ constexpr std::string_view kWordEnds = " \n\"'`,;()[]{}<>";
 constexpr size_t kShortKey = 3;
 constexpr size_t kMiddleKey = 6;
 constexpr size_t kLongKey = 12;
-constexpr size_t kBucketsPerPhrase = 32;
-constexpr size_t kFewestBuckets = 4096;
+constexpr size_t kBuckets = size_t{1} << 16U;
+// Set in the bucket of the first three letters of every phrase. Most words need no other look-up.
+constexpr uint16_t kStartsPhrase = 0x8000;
+constexpr uint16_t kPhraseNumber = kStartsPhrase - 1;
 
 // The lower case of each letter or digit, and zero for everything else.
 constexpr std::array<char, 256> kFolded = [] {
@@ -56,10 +57,14 @@ inline StartHashes hash_start(const char* letters) {
           .of_long = (head + tail * kMultiplier) * kMultiplier >> 48U};
 }
 
-size_t hash_of(const Fragment& first) {
+StartHashes hashes_of(const Fragment& first) {
   std::array<char, kLongKey> start{};
   first.letters.copy(start.data(), start.size());
-  const StartHashes hashes = hash_start(start.data());
+  return hash_start(start.data());
+}
+
+size_t bucket_of(const Fragment& first) {
+  const StartHashes hashes = hashes_of(first);
   if (key_length_of(first) == kLongKey) return hashes.of_long;
   return key_length_of(first) == kMiddleKey ? hashes.of_middle : hashes.of_short;
 }
@@ -165,16 +170,16 @@ void FoldedText::assign(std::string_view text) {
   words_ = words;
 }
 
-PhraseFinder::PhraseFinder(const Strings& phrases)
-    : phrases_(phrases.size()),
-      buckets_(std::bit_ceil(std::max(kFewestBuckets, kBucketsPerPhrase * phrases.size()))) {
+PhraseFinder::PhraseFinder(const Strings& phrases) : phrases_(phrases.size()), buckets_(kBuckets) {
   // Backwards, so that each bucket is in the order of the phrases.
   for (size_t number = phrases.size(); number > 0; --number) {
     Phrase& phrase = phrases_[number - 1];
     phrase.fragments = parse_phrase(phrases[number - 1]);
     if (phrase.fragments.empty() || phrase.fragments.front().letters.size() < kShortKey) continue;
-    uint16_t& first = buckets_[hash_of(phrase.fragments.front()) & (buckets_.size() - 1)];
-    phrase.next = std::exchange(first, static_cast<uint16_t>(number));
+    uint16_t& bucket = buckets_[bucket_of(phrase.fragments.front())];
+    phrase.next = bucket & kPhraseNumber;
+    bucket = static_cast<uint16_t>((bucket & kStartsPhrase) | number);
+    buckets_[hashes_of(phrase.fragments.front()).of_short] |= kStartsPhrase;
   }
 }
 
@@ -194,12 +199,18 @@ std::vector<PhraseMatch> PhraseFinder::find(const FoldedText& log) const {
   std::vector<PhraseMatch> matches;
   const char* const letters = log.letters().data();
   const uint16_t* const buckets = buckets_.data();
-  const size_t mask = buckets_.size() - 1;
-  for (const size_t start : log.word_starts()) {
+  // The first loop keeps the words that may start a phrase. It has no branch for the processor to mispredict.
+  std::vector<uint32_t> kept(log.word_starts().size());
+  uint32_t* last = kept.data();
+  for (const uint32_t start : log.word_starts()) {
+    *last = start;
+    last += buckets[hash_start(letters + start).of_short] / kStartsPhrase;
+  }
+  for (const size_t start : std::span(kept.data(), last)) {
     const StartHashes hashes = hash_start(letters + start);
-    const uint16_t by_short = buckets[hashes.of_short & mask];
-    const uint16_t by_middle = buckets[hashes.of_middle & mask];
-    const uint16_t by_long = buckets[hashes.of_long & mask];
+    const uint16_t by_short = buckets[hashes.of_short] & kPhraseNumber;
+    const uint16_t by_middle = buckets[hashes.of_middle] & kPhraseNumber;
+    const uint16_t by_long = buckets[hashes.of_long] & kPhraseNumber;
     if ((by_short | by_middle | by_long) == 0) continue;
     if (by_short != 0) try_bucket(log, start, kShortKey, by_short, matches);
     if (by_middle != 0) try_bucket(log, start, kMiddleKey, by_middle, matches);
