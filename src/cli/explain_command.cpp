@@ -204,19 +204,21 @@ std::string render_cause(const Terminal& terminal, const Cause& cause, const Cau
   return out;
 }
 
+std::string introduce_candidates(const Explanation& explanation) {
+  const Strings& context = explanation.context;
+  return fmt::format("{} fit, the likeliest first{}. Each check tells one from the others.",
+                     count_of(explanation.causes.size(), "cause"),
+                     context.empty() ? "" : " for a text that mentions " + join(context));
+}
+
 std::string render(const Terminal& terminal, const Explanation& explanation) {
   const std::vector<Cause>& causes = explanation.causes;
   const auto paragraph = [&](const std::string& text) { return terminal.wrap(text, 0) + "\n"; };
   Strings blocks;
   for (const CodeNote& code : explanation.codes) blocks.push_back(render_code(terminal, code));
   if (explanation.reporter) blocks.push_back(render_reporter(terminal, *explanation.reporter));
-  if (causes.size() > 1 && !causes.front().decisive) {
-    const std::string given =
-        explanation.context.empty() ? "" : " for a text that mentions " + join(explanation.context);
-    blocks.push_back(
-        paragraph(fmt::format("{} fit, the likeliest first{}. Each check tells one from the others.",
-                              count_of(causes.size(), "cause"), given)));
-  }
+  if (causes.size() > 1 && !causes.front().decisive)
+    blocks.push_back(paragraph(introduce_candidates(explanation)));
   const Cause* previous = nullptr;
   Strings unlikely;
   size_t candidates = 0;

@@ -42,6 +42,8 @@ TEST(Explain, PutsTheRootCauseOfALogFirst) {
       {"an illegal memory access was encountered\nUnable to determine the device handle for GPU0",
        "gpu-fell-off-bus"},
       {"NCCL error: unhandled cuda error\nCUDA out of memory", "gpu-out-of-memory"},
+      {"srun: error: n1: task 0: Exited with exit code 1\nCUDA out of memory", "gpu-out-of-memory"},
+      {"cuInit() gave no device\nFailed to initialize NVML: Unknown Error", "device-access-revoked"},
       {"failed call to cuInit: CUDA_ERROR_UNKNOWN", "uvm-not-loaded"},
       {"API mismatch: the client has the version 550.90.07, but", "driver-version-mismatch"},
       {"Xid 31\nfailed call to cuInit", "gpu-not-requested"},
