@@ -13,17 +13,17 @@ DATA = Path(__file__).resolve().parents[1] / "data"
 MEGABYTES = 100
 RANKS = 256
 ROUTINE = (
-    "{rank:3}: [2026-03-04 10:{minute:02}:{second:02}] iteration {step:8}/ 500000 | consumed samples: {big} | "
+    "{rank:3}: [2026-03-04 10:{minute:02}:{second:02}] iteration {step:8}/ 500000 | samples: {big} | "
     "elapsed time per iteration (ms): {small:.1f} | learning rate: 1.2E-04 | lm loss: {small:.6f} |\n",
     "{rank:3}: gpu{node:03}:{big}:{big} [{gpu}] NCCL INFO Channel {second:02}/0 : {rank}[{gpu}] -> "
     "{step}[{gpu}] via P2P/CUMEM\n",
-    "{rank:3}: [rank{rank}]: INFO 03-04 10:{minute:02}:{second:02} [loader.py:{step}] Read shard {big} of the "
-    "training set onto cuda:{gpu} in {small:.2f} s\n",
+    "{rank:3}: [rank{rank}]: INFO 03-04 10:{minute:02}:{second:02} [loader.py:{step}] Read shard {big} of "
+    "the training set onto cuda:{gpu} in {small:.2f} s\n",
     "{rank:3}: {{'loss': {small:.4f}, 'grad_norm': {small:.4f}, 'epoch': 0.{second}, 'step': {step}}}\n",
     "{rank:3}: \x1b[32mEpoch {gpu}\x1b[0m: {second}%|████▌     | {step}/9000 [{minute}:{second:02}, "
     "{small:.2f}it/s]\n",
 )
-FAULT = "133: gpu016:88123:88301 [5] enqueue.cc:1451 NCCL WARN Cuda failure 'uncorrectable ECC error encountered'\n"
+FAULT = "133: gpu016:81:83 [5] enqueue.cc:14 NCCL WARN Cuda failure 'uncorrectable ECC error encountered'\n"
 TIMEOUT = "{0:3}: [rank{0}]:[E ProcessGroupNCCL.cpp:616] Watchdog caught collective operation timeout\n"
 
 

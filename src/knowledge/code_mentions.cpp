@@ -120,9 +120,9 @@ Strings phrases_of(const ErrorCode& code) {
     phrases.insert(phrases.end(), {"NVML: " + message, "NVML error: " + message, "NVML: " + go_name});
     return phrases;
   }
-  phrases.insert(phrases.end(),
-                 {"CUDA error: " + message, "CUDA failure: " + message, "CUDA runtime error: " + message,
-                  "Error " + std::to_string(code.number) + ": " + message});
+  phrases.insert(phrases.end(), {"CUDA error: " + message, "CUDA failure: " + message,
+                                 "CUDA runtime error: " + message, "CUDA failed with error " + message,
+                                 "Error " + std::to_string(code.number) + ": " + message});
   if (words(message).size() >= kWordsOfDistinctMessage) phrases.push_back(message);
   return phrases;
 }

@@ -15,7 +15,7 @@ constexpr std::string_view kGap = " ... ";
 // Counted in letters and digits. A container's root path with its 64-digit id must fit.
 constexpr size_t kLongestGap = 200;
 constexpr size_t kLongestWord = 160;
-constexpr std::string_view kWordEnds = " \n\"'`,;()[]{}<>";
+constexpr std::string_view kWordEnds = " \n\"'`,;()[]{}<>+";
 // A phrase is hashed by the longest of these that it has. Hundreds begin with "cuda error".
 constexpr size_t kShortKey = 3;
 constexpr size_t kMiddleKey = 6;
