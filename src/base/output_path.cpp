@@ -44,11 +44,7 @@ class OutputWalk {
       const UniqueFd entry(::openat(directory_.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
       struct stat info {};
       const bool exists = entry && ::fstat(entry.get(), &info) == 0;
-      if (pending_.empty() && (exists ? S_ISREG(info.st_mode) : errno == ENOENT))
-        return OutputPlace{.directory = std::move(directory_), .name = std::move(name)};
-      if (!exists) return fail_errno(*path_, pending_.empty() ? errno : enter_error_);
-      if (!S_ISLNK(info.st_mode))
-        return pending_.empty() ? open_special_file(name, info) : fail_errno(*path_, ENOTDIR);
+      if (!exists || !S_ISLNK(info.st_mode)) return end_at(std::move(name), exists ? &info : nullptr);
       if (!may_follow(info)) {
         return fail(fmt::format("{}: '{}' is a link that user {} owns, and root does not write through it",
                                 *path_, name, info.st_uid),
@@ -61,6 +57,16 @@ class OutputWalk {
   }
 
  private:
+  // For an entry that is neither a link nor a directory to enter. `info` is null, with errno set, if it has
+  // none.
+  Result<OutputPlace> end_at(std::string name, const struct stat* info) {
+    if (!pending_.empty()) return fail_errno(*path_, info != nullptr ? ENOTDIR : enter_error_);
+    if (info != nullptr ? S_ISREG(info->st_mode) : errno == ENOENT)
+      return OutputPlace{.directory = std::move(directory_), .name = std::move(name)};
+    if (info == nullptr) return fail_errno(*path_);
+    return open_special_file(name, *info);
+  }
+
   void push(std::string_view path) {
     if (path.starts_with('/')) directory_ = UniqueFd(::open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (path.ends_with('/')) pending_.emplace_back(".");

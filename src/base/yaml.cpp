@@ -155,6 +155,11 @@ class Reader {
     return found->second.tree;
   }
 
+  Result<Event> event_after_key(const Event& key) {
+    if (key.type != YAML_SCALAR_EVENT) return refuse(mark_, "a key is not text");
+    return next();
+  }
+
   Result<Tree> collection(const Event& start, size_t depth) {
     const bool is_map = start.type == YAML_MAPPING_START_EVENT;
     Tree tree = is_map ? Tree(Tree::Map()) : Tree(Tree::List());
@@ -165,10 +170,8 @@ class Reader {
       if (event->type == YAML_MAPPING_END_EVENT || event->type == YAML_SEQUENCE_END_EVENT) break;
       const std::string key = event->text;
       const bool is_merge = event->plain && key == "<<";
-      if (is_map) {
-        if (event->type != YAML_SCALAR_EVENT) return refuse(mark_, "a key is not text");
-        if (event = next(); !event) return fail(event.error());
-      }
+      if (is_map) event = event_after_key(*event);
+      if (!event) return fail(event.error());
       Result<Tree> item = value(*event, depth + 1);
       if (!item) return item;
       if (!is_map) {

@@ -89,6 +89,7 @@ void print_left_steps(const FixPlan& plan, const std::vector<LeftStep>& left) {
 Tree repair_to_json(const Repair& repair) {
   const StepStatus status = repair.outcome.status;
   std::vector<FixStep> steps;
+  steps.reserve(repair.task.advice.size());
   for (const AdvisedStep& advice : repair.task.advice) steps.push_back(advice.step);
   return Tree::object({{"summary", repair.outcome.summary},
                        {"status", status == StepStatus::proposed ? "proposed"

@@ -96,7 +96,7 @@ Finding Draft::finish(const Policy& policy) const {
   if (finding.severity == Severity::error && (cure == Cure::reset || cure == Cure::reboot))
     cure = disruptive_cure_in(finding.fix).value_or(Cure::person);
   const Severity wanted = policy.severity_of(finding.id, finding.severity);
-  if (wanted != finding.severity && !(is_unverified_ && wanted == Severity::error)) {
+  if (wanted != finding.severity && (!is_unverified_ || wanted != Severity::error)) {
     finding.notes.push_back(
         fmt::format("{} changes its severity from {} to {}.", policy.file, finding.severity, wanted));
     finding.severity = wanted;

@@ -101,8 +101,8 @@ Health assess(const Snapshot& snapshot, const Report& report, Seconds least_sile
   for (const GpuRecord& record : records) {
     GpuHealth& gpu = health.gpus.emplace_back(judge_gpu(record, health.faults));
     if (gpu.is_usable() && can_pass) gpu.state = Fitness::fit;
-    const bool was_left_out =
-        record.nvml != nullptr && record.nvml->fault && record.nvml->fault->kind == FaultKind::left_out;
+    const std::optional<DriverFault> fault = record.nvml != nullptr ? record.nvml->fault : std::nullopt;
+    const bool was_left_out = fault && fault->kind == FaultKind::left_out;
     all_fit = all_fit && (gpu.state == Fitness::fit || record.is_set_aside() || was_left_out);
   }
   health.node = all_fit ? Fitness::fit : Fitness::unknown;

@@ -20,7 +20,8 @@ namespace {
 constexpr size_t kLargestProgram = 512 * kMebibyte;
 
 template <class Item, class Create>
-NodeChange create_each(std::string_view noun, const Strings& paths, std::vector<Item> items, Create create) {
+NodeChange create_each(std::string_view noun, const Strings& paths, std::vector<Item> items,
+                       const Create& create) {
   if (items.empty()) return {};
   return {.summary = fmt::format("Create {}: {}.", count_of(paths.size(), noun), join_some(paths)),
           .apply = [items = std::move(items), create]() -> Result<void> {

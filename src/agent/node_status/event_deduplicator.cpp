@@ -29,6 +29,10 @@ Condition condition_without_fault(const Health& health) {
   return {.status = "False", .reason = "NoProblemFound", .message = message};
 }
 
+std::string log_line_of(const Notice& notice) {
+  return fmt::format("{}[{}]: {}", notice.is_error ? "error" : "warning", notice.id, notice.text);
+}
+
 }  // namespace
 
 void EventDeduplicator::add_event(ClusterEvent event, Time now, News& news) {
@@ -53,8 +57,7 @@ EventDeduplicator::News EventDeduplicator::update(const Notices& notices, const 
     const ClusterEvent event{.reason = reason_of(reported.id), .message = reported.text};
     if (is_new) {
       reported.pods.clear();
-      news.lines.push_back(
-          fmt::format("{}[{}]: {}", notice.is_error ? "error" : "warning", notice.id, notice.text));
+      news.lines.push_back(log_line_of(notice));
       if (notice.is_of_node) add_event(event, now, news);
     }
     for (const AffectedPod& pod : notice.pods) {

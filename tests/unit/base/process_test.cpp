@@ -69,7 +69,8 @@ TEST(RunCommand, LinesThatAreTakenDoNotCountAgainstTheLimit) {
 
 TEST(RunCommand, DoesNotWaitForAProcessThatTheChildLeftBehind) {
   const CommandResult result = run_command(script("sleep 600 & echo $!"), {.timeout = kAmpleTime}).value();
-  const auto left_behind = static_cast<pid_t>(to_integer(result.output).value());
+  const auto left_behind = static_cast<pid_t>(to_integer(result.output).value_or(0));
+  ASSERT_GT(left_behind, 0);
   EXPECT_EQ(::kill(left_behind, SIGKILL), 0);
 }
 
