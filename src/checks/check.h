@@ -14,6 +14,7 @@
 #include "base/result.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "knowledge/fix_step.h"
 
 // Active tests of a node's GPUs: what to run, what came of it, and the function between them.
 // docs/check.md describes the tests, the figures and the JSON.
@@ -48,9 +49,31 @@ struct Figure {
   GPUNODE_FIELDS(name, value, unit)
 };
 
+// It runs only when it is named, and alone: see checks/container/container_check.h.
+constexpr std::string_view kContainerTest = "container";
+
+// The links of the chain from a request for GPUs to CUDA, in the order in which they are needed.
+enum class ChainLink : uint8_t { runtime, request, injection, devices, libraries, cuda };
+constexpr auto names_of(ChainLink /*link*/) {
+  return std::to_array<std::string_view>({"runtime", "request", "injection", "devices", "libraries", "cuda"});
+}
+
+struct ChainCause {
+  std::string id, summary;
+  bool is_confirmed = false;  // doctor finds it on this node too
+  std::vector<FixStep> fix;
+};
+
+struct ChainOutcome {
+  std::string request;  // "docker run --gpus=all"
+  std::optional<ChainLink> broken_link;
+  std::string error;               // the client's own words
+  std::vector<ChainCause> causes;  // the likeliest first
+};
+
 struct CheckResult {
-  std::string test;  // one of check_test_names(), or "busy" for the guard's verdict on a GPU
-  std::string part;  // of "bandwidth": "device", "host" or "peer"
+  std::string test;  // one of check_test_names(), kContainerTest, or "busy" for the guard's verdict on a GPU
+  std::string part;  // of "bandwidth": "device", "host" or "peer"; of kContainerTest: the route
   // One GPU; for "peer" the source and the destination; for "nccl" all that took part.
   std::vector<CheckedGpu> gpus;
   CheckStatus status = CheckStatus::unknown;
@@ -61,6 +84,7 @@ struct CheckResult {
   // The operator's limit that it fell below, if any: the name of a minimum's figure, or "baseline".
   std::string missed_floor;
   bool driver_was_silent = false;  // no test ran: it failed for that alone
+  ChainOutcome chain;              // only for kContainerTest
 };
 
 struct CheckReport {

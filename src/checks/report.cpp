@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "checks/check.h"
+#include "diagnose/report_json.h"
 
 namespace gpunode {
 namespace {
@@ -34,18 +35,34 @@ Tree checked_gpus_to_json(const std::vector<CheckedGpu>& gpus) {
   return list;
 }
 
+void add_chain(const ChainOutcome& chain, Tree& result) {
+  Tree causes = Tree::List();
+  for (const ChainCause& cause : chain.causes) {
+    causes.push(Tree::object({{"id", cause.id},
+                              {"summary", cause.summary},
+                              {"confirmed", cause.is_confirmed},
+                              {"fix", steps_to_json(cause.fix)}}));
+  }
+  result.append("request", Tree::text_or_null(chain.request));
+  result.append("link", chain.broken_link ? Tree(name_of(*chain.broken_link)) : Tree());
+  result.append("error", Tree::text_or_null(chain.error));
+  result.append("causes", causes);
+}
+
 Tree result_to_json(const CheckResult& result) {
   Tree figures = Tree::List();
   for (const Figure& figure : result.figures)
     figures.push(
         Tree::object({{"name", figure.name}, {"value", rounded(figure.value)}, {"unit", figure.unit}}));
-  return Tree::object({{"test", result.test},
-                       {"part", Tree::text_or_null(result.part)},
-                       {"gpus", checked_gpus_to_json(result.gpus)},
-                       {"status", name_of(result.status)},
-                       {"reason", Tree::text_or_null(result.reason)},
-                       {"kind", Tree::text_or_null(result.kind)},
-                       {"figures", figures}});
+  Tree object = Tree::object({{"test", result.test},
+                              {"part", Tree::text_or_null(result.part)},
+                              {"gpus", checked_gpus_to_json(result.gpus)},
+                              {"status", name_of(result.status)},
+                              {"reason", Tree::text_or_null(result.reason)},
+                              {"kind", Tree::text_or_null(result.kind)},
+                              {"figures", figures}});
+  if (result.test == kContainerTest) add_chain(result.chain, object);
+  return object;
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "checks/baseline.h"
+#include "checks/container/container_check.h"
+#include "checks/container/probe.h"
 #include "cli/check_flags.h"
 #include "cli/check_output.h"
 #include "cli/commands.h"
@@ -20,6 +22,7 @@ struct CheckOptions {
   TestChoices choices;
   Strings gpus;
   std::string if_busy = "skip", save_baseline, textfile;
+  ContainerCheckRequest container;
   bool json = false;
 };
 
@@ -61,6 +64,46 @@ Result<CheckReport> run_with_progress(CheckRequest request) {
   return report;
 }
 
+// A flag that would have no effect is refused.
+Result<void> check_container_flags(const CheckOptions& options) {
+  const TestChoices& choices = options.choices;
+  if (words(join(choices.request.tests, ","), ",").size() > 1)
+    return fail("the test container runs alone: name no other test with it");
+  const std::initializer_list<std::pair<std::string_view, bool>> given = {
+      {"--root", options.node.root != "/"},
+      {"--gpus", !options.gpus.empty()},
+      {"--if-busy", options.if_busy != "skip"},
+      {"--level", choices.level != "quick"},
+      {"--min", !choices.minimums.empty()},
+      {"--baseline", !choices.baseline.empty()},
+      {"--save-baseline", !options.save_baseline.empty()},
+      {"--slurm-job", !choices.request.own_slurm_job.empty()},
+      {"--nccl-library", !choices.request.nccl_library.empty()},
+      {"--nccl-sizes", choices.request.nccl_sizes.has_value()}};
+  for (const auto& [flag, is_given] : given) {
+    if (is_given) return fail(fmt::format("{} does not apply to `check container`", flag));
+  }
+  const std::string& image = options.container.image;
+  if (image.starts_with('-') || image.find_first_of(" \t\r\n") != std::string::npos)
+    return fail(fmt::format("--image: '{}' is not the name of an image", image));
+  return {};
+}
+
+Result<CheckReport> run_chosen_tests(const CheckOptions& options) {
+  ContainerCheckRequest request = options.container;
+  if (!has(owned(words(join(options.choices.request.tests, ","), ",")), kContainerTest)) {
+    if (!request.image.empty() || !request.runtime.empty())
+      return fail("--image and --runtime apply only to `check container`");
+    return check_root(options.node)
+        .and_then([&] { return make_check_request(options); })
+        .and_then(run_with_progress);
+  }
+  request.driver_root = options.node.driver_root;
+  request.timeout = options.node.timeout().value_or(request.timeout);
+  if (const auto draw = progress_line()) request.on_progress = draw;
+  return check_container_flags(options).map([&] { return check_containers(request); });
+}
+
 // Returns the exit code. A file that could not be written turns 0 into 3.
 int write_check_files(const CheckOptions& options, const CheckReport& report) {
   int code = exit_code_of(report.status);
@@ -81,9 +124,7 @@ int write_check_files(const CheckOptions& options, const CheckReport& report) {
 }
 
 int run_check(const CheckOptions& options) {
-  const Result<CheckReport> report = check_root(options.node)
-                                         .and_then([&] { return make_check_request(options); })
-                                         .and_then(run_with_progress);
+  const Result<CheckReport> report = run_chosen_tests(options);
   if (!report) return print_error(report.error().message, kExitUsage);
   const int code = write_check_files(options, *report);
   return options.json ? print_json(check_to_json(*report), code)
@@ -96,7 +137,13 @@ void declare_check(Arguments program) {
   const auto options = std::make_shared<CheckOptions>();
   Arguments command = program.command("check", "Test idle GPUs: results, memory, bandwidth, load and NCCL",
                                       [options] { return run_check(*options); });
-  declare_tests(command, options->choices, "all");
+  Strings names = check_test_names();
+  names.emplace_back(kContainerTest);
+  declare_tests(command, options->choices, "all but container", names);
+  command.text("--image", "IMAGE", options->container.image,
+               "For container: run in this image, which is never pulled (default: an empty one)");
+  command.choice("--runtime", {"docker", "podman", "containerd"}, options->container.runtime,
+                 "For container: only this runtime (default: each that the node has)");
   command.list("--gpus", "GPU,...", options->gpus,
                "Indexes, UUIDs or PCI addresses (default: all that this process may use)");
   command.choice("--if-busy", {"skip", "fail", "wait"}, options->if_busy,
@@ -108,9 +155,24 @@ void declare_check(Arguments program) {
   command.text("--textfile", "FILE", options->textfile, "Also write the results as Prometheus metrics");
   command.text("--root", "DIR", options->node.root, "Where the node's files are (default: /)");
   command.text("--driver-root", "DIR", options->node.driver_root, "The driver's directory under the root");
-  command.seconds("--timeout", options->node.timeout_seconds,
-                  "Time allowed for the whole command (default: 55, 300 or 1800, by level)");
+  command.seconds(
+      "--timeout", options->node.timeout_seconds,
+      "Time allowed for the whole command (default: 55, 300 or 1800, by level; 300 for container)");
   declare_output(command, options->json);
+}
+
+void declare_probe(Arguments program) {
+  struct ProbeOptions {
+    Strings devices;
+    double seconds = 60;
+  };
+  const auto options = std::make_shared<ProbeOptions>();
+  const auto run = [options] {
+    return print(probe_to_line(probe_container(options->devices, Seconds(options->seconds))), kExitFine);
+  };
+  Arguments command = program.command("probe", "What `check container` runs in its container", run).hidden();
+  command.list("DEVICE", "FILE", options->devices, "The device files that must be there");
+  command.seconds("--timeout", options->seconds, "Time allowed for the driver");
 }
 
 }  // namespace gpunode

@@ -72,9 +72,9 @@ void declare_minimums(Arguments command, TestChoices& choices) {
 
 }  // namespace
 
-Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual) {
+Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual, const Strings& names) {
   CheckRequest& request = choices.request;
-  const Flag tests = command.list("TEST", join(check_test_names(), "|"), request.tests,
+  const Flag tests = command.list("TEST", join(names, "|"), request.tests,
                                   fmt::format("The tests to run (default: {})", usual));
   command.choice("--level", {"quick", "standard", "long"}, choices.level,
                  "About 10 seconds, 1 minute or 10 minutes (default: quick)");

@@ -15,7 +15,8 @@ struct TestChoices {
 };
 
 // `usual` names the default tests, for the help. Returns the argument that takes the tests' names.
-Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual);
+Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual,
+                   const Strings& names = check_test_names());
 // Adds the Slurm job, its GPUs and the NCCL settings from the environment. Any error is a usage error.
 [[nodiscard]] Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOptions& node);
 

@@ -52,10 +52,47 @@ std::string details_of(const CheckResult& result) {
 
 Labels labels_of_result(const CheckResult& result) {
   Labels labels = {{"test", result.test}, {"part", result.part}};
-  if (result.test == "nccl" || result.gpus.empty()) return labels;
+  if (result.test == "nccl" || result.test == kContainerTest || result.gpus.empty()) return labels;
   labels.add("gpu", std::to_string(result.gpus.front().index)).add("UUID", result.gpus.front().uuid);
   if (result.gpus.size() == 2) labels.add("peer", std::to_string(result.gpus.back().index));
   return labels;
+}
+
+constexpr size_t kChainIndent = 9;
+
+std::string chain_row(const Terminal& terminal, std::string_view label, std::string_view text) {
+  if (text.empty()) return "";
+  return terminal.paint(Tone::dim, pad(fmt::format("  {}", label), kChainIndent)) +
+         terminal.wrap(text, kChainIndent) + "\n";
+}
+
+std::string render_chain_causes(const Terminal& terminal, const std::vector<ChainCause>& causes) {
+  if (causes.empty()) return "";
+  const ChainCause& first = causes.front();
+  std::string out = chain_row(terminal, first.is_confirmed ? "cause" : "likely",
+                              fmt::format("[{}] {}", first.id, first.summary));
+  for (const FixStep& step : first.fix) {
+    out += chain_row(terminal, &step == first.fix.data() ? "fix" : "", step.text);
+    // A command is never wrapped, so that it can be pasted.
+    if (!step.command.empty())
+      out += std::string(kChainIndent + 2, ' ') + terminal.paint(Tone::cyan, printable(step.command)) + "\n";
+  }
+  Strings others;
+  for (size_t at = 1; at < causes.size() && !first.is_confirmed; ++at) others.push_back(causes[at].id);
+  return out + chain_row(terminal, "or", join(others));
+}
+
+std::string render_chain(const Terminal& terminal, const CheckResult& result) {
+  const ChainOutcome& chain = result.chain;
+  std::string out =
+      fmt::format("{}  {}\n", pad(paint_status(terminal, result.status), kChainIndent - 2),
+                  terminal.paint(Tone::bold, printable(chain.request.empty() ? result.part : chain.request)));
+  if (result.status == CheckStatus::passed)
+    out += chain_row(terminal, "seen", printable(name_gpus(result)) + "; NVML and CUDA start");
+  out +=
+      chain_row(terminal, chain.broken_link ? "link" : "note",
+                chain.broken_link ? fmt::format("{}: {}", *chain.broken_link, result.reason) : result.reason);
+  return out + chain_row(terminal, "error", chain.error) + render_chain_causes(terminal, chain.causes) + "\n";
 }
 
 }  // namespace
@@ -70,12 +107,17 @@ std::string render_check(const Terminal& terminal, const CheckReport& report) {
           fmt::format("{} × {}", std::ranges::count(report.gpus, model, &CheckedGpu::model), model));
   }
   if (!report.driver_version.empty()) heading.push_back("driver " + report.driver_version);
-  heading.push_back(fmt::format("level {}", name_of(report.level)));
+  if (report.results.empty() || report.results.front().test != kContainerTest)
+    heading.push_back(fmt::format("level {}", name_of(report.level)));
   heading.push_back(fmt::format("{:.1f} s", report.seconds));
   std::string out = terminal.paint(Tone::bold, printable(join(heading, " · "))) + "\n\n";
 
   std::vector<Strings> rows = {{"TEST", "ON", "STATUS", "DETAILS"}};
   for (const CheckResult& result : report.results) {
+    if (result.test == kContainerTest) {
+      out += render_chain(terminal, result);
+      continue;
+    }
     const bool is_on_all = result.test == "nccl" && result.gpus.size() > 2;
     rows.push_back({result.part.empty() ? result.test : result.test + " " + result.part,
                     is_on_all ? count_of(result.gpus.size(), "GPU") : printable(name_gpus(result)),

@@ -10,21 +10,14 @@ struct NamedCommand {
   void (*declare)(Arguments);
 };
 constexpr std::array kNamedCommands = {
-    NamedCommand{"agent", declare_agent},
-    NamedCommand{"cdi", declare_cdi},
-    NamedCommand{"check", declare_check},
-    NamedCommand{"doctor", declare_doctor},
-    NamedCommand{"drop-in", declare_drop_in},
-    NamedCommand{"explain", declare_explain},
-    NamedCommand{"fleet", declare_fleet},
-    NamedCommand{"gpus", declare_gpus},
-    NamedCommand{"metrics", declare_metrics},
-    NamedCommand{"prepare", declare_prepare},
-    NamedCommand{"ps", declare_ps},
-    NamedCommand{"release", declare_release},
-    NamedCommand{"runtime", declare_runtime},
-    NamedCommand{"slurm", declare_slurm},
-    NamedCommand{"snapshot", declare_snapshot},
+    NamedCommand{"agent", declare_agent},       NamedCommand{"cdi", declare_cdi},
+    NamedCommand{"check", declare_check},       NamedCommand{"doctor", declare_doctor},
+    NamedCommand{"drop-in", declare_drop_in},   NamedCommand{"explain", declare_explain},
+    NamedCommand{"fleet", declare_fleet},       NamedCommand{"gpus", declare_gpus},
+    NamedCommand{"metrics", declare_metrics},   NamedCommand{"prepare", declare_prepare},
+    NamedCommand{"probe", declare_probe},       NamedCommand{"ps", declare_ps},
+    NamedCommand{"release", declare_release},   NamedCommand{"runtime", declare_runtime},
+    NamedCommand{"slurm", declare_slurm},       NamedCommand{"snapshot", declare_snapshot},
     NamedCommand{"validate", declare_validate},
 };
 

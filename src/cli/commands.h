@@ -16,6 +16,7 @@ void declare_gpus(Arguments program);
 void declare_manual(Arguments program);
 void declare_metrics(Arguments program);
 void declare_prepare(Arguments program);
+void declare_probe(Arguments program);
 void declare_ps(Arguments program);
 void declare_release(Arguments program);
 void declare_runtime(Arguments program);

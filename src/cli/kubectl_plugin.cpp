@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/fleet_command.h"
 #include "cli/options.h"
+#include "cli/pending_output.h"
 #include "fleet/host_range.h"
 #include "fleet/kubectl/agents.h"
 #include "kube/api_client.h"
@@ -55,19 +56,19 @@ int relay_from_node(const PluginOptions& options, const std::string& name, const
 
 int diagnose_pod(const PluginOptions& options, const Tree& pod) {
   const std::string name = pod["metadata"]["namespace"].text() + "/" + pod["metadata"]["name"].text();
+  // The kubelet gives up on such a pod before any runtime hears of it, so its node shows nothing.
+  if (pod["status"]["phase"].text() == "Pending") {
+    if (const std::optional<PendingPod> pending = find_missing_runtime_class(options.kubectl, pod))
+      return show_pending(pod, *pending, options.json);
+  }
   if (const std::string& node = pod["spec"]["nodeName"].text(); !node.empty())
     return relay_from_node(options, node, {"doctor", "--pod=" + name, options.output_flag()});
-  std::string why;
-  for (const Tree& condition : pod["status"]["conditions"].items()) {
-    if (condition["type"].text() == "PodScheduled") why = " " + condition["message"].text();
-  }
-  return print_error(
-      fmt::format("pod {} is on no node yet.{} `kubectl gpunode fleet` shows why nodes withhold GPUs.", name,
-                  why),
-      kExitUnknown);
+  return show_pending(pod, explain_unscheduled(options.kubectl, pod), options.json);
 }
 
 int run_plugin_doctor(const PluginOptions& options) {
+  if (options.target.empty())
+    return print_error("name a pod or a node. See `kubectl gpunode doctor --help`.", kExitUsage);
   auto [kind, name] = cut(options.target, "/");
   if (!contains(options.target, "/")) std::swap(kind, name);
   const Strings on_node = {"doctor", options.output_flag()};
@@ -177,9 +178,16 @@ void declare_kubectl_plugin(Arguments program) {
   };
   with_cluster_flags(program, *options);
 
-  Arguments doctor = add("doctor", "Name the root cause on a pod's node, or on a node", run_plugin_doctor);
-  doctor.text("TARGET", "POD|NODE", options->target, "A name, NAMESPACE/POD, pod/NAME or node/NAME")
-      .required();
+  Arguments doctor =
+      add("doctor", "Name the root cause on a pod's node or on a node, or why a pod is Pending",
+          run_plugin_doctor);
+  const Flag target =
+      doctor.text("TARGET", "POD|NODE", options->target, "A name, NAMESPACE/POD, pod/NAME or node/NAME");
+  const auto take_pod = [options](const std::string& text) {
+    options->target = contains(text, "/") ? text : "pod/" + text;
+    return "";
+  };
+  doctor.custom("--pod", "[NS/]NAME", take_pod, "The pod, as `gpunode doctor` takes it").excludes(target);
   declare_output(doctor, options->json);
 
   Arguments ps = add("ps", "List the GPU processes of one node, or of all", run_plugin_ps);

@@ -65,11 +65,51 @@ Granted<Sources> look_up_cdi_names(const Host& host, const ShimSettings& setting
   return sources;
 }
 
-Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids) {
-  Devices chosen;
+FixStep ask_for_other_gpus(const Owner& owner) {
+  if (owner.is_pod()) {
+    return {.text = "Recreate the pod, so that it is given a GPU that exists.",
+            .command = fmt::format("kubectl -n {} delete pod {}", shell_word(owner.pod_namespace),
+                                   shell_word(owner.pod_name))};
+  }
+  return {.text = fmt::format("Ask only for GPUs that exist, in {}, and create the container again.",
+                              owner.engine == EngineKind::docker
+                                  ? "--gpus, in Compose's count or device_ids, or in NVIDIA_VISIBLE_DEVICES"
+                                  : "NVIDIA_VISIBLE_DEVICES")};
+}
+
+// Docker passes a count of N on as the indexes 0 to N-1.
+bool is_a_count(const Strings& ids) {
+  size_t next = 0;
+  while (next < ids.size() && ids[next] == std::to_string(next)) ++next;
+  return next == ids.size();
+}
+
+tl::unexpected<Refusal> refuse_unknown_gpu(const Inventory& inventory, const Strings& ids,
+                                           const std::string& id, const Owner& owner) {
   Strings indexes;
+  bool any_lost = false;  // a lost GPU no longer reports its UUID
   for (const GpuDevice& device : inventory.devices) {
     indexes.push_back(device.index);
+    any_lost |= device.uuid.empty() && !device.problem.empty();
+  }
+  if (indexes.empty()) return blame_node("no GPU can be used");
+  const std::string reason =
+      is_a_count(ids) && is_a_count(indexes)
+          ? fmt::format(
+                "the container asks for more GPUs than this node has: it asks for {}, and the node has {}",
+                ids.size(), count_of(indexes.size(), "GPU"))
+          : fmt::format(
+                "the container asks for a GPU that this node does not have: '{}'. The node has {}, numbered "
+                "{}",
+                shorten(id, kLongestQuote), count_of(indexes.size(), "GPU"), join_some(indexes, 16));
+  if (any_lost && id.starts_with("GPU-")) return blame_node(reason);
+  return tl::unexpected(
+      Refusal{.reason = reason, .finding = "device-id-stale", .fix = {ask_for_other_gpus(owner)}});
+}
+
+Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids, const Owner& owner) {
+  Devices chosen;
+  for (const GpuDevice& device : inventory.devices) {
     if (has(ids, "all") && device.problem.empty()) chosen.push_back(&device);
   }
   if (has(ids, "all") && chosen.empty()) return blame_node("no GPU can be used");
@@ -78,15 +118,7 @@ Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids) 
     const auto found = std::ranges::find_if(inventory.devices, [&](const GpuDevice& device) {
       return device.index == id || lower(device.uuid) == lower(id);
     });
-    if (found == inventory.devices.end()) {
-      const std::string reason = fmt::format("the container asks for the GPU '{}', and the node has {}",
-                                             shorten(id, kLongestQuote), join_some(indexes, 16));
-      // A lost GPU no longer reports its UUID.
-      const bool any_lost = std::ranges::any_of(inventory.devices, [](const GpuDevice& device) {
-        return device.uuid.empty() && !device.problem.empty();
-      });
-      return any_lost && id.starts_with("GPU-") ? blame_node(reason) : refuse("device-id-stale", reason);
-    }
+    if (found == inventory.devices.end()) return refuse_unknown_gpu(inventory, ids, id, owner);
     if (!found->problem.empty()) return blame_node(fmt::format("GPU {}: {}", found->index, found->problem));
     chosen.push_back(&*found);
   }
@@ -128,15 +160,15 @@ Granted<void> check_requirements(const Variables& variables, const std::vector<G
 }
 
 Granted<Tree::List> grant_from_driver(const Host& host, const NodeAccess& node, const ShimSettings& settings,
-                                      const Variables& variables, const Strings& ids) {
-  const Result<Capabilities> wanted = wanted_capabilities(variables);
+                                      const GpuRequest& request, const Strings& ids) {
+  const Result<Capabilities> wanted = wanted_capabilities(request.variables);
   if (!wanted) return refuse("", wanted.error().message);
   const Result<Inventory> inventory = take_inventory(node, *wanted);
   if (!inventory) return blame_node(inventory.error().message);
-  const Granted<Devices> devices = select_devices(*inventory, ids);
+  const Granted<Devices> devices = select_devices(*inventory, ids, request.owner);
   if (!devices) return tl::unexpected(devices.error());
   if (settings.checks_requirements) {
-    const Granted<void> met = check_requirements(variables, platforms_of(*inventory, *devices));
+    const Granted<void> met = check_requirements(request.variables, platforms_of(*inventory, *devices));
     if (!met) return tl::unexpected(met.error());
   }
   Tree::List edits = {
@@ -182,7 +214,7 @@ Granted<Tree::List> grant(const Host& host, const ShimSettings& settings, const 
   if (!sources) return tl::unexpected(sources.error());
   Granted<Tree::List> edits = Tree::List();
   if (!sources->from_driver.empty() || request.devices.empty())
-    edits = grant_from_driver(host, node, settings, request.variables, sources->from_driver);
+    edits = grant_from_driver(host, node, settings, request, sources->from_driver);
   if (!edits) return edits;
   edits->insert(edits->end(), sources->from_specs.begin(), sources->from_specs.end());
   if (const Granted<void> added = add_extras(host, node, request, *edits); !added)

@@ -25,7 +25,7 @@ std::string as_finding(std::string_view id, std::string_view summary, const std:
 
 std::string explain_refusal(const Refusal& refusal, const ShimSettings& settings) {
   if (const CatalogEntry* entry = find_entry(refusal.finding))
-    return as_finding(entry->id, refusal.reason, entry->fix);
+    return as_finding(entry->id, refusal.reason, refusal.fix.empty() ? entry->fix : refusal.fix);
   if (!refusal.blames_node) return refusal.reason;
   const Snapshot snapshot =
       collect({.driver_root = settings.driver_root.value_or(""), .timeout = kDiagnosisTimeout});

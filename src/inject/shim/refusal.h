@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "inject/shim/settings.h"
+#include "knowledge/fix_step.h"
 
 namespace gpunode {
 
@@ -11,6 +13,7 @@ struct Refusal {
   std::string reason;
   std::string finding;       // the id that `doctor` has for it, if the request is at fault
   bool blames_node = false;  // the node is at fault, and only a diagnosis can name the cause
+  std::vector<FixStep> fix;  // in place of the finding's usual one
 };
 
 // The cause and its fix on one line, which is all that engines show. If the node is at fault, this diagnoses

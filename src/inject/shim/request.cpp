@@ -82,6 +82,18 @@ Strings devices_in_variable(const Variables& variables) {
   return has(devices, "void") ? Strings() : devices;
 }
 
+Owner owner_in_config(const Tree& config) {
+  const Tree& notes = config["annotations"];
+  const auto either = [&](std::string_view of_containerd, std::string_view of_crio) {
+    return notes[notes[of_containerd].is_text() ? of_containerd : of_crio].text();
+  };
+  if (notes["io.container.manager"].text() == "libpod") return {.engine = EngineKind::podman};
+  const bool is_docker = contains(config["linux"]["cgroupsPath"].text(), "docker");
+  return {.engine = is_docker ? EngineKind::docker : EngineKind::unknown,
+          .pod_namespace = either("io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"),
+          .pod_name = either("io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name")};
+}
+
 }  // namespace
 
 std::string_view variable(const Variables& variables, std::string_view name) {
@@ -95,7 +107,7 @@ bool may_hold_request(std::string_view config_text) {
 }
 
 std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings) {
-  GpuRequest request{.variables = read_variables(config)};
+  GpuRequest request{.variables = read_variables(config), .owner = owner_in_config(config)};
   if (settings.accepts_mounts) read_mounted_request(config, request);
   if (Strings annotated = devices_in_annotations(config, settings.annotation_prefixes); !annotated.empty())
     request.devices = std::move(annotated);

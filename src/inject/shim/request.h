@@ -7,6 +7,7 @@
 #include "base/tree.h"
 #include "inject/driver_parts.h"
 #include "inject/shim/settings.h"
+#include "runtimes/owner.h"
 
 // What a container asks for. It is untrusted: names are matched against the node's, never made into paths.
 namespace gpunode {
@@ -17,6 +18,7 @@ struct GpuRequest {
   Strings devices;  // "all", indexes, UUIDs and CDI names; with none, it asks for the driver alone
   Strings imex_channels;
   Variables variables;
+  Owner owner;  // its pod, or Docker, as far as the configuration shows; only for the wording of a fix
 };
 
 // A quick test without parsing. If it is false, read_request() would find no request.

@@ -51,7 +51,7 @@ class SimulatedGpu:
 
     def answer_as(self, description):
         """NVML answers as on this simulated node from now on, in the running containers too."""
-        self.node.shell('cat "$1" 1<>"$2"', self._nvml_of(description), self.library("libnvidia-ml"))
+        self.node.shell('cat "$1" 1<>"$2"', self.nvml_of(description), self.library("libnvidia-ml"))
 
     def log(self, message):
         """The kernel logs this now."""
@@ -63,7 +63,7 @@ class SimulatedGpu:
         """In `container` alone, NVML answers as it does in the simulated container `own`."""
         answers = f"{KERNEL_FILES}/nvml-{container.id}"
         description = {"containers": [own | {"name": "own"}, *others], "inside": "own"}
-        self.node.run("cp", self._nvml_of(description), answers)
+        self.node.run("cp", self.nvml_of(description), answers)
         self.node.run(
             "nsenter",
             "--target",
@@ -75,7 +75,7 @@ class SimulatedGpu:
             self.library("libnvidia-ml"),
         )
 
-    def _nvml_of(self, description):
+    def nvml_of(self, description):
         return self._build(description) / SIMULATED_LIBRARY_DIRECTORY / f"libnvidia-ml.so.{self.driver}"
 
     def _build(self, description):

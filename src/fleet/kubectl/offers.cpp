@@ -1,0 +1,174 @@
+#include "fleet/kubectl/offers.h"
+
+#include <algorithm>
+
+#include "base/documents.h"
+#include "base/format.h"
+
+namespace gpunode {
+namespace {
+
+using Rows = std::vector<Strings>;
+
+// Only these fields of each object are printed. A cell that selects objects holds their JSON, which has no
+// tab or line break.
+Result<Rows> list_fields(const Kubectl& kubectl, Strings arguments, const Strings& paths) {
+  arguments.push_back(R"(--output=jsonpath={range .items[*]}{)" + join(paths, R"(}{"\t"}{)") +
+                      R"(}{"\n"}{end})");
+  const Result<std::string> text = kubectl.get(arguments);
+  if (!text) return fail(text.error());
+  Rows rows;
+  for (const std::string_view line : lines(*text)) {
+    rows.push_back(owned(split(line, '\t')));
+    if (rows.back().size() != paths.size())
+      return fail(
+          fmt::format("kubectl get {}: line {} lacks the fields asked for", arguments[0], rows.size()), EIO);
+  }
+  return rows;
+}
+
+Tree tree_in_cell(std::string_view cell) { return parse_json(cell).value_or(Tree()); }
+
+// The API server writes 1000 as "1k".
+int64_t to_count(std::string_view quantity) {
+  constexpr int64_t kMost = 1'000'000'000;
+  const size_t digits = std::min(quantity.find_first_not_of("0123456789"), quantity.size());
+  const int64_t number = std::min(to_integer(quantity.substr(0, digits)).value_or(kMost), kMost);
+  const std::string_view unit = quantity.substr(digits);
+  if (unit.empty()) return digits > 0 ? number : 0;
+  return std::min(number * (unit == "k" ? 1000 : unit == "Ki" ? 1024 : 1'000'000), kMost);
+}
+
+Amounts extended_resources(const Tree& quantities) {
+  Amounts amounts;
+  for (const auto& [name, quantity] : quantities.members()) {
+    if (contains(name, "/") && !contains(name, "kubernetes.io/")) amounts[name] = to_count(quantity.text());
+  }
+  return amounts;
+}
+
+// `running` are the limits of the containers that run side by side, and `first` those that run one by one.
+Amounts reserved_for(const Tree::List& running, const Tree::List& first) {
+  Amounts total;
+  for (const Tree& limits : running) {
+    for (const auto& [name, count] : extended_resources(limits)) total[name] += count;
+  }
+  for (const Tree& limits : first) {
+    for (const auto& [name, count] : extended_resources(limits)) total[name] = std::max(total[name], count);
+  }
+  std::erase_if(total, [](const auto& entry) { return entry.second == 0; });
+  return total;
+}
+
+// kubectl puts a blank between the objects, and limits have none inside.
+Tree::List limits_in_cell(std::string_view cell) {
+  Tree::List list;
+  for (const std::string_view word : words(cell)) list.push_back(tree_in_cell(word));
+  return list;
+}
+
+// The nodes are sorted by name.
+NodeOffer* find_offer(ClusterOffer& offer, const std::string& name) {
+  const auto found = std::ranges::lower_bound(offer.nodes, name, {}, &NodeOffer::name);
+  return found != offer.nodes.end() && found->name == name ? &*found : nullptr;
+}
+
+void record_use(NodeOffer* node, const std::string& resource, int64_t count, const std::string& user) {
+  if (node == nullptr) return;
+  node->used[resource] += count;
+  add_once(node->users[resource], user);
+}
+
+Rows rows_of_users(const Result<Rows>& rows, ClusterOffer& offer) {
+  if (!rows) offer.unchecked.push_back("what is taken: " + rows.error().message);
+  return rows.value_or(Rows());
+}
+
+void add_use_by_pods(const Kubectl& kubectl, ClusterOffer& offer) {
+  const Result<Rows> pods = list_fields(
+      kubectl,
+      {"pods", "--all-namespaces",
+       "--field-selector=spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"},
+      {".spec.nodeName", ".metadata.namespace", ".metadata.name", ".spec.containers[*].resources.limits",
+       R"(.spec.initContainers[?(@.restartPolicy=="Always")].resources.limits)",
+       ".spec.initContainers[*].resources.limits"});
+  for (const Strings& pod : rows_of_users(pods, offer)) {
+    for (const auto& [name, count] :
+         reserved_for(limits_in_cell(pod[3] + " " + pod[4]), limits_in_cell(pod[5])))
+      record_use(find_offer(offer, pod[0]), name, count, pod[1] + "/" + pod[2]);
+  }
+}
+
+}  // namespace
+
+int64_t amount_of(const Amounts& amounts, const std::string& resource) {
+  const auto found = amounts.find(resource);
+  return found != amounts.end() ? found->second : 0;
+}
+
+Amounts resources_of_pod(const Tree& pod_spec) {
+  Tree::List running;
+  Tree::List first;
+  for (const Tree& container : pod_spec["containers"].items())
+    running.push_back(container["resources"]["limits"]);
+  for (const Tree& container : pod_spec["initContainers"].items())
+    (container["restartPolicy"].text() == "Always" ? running : first)
+        .push_back(container["resources"]["limits"]);
+  return reserved_for(running, first);
+}
+
+Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl) {
+  Result<Rows> rows = list_fields(kubectl, {"nodes"},
+                                  {".metadata.name", ".metadata.labels", ".spec", ".status.capacity",
+                                   ".status.allocatable", R"(.status.conditions[?(@.type=="GPUProblem")])"});
+  if (!rows) return fail(rows.error());
+  std::map<std::string_view, const Strings*> sorted;
+  for (const Strings& row : *rows) sorted[row[0]] = &row;
+  ClusterOffer offer;
+  for (const auto& [name, row] : sorted) {
+    const Tree condition = tree_in_cell(row->at(5));
+    const std::string& message = condition[condition["message"].is_text() ? "message" : "type"].text();
+    offer.nodes.push_back({.name = std::string(name),
+                           .labels = tree_in_cell(row->at(1)),
+                           .spec = tree_in_cell(row->at(2)),
+                           .capacity = extended_resources(tree_in_cell(row->at(3))),
+                           .allocatable = extended_resources(tree_in_cell(row->at(4))),
+                           .problem = condition["status"].text() == "True" ? message : ""});
+  }
+  add_use_by_pods(kubectl, offer);
+  return offer;
+}
+
+Result<Strings> add_dra_devices(const Kubectl& kubectl, ClusterOffer& offer) {
+  const Result<Rows> slices =
+      list_fields(kubectl, {"resourceslices"},
+                  {".spec.nodeName", ".spec.driver", ".spec.pool.name", ".spec.devices[*].name"});
+  if (!slices) return fail(slices.error());
+  Strings shared_drivers;
+  std::map<std::string, NodeOffer*> pools;
+  for (const Strings& slice : *slices) {
+    if (slice[0].empty()) add_once(shared_drivers, slice[1]);
+    NodeOffer* node = find_offer(offer, slice[0]);
+    if (node == nullptr) continue;
+    pools[slice[1] + " " + slice[2]] = node;
+    const std::string resource = dra_resource(slice[1]);
+    node->capacity[resource] += static_cast<int64_t>(words(slice[3]).size());
+    node->allocatable[resource] = node->capacity[resource];
+  }
+  const Result<Rows> claims =
+      list_fields(kubectl, {"resourceclaims", "--all-namespaces"},
+                  {".metadata.namespace", ".metadata.name", ".status.allocation.devices.results"});
+  for (const Strings& claim : rows_of_users(claims, offer)) {
+    const Tree results = tree_in_cell(claim[2]);
+    for (const Tree& result : results.items()) {
+      // These two leave the device to others as well.
+      if (result["adminAccess"].boolean() == true || result["shareID"].is_text()) continue;
+      const std::string& driver = result["driver"].text();
+      record_use(pools[driver + " " + result["pool"].text()], dra_resource(driver), 1,
+                 claim[0] + "/" + claim[1]);
+    }
+  }
+  return shared_drivers;
+}
+
+}  // namespace gpunode

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/tree.h"
+#include "fleet/kubectl/client.h"
+
+// What a cluster's nodes offer, and how much of it is taken.
+namespace gpunode {
+
+// By the name of an extended resource, or by dra_resource().
+using Amounts = std::map<std::string, int64_t>;
+int64_t amount_of(const Amounts& amounts, const std::string& resource);
+// A DRA driver's devices are counted like a resource, under this name.
+inline std::string dra_resource(const std::string& driver) { return driver + " (DRA)"; }
+
+struct NodeOffer {
+  std::string name;
+  Tree labels, spec;
+  Amounts capacity, allocatable, used;
+  std::string problem;                   // the message of its GPUProblem condition, if that is true
+  std::map<std::string, Strings> users;  // the pods or claims that hold each resource
+};
+
+struct ClusterOffer {
+  std::vector<NodeOffer> nodes;
+  Strings unchecked;  // why `used` is not known; empty if it is
+};
+
+// The extended resources that the scheduler reserves for a pod with this spec.
+Amounts resources_of_pod(const Tree& pod_spec);
+
+// Fails only if the nodes cannot be listed.
+[[nodiscard]] Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl);
+// Fails if the ResourceSlices cannot be listed. Returns the drivers with devices that belong to no single
+// node.
+[[nodiscard]] Result<Strings> add_dra_devices(const Kubectl& kubectl, ClusterOffer& offer);
+
+}  // namespace gpunode
