@@ -71,7 +71,7 @@ std::string render_pending(const std::string& name, const PendingPod& pending, c
   };
   const std::vector<BlockedNodes>& groups = pending.groups;
   for (size_t at = 0; at < std::min(groups.size(), kMostGroupsShown); ++at)
-    add_row(at == 0 ? "nodes" : "", fold_node_names(groups[at].nodes) + " " + groups[at].obstacle);
+    add_row(at == 0 ? "nodes" : "", fold_node_names(groups[at].nodes) + ": " + groups[at].obstacle);
   if (groups.size() > kMostGroupsShown)
     add_row("", fmt::format("and {} more, which --output json lists", groups.size() - kMostGroupsShown));
   // Where the cause is not certain, the scheduler may know more.

@@ -373,3 +373,18 @@ def test_the_textfile_has_each_series_once_and_outlasts_a_busy_node(node, check,
     assert check(node({"gpu": {0: {"unlisted_mib": 900}}}), "--textfile", path)["busy"]
     assert path.read_text() == text
     assert check(built, "cuda", "--textfile", tmp_path / "none/x.prom", exits=3)["status"] == "passed"
+
+
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        (["container", "cuda"], "runs alone"),
+        (["container", "--gpus", "0"], "--gpus does not apply"),
+        (["container", "--root", "/host"], "--root does not apply"),
+        (["container", "--image=--privileged"], "is not the name of an image"),
+        (["container", "--runtime", "lxc"], "is not one of docker, podman, containerd"),
+        (["--image", "ubuntu"], "only to `check container`"),
+    ],
+)
+def test_the_container_test_refuses_what_would_have_no_effect(gpunode, arguments, words):
+    assert words in gpunode("check", *arguments, exits=(2,)).stderr

@@ -11,6 +11,7 @@ from harness.node import booted_node
 from harness.podman import Podman, cdi_spec
 
 SPEC = "/etc/cdi/nvidia.json"
+DOCKER_BY_TCP = "tcp://127.0.0.1:2375"
 HANDLER = "/usr/local/bin/nvidia-container-runtime"
 # All that a run could leave behind.
 INVENTORY = """
@@ -19,9 +20,8 @@ INVENTORY = """
     find /sys/fs/cgroup /run -name '*gpunode-check*'; grep gpunode-check /proc/mounts || :
     pgrep -f '^/gpunode-check' || :
 """
-# Once the node has been examined and the container created, NVML starts to hang.
-HANGING_RUNC = """#!/bin/sh
-case " $* " in *" start "*) cat /run/hanging-nvml 1<>{library}; touch /run/started ;; esac
+RUNC = """#!/bin/sh
+case " $* " in *" {verb} "*) {commands} ;; esac
 exec /usr/sbin/runc.real "$@"
 """
 INTERRUPT = """
@@ -43,7 +43,7 @@ class Site:
         self.spec = json.loads(node.run("cat", SPEC))
         Containerd(node, self.files, archive).set_default_handler(HANDLER)
         node.write("/etc/docker/daemon.json", json.dumps({"runtimes": {"nvidia": {"path": HANDLER}}}))
-        Docker(node, archive)
+        Docker(node, archive, "--host=unix:///run/docker.sock", f"--host={DOCKER_BY_TCP}", "--tls=false")
         self.inventory = node.shell(INVENTORY)
 
     def attempt(self, *command):
@@ -120,7 +120,9 @@ def test_devices_that_the_cgroup_denies(site):
     spec = json.loads(json.dumps(site.spec))
     edits = spec["containerEdits"]
     edits["deviceNodes"] = [one for one in edits["deviceNodes"] if one["path"] != "/dev/nvidiactl"]
-    edits["mounts"].append({"hostPath": "/dev/nvidiactl", "containerPath": "/dev/nvidiactl", "options": ["bind", "dev"]})
+    edits["mounts"].append(
+        {"hostPath": "/dev/nvidiactl", "containerPath": "/dev/nvidiactl", "options": ["bind", "dev"]}
+    )
     site.node.write(SPEC, json.dumps(spec))
     result = site.check("--runtime", "podman", exits=1)["podman-cdi"]
     assert (result["link"], result["reason"]) == ("devices", "the container may not open /dev/nvidiactl")
@@ -135,7 +137,9 @@ def test_an_images_stub_breaks_cuda(site):
 
 
 @pytest.mark.parametrize(
-    "program, link", [("/usr/sbin/runc", "injection"), ("/nonexistent", "request")], ids=["plain runc", "gone"]
+    "program, link",
+    [("/usr/sbin/runc", "injection"), ("/nonexistent", "request")],
+    ids=["plain runc", "gone"],
 )
 def test_a_handler_that_does_not_inject(site, program, link):
     site.node.run("ln", "-sf", program, HANDLER)
@@ -149,39 +153,67 @@ def test_a_handler_that_does_not_inject(site, program, link):
         "podman-cdi": ("passed", None),
         "containerd-handler": ("failed", link),
     }
-
-
-def test_a_runtime_that_starts_nothing(site):
-    site.node.shell("mv /usr/sbin/runc /usr/sbin/runc.away")
-    try:
-        results = site.check("--runtime", "docker", exits=1)
-    finally:
-        site.node.shell("mv /usr/sbin/runc.away /usr/sbin/runc")
-    assert set(breaks(results).values()) == {("failed", "runtime")}
-    assert "runc" in results["docker-gpus"]["error"]
+    assert "containerd" not in json.dumps([cause["summary"] for cause in results["docker-handler"]["causes"]])
 
 
 @pytest.fixture
-def hanging(site):
-    node, library = site.node, site.gpu.library("libnvidia-ml")
-    node.run("cp", site.gpu.nvml_of({"driver": {"version": site.gpu.driver, "fault": {"kind": "stubborn-hang"}}}), "/run/hanging-nvml")
-    node.shell('cp "$1" /run/working-nvml; mv /usr/sbin/runc /usr/sbin/runc.real', library)
-    node.write("/usr/sbin/runc", HANGING_RUNC.format(library=library))
-    node.run("chmod", "+x", "/usr/sbin/runc")
+def before_runc(site):
+    """Sets shell commands that run before one of runc's commands."""
+    site.node.run("mv", "/usr/sbin/runc", "/usr/sbin/runc.real")
+
+    def install(verb, commands):
+        site.node.write("/usr/sbin/runc", RUNC.format(verb=verb, commands=commands))
+        site.node.run("chmod", "+x", "/usr/sbin/runc")
+
+    yield install
+    site.node.shell("mv /usr/sbin/runc.real /usr/sbin/runc; rm -f /run/started")
+
+
+def test_a_runtime_that_starts_nothing(site, before_runc):
+    before_runc("create", "echo 'no room for a keyring' >&2; exit 1")
+    result = site.check("--runtime", "podman", exits=1)["podman-cdi"]
+    assert (result["link"], result["causes"]) == ("runtime", []) and "keyring" in result["error"]
+
+
+def test_what_is_out_of_reach_is_not_blamed(site):
+    command = ["gpunode", "check", "container", "--runtime", "docker"]
+    done = site.attempt("env", f"DOCKER_HOST={DOCKER_BY_TCP}", *command)
+    assert done.returncode == 3 and "another machine" in " ".join(done.stdout.split())
+    done = site.attempt("setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", *command)
+    assert done.returncode == 3 and "permission denied" in " ".join(done.stdout.split())
+
+
+@pytest.fixture
+def hanging(site, before_runc):
+    """Once the node has been examined and the container created, NVML starts to hang."""
+    library = site.gpu.library("libnvidia-ml")
+    hangs = site.gpu.nvml_of({"driver": {"version": site.gpu.driver, "fault": {"kind": "stubborn-hang"}}})
+    site.node.run("cp", library, "/run/working-nvml")
+    before_runc("start", f"cat {hangs} 1<>{library}; touch /run/started")
     yield site
-    node.shell('cat /run/working-nvml 1<>"$1"; mv /usr/sbin/runc.real /usr/sbin/runc; rm /run/started', library)
+    site.node.shell('cat /run/working-nvml 1<>"$1"', library)
 
 
 @pytest.mark.parametrize("runtime", ["docker", "podman", "containerd"])
 def test_an_interrupt_leaves_nothing(hanging, runtime):
     done = hanging.attempt("sh", "-c", INTERRUPT, "sh", runtime)
     assert done.returncode == 3
-    assert {result["reason"] for result in json.loads(done.stdout)["results"]} == {"the check was interrupted"}
+    assert {result["reason"] for result in json.loads(done.stdout)["results"]} == {
+        "the check was interrupted"
+    }
 
 
 def test_a_timeout_leaves_nothing(hanging):
-    (result,) = hanging.check("--runtime", "containerd", "--timeout", "10", exits=3).values()
+    (result,) = hanging.check("--runtime", "containerd", "--timeout", "6", exits=3).values()
     assert result["status"] == "unknown"
+
+
+def test_a_timeout_while_the_runtime_is_stuck_leaves_nothing(site, before_runc):
+    before_runc("create", "sleep 6")
+    for runtime in ("docker", "podman", "containerd"):
+        results = site.check("--runtime", runtime, "--timeout", "4", exits=3)
+        assert {result["status"] for result in results.values()} == {"unknown"}
+        assert f"{runtime}-cleanup" not in results
 
 
 def test_composes_count_is_refused_in_plain_words(site):

@@ -59,6 +59,18 @@ std::optional<ChainVerdict> judge_seen_gpus(const DriverState& driver,
                    {});
 }
 
+// Not if it is about another container, or if its cure is to configure or restart another runtime.
+bool may_concern(const Finding& finding, const Engine& engine) {
+  const auto is_for_another = [&](const FixStep& step) {
+    if (!step.action) return false;
+    const auto* configure = std::get_if<action::ConfigureRuntime>(&*step.action);
+    const auto* restart = std::get_if<action::RestartUnit>(&*step.action);
+    return (configure != nullptr && configure->runtime != name_of(engine.kind)) ||
+           (restart != nullptr && finding.layer == Layer::runtime && restart->unit != engine.unit);
+  };
+  return finding.effect.impact != Impact::workload && std::ranges::none_of(finding.fix, is_for_another);
+}
+
 }  // namespace
 
 ChainVerdict judge_probe(const ContainerProbe& probe, const std::vector<const Gpu*>& expected,
@@ -98,18 +110,21 @@ Strings causes_of_error(std::string_view error) {
   return ids;
 }
 
-std::vector<ChainCause> describe_causes(const Strings& ids, const Report& diagnosis) {
+std::vector<ChainCause> describe_causes(const Strings& ids, const Report& diagnosis, const Engine& engine) {
   std::vector<ChainCause> confirmed;
   std::vector<ChainCause> others;
   for (const std::string& id : ids) {
-    // A finding about another container says nothing about this one.
     const auto found = std::ranges::find_if(diagnosis.unranked, [&](const Finding& finding) {
-      return finding.id == id && finding.effect.impact != Impact::workload;
+      return finding.id == id && may_concern(finding, engine);
     });
     if (found != diagnosis.unranked.end()) {
       confirmed.push_back({.id = id, .summary = found->summary, .is_confirmed = true, .fix = found->fix});
     } else if (const CatalogEntry* entry = find_entry(id)) {
-      others.push_back({.id = id, .summary = entry->title, .fix = entry->fix});
+      // The advice for this layer is about a pod or a container of the user's, and ours is gone.
+      const FixStep pointer{.text = "Read how to confirm and mend it.", .command = "gpunode explain " + id};
+      others.push_back({.id = id,
+                        .summary = entry->title,
+                        .fix = entry->layer == Layer::container ? std::vector{pointer} : entry->fix});
     }
   }
   confirmed.insert(confirmed.end(), others.begin(), others.end());

@@ -6,6 +6,7 @@
 #include "checks/check.h"
 #include "checks/container/probe.h"
 #include "diagnose/report.h"
+#include "runtimes/engine.h"
 
 // Which link of the chain broke, and why. These are pure functions.
 namespace gpunode {
@@ -25,7 +26,8 @@ ChainVerdict judge_refusal(const std::string& error);
 
 // explain's causes for an error's text.
 Strings causes_of_error(std::string_view error);
-// Those that doctor finds on this node come first, with its advice for this node.
-std::vector<ChainCause> describe_causes(const Strings& ids, const Report& diagnosis);
+// Those that doctor finds on this node, and not for another runtime, come first, with its advice for this
+// node.
+std::vector<ChainCause> describe_causes(const Strings& ids, const Report& diagnosis, const Engine& engine);
 
 }  // namespace gpunode

@@ -83,7 +83,7 @@ class RouteTrials {
       result.reason = verdict.status == CheckStatus::passed ? route.remark : verdict.reason;
       result.chain.broken_link = verdict.link;
       result.chain.error = verdict.error;
-      result.chain.causes = describe_causes(verdict.causes, diagnosis_);
+      result.chain.causes = describe_causes(verdict.causes, diagnosis_, engine);
       results.push_back(std::move(result));
     }
     request_->on_progress("cleaning up");

@@ -133,6 +133,18 @@ Hurdle main_hurdle(const NodeHurdles& hurdles) {
   return is_cordoned_for_fault ? Hurdle::unfit : hurdles.kinds.front();
 }
 
+std::string describe_hurdles(const NodeHurdles& hurdles, bool knows_use) {
+  // What else is wrong with a node that can never take the pod is noise.
+  for (const Hurdle kind : {Hurdle::too_small, Hurdle::not_selected}) {
+    const auto found = std::ranges::find(hurdles.kinds, kind);
+    if (found != hurdles.kinds.end())
+      return hurdles.texts.at(static_cast<size_t>(found - hurdles.kinds.begin()));
+  }
+  if (hurdles.kinds.empty()) return knows_use ? "has enough free" : "has enough, unless they are taken";
+  const std::string text = join(hurdles.texts, "; ");
+  return contains(text, hurdles.node->problem) ? text : text + "; reports a fault: " + hurdles.node->problem;
+}
+
 std::string describe_request(const Amounts& wanted) {
   Strings parts;
   for (const auto& [resource, count] : wanted) parts.push_back(fmt::format("{} × {}", count, resource));
@@ -178,10 +190,7 @@ PendingPod judge_fit(const Tree& pod_spec, const Amounts& wanted, const ClusterO
   PendingPod pod;
   std::map<std::string, size_t> places;
   for (const auto& [distance, hurdles] : nearest_first) {
-    std::string text = join(hurdles.texts, "; ");
-    if (text.empty())
-      text = offer.unchecked.empty() ? "has enough free" : "has enough, unless they are taken";
-    if (!contains(text, hurdles.node->problem)) text += "; reports a fault: " + hurdles.node->problem;
+    const std::string text = describe_hurdles(hurdles, offer.unchecked.empty());
     const auto [place, is_new] = places.emplace(text, pod.groups.size());
     if (is_new) pod.groups.push_back({.obstacle = text});
     pod.groups[place->second].nodes.push_back(hurdles.node->name);

@@ -102,19 +102,16 @@ DAEMONS = {
 }
 
 
-class Cluster:
-    def __init__(self, node, *archives):
+class ControlPlane:
+    """The API server and the scheduler. With no kubelet and no controllers, Nodes stay as a test writes them."""
+
+    def __init__(self, node):
         self.node, self._pids = node, {}
         self._install()
         self.start("etcd")
         self.start("kube-apiserver")
-        self.containerd = SupervisedContainerd(node)
-        for archive in archives:
-            node.run("ctr", "--namespace=k8s.io", "images", "import", archive)
         self.wait_for_api()
-        for name in ("kube-controller-manager", "kube-scheduler", "kubelet"):
-            self.start(name)
-        wait_until(lambda: node.succeeds("kubectl", "get", "serviceaccount/default"), "pods are admitted")
+        self.start("kube-scheduler")
 
     def start(self, name):
         self._pids[name] = self.node.start(name, *DAEMONS[name], ready=lambda: True)
@@ -170,3 +167,14 @@ class Cluster:
             *("-keyout", KEY, "-out", CERTIFICATE, "-subj", "/O=system:masters/CN=e2e"),
             *("-addext", f"subjectAltName=IP:{API_ADDRESS}"),
         )
+
+
+class Cluster(ControlPlane):
+    def __init__(self, node, *archives):
+        super().__init__(node)
+        self.containerd = SupervisedContainerd(node)
+        for archive in archives:
+            node.run("ctr", "--namespace=k8s.io", "images", "import", archive)
+        for name in ("kube-controller-manager", "kubelet"):
+            self.start(name)
+        wait_until(lambda: node.succeeds("kubectl", "get", "serviceaccount/default"), "pods are admitted")
