@@ -87,6 +87,8 @@ std::string render_chain(const Terminal& terminal, const CheckResult& result) {
   std::string out =
       fmt::format("{}  {}\n", pad(paint_status(terminal, result.status), kChainIndent - 2),
                   terminal.paint(Tone::bold, printable(chain.request.empty() ? result.part : chain.request)));
+  // It made no request. Its reason may hold commands, which are never wrapped.
+  if (chain.request.empty()) return out + std::string(kChainIndent, ' ') + printable(result.reason) + "\n\n";
   if (result.status == CheckStatus::passed)
     out += chain_row(terminal, "seen", printable(name_gpus(result)) + "; NVML and CUDA start");
   out +=

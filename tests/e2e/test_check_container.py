@@ -179,6 +179,7 @@ def test_what_is_out_of_reach_is_not_blamed(site):
     command = ["gpunode", "check", "container", "--runtime", "docker"]
     done = site.attempt("env", f"DOCKER_HOST={DOCKER_BY_TCP}", *command)
     assert done.returncode == 3 and "another machine" in " ".join(done.stdout.split())
+    site.node.shell('cp --remove-destination "$(realpath "$1")" "$1"', "/usr/local/bin/docker")
     done = site.attempt("setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", *command)
     assert done.returncode == 3 and "permission denied" in " ".join(done.stdout.split())
 
@@ -208,15 +209,21 @@ def test_a_timeout_leaves_nothing(hanging):
     assert result["status"] == "unknown"
 
 
-def test_a_timeout_while_the_runtime_is_stuck_leaves_nothing(site, before_runc):
-    before_runc("create", "sleep 6")
-    for runtime in ("docker", "podman", "containerd"):
-        results = site.check("--runtime", runtime, "--timeout", "4", exits=3)
-        assert {result["status"] for result in results.values()} == {"unknown"}
-        assert f"{runtime}-cleanup" not in results
+@pytest.mark.parametrize("runtime", ["docker", "podman", "containerd"])
+def test_an_interrupt_while_the_container_is_created_leaves_nothing(site, before_runc, runtime):
+    before_runc("create", "touch /run/started; sleep 1.5")
+    done = site.attempt("sh", "-c", INTERRUPT, "sh", runtime)
+    assert done.returncode == 3 and "-cleanup" not in done.stdout
 
 
 def test_composes_count_is_refused_in_plain_words(site):
     done = site.node.attempt("docker", "run", "--rm", "--network=none", "--gpus=3", image.NAME, "true")
     assert "it asks for 3, and the node has 2 GPUs" in done.stderr
-    assert "Compose's count" in done.stderr.replace("\\", "") and "kubectl" not in done.stderr
+    assert "Compose's count" in done.stderr and "kubectl" not in done.stderr
+
+
+def test_a_pod_is_told_to_be_recreated(site):
+    pod = [f"--annotation=io.kubernetes.cri.sandbox-{part}" for part in ("name=train-0", "namespace=ml")]
+    flags = ["--rm", f"--runc-binary={HANDLER}", "--env=NVIDIA_VISIBLE_DEVICES=GPU-gone", *pod]
+    error = site.node.attempt("ctr", "run", *flags, image.NAME, "pod", "true").stderr
+    assert "this node does not have: 'GPU-gone'" in error and "kubectl -n ml delete pod train-0" in error

@@ -35,7 +35,7 @@ bool Interruption::has_come() const {
 }
 
 Result<CommandResult> call_client(const Strings& words, Clock::time_point deadline,
-                                  const Interruption* interruption) {
+                                  const Interruption* interruption, const std::function<bool()>& coax) {
   const std::string& name = words.front();
   debug("running " + join(words, " "));
   OutputPipe output;
@@ -48,6 +48,9 @@ Result<CommandResult> call_client(const Strings& words, Clock::time_point deadli
   if (!child) return fail(child.error());
   const Result<int> status = wait_for_client(*child, output, deadline, interruption);
   if (!status) {
+    bool has_ended = false;
+    while (!has_ended && coax && coax())
+      has_ended = child->wait_until(Clock::now() + std::chrono::milliseconds(500)).has_value();
     child->stop();
     return fail(name + " " + status.error().message, status.error().code);
   }

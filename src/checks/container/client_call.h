@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/process.h"
@@ -19,9 +20,11 @@ class Interruption {
 
 // Runs a runtime's client, out of reach of the terminal's signals. `words` start with its name. Standard
 // error is merged into the output. It fails with ETIMEDOUT, or with EINTR once `interruption`, if given, has
-// come.
+// come. The client is then killed, but not while `coax`, if given, returns true: that may get it to end by
+// itself.
 [[nodiscard]] Result<CommandResult> call_client(const Strings& words, Clock::time_point deadline,
-                                                const Interruption* interruption = nullptr);
+                                                const Interruption* interruption = nullptr,
+                                                const std::function<bool()>& coax = nullptr);
 
 // What a client said when it failed, on one line.
 std::string client_error(const Result<CommandResult>& result);

@@ -65,7 +65,7 @@ class RouteTrials {
   RouteTrials(const ContainerCheckRequest& request, const Snapshot& node, Clock::time_point deadline)
       : request_(&request), node_(&node), diagnosis_(diagnose(node)), deadline_(deadline) {}
 
-  void try_runtime(const RuntimeRoutes& runtime, std::vector<CheckResult>& results) {
+  void try_runtime(const RuntimeRoutes& runtime, std::vector<CheckResult>& results) const {
     const Engine& engine = *runtime.engine;
     ThrowawayContainers containers(engine, request_->image, interruption_);
     std::optional<ChainVerdict> obstacle;
@@ -194,7 +194,7 @@ void try_routes(const ContainerCheckRequest& request, const Snapshot& node, Cloc
         fmt::format("this node has no {}", request.runtime.empty() ? "container runtime" : request.runtime);
     return;
   }
-  RouteTrials trials(request, node, deadline);
+  const RouteTrials trials(request, node, deadline);
   for (const RuntimeRoutes& runtime : runtimes) trials.try_runtime(runtime, report.results);
   conclude_routes(report);
 }

@@ -179,7 +179,18 @@ Result<CommandResult> ThrowawayContainers::run_with_ctr(const std::string& name,
                    .listing = containers_listing()});
   const Strings rest = {"--cgroup=/" + name, "--fifo-dir=" + directory_,
                         users_image_.empty() ? root : users_image_, name, kProgramInside};
-  return call_client(command(Strings{"run"} + words + rest + arguments), deadline, interruption_);
+  // A ctr that is killed while the task is being created leaves its shim behind. So the task is killed, as
+  // soon as there is one, and ctr cleans up.
+  std::optional<Clock::time_point> patience_ends;
+  const auto kill_task = [&] {
+    const Clock::time_point end = patience_ends.value_or(Clock::now() + kTimeToRemove);
+    patience_ends = end;
+    made_.back().is_in_doubt = Clock::now() >= end;
+    if (made_.back().is_in_doubt) return false;
+    std::ignore = call_client(command({"tasks", "kill", "--signal=KILL", name}), end);
+    return true;
+  };
+  return call_client(command(Strings{"run"} + words + rest + arguments), deadline, interruption_, kill_task);
 }
 
 Result<CommandResult> ThrowawayContainers::run(const Strings& flags, const Strings& arguments,
@@ -230,7 +241,8 @@ Strings ThrowawayContainers::clean_up() {
   const Clock::time_point deadline = Clock::now() + kTimeToRemove;
   Strings commands;
   for (; !made_.empty(); made_.pop_back()) {
-    if (remove(made_.back(), std::max(deadline, Clock::now() + std::chrono::seconds(2)))) continue;
+    const Clock::time_point until = std::max(deadline, Clock::now() + std::chrono::seconds(2));
+    if (remove(made_.back(), until) && !made_.back().is_in_doubt) continue;
     for (const Strings& words : made_.back().removal) commands.push_back(as_shell_command(command(words)));
   }
   if (!directory_.empty() && !remove_scratch_directory(directory_))

@@ -32,7 +32,8 @@ class ThrowawayContainers {
   struct Made {
     std::string name;
     std::vector<Strings> removal;
-    Strings listing;  // its output holds the name until the thing is gone
+    Strings listing;           // its output holds the name until the thing is gone
+    bool is_in_doubt = false;  // the runtime is stuck on it, and may hold more than it lists
   };
 
   [[nodiscard]] Strings command(const Strings& words) const;

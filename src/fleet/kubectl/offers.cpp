@@ -118,9 +118,10 @@ Amounts resources_of_pod(const Tree& pod_spec) {
 }
 
 Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl) {
-  Result<Rows> rows = list_fields(kubectl, {"nodes"},
-                                  {".metadata.name", ".metadata.labels", ".spec", ".status.capacity",
-                                   ".status.allocatable", R"(.status.conditions[?(@.type=="GPUProblem")])"});
+  const Result<Rows> rows =
+      list_fields(kubectl, {"nodes"},
+                  {".metadata.name", ".metadata.labels", ".spec", ".status.capacity", ".status.allocatable",
+                   R"(.status.conditions[?(@.type=="GPUProblem")])"});
   if (!rows) return fail(rows.error());
   std::map<std::string_view, const Strings*> sorted;
   for (const Strings& row : *rows) sorted[row[0]] = &row;
