@@ -15,7 +15,8 @@ DOCKER_BY_TCP = "tcp://127.0.0.1:2375"
 HANDLER = "/usr/local/bin/nvidia-container-runtime"
 # All that a run could leave behind.
 INVENTORY = """
-    docker ps -aq; docker images -aq; docker volume ls -q; podman ps -aq; podman images -aq; podman volume ls -q
+    docker ps -aq; docker images -aq; docker volume ls -q
+    podman ps -aq; podman images -aq; podman volume ls -q
     ctr containers ls -q; ctr tasks ls -q; ctr snapshots ls; ls -A /run/scratch
     find /sys/fs/cgroup /run -name '*gpunode-check*'; grep gpunode-check /proc/mounts || :
     pgrep -f '^/gpunode-check' || :

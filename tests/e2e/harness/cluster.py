@@ -103,7 +103,7 @@ DAEMONS = {
 
 
 class ControlPlane:
-    """The API server and the scheduler. With no kubelet and no controllers, Nodes stay as a test writes them."""
+    """The API server and the scheduler. With no kubelet or controller, Nodes stay as they are written."""
 
     def __init__(self, node):
         self.node, self._pids = node, {}
