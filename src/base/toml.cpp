@@ -32,7 +32,7 @@ constexpr ptrdiff_t kMaxDotsInLine = 1000;
 
 Result<Tree> toml_to_tree(const toml::node& node, size_t depth) {
   if (depth >= kMaxTreeDepth)
-    return fail(fmt::format("line {}, column 1: nested too deeply", node.source().begin.line));
+    return fail(fmt::format("line {}, column 1: nested too deeply", node.source().begin.line), EFBIG);
   if (const toml::table* table = node.as_table()) {
     Tree out = Tree::object();
     for (const auto& [key, child] : *table) {

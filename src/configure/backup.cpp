@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "configure/node_files.h"
+#include "runtimes/engine_configs.h"
 
 namespace gpunode {
 namespace {
@@ -31,7 +32,7 @@ std::string file_of(const std::string& directory, const std::string& path, std::
 
 std::string backup_directory_of(const Host& host, const std::string& config_path) {
   const std::string directory = outside_drop_ins(real_path(host, parent_of(config_path)));
-  return join_path(directory, fmt::format(".{}.gpunode-backup", base_name(config_path)));
+  return join_path(directory, backup_name_of(config_path));
 }
 
 Result<std::vector<FileEdit>> read_backups(const Host& host, const std::string& directory) {

@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "configure/cri_table.h"
 #include "configure/planners.h"
+#include "runtimes/containerd_schema.h"
 #include "runtimes/engine_configs.h"
 
 namespace gpunode {
@@ -13,26 +14,31 @@ namespace {
 // The root file and its imports, in the order in which containerd merges them.
 class Configuration {
  public:
-  Configuration(std::vector<Document> documents, int64_t daemon)
-      : documents_(std::move(documents)), daemon_(daemon) {
+  Configuration(std::vector<Document> documents, const ContainerdRelease& release)
+      : documents_(std::move(documents)), daemon_(release.major_version()) {
     Document& root = documents_.front();
-    if (root.settings.empty()) root.set({"version"}, daemon >= 2 ? "3" : "2");
+    if (root.settings.empty()) root.set({"version"}, daemon_ >= 2 ? "3" : "2");
     // A fragment has no version of its own, and only containerd 2 reads this table.
-    version_ = version_of(root, daemon == 0 && root.mentions(cri_table_of(3)) ? 3 : 1);
+    version_ = version_of(root, daemon_ == 0 && root.mentions(cri_table_of(3)) ? 3 : 1);
+    int64_t last_version = 3;
+    for (const Document& document : documents_) {
+      if (const int64_t version = version_of(document, 1); version > 1) last_version = version;
+    }
+    reads_only_newest_table_ = daemon_ >= 2 && !release.migrates_each_file() && last_version >= 3;
   }
 
   [[nodiscard]] const std::vector<Document>& documents() const { return documents_; }
   [[nodiscard]] int64_t version() const { return version_; }
   // containerd 1.x takes the plugin's whole table from the last file that has it. An edit that works for 1.x
   // works for 2.x too.
-  [[nodiscard]] bool merges() const { return daemon_ >= 2 || version_ >= 3; }
+  [[nodiscard]] bool merges() const { return daemon_ >= 2 || (daemon_ == 0 && version_ >= 3); }
 
   [[nodiscard]] Settings cri() const {
     Settings merged;
     for (const Document& document : documents_) {
       if (!has_cri(document)) continue;
       if (daemon_ == 1) merged.clear();
-      for (const KeyPath& table : {cri_table_of(version_of(document, version_)), table_in(document)}) {
+      for (const KeyPath& table : {own_table_of(document), table_in(document)}) {
         for (Setting& setting : values_within(document.settings, table)) merged.push_back(std::move(setting));
       }
     }
@@ -66,19 +72,28 @@ class Configuration {
   }
 
   [[nodiscard]] KeyPath table_in(const Document& document) const {
-    return cri_table_in(document, version_of(document, version_), daemon_);
+    return reads_only_newest_table_ ? cri_table_of(3) : cri_table_in(document, version_in(document), daemon_);
   }
 
  private:
-  // Under a root of version 3, an older import is not migrated, and so sets nothing.
-  [[nodiscard]] bool has_cri(const Document& document) const {
+  // Early releases of containerd 1.x take any later version for 2.
+  [[nodiscard]] int64_t version_in(const Document& document) const {
     const int64_t version = version_of(document, version_);
-    return (version_ < 3 || version >= 3) &&
-           (document.mentions(table_in(document)) || document.mentions(cri_table_of(version)));
+    return daemon_ == 1 ? std::min<int64_t>(version, 2) : version;
+  }
+
+  [[nodiscard]] KeyPath own_table_of(const Document& document) const {
+    return cri_table_of(reads_only_newest_table_ ? 3 : version_in(document));
+  }
+
+  [[nodiscard]] bool has_cri(const Document& document) const {
+    return document.mentions(table_in(document)) || document.mentions(own_table_of(document));
   }
 
   std::vector<Document> documents_;
   int64_t daemon_, version_ = 1;
+  // containerd 2.0 to 2.2 migrate the older tables only if the last version that a file gives is 2.
+  bool reads_only_newest_table_ = false;
 };
 
 // MicroK8s writes its file anew from a template at each start.
@@ -122,11 +137,7 @@ void add_warnings(const Configuration& configuration, const ConfigureRequest& re
                     "disabled_plugins; for Docker, use --runtime docker.",
                     root.path));
   }
-  if (daemon.first() == 1 && configuration.version() > 2) {
-    plan.warnings.push_back(fmt::format("{} has version = {}, which containerd {} does not read.", root.path,
-                                        configuration.version(), plan.engine.version));
-  }
-  if (daemon.first() != 1 && byte_order_mark_size(root.text.value_or("")) > 0)
+  if (daemon.first() == 0 && byte_order_mark_size(root.text.value_or("")) > 0)
     plan.warnings.push_back(root.path + " starts with a byte order mark, which containerd 2 refuses.");
   if (request.enables_cdi && contains(plan.engine.version, ".") && daemon < Version("1.7"))
     plan.warnings.push_back(fmt::format("containerd {} has no CDI; it came with 1.7.", plan.engine.version));
@@ -139,6 +150,20 @@ void keep_runc(Configuration& configuration, Document& home, const std::string& 
     configuration.set(home, {handler_path("runc") / "runtime_type", quoted_literal(kRuncShim)});
 }
 
+// In files of mixed versions, a table of runtimes can hide another.
+Result<void> check_no_handler_is_lost(const Host& host, const std::string& root, const Plan& plan) {
+  EditedFiles edited;
+  for (const FileEdit& edit : plan.edits) edited[edit.path] = edit.after;
+  const EngineConfig after = read_containerd_config(host, root, plan.engine.version, edited);
+  for (const Handler& handler : read_containerd_config(host, root, plan.engine.version).handlers) {
+    if (after.find_handler(handler.name) != nullptr) continue;
+    return fail(fmt::format(
+        "{}: the edit would hide its runtime \"{}\"; give all of containerd's files one version first",
+        handler.file, handler.name));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<void> plan_containerd(const Host& host, const ConfigureRequest& request, Plan& plan) {
@@ -147,7 +172,7 @@ Result<void> plan_containerd(const Host& host, const ConfigureRequest& request, 
     return fail(root + ": MicroK8s makes its configuration from this template, and it is not there");
   Result<std::vector<Document>> documents = load_files(host, root, request.drop_in, plan.engine);
   if (!documents) return fail(documents.error());
-  Configuration configuration(std::move(*documents), Version(plan.engine.version).first());
+  Configuration configuration(std::move(*documents), ContainerdRelease(plan.engine.version));
   if (configuration.version() > 4)
     return fail(fmt::format("{}: version = {} is newer than gpunode knows", root, configuration.version()));
 
@@ -166,7 +191,9 @@ Result<void> plan_containerd(const Host& host, const ConfigureRequest& request, 
     configuration.set(home, setting);
   }
   add_warnings(configuration, request, plan);
-  return add_edits(configuration.documents(), plan);
+  return add_edits(configuration.documents(), plan).and_then([&] {
+    return check_no_handler_is_lost(host, root, plan);
+  });
 }
 
 }  // namespace gpunode

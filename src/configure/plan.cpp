@@ -10,6 +10,7 @@
 #include "configure/planners.h"
 #include "configure/revert.h"
 #include "configure/target.h"
+#include "runtimes/engine_configs.h"
 #include "runtimes/engine_state.h"
 
 namespace gpunode {
@@ -58,6 +59,24 @@ Result<void> plan_handler(const Host& host, const ConfigureRequest& request, Pla
                     engine.config_path));
   }
   return plan_containerd(host, request, plan);
+}
+
+// An edit can mend a configuration, so what counts is the result.
+std::string hazard_after(const Host& host, const ConfigureRequest& request, const Plan& plan) {
+  Engine engine = plan.engine;
+  if (engine.generates_config()) return {};
+  if (engine.kind == EngineKind::containerd) {
+    EditedFiles edited;
+    for (const FileEdit& edit : plan.edits) edited[edit.path] = edit.after;
+    engine.config = read_containerd_config(host, engine.config_path, engine.version, edited);
+  } else if (request.undoes || request.as_default || engine.config.default_handler == request.name) {
+    const EngineConfig& config = engine.config;
+    // The plan sets the default runtime, or defines it.
+    if (config.find_handler(config.default_handler) == nullptr &&
+        !has({"runc", "crun"}, config.default_handler))
+      return {};
+  }
+  return restart_hazard(engine);
 }
 
 struct Write {
@@ -136,6 +155,9 @@ Result<Plan> plan_configuration(const Host& host, const ConfigureRequest& reques
   plan.backup_directory = backup_directory_of(host, plan.engine.config_path);
   const Result<void> planned = request.undoes ? plan_undo(host, plan) : plan_handler(host, request, plan);
   if (!planned) return fail(planned.error());
+  plan.restart_hazard = hazard_after(host, request, plan);
+  if (!plan.restart_hazard.empty())
+    plan.warnings.push_back(fmt::format("{} would refuse {}.", plan.engine.label(), plan.restart_hazard));
   return plan;
 }
 

@@ -33,6 +33,7 @@ struct Plan {
   Strings notes, warnings;
   std::string backup_directory;
   bool undoes = false;
+  std::string restart_hazard;  // why the daemon may refuse its files, once the plan is carried out
 
   [[nodiscard]] bool changes_anything() const { return link || !edits.empty(); }
   // Whether the daemon started before this plan's edits, or before those of an earlier run.

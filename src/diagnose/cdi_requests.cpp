@@ -1,9 +1,12 @@
 #include "diagnose/cdi_requests.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/format.h"
 #include "diagnose/advice.h"
+#include "diagnose/engine_rules.h"
 #include "diagnose/rules.h"
 #include "knowledge/compatibility.h"
 #include "runtimes/engine_state.h"
@@ -33,20 +36,36 @@ Draft& raise_lack_of_cdi(const Engine& engine, const std::string& subject, Findi
       .seen(engine.config_path,
             engine.kind == EngineKind::docker ? "features.cdi is not true" : "enable_cdi is not true")
       .fix("Turn CDI on.", configure_action(engine, action::RuntimeEdit::enable_cdi))
-      .fix(restart(engine));
+      .fix(safe_restart(engine));
+}
+
+struct KindIndex {
+  std::set<std::string_view> names;
+  std::string sample;  // the first of them, for a report
+};
+using DevicesByKind = std::map<std::string_view, KindIndex>;
+
+DevicesByKind index_devices(const Specs& searched) {
+  std::map<std::string_view, Strings> lists;
+  DevicesByKind index;
+  for (const CdiSpec* spec : searched) {
+    if (!spec->error.empty()) continue;
+    for (const std::string& name : spec->devices) {
+      lists[spec->kind].push_back(name);
+      index[spec->kind].names.insert(name);
+    }
+  }
+  for (const auto& [kind, names] : lists) index[kind].sample = join_some(names, 6);
+  return index;
 }
 
 void request(const Node& node, const ExaminedContainer& examined, const std::string& device,
-             const Specs& searched, Findings& out) {
+             const DevicesByKind& defined, Findings& out) {
   const auto [kind, name] = cut(device, "=");
   if (kind == "runtime.nvidia.com/gpu") return;  // the toolkit generates this kind in memory
-  Strings names;
-  for (const CdiSpec* spec : searched) {
-    if (spec->kind == kind && spec->error.empty())
-      names.insert(names.end(), spec->devices.begin(), spec->devices.end());
-  }
-  if (has(names, name)) return;
-  if (names.empty()) {
+  const auto of_kind = defined.find(kind);
+  if (of_kind != defined.end() && of_kind->second.names.contains(name)) return;
+  if (of_kind == defined.end()) {
     out.raise("cdi-spec-missing", subject_of(examined),
               fmt::format("a container asks for a CDI device of the kind {}, and no spec defines that kind",
                           kind))
@@ -58,7 +77,7 @@ void request(const Node& node, const ExaminedContainer& examined, const std::str
     out.raise("cdi-device-name-unknown", subject_of(examined),
               fmt::format("a container asks for a CDI device that the spec of {} does not define", kind))
         .seen(describe(examined), "asks for " + device)
-        .seen(std::string(kind), "defines " + join_some(names, 6));
+        .seen(std::string(kind), "defines " + of_kind->second.sample);
   }
 }
 
@@ -76,13 +95,14 @@ bool awaits_restart(const Node& node, const Engine& engine, const ExaminedContai
                      .seen(newer->path, "changed " + format_time(newer->modified))
                      .seen(fmt::format("{} (pid {})", engine.kind, engine.pid.value_or(0)),
                            "started " + format_time(engine.started))
-                     .fix(restart(engine))
+                     .fix(safe_restart(engine))
                      .fix(recreate(examined));
   add_lack_of_driver(draft, node, examined);
   return true;
 }
 
 void requests(const Node& node, const Specs& searched, Findings& out) {
+  const DevicesByKind defined = index_devices(searched);
   for (const ExaminedContainer& examined : *node->containers) {
     const Container& container = examined.container;
     if (examined.view.known() && is_injected(*examined.view)) continue;
@@ -98,7 +118,7 @@ void requests(const Node& node, const Specs& searched, Findings& out) {
       continue;
     }
     if (engine != nullptr && awaits_restart(node, *engine, examined, out)) continue;
-    for (const std::string& device : container.cdi_devices) request(node, examined, device, searched, out);
+    for (const std::string& device : container.cdi_devices) request(node, examined, device, defined, out);
   }
 }
 

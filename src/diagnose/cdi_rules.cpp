@@ -1,4 +1,8 @@
 #include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
 
 #include "base/format.h"
 #include "base/path.h"
@@ -32,27 +36,47 @@ bool toolkit_reads_cdi(const Node& node) {
   return std::ranges::none_of(*node->engines, reads_cdi) || node->toolkit->mode == "cdi";
 }
 
-bool is_searched(const Node& node, const CdiSpec& spec) {
-  if (toolkit_reads_cdi(node) && priority_of(spec, node->toolkit->cdi_folders)) return true;
-  return std::ranges::any_of(*node->engines, [&](const Engine& engine) {
-    return reads_cdi(engine) && priority_of(spec, engine.config.cdi_folders);
-  });
+// A program that reads specs, with the devices that it finds in them.
+struct CdiReader {
+  Strings directories;
+  bool is_rootless = false;
+  // The highest priority at which each kind and name is defined.
+  std::map<std::pair<std::string_view, std::string_view>, size_t> devices;
+
+  [[nodiscard]] bool takes_devices_from(const CdiSpec& spec) const {
+    const std::optional<size_t> own = priority_of(spec, directories);
+    return own && std::ranges::any_of(spec.devices, [&](const std::string& name) {
+             return devices.at({spec.kind, name}) == own;
+           });
+  }
+};
+
+std::vector<CdiReader> find_cdi_readers(const Node& node) {
+  std::vector<CdiReader> readers;
+  if (toolkit_reads_cdi(node)) readers.push_back({.directories = node->toolkit->cdi_folders});
+  for (const Engine& engine : *node->engines) {
+    if (reads_cdi(engine))
+      readers.push_back(
+          {.directories = engine.config.cdi_folders, .is_rootless = engine.flavour == Flavour::rootless});
+  }
+  for (CdiReader& reader : readers) {
+    for (const CdiSpec& spec : *node->cdi_specs) {
+      const std::optional<size_t> priority = priority_of(spec, reader.directories);
+      if (!priority || !spec.error.empty()) continue;
+      for (const std::string& name : spec.devices) {
+        size_t& highest = reader.devices[{spec.kind, name}];
+        highest = std::max(highest, *priority);
+      }
+    }
+  }
+  return readers;
 }
 
-// Whether every reader of the spec finds all its devices in a directory of higher priority.
-bool is_shadowed(const Node& node, const CdiSpec& spec, const Specs& searched) {
-  const auto loses_in = [&](const Strings& directories) {
-    const std::optional<size_t> own = priority_of(spec, directories);
-    return !own || std::ranges::any_of(searched, [&](const CdiSpec* other) {
-      return other->error.empty() && other->kind == spec.kind && priority_of(*other, directories) > own &&
-             std::ranges::all_of(spec.devices,
-                                 [&](const std::string& name) { return has(other->devices, name); });
-    });
-  };
-  return (!toolkit_reads_cdi(node) || loses_in(node->toolkit->cdi_folders)) &&
-         std::ranges::all_of(*node->engines, [&](const Engine& engine) {
-           return !reads_cdi(engine) || loses_in(engine.config.cdi_folders);
-         });
+// A spec in a directory that only a user's own engine reads breaks only that user's containers.
+bool is_a_users_own(const CdiSpec& spec, const std::vector<CdiReader>& readers) {
+  return !priority_of(spec, {}) && std::ranges::none_of(readers, [&](const CdiReader& reader) {
+    return !reader.is_rootless && priority_of(spec, reader.directories);
+  });
 }
 
 // A warning, since later releases of the CDI library follow the link.
@@ -65,18 +89,22 @@ void behind_link(const CdiSpec& spec, Findings& out) {
       .fix("Make it a directory. The specs in it may be links.");
 }
 
-void duplicates(const CdiSpec& spec, const Specs& searched, Findings& out) {
-  for (const CdiSpec* other : searched) {
-    if (other->path <= spec.path || other->kind != spec.kind || directory_of(*other) != directory_of(spec) ||
-        !other->error.empty())
-      continue;
-    const auto both = std::ranges::find_first_of(spec.devices, other->devices);
-    if (both == spec.devices.end()) continue;
-    out.raise("cdi-spec-invalid", spec.path,
-              "two CDI specs in one directory define the same device, so runtimes drop it")
-        .seen(spec.path, fmt::format("defines {}={}", spec.kind, *both))
-        .seen(other->path, "defines it too")
-        .fix("Keep the one that is regenerated on this node, and move the other out of the directory.");
+void duplicates(const Specs& specs, Findings& out) {
+  // The last spec so far with each directory, kind and name.
+  std::map<std::tuple<std::string, std::string_view, std::string_view>, const CdiSpec*> defined_in;
+  for (const CdiSpec* spec : specs) {
+    if (!spec->error.empty()) continue;
+    const std::string directory = directory_of(*spec);
+    std::set<const CdiSpec*> rivals;
+    for (const std::string& name : spec->devices) {
+      const CdiSpec* other = std::exchange(defined_in[{directory, spec->kind, name}], spec);
+      if (other == nullptr || !rivals.insert(other).second) continue;
+      out.raise("cdi-spec-invalid", other->path,
+                "two CDI specs in one directory define the same device, so runtimes drop it")
+          .seen(other->path, fmt::format("defines {}={}", spec->kind, name))
+          .seen(spec->path, "defines it too")
+          .fix("Keep the one that is regenerated on this node, and move the other out of the directory.");
+    }
   }
 }
 
@@ -169,15 +197,72 @@ void too_new(const CdiSpec& spec, const Engine& engine, Findings& out) {
   advise_rewrite(draft, spec, "Upgrade the runtime, or turn the newer fields off in");
 }
 
+void judge_spec(const Node& node, const CdiSpec& spec, const std::vector<CdiReader>& readers, Findings& out) {
+  if (!spec.error.empty()) {
+    out.raise("cdi-spec-invalid", spec.path, "a CDI spec is invalid, so runtimes ignore all its devices")
+        .seen(spec.path, spec.error)
+        .fix(regenerate(node, spec));
+    return;
+  }
+  // Every reader finds all its devices in a directory of higher priority.
+  if (std::ranges::none_of(readers, [&](const CdiReader& reader) { return reader.takes_devices_from(spec); }))
+    return;
+  behind_link(spec, out);
+  stale(node, spec, out);
+  incomplete(node, spec, out);
+  for (const Engine& engine : *node->engines) {
+    if (engine.kind != EngineKind::podman || engine.flavour != Flavour::rootless) too_new(spec, engine, out);
+  }
+  if (spec.hooks_without_env.empty()) return;
+  Draft& draft =
+      out.raise("cdi-hook-inherits-env", spec.path,
+                "a CDI hook has no environment of its own, so runc up to 1.2 gives it the container's")
+          .seen(spec.path, "no env for " + join(spec.hooks_without_env));
+  advise_rewrite(draft, spec, "Upgrade");
+}
+
+// The same rules, with each finding turned into one about the workload.
+void judge_users_spec(const Node& node, const CdiSpec& spec, const std::vector<CdiReader>& readers,
+                      Findings& out) {
+  Findings own;
+  judge_spec(node, spec, readers, own);
+  for (const Finding& finding : own.finish()) {
+    Draft& draft =
+        out.raise(finding.id, spec.path, finding.summary).as(finding.severity).as(Impact::workload);
+    for (const Evidence& evidence : finding.evidence) draft.seen(evidence.source, evidence.observed);
+    draft.fix(fmt::format("Have its owner generate {} again.", spec.path));
+  }
+}
+
+// Who writes a spec that `cdi generate` does not; "" for one that it does.
+std::string advice_for_writer(const Node& node, const CdiSpec& spec) {
+  // A spec that cannot be parsed has no kind, but its writer names the file after that.
+  const std::string_view name = spec.kind.empty() ? base_name(spec.path) : spec.kind;
+  if (name.starts_with("k8s.") && contains(name, "claim")) {
+    return "The DRA driver writes a claim's spec once, as it prepares the claim. Delete the pods that use "
+           "the "
+           "claim, so that it is prepared again.";
+  }
+  if (name.starts_with("k8s.device-plugin.nvidia.com") &&
+      find_service(*node->services, kAgentProcess) != nullptr) {
+    return "gpunode's agent writes this spec again by itself, as soon as the driver answers. If it does not, "
+           "the node's GPUProblem condition and the agent's log say why.";
+  }
+  if (spec.kind.empty() || spec.kind == kGpuKind) return {};
+  if (spec.runs_gpunode)
+    return fmt::format(
+        "gpunode wrote {}. Write it again with the same `gpunode cdi generate` command, or start "
+        "the agent that did. If nothing asks for {} any more, delete it.",
+        spec.path, spec.kind);
+  return fmt::format(
+      "Restart the pod that writes {}: the device plugin, the DRA driver or the operator's toolkit.",
+      spec.path);
+}
+
 }  // namespace
 
 FixStep regenerate(const Node& node, const CdiSpec& spec) {
-  if (!spec.kind.empty() && spec.kind != kGpuKind) {
-    return {
-        .text = fmt::format(
-            "Restart the pod that writes {}: the device plugin, the DRA driver or the operator's toolkit.",
-            spec.path)};
-  }
+  if (std::string advice = advice_for_writer(node, spec); !advice.empty()) return {.text = std::move(advice)};
   const std::string& root = node->driver_files->root;
   FixStep step =
       step_for("Generate the spec again.",
@@ -189,30 +274,23 @@ FixStep regenerate(const Node& node, const CdiSpec& spec) {
 
 void check_cdi(const Node& node, Findings& out) {
   if (node.inside() || !node->cdi_specs.known() || !node.may_have_gpus()) return;
+  const std::vector<CdiReader> readers = find_cdi_readers(node);
   Specs searched;
+  Specs of_the_node;
   for (const CdiSpec& spec : *node->cdi_specs) {
-    if (is_searched(node, spec)) searched.push_back(&spec);
-  }
-  for (const CdiSpec* spec : searched) {
-    if (!spec->error.empty()) {
-      out.raise("cdi-spec-invalid", spec->path, "a CDI spec is invalid, so runtimes ignore all its devices")
-          .seen(spec->path, spec->error)
-          .fix(regenerate(node, *spec));
+    if (std::ranges::none_of(readers, [&](const CdiReader& reader) {
+          return priority_of(spec, reader.directories).has_value();
+        }))
       continue;
+    searched.push_back(&spec);
+    if (is_a_users_own(spec, readers)) {
+      judge_users_spec(node, spec, readers, out);
+    } else {
+      of_the_node.push_back(&spec);
+      judge_spec(node, spec, readers, out);
     }
-    duplicates(*spec, searched, out);
-    if (is_shadowed(node, *spec, searched)) continue;
-    behind_link(*spec, out);
-    stale(node, *spec, out);
-    incomplete(node, *spec, out);
-    for (const Engine& engine : *node->engines) too_new(*spec, engine, out);
-    if (spec->hooks_without_env.empty()) continue;
-    Draft& draft =
-        out.raise("cdi-hook-inherits-env", spec->path,
-                  "a CDI hook has no environment of its own, so runc up to 1.2 gives it the container's")
-            .seen(spec->path, "no env for " + join(spec->hooks_without_env));
-    advise_rewrite(draft, *spec, "Upgrade");
   }
+  duplicates(of_the_node, out);
   check_cdi_requests(node, searched, out);
 }
 

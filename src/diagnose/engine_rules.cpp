@@ -1,3 +1,5 @@
+#include "diagnose/engine_rules.h"
+
 #include <algorithm>
 
 #include "base/format.h"
@@ -14,7 +16,9 @@ using Affected = std::vector<const ExaminedContainer*>;
 
 std::string list_handlers(const Engine& engine) {
   Strings names = engine.kind == EngineKind::crio ? Strings() : Strings{"runc"};
-  for (const Handler& handler : engine.config.handlers) add_once(names, handler.name);
+  for (const Handler& handler : engine.config.handlers) {
+    if (handler.name != "runc" || engine.kind == EngineKind::crio) names.push_back(handler.name);
+  }
   add_once(names, engine.config.default_handler);
   return fmt::format("handlers: {}; default: {}{}", join(names), engine.config.default_handler,
                      engine.config.cdi == false ? "; CDI off" : "");
@@ -35,23 +39,75 @@ Affected affected_by(const Node& node, const Engine& engine) {
   return affected;
 }
 
+// What the CRI plugin refuses does not stop the daemon, so only pods can show that it was accepted.
+bool is_harmless(const Node& node, const Engine& engine, const ConfigFile& file) {
+  if (file.refusal != ConfigRefusal::by_cri || !engine.pid) return false;
+  return !engine.serves_kubernetes || (!has_unread_change(engine) && has_delivered_a_gpu(*node, engine));
+}
+
+std::string outlook(const Engine& engine, const ConfigFile& file) {
+  if (!engine.pid) return {};
+  if (file.refusal == ConfigRefusal::by_cri && !has_unread_change(engine))
+    return fmt::format("{} runs, and its CRI plugin cannot start the pods.", engine.label());
+  if (file.modified <= engine.started && file.refusal != ConfigRefusal::missing_import) return {};
+  return fmt::format("{} still runs on what it read earlier. It will fail when it restarts.", engine.label());
+}
+
 bool invalid_files(const Node& node, const Engine& engine, Findings& out) {
   // While one engine runs, the files of a stopped one are leftovers.
   if (!engine.pid && engine.kind != EngineKind::podman && any_daemon_runs(*node->engines)) return true;
+  bool is_invalid = false;
   for (const ConfigFile& file : engine.config.files) {
-    if (file.error.empty()) continue;
-    const bool runs_on_old_text = engine.pid && file.modified > engine.started;
-    out.raise("runtime-config-invalid", file.path,
-              fmt::format("{}'s configuration is invalid", engine.label()))
-        .seen(file.path, file.error)
-        .note(runs_on_old_text
-                  ? fmt::format("{} still runs on what it read earlier. It will fail when it restarts.",
-                                engine.label())
-                  : "")
-        .fix(fmt::format("Correct {}. Do not restart {} before that.", file.path, engine.label()))
-        .fix("Check the result.", "sudo gpunode doctor");
+    if (file.error.empty() || is_harmless(node, engine, file)) continue;
+    is_invalid = true;
+    Draft& draft =
+        out.raise("runtime-config-invalid", file.path,
+                  fmt::format("{}'s configuration is invalid", engine.label()))
+            .seen(file.path, file.error)
+            .note(outlook(engine, file))
+            .fix(engine.kind == EngineKind::podman
+                     ? fmt::format("Correct {}.", file.path)
+                     : fmt::format("Correct {}. Do not restart {} before that.", file.path, engine.label()))
+            .fix("Check the result.", "sudo gpunode doctor");
+    // A user's own file breaks only that user's containers.
+    if (engine.flavour == Flavour::rootless) draft.as(Impact::workload);
   }
-  return !engine.config.is_valid();
+  return is_invalid;
+}
+
+// A pod that names a handler which the daemon lacks never gets a sandbox. Its RuntimeClass is not on the
+// node.
+bool may_await_handler(const Node& node, const Engine& engine, const ExaminedContainer& examined) {
+  const Container& container = examined.container;
+  if (node.engine_of(container) != &engine || !container.owner.is_pod() || container.sandbox_started ||
+      !examined.view.is_absent())
+    return false;
+  if (examined.errors.empty())
+    return node->target.is_named() && expects_gpu(examined) &&
+           has(engine.unstarted_pods, container.owner.pod_uid);
+  return std::ranges::any_of(examined.errors, [](const LoggedError& error) {
+    return error.telling && !error.causes.empty() && error.causes.front() == "runtime-not-configured";
+  });
+}
+
+Affected awaiting_handler(const Node& node, const Engine& engine) {
+  Affected pods;
+  for (const ExaminedContainer& examined : *node->containers) {
+    if (may_await_handler(node, engine, examined)) pods.push_back(&examined);
+  }
+  return pods;
+}
+
+void add_awaiting(Draft& draft, const Affected& pods) {
+  for (const ExaminedContainer* pod : pods) {
+    draft.seen(describe(*pod), pod->errors.empty() ? "has no sandbox, and none of its containers has run"
+                                                   : pod->errors.front().text);
+    if (pod->errors.empty())
+      draft.note(
+          "That is how a pod with runtimeClassName nvidia fails without the handler. If its events do not "
+          "say "
+          "'no runtime for \"nvidia\" is configured', it has another fault.");
+  }
 }
 
 bool some_container_logged(const Node& node, std::string_view id) {
@@ -98,7 +154,7 @@ void missing_binaries(const Engine& engine, Findings& out) {
                  ? FixStep{.text = "The GPU Operator's toolkit pod installs it: read that pod's log. If the "
                                    "operator is gone, remove the handler."}
                  : point_at_gpunode(engine, handler))
-        .fix(restart(engine));
+        .fix(safe_restart(engine));
   }
 }
 
@@ -171,8 +227,19 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
 }
 
 void no_handler(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
-  if (affected.empty() && does_without_handler(node, engine)) return;
-  Draft& draft = raise_for_no_handler(node, engine, out).seen(engine.config_path, list_handlers(engine));
+  const Affected awaiting = awaiting_handler(node, engine);
+  const bool others_work = affected.empty() && does_without_handler(node, engine);
+  if (others_work && awaiting.empty()) return;
+  Draft& draft = (others_work && engine.unread_files.empty()
+                      ? out.raise("runtime-not-configured", engine.label(),
+                                  fmt::format("{} has no nvidia handler, so a pod that names it cannot start",
+                                              engine.label()))
+                      : raise_for_no_handler(node, engine, out))
+                     .seen(engine.config_path, list_handlers(engine));
+  add_awaiting(draft, awaiting);
+  if (others_work)
+    draft.as(Impact::workload)
+        .note("Pods get their GPUs here without a handler, so it is enough to drop runtimeClassName.");
   if (engine.kind == EngineKind::docker && !node->toolkit->installed)
     draft.fix("Let gpunode answer to the names that docker run --gpus looks for.", action::InstallDropIns{});
   if (acts_on_cdi(engine) && node->cdi_specs.known() && node->cdi_specs->empty())
@@ -180,7 +247,11 @@ void no_handler(const Node& node, const Engine& engine, const Affected& affected
         "{} acts on CDI, but there is no spec. What asks for GPUs by CDI name needs no handler, only a spec: "
         "`gpunode cdi generate` writes one, and so does gpunode's agent.",
         engine.label()));
-  add_configure_steps(draft, engine);
+  if (restart_hazard(engine).empty()) {
+    add_configure_steps(draft, engine);
+  } else {
+    draft.fix(safe_restart(engine));
+  }
   add_affected(draft, node, affected);
 }
 
@@ -192,7 +263,7 @@ void displaced_handler(const Node& node, const Engine& engine, const Affected& a
                 "sets the CRI plugin's table; containerd 1.x does not merge it, but replaces all of it")
           .fix(fmt::format("Keep all CRI settings in one file: move those of {} into {}.",
                            engine.config.displaced_by, engine.config_path))
-          .fix(restart(engine));
+          .fix(safe_restart(engine));
   add_affected(draft, node, affected);
 }
 
@@ -209,9 +280,11 @@ bool restart_needed(const Node& node, const Engine& engine, const Affected& affe
       });
   const bool reloaded =
       engine.nvidia_handler_last_used >= newer->modified && engine.kind != EngineKind::containerd;
-  if ((is_live && (!default_is_not || reloaded)) || (affected.empty() && has_working_container(node, engine)))
+  const Affected awaiting = awaiting_handler(node, engine);
+  const bool has_victims = !affected.empty() || !awaiting.empty();
+  if ((is_live && (!default_is_not || reloaded)) || (!has_victims && has_working_container(node, engine)))
     return false;
-  const bool does_harm = !affected.empty() || some_container_logged(node, "runtime-restart-needed");
+  const bool does_harm = has_victims || some_container_logged(node, "runtime-restart-needed");
   Draft& draft =
       out.raise("runtime-restart-needed", engine.label(),
                 fmt::format("{} started before its nvidia handler was configured", engine.label()))
@@ -222,7 +295,8 @@ bool restart_needed(const Node& node, const Engine& engine, const Affected& affe
           .note(engine.kind != EngineKind::containerd && !does_harm
                     ? "If it was reloaded with SIGHUP since, which leaves no trace, nothing is wrong."
                     : "")
-          .fix(restart(engine));
+          .fix(safe_restart(engine));
+  add_awaiting(draft, awaiting);
   add_affected(draft, node, affected);
   return true;
 }
@@ -232,7 +306,7 @@ void prepared_since_start(const Node& node, const Engine& engine, const Affected
       out.raise("runtime-restart-needed", engine.label(),
                 fmt::format("{} started before it was configured for GPUs", engine.label()))
           .seen(std::string(kRestartNeededFile), fmt::format("names pid {}", engine.pid.value_or(0)))
-          .fix(restart(engine));
+          .fix(safe_restart(engine));
   add_affected(draft, node, affected);
 }
 
@@ -295,11 +369,30 @@ void docker_desktop(const Node& node, Findings& out) {
   Draft& draft = out.raise("engine-cannot-see-host-driver", "Docker Desktop",
                            "Docker Desktop runs its containers in a virtual machine that has no GPU")
                      .as(has_native ? Severity::warning : Severity::error)
-                     .seen("processes", fmt::format("com.docker.backend (pid {})", desktop->pid));
+                     .seen("processes", fmt::format("com.docker.backend (pid {})", desktop->pid))
+                     .note(
+                         "Its daemon reads ~/.docker/daemon.json, not /etc/docker/daemon.json, and no "
+                         "setting there gives it a GPU.");
   if (!has_native) draft.fix("Install Docker Engine on the machine itself.").usual_fix();
 }
 
 }  // namespace
+
+bool has_delivered_a_gpu(const Snapshot& snapshot, const Engine& engine) {
+  return std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
+    return one.container.owner.is_pod() && one.container.started >= engine.started && is_injected(*one.view);
+  });
+}
+
+FixStep correct_before_restart(const Engine& engine, const std::string& hazard) {
+  return {.text = fmt::format("Do not restart {} yet: it may not come back. First correct {}.",
+                              engine.label(), hazard)};
+}
+
+FixStep safe_restart(const Engine& engine) {
+  const std::string hazard = restart_hazard(engine);
+  return hazard.empty() ? restart(engine) : correct_before_restart(engine, hazard);
+}
 
 void check_engines(const Node& node, Findings& out) {
   if (node.inside()) return;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "base/format.h"
@@ -76,37 +77,99 @@ class CauseFinder {
   std::map<std::pair<std::string_view, std::string_view>, size_t> first_about_;
 };
 
-// Steps that say the same for different subjects stay together.
-void merge_step(std::vector<FixStep>& steps, const FixStep& step) {
-  if (std::ranges::find(steps, step) != steps.end()) return;
-  const auto alike = std::find_if(steps.rbegin(), steps.rend(),
-                                  [&](const FixStep& other) { return other.text == step.text; });
-  steps.insert(alike != steps.rend() ? alike.base() : steps.end(), step);
-}
-
-void merge(Finding& into, const Finding& more) {
-  constexpr size_t kMostEvidence = 64;
-  // A warning's advice, such as to do nothing, would contradict that for an error of the same subject.
-  const bool is_outweighed = more.severity > into.severity;
-  if (!is_outweighed) into.effect.impact = std::min(into.effect.impact, more.effect.impact);
-  for (const std::string& subject : more.subjects) add_once(into.subjects, subject);
-  for (const std::string& note : more.notes) add_once(into.notes, note);
-  for (const std::string& id : more.explains) add_once(into.explains, id);
-  for (const FixStep& step : more.fix) {
-    if (!is_outweighed) merge_step(into.fix, step);
+// Merges the findings of one id. It indexes what it has, since there can be thousands.
+class FindingMerger {
+ public:
+  explicit FindingMerger(const Finding& first) : merged_(first) {
+    merged_.subjects.clear();
+    merged_.notes.clear();
+    add_texts(first);
+    for (const FixStep& step : first.fix) append_step(step, true);
+    for (const Evidence& one : first.evidence) evidence_.emplace(one.source, one.observed);
   }
-  for (const Evidence& evidence : more.evidence) {
-    if (into.evidence.size() < kMostEvidence &&
-        std::ranges::find(into.evidence, evidence) == into.evidence.end()) {
-      into.evidence.push_back(evidence);
+
+  // A milder subject stays apart, so that no reader takes it for one of the graver.
+  [[nodiscard]] bool takes_in(const Finding& finding) const {
+    return merged_.id == finding.id &&
+           (merged_.severity == finding.severity || finding.severity == Severity::info ||
+            finding.subjects.empty() || subjects_.contains(finding.subjects.front()));
+  }
+
+  void add(const Finding& more) {
+    if (more.severity == Severity::info && merged_.severity != Severity::info) return;
+    add_texts(more);
+    for (const std::string& id : more.explains) add_once(merged_.explains, id);
+    for (const Evidence& one : more.evidence) {
+      if (!evidence_.emplace(one.source, one.observed).second) continue;
+      if (merged_.evidence.size() < kMostEvidence) {
+        merged_.evidence.push_back(one);
+      } else {
+        ++evidence_left_out_;
+      }
+    }
+    // A warning's advice, such as to do nothing, would contradict that for an error of the same subject.
+    if (more.severity > merged_.severity) return;
+    merged_.effect.impact = std::min(merged_.effect.impact, more.effect.impact);
+    for (const FixStep& step : more.fix) append_step(step, false);
+  }
+
+  [[nodiscard]] Finding finish() const {
+    Finding finding = merged_;
+    finding.fix.clear();
+    for (const std::vector<const FixStep*>& group : groups_) {
+      for (const FixStep* step : group) finding.fix.push_back(*step);
+    }
+    if (evidence_left_out_ > 0)
+      finding.notes.push_back(fmt::format("{} more lines of evidence are not shown.", evidence_left_out_));
+    return finding;
+  }
+
+ private:
+  static constexpr size_t kMostEvidence = 64;
+
+  void add_texts(const Finding& finding) {
+    for (const std::string& subject : finding.subjects) {
+      if (subjects_.insert(subject).second) merged_.subjects.push_back(subject);
+    }
+    for (const std::string& note : finding.notes) {
+      if (notes_.insert(note).second) merged_.notes.push_back(note);
     }
   }
+
+  // Steps that say the same for different subjects stay together. The first finding's keep their order.
+  void append_step(const FixStep& step, bool is_of_first) {
+    if (!steps_.emplace(step.text, step.command).second && !is_of_first) return;
+    if (is_of_first || !group_of_text_.contains(step.text)) {
+      group_of_text_[step.text] = groups_.size();
+      groups_.emplace_back();
+    }
+    groups_[group_of_text_[step.text]].push_back(&step);
+  }
+
+  // The views and pointers lead into the findings that were given.
+  Finding merged_;
+  std::set<std::string_view> subjects_, notes_;
+  std::set<std::pair<std::string_view, std::string_view>> evidence_, steps_;
+  std::vector<std::vector<const FixStep*>> groups_;
+  std::map<std::string_view, size_t> group_of_text_;
+  size_t evidence_left_out_ = 0;
+};
+
+// A finding is large and its entry has to be looked up, so only their keys are sorted.
+void sort_by_gravity(std::vector<Finding>& findings) {
+  std::vector<std::tuple<Severity, Layer, const CatalogEntry*, size_t>> keys;
+  keys.reserve(findings.size());
+  for (const Finding& one : findings)
+    keys.emplace_back(one.severity, one.layer, find_entry(one.id), keys.size());
+  std::ranges::sort(keys);
+  std::vector<Finding> sorted;
+  sorted.reserve(keys.size());
+  for (const auto& key : keys) sorted.push_back(std::move(findings[std::get<size_t>(key)]));
+  findings = std::move(sorted);
 }
 
 void find_root_causes(std::vector<Finding>& findings) {
-  std::ranges::stable_sort(findings, {}, [](const Finding& one) {
-    return std::tuple(one.severity, one.layer, find_entry(one.id));
-  });
+  sort_by_gravity(findings);
   const CauseFinder finder(findings);
   for (size_t at = 0; at < findings.size(); ++at) {
     Finding& root = findings[finder.root_of(at)];
@@ -127,22 +190,20 @@ void find_root_causes(std::vector<Finding>& findings) {
 std::vector<Finding> rank(std::vector<Finding>& findings) {
   if (findings.empty()) return {};  // spares a healthy node the reading of the catalog
   find_root_causes(findings);
-  std::vector<Finding> ranked;
+  std::vector<FindingMerger> mergers;  // one for each id and severity at most
   for (const Finding& finding : findings) {
     if (!finding.is_root()) break;
-    const auto takes_it_in = [&](const Finding& graver) {
-      if (graver.id != finding.id) return false;
-      // A milder subject stays apart, so that no reader takes it for one of the graver.
-      return graver.severity == finding.severity || finding.severity == Severity::info ||
-             finding.subjects.empty() || has(graver.subjects, finding.subjects.front());
-    };
-    const auto same = std::ranges::find_if(ranked, takes_it_in);
-    if (same == ranked.end()) {
-      ranked.push_back(finding);
-    } else if (finding.severity != Severity::info || same->severity == Severity::info) {
-      merge(*same, finding);
+    const auto same =
+        std::ranges::find_if(mergers, [&](const FindingMerger& one) { return one.takes_in(finding); });
+    if (same == mergers.end()) {
+      mergers.emplace_back(finding);
+    } else {
+      same->add(finding);
     }
   }
+  std::vector<Finding> ranked;
+  ranked.reserve(mergers.size());
+  for (const FindingMerger& merger : mergers) ranked.push_back(merger.finish());
   return ranked;
 }
 

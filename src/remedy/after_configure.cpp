@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "diagnose/advice.h"
+#include "diagnose/engine_rules.h"
 
 namespace gpunode {
 namespace {
@@ -26,6 +27,7 @@ void add_containers_to_recreate(const Snapshot& snapshot, const Plan& plan, std:
 
 std::vector<FixStep> steps_after_configure(const ConfigureRequest& request, const Plan& plan,
                                            const std::function<Result<Snapshot>()>& scan) {
+  if (!plan.restart_hazard.empty()) return {correct_before_restart(plan.engine, plan.restart_hazard)};
   if (!plan.needs_restart()) return {};
   std::vector<FixStep> steps = {restart(plan.engine)};
   if (plan.undoes) {

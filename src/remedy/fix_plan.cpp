@@ -1,7 +1,9 @@
 #include "remedy/fix_plan.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <utility>
 #include <variant>
 
 namespace gpunode {
@@ -22,21 +24,10 @@ std::optional<LeftBecause> why_left(const FixStep& step, bool in_container) {
   return std::nullopt;
 }
 
-// Only a runtime can have several different edits.
-bool is_same_work(const Action& one, const Action& other) {
-  if (kind_of(one) == ActionKind::configure_runtime) return one == other;
-  return kind_of(one) == kind_of(other) && target_of(one) == target_of(other);
-}
-
-void add_task(std::vector<FixTask>& tasks, const Action& action, const AdvisedStep& advice) {
-  auto task =
-      std::ranges::find_if(tasks, [&](const FixTask& one) { return is_same_work(one.action, action); });
-  if (task == tasks.end()) {
-    const auto place = std::ranges::upper_bound(tasks, kind_of(action), {},
-                                                [](const FixTask& one) { return kind_of(one.action); });
-    task = tasks.insert(place, FixTask{.action = action});
-  }
-  task->advice.push_back(advice);
+// Actions with the same key are one task. Only a runtime can have several different edits.
+std::pair<ActionKind, std::string> key_of_work(const Action& action) {
+  const bool is_an_edit = kind_of(action) == ActionKind::configure_runtime;
+  return {kind_of(action), target_of(action) + (is_an_edit ? " " + command_of(action) : "")};
 }
 
 }  // namespace
@@ -49,16 +40,20 @@ Strings FixTask::findings() const {
 
 FixPlan plan_fixes(const std::vector<Finding>& findings, bool in_container) {
   FixPlan plan;
+  std::map<std::pair<ActionKind, std::string>, size_t> places;
   for (const Finding& finding : findings) {
     for (const FixStep& step : finding.fix) {
       const AdvisedStep advice{.finding = finding.id, .step = step};
       if (const std::optional<LeftBecause> reason = why_left(step, in_container)) {
         plan.left.push_back({.advice = advice, .reason = *reason});
       } else if (step.action) {
-        add_task(plan.tasks, *step.action, advice);
+        const auto [place, is_new] = places.try_emplace(key_of_work(*step.action), plan.tasks.size());
+        if (is_new) plan.tasks.push_back({.action = *step.action});
+        plan.tasks[place->second].advice.push_back(advice);
       }
     }
   }
+  std::ranges::stable_sort(plan.tasks, {}, [](const FixTask& task) { return kind_of(task.action); });
   return plan;
 }
 

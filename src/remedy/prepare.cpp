@@ -9,6 +9,7 @@
 #include "base/version.h"
 #include "configure/engine_restart.h"
 #include "diagnose/advice.h"
+#include "diagnose/engine_rules.h"
 #include "host/write.h"
 #include "remedy/file_changes.h"
 #include "runtimes/engine_state.h"
@@ -42,7 +43,11 @@ std::string restart_risk(const Engine& engine, const Plan& plan) {
 class RuntimePreparer {
  public:
   RuntimePreparer(const Host& host, const Engine& engine, const PrepareRequest& request, Executor& executor)
-      : host_(&host), engine_(&engine), request_(&request), executor_(&executor) {}
+      : host_(&host),
+        engine_(&engine),
+        request_(&request),
+        executor_(&executor),
+        hazard_(restart_hazard(engine)) {}
 
   Result<void> run() {
     const bool can_inject = acts_on_cdi(*engine_) || has_working_handler(*engine_);
@@ -90,6 +95,7 @@ class RuntimePreparer {
     StepOutcome outcome = executor_->run(configure, [&](ChangeUse /*use*/) { return find_edit(configure); });
     if (!outcome.error.empty() || !outcome.edit) return outcome;
     request_->print_edit(*outcome.edit);
+    if (hazard_.empty()) hazard_ = outcome.edit->restart_hazard;
     const bool by_cdi = configure.edit == action::RuntimeEdit::enable_cdi;
     const char* made = by_cdi ? "Turned CDI on in" : "Made nvidia the default handler of";
     const char* proposed = by_cdi ? "Would turn CDI on in" : "Would make nvidia the default handler of";
@@ -100,10 +106,11 @@ class RuntimePreparer {
   }
 
   void leave_restart(const std::string& why) const {
-    const FixStep step = restart(*engine_);
+    const FixStep step = hazard_.empty() ? restart(*engine_) : correct_before_restart(*engine_, hazard_);
     request_->print(fmt::format("{} {} restarted: {}.", engine_->label(),
                                 request_->executor.dry_run ? "would not be" : "was not", why));
-    request_->print(fmt::format("Pods get no GPU until then. {} Run `{}`.", step.text, step.command));
+    request_->print(fmt::format("Pods get no GPU until then. {}{}", step.text,
+                                step.command.empty() ? "" : fmt::format(" Run `{}`.", step.command)));
   }
 
   // systemd keeps trying to start the daemon, and will then find the file that worked.
@@ -129,6 +136,7 @@ class RuntimePreparer {
     const action::RestartUnit restart_unit{.unit = engine_->unit};
     const Result<void> allowed = executor_->check_limit(restart_unit);
     std::string obstacle = allowed ? risk : allowed.error().message;
+    if (obstacle.empty() && !hazard_.empty()) obstacle = "it may refuse its configuration";
     if (obstacle.empty()) obstacle = why_not_restart(*host_, *engine_);
     if (obstacle.empty() && request_->runtime != RuntimeSetup::restart)
       obstacle = "that needs --engine restart";
@@ -154,6 +162,7 @@ class RuntimePreparer {
   const Engine* engine_;
   const PrepareRequest* request_;
   Executor* executor_;
+  std::string hazard_;
   bool stayed_down_ = false;
 };
 

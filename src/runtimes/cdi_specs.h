@@ -19,8 +19,9 @@ struct CdiSpec {
   Strings wrong_majors;  // a sentence for each stale major number
   Strings hooks_without_env;
   bool folder_is_link = false;
+  bool runs_gpunode = false;  // as a hook, so gpunode wrote it
   GPUNODE_FIELDS(path, error, kind, version, newest_field, newest_field_version, devices, device_nodes,
-                 libraries, missing_paths, wrong_majors, hooks_without_env, folder_is_link)
+                 libraries, missing_paths, wrong_majors, hooks_without_env, folder_is_link, runs_gpunode)
 };
 
 // Reads NVIDIA's specs in `directories`, in /etc/cdi and /var/run/cdi, and where they are put by mistake.

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <set>
+#include <utility>
 
 #include "base/format.h"
 #include "base/path.h"
 #include "base/version.h"
 #include "host/system.h"
 #include "runtimes/engine_configs.h"
+#include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
 
 namespace gpunode {
@@ -66,13 +70,16 @@ std::string containerd_version(const Host& host, const Daemon& daemon, const Pac
 }
 
 void find_unread_files(const Host& host, const Strings& patterns, Engine& engine) {
+  std::set<std::string> seen;
+  const auto is_new = [&](const std::string& path) {
+    return seen.insert(host.resolve(path).value_or(path)).second;
+  };
+  for (const auto* files : {&engine.config.files, &engine.unread_files}) {
+    for (const ConfigFile& file : *files) is_new(file.path);
+  }
   for (const std::string& pattern : patterns) {
     for (const std::string& path : host.glob(pattern)) {
-      const auto same = [&](const ConfigFile& file) {
-        return host.resolve(file.path).value_or("") == host.resolve(path).value_or("?");
-      };
-      if (std::ranges::any_of(engine.config.files, same) || std::ranges::any_of(engine.unread_files, same))
-        continue;
+      if (!is_new(path)) continue;
       const std::string text = host.read_text(path).value_or("");
       const auto sets_runtime = [](std::string_view line) {
         const std::string_view setting = cut(line, "#").first;
@@ -122,16 +129,33 @@ Engine describe_crio(const Host& host, const Daemon& daemon, const Packages& pac
   return engine;
 }
 
-std::string home_of(const Host& host, const Process& process) {
-  const std::string home =
-      value_or_empty(read_environment(host, process.pid).value_or(Environment()), "HOME");
-  return home.empty() ? "/home/" + read_user_names(host)[process.uid] : home;
+struct UserDirectories {
+  std::string config, data;
+};
+
+std::string home_in_passwd(const Host& host, uint32_t uid) {
+  const std::string text = host.read_text("/etc/passwd", 16 * kMebibyte).value_or("");
+  for (const std::string_view line : lines(text)) {
+    const Views fields = split(line, ':');
+    if (fields.size() > 5 && to_unsigned(fields[2]) == uid) return std::string(fields[5]);
+  }
+  return "/home";
+}
+
+// `pid` is a process of that user's engine.
+UserDirectories directories_of(const Host& host, uint32_t uid, std::optional<int> pid) {
+  const Environment environment = pid ? read_environment(host, *pid).value_or(Environment()) : Environment();
+  std::string home = value_or_empty(environment, "HOME");
+  if (home.empty()) home = home_in_passwd(host, uid);
+  return {.config = or_else(value_or_empty(environment, "XDG_CONFIG_HOME"), home + "/.config"),
+          .data = or_else(value_or_empty(environment, "XDG_DATA_HOME"), home + "/.local/share")};
 }
 
 Engine describe_docker(const Host& host, const Daemon& daemon, const Packages& packages) {
   Engine engine{.kind = EngineKind::docker, .unit = "docker", .config_path = kDockerConfig};
   const bool rootless = daemon.process != nullptr && daemon.process->uid != 0;
-  const std::string home = rootless ? home_of(host, *daemon.process) : "";
+  const UserDirectories user =
+      rootless ? directories_of(host, daemon.process->uid, daemon.process->pid) : UserDirectories();
   if (daemon.has_marker("/snap/") || daemon.has_marker("snap.docker")) {
     engine = {.kind = EngineKind::docker,
               .flavour = Flavour::snap,
@@ -142,17 +166,62 @@ Engine describe_docker(const Host& host, const Daemon& daemon, const Packages& p
   }
   if (rootless) {
     engine.flavour = Flavour::rootless;
-    engine.config_path = home + "/.config/docker/daemon.json";
+    engine.config_path = user.config + "/docker/daemon.json";
   }
   engine.config_path = daemon.option({"--config-file"}, engine.config_path);
   engine.config = read_docker_config(host, engine.config_path, daemon.arguments);
   if (rootless && engine.config.data_folder == "/var/lib/docker")
-    engine.config.data_folder = home + "/.local/share/docker";
+    engine.config.data_folder = user.data + "/docker";
   if (!engine.config.cdi && !engine.version.empty())
     engine.config.cdi = Version(engine.version) >= Version("28.2");
   engine.has_gpus_hook = !find_program(host, "nvidia-container-runtime-hook", daemon.search_path).empty();
   find_unread_files(host, {kDockerConfig}, engine);
   return engine;
+}
+
+// Podman has no daemon. So a user counts who has run it since the boot, and has settings other than root's.
+void add_podman(const Host& host, const Services& services, const Packages& packages,
+                std::vector<Engine>& engines) {
+  const Engine system{.kind = EngineKind::podman,
+                      .version = package_version(packages, {"podman"}),
+                      .config_path = "/etc/containers/containers.conf",
+                      .config = read_podman_config(host)};
+  engines.push_back(system);
+  std::map<uint32_t, std::optional<int>> users;
+  for (const std::string& path : host.glob("/run/user/*/libpod"))
+    users[static_cast<uint32_t>(to_unsigned(base_name(parent_of(path))).value_or(0))];
+  for (const Process& process : services) {
+    if (process.name == "conmon" && !process.inner_pid) users[process.uid] = process.pid;
+  }
+  users.erase(0);
+  for (const auto& [uid, pid] : users) {
+    Engine engine = system;
+    engine.flavour = Flavour::rootless;
+    engine.config_path = directories_of(host, uid, pid).config + "/containers/containers.conf";
+    engine.config = read_podman_config(host, uid, engine.config_path);
+    if (engine.config.files.size() > system.config.files.size()) engines.push_back(std::move(engine));
+  }
+}
+
+// The daemon knows better than we do what it accepts. An import counts only if what leads to it is unchanged.
+void defer_to_daemon(Engine& engine) {
+  for (ConfigFile& file : engine.config.files) {
+    if (changed_since_start(engine, file)) return;
+    if (file.refusal == ConfigRefusal::at_start) file.overruled = std::exchange(file.error, "");
+    if (!file.overruled.empty() && !file.is_parsed)
+      engine.config.unreadable = fmt::format("{} has loaded a file that gpunode cannot parse: {}: {}",
+                                             engine.label(), file.path, file.overruled);
+  }
+}
+
+// The kubelet makes a pod's log directory just before it asks for the sandbox, and fills it afterwards.
+Strings find_unstarted_pods(const Host& host) {
+  Strings uids;
+  for (const std::string& name : host.list("/var/log/pods").value_or(Strings())) {
+    if (const Result<Strings> logs = host.list("/var/log/pods/" + name); logs && logs->empty())
+      uids.emplace_back(split(name, '_').back());
+  }
+  return uids;
 }
 
 struct Kind {
@@ -174,6 +243,13 @@ Engine describe_running(const Host& host, const Kind& kind, const Process& proce
   engine.pid = process.pid;
   engine.started = process.started(boot_time);
   engine.restart_is_due = awaits_restart(host, engine);
+  engine.last_edited = host.stat(join_path(parent_of(engine.config_path), backup_name_of(engine.config_path)))
+                           .value_or(FileInfo())
+                           .modified;
+  defer_to_daemon(engine);
+  if (engine.kind != EngineKind::docker &&
+      (engine.config.nvidia_handler() == nullptr || has_unread_change(engine)))
+    engine.unstarted_pods = find_unstarted_pods(host);
   // k3s and RKE2 run as a server or an agent, and restart containerd with themselves.
   const std::string_view unit = cut(base_name(process.cgroup), ".service").first;
   if (engine.flavour != Flavour::plain && process.cgroup.ends_with(".service") &&
@@ -208,8 +284,9 @@ bool EngineConfig::defaults_to_nvidia() const {
   return handler != nullptr && handler->name == default_handler;
 }
 
-bool EngineConfig::is_valid() const {
-  return std::ranges::all_of(files, [](const ConfigFile& file) { return file.error.empty(); });
+const ConfigFile* EngineConfig::invalid_file() const {
+  const auto found = std::ranges::find_if(files, [](const ConfigFile& file) { return !file.error.empty(); });
+  return found != files.end() ? &*found : nullptr;
 }
 
 bool is_nvidia_binary(std::string_view path) {
@@ -242,12 +319,7 @@ std::vector<Engine> find_engines(const Host& host, const Services& services, con
     if (engines.size() == before && host.exists(kind.usual_config))
       engines.push_back(kind.describe(host, Daemon(), packages));
   }
-  if (!find_program(host, "podman").empty()) {
-    engines.push_back({.kind = EngineKind::podman,
-                       .version = package_version(packages, {"podman"}),
-                       .config_path = "/etc/containers/containers.conf",
-                       .config = read_podman_config(host)});
-  }
+  if (!find_program(host, "podman").empty()) add_podman(host, services, packages, engines);
   return engines;
 }
 

@@ -19,12 +19,25 @@ struct Handler {
   GPUNODE_FIELDS(name, binary, file, binary_missing)
 };
 
+// How a fault in a file shows. A daemon that runs disproves only the first.
+enum class ConfigRefusal : uint8_t {
+  at_start,
+  by_cri,          // containerd starts, and cannot run pods
+  missing_import,  // which may have been there when the daemon started
+};
+constexpr auto names_of(ConfigRefusal /*tag*/) {
+  return std::to_array<std::string_view>({"", "by-cri", "missing-import"});
+}
+
 struct ConfigFile {
   std::string path;
   int64_t modified = 0;
   std::string error;  // why the engine would refuse it
   bool names_nvidia = false;
-  GPUNODE_FIELDS(path, modified, error, names_nvidia)
+  ConfigRefusal refusal = ConfigRefusal::at_start;
+  std::string overruled;  // what `error` would be, had the running daemon not loaded the file
+  bool is_parsed = true;  // not stored
+  GPUNODE_FIELDS(path, modified, error, names_nvidia, refusal, overruled)
 };
 
 // An engine's configuration, with its imports and drop-ins merged as the engine merges them.
@@ -45,7 +58,8 @@ struct EngineConfig {
   // The default handler if it is NVIDIA's, else any that is.
   [[nodiscard]] const Handler* nvidia_handler() const;
   [[nodiscard]] bool defaults_to_nvidia() const;
-  [[nodiscard]] bool is_valid() const;
+  [[nodiscard]] bool is_valid() const { return invalid_file() == nullptr; }
+  [[nodiscard]] const ConfigFile* invalid_file() const;
 };
 
 // The Kubernetes distribution or the packaging that an engine comes with.
@@ -68,8 +82,11 @@ struct Engine {
   bool serves_kubernetes = false;
   std::optional<int64_t> nvidia_handler_last_used;
   bool restart_is_due = false;  // it has not read what `gpunode prepare` wrote for it
+  int64_t last_edited = 0;      // by gpunode
+  // The uids of pods that got no further than the request for a sandbox, while the daemon may lack a handler.
+  Strings unstarted_pods;
   GPUNODE_FIELDS(kind, flavour, version, unit, pid, started, config_path, config, unread_files, has_gpus_hook,
-                 serves_kubernetes, nvidia_handler_last_used, restart_is_due)
+                 serves_kubernetes, nvidia_handler_last_used, restart_is_due, last_edited, unstarted_pods)
 
   // True if the distribution overwrites config_path at each start.
   [[nodiscard]] bool generates_config() const {

@@ -11,7 +11,7 @@ namespace {
 
 // dockerd treats an empty file as no settings.
 Result<Tree> parse_daemon_json(std::string_view text) {
-  if (trim(text).empty()) return Tree::object();
+  if (trim(normalize_text(text)).empty()) return Tree::object();
   Result<Tree> tree = parse_json(text);
   if (tree && !tree->is_map()) return fail("line 1, column 1: expected an object");
   return tree;
@@ -26,11 +26,28 @@ void check_default_exists(EngineConfig& config, const Strings& built_in, const s
   }
 }
 
+// dockerd does not start with a setting that is both a flag and in its file.
+void check_flags_against_file(const Strings& arguments, const Tree& document, EngineConfig& config) {
+  for (const std::string& argument : arguments) {
+    const std::string_view flag = cut(argument, "=").first;
+    if (!flag.starts_with('-')) continue;
+    std::string_view key = trim(flag, "-");
+    if (key == "H" || key == "host") key = "hosts";
+    if (key == "add-runtime") key = "runtimes";
+    if (document.find(key) != nullptr)
+      config.files.back().error = fmt::format("it sets \"{}\", and dockerd has the flag {} too", key, flag);
+  }
+}
+
 }  // namespace
 
 Tree load_config_file(const Host& host, const std::string& path, Result<Tree> (*parse)(std::string_view),
-                      EngineConfig& config) {
-  const Result<std::string> text = host.read_text(path);
+                      EngineConfig& config, const EditedFiles& edited) {
+  const auto edit = edited.find(path);
+  if (edit != edited.end() && !edit->second) return {};
+  // A rootless engine's file is its user's, and may be a link to anything.
+  const Result<std::string> text =
+      edit != edited.end() ? edit->second.value_or("") : host.read_plain_file(path, kMebibyte);
   if (!text) {
     if (!text.error().is_absence()) config.unreadable = text.error().message;
     return {};
@@ -43,7 +60,8 @@ Tree load_config_file(const Host& host, const std::string& path, Result<Tree> (*
   config.files.push_back({.path = path,
                           .modified = host.stat(path).value_or(FileInfo()).modified,
                           .error = tree ? "" : tree.error().message,
-                          .names_nvidia = contains(*text, "nvidia")});
+                          .names_nvidia = contains(normalize_text(*text), "nvidia"),
+                          .is_parsed = tree.has_value()});
   return tree ? std::move(*tree) : Tree();
 }
 
@@ -87,6 +105,7 @@ EngineConfig read_crio_config(const Host& host, const std::string& path,
 EngineConfig read_docker_config(const Host& host, const std::string& path, const Strings& arguments) {
   EngineConfig config;
   const Tree document = load_config_file(host, path, parse_daemon_json, config);
+  check_flags_against_file(arguments, document, config);
   const auto setting = [&](const std::string& name, const char* fallback) {
     std::string flag = option_value(arguments, {"--" + name});
     if (!flag.empty()) return flag;
@@ -111,17 +130,31 @@ EngineConfig read_docker_config(const Host& host, const std::string& path, const
   return config;
 }
 
-EngineConfig read_podman_config(const Host& host) {
+EngineConfig read_podman_config(const Host& host, uint32_t uid, const std::string& user_file) {
   EngineConfig config{.default_handler = "crun", .cdi = true};
   Strings paths = {"/usr/share/containers/containers.conf", "/etc/containers/containers.conf"};
-  for (std::string& file : host.glob("/etc/containers/containers.conf.d/*.conf"))
-    paths.push_back(std::move(file));
+  const auto add_drop_ins = [&](const std::string& directory) {
+    for (std::string& file : host.glob(directory + "/*.conf")) paths.push_back(std::move(file));
+  };
+  add_drop_ins(paths.back() + ".d");
+  if (uid != 0) {
+    const std::string rootless = "/etc/containers/containers.rootless.conf";
+    paths.push_back(rootless);
+    add_drop_ins(rootless + ".d");
+    add_drop_ins(fmt::format("{}.d/{}", rootless, uid));
+    paths.push_back(user_file);
+    add_drop_ins(user_file + ".d");
+  }
   for (const std::string& file : paths) {
     const Tree document = load_config_file(host, file, parse_toml, config);
     if (document["engine"]["cdi_spec_dirs"].is_list())
       config.cdi_folders = document["engine"]["cdi_spec_dirs"].texts();
   }
   return config;
+}
+
+std::string backup_name_of(std::string_view config_path) {
+  return fmt::format(".{}.gpunode-backup", base_name(config_path));
 }
 
 }  // namespace gpunode

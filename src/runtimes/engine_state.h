@@ -17,4 +17,19 @@ inline bool changed_since_start(const Engine& engine, const ConfigFile& file) {
   return file.modified > engine.started + kClockSlack;
 }
 
+inline bool has_unread_change(const Engine& engine) {
+  return std::ranges::any_of(engine.config.files,
+                             [&](const ConfigFile& file) { return changed_since_start(engine, file); });
+}
+
+// Why the daemon may not come back from a restart; "" if nothing suggests that.
+inline std::string restart_hazard(const Engine& engine) {
+  if (const ConfigFile* file = engine.config.invalid_file()) return file->path + ": " + file->error;
+  // A file can be moved into place with an old time, and the program can be upgraded under the daemon.
+  for (const ConfigFile& file : engine.config.files) {
+    if (!file.overruled.empty()) return file.path + ": " + file.overruled;
+  }
+  return {};
+}
+
 }  // namespace gpunode

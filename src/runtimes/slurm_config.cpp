@@ -1,6 +1,8 @@
 #include "runtimes/slurm_config.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "base/format.h"
 #include "base/path.h"
@@ -10,7 +12,8 @@ namespace {
 
 constexpr size_t kMaxNames = 65536;
 constexpr size_t kMaxNameSize = 256;
-constexpr size_t kMaxIncludes = 64;
+constexpr size_t kMaxIncludeDepth = 64;
+constexpr size_t kMaxGpuFiles = 4096;
 
 // One line's settings, with keys in lower case.
 using Settings = Environment;
@@ -60,40 +63,86 @@ Settings settings_of(std::string_view line) {
   return settings;
 }
 
-Result<void> read_lines(const Host& host, const std::string& path, Strings& visited,
-                        std::vector<Settings>& out) {
-  if (has(visited, path) || visited.size() >= kMaxIncludes) return {};
-  visited.push_back(path);
-  Result<std::string> text = host.read_text(path, 4 * kMebibyte);
-  if (!text) return fail(text.error());
-  text = replace_all(*text, "\u00a0", " ");  // no-break spaces, as pasted from a web page
-  std::string joined;
-  for (const std::string_view raw : split(*text, '\n')) {
-    joined += trim(cut(raw, "#").first);
-    if (joined.ends_with('\\')) {
-      joined.back() = ' ';
-      continue;
-    }
-    const std::string line = std::exchange(joined, "");
-    const Views parts = words(line);
-    if (parts.size() == 2 && lower(parts[0]) == "include") {
-      for (const std::string& included : host.glob(absolute_from(parent_of(path), parts[1]))) {
-        if (Result<void> read = read_lines(host, included, visited, out); !read) return read;
-      }
-    } else if (!parts.empty()) {
-      out.push_back(settings_of(line));
-    }
-  }
-  return {};
+bool is_too_long(std::string_view name) {
+  return cut(name, "[").first.size() > kMaxNameSize || std::ranges::count(name, '[') > 4 ||
+         name.size() - (name.rfind(']') + 1) > kMaxNameSize;
 }
 
-Result<std::vector<Settings>> read_file(const Host& host, const std::string& path) {
-  Strings visited;
-  std::vector<Settings> settings;
-  const Result<void> read = read_lines(host, path, visited, settings);
-  if (!read && !read.error().is_absence()) return fail(read.error());
-  return settings;
+// Splits at the commas that are outside brackets.
+Views split_host_list(std::string_view list) {
+  Views names;
+  size_t start = 0;
+  bool in_brackets = false;
+  for (size_t at = 0; at <= list.size(); ++at) {
+    const char next = at < list.size() ? list[at] : ',';
+    if (next == '[' || next == ']') in_brackets = next == '[';
+    if (next != ',' || (in_brackets && at < list.size())) continue;
+    if (at > start) names.push_back(list.substr(start, at - start));
+    start = at + 1;
+  }
+  return names;
 }
+
+// A file's lines, with those of its includes in their place.
+class SlurmFileReader {
+ public:
+  explicit SlurmFileReader(const Host& host) : host_(&host) {}
+
+  Result<std::vector<Settings>> read(const std::string& path) {
+    visited_.clear();
+    const Result<void> done = read_lines(path, 0);
+    if (!done && !done.error().is_absence()) return fail(done.error());
+    return std::exchange(settings_, {});
+  }
+
+ private:
+  Result<void> read_lines(const std::string& path, size_t depth) {
+    if (!visited_.insert(path).second) return {};
+    if (depth > kMaxIncludeDepth)
+      return fail(fmt::format("{}: includes are nested more than {} deep", path, kMaxIncludeDepth), EFBIG);
+    Result<std::string> text = host_->read_text(path, 4 * kMebibyte);
+    if (!text) return fail(text.error());
+    text = replace_all(*text, "\u00a0", " ");  // no-break spaces, as pasted from a web page
+    std::string joined;
+    for (const std::string_view raw : split(*text, '\n')) {
+      joined += trim(cut(raw, "#").first);
+      if (joined.ends_with('\\')) {
+        joined.back() = ' ';
+      } else if (Result<void> done = read_line(std::exchange(joined, ""), path, depth); !done) {
+        return done;
+      }
+    }
+    return {};
+  }
+
+  Result<void> read_line(const std::string& line, const std::string& path, size_t depth) {
+    const Views parts = words(line);
+    if (parts.size() != 2 || lower(parts[0]) != "include")
+      return parts.empty() ? Result<void>() : add(settings_of(line), path);
+    for (const std::string& included :
+         host_->glob(absolute_from(parent_of(path), replace_all(parts[1], "%c", cluster_)))) {
+      if (Result<void> done = read_lines(included, depth + 1); !done) return done;
+    }
+    return {};
+  }
+
+  Result<void> add(Settings settings, const std::string& path) {
+    for (const char* key : {"nodename", "nodehostname", "file"}) {
+      const std::string list = value_or_empty(settings, key);
+      const size_t most = std::string_view(key) == "file" ? kMaxGpuFiles : kMaxNames;
+      if (std::ranges::any_of(split_host_list(list), is_too_long) || expand_host_list(list).size() >= most)
+        return fail(fmt::format("{}: the list {} is too long to check", path, shorten(list, 60)), EFBIG);
+    }
+    if (settings.contains("clustername")) cluster_ = lower(settings.at("clustername"));
+    settings_.push_back(std::move(settings));
+    return {};
+  }
+
+  const Host* host_;
+  std::string cluster_;  // what %c stands for in an include
+  std::set<std::string> visited_;
+  std::vector<Settings> settings_;
+};
 
 // "gpu:h100:8,mps:200" is 8.
 int64_t gpus_in(std::string_view gres) {
@@ -136,7 +185,6 @@ void read_gres_lines(const Host& host, const std::vector<Settings>& lines, const
     // A MIG instance is one GPU with several files.
     if (line.contains("multiplefiles")) files = {std::string(cut(line.at("multiplefiles"), ",").first)};
     for (const std::string& file : files) {
-      if (config.gpu_files.size() == kMaxNameSize) return;
       config.gpu_files.push_back(file);
       if (!host.exists(file)) config.missing_files.push_back(file);
     }
@@ -157,17 +205,8 @@ std::optional<bool> has_nvml_plugin(const Host& host) {
 
 Strings expand_host_list(std::string_view list) {
   Strings names;
-  size_t start = 0;
-  bool in_brackets = false;
-  for (size_t at = 0; at <= list.size() && names.size() < kMaxNames; ++at) {
-    const char next = at < list.size() ? list[at] : ',';
-    if (next == '[' || next == ']') in_brackets = next == '[';
-    if (next != ',' || (in_brackets && at < list.size())) continue;
-    const std::string_view name = list.substr(start, at - start);
-    start = at + 1;
-    if (name.empty() || cut(name, "[").first.size() > kMaxNameSize || std::ranges::count(name, '[') > 4)
-      continue;
-    if (name.size() - (name.rfind(']') + 1) > kMaxNameSize) continue;
+  for (const std::string_view name : split_host_list(list)) {
+    if (names.size() == kMaxNames || is_too_long(name)) continue;
     for (std::string& one : expand_name(name, kMaxNames - names.size())) names.push_back(std::move(one));
   }
   return names;
@@ -191,9 +230,10 @@ Result<SlurmConfig> read_slurm_config(const Host& host, const Services& services
   }
   if (config.slurm_conf.empty()) return fail("no Slurm configuration", ENOENT);
   config.gres_conf = join_path(parent_of(config.slurm_conf), "gres.conf");
-  const Result<std::vector<Settings>> cluster = read_file(host, config.slurm_conf);
+  SlurmFileReader reader(host);
+  const Result<std::vector<Settings>> cluster = reader.read(config.slurm_conf);
   if (!cluster) return fail(cluster.error());
-  const Result<std::vector<Settings>> gres = read_file(host, config.gres_conf);
+  const Result<std::vector<Settings>> gres = reader.read(config.gres_conf);
   if (!gres) return fail(gres.error());
 
   std::string node = option_value(arguments, {"-N"});

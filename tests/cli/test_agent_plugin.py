@@ -88,12 +88,6 @@ def test_a_flag_beats_its_variable_and_that_the_file(rig):
     [
         ({"version": "1.7.24"}, [], "RuntimeNotConfigured", "--enable-cdi"),
         ({"version": "1.6.20", "cdi": True}, [], "RuntimeNotConfigured", "--set-as-default"),
-        (
-            {"version": "1.7.24", "cdi": True, "configured": 900},
-            [],
-            "RuntimeRestartNeeded",
-            "restart containerd",
-        ),
         ({"version": "1.7.24"}, ["--device-list-strategy=cdi-cri"], "RuntimeLacksCdiSupport", "--enable-cdi"),
     ],
 )
@@ -101,6 +95,23 @@ def test_nothing_is_offered_that_the_runtime_would_drop(rig, engine, arguments, 
     here = rig({"engine": {"handler": "none"} | engine}).start(*arguments)
     assert advice in here.until_condition("True", reason)
     assert list(here.plugin().lists[-1].values()) == ["Unhealthy"] * 2
+
+
+EDITED = {"engine": {"handler": "none", "version": "1.7.24", "cdi": True, "configured": 900}}
+
+
+def test_a_changed_time_alone_withholds_nothing(rig):
+    here = rig(EDITED).start()
+    assert here.until_offered(0, 1).allocate(here.uuids[0]).cdi_devices
+
+
+@pytest.mark.parametrize("evidence", ["a pod without the driver", "gpunode's own edit"])
+def test_a_daemon_that_is_seen_to_lag_behind_its_files_is_offered_nothing(rig, evidence):
+    here = rig(EDITED | ({"containers": [{"injection": "none"}]} if "pod" in evidence else {}))
+    if "edit" in evidence:
+        (here.root / "etc/containerd/.config.toml.gpunode-backup").mkdir()
+    assert "restart containerd" in here.start().until_condition("True", "RuntimeRestartNeeded")
+    assert here.plugin().healthy() == []
 
 
 def test_a_hook_that_the_node_lacks_holds_the_gpus_back_until_it_is_there(rig):

@@ -160,6 +160,13 @@ def test_an_unsafe_restart_is_left_to_the_user(gpunode, node, description, says)
     assert "sudo systemctl restart containerd" in said
 
 
+def test_a_file_that_only_its_old_time_speaks_for_is_not_restarted_into(gpunode, node):
+    refused = {"/etc/containerd/config.toml": "version = 2\ndisabled_plugins = ['zfs']\n"}
+    said = prepare(gpunode, node(bare(SYSTEMD | refused)).root, "--engine", "restart")
+    assert "was not restarted" in said
+    assert "systemctl restart" not in said
+
+
 def test_a_directory_that_cannot_be_had_stops_it_before_the_engine(gpunode, node):
     root = node(bare({"/opt/gpunode": "a file"})).root
     assert "/opt/gpunode" in prepare(gpunode, root, exits=(1,))

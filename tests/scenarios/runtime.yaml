@@ -341,6 +341,6 @@ one-gpu-withheld-without-an-xid:
   severity: warning
 
 containerd-version-in-quotes:
-  node: {files: {/etc/containerd/config.toml: 'version = "2"'}}
+  node: {files: {/etc/containerd/config.toml: {at: 190000, text: 'version = "2"'}}}
   finds: runtime-config-invalid
   says: [whole number]

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/version.h"
 #include "diagnose/advice.h"
+#include "diagnose/engine_rules.h"
 #include "diagnose/node.h"
 #include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
@@ -20,9 +21,12 @@ bool knows_cdi(Engine engine) {
 }
 
 Strings possible_strategies(const Engine& engine, const Strings& wanted) {
-  const bool has_handler = has_working_handler(engine);
+  // A daemon goes on with what it has read, even if its files no longer say what that is.
+  const bool are_files_unknown = !engine.config.unreadable.empty() || !engine.config.is_valid();
+  const bool has_handler =
+      has_working_handler(engine) || (are_files_unknown && engine.nvidia_handler_last_used >= engine.started);
   if (!has(wanted, strategy::kAuto)) {
-    // The operator may know what the files do not log_state.
+    // The operator may know what the files do not say.
     const bool may_have_cdi = knows_cdi(engine) && engine.config.cdi != false;
     const bool may_work = !engine.config.unreadable.empty() || (uses_cdi(wanted) && may_have_cdi) ||
                           (uses_handler(wanted) && has_handler);
@@ -33,22 +37,42 @@ Strings possible_strategies(const Engine& engine, const Strings& wanted) {
   return has_handler ? owned({strategy::kVariable}) : Strings();
 }
 
-// The file that may have gained what the strategies need after the engine read it.
-const ConfigFile* unread_change(const Snapshot& snapshot, const Engine& engine, const Strings& strategies) {
+// Whether the daemon is seen to lack what its files now have. A later time alone may be just a comment.
+bool lags_behind_files(const Snapshot& snapshot, const Engine& engine, const Strings& strategies) {
+  if (engine.restart_is_due) return true;
   const bool cdi_is_its_default =
       engine.kind != EngineKind::containerd || Version(engine.version).first() >= 2;
-  const bool has_delivered = std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
-    return one.container.owner.is_pod() && one.container.started >= engine.started && is_injected(*one.view);
-  });
-  if (has_delivered || (uses_cdi(strategies) && cdi_is_its_default)) return nullptr;
-  const auto newer = std::ranges::find_if(engine.config.files, [&](const ConfigFile& file) {
-    return changed_since_start(engine, file) && (file.names_nvidia || uses_cdi(strategies));
-  });
-  return newer != engine.config.files.end() ? &*newer : nullptr;
+  if (!has_unread_change(engine) || has_delivered_a_gpu(snapshot, engine) ||
+      (uses_cdi(strategies) && cdi_is_its_default))
+    return false;
+  const Node node(snapshot);
+  const auto started_since = [&](const ExaminedContainer* one) {
+    return one->container.handler_chosen() >= engine.started;
+  };
+  return changed_since_start(engine, {.modified = engine.last_edited}) ||
+         std::ranges::any_of(node.lacking_driver(engine), started_since);
+}
+
+std::string in_words(const FixStep& step) {
+  return step.command.empty() ? step.text : fmt::format("`{}`", step.command);
 }
 
 Notice no_injection_method(const Engine& engine, const Strings& wanted) {
+  if (const ConfigFile* file = engine.config.invalid_file()) {
+    return {.id = "runtime-config-invalid",
+            .text = fmt::format("no GPU is offered, since {}'s configuration is invalid. Correct {}: {}",
+                                engine.label(), printable(file->path), printable(file->error)),
+            .subjects = {engine.label()}};
+  }
   const bool is_auto = has(wanted, strategy::kAuto);
+  if (is_auto && !engine.config.unreadable.empty()) {
+    return {
+        .id = "runtime-not-configured",
+        .text = fmt::format(
+            "no GPU is offered, since {}'s settings are not known ({}). Fix: name a --device-list-strategy",
+            engine.label(), printable(engine.config.unreadable)),
+        .subjects = {engine.label()}};
+  }
   const bool wants_cdi = is_auto ? knows_cdi(engine) : uses_cdi(wanted);
   const std::string lack = is_auto ? "has neither CDI on nor a working nvidia handler"
                                    : fmt::format("cannot serve the strategy {}: it has {}", join(wanted),
@@ -57,10 +81,10 @@ Notice no_injection_method(const Engine& engine, const Strings& wanted) {
   const std::string fix =
       is_too_old
           ? "use --device-list-strategy auto"
-          : fmt::format("`{}`, then `{}`",
+          : fmt::format("`{}`, then {}",
                         command_of(configure_action(engine, wants_cdi ? action::RuntimeEdit::enable_cdi
                                                                       : action::RuntimeEdit::set_as_default)),
-                        restart(engine).command);
+                        in_words(safe_restart(engine)));
   return {.id = is_auto || !wants_cdi ? "runtime-not-configured" : "runtime-lacks-cdi-support",
           .text = fmt::format("no GPU is offered, since {} {} ({}). Fix: {}", engine.label(), lack,
                               engine.config_path, fix),
@@ -95,14 +119,12 @@ InjectionMethod choose_injection_method(const Snapshot& snapshot, const Strings&
   Strings strategies = possible_strategies(*engine, wanted);
   if (strategies.empty()) {
     notices.push_back(no_injection_method(*engine, wanted));
-  } else if (const ConfigFile* file = unread_change(snapshot, *engine, strategies);
-             file != nullptr || engine->restart_is_due) {
+  } else if (lags_behind_files(snapshot, *engine, strategies)) {
     notices.push_back(
         {.id = "runtime-restart-needed",
-         .text = fmt::format("no GPU is offered, since {} started before {} last changed, and may not pass "
-                             "GPUs on yet. Fix: `{}`",
-                             engine->label(), file != nullptr ? file->path : engine->config_path,
-                             restart(*engine).command),
+         .text = fmt::format("no GPU is offered, since {} started before {} last changed, and does not pass "
+                             "GPUs on yet. Fix: {}",
+                             engine->label(), engine->config_path, in_words(safe_restart(*engine))),
          .subjects = {engine->label()}});
     strategies.clear();
   }

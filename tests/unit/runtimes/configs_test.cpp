@@ -74,7 +74,22 @@ TEST_F(Configs, WhatContainerdRefusesIsInvalid) {
            {good + nvidia_in(kV2), "defined twice"},
            {replace_all(good, "runtimes.nvidia", "runtimes.gpu"), "no such runtime"},
            {replace_all(good, "runtime_type", "type"), "no runtime_type"}})
-    EXPECT_PRED2(contains, containerd(text, "1.7").files.at(0).error, cause);
+    EXPECT_PRED2(contains, containerd(text, "1.7.24").files.at(0).error, cause);
+}
+
+TEST_F(Configs, Containerd23MigratesEachFile) {
+  root.write("/etc/old.toml", "version = 2\n" + nvidia_in(kV2));
+  EXPECT_TRUE(containerd("version = 4\nimports = ['old.toml']", "2.3.1").defaults_to_nvidia());
+  EXPECT_FALSE(containerd("version = 4", "2.2.7").is_valid());
+}
+
+TEST_F(Configs, SlurmFilesAreReadWholeOrNotAtAll) {
+  root.write("/etc/slurm/lab.conf", "NodeName=gpu02 Gres=gpu:4");
+  const SlurmConfig config = slurm("ClusterName=Lab\nInclude %c.conf", "Name=gpu File=/dev/nvidia[0-299]");
+  EXPECT_EQ(config.configured_gpus, 4);
+  EXPECT_EQ(config.gpu_files.size(), 300U);
+  root.write("/etc/slurm/lab.conf", "NodeName=n[0-99999],gpu02 Gres=gpu:4");
+  EXPECT_PRED2(contains, read_slurm_config(host, {}, "gpu02").error().message, "too long to check");
 }
 
 TEST_F(Configs, CrioAppliesDropInsInOrderOfName) {
