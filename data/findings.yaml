@@ -1654,10 +1654,11 @@
   layer: workload
   severity: warning
   impact: workload
-  title: CUDA_VISIBLE_DEVICES names a GPU that the container does not have
+  title: CUDA_VISIBLE_DEVICES hides every GPU
   cause: >-
     Inside a container, CUDA numbers the container's own GPUs from 0, whatever their numbers on the node. An index
-    taken from the node then names nothing, and CUDA sees no GPU at all.
+    taken from the node then names nothing, and CUDA sees no GPU at all. An empty value, -1, quotes or an unknown UUID
+    do the same anywhere.
   confirm: nvidia-smi lists a GPU in the container, CUDA finds none, and it does once the variable is unset.
   fix:
     - text: Unset CUDA_VISIBLE_DEVICES in the container, or count from 0. The runtime has already chosen its GPUs.

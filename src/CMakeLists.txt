@@ -50,9 +50,10 @@ add_custom_command(
   DEPENDS ${tables} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
   VERBATIM)
 target_sources(gpunode_knowledge PRIVATE embedded_data.cpp)
-# doctor, ps and fleet spend a third of their time in these.
+# doctor, ps and fleet spend a third of their time in the first three, and explain most of its time in the others.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
-  set_source_files_properties(base/json.cpp base/text.cpp base/tree.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(base/json.cpp base/text.cpp base/tree.cpp knowledge/log_cleaner.cpp
+                              knowledge/phrase_finder.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 set_source_files_properties(embedded_data.cpp PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 set_source_files_properties(base/build_version.cpp PROPERTIES COMPILE_DEFINITIONS GPUNODE_VERSION="${PROJECT_VERSION}")

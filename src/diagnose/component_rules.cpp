@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "diagnose/advice.h"
+#include "diagnose/engine_rules.h"
 #include "diagnose/rules.h"
 
 // A part of the stack that is down is a finding, even when no rule knows why.
@@ -74,13 +75,17 @@ void pod_down(const Node& node, const Component& component, Findings& out) {
 void slurmd_down(const Node& node, const Component& slurmd, Findings& out) {
   if (slurmd.since + kTimeForDaemonsToStart > node->system->now)
     return out.unchecked("slurm", "slurmd does not run yet, and the node has only just booted");
-  const bool gres_is_wrong = has(slurmd.causes, "slurm-gres-mismatch");
+  // Only a slurmd that is down is judged by that: Slurm's versions differ in what they accept.
+  const std::string& refusal = node->slurm->gres_refusal;
+  const bool gres_is_wrong = !refusal.empty() || has(slurmd.causes, "slurm-gres-mismatch");
   Draft& draft = out.raise(gres_is_wrong ? "slurm-gres-mismatch" : "gpu-component-down", "slurmd",
                            gres_is_wrong ? "slurmd has exited over its gres.conf"
                                          : "slurmd is down, so the node gets no jobs")
                      .as(Stops::slurm_registration)
                      .seen("processes", "no slurmd")
                      .seen(node->slurm->slurm_conf, "gives this node GPUs");
+  if (!refusal.empty())
+    draft.seen(node->slurm->gres_conf, refusal).fix("Correct those lines. With AutoDetect, they can all go.");
   draft
       .fix("Read the end of its log.",
            slurmd.log.empty() ? "journalctl -u slurmd -n 50" : "sudo tail -n 50 " + shell_word(slurmd.log))
@@ -100,7 +105,7 @@ void runtime_down(const Node& node, Findings& out) {
       .seen("processes", fmt::format("{} runs; no {}", kubelet->name, first->kind))
       .fix("Read the end of its log.",
            first->unit.empty() ? "" : fmt::format("journalctl -u {} -n 50", shell_word(first->unit)))
-      .fix(restart(*first));
+      .fix(safe_restart(*first));
 }
 
 void injection_failed(const Node& node, const ExaminedContainer& examined, Findings& out) {

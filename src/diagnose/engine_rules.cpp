@@ -227,6 +227,8 @@ Draft& raise_for_no_handler(const Node& node, const Engine& engine, Findings& ou
 }
 
 void no_handler(const Node& node, const Engine& engine, const Affected& affected, Findings& out) {
+  // The Operator installs its toolkit only once its driver is loaded.
+  if (node.kind().driver_manager == DriverManager::gpu_operator && !node->module->loaded) return;
   const Affected awaiting = awaiting_handler(node, engine);
   const bool others_work = affected.empty() && does_without_handler(node, engine);
   if (others_work && awaiting.empty()) return;

@@ -83,7 +83,7 @@ Component find_slurmd(const ContainerSources& sources) {
     if (!contains(line, "fatal: ")) continue;
     slurmd.causes.clear();
     for (const SignatureMatch& match : match_signatures(line)) {
-      if (match.decisive) add_once(slurmd.causes, match.causes.front());
+      if (match.decisive || match.telling) add_once(slurmd.causes, match.causes.front());
     }
   }
   return slurmd;

@@ -33,7 +33,7 @@ struct Component {
   Owner owner;        // of a pod, with the container that ended or waits
   int64_t since = 0;  // when it was asked to start
   std::string log;    // a file or a directory; "" if it has none
-  Strings causes;     // of slurmd: the findings that the last lines of its log prove
+  Strings causes;     // of slurmd: the likeliest findings for the message with which it exited
   GPUNODE_FIELDS(kind, state, owner, since, log, causes)
 };
 

@@ -172,8 +172,21 @@ void read_node_line(const std::vector<Settings>& lines, std::string& node, Slurm
   }
 }
 
+// As slurmd judges a node's GPU lines, in Slurm's src/interfaces/gres.c.
+std::string refusal_of(const std::vector<Settings>& gpus) {
+  const auto with_file = static_cast<size_t>(std::ranges::count_if(
+      gpus, [](const Settings& line) { return line.contains("file") || line.contains("multiplefiles"); }));
+  const auto with_type = static_cast<size_t>(
+      std::ranges::count_if(gpus, [](const Settings& line) { return line.contains("type"); }));
+  if (with_file > 0 && with_file < gpus.size()) return "some GPU lines have File=, and others do not";
+  if (with_type > 0 && with_type < gpus.size()) return "some GPU lines have Type=, and others do not";
+  return gpus.size() > 1 && with_file + with_type == 0 ? "several GPU lines have neither File= nor Type="
+                                                       : "";
+}
+
 void read_gres_lines(const Host& host, const std::vector<Settings>& lines, const std::string& node,
                      SlurmConfig& config) {
+  std::vector<Settings> gpus;
   for (const Settings& line : lines) {
     if (line.contains("nodename") && !has(expand_host_list(line.at("nodename")), node)) continue;
     if (line.contains("autodetect")) {
@@ -181,6 +194,7 @@ void read_gres_lines(const Host& host, const std::vector<Settings>& lines, const
       config.detects = has({"nvml", "nvidia", "rsmi", "oneapi", "nrt", "full"}, lower(line.at("autodetect")));
     }
     if (lower(value_or_empty(line, "name")) != "gpu") continue;
+    gpus.push_back(line);
     Strings files = expand_host_list(value_or_empty(line, "file"));
     // A MIG instance is one GPU with several files.
     if (line.contains("multiplefiles")) files = {std::string(cut(line.at("multiplefiles"), ",").first)};
@@ -189,6 +203,7 @@ void read_gres_lines(const Host& host, const std::vector<Settings>& lines, const
       if (!host.exists(file)) config.missing_files.push_back(file);
     }
   }
+  config.gres_refusal = refusal_of(gpus);
 }
 
 std::optional<bool> has_nvml_plugin(const Host& host) {

@@ -16,8 +16,9 @@ struct SlurmConfig {
   Strings gpu_files, missing_files;        // File= in gres.conf
   bool detects_with_nvml = false, detects = false;
   std::optional<bool> has_nvml_plugin;
+  std::string gres_refusal;  // why slurmd would exit over gres.conf
   GPUNODE_FIELDS(slurm_conf, gres_conf, configured_gpus, gpu_files, missing_files, detects_with_nvml, detects,
-                 has_nvml_plugin)
+                 has_nvml_plugin, gres_refusal)
 };
 
 [[nodiscard]] Result<SlurmConfig> read_slurm_config(const Host& host, const Services& services,

@@ -95,14 +95,19 @@ def test_a_fault_of_one_mig_instance_does_not_concern_the_other(gpunode, doctor,
     pods = [{"name": f"p{at}", "device_ids": [one["uuid"]]} for at, one in enumerate(instances)]
     xid = f"NVRM: Xid (PCI:<gpu0.slot> GPU-I:{instances[0]['gpu_instance']:02} GPU-CI:00): 94, Contained"
     root = Path(node({**mig, "containers": pods, "kernel_log": [xid]}).root)
-    assert [doctor(root, "--pod", name)["target"]["cause"] for name in ("p0", "p1")] == ["gpu-xid-fault", None]
+    assert [doctor(root, "--pod", name)["target"]["cause"] for name in ("p0", "p1")] == [
+        "gpu-xid-fault",
+        None,
+    ]
 
 
 def test_a_compose_service_is_found_by_its_name_and_gets_composes_fix(doctor, node):
     web = {"name": "app-web-1", "state": "crash-looping", "gpus": [], "injection": "none", "handler": "runc"}
     root = Path(node({**DOCKER, "containers": [web]}).root)
     (record,) = root.glob("var/lib/docker/containers/*/config.v2.json")
-    record.write_text(record.read_text().replace('"Labels": {}', '"Labels": {"com.docker.compose.service": "web"}'))
+    record.write_text(
+        record.read_text().replace('"Labels": {}', '"Labels": {"com.docker.compose.service": "web"}')
+    )
     (finding,) = doctor(root, "--container", "web")["findings"]
     assert finding["id"] == "gpu-not-requested"
     assert "deploy.resources" in finding["fix"][0]["text"]
@@ -110,7 +115,9 @@ def test_a_compose_service_is_found_by_its_name_and_gets_composes_fix(doctor, no
 
 def test_the_headline_counts_silent_gpus_under_their_model(gpunode, node):
     lost = {"fault": {"kind": "error", "code": 15}}
-    built = node({"model": "H100", "gpus": 8, "gpu": {1: lost, 2: lost}, "remove": ["/proc/driver/nvidia/gpus"]})
+    built = node(
+        {"model": "H100", "gpus": 8, "gpu": {1: lost, 2: lost}, "remove": ["/proc/driver/nvidia/gpus"]}
+    )
     headline = gpunode("doctor", "--root", built.root, exits=(1,)).stdout.splitlines()[0]
     assert "8 × NVIDIA H100" in headline
     assert "(2 not answering)" in headline

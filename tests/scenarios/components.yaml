@@ -51,6 +51,10 @@ slurmd-has-exited:
     files: {/usr/sbin/slurmd: {kind: program}, /var/log/slurm/slurmd.log: "fatal: something new\n"}
   finds: gpu-component-down
   says: [tail -n 50 /var/log/slurm/slurmd.log]
+slurmd-has-exited-over-repeated-gres-lines:
+  node: {<<: *without-slurmd, slurm: {gres_conf: "AutoDetect=nvml\nName=gpu\nName=gpu\n"}}
+  finds: slurm-gres-mismatch
+  says: [neither File= nor Type=]
 a-login-node-has-no-slurmd:
   node: {<<: *without-slurmd, files: {}}
   resembles: [gpu-component-down]
@@ -83,6 +87,5 @@ selinux-is-enforcing-and-the-driver-pod-works:
 driver-pod-fails-without-selinux:
   node: {<<: *driver-pod, selinux: absent}
   finds: driver-not-loaded
-  may: [runtime-not-configured]
   says: [nvidia-driver-daemonset]
   never_advises: [dnf]
