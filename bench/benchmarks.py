@@ -42,6 +42,7 @@ class Bench:
     libraries: Path
     scratch: Path
     runs: int
+    previous: Path | None
 
     def on_node(self, command: str, containers: int, processes: int) -> Command:
         root = self.scratch / f"{containers}-{processes}"
@@ -100,6 +101,27 @@ def explain(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_explain(bench.gpunode, bench.scratch, bench.runs)]
 
 
+def against_previous(bench: Bench) -> list[Figure]:
+    """Two builds take turns, so that both meet the same load."""
+    if bench.previous is None:
+        return []
+    commands = {
+        "--version": [bench.gpunode, "--version"],
+        "doctor": bench.on_node("doctor", 100, 2_000),
+        "ps": bench.on_node("ps", GPU_PROCESSES, 10_000),
+    }
+    figures = []
+    for name, ours in commands.items():
+        theirs = [str(bench.previous.absolute()), *ours[1:]]
+        now, before = median_milliseconds([ours, theirs], 5 * bench.runs)
+        memory = peak_megabytes(ours) / peak_megabytes(theirs)
+        figures += [
+            Figure(f"{name}: time against the previous build", now / before, "x"),
+            Figure("  peak memory", memory, "x"),
+        ]
+    return figures
+
+
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
     "doctor": doctor,
@@ -110,6 +132,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "fleet": fleet,
     "bug-report": bug_report,
     "explain": explain,
+    "previous": against_previous,
 }
 
 
@@ -120,6 +143,7 @@ def parse_arguments() -> argparse.Namespace:
         "--libraries", type=Path, required=True, metavar="DIR", help="the build's sim directory"
     )
     parser.add_argument("--runs", type=int, default=21, help="timed runs of each command (default 21)")
+    parser.add_argument("--previous", type=Path, metavar="BINARY", help="an earlier build to compare with")
     parser.add_argument("--only", choices=BENCHMARKS, action="append")
     return parser.parse_args()
 
@@ -130,7 +154,8 @@ def main() -> int:
     for name in arguments.only or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="gpunode-bench-") as scratch:
             try:
-                figures = BENCHMARKS[name](Bench(gpunode, arguments.libraries, Path(scratch), arguments.runs))
+                bench = Bench(gpunode, arguments.libraries, Path(scratch), arguments.runs, arguments.previous)
+                figures = BENCHMARKS[name](bench)
             except CommandFailed as error:
                 print(f"bench/run: {error}", file=sys.stderr)
                 return 2

@@ -542,7 +542,7 @@
     - text: Load the module and create its device nodes.
       action: load-module
       with: {module: nvidia_uvm}
-    - text: Run that command at every boot, before the container runtime starts. Recreate the containers that started without it.
+    - text: Have that done at every boot, before the container runtime starts. Recreate the containers that started without it.
 
 - id: device-nodes-missing
   layer: kernel
@@ -561,7 +561,7 @@
   fix:
     - text: Create the nodes.
       action: create-device-nodes
-    - text: Run that command at every boot, before the container runtime starts. Recreate the containers that started without the nodes.
+    - text: Have that done at every boot, before the container runtime starts. Recreate the containers that started without the nodes.
 
 - id: uvm-broken-after-suspend
   layer: kernel
