@@ -59,8 +59,8 @@ TEST_F(Configs, ContainerdReadsOnlyTheTableOfTheFilesVersion) {
 TEST_F(Configs, AnImportReplacesTheTableInContainerd1AndMergesIn2) {
   root.write("/etc/conf.d/mirror.toml", fmt::format("[plugins.\"{}\".registry]\nconfig_path = '/x'", kV2));
   const std::string text = "version = 2\nimports = ['conf.d/*.toml', '/etc/config.toml']\n" + nvidia_in(kV2);
-  EXPECT_EQ(containerd(text, "1.7").nvidia_handler(), nullptr);
-  EXPECT_EQ(containerd(text, "1.7").displaced_by, "/etc/conf.d/mirror.toml");
+  EXPECT_EQ(containerd(text, "1.7.24").nvidia_handler(), nullptr);
+  EXPECT_EQ(containerd(text, "1.7.24").displaced_by, "/etc/conf.d/mirror.toml");
   EXPECT_TRUE(containerd(text, "2.1").defaults_to_nvidia());
   EXPECT_EQ(containerd(text, "2.1").files.size(), 2U);
 }
