@@ -53,8 +53,8 @@ struct Figure {
 constexpr std::string_view kContainerTest = "container";
 
 // The links of the chain from a request for GPUs to CUDA, in the order in which they are needed.
-enum class ChainLink : uint8_t { runtime, request, injection, devices, libraries, cuda };
-constexpr auto names_of(ChainLink /*link*/) {
+enum class ProbedLink : uint8_t { runtime, request, injection, devices, libraries, cuda };
+constexpr auto names_of(ProbedLink /*link*/) {
   return std::to_array<std::string_view>({"runtime", "request", "injection", "devices", "libraries", "cuda"});
 }
 
@@ -66,7 +66,7 @@ struct ChainCause {
 
 struct ChainOutcome {
   std::string request;  // "docker run --gpus=all"
-  std::optional<ChainLink> broken_link;
+  std::optional<ProbedLink> broken_link;
   std::string error;               // the client's own words
   std::vector<ChainCause> causes;  // the likeliest first
 };

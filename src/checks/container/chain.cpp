@@ -8,13 +8,13 @@
 namespace gpunode {
 namespace {
 
-ChainVerdict broken_at(ChainLink link, std::string reason, Strings causes) {
+ChainVerdict broken_at(ProbedLink link, std::string reason, Strings causes) {
   return {
       .status = CheckStatus::failed, .link = link, .reason = std::move(reason), .causes = std::move(causes)};
 }
 
 // A call that was still under way when time ran out proves nothing.
-ChainVerdict judge_driver_fault(ChainLink link, const DriverFault& fault) {
+ChainVerdict judge_driver_fault(ProbedLink link, const DriverFault& fault) {
   const std::string text = describe(fault);
   ChainVerdict verdict = broken_at(link, "in the container, " + text, causes_of_error(text));
   if (fault.kind == FaultKind::unfinished) verdict.status = CheckStatus::unknown;
@@ -23,20 +23,20 @@ ChainVerdict judge_driver_fault(ChainLink link, const DriverFault& fault) {
 
 std::optional<ChainVerdict> judge_injected_files(const ContainerProbe& probe, bool uses_cdi) {
   if (!probe.has_any_injected) {
-    return broken_at(ChainLink::injection, "the container started, and was given no device and no NVML",
+    return broken_at(ProbedLink::injection, "the container started, and was given no device and no NVML",
                      {uses_cdi ? "runtime-lacks-cdi-support" : "driver-libs-not-injected"});
   }
   if (!probe.missing_devices.empty()) {
-    return broken_at(ChainLink::devices, "the container has no " + join_some(probe.missing_devices),
+    return broken_at(ProbedLink::devices, "the container has no " + join_some(probe.missing_devices),
                      uses_cdi ? Strings{"cdi-spec-stale", "cdi-spec-incomplete", "device-nodes-missing"}
                               : Strings{"device-nodes-missing"});
   }
   if (!probe.denied_devices.empty()) {
-    return broken_at(ChainLink::devices, "the container may not open " + join_some(probe.denied_devices),
+    return broken_at(ProbedLink::devices, "the container may not open " + join_some(probe.denied_devices),
                      {"no-cgroups-misset", "selinux-denies-device", "device-permissions"});
   }
   if (!probe.missing_libraries.empty()) {
-    return broken_at(ChainLink::libraries,
+    return broken_at(ProbedLink::libraries,
                      "the container's loader does not find " + join(probe.missing_libraries, " or "),
                      {uses_cdi ? "cdi-spec-incomplete" : "driver-capability-missing", "ldcache-not-updated",
                       "driver-libs-missing"});
@@ -52,10 +52,10 @@ std::optional<ChainVerdict> judge_seen_gpus(const DriverState& driver,
     if (seen == driver.gpus.end()) unseen.push_back(std::to_string(gpu->index));
   }
   for (const Gpu& gpu : driver.gpus) {
-    if (gpu.fault) return judge_driver_fault(ChainLink::devices, *gpu.fault);
+    if (gpu.fault) return judge_driver_fault(ProbedLink::devices, *gpu.fault);
   }
   if (unseen.empty()) return std::nullopt;
-  return broken_at(ChainLink::devices, "NVML in the container does not list the node's GPU " + join(unseen),
+  return broken_at(ProbedLink::devices, "NVML in the container does not list the node's GPU " + join(unseen),
                    {});
 }
 
@@ -77,15 +77,15 @@ ChainVerdict judge_probe(const ContainerProbe& probe, const std::vector<const Gp
                          bool uses_cdi) {
   if (const std::optional<ChainVerdict> verdict = judge_injected_files(probe, uses_cdi)) return *verdict;
   const DriverState& driver = probe.driver;
-  if (driver.fault) return judge_driver_fault(ChainLink::libraries, *driver.fault);
+  if (driver.fault) return judge_driver_fault(ProbedLink::libraries, *driver.fault);
   if (!driver.answered())
-    return broken_at(ChainLink::libraries, driver.not_asked, causes_of_error(driver.not_asked));
+    return broken_at(ProbedLink::libraries, driver.not_asked, causes_of_error(driver.not_asked));
   if (const std::optional<ChainVerdict> verdict = judge_seen_gpus(driver, expected)) return *verdict;
-  if (driver.cuda_fault) return judge_driver_fault(ChainLink::cuda, *driver.cuda_fault);
+  if (driver.cuda_fault) return judge_driver_fault(ProbedLink::cuda, *driver.cuda_fault);
   if (driver.cuda_starts()) return {};
   if (const std::optional<unsigned>& code = driver.cuda_status.value())
-    return judge_driver_fault(ChainLink::cuda, {.call = "cuInit", .code = *code});
-  return broken_at(ChainLink::libraries, driver.cuda_status.reason(),
+    return judge_driver_fault(ProbedLink::cuda, {.call = "cuInit", .code = *code});
+  return broken_at(ProbedLink::libraries, driver.cuda_status.reason(),
                    causes_of_error(driver.cuda_status.reason()));
 }
 
@@ -97,8 +97,8 @@ ChainVerdict judge_refusal(const std::string& error) {
   const Strings causes = causes_of_error(error);
   ChainVerdict verdict =
       !causes.empty() && has(of_the_request, causes.front())
-          ? broken_at(ChainLink::request, "the runtime cannot serve this request for GPUs", causes)
-          : broken_at(ChainLink::injection, "a container starts without GPUs, and does not start with them",
+          ? broken_at(ProbedLink::request, "the runtime cannot serve this request for GPUs", causes)
+          : broken_at(ProbedLink::injection, "a container starts without GPUs, and does not start with them",
                       causes);
   verdict.error = error;
   return verdict;

@@ -13,7 +13,7 @@ namespace gpunode {
 
 struct ChainVerdict {
   CheckStatus status = CheckStatus::passed;
-  std::optional<ChainLink> link;
+  std::optional<ProbedLink> link;
   std::string reason;
   std::string error;  // the client's
   Strings causes;     // finding ids, the likeliest first

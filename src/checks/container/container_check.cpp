@@ -47,7 +47,7 @@ void conclude_routes(CheckReport& report) {
     const auto first = std::ranges::find(report.results, status, &CheckResult::status);
     if (first == report.results.end()) continue;
     const auto more = std::ranges::count(report.results, status, &CheckResult::status) - 1;
-    const std::optional<ChainLink>& link = first->chain.broken_link;
+    const std::optional<ProbedLink>& link = first->chain.broken_link;
     report.status = status;
     report.reason = fmt::format("{}: {}{}{}", first->part, link ? fmt::format("{}: ", *link) : "",
                                 first->reason, more > 0 ? fmt::format(" (and {} more)", more) : "");
@@ -112,7 +112,7 @@ class RouteTrials {
     const bool is_in_reach =
         ::geteuid() == 0 && engine.flavour != Flavour::rootless && engine.flavour != Flavour::snap;
     return {.status = is_proof && is_in_reach ? CheckStatus::failed : CheckStatus::unknown,
-            .link = ChainLink::runtime,
+            .link = ProbedLink::runtime,
             .reason = std::move(reason),
             .error = error,
             .causes = causes_of_error(error)};
