@@ -48,7 +48,8 @@ def test_a_bad_snapshot_is_refused_with_its_cause(gpunode, name):
 
 @pytest.mark.parametrize("engine", CONFIGS)
 def test_a_malformed_configuration_is_the_finding(node, doctor, engine):
-    report = doctor(node({"engine": {"name": engine}, "files": {CONFIGS[engine]: '{"password": "hunter2'}}))
+    edited = {"text": '{"password": "hunter2', "at": 199_000}  # after the daemon started
+    report = doctor(node({"engine": {"name": engine}, "files": {CONFIGS[engine]: edited}}))
     assert report["findings"][0]["id"] == "runtime-config-invalid"
     assert "line 1" in json.dumps(report["findings"][0])
     assert "hunter2" not in json.dumps(report)

@@ -2,6 +2,7 @@
 slurm-killed-a-task-for-its-memory:
   node:
     containers: [{state: crash-looping, log: ["slurmstepd: error: Detected 1 oom_kill event in StepId=81.0."]}]
+  args: [--pod, train-0]
   finds: host-out-of-memory
   subjects: [ml/train-0]
 a-rank-was-killed-for-a-reason-that-the-log-lacks:
