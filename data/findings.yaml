@@ -268,6 +268,24 @@
 
 # kernel
 
+- id: secure-boot-rejects-module
+  layer: kernel
+  severity: error
+  impact: node
+  cure: person
+  explains: [driver-not-loaded]
+  title: Secure Boot keeps the NVIDIA module from loading
+  cause: >-
+    The module is unsigned, or signed with a key that the firmware does not trust, and the kernel enforces
+    signatures.
+  confirm: >-
+    `sudo modprobe nvidia` says "Key was rejected by service", and `mokutil --sb-state` says enabled. The line
+    "module verification failed" is harmless, since the module then loads.
+  avoid: Turning Secure Boot off as the first step.
+  fix:
+    - text: Install the distribution's signed modules, or enrol the key that signs yours and confirm it on the console at the next boot.
+      command: sudo mokutil --import <public-key-file>
+
 - id: nouveau-loaded
   layer: kernel
   severity: error
@@ -364,24 +382,6 @@
   avoid: Choosing the flavour from a fixed list of PCI ids. New products are missing from it.
   fix:
     - text: Install the open kernel module of the same driver version, then reboot.
-
-- id: secure-boot-rejects-module
-  layer: kernel
-  severity: error
-  impact: node
-  cure: person
-  explains: [driver-not-loaded]
-  title: Secure Boot keeps the NVIDIA module from loading
-  cause: >-
-    The module is unsigned, or signed with a key that the firmware does not trust, and the kernel enforces
-    signatures.
-  confirm: >-
-    `sudo modprobe nvidia` says "Key was rejected by service", and `mokutil --sb-state` says enabled. The line
-    "module verification failed" is harmless, since the module then loads.
-  avoid: Turning Secure Boot off as the first step.
-  fix:
-    - text: Install the distribution's signed modules, or enrol the key that signs yours and confirm it on the console at the next boot.
-      command: sudo mokutil --import <public-key-file>
 
 - id: selinux-denies-module-load
   layer: kernel

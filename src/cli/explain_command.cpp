@@ -165,7 +165,8 @@ std::string describe_ranks(const std::vector<int>& ranks) {
   return fmt::format("{} ({})", count_of(ranks.size(), "rank"), join_some(runs));
 }
 
-std::string render_job(const Terminal& terminal, const JobFailure& job) {
+std::string render_job(const Terminal& terminal, const Explanation& explanation) {
+  const JobFailure& job = explanation.job;
   if (!is_job(job)) return "";
   std::string text = is_placed(job.first)
                          ? fmt::format("The first to fail was {}.", describe_origin(job.first))
@@ -174,6 +175,8 @@ std::string render_job(const Terminal& terminal, const JobFailure& job) {
     text += fmt::format(" {} only waited, or lost a peer.", describe_ranks(job.victims));
   if (const std::vector<int> silent = silent_ranks(job); !silent.empty())
     text += fmt::format(" Look first at the {} that did not complain.", describe_ranks(silent));
+  if (job.first.rank && !explanation.causes.empty() && explanation.causes.front().origin.rank != job.first.rank)
+    text += " Its own error is not one that gpunode knows, so read that first. What follows rests only on other lines.";
   return terminal.wrap(text, 0) + "\n\n";
 }
 
@@ -301,7 +304,7 @@ int run_explain(const ExplainOptions& options) {
   const Terminal terminal = Terminal::detect();
   const std::string answer = found || explanation.reporter ? render(terminal, explanation)
                                                            : render_nothing(terminal, options, suggestion);
-  return print(render_job(terminal, explanation.job) + answer, code);
+  return print(render_job(terminal, explanation) + answer, code);
 }
 
 }  // namespace

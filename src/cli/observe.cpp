@@ -15,7 +15,7 @@ namespace {
 Environment callers_variables() {
   Strings assignments;
   // NOLINTNEXTLINE(cppcoreguidelines-pro-bounds-pointer-arithmetic): the C library's array
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+  for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry)
     assignments.emplace_back(*entry);
   return to_environment(assignments);
 }

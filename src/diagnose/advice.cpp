@@ -54,8 +54,15 @@ std::string request_of(const Container& container) {
   return visible.empty() ? "needs the driver" : "NVIDIA_VISIBLE_DEVICES=" + join_some(visible, 1);
 }
 
-// The Operator's driver pod runs NVIDIA's daemons, so the node has no units for them.
+// The Operator's pods configure the runtime and run NVIDIA's daemons, so the node has no units for those.
 void fit_to_operator(const Node& node, FixStep& step, const Action& action) {
+  const Component* toolkit = find_component(*node, ComponentKind::toolkit);
+  if (toolkit != nullptr && kind_of(action) == ActionKind::configure_runtime) {
+    step = recreate({.container = {.owner = toolkit->owner}});
+    step.text =
+        "The GPU Operator's toolkit pod writes the runtime's configuration. Check toolkit.env in the "
+        "ClusterPolicy against the runtime's file and socket, then delete that pod.";
+  }
   const auto* restarted = std::get_if<action::RestartUnit>(&action);
   const auto* enabled = std::get_if<action::EnableUnits>(&action);
   const std::string unit = restarted != nullptr ? restarted->unit

@@ -8,13 +8,14 @@
 namespace gpunode {
 namespace {
 
-// A link is broken by a finding, and fine only if it was seen working. Otherwise it is unchecked.
+// A link is broken by an error. It is fine only if it was seen working, and no warning puts it in doubt.
 class ChainTracer {
  public:
   ChainTracer(const Node& node, const std::vector<Finding>& findings) : node_(&node) {
     for (const Finding& finding : findings) {
-      if (finding.severity == Severity::error) errors_.push_back(&finding);
+      if (finding.severity != Severity::info) alarms_.push_back(&finding);
     }
+    std::ranges::stable_sort(alarms_, {}, &Finding::severity);
     for (const Engine& engine : *node->engines) owners_.push_back(engine.label());
     for (const LxcGuest& guest : node->launchers->lxc_guests) owners_.push_back(guest.config);
   }
@@ -31,8 +32,9 @@ class ChainTracer {
  private:
   template <class Test>
   [[nodiscard]] ChainLink link_unless(std::string name, bool is_seen, const Test& breaks) const {
-    const auto cause = std::ranges::find_if(errors_, [&](const Finding* one) { return breaks(*one); });
-    if (cause != errors_.end())
+    const auto cause = std::ranges::find_if(alarms_, [&](const Finding* one) { return breaks(*one); });
+    if (cause != alarms_.end() && (*cause)->severity == Severity::warning) return {.name = std::move(name)};
+    if (cause != alarms_.end())
       return {.name = std::move(name), .state = LinkState::broken, .cause = (*cause)->root_cause};
     return {.name = std::move(name), .state = is_seen ? LinkState::fine : LinkState::unchecked};
   }
@@ -64,7 +66,7 @@ class ChainTracer {
     chain.links = {link_unless("driver", some_gpu_answers,
                                [&](const Finding& one) { return !some_gpu_answers && stops_gpus(one); }),
                    link_unless("cuda", driver.cuda_starts(),
-                               [&](const Finding& one) { return !driver.cuda_starts() && stops_gpus(one); })};
+                               [&](const Finding& one) { return !driver.cuda_starts() && stops_gpus(one) && (one.effect.impact == Impact::node || driver.cuda_status.known()); })};
     chain.links.insert(chain.links.end(), further.begin(), further.end());
     chains_.push_back(std::move(chain));
   }
@@ -150,17 +152,13 @@ class ChainTracer {
     if (launchers.apptainer) add("apptainer --nv", {link_of("libraries", true, "apptainer")});
     std::vector<ChainLink> guests;
     guests.reserve(launchers.lxc_guests.size());
-    for (const LxcGuest& guest : launchers.lxc_guests) {
-      const bool has_devices = std::ranges::all_of(guest.devices, [&](const std::string& path) {
-        return find_node(*(*node_)->module->nodes, path) != nullptr;
-      });
-      guests.push_back(link_of(guest.config, has_devices, guest.config));
-    }
+    for (const LxcGuest& guest : launchers.lxc_guests)
+      guests.push_back(link_of(guest.config, (*node_)->module->nodes.known(), guest.config));
     if (!guests.empty()) add("lxc", guests);
   }
 
   const Node* node_;
-  std::vector<const Finding*> errors_;
+  std::vector<const Finding*> alarms_;
   Strings owners_ = {"enroot", "apptainer"};  // the subjects that name a runtime
   std::vector<Chain> chains_;
 };

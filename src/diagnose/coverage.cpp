@@ -71,7 +71,7 @@ size_t count_unlisted_gpus(const Snapshot& snapshot) {
   const auto excluded =
       static_cast<size_t>(std::ranges::count_if(snapshot.driver_proc->gpus, &ProcGpu::excluded));
   const size_t bound = snapshot.module->bound_gpus.size();
-  return snapshot.driver.answered() && !snapshot.system->confined
+  return snapshot.driver.answered() && !snapshot.system->confined && !snapshot.system->system_container
              ? bound - std::min(bound, snapshot.driver.gpus.size() + excluded)
              : 0;
 }

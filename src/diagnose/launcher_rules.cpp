@@ -64,20 +64,43 @@ void check_apptainer(const Node& node, const Apptainer& apptainer, Findings& out
   }
 }
 
+// Guides bind more devices than CUDA needs, with the flag "optional".
+bool cuda_needs(const std::string& path) {
+  return DeviceNode{.path = path}.is_gpu() || path == "/dev/nvidiactl" || path == "/dev/nvidia-uvm";
+}
+
+void lxc_lacks_devices(const LxcGuest& guest, Findings& out) {
+  Strings lacks;
+  for (const std::string& path : guest.missing_devices) {
+    if (cuda_needs(path)) lacks.push_back(fmt::format("binds {}, which the node does not have", path));
+  }
+  for (const char* path : {"/dev/nvidiactl", "/dev/nvidia-uvm"}) {
+    if (!has(guest.devices, path)) lacks.push_back(fmt::format("does not bind {}", path));
+  }
+  if (lacks.empty()) return;
+  out.raise("device-nodes-missing", guest.config, "an LXC guest lacks a device that CUDA needs")
+      .as(Impact::workload)
+      .as(Severity::warning)  // the guest may be stopped, or need only graphics
+      .seen(guest.config, join(lacks, "; "))
+      .fix("Bind one of the node's GPUs, /dev/nvidiactl and /dev/nvidia-uvm, and restart the guest.");
+}
+
 // nvidia_uvm gets a new major number at each boot, and a guest's configuration names a fixed one.
-void check_lxc_guest(const Node& node, const LxcGuest& guest, Findings& out) {
-  if (guest.allowed_majors.empty()) return;
+void lxc_denies_devices(const Node& node, const LxcGuest& guest, Findings& out) {
   for (const std::string& path : guest.devices) {
     const DeviceNode* device = find_node(*node->module->nodes, path);
-    if (device == nullptr || std::ranges::count(guest.allowed_majors, device->major_number) > 0) continue;
+    const auto covers = [&](const LxcDeviceRule& rule) {
+      return rule.major_number.value_or(device->major_number) == device->major_number &&
+             rule.minor_number.value_or(device->minor_number) == device->minor_number;
+    };
+    if (device == nullptr || !cuda_needs(path) || std::ranges::any_of(guest.allowed, covers)) continue;
     out.raise("device-access-revoked", guest.config,
               "an LXC guest is given a device that its cgroup does not let it open")
         .as(Impact::workload)
-        .seen(guest.config, fmt::format("binds {}, and does not allow major {}", path, device->major_number))
-        .fix(
-            fmt::format("Add \"lxc.cgroup2.devices.allow = c {}:* rwm\" to that file, and restart the guest. "
-                        "On Proxmox, a devN entry follows the number by itself.",
-                        device->major_number));
+        .seen(guest.config, fmt::format("binds {}, and does not allow {}:{}", path, device->major_number, device->minor_number))
+        .fix(fmt::format("Add \"lxc.cgroup{}.devices.allow = c {}:* rwm\" to that file, and restart the guest. "
+                         "On Proxmox, a devN entry follows the number by itself.",
+                         node->system->cgroup_v2 ? "2" : "", device->major_number));
   }
 }
 
@@ -88,7 +111,10 @@ void check_launchers(const Node& node, Findings& out) {
   const Launchers& launchers = *node->launchers;
   if (launchers.enroot) check_enroot(node, *launchers.enroot, out);
   if (launchers.apptainer) check_apptainer(node, *launchers.apptainer, out);
-  for (const LxcGuest& guest : launchers.lxc_guests) check_lxc_guest(node, guest, out);
+  for (const LxcGuest& guest : launchers.lxc_guests) {
+    lxc_lacks_devices(guest, out);
+    if (guest.is_filtered) lxc_denies_devices(node, guest, out);
+  }
 }
 
 }  // namespace gpunode

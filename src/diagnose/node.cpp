@@ -136,7 +136,7 @@ bool Node::is_unusable(const PciDevice& device) const {
   const KernelEvent* failure = find_event(EventKind::init_failed, device.address);
   if (failure != nullptr) return true;
   // A container or a job may simply not have been given this GPU.
-  if (s.system->confined) return false;
+  if (s.system->confined || kind_.nested) return false;
   if (const Gpu* gpu = find_gpu(device.address))
     return gpu->fault && gpu->fault->is_error(nvml::kUnknownError);
   return s.driver.answered() &&

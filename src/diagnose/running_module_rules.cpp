@@ -112,9 +112,13 @@ void device_nodes(const Node& node, Findings& out) {
   Strings missing;
   std::ranges::copy_if(needed, std::back_inserter(missing),
                        [&](const std::string& path) { return find(path) == nullptr; });
+  // A guest is often given only some of the GPUs.
+  if (node.kind().nested && std::ranges::any_of(*node->module->nodes, &DeviceNode::is_gpu))
+    std::erase_if(missing, [](const std::string& path) { return DeviceNode{.path = path}.is_gpu(); });
   if (!missing.empty()) {
     out.raise("device-nodes-missing", "", "the driver is loaded, and some of its device nodes do not exist")
         .as(severity_of_on_demand_part(node))
+        .note(node.kind().nested ? "The guest's configuration on the host must also bind each of them." : "")
         .seen("/dev", "no " + join(missing));
   }
   const DeviceNode* uvm = find("/dev/nvidia-uvm");

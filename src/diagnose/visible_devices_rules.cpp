@@ -73,6 +73,11 @@ void no_device_is_visible(const GpuProgram& program, const std::string& fault, F
                     ? "CUDA_VISIBLE_DEVICES names a GPU that the container does not have, so CUDA sees none"
                     : "CUDA_VISIBLE_DEVICES hides every GPU from CUDA")
           .seen(program.label, fmt::format("CUDA_VISIBLE_DEVICES={}; {}", chosen, fault));
+  // Without the variable, a job could use the GPUs of other jobs.
+  if (program.examined != nullptr && !program.examined->container.owner.slurm_job.empty()) {
+    draft.fix("Keep the value that Slurm sets: take the assignment out of the job's script.");
+    return;
+  }
   if (program.is_in_image() || program.workload == nullptr) return;
   draft.fix("Unset the variable where the program is started, or give it indexes from 0.",
             "unset CUDA_VISIBLE_DEVICES");

@@ -78,6 +78,8 @@ void find_quoted_xids(std::string_view text, const CodeWords& starts, Mentions& 
       R"((?i)^xids?(?:[ _]?(?:errors?|codes?|events?))?(?:\{[^{}\n]{0,900}\})?[ :=#_"-]{0,4})"
       R"((\d{1,3}(?:(?:, ?| and )\d{1,3}){0,15})\b)");
   for_each_number(pattern, text, starts.xid, [&](const Views& groups, Span span, std::string_view rest) {
+    static const Pattern other_meaning(R"((?i)database|transaction|postgres|dhcp|\bwal\b)");
+    if (other_meaning.find(line_around(text, span))) return;
     for (const std::string_view digits : words(groups[1], ", andAND")) {
       const int number = number_in(digits);
       if (find_xid(number) != nullptr)

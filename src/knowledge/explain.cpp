@@ -144,6 +144,13 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 Explanation explain_clues(const TextEvidence& evidence) {
   std::vector<Clue> clues = evidence.clues;
   std::erase_if(clues, [](const Clue& clue) { return clue.causes.empty(); });
+  // A rank that lived to wait for the first failure was not stopped by its own vague complaint.
+  if (evidence.job.first.rank) {
+    std::erase_if(clues, [&](const Clue& clue) {
+      return tier_of(clue) >= Tier::weak && clue.strength != Strength::victim && clue.origin.rank &&
+             std::ranges::binary_search(evidence.job.victims, *clue.origin.rank);
+    });
+  }
   Explanation explanation{.job = evidence.job};
   if (clues.empty()) explanation.reporter = evidence.reporter;
   if (const auto& reporter = explanation.reporter; reporter && !reporter->causes.empty())

@@ -51,6 +51,10 @@ Severity Policy::severity_of(const std::string& id, Severity usual) const {
 
 Result<Policy> parse_policy(std::string_view bytes, const std::string& file) {
   Result<Policy> policy = parse_yaml(bytes).and_then(policy_in);
+  // YAML's reader stops after the first document.
+  const std::string text = normalize_text(bytes);
+  if (policy && contains(cut(cut(text, "findings:").second, "\n---").second, "\nfindings:"))
+    policy = fail("findings: the key is given again in a second document");
   if (!policy) return fail(fmt::format("{}: {}", file, policy.error().message));
   policy->file = file;
   return policy;

@@ -204,7 +204,7 @@ Result<PythonLayout> find_python_layout(const Host& root, const PythonLaunch& la
   for (const std::string_view entry : words(python_path, ":"))
     list.add(absolute_from(launch.working_directory, entry));
   if (read) list.add_prefix(venv);
-  if (!read || lower(value_of(settings, "include-system-site-packages", '=').value_or("")) == "true") {
+  if (!read || value_of(lower(settings), "include-system-site-packages", '=').value_or("true") == "true") {
     list.add_user(launch, layout.prefix);
     list.add_installation(base == "/" ? "/usr" : base);
   }

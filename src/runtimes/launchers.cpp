@@ -21,22 +21,30 @@ Result<Strings> read_settings(const Host& host, const std::string& path) {
   return settings;
 }
 
+void read_plugstack_line(const Host& host, const std::string& file, const Views& parts, Strings& files,
+                         Enroot& enroot) {
+  if (parts.size() < 2) return;
+  if (parts[0] == "include") {
+    for (std::string& path : host.glob(absolute_from(parent_of(file), parts[1]))) add_once(files, std::move(path));
+  } else if (parts[0] == "required" && parts[1].starts_with('/') && contains(parts[1], "pyxis") &&
+             !host.exists(parts[1])) {
+    enroot.missing_plugin = parts[1];
+  }
+}
+
 Result<Enroot> read_enroot(const Host& host, const std::string& config_directory) {
   Enroot enroot;
   for (const std::string& path : host.glob(config_directory + "/hooks.d/*nvidia*.sh")) {
     if (!find_program(host, path).empty()) enroot.nvidia_hook = path;
   }
-  for (const char* pattern : {"/etc/slurm*/plugstack.conf", "/etc/slurm*/plugstack.conf.d/*.conf"}) {
-    for (const std::string& path : host.glob(pattern)) {
-      const Result<Strings> settings = read_settings(host, path);
-      if (!settings) return fail(settings.error());
-      for (const std::string& setting : *settings) {
-        const Views parts = words(setting);
-        if (parts.size() > 1 && parts[0] == "required" && parts[1].starts_with('/') &&
-            contains(parts[1], "pyxis") && !host.exists(parts[1]))
-          enroot.missing_plugin = parts[1];
-      }
-    }
+  constexpr size_t kMostFiles = 256;
+  Strings files = host.glob("/etc/slurm*/plugstack.conf");
+  for (size_t at = 0; at < files.size(); ++at) {
+    const std::string path = files[at];
+    if (at == kMostFiles) return fail(path + ": plugstack.conf includes too many files", EFBIG);
+    const Result<Strings> settings = read_settings(host, path);
+    if (!settings) return fail(settings.error());
+    for (const std::string& setting : *settings) read_plugstack_line(host, path, words(setting), files, enroot);
   }
   return enroot;
 }
@@ -56,15 +64,52 @@ Result<Apptainer> read_apptainer(const Host& host, const std::string& config) {
   return apptainer;
 }
 
-Result<std::vector<LxcGuest>> read_lxc_guests(const Host& host) {
+// "c 195:* rwm", as words.
+void add_device_rule(const Views& rule, LxcGuest& guest) {
+  const auto number = [&](size_t at) {
+    const std::optional<uint64_t> value = at < rule.size() ? to_unsigned(rule[at]) : std::nullopt;
+    return value ? std::optional(static_cast<uint32_t>(*value)) : std::nullopt;
+  };
+  const bool reads_and_writes = rule.size() < 4 || (contains(rule[3], "r") && contains(rule[3], "w"));
+  if (rule[0] != "b" && reads_and_writes)
+    guest.allowed.push_back({.major_number = number(1), .minor_number = number(2)});
+}
+
+// Reads LXC's "key = value" and Proxmox's "key: value". LXC ignores the keys of the other version of cgroups.
+LxcGuest parse_lxc_config(std::string_view text, bool is_proxmox, const System& system) {
+  // Proxmox denies all by default. Elsewhere, a file that the configuration includes may allow anything.
+  LxcGuest guest{.is_filtered = is_proxmox};
+  bool is_exempt = false;
+  for (const std::string_view line : lines(text)) {
+    if (trim(line).starts_with('[')) break;  // Proxmox lists the guest's snapshots below its settings
+    const size_t separator = std::min(line.find_first_of(":="), line.size());
+    const std::string_view key = trim(line.substr(0, separator));
+    const Views value = words(line.substr(std::min(separator + 1, line.size())), " \t:,");
+    if (value.empty() || key.starts_with('#')) continue;
+    const bool is_passed = key.starts_with("dev") && value[0].starts_with("/dev/nvidia");
+    if (is_passed || (key == "lxc.mount.entry" && value[0].starts_with("/dev/nvidia")))
+      add_once(guest.devices, std::string(value[0]));
+    // An unprivileged guest has no device filter, and Proxmox allows a `devN` entry by itself.
+    is_exempt |= is_passed || key == "lxc.idmap" || (key == "unprivileged" && value[0] == "1");
+    guest.is_filtered |= key.ends_with(".devices.allow");
+    if (key == (system.cgroup_v2 ? "lxc.cgroup2.devices.allow" : "lxc.cgroup.devices.allow"))
+      add_device_rule(value, guest);
+  }
+  guest.is_filtered &= !is_exempt;
+  return guest;
+}
+
+Result<std::vector<LxcGuest>> read_lxc_guests(const Host& host, const System& system) {
   std::vector<LxcGuest> guests;
   // Proxmox writes the files under /var/lib/lxc from its own.
   const bool is_proxmox = host.exists("/etc/pve/lxc");
   for (const std::string& path : host.glob(is_proxmox ? "/etc/pve/lxc/*.conf" : "/var/lib/lxc/*/config")) {
     const Result<std::string> text = host.read_text(path);
     if (!text) return fail(text.error().message, EIO);
-    LxcGuest guest = parse_lxc_config(*text);
+    LxcGuest guest = parse_lxc_config(*text, is_proxmox, system);
     guest.config = path;
+    std::ranges::copy_if(guest.devices, std::back_inserter(guest.missing_devices),
+                         [&](const std::string& device) { return !host.exists(device); });
     if (!guest.devices.empty()) guests.push_back(std::move(guest));
   }
   return guests;
@@ -72,30 +117,7 @@ Result<std::vector<LxcGuest>> read_lxc_guests(const Host& host) {
 
 }  // namespace
 
-LxcGuest parse_lxc_config(std::string_view text) {
-  LxcGuest guest;
-  bool allows_all = false;
-  for (const std::string_view line : lines(text)) {
-    if (trim(line).starts_with('[')) break;  // Proxmox lists the guest's snapshots below its settings
-    const size_t separator = std::min(line.find_first_of(":="), line.size());
-    const std::string_view key = trim(line.substr(0, separator));
-    const Views value = words(line.substr(std::min(separator + 1, line.size())), " \t:,");
-    if (value.empty() || key.starts_with('#')) continue;
-    if ((key == "lxc.mount.entry" || key.starts_with("dev")) && value[0].starts_with("/dev/nvidia"))
-      add_once(guest.devices, std::string(value[0]));
-    // An unprivileged guest has no device filter, and Proxmox allows a `devN` entry by itself.
-    allows_all |= key == "lxc.idmap" || (key == "unprivileged" && value[0] == "1") ||
-                  (key.starts_with("dev") && value[0].starts_with("/dev/nvidia"));
-    if (!key.ends_with(".devices.allow")) continue;
-    allows_all |= value[0] == "a" || (value.size() > 1 && value[1] == "*");
-    if (const auto number = value.size() > 1 ? to_unsigned(value[1]) : std::nullopt)
-      guest.allowed_majors.push_back(static_cast<uint32_t>(*number));
-  }
-  if (allows_all) guest.allowed_majors.clear();
-  return guest;
-}
-
-Result<Launchers> read_launchers(const Host& host) {
+Result<Launchers> read_launchers(const Host& host, const System& system) {
   Launchers launchers{.container_cli = find_program(host, "nvidia-container-cli")};
   for (const std::string prefix : {"/usr/local", ""}) {
     if (const std::string directory = prefix + "/etc/enroot";
@@ -111,7 +133,7 @@ Result<Launchers> read_launchers(const Host& host) {
       launchers.apptainer = *apptainer;
     }
   }
-  return read_lxc_guests(host).map([&](std::vector<LxcGuest> guests) {
+  return read_lxc_guests(host, system).map([&](std::vector<LxcGuest> guests) {
     launchers.lxc_guests = std::move(guests);
     return launchers;
   });

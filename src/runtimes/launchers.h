@@ -6,6 +6,7 @@
 
 #include "base/fields.h"
 #include "host/host.h"
+#include "host/system.h"
 
 // The container runtimes that have no daemon and no OCI configuration: Enroot, Apptainer and LXC.
 namespace gpunode {
@@ -24,12 +25,20 @@ struct Apptainer {
   GPUNODE_FIELDS(config_directory, uses_container_cli, lists_libcuda, cache_has_libcuda)
 };
 
+// Character devices that a guest may read and write. A number that is not set stands for any.
+struct LxcDeviceRule {
+  std::optional<uint32_t> major_number, minor_number;
+  GPUNODE_FIELDS(major_number, minor_number)
+};
+
 // A guest that is given NVIDIA's devices.
 struct LxcGuest {
   std::string config;
-  Strings devices;                       // the node's files that are bound into it
-  std::vector<uint32_t> allowed_majors;  // empty if no list of numbers restricts it
-  GPUNODE_FIELDS(config, devices, allowed_majors)
+  Strings devices;           // the node's files that are bound into it
+  Strings missing_devices;   // those that the node does not have
+  bool is_filtered = false;  // its cgroup denies every device that `allowed` does not cover
+  std::vector<LxcDeviceRule> allowed;
+  GPUNODE_FIELDS(config, devices, missing_devices, is_filtered, allowed)
 };
 
 struct Launchers {
@@ -40,8 +49,6 @@ struct Launchers {
   GPUNODE_FIELDS(container_cli, enroot, apptainer, lxc_guests)
 };
 
-[[nodiscard]] Result<Launchers> read_launchers(const Host& host);
-// Reads LXC's "key = value" and Proxmox's "key: value".
-LxcGuest parse_lxc_config(std::string_view text);
+[[nodiscard]] Result<Launchers> read_launchers(const Host& host, const System& system);
 
 }  // namespace gpunode

@@ -83,7 +83,7 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   send_section(&Snapshot::cdi_specs, read_cdi_specs(host, cdi_directories_of(engines, toolkit), gaps));
   const Fact slurm(read_slurm_config(host, services, system.hostname));
   send_section(&Snapshot::slurm, slurm);
-  send_section(&Snapshot::launchers, Fact(read_launchers(host)));
+  send_section(&Snapshot::launchers, Fact(read_launchers(host, system)));
   const Fact checkpoint(read_checkpoint(host));
   send_section(&Snapshot::checkpoint, checkpoint);
 

@@ -218,3 +218,15 @@ def test_the_findings_reference_is_current():
 def test_a_drain_reason_is_understood(gpunode):
     reason = "gpu01 gpunode[nvlink-down]: a GPU has NVLinks that are down (0000:1a:00.0) #9a5d"
     assert json.loads(gpunode("explain", "-o", "json", reason).stdout)["causes"][0]["id"] == "nvlink-down"
+
+
+def test_a_ranks_own_exception_outranks_a_warning_of_one_that_waited(gpunode):
+    waiting = "".join(f"{rank}: Watchdog caught collective operation timeout\n" for rank in (0, 1))
+    log = f"0: UserWarning: Can't initialize NVML\n2: Traceback (most recent call last):\n{waiting}"
+    text = " ".join(gpunode("explain", "-", stdin=log).stdout.split())
+    assert text.startswith("The first to fail was rank 2.")
+    assert "Its own error is not one that gpunode knows" in text
+
+
+def test_a_databases_xid_is_not_the_drivers(gpunode):
+    gpunode("explain", "oldest xid 79 in database app", exits=(3,))

@@ -140,6 +140,7 @@ def test_a_policy_as_people_save_it(node, health, text):
         ("findings:\n  cuda-too-new: unfit", "findings.cuda-too-new: a workload's own fault"),
         ("findings:\n  no-gpu: warn\n  no-gpu: unfit", "findings.no-gpu: it is given twice"),
         ("gpu-power-brake: unfit", "gpu-power-brake: unknown key"),
+        ("findings: {}\n---\nfindings: {}", "findings: the key is given again in a second document"),
         ("findings: [a]", "findings: expected lines"),
         ("findings: {a", "line "),
         ("#" * 70_000, "larger than the limit"),

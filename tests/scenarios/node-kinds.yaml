@@ -18,7 +18,8 @@ pyxis-is-required-and-gone:
     files:
       <<: *enroot-files
       /usr/bin/nvidia-container-cli: {kind: program}
-      /etc/slurm/plugstack.conf.d/pyxis.conf: "\uFEFF# Pyxis\r\nrequired  /usr/lib/spank_pyxis.so runtime_path=/run\r\n"
+      /etc/slurm/plugstack.conf: "include spank.d/*\n"
+      /etc/slurm/spank.d/pyxis.conf: "\uFEFF# Pyxis\r\nrequired  /usr/lib/spank_pyxis.so runtime_path=/run\r\n"
   finds: runtime-binary-missing
   says: [/usr/lib/spank_pyxis.so]
 apptainer-is-not-told-to-bring-libcuda:
@@ -40,6 +41,7 @@ lxc-guest-allows-an-old-uvm-major:
         lxc.cgroup2.devices.allow: c 195:* rwm
         lxc.cgroup2.devices.allow: c 499:* rwm
         lxc.mount.entry: /dev/nvidia0 dev/nvidia0 none bind,optional,create=file
+        lxc.mount.entry: /dev/nvidiactl dev/nvidiactl none bind,optional,create=file
         lxc.mount.entry: /dev/nvidia-uvm dev/nvidia-uvm none bind,optional,create=file
   finds: device-access-revoked
   subjects: [/etc/pve/lxc/101.conf]
@@ -50,8 +52,37 @@ unprivileged-lxc-guest-has-no-device-filter:
       /etc/pve/lxc/101.conf: |
         unprivileged: 1
         lxc.cgroup2.devices.allow: c 499:* rwm
+        lxc.mount.entry: /dev/nvidiactl dev/nvidiactl none bind,optional,create=file
         lxc.mount.entry: /dev/nvidia-uvm dev/nvidia-uvm none bind,optional,create=file
   resembles: [device-access-revoked]
+lxc-guest-has-the-keys-of-cgroup-v1:
+  node:
+    engine: null
+    files:
+      /var/lib/lxc/ml/config: |
+        lxc.cgroup.devices.allow = c *:* rwm
+        lxc.mount.entry = /dev/nvidiactl dev/nvidiactl none bind,optional,create=file
+        lxc.mount.entry = /dev/nvidia-uvm dev/nvidia-uvm none bind,optional,create=file
+  finds: device-access-revoked
+  says: [lxc.cgroup2.devices.allow = c 195]
+lxc-guest-is-given-a-gpu-that-the-node-lacks:
+  node:
+    engine: null
+    files: {/etc/pve/lxc/101.conf: "dev0: /dev/nvidia5\ndev1: /dev/nvidiactl\ndev2: /dev/nvidia-uvm,gid=44\n"}
+  finds: device-nodes-missing
+  severity: warning
+  says: [/dev/nvidia5]
+guest-is-given-one-of-two-gpus:
+  node: {engine: null, files: {/run/systemd/container: "lxc\n"}, remove: [/dev/nvidia1]}
+  resembles: [device-nodes-missing]
+operators-toolkit-pod-owns-the-runtimes-configuration:
+  node:
+    layout: operator
+    engine: {handler: none}
+    containers: [{name: nvidia-container-toolkit-daemonset-x1, gpus: [], cuda: null, injection: none}]
+  finds: runtime-not-configured
+  says: [delete pod nvidia-container-toolkit-daemonset-x1]
+  never_advises: [runtime configure]
 docker-in-an-unprivileged-guest-with-no-cgroups:
   node: &guest
     layout: runfile
