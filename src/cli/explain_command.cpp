@@ -175,8 +175,11 @@ std::string render_job(const Terminal& terminal, const Explanation& explanation)
     text += fmt::format(" {} only waited, or lost a peer.", describe_ranks(job.victims));
   if (const std::vector<int> silent = silent_ranks(job); !silent.empty())
     text += fmt::format(" Look first at the {} that did not complain.", describe_ranks(silent));
-  if (job.first.rank && !explanation.causes.empty() && explanation.causes.front().origin.rank != job.first.rank)
-    text += " Its own error is not one that gpunode knows, so read that first. What follows rests only on other lines.";
+  if (job.first.rank && !explanation.causes.empty() &&
+      explanation.causes.front().origin.rank != job.first.rank)
+    text +=
+        " Its own error is not one that gpunode knows, so read that first. What follows rests only on other "
+        "lines.";
   return terminal.wrap(text, 0) + "\n\n";
 }
 

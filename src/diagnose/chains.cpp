@@ -65,8 +65,10 @@ class ChainTracer {
     Chain chain{.name = std::move(name)};
     chain.links = {link_unless("driver", some_gpu_answers,
                                [&](const Finding& one) { return !some_gpu_answers && stops_gpus(one); }),
-                   link_unless("cuda", driver.cuda_starts(),
-                               [&](const Finding& one) { return !driver.cuda_starts() && stops_gpus(one) && (one.effect.impact == Impact::node || driver.cuda_status.known()); })};
+                   link_unless("cuda", driver.cuda_starts(), [&](const Finding& one) {
+                     return !driver.cuda_starts() && stops_gpus(one) &&
+                            (one.effect.impact == Impact::node || driver.cuda_status.known());
+                   })};
     chain.links.insert(chain.links.end(), further.begin(), further.end());
     chains_.push_back(std::move(chain));
   }

@@ -97,10 +97,12 @@ void lxc_denies_devices(const Node& node, const LxcGuest& guest, Findings& out) 
     out.raise("device-access-revoked", guest.config,
               "an LXC guest is given a device that its cgroup does not let it open")
         .as(Impact::workload)
-        .seen(guest.config, fmt::format("binds {}, and does not allow {}:{}", path, device->major_number, device->minor_number))
-        .fix(fmt::format("Add \"lxc.cgroup{}.devices.allow = c {}:* rwm\" to that file, and restart the guest. "
-                         "On Proxmox, a devN entry follows the number by itself.",
-                         node->system->cgroup_v2 ? "2" : "", device->major_number));
+        .seen(guest.config, fmt::format("binds {}, and does not allow {}:{}", path, device->major_number,
+                                        device->minor_number))
+        .fix(fmt::format(
+            "Add \"lxc.cgroup{}.devices.allow = c {}:* rwm\" to that file, and restart the guest. "
+            "On Proxmox, a devN entry follows the number by itself.",
+            node->system->cgroup_v2 ? "2" : "", device->major_number));
   }
 }
 

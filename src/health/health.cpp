@@ -40,6 +40,11 @@ GpuHealth judge_gpu(const GpuRecord& record, const std::vector<Fault>& faults) {
   return gpu;
 }
 
+bool was_left_out(const GpuRecord& record) {
+  const std::optional<DriverFault> fault = record.nvml != nullptr ? record.nvml->fault : std::nullopt;
+  return fault && fault->kind == FaultKind::left_out;
+}
+
 std::string why_unexamined(const Snapshot& snapshot, const Gaps& unchecked) {
   const Gaps& gaps = snapshot.lost_workers.empty() ? unchecked : snapshot.lost_workers;
   if (gaps.empty()) return "the driver did not answer";
@@ -101,9 +106,7 @@ Health assess(const Snapshot& snapshot, const Report& report, Seconds least_sile
   for (const GpuRecord& record : records) {
     GpuHealth& gpu = health.gpus.emplace_back(judge_gpu(record, health.faults));
     if (gpu.is_usable() && can_pass) gpu.state = Fitness::fit;
-    const std::optional<DriverFault> fault = record.nvml != nullptr ? record.nvml->fault : std::nullopt;
-    const bool was_left_out = fault && fault->kind == FaultKind::left_out;
-    all_fit = all_fit && (gpu.state == Fitness::fit || record.is_set_aside() || was_left_out);
+    all_fit = all_fit && (gpu.state == Fitness::fit || record.is_set_aside() || was_left_out(record));
   }
   health.node = all_fit ? Fitness::fit : Fitness::unknown;
   for (const Fault& fault : health.faults) {

@@ -37,7 +37,7 @@ std::optional<std::vector<Record>> read_structs(const ByteSource& source, uint64
 }
 
 std::string read_string(const ByteSource& source, uint64_t offset, size_t limit = kMaxNameSize) {
-  std::string text = source(offset, limit);
+  const std::string text = source(offset, limit);
   return text.substr(0, text.find('\0'));
 }
 

@@ -54,11 +54,11 @@ size_t length_of_terminal_code(std::string_view text) {
 using Block = signed char __attribute__((vector_size(16)));
 
 // Whether a block has nothing to decode, and no blank before another. It reads one byte more.
-inline bool is_plain_block(const char* bytes) {
+inline bool is_plain_block(std::string_view bytes) {
   Block block;
   Block next;
-  std::memcpy(&block, bytes, sizeof block);
-  std::memcpy(&next, bytes + 1, sizeof next);
+  std::memcpy(&block, bytes.data(), sizeof block);
+  std::memcpy(&next, bytes.data() + 1, sizeof next);
   const Block special = ((block < ' ') & (block != '\n')) | (block == 0x7f) | (block == '\\') |
                         (block == '#') | (block == '&') | (block == '^') | ((block == ' ') & (next == ' '));
   std::array<uint64_t, 2> halves{};
@@ -88,7 +88,7 @@ std::string to_plain_ascii(std::string_view text) {
   size_t size = 0;
   while (!text.empty()) {
     const bool doubles_blank = text.front() == ' ' && size > 0 && out[size - 1] == ' ';
-    if (text.size() > sizeof(Block) && is_plain_block(text.data()) && !doubles_blank) {
+    if (text.size() > sizeof(Block) && is_plain_block(text) && !doubles_blank) {
       std::memcpy(out + size, text.data(), sizeof(Block));
       size += sizeof(Block);
       text.remove_prefix(sizeof(Block));
@@ -140,7 +140,7 @@ void LogCleaner::join_kernel_records(std::string_view lines, std::string& out) {
     return;
   }
   while (!lines.empty()) {
-    std::string_view line = lines.substr(0, std::min(lines.find('\n'), lines.size() - 1) + 1);
+    const std::string_view line = lines.substr(0, std::min(lines.find('\n'), lines.size() - 1) + 1);
     lines.remove_prefix(line.size());
     const size_t mark = line.find(kMark);
     const bool continues = record_is_open_ && mark <= kLongestPrefix;

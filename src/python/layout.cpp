@@ -170,7 +170,7 @@ void add_mapped_sites(const Strings& mapped, SiteList& list) {
 }  // namespace
 
 std::string find_default_python(const Host& root, const PythonLaunch& launch) {
-  const std::string found = search_path(root, launch, {"python", "python3"});
+  std::string found = search_path(root, launch, {"python", "python3"});
   // PATH decides. But sudo -E resets PATH and keeps the other variables.
   if (!found.empty() && !has({"/usr/bin", "/bin", "/usr/local/bin"}, parent_of(found))) return found;
   for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {

@@ -25,7 +25,8 @@ void read_plugstack_line(const Host& host, const std::string& file, const Views&
                          Enroot& enroot) {
   if (parts.size() < 2) return;
   if (parts[0] == "include") {
-    for (std::string& path : host.glob(absolute_from(parent_of(file), parts[1]))) add_once(files, std::move(path));
+    for (std::string& path : host.glob(absolute_from(parent_of(file), parts[1])))
+      add_once(files, std::move(path));
   } else if (parts[0] == "required" && parts[1].starts_with('/') && contains(parts[1], "pyxis") &&
              !host.exists(parts[1])) {
     enroot.missing_plugin = parts[1];
@@ -44,7 +45,8 @@ Result<Enroot> read_enroot(const Host& host, const std::string& config_directory
     if (at == kMostFiles) return fail(path + ": plugstack.conf includes too many files", EFBIG);
     const Result<Strings> settings = read_settings(host, path);
     if (!settings) return fail(settings.error());
-    for (const std::string& setting : *settings) read_plugstack_line(host, path, words(setting), files, enroot);
+    for (const std::string& setting : *settings)
+      read_plugstack_line(host, path, words(setting), files, enroot);
   }
   return enroot;
 }
