@@ -145,7 +145,7 @@ def test_a_policy_as_people_save_it(node, health, text):
         ("findings: {a", "line "),
         ("#" * 70_000, "larger than the limit"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_mistake_in_the_policy_is_named_by_every_command(gpunode, node, text, cause):
     built = node({})

@@ -10,7 +10,10 @@ from gpusim.node import SECRET
 
 BARE = {"engine": None, "toolkit": None, "device_plugin": None}
 SITE = "/v/lib/python3.12/site-packages"
-VENV = {"/v/pyvenv.cfg": "home = /usr/bin\nversion = 3.12.3\n", "/v/bin/python": {"kind": "program"}}
+VENV = {
+    "/v/pyvenv.cfg": "home = /usr/bin\nversion = 3.12.3\ninclude-system-site-packages = false\n",
+    "/v/bin/python": {"kind": "program"},
+}
 BLACKWELL = {"model": "RTX5090", "driver": {"version": "580.105.08", "flavour": "open"}}
 STUB = {"/cuda/stubs/libcuda.so.1": {"library": "libcuda.so.1"}}
 
