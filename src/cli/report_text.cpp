@@ -35,6 +35,7 @@ std::string describe_gpus(const Snapshot& snapshot) {
   Strings parts;
   for (const auto& [model, count] : models)
     parts.push_back(fmt::format("{} × {}", count, model.empty() ? "GPU" : model));
+  if (parts.empty() && snapshot.system->tegra) return "Jetson";
   if (!parts.empty() || !snapshot.pci.known()) return join(parts);
   return snapshot.pci->gpus.empty() ? "no NVIDIA GPU" : count_of(snapshot.pci->gpus.size(), "NVIDIA GPU");
 }

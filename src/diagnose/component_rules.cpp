@@ -13,10 +13,8 @@ namespace {
 constexpr int64_t kTimeForPodsToStart = 900;
 constexpr int64_t kTimeForDaemonsToStart = 300;
 
-bool is_running(const Node& node, ComponentKind kind) {
-  if (kind == ComponentKind::device_plugin && find_device_plugin(*node->services) != nullptr) return true;
-  const Component* component = find_component(*node, kind);
-  return component != nullptr && component->state == ComponentState::running;
+bool any_is(const Node& node, ComponentState state) {
+  return std::ranges::count(*node->components, state, &Component::state) > 0;
 }
 
 // Whether a fault of the node itself has been found, from which a component's failure may follow.
@@ -56,17 +54,21 @@ FixStep read_pod_log(const Component& component) {
 
 void pod_down(const Node& node, const Component& component, Findings& out) {
   const std::string pod = component.owner.label();
-  const bool is_replaced = component.kind != ComponentKind::addon && is_running(node, component.kind);
+  const bool is_replaced = component.kind != ComponentKind::addon && component_runs(*node, component.kind);
   if (is_replaced ||
       out.any([&](const Finding& one) { return one.severity != Severity::info && has(one.subjects, pod); }))
     return;
+  // The Operator's pods wait for each other, so one that has stopped is the cause.
+  if (component.state == ComponentState::waiting && any_is(node, ComponentState::ended)) return;
   if (component.state != ComponentState::ended && component.since + kTimeForPodsToStart > node->system->now)
     return out.unchecked("kubelet", fmt::format("the {} {} is still starting", component.kind, pod));
   // While something offers the GPUs, the node works. So a tenant's pod of such a name cannot make it unfit.
   const bool offers_gpus =
-      is_running(node, ComponentKind::device_plugin) || is_running(node, ComponentKind::dra_driver);
+      component_runs(*node, ComponentKind::device_plugin) || component_runs(*node, ComponentKind::dra_driver);
+  const bool is_needed = component.kind != ComponentKind::addon ||
+                         (component.state == ComponentState::ended && any_is(node, ComponentState::waiting));
   out.raise("gpu-component-down", pod, fmt::format("the GPU stack's {} is down", component.kind))
-      .as(offers_gpus || component.kind == ComponentKind::addon ? Severity::warning : Severity::error)
+      .as(offers_gpus || !is_needed ? Severity::warning : Severity::error)
       .seen("pod " + pod, describe_state(component))
       .seen("its log", component.log)
       .fix(read_pod_log(component));
@@ -90,6 +92,26 @@ void slurmd_down(const Node& node, const Component& slurmd, Findings& out) {
       .fix("Read the end of its log.",
            slurmd.log.empty() ? "journalctl -u slurmd -n 50" : "sudo tail -n 50 " + shell_word(slurmd.log))
       .fix("Start it again, once the cause is mended.", action::RestartUnit{.unit = "slurmd"});
+}
+
+void plugin_not_registered(const Node& node, Findings& out) {
+  const Process* plugin = find_device_plugin(*node->services);
+  const Process* kubelet = find_kubelet(*node->services);
+  // The agent says itself why it offers nothing. A kubelet in a container, as under kind, has its own files.
+  if (plugin == nullptr || is_named(*plugin, kAgentProcess) || kubelet == nullptr || kubelet->inner_pid ||
+      node->checkpoint.is_unreadable() || !node->checkpoint->resources.empty() ||
+      component_runs(*node, ComponentKind::dra_driver))
+    return;
+  const int64_t boot = node->system->boot_time;
+  if (std::max(plugin->started(boot), kubelet->started(boot)) + kTimeForDaemonsToStart > node->system->now)
+    return;
+  const Component* pod = find_component(*node, ComponentKind::device_plugin);
+  out.raise("gpu-component-down", pod != nullptr ? pod->owner.label() : plugin->name,
+            "the device plugin runs, and has not registered any GPU with the kubelet")
+      .seen("processes", fmt::format("{} (pid {})", plugin->name, plugin->pid))
+      .seen("the kubelet's checkpoint", "has no NVIDIA resource")
+      .fix(pod != nullptr ? read_pod_log(*pod) : FixStep{.text = "Read the end of its log."})
+      .fix("Restart the plugin. It registers only when it starts, or when the kubelet does.");
 }
 
 void runtime_down(const Node& node, Findings& out) {
@@ -141,6 +163,7 @@ void check_components(const Node& node, Findings& out) {
       pod_down(node, component, out);
     }
   }
+  plugin_not_registered(node, out);
   runtime_down(node, out);
   for (const ExaminedContainer& examined : *node->containers) injection_failed(node, examined, out);
 }

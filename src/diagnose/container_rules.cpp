@@ -12,7 +12,7 @@
 namespace gpunode {
 namespace {
 
-std::string how_to_ask(const ExaminedContainer& examined) {
+std::string how_to_ask(const Node& node, const ExaminedContainer& examined) {
   const Container& container = examined.container;
   const Owner& owner = container.owner;
   if (owner.engine == EngineKind::enroot && container.wants_gpu)
@@ -21,6 +21,7 @@ std::string how_to_ask(const ExaminedContainer& examined) {
   if (!owner.slurm_job.empty()) return "Ask Slurm for a GPU, with --gpus or --gres.";
   if (owner.is_pod() || !container.variable("KUBERNETES_SERVICE_PORT").empty())
     return "Give the container a limit of nvidia.com/gpu: 1, and create the pod again.";
+  if (node->system->tegra) return "Create the container again with --runtime nvidia, which a Jetson needs.";
   if (!container.compose_service.empty())
     return "Give the service \"gpus: all\", or a device under deploy.resources.reservations with "
            "\"capabilities: [gpu]\". Then run docker compose up again.";
@@ -120,6 +121,20 @@ void capabilities(const Node& node, const ExaminedContainer& examined, Findings&
     judge("video", "libnvidia-encode.so.1");
 }
 
+// The spec of a DRA claim of this container, if none of the specs that it asks for has any device node.
+const CdiSpec* claim_without_devices(const Node& node, const Container& container) {
+  const CdiSpec* found = nullptr;
+  for (const CdiSpec& spec : *node->cdi_specs) {
+    const auto is_asked_for = [&](const std::string& name) {
+      return has(container.cdi_devices, spec.kind + "=" + name);
+    };
+    if (std::ranges::none_of(spec.devices, is_asked_for)) continue;
+    if (!spec.device_nodes.empty()) return nullptr;
+    if (spec.kind.ends_with("/claim")) found = &spec;
+  }
+  return found;
+}
+
 void own_nodes(const Node& node, const ExaminedContainer& examined, Findings& out) {
   const ContainerView& view = *examined.view;
   if (node->system->wsl || node->system->tegra ||
@@ -136,14 +151,27 @@ void own_nodes(const Node& node, const ExaminedContainer& examined, Findings& ou
         fmt::format("/dev/nvidia-uvm has major {}, and the module has {}", uvm->major_number, live->second));
   }
   if (missing.empty()) return;
+  if (const CdiSpec* spec = claim_without_devices(node, examined.container)) {
+    out.raise("cdi-spec-incomplete", subject_of(examined),
+              "the CDI spec of a container's DRA claim names no device")
+        .as(Impact::workload)
+        .seen(spec->path, "has no deviceNodes")
+        .seen(describe(examined), join(missing, "; "))
+        .fix("Restart the DRA driver's pod on this node. Then delete the workload's pod and its claim.");
+    return;
+  }
   out.raise("device-nodes-missing", subject_of(examined),
             "a container has the driver's libraries, and lacks device nodes that they need")
       .as(Impact::workload)  // a tenant can delete them
       .seen(describe(examined), join(missing, "; "))
       .fix(
-          "Make sure that the node has them before containers start, and that any CDI spec is written after "
-          "that.",
-          action::CreateDeviceNodes{.nodes = action::DeviceNodeSet::uvm})
+          find_node(*node->module->nodes, "/dev/nvidia-uvm") != nullptr
+              ? FixStep{.text = "The node has them now. Either the container started before they existed, or "
+                                "what started it left them out: a CDI spec, a list of --device flags, or "
+                                "Apptainer's --contain."}
+              : step_for("Make sure that the node has them before containers start, and that any CDI spec is "
+                         "written after that.",
+                         action::CreateDeviceNodes{.nodes = action::DeviceNodeSet::uvm}))
       .fix(recreate(examined));
 }
 
@@ -230,7 +258,7 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
                                                                     : denied.reason()));
     }
   } else if (!container.owner.slurm_job.empty() || !(examined.view->own_root || examined.is_self)) {
-    raise_not_requested(examined, denial, out);
+    raise_not_requested(node, examined, denial, out);
   } else {
     out.raise("device-access-revoked", subject_of(examined),
               "a container has the GPU's device nodes, and its cgroup no longer lets it open them")
@@ -256,7 +284,7 @@ void check_container(const Node& node, const ExaminedContainer& examined, Findin
   const ContainerView& view = *examined.view;
   const bool contained = view.own_root || examined.is_self;
   if (contained && !is_injected(view)) {
-    raise_not_requested(examined, "no GPU request, no GPU device and no driver libraries", out);
+    raise_not_requested(node, examined, "no GPU request, no GPU device and no driver libraries", out);
     return;
   }
   for (const Fact<LibraryPick>* pick : {&view.cuda, &view.nvml}) {
@@ -272,7 +300,8 @@ void check_container(const Node& node, const ExaminedContainer& examined, Findin
 
 }  // namespace
 
-Draft& raise_not_requested(const ExaminedContainer& examined, const std::string& observed, Findings& out) {
+Draft& raise_not_requested(const Node& node, const ExaminedContainer& examined, const std::string& observed,
+                           Findings& out) {
   return out
       .raise("gpu-not-requested", subject_of(examined),
              fmt::format("{} was not given a GPU, because it asked for none", describe(examined)))
@@ -280,7 +309,7 @@ Draft& raise_not_requested(const ExaminedContainer& examined, const std::string&
       .note(has(examined.container.visible_devices(), "all")
                 ? "NVIDIA_VISIBLE_DEVICES=all comes with every CUDA image, and is no request by itself."
                 : "")
-      .fix(how_to_ask(examined));
+      .fix(how_to_ask(node, examined));
 }
 
 void check_containers(const Node& node, Findings& out) {

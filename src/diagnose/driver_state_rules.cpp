@@ -65,8 +65,11 @@ void explain_fabric(const Node& node, const Process* manager, Findings& out) {
       find_service(*node->services, "nvlsm") == nullptr &&
       (fabric.nvlsm_installed == false || manager != nullptr)) {
     raise_fabric(node, out, "nvlsm-missing", "these GPUs need the NVLink subnet manager, and it does not run")
-        .seen("processes",
-              fabric.nvlsm_installed == false ? "no nvlsm, and it is not installed" : "no nvlsm");
+        .seen("processes", fabric.nvlsm_installed == false ? "no nvlsm, and it is not installed" : "no nvlsm")
+        .fix(node.kind().driver_manager == DriverManager::gpu_operator
+                 ? "The driver's pod starts it, and needs the node's ib_umad module for that. " +
+                       managed_driver_hint(node)
+                 : "");
   }
 }
 
@@ -165,6 +168,8 @@ std::string second_component(const Node& node, std::string_view component) {
     return fmt::format("{} runs (pid {})", exporter->name, exporter->pid);
   if (component == "mixed-mig" && with_mig > 0 && std::cmp_less(with_mig, node->driver.gpus.size()))
     return "MIG is on for some GPUs only";
+  if (component == "wsl-555" && node->system->wsl && Version(node.driver_version()).first() >= 555)
+    return "WSL, with driver " + node.driver_version();
   if (component == "cgroup-v2" && node->system->cgroup_v2) return "cgroup v2";
   return component == "rootless" && node.kind().rootless ? "rootless containers" : "";
 }
@@ -196,7 +201,8 @@ void combinations(const Node& node, Findings& out) {
     const std::string first = first_component(node, combination);
     const std::string other = first.empty() ? "" : second_component(node, combination.with);
     // A note about a whole branch would show on every other node, and be ignored.
-    const bool is_specific = combination.driver_from == combination.driver_to;
+    const bool is_specific = combination.driver_from == combination.driver_to &&
+                             combination.toolkit_from == combination.toolkit_to;
     if (first.empty() || (other.empty() && !is_specific)) continue;
     Draft& draft = out.raise("known-bad-combination", "", fmt::format("{}: {}", first, combination.symptom))
                        .as(other.empty() ? Severity::info : Severity::warning)

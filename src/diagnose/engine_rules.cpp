@@ -170,6 +170,11 @@ bool does_without_handler(const Node& node, const Engine& engine) {
   if (engine.has_gpus_hook || has_usable_cdi(node, engine) || has_working_container(node, engine) ||
       node->driver_files->layout == DriverLayout::gke)
     return true;
+  // DRA writes a CDI spec only while a claim is in use.
+  if (engine.serves_kubernetes && acts_on_cdi(engine) &&
+      find_component(*node, ComponentKind::dra_driver) != nullptr &&
+      !component_runs(*node, ComponentKind::device_plugin))
+    return true;
   if (engine.serves_kubernetes)
     return node.plugin_uses_cdi() || find_service(*node->services, "nvidia-gpu-device-plugin") != nullptr;
   const bool has_other_use =

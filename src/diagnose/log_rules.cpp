@@ -16,7 +16,8 @@ bool log_may_decide(const Node& node, const ExaminedContainer& examined, const s
   if (entry == nullptr) return false;
   // Without a target, a job's own trouble with memory is no news for the node's operator.
   if (has({"shm-too-small", "memlock-too-low", "host-out-of-memory"}, id)) return node->target.is_named();
-  if (id == "known-bad-combination") return component_kind_of(examined.container.owner.pod_name).has_value();
+  if (id == "known-bad-combination")
+    return examined.container.injection_failed || component_kind_of(examined.container.owner.pod_name);
   if (entry->layer == Layer::workload) return true;
   return has(
       {"management-privilege-missing", "driver-capability-missing", "selinux-denies-device",
@@ -82,7 +83,8 @@ bool judge_request(const Node& node, const ExaminedContainer& examined, Findings
   // A stopped pod's DRA claims cannot be seen, so only its log shows that it had no GPU.
   if (owner.is_pod() ? !has_logged_it || !node->checkpoint.known() : !node->target.is_named()) return false;
   Draft& draft = raise_not_requested(
-      examined, owner.is_pod() ? "the kubelet allocated no GPU to it" : "its settings ask for no GPU", out);
+      node, examined, owner.is_pod() ? "the kubelet allocated no GPU to it" : "its settings ask for no GPU",
+      out);
   if (has_logged_it) draft.seen(missed_the_driver->source, missed_the_driver->text);
   return true;
 }

@@ -14,6 +14,10 @@ std::string driver_link_of(const PciDevice& device) {
   return fmt::format("/sys/bus/pci/devices/{}/driver", device.address);
 }
 
+bool serves_virtual_machines(const Node& node) {
+  return !node.may_have_gpus() && component_runs(*node, ComponentKind::passthrough);
+}
+
 void other_driver(const Node& node, const PciDevice& device, Findings& out) {
   if (device.driver == "nouveau" || lower(device.driver).starts_with("nova")) {
     Draft& draft = out.raise("nouveau-loaded", device.address,
@@ -35,6 +39,7 @@ void other_driver(const Node& node, const PciDevice& device, Findings& out) {
   if (is_passed_through(device) && !node.may_have_gpus()) {
     out.raise("gpu-bound-to-vfio", device.address,
               "every GPU is reserved for virtual machines, so containers can have none")
+        .as(serves_virtual_machines(node) ? Severity::info : Severity::error)
         .seen(driver_link_of(device), device.driver);
   }
 }
@@ -181,7 +186,9 @@ void not_loaded(const Node& node, Findings& out) {
   for (const std::string& place : module.blacklisted_in)
     draft.cured_by(Cure::person)
         .seen(place, "blacklists nvidia")
-        .fix(fmt::format("Take nvidia off the blacklist in {}.", place));
+        .fix(fmt::format("Take nvidia off the blacklist in {}. If prime-select wrote it, run `sudo "
+                         "prime-select on-demand` instead.",
+                         place));
   const std::string hint = managed_driver_hint(node);
   if (node.inside()) {
     draft.fix("Run gpunode doctor on the node, where it can see why.");
@@ -208,7 +215,8 @@ void check_module_loading(const Node& node, Findings& out) {
     other_driver(node, device, out);
     wrong_driver(node, device, out);
   }
-  if (node->module->loaded || node->pci->gpus.empty() || node->system->tegra) return;
+  if (node->module->loaded || node->pci->gpus.empty() || node->system->tegra || serves_virtual_machines(node))
+    return;
   // A guest does not see its host's modules.
   if (node.may_have_gpus() && !node.kind().nested) {
     secure_boot(node, out);

@@ -38,6 +38,12 @@ const Component* find_component(const Snapshot& snapshot, ComponentKind kind) {
   return found;
 }
 
+bool component_runs(const Snapshot& snapshot, ComponentKind kind) {
+  if (kind == ComponentKind::device_plugin && find_device_plugin(*snapshot.services) != nullptr) return true;
+  const Component* component = find_component(snapshot, kind);
+  return component != nullptr && component->state == ComponentState::running;
+}
+
 NodeKind kind_of_node(const Snapshot& snapshot) {
   const System& system = *snapshot.system;
   const bool has_launcher =

@@ -35,5 +35,6 @@ NodeKind kind_of_node(const Snapshot& snapshot);
 
 // The first component of that kind that runs, else the first of that kind, else null.
 const Component* find_component(const Snapshot& snapshot, ComponentKind kind);
+bool component_runs(const Snapshot& snapshot, ComponentKind kind);
 
 }  // namespace gpunode

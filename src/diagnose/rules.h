@@ -28,7 +28,7 @@ void check_wsl(const Node& node, Findings& out);
 void check_launchers(const Node& node, Findings& out);
 void check_components(const Node& node, Findings& out);
 
-// The last two speak only of what the others have left unexplained. Otherwise the order does not matter.
+// Some rules speak only of what earlier ones have left unexplained, so the broadest come last.
 constexpr std::array kRules = {
     check_hardware,     check_xids,           check_recovery,       check_history,
     check_links,        check_module_loading, check_running_module, check_driver_files,
@@ -36,7 +36,8 @@ constexpr std::array kRules = {
     check_schedulers,   check_containers,     check_workloads,      check_usage,
     check_wsl,          check_launchers,      check_container_logs, check_components};
 
-Draft& raise_not_requested(const ExaminedContainer& examined, const std::string& observed, Findings& out);
+Draft& raise_not_requested(const Node& node, const ExaminedContainer& examined, const std::string& observed,
+                           Findings& out);
 
 // Whether this engine can inject GPUs through CDI, without a handler. True too if the specs were not read.
 bool has_usable_cdi(const Node& node, const Engine& engine);

@@ -62,10 +62,11 @@ void plugin_health(const Node& node, Findings& out) {
   const Checkpoint& checkpoint = *node->checkpoint;
   if (checkpoint.resources.empty()) {
     if (node->checkpoint.is_unreadable() || find_kubelet(*node->services) == nullptr ||
-        !node->driver.answered())
+        !node->driver.answered() || component_runs(*node, ComponentKind::dra_driver))
       return;
     return out.unchecked(
-        "kubelet", "no device plugin has registered GPUs with it, so pods can get them through DRA only");
+        "kubelet",
+        "no device plugin has registered GPUs with it, and no DRA driver was seen, so pods may get none");
   }
   for (const Gpu& gpu : node->driver.gpus) {
     const bool advertised = std::ranges::any_of(checkpoint.healthy_devices,

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/version.h"
 #include "diagnose/advice.h"
+#include "diagnose/engine_rules.h"
 #include "diagnose/rules.h"
 
 // The settings of the NVIDIA Container Toolkit.
@@ -94,6 +95,30 @@ void hardened_bpf(const Node& node, Findings& out) {
       .seen("/proc/sys/net/core/bpf_jit_harden", "2");
 }
 
+// Other containers can work, through CDI or the handler, while --gpus has nothing to run.
+void gpus_flag_without_hook(const Node& node, const ExaminedContainer& examined, Findings& out) {
+  const Engine* engine = node.engine_of(examined.container);
+  const auto refusal = std::ranges::find_if(
+      examined.errors, [](const LoggedError& error) { return has(error.causes, "runtime-binary-missing"); });
+  if (engine == nullptr || engine->kind != EngineKind::docker || engine->has_gpus_hook ||
+      !examined.container.has_legacy_hook || examined.container.pid || refusal == examined.errors.end() ||
+      out.any(
+          [](const Finding& one) { return one.layer == Layer::runtime && one.severity == Severity::error; }))
+    return;
+  Draft& draft = out.raise("runtime-binary-missing", "nvidia-container-runtime-hook",
+                           "a container asks with --gpus, and Docker has no hook for that")
+                     .as(Impact::workload)
+                     .seen(describe(examined), refusal->text)
+                     .seen("dockerd's PATH", "no nvidia-container-runtime-hook");
+  if (has_usable_cdi(node, *engine)) {
+    draft.fix(
+        "This node gives GPUs through CDI: create the container with --device nvidia.com/gpu=all instead.");
+  } else {
+    draft.fix("Let gpunode answer to the names that docker run --gpus looks for.", action::InstallDropIns{})
+        .fix(safe_restart(*engine));
+  }
+}
+
 void list_strategy(const Node& node, Findings& out) {
   const Toolkit& toolkit = *node->toolkit;
   const auto raise = [&](const std::string& subject, bool by_mounts) -> Draft& {
@@ -152,6 +177,7 @@ void check_toolkit(const Node& node, Findings& out) {
         .fix(fmt::format("Correct {}. No restart is needed.", toolkit.config_path));
     return;
   }
+  for (const ExaminedContainer& examined : *node->containers) gpus_flag_without_hook(node, examined, out);
   bool hook_is_used = false;
   for (const Engine& engine : *node->engines) {
     if (!uses_legacy_hook(toolkit, engine)) continue;

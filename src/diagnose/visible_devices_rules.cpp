@@ -75,7 +75,9 @@ void no_device_is_visible(const GpuProgram& program, const std::string& fault, F
           .seen(program.label, fmt::format("CUDA_VISIBLE_DEVICES={}; {}", chosen, fault));
   // Without the variable, a job could use the GPUs of other jobs.
   if (program.examined != nullptr && !program.examined->container.owner.slurm_job.empty()) {
-    draft.fix("Keep the value that Slurm sets: take the assignment out of the job's script.");
+    draft.fix(
+        "Take any assignment out of the job's script. If Slurm set this value, set ConstrainDevices=yes in "
+        "cgroup.conf, so that Slurm and the container both count from 0.");
     return;
   }
   if (program.is_in_image() || program.workload == nullptr) return;

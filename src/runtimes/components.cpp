@@ -94,6 +94,8 @@ Component find_slurmd(const ContainerSources& sources) {
 std::optional<ComponentKind> component_kind_of(std::string_view pod_name) {
   constexpr auto kNames = std::to_array<std::pair<std::string_view, ComponentKind>>({
       {"validator", ComponentKind::addon},
+      {"vfio-manager", ComponentKind::passthrough},
+      {"sandbox-device-plugin", ComponentKind::passthrough},
       {"feature-discovery", ComponentKind::addon},
       {"mps-control", ComponentKind::addon},
       {"device-plugin", ComponentKind::device_plugin},
@@ -104,8 +106,8 @@ std::optional<ComponentKind> component_kind_of(std::string_view pod_name) {
       {"container-toolkit", ComponentKind::toolkit},
   });
   const bool is_nvidias = contains(pod_name, "nvidia") || is_gpu_system_pod(pod_name);
-  // These serve virtual machines, or the controller of the whole cluster.
-  if (!is_nvidias || contains(pod_name, "sandbox") || contains(pod_name, "node-feature-discovery")) return {};
+  // That one labels all of a node's hardware.
+  if (!is_nvidias || contains(pod_name, "node-feature-discovery")) return {};
   for (const auto& [part, kind] : kNames) {
     if (contains(pod_name, part)) return kind;
   }

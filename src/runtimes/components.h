@@ -11,10 +11,11 @@
 namespace gpunode {
 
 // `addon` is one that GPU pods can do without, such as a validator or an exporter.
-enum class ComponentKind : uint8_t { device_plugin, dra_driver, driver, toolkit, addon, slurmd };
+// `passthrough` hands the GPUs to virtual machines.
+enum class ComponentKind : uint8_t { device_plugin, dra_driver, driver, toolkit, addon, passthrough, slurmd };
 constexpr auto names_of(ComponentKind /*tag*/) {
   return std::to_array<std::string_view>(
-      {"device plugin", "DRA driver", "driver pod", "toolkit pod", "add-on", "slurmd"});
+      {"device plugin", "DRA driver", "driver pod", "toolkit pod", "add-on", "passthrough pod", "slurmd"});
 }
 
 enum class ComponentState : uint8_t {

@@ -121,3 +121,18 @@ def test_the_headline_counts_silent_gpus_under_their_model(gpunode, node):
     headline = gpunode("doctor", "--root", built.root, exits=(1,)).stdout.splitlines()[0]
     assert "8 × NVIDIA H100" in headline
     assert "(2 not answering)" in headline
+
+
+def test_a_node_that_passes_its_gpus_to_virtual_machines_is_not_unfit(doctor):
+    manager = {"name": "nvidia-vfio-manager-x1", "gpus": [], "cuda": None}
+    no_driver = {"loaded": False, "libraries": None, "module_on_disk": None}
+    report = doctor(
+        {
+            "gpu": {"all": {"bound_to": "vfio-pci"}},
+            "driver": no_driver,
+            "device_plugin": None,
+            "containers": [manager],
+        }
+    )
+    assert [(each["id"], each["severity"]) for each in report["findings"]] == [("gpu-bound-to-vfio", "info")]
+    assert report["health"]["node"] != "unfit"

@@ -89,3 +89,35 @@ driver-pod-fails-without-selinux:
   finds: driver-not-loaded
   says: [nvidia-driver-daemonset]
   never_advises: [dnf]
+plugin-runs-and-has-not-registered:
+  node: {device_plugin: null, processes: [{command: /usr/bin/nvidia-device-plugin, started: 41}]}
+  finds: gpu-component-down
+  says: [has not registered]
+plugin-has-only-just-started:
+  node: {device_plugin: null, processes: [{command: /usr/bin/nvidia-device-plugin, started: 199990}]}
+  resembles: [gpu-component-down]
+plugin-waits-for-a-validator-that-dies:
+  node:
+    device_plugin: null
+    containers:
+      - {<<: *plugin, container: toolkit-validation, state: running, command: sleep, started: 100000}
+      - {<<: *plugin, name: nvidia-operator-validator-x1}
+  finds: gpu-component-down
+  subjects: [kube-system/nvidia-operator-validator-x1]
+idle-dra-node-needs-no-handler:
+  node:
+    engine: {version: 2.1.4, handler: none}
+    device_plugin: null
+    containers: [{name: nvidia-dra-driver-gpu-kubelet-plugin-x1, gpus: [], cuda: null}]
+  resembles: [runtime-not-configured]
+dra-claims-spec-has-no-devices:
+  node:
+    engine: {version: 2.1.4}
+    containers: [{injection: cdi, device_ids: [], cdi_devices: [k8s.gpu.nvidia.com/claim=a], remove: ["/dev/nvidia*"]}]
+    files:
+      /run/cdi/claim.yaml: |
+        cdiVersion: 0.5.0
+        kind: k8s.gpu.nvidia.com/claim
+        devices: [{name: a, containerEdits: {env: [A=b]}}]
+  finds: cdi-spec-incomplete
+  says: [/claim.yaml]

@@ -145,3 +145,16 @@ stopped-container-asked-for-no-gpu:
     containers: [{name: web, state: crash-looping, gpus: [], injection: none, handler: runc}]
   args: [--container, web]
   finds: gpu-not-requested
+gpus-flag-on-a-node-that-has-only-cdi:
+  node:
+    engine: {name: docker, version: 27.3.1, handler: none, cdi: true}
+    toolkit: null
+    cdi: [{}]
+    containers:
+      - {state: never-started, injection: hook, handler: runc, log: ['could not select device driver "" with capabilities: [[gpu]]']}
+  finds: runtime-binary-missing
+  says: [--device nvidia.com/gpu=all]
+old-toolkit-under-wsl-with-a-new-driver:
+  node: {<<: *wsl, files: {}, driver: {version: "555.85"}, engine: {name: docker}, toolkit: {version: 1.13.5}}
+  finds: known-bad-combination
+  severity: warning
