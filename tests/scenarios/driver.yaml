@@ -149,7 +149,6 @@ old-toolkit-on-cgroup-v2:
 old-toolkit-on-cgroup-v1:
   node: {model: L4, cgroup_version: 1, toolkit: {version: 1.7.0}}
   resembles: [known-bad-combination]
-  also: [known-bad-combination]  # as a note
 dcgm-on-a-current-driver:
   node: {model: H100, gpus: 8, driver: {version: 580.105.08, flavour: open}, processes: [{command: /usr/bin/dcgm-exporter}]}
   resembles: [known-bad-combination]

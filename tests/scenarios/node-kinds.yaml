@@ -148,7 +148,7 @@ stopped-container-asked-for-no-gpu:
 gpus-flag-on-a-node-that-has-only-cdi:
   node:
     engine: {name: docker, version: 27.3.1, handler: none, cdi: true}
-    toolkit: null
+    remove: [/usr/bin/nvidia-container-runtime-hook]
     cdi: [{}]
     containers:
       - {state: never-started, injection: hook, handler: runc, log: ['could not select device driver "" with capabilities: [[gpu]]']}
