@@ -67,8 +67,14 @@ void pod_down(const Node& node, const Component& component, Findings& out) {
       component_runs(*node, ComponentKind::device_plugin) || component_runs(*node, ComponentKind::dra_driver);
   const bool is_needed = component.kind != ComponentKind::addon ||
                          (component.state == ComponentState::ended && any_is(node, ComponentState::waiting));
+  const Severity severity = offers_gpus || !is_needed ? Severity::warning : Severity::error;
+  // With a target, other pods' logs are not read, so a rule might well have known the cause.
+  const auto is_this_pod = [&](const ExaminedContainer& one) { return subject_of(one) == pod; };
+  if (severity == Severity::warning && node->target.is_named() &&
+      std::ranges::none_of(*node->containers, is_this_pod))
+    return;
   out.raise("gpu-component-down", pod, fmt::format("the GPU stack's {} is down", component.kind))
-      .as(offers_gpus || !is_needed ? Severity::warning : Severity::error)
+      .as(severity)
       .seen("pod " + pod, describe_state(component))
       .seen("its log", component.log)
       .fix(read_pod_log(component));

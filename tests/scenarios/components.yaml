@@ -29,6 +29,11 @@ exporter-dies-while-gpus-are-offered:
     containers: [{<<: *plugin, name: nvidia-dcgm-exporter-x1}]
   finds: gpu-component-down
   severity: warning
+exporter-dies-beside-the-pod-that-is-asked-about:
+  node:
+    containers: [{}, {<<: *plugin, name: nvidia-dcgm-exporter-x1}]
+  args: [--pod, train-0]
+  resembles: [gpu-component-down]
 plugin-waits-for-ever-in-its-init-container:
   node:
     device_plugin: null
