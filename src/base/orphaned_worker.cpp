@@ -20,6 +20,17 @@ namespace {
 constexpr size_t kWatcherStackSize = size_t{256} << 10U;
 constexpr unsigned kOrphanAlarmSeconds = 2;
 
+// A copy from before the watcher starts, since a job may call setenv() while that thread reads `environ`.
+const Strings& first_environment() {
+  static const Strings copy = [] {
+    Strings assignments;
+    for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+      assignments.emplace_back(*entry);
+    return assignments;
+  }();
+  return copy;
+}
+
 void* wait_for_parent_death(void* /*unused*/) {
   // With no events asked for, poll() reports only that the pipe's reader has gone.
   pollfd replies{.fd = kWorkerReplyFd};
@@ -31,6 +42,7 @@ void* wait_for_parent_death(void* /*unused*/) {
 }  // namespace
 
 void watch_for_parent_death() {
+  std::ignore = first_environment();
   pthread_attr_t attributes{};
   ::pthread_attr_init(&attributes);
   ::pthread_attr_setstacksize(&attributes, kWatcherStackSize);
@@ -50,7 +62,8 @@ void end_as_orphan() {
     ::alarm(kOrphanAlarmSeconds);
     std::ignore = ChildProcess::start(
         {.program = kOwnProgram,
-         .arguments = {"gpunode", std::string(kWorkerCommand), std::string(kStopOrphanJob)}},
+         .arguments = {"gpunode", std::string(kWorkerCommand), std::string(kStopOrphanJob)},
+         .environment = first_environment()},
         {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, kWorkerReplyFd});
   }
   while (true) ::pause();

@@ -56,7 +56,8 @@ unsigned AnnouncedCall::returned(unsigned status) const {
 NvmlSession::NvmlSession(const Host& host, const SessionRequest& request) {
   // Never become an MPS client: this process would wait for another user's job to end, and then cause that
   // user's MPS server to be stopped.
-  ::setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null/no-mps", 1);  // NOLINT(concurrency-mt-unsafe): no thread yet
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread reads the environment
+  ::setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null/no-mps", 1);
   send_event({.call = "dlopen"});
   // libcuda first: NVML asks the loader for it by name, and must get the node's, not this image's.
   if (!request.cuda.empty()) cuda_ = load_library(host, request.cuda);
