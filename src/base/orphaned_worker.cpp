@@ -9,6 +9,7 @@
 #include <csignal>
 #include <tuple>
 
+#include "base/environment.h"
 #include "base/process.h"
 #include "base/stuck_marker.h"
 #include "base/worker.h"
@@ -22,12 +23,7 @@ constexpr unsigned kOrphanAlarmSeconds = 2;
 
 // A copy from before the watcher starts, since a job may call setenv() while that thread reads `environ`.
 const Strings& first_environment() {
-  static const Strings copy = [] {
-    Strings assignments;
-    for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry)
-      assignments.emplace_back(*entry);
-    return assignments;
-  }();
+  static const Strings copy = own_assignments();
   return copy;
 }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "checks/baseline.h"
@@ -45,11 +46,11 @@ std::string take_nccl_sizes(const std::string& text, CheckRequest& request) {
 }
 
 void read_check_environment(CheckRequest& request) {
-  for (char* const* entry = environ; *entry != nullptr; ++entry) {
-    const auto [name, value] = cut(*entry, "=");
+  for (const std::string& assignment : own_assignments()) {
+    const auto [name, value] = cut(assignment, "=");
     if (name == "CUDA_VISIBLE_DEVICES") request.visible_devices = value;
     if (name == "SLURM_JOB_ID" && request.own_slurm_job.empty()) request.own_slurm_job = value;
-    if (name.starts_with("NCCL_")) request.nccl_settings.emplace_back(*entry);
+    if (name.starts_with("NCCL_")) request.nccl_settings.push_back(assignment);
   }
 }
 

@@ -6,19 +6,11 @@
 #include <array>
 #include <climits>
 
+#include "base/environment.h"
 #include "base/format.h"
 
 namespace gpunode {
 namespace {
-
-// They go to a worker, and never into a snapshot.
-Environment callers_variables() {
-  Strings assignments;
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-bounds-pointer-arithmetic): the C library's array
-  for (char* const* entry = environ; entry != nullptr && *entry != nullptr; ++entry)
-    assignments.emplace_back(*entry);
-  return to_environment(assignments);
-}
 
 std::string callers_directory() {
   std::array<char, PATH_MAX> path{};
@@ -86,7 +78,8 @@ Result<Snapshot> observe_with_workloads(const NodeOptions& options, const Target
                                         const std::string& python) {
   WorkloadQuestion question{.python = python};
   if (options.root == "/" && !target.is_named()) {
-    question.caller = callers_variables();
+    // They go to a worker, and never into a snapshot.
+    question.caller = to_environment(own_assignments());
     question.working_directory = callers_directory();
   }
   Result<Snapshot> snapshot =

@@ -23,7 +23,7 @@ bool node_fault_explains(const Node& node, const Findings& out) {
       std::ranges::any_of(node->driver.gpus, [](const Gpu& gpu) { return gpu.fault.has_value(); });
   return out.any([&](const Finding& finding) {
     const Impact impact = finding.effect.impact;
-    return finding.severity == Severity::error && finding.id != "gpu-component-down" &&
+    return finding.severity == Severity::error &&
            (impact == Impact::node || (impact == Impact::gpu && lost_a_gpu));
   });
 }

@@ -185,8 +185,7 @@ bool may_open(const Process& process, const DeviceNode& device) {
 bool file_modes(const ExaminedContainer& examined, Findings& out) {
   const ContainerView& view = *examined.view;
   const auto shut = std::ranges::find_if(view.nodes, [&](const DeviceNode& device) {
-    return (device.is_gpu() || device.path == "/dev/nvidiactl" || device.path == "/dev/nvidia-uvm") &&
-           !may_open(view.process, device);
+    return cuda_needs(device.path) && !may_open(view.process, device);
   });
   if (shut == view.nodes.end() || view.holds_gpu) return false;
   out.raise("device-permissions", subject_of(examined),
@@ -299,6 +298,10 @@ void check_container(const Node& node, const ExaminedContainer& examined, Findin
 }
 
 }  // namespace
+
+bool cuda_needs(const std::string& path) {
+  return DeviceNode{.path = path}.is_gpu() || path == "/dev/nvidiactl" || path == "/dev/nvidia-uvm";
+}
 
 Draft& raise_not_requested(const Node& node, const ExaminedContainer& examined, const std::string& observed,
                            Findings& out) {

@@ -65,10 +65,6 @@ void check_apptainer(const Node& node, const Apptainer& apptainer, Findings& out
 }
 
 // Guides bind more devices than CUDA needs, with the flag "optional".
-bool cuda_needs(const std::string& path) {
-  return DeviceNode{.path = path}.is_gpu() || path == "/dev/nvidiactl" || path == "/dev/nvidia-uvm";
-}
-
 void lxc_lacks_devices(const LxcGuest& guest, Findings& out) {
   Strings lacks;
   for (const std::string& path : guest.missing_devices) {

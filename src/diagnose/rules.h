@@ -36,6 +36,9 @@ constexpr std::array kRules = {
     check_schedulers,   check_containers,     check_workloads,      check_usage,
     check_wsl,          check_launchers,      check_container_logs, check_components};
 
+// Whether CUDA opens this device file.
+bool cuda_needs(const std::string& path);
+
 Draft& raise_not_requested(const Node& node, const ExaminedContainer& examined, const std::string& observed,
                            Findings& out);
 
