@@ -138,9 +138,8 @@ bool read(const Tree& tree, T& out, Mismatch& mismatch) {
   } else {
     if (!tree.is_map()) return wrong(mismatch, "an object");
     std::string_view names = T::kFieldNames;
-    return std::apply(
-        [&](auto&... field) { return (read_member(tree, next_name(names), field, mismatch) && ...); },
-        out.fields());
+    return out.with_fields(
+        [&](auto&... field) { return (read_member(tree, next_name(names), field, mismatch) && ...); });
   }
 }
 
@@ -173,14 +172,16 @@ void write_member(std::string_view name, const T& field, const T& initial, Defau
     out.append(std::string(name), encode(field, defaults));
 }
 
-template <class T, size_t... Places>
-Tree write_struct(const T& value, Defaults defaults, std::index_sequence<Places...> /*places*/) {
+template <class T>
+Tree write_struct(const T& value, Defaults defaults) {
   static const T initial{};
   Tree out = Tree::object();
   std::string_view names = T::kFieldNames;
-  (write_member(next_name(names), std::get<Places>(value.fields()), std::get<Places>(initial.fields()),
-                defaults, out),
-   ...);
+  value.with_fields([&](const auto&... field) {
+    initial.with_fields([&](const auto&... initial_field) {
+      (write_member(next_name(names), field, initial_field, defaults, out), ...);
+    });
+  });
   return out;
 }
 
@@ -215,8 +216,7 @@ Tree encode(const T& value, Defaults defaults) {
     for (const auto& [key, item] : value) out.append(key, encode(item, defaults));
     return out;
   } else {
-    return codec_detail::write_struct(
-        value, defaults, std::make_index_sequence<std::tuple_size_v<decltype(value.fields())>>());
+    return codec_detail::write_struct(value, defaults);
   }
 }
 
@@ -225,11 +225,9 @@ template <class T>
 std::string_view field_name(const T& object, const void* field) {
   std::string_view names = T::kFieldNames;
   std::string_view name;
-  std::apply(
-      [&](const auto&... each) {
-        std::ignore = ((name = codec_detail::next_name(names), &each == field) || ...);
-      },
-      object.fields());
+  object.with_fields([&](const auto&... each) {
+    std::ignore = ((name = codec_detail::next_name(names), &each == field) || ...);
+  });
   return name;
 }
 

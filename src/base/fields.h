@@ -12,12 +12,19 @@
 // renaming one changes the snapshot format.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage): C++20 has no other way to name fields
 #define GPUNODE_FIELDS(...) GPUNODE_FIELDS_AS(#__VA_ARGS__, __VA_ARGS__)
-// The same with keys of their own, for fields that were stored under other names.
+// The same with keys of their own, for fields that were stored under other names. with_fields() is a template
+// so that it costs nothing to compile where it is not used.
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage)
 #define GPUNODE_FIELDS_AS(keys, ...)                    \
   static constexpr std::string_view kFieldNames = keys; \
-  auto fields() { return std::tie(__VA_ARGS__); }       \
-  [[nodiscard]] auto fields() const { return std::tie(__VA_ARGS__); }
+  template <class Visit>                                \
+  auto with_fields(const Visit& visit) {                \
+    return visit(__VA_ARGS__);                          \
+  }                                                     \
+  template <class Visit>                                \
+  auto with_fields(const Visit& visit) const {          \
+    return visit(__VA_ARGS__);                          \
+  }
 
 namespace gpunode {
 

@@ -14,11 +14,10 @@ concept IsFact = requires(Section& section) {
   section.is_unreadable();
 };
 
-template <class... Sections>
-constexpr size_t count_facts(const std::tuple<Sections&...>* /*fields*/) {
-  return (size_t{IsFact<Sections>} + ...);
-}
-static_assert(count_facts(std::add_pointer_t<decltype(Snapshot().fields())>()) == kSectionAreas.size(),
+constexpr auto kCountFacts = []<class... Sections>(const Sections&... /*sections*/) {
+  return std::integral_constant<size_t, (size_t{IsFact<Sections>} + ...)>();
+};
+static_assert(decltype(Snapshot().with_fields(kCountFacts))::value == kSectionAreas.size(),
               "each Fact of a Snapshot needs a row in kSectionAreas");
 
 void note_unreadable_sections(const Node& node, Findings& out) {
@@ -34,7 +33,7 @@ void note_unreadable_sections(const Node& node, Findings& out) {
     }
     ++name;
   };
-  std::apply([&](const auto&... sections) { (note(sections), ...); }, node->fields());
+  node->with_fields([&](const auto&... sections) { (note(sections), ...); });
 }
 
 void note_cuda_gap(const DriverState& driver, Findings& out) {

@@ -70,8 +70,9 @@ TEST_F(ExecutorTest, TheIntentIsOnDiskBeforeTheStepAndItsResultAfter) {
             StepStatus::failed);
   ASSERT_EQ(journal().size(), 1U);
   const RepairRecord record = journal().front();
-  EXPECT_EQ(record.fields(), std::make_tuple(time.count(), "first", "write-cdi-spec", "/a",
-                                             Strings{"cdi-spec-stale"}, JournalResult::failed, "no room"));
+  EXPECT_EQ(record.with_fields([](const auto&... all) { return std::tuple(all...); }),
+            std::make_tuple(time.count(), "first", "write-cdi-spec", "/a", Strings{"cdi-spec-stale"},
+                            JournalResult::failed, "no room"));
 }
 
 TEST_F(ExecutorTest, WhatAnotherRunDidBeforeTheLockIsNotDoneAgain) {
