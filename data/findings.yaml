@@ -169,6 +169,23 @@
       action: reset
     - text: If that does not help, read Fabric Manager's log, and have the switches and their cables checked.
 
+- id: gpu-repair-unfinished
+  layer: hardware
+  severity: error
+  impact: gpu
+  cure: test
+  explains: [plugin-health-stuck]
+  title: A GPU's repair has not ended with a passed test
+  cause: >-
+    A reset or a reboot removes the signs of a fault, whether or not it cures it. So a GPU that `gpunode repair` has
+    begun on stays out of service until it passes its tests.
+  confirm: >-
+    `gpunode repair --dry-run` shows the next step, and `gpunode history` the earlier ones.
+  avoid: Removing /var/lib/gpunode/incidents.json. That returns the GPU untested.
+  fix:
+    - text: Go on with the repair. It returns the GPU once the tests pass.
+      action: test
+
 - id: gpu-reset-pending
   layer: hardware
   severity: warning

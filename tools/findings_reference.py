@@ -38,7 +38,7 @@ harms nothing yet.
 
 The impact is what a finding harms: one `gpu`, the whole `node`, the `network`, or only a `workload`, which
 never makes the node unfit. The cure is the kind of step that ends it, and `person` means that it takes a
-judgement, an installation or new hardware. [Repairs](repairs.md) says which steps gpunode makes itself.
+judgement, an installation or new hardware. [Repairs](fix.md) says which steps gpunode makes itself.
 
 `tools/findings_reference.py` generates this page from `data/findings.yaml`."""
 

@@ -96,4 +96,14 @@ bool set_answer(Handle device, const char* call, unsigned value) {
   return state.append(line.data());
 }
 
+bool set_line(std::string_view line) {
+  std::array<char, 160> whole{};
+  std::ignore =
+      std::snprintf(whole.data(), whole.size(), "%.*s\n", static_cast<int>(line.size()), line.data());
+  return state.append(whole.data());
+}
+
+void hold_devices(bool holds) { state.hold(holds); }
+bool has_other_clients() { return state.is_held(); }
+
 }  // namespace sim

@@ -40,5 +40,11 @@ class Answer {
 
 // From now on, every process of the node gets `value` from this NVML query. False if it cannot be stored.
 bool set_answer(Handle device, const char* call, unsigned value);
+// The same for a whole line of the table, without its line break.
+bool set_line(std::string_view line);
+
+// Marks this process as a client of the node's driver, or ends that.
+void hold_devices(bool holds);
+bool has_other_clients();
 
 }  // namespace sim

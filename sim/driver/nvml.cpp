@@ -247,6 +247,7 @@ Status nvmlInit_v2() {
   // clang-format on
   if (const Status status = Call(__func__, nullptr, {}, Needs::nothing).numbers()) return status;
   if (session.users == 0) {
+    sim::hold_devices(true);
     sim::attach_to_gpus();
     session.started = sim::monotonic_now();
   }
@@ -260,6 +261,7 @@ Status nvmlShutdown() {
   unsigned users = session.users;
   while (users > 0 && !session.users.compare_exchange_weak(users, users - 1)) {
   }
+  if (users == 1) sim::hold_devices(false);
   if (users == 1) sim::sleep_for(sim::duration_of("exit"));
   return kSuccess;
 }
@@ -270,6 +272,11 @@ Status nvmlDeviceSetPersistenceMode(Device device, unsigned mode) {
 
 Status nvmlDeviceSetComputeMode(Device device, unsigned mode) {
   return set(__func__, "nvmlDeviceGetComputeMode", device, mode, mode <= kComputeExclusiveProcess);
+}
+
+Status nvmlDeviceSetPowerManagementLimit(Device device, unsigned limit) {
+  const Status status = set(__func__, "nvmlDeviceGetPowerManagementLimit", device, limit, limit > 0);
+  return status != kSuccess ? status : set(__func__, "nvmlDeviceGetEnforcedPowerLimit", device, limit, true);
 }
 
 Status nvmlSystemGetDriverVersion(char* out, unsigned size) { return Call(__func__).text({out, size}); }

@@ -54,4 +54,22 @@ bool StateFile::append(std::string_view lines) {
   return is_written;
 }
 
+void StateFile::hold(bool holds) {
+  ::close(std::exchange(held_, holds ? ::open(path_.data(), O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1));
+  struct flock lock {
+    .l_type = F_RDLCK
+  };
+  ::fcntl(held_, F_OFD_SETLK, &lock);
+}
+
+bool StateFile::is_held() {
+  const int file = ::open(path_.data(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  struct flock lock {
+    .l_type = F_WRLCK
+  };
+  const bool is_locked = ::fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  ::close(file);
+  return is_locked;
+}
+
 }  // namespace sim

@@ -20,6 +20,9 @@ class StateFile {
   // Returns the rest of the newest line that starts with `question`, or null.
   const char* look_up(std::string_view question);
   bool append(std::string_view lines);
+  // A client of the driver holds a shared lock on the file, which a reset looks for.
+  void hold(bool holds);
+  bool is_held();
 
  private:
   size_t used();
@@ -27,6 +30,7 @@ class StateFile {
   std::array<char, PATH_MAX> path_{};
   const char* text_ = nullptr;
   std::atomic<size_t> seen_ = 0;
+  int held_ = -1;
 };
 
 }  // namespace sim

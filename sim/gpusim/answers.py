@@ -1,7 +1,8 @@
 """What the simulated NVML and CUDA libraries answer. sim/driver/answers.h has the table's format."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 from .description import UPTIME
 from .models import branch, cuda_level, numeric
@@ -46,6 +47,30 @@ def nvml_answers(node: Node, caller: Caller) -> str:
             clients = [client for client in gpu.clients if client.use.mig == slot]
             lines += _lines(_mig_handle(handle, slot), _profile_of(clients))
             lines += _lines(_mig_handle(handle, slot), {"nvmlGpuInstanceGetInfo": (slot + 1, slot)})
+    return "".join(lines)
+
+
+def reset_answers(node: Node, caller: Caller) -> str:
+    """How each GPU takes a reset, and the answers that it gives afterwards. sim/driver/reset.cpp reads them."""
+    lines = []
+    for handle, gpu in enumerate(caller.gpus, 1):
+        lines += [f"0 reset {name}={handle} {gpu.state.reset}\n" for name in (gpu.uuid, gpu.address)]
+        cured = copy(gpu)
+        cured.state = replace(
+            gpu.state,
+            ecc_corrected=0,
+            ecc_uncorrected=0,
+            ecc_uncorrected_lifetime=gpu.state.ecc_uncorrected + gpu.state.ecc_uncorrected_lifetime,
+            remap_pending=False,
+            retirement_pending=False,
+            recovery_action="none",
+        )
+        faulty, limit = _health(node, gpu), gpu.model.watts * 1000
+        table: Table = {"ComputeMode": 0, "PowerManagementLimit": limit, "EnforcedPowerLimit": limit}
+        if gpu.state.reset != "cures-nothing":
+            table |= {call: value for call, value in _health(node, cured).items() if value != faulty[call]}
+        changes = _lines(handle, table, "nvmlDeviceGet")
+        lines += [f"{handle} after-reset {at}={line}" for at, line in enumerate(changes)]
     return "".join(lines)
 
 

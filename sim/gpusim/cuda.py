@@ -29,6 +29,7 @@ def nvml_settings(node: Node, caller: Caller) -> str:
     for handle, gpu in enumerate(caller.gpus, 1):
         if watts := gpu.state.power_limit_watts:
             lines.append(f"{handle} nvmlDeviceGetEnforcedPowerLimit=0 {watts * 1000}\n")
+            lines.append(f"{handle} nvmlDeviceGetPowerManagementLimit=0 {watts * 1000}\n")
             lines.append(f"{handle} nvmlDeviceGetPowerManagementDefaultLimit=0 {gpu.model.watts * 1000}\n")
         if node.unified_memory:
             lines += [f"{handle} nvmlDeviceGetMemoryInfo{version}=3\n" for version in ("", "_v2")]

@@ -109,6 +109,7 @@ class GpuState:
     xid_events: list[int] = field(default_factory=list)  # NVML gives these to each new listener
     unlisted_mib: int = 0  # in use by no process that NVML lists
     fault: Faults = None
+    reset: Literal["works", "cures-nothing", "fails", "hangs", "in-use", "unsupported"] = "works"
     power_limit_watts: int | None = None
     cuda: UnderLoad = field(default_factory=UnderLoad)
 
@@ -255,6 +256,7 @@ class Description:
     name: str = "worker-0"
     layout: str = "ubuntu"
     kernel: str | None = None
+    boot_id: str | None = None  # change it to simulate a reboot
     capture: str | None = None  # a snapshot, `nvidia-smi -q` or a bug report to take the GPUs from
     model: str = "A10G"
     gpus: int = 2

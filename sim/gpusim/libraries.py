@@ -6,7 +6,7 @@ import posixpath
 from pathlib import Path
 
 from . import elf
-from .answers import cuda_answers, nvml_answers
+from .answers import cuda_answers, nvml_answers, reset_answers
 from .cuda import device_answers, nvml_settings
 from .faults import fault_answers, faulty_calls
 from .layouts import MULTIARCH, NIX_DRIVER, WSL_STORE
@@ -63,7 +63,7 @@ def all_answers(node: Node, caller: Caller) -> str:
 
 def _own_answers(node: Node, soname: str, caller: Caller) -> str:
     if soname == NVML:
-        return nvml_settings(node, caller) + nvml_answers(node, caller)
+        return nvml_settings(node, caller) + nvml_answers(node, caller) + reset_answers(node, caller)
     return cuda_answers(node, caller) + device_answers(node, caller)
 
 
@@ -117,7 +117,7 @@ def _install_files(node: Node, root: Tree, version: str) -> None:
         if not node.wsl:
             root.link(f"{layout.libraries}/{soname}", posixpath.basename(path))
     root.link(f"{layout.libraries}/libcuda.so", CUDA)
-    root.program(f"{layout.programs}/nvidia-smi")
+    root.write(f"{layout.programs}/nvidia-smi", _template(node.libraries / "nvidia-smi"), 0o755)
     if not node.wsl:
         for family in ("tu10x", "ga10x"):
             root.write(f"{layout.firmware}/nvidia/{version}/gsp_{family}.bin", "firmware")

@@ -42,6 +42,7 @@ def write_system(node: Node) -> None:
         "cpuinfo": f"processor\t: 0\nflags\t\t: fpu sse2 avx2{' hypervisor' if in_guest else ''}",
         "sys/kernel/hostname": described.name,
         "sys/kernel/osrelease": node.kernel,
+        **({"sys/kernel/random/boot_id": described.boot_id} if described.boot_id else {}),
         "sys/fs/inotify/max_user_instances": 128,
     }
     tree.attributes("/proc", proc)

@@ -1,15 +1,11 @@
 #include "cli/doctor_fix.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <iostream>
-#include <tuple>
 
-#include "base/file.h"
 #include "base/format.h"
 #include "cli/cdi_node.h"
+#include "cli/dialogue.h"
 #include "cli/observe.h"
 #include "cli/runtime_command.h"
 #include "diagnose/node.h"
@@ -19,11 +15,6 @@
 
 namespace gpunode {
 namespace {
-
-// Standard output holds only the report.
-void print_dialogue(const std::string& text) {
-  std::ignore = write_all(STDERR_FILENO, "standard error", text);
-}
 
 void print_proposal(const FixResult& proposal) {
   if (proposal.repairs.empty()) print_dialogue("There is nothing that gpunode can repair by itself.\n");
@@ -39,16 +30,7 @@ bool is_confirmed(const FixFlags& flags) {
     print_dialogue("Dry run: nothing was changed.\n");
     return false;
   }
-  if (flags.yes) return true;
-  if (::isatty(STDIN_FILENO) == 0) {
-    print_dialogue("Nothing was changed: without a terminal to ask on, --fix needs --yes.\n");
-    return false;
-  }
-  print_dialogue("Make these repairs? [y/N] ");
-  std::string answer;
-  const bool agreed = std::getline(std::cin, answer) && has({"y", "yes"}, lower(trim(answer)));
-  if (!agreed) print_dialogue("Nothing was changed.\n");
-  return agreed;
+  return flags.yes || confirm("Make these repairs?", "--fix");
 }
 
 std::string describe_reason(const LeftStep& left) {

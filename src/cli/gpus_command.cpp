@@ -61,6 +61,7 @@ Tree row_to_json(const Row& row) {
   return Tree::object(
       {{"index", row.has_index ? Tree(gpu.index) : Tree()},
        {"uuid", Tree::text_or_null(gpu.uuid)},
+       {"serial", Tree::text_or_null(gpu.serial)},
        {"name", Tree::text_or_null(gpu.name)},
        {"pci_address", Tree::text_or_null(gpu.address)},
        {"minor", gpu.minor_number},

@@ -8,6 +8,7 @@
 #include "checks/node_info.h"
 #include "checks/session.h"
 #include "driver/driver_job.h"
+#include "driver/settings_job.h"
 #include "inject/device_setup.h"
 #include "metrics/findings_job.h"
 #include "metrics/sampling_job.h"
@@ -50,6 +51,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kUsersJob, decoded<serve_users_job>},
     {kPythonJob, decoded<serve_python_job>},
     {kDriverJob, decoded<serve_driver_job>},
+    {kSettingsJob, decoded<serve_settings_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},
     {kSamplingJob, decoded<serve_sampling_job>},
     {kWorkloadJob, decoded<serve_workload_job>},

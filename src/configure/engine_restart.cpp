@@ -1,7 +1,5 @@
 #include "configure/engine_restart.h"
 
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <array>
 #include <csignal>
@@ -10,6 +8,7 @@
 
 #include "base/format.h"
 #include "base/path.h"
+#include "host/signals.h"
 
 namespace gpunode {
 namespace {
@@ -20,8 +19,6 @@ constexpr std::array kUnitDirectories = {
     "/etc/systemd/system.control",   "/run/systemd/system.control", "/run/systemd/transient",
     "/etc/systemd/system",           "/run/systemd/system",         "/run/systemd/generator",
     "/usr/local/lib/systemd/system", "/usr/lib/systemd/system",     "/lib/systemd/system"};
-// The same on every architecture; glibc 2.28's headers lack it.
-constexpr int kPidfdSendSignal = 424;
 // A daemon that refuses its configuration exits within this time.
 constexpr std::chrono::seconds kStartupTime{2};
 
@@ -89,12 +86,9 @@ std::string why_not_restart(const Host& host, const Engine& engine) {
 }
 
 Result<void> terminate_daemon(const Host& host, const Engine& engine) {
-  // Signals it through its /proc directory. Under another root, its PID may belong to another process here.
-  const Result<UniqueFd> process = host.open_directory(fmt::format("/proc/{}", engine.pid.value_or(0)));
-  if (!process) return fail(process.error());
-  if (::syscall(kPidfdSendSignal, process->get(), SIGTERM, nullptr, 0) != 0)
-    return fail_errno(fmt::format("cannot signal process {}", engine.pid.value_or(0)));
-  return {};
+  return read_process(host, engine.pid.value_or(0)).and_then([&](const Process& daemon) {
+    return signal_process(host, daemon, SIGTERM);
+  });
 }
 
 bool comes_back(const Host& host, const Engine& engine, std::chrono::duration<double> timeout) {

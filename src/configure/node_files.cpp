@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "base/state_directory.h"
+#include "host/locks.h"
 #include "host/write.h"
 
 namespace gpunode {
@@ -53,20 +54,12 @@ bool may_be_locked(const Host& host) {
 Result<UniqueFd> lock_node(const Host& host) {
   // A tree without /run is not a running machine, so no other user could hold a lock on its root directory.
   Result<UniqueFd> file =
-      host.exists("/run")
-          ? open_state(host, StateDirectory::Create::yes).and_then([](const StateDirectory& state) {
-              return state.open_lock_file("configure.lock");
-            })
-          : host.open_directory("/");
+      host.exists("/run") ? open_state_lock(host, "configure.lock") : host.open_directory("/");
   // Without the lock, carry_out() still refuses a file that has changed since the plan.
   if (!file) return UniqueFd();
-  const auto deadline = std::chrono::steady_clock::now() + kLockTimeout;
-  while (::flock(file->get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (std::chrono::steady_clock::now() > deadline)
-      return fail(fmt::format("another run of gpunode has held its lock for {} s", kLockTimeout.count()),
-                  EBUSY);
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
+  if (!lock_until(*file, Clock::now() + kLockTimeout))
+    return fail(fmt::format("another run of gpunode has held its lock for {} s", kLockTimeout.count()),
+                EBUSY);
   return file;
 }
 

@@ -8,7 +8,6 @@
 #include "knowledge/compatibility.h"
 #include "knowledge/xids.h"
 #include "runtimes/pods.h"
-#include "snapshot/fault_memory.h"
 
 namespace gpunode {
 namespace {
@@ -33,7 +32,6 @@ bool logged_no_driver(const ExaminedContainer& examined) {
 
 Node::Node(const Snapshot& snapshot)
     : snapshot_(&snapshot),
-      log_(*snapshot.kernel_log),
       kind_(kind_of_node(snapshot)),
       inside_(is_inside_container(*snapshot.system, *snapshot.engines)),
       module_version_(snapshot.driver_proc.known() ? snapshot.driver_proc->version
@@ -47,7 +45,7 @@ Node::Node(const Snapshot& snapshot)
 }
 
 void Node::select_events() {
-  merge_events(snapshot_->remembered_faults, log_);
+  log_ = standing_events(*snapshot_);
   int64_t loaded_at = 0;
   std::map<std::string, int64_t> recovered_at;
   for (const KernelEvent& one : log_) {

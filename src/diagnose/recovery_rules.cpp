@@ -28,6 +28,9 @@ Draft& raise_recovery(const Node& node, const std::string& subject, unsigned act
   if (action == nvml::kRecoveryReboot || action == nvml::kRecoverySystemReboot)
     draft.fix(drain(node, "gpu-xid-fault"))
         .fix("Reboot. A reset of the GPU is not enough.", action::Reboot{});
+  if (action > nvml::kRecoverySystemReboot)
+    draft.fix(drain(node, "gpu-xid-fault"))
+        .fix("Look this recovery action up in the manual of the driver's NVML.");
   return draft;
 }
 

@@ -13,6 +13,8 @@
 
 namespace gpunode {
 
+constexpr std::string_view kRepairUnfinished = "gpu-repair-unfinished";
+
 struct Evidence {
   std::string source, observed;
   bool operator==(const Evidence&) const = default;

@@ -94,7 +94,7 @@ struct GpuLinks {
 
 struct Gpu {
   unsigned index = 0;
-  std::string address, uuid, name;
+  std::string address, uuid, name, serial;
   std::optional<unsigned> minor_number, brand;
   std::string compute_capability;
   std::optional<uint64_t> total_bytes, used_bytes;
@@ -110,14 +110,20 @@ struct Gpu {
   Fact<std::vector<GpuProcess>> processes;
   std::vector<FailedCall> failed_calls;
   std::optional<DriverFault> fault;
-  GPUNODE_FIELDS(index, address, uuid, name, minor_number, brand, compute_capability, total_bytes, used_bytes,
-                 used_includes_reserved, shares_system_memory, utilization, celsius, slowdown_celsius,
-                 milliwatts, limit_milliwatts, clock_reasons, compute_mode, virtualization, recovery_action,
-                 persistence, licensed, mig_enabled, mig_instances, memory, links, processes, failed_calls,
-                 fault)
+  GPUNODE_FIELDS(index, address, uuid, name, serial, minor_number, brand, compute_capability, total_bytes,
+                 used_bytes, used_includes_reserved, shares_system_memory, utilization, celsius,
+                 slowdown_celsius, milliwatts, limit_milliwatts, clock_reasons, compute_mode, virtualization,
+                 recovery_action, persistence, licensed, mig_enabled, mig_instances, memory, links, processes,
+                 failed_calls, fault)
 
   // Counts the queries that failed because of the GPU itself, and not for lack of a permission or a fabric.
   [[nodiscard]] size_t count_unexplained_failures() const;
+};
+
+// What an operator sets, and a reset undoes.
+struct GpuSettings {
+  std::optional<unsigned> persistence, compute_mode, limit_milliwatts;
+  GPUNODE_FIELDS(persistence, compute_mode, limit_milliwatts)
 };
 
 // "/dev/nvidia0"; "" if its number is not known.

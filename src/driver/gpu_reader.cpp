@@ -164,6 +164,10 @@ std::optional<unsigned> GpuReader::read_field(unsigned id) {
 }
 
 void GpuReader::read_health() {
+  gpu_.serial = get_text(nvml_->nvmlDeviceGetSerial, device_);
+  // It comes from the InfoROM, whose damage does not keep a GPU from working.
+  std::erase_if(gpu_.failed_calls,
+                [&](const FailedCall& one) { return one.call == nvml_->nvmlDeviceGetSerial.name; });
   gpu_.slowdown_celsius =
       get<unsigned>(nvml_->nvmlDeviceGetTemperatureThreshold, device_, nvml::kThresholdSlowdown);
   read_clock_reasons();

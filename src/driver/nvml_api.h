@@ -375,6 +375,9 @@ struct GpmQuery {
   X(nvmlDeviceGetAutoBoostedClocksEnabled, Device, unsigned*, unsigned*)           \
   X(nvmlDeviceGetInforomConfigurationChecksum, Device, unsigned*)                  \
   X(nvmlDeviceValidateInforom, Device)                                             \
+  X(nvmlDeviceSetPersistenceMode, Device, unsigned)                                \
+  X(nvmlDeviceSetComputeMode, Device, unsigned)                                    \
+  X(nvmlDeviceSetPowerManagementLimit, Device, unsigned)                           \
   X(nvmlSystemGetConfComputeState, ConfidentialState*)                             \
   X(nvmlSystemGetNVMLVersion, char*, unsigned)                                     \
   X(nvmlEventSetCreate, EventSet*)                                                 \

@@ -20,8 +20,7 @@ KernelLog events_to_remember(const Snapshot& snapshot, const Health& health) {
     const GpuHealth* gpu = health.find_gpu(event.gpu);
     return has_hardware_fault && (gpu == nullptr || gpu->state == Fitness::unfit);
   };
-  KernelLog events = *snapshot.kernel_log;
-  merge_events(known, events);
+  KernelLog events = standing_events(snapshot);
   if (known.empty() && std::ranges::none_of(events, is_needed)) return {};
   std::erase_if(events, [&](const KernelEvent& event) {
     return event.kind != EventKind::driver_loaded && !is_needed(event);

@@ -21,6 +21,8 @@ Operand operand_of(action::LoadModule& load) { return {&load.module}; }
 Operand operand_of(action::RestartUnit& restart) { return {&restart.unit, "runtime"}; }
 Operand operand_of(action::Drain& drain) { return {&drain.node}; }
 Operand operand_of(action::ResetGpu& reset) { return {&reset.gpu, "gpu"}; }
+Operand operand_of(action::EndProcess& end) { return {&end.pid, "pid"}; }
+Operand operand_of(action::TestGpu& test) { return {&test.gpu}; }
 template <class Other>
 Operand operand_of(Other& /*action*/) {
   return {};
@@ -94,8 +96,14 @@ std::string render(const action::Drain& drain) {
                      shell_word(drain.reason));
 }
 
+std::string render(const action::EndProcess& end) { return "sudo kill " + operand_word(end); }
+
 std::string render(const action::ResetGpu& reset) {
-  return "sudo nvidia-smi --gpu-reset -i " + operand_word(reset);
+  return "sudo gpunode repair --gpus " + operand_word(reset);
+}
+
+std::string render(const action::TestGpu& test) {
+  return "sudo gpunode repair" + (test.gpu.empty() ? "" : " --gpus " + shell_word(test.gpu));
 }
 
 std::string render(const action::Reboot& reboot) {

@@ -98,6 +98,12 @@ struct Drain {
   bool operator==(const Drain&) const = default;
 };
 
+struct EndProcess {
+  std::string pid;
+  GPUNODE_FIELDS(pid)
+  bool operator==(const EndProcess&) const = default;
+};
+
 struct ResetGpu {
   std::string gpu;  // its PCI address
   GPUNODE_FIELDS(gpu)
@@ -110,13 +116,20 @@ struct Reboot {
   bool operator==(const Reboot&) const = default;
 };
 
+// Tests a GPU after its reset or the node's reboot, and returns it to service if it passes.
+struct TestGpu {
+  std::string gpu;  // its PCI address; "" for all
+  GPUNODE_FIELDS(gpu)
+  bool operator==(const TestGpu&) const = default;
+};
+
 }  // namespace action
 
 // In the order in which a repair makes them. ActionKind has the same order.
-using Action =
-    std::variant<action::CreateDeviceNodes, action::CreateLinks, action::InstallProgram,
-                 action::InstallDropIns, action::WriteCdiSpec, action::ConfigureRuntime, action::LoadModule,
-                 action::EnableUnits, action::RestartUnit, action::Drain, action::ResetGpu, action::Reboot>;
+using Action = std::variant<action::CreateDeviceNodes, action::CreateLinks, action::InstallProgram,
+                            action::InstallDropIns, action::WriteCdiSpec, action::ConfigureRuntime,
+                            action::LoadModule, action::EnableUnits, action::RestartUnit, action::Drain,
+                            action::EndProcess, action::ResetGpu, action::Reboot, action::TestGpu>;
 
 enum class ActionKind : uint8_t {
   create_device_nodes,
@@ -129,13 +142,16 @@ enum class ActionKind : uint8_t {
   enable_units,
   restart_unit,
   drain,
+  end_process,
   reset,
-  reboot
+  reboot,
+  test
 };
 constexpr auto names_of(ActionKind /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"create-device-nodes", "create-links", "install-program", "install-drop-ins", "write-cdi-spec",
-       "configure-runtime", "load-module", "enable-units", "restart-unit", "drain", "reset", "reboot"});
+  return std::to_array<std::string_view>({"create-device-nodes", "create-links", "install-program",
+                                          "install-drop-ins", "write-cdi-spec", "configure-runtime",
+                                          "load-module", "enable-units", "restart-unit", "drain",
+                                          "end-process", "reset", "reboot", "test"});
 }
 static_assert(names_of(ActionKind{}).size() == std::variant_size_v<Action>);
 

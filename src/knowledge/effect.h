@@ -28,6 +28,7 @@ enum class Cure : uint8_t {
   partition,
   restart_service,
   restart_runtime,
+  test,
   reset,
   reboot,
   person
@@ -35,7 +36,7 @@ enum class Cure : uint8_t {
 constexpr auto names_of(Cure /*tag*/) {
   return std::to_array<std::string_view>({"none", "create-device-nodes", "write-cdi-spec",
                                           "configure-runtime", "load-module", "partition", "restart-service",
-                                          "restart-runtime", "reset", "reboot", "person"});
+                                          "restart-runtime", "test", "reset", "reboot", "person"});
 }
 
 // What shows that a fault is over.

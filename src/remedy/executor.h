@@ -16,7 +16,7 @@
 #include "remedy/change.h"
 #include "remedy/repair_journal.h"
 
-// Makes the steps of a repair, with a dry run, the node's lock, a journal and limits. See docs/repairs.md.
+// Makes the steps of a repair, with a dry run, the node's lock, a journal and limits. See docs/fix.md.
 namespace gpunode {
 
 // How often an action may run on one target. Every attempt counts, whatever its result.
@@ -51,6 +51,11 @@ enum class StepStatus : uint8_t {
   over_limit,  // its limit is used up, or cannot be enforced
   stopped,     // the run had ended: for the lock, the time limit or an unknown result
 };
+
+constexpr auto names_of(StepStatus /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"unchanged", "proposed", "made", "failed", "unknown", "blocked", "over-limit", "stopped"});
+}
 
 struct StepOutcome {
   StepStatus status = StepStatus::unchanged;

@@ -10,7 +10,7 @@
 #include "base/fields.h"
 #include "host/host.h"
 
-// The record of the changes that gpunode has made to a node, across boots. docs/repairs.md has the format.
+// The record of the changes that gpunode has made to a node, across boots. docs/fix.md has the format.
 namespace gpunode {
 
 constexpr const char* kRepairJournalPath = "/var/lib/gpunode/repairs.json";

@@ -1,35 +1,41 @@
 #include "snapshot/fault_memory.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/codec.h"
 #include "base/documents.h"
-#include "host/system.h"
+#include "host/boot.h"
+#include "host/locks.h"
 #include "host/write.h"
 #include "knowledge/xids.h"
 
 namespace gpunode {
 namespace {
 
-constexpr std::string_view kFaultMemorySchema = "gpunode.faults/1";
 constexpr size_t kMostRememberedEvents = 1024;
 // NVML's event and the log's line of one Xid can be this many seconds apart.
 constexpr int64_t kSameMomentSeconds = 5;
 
-struct FaultMemory {
-  std::string schema{kFaultMemorySchema};
-  std::string boot, driver_load;
-  KernelLog events;
-  GPUNODE_FIELDS(schema, boot, driver_load, events)
-};
-
 FaultMemory empty_memory(const Host& host) {
   FaultMemory memory{.boot = read_boot_id(host)};
-  // Setting the clock changes the time of the boot, so that serves only where there is no id.
-  if (memory.boot.empty()) memory.boot = std::to_string(read_system(host).boot_time);
+  if (memory.boot.empty()) memory.boot = boot_key(read_system(host));
   // sysfs gives a module's directory a new inode at each load.
   memory.driver_load = std::to_string(host.stat("/sys/module/nvidia").value_or(FileInfo()).inode);
   return memory;
+}
+
+// `change` returns whether it changed anything.
+Result<void> change_memory(const Host& host, const std::function<bool(FaultMemory&)>& change) {
+  // Without the lock, a scan could undo what a repair has just written. It is no reason to lose a fault.
+  const Result<UniqueFd> lock = open_state_lock(host, "faults.lock");
+  if (lock) std::ignore = lock_until(*lock, Clock::now() + std::chrono::seconds(1));
+  FaultMemory memory = recall_faults(host);
+  if (memory.boot.empty()) memory = empty_memory(host);
+  if (!change(memory)) return {};
+  for (KernelLog* log : {&memory.events, &memory.cured})
+    log->resize(std::min(log->size(), kMostRememberedEvents));
+  return replace_file(host, std::string(kFaultMemoryPath), to_json(encode(memory)) + "\n");
 }
 
 }  // namespace
@@ -55,24 +61,44 @@ bool merge_events(const KernelLog& events, KernelLog& log) {
   return true;
 }
 
-KernelLog recall_faults(const Host& host) {
+FaultMemory recall_faults(const Host& host) {
   FaultMemory stored;
   const Result<void> read =
       host.read(kFaultMemoryPath).and_then(parse_json).and_then([&](const Tree& document) {
         return decode(document, stored);
       });
-  if (!read || stored.schema != kFaultMemorySchema) return {};
+  if (!read) return {};
   const FaultMemory now = empty_memory(host);
-  return stored.boot == now.boot && stored.driver_load == now.driver_load ? stored.events : KernelLog();
+  const bool is_current =
+      stored.schema == now.schema && stored.boot == now.boot && stored.driver_load == now.driver_load;
+  return is_current ? stored : FaultMemory();
 }
 
 Result<void> remember_faults(const Host& host, const KernelLog& events) {
   if (events.empty()) return {};
-  FaultMemory memory = empty_memory(host);
-  memory.events = recall_faults(host);
-  if (!merge_events(events, memory.events)) return {};
-  memory.events.resize(std::min(memory.events.size(), kMostRememberedEvents));
-  return replace_file(host, std::string(kFaultMemoryPath), to_json(encode(memory)) + "\n");
+  return change_memory(host, [&](FaultMemory& memory) {
+    KernelLog standing = events;
+    std::erase_if(standing, [&](const KernelEvent& one) { return is_cured(one, memory.cured); });
+    return merge_events(standing, memory.events);
+  });
+}
+
+Result<void> mark_faults_cured(const Host& host, const KernelLog& events) {
+  if (events.empty()) return {};
+  return change_memory(host, [&](FaultMemory& memory) {
+    std::erase_if(memory.cured, [&](const KernelEvent& one) { return is_cured(one, events); });
+    memory.cured.insert(memory.cured.begin(), events.begin(), events.end());
+    std::erase_if(memory.events, [&](const KernelEvent& one) { return is_cured(one, events); });
+    return true;
+  });
+}
+
+bool is_cured(const KernelEvent& event, const KernelLog& cured) {
+  // The log's clock counts seconds, so within the same one only the count shows a repeat.
+  return std::ranges::any_of(cured, [&](const KernelEvent& one) {
+    return one.is_like(event) &&
+           std::pair(event.since_boot, event.count) <= std::pair(one.since_boot, one.count);
+  });
 }
 
 Result<void> forget_faults(const Host& host) { return remove_entry(host, std::string(kFaultMemoryPath)); }

@@ -8,11 +8,24 @@ namespace gpunode {
 
 constexpr std::string_view kFaultMemoryPath = "/run/gpunode/faults.json";
 
+struct FaultMemory {
+  std::string schema = "gpunode.faults/1";
+  std::string boot, driver_load;
+  KernelLog events;
+  KernelLog cured;  // a reset leaves no message, so this says which of the log's faults it has ended
+  GPUNODE_FIELDS(schema, boot, driver_load, events, cured)
+};
+
 // Empty if the file is missing, damaged, or from another boot or load of the driver.
-KernelLog recall_faults(const Host& host);
+FaultMemory recall_faults(const Host& host);
 // Adds to the file. It writes only if the events hold something new.
 [[nodiscard]] Result<void> remember_faults(const Host& host, const KernelLog& events);
 [[nodiscard]] Result<void> forget_faults(const Host& host);
+// From now on, these events count only if they happen again.
+[[nodiscard]] Result<void> mark_faults_cured(const Host& host, const KernelLog& events);
+
+// Whether one of `cured` is this event, or a later one like it.
+bool is_cured(const KernelEvent& event, const KernelLog& cured);
 
 // Adds the events that `log` lacks, each at its place in time, and renumbers the lines. Returns whether it
 // did.

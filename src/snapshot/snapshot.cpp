@@ -5,7 +5,18 @@
 #include "base/version.h"
 #include "runtimes/engine_state.h"
 
+#include "snapshot/fault_memory.h"
+
 namespace gpunode {
+
+KernelLog standing_events(const Snapshot& snapshot) {
+  KernelLog log = *snapshot.kernel_log;
+  KernelLog remembered = snapshot.remembered_faults;
+  for (KernelLog* events : {&log, &remembered})
+    std::erase_if(*events, [&](const KernelEvent& one) { return is_cured(one, snapshot.cured_faults); });
+  merge_events(remembered, log);
+  return log;
+}
 
 bool is_inside_container(const System& system, const std::vector<Engine>& engines) {
   // A node can itself be a container, as in kind. It then runs an engine.

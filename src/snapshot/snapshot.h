@@ -22,6 +22,7 @@
 #include "runtimes/slurm_config.h"
 #include "runtimes/toolkit.h"
 #include "snapshot/container_view.h"
+#include "snapshot/incidents.h"
 #include "snapshot/workload.h"
 
 namespace gpunode {
@@ -92,6 +93,8 @@ struct Snapshot {
   Fact<KernelLog> kernel_log;  // of this boot
   SavedLog saved_log;
   KernelLog remembered_faults;  // of this boot, which the logs may have lost
+  KernelLog cured_faults;       // of this boot, which a reset has ended
+  Fact<Incidents> incidents = Fact<Incidents>::absent();
   Policy policy;
   Fact<KernelModule> module;
   Fact<DriverProc> driver_proc;
@@ -116,10 +119,10 @@ struct Snapshot {
   std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
   Gaps gaps;
   Gaps lost_workers;  // what they did not read may hold any fault
-  GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, policy, module, driver_proc,
-                 driver_files, driver_roots, driver, fabric, services, engines, toolkit, cdi_specs,
-                 checkpoint, device_plugin, inotify, slurm, launchers, components, containers, workloads,
-                 users, holders, live_pods, gaps, lost_workers)
+  GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, cured_faults, incidents,
+                 policy, module, driver_proc, driver_files, driver_roots, driver, fabric, services, engines,
+                 toolkit, cdi_specs, checkpoint, device_plugin, inotify, slurm, launchers, components,
+                 containers, workloads, users, holders, live_pods, gaps, lost_workers)
 
   void adopt_saved_events() {
     if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
@@ -142,6 +145,7 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"system", "system", Layer::hardware},
     {"pci", "pci", Layer::hardware, Needed::with_pci},
     {"kernel_log", "kernel-log", Layer::kernel},
+    {"incidents", "repairs", Layer::hardware},
     {"module", "kernel-module", Layer::kernel},
     {"driver_proc", "kernel-module", Layer::kernel},
     {"driver_files", "driver-files", Layer::driver},
@@ -162,6 +166,9 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"users", "gpu-users", Layer::container},
     {"holders", "gpu-users", Layer::container},
 });
+
+// This boot's kernel messages and remembered faults, without those that a reset has cured.
+KernelLog standing_events(const Snapshot& snapshot);
 
 // Whether gpunode looked from inside a container, and so saw that container's files, not the node's.
 bool is_inside_container(const System& system, const std::vector<Engine>& engines);

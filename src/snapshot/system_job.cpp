@@ -20,13 +20,17 @@ void serve_system_job(const Host& host, const JobRequest& request) {
     send_section(&Snapshot::pci, Fact(read_pci(host)));
     send_section(&Snapshot::kernel_log, Fact(read_kernel_log(host)));
     send_section(&Snapshot::services, Fact(find_services(host)));
-    send_section(&Snapshot::remembered_faults, recall_faults(host));
+    const FaultMemory memory = recall_faults(host);
+    send_section(&Snapshot::remembered_faults, memory.events);
+    send_section(&Snapshot::cured_faults, memory.cured);
   }
   const KernelModule module =
       request.only_driver ? read_loaded_module(host) : read_kernel_module(host, system.kernel);
   send_section(&Snapshot::module, module);
   send_section(&Snapshot::driver_files, find_driver(host, module.version, request.driver_root));
-  if (!request.only_driver) send_section(&Snapshot::policy, read_site_policy(host));
+  if (request.only_driver) return;
+  send_section(&Snapshot::policy, read_site_policy(host));
+  send_section(&Snapshot::incidents, Fact(read_incidents(host)));
 }
 
 void serve_saved_log_job(const Host& host, const JobRequest& request) {

@@ -11,7 +11,7 @@ gpu-is-not-ready-and-cuda-does-not-start:
   finds: gpu-xid-fault
   subjects: [<gpu1.address>]
   explains: [uvm-hmm-init-failure]
-  says: [--gpu-reset]
+  says: [repair --gpus]
 only-the-fan-and-the-power-sensor-fail:
   node: {gpu: {1: {fault: {kind: error, only_call: [nvmlDeviceGetFanSpeed, nvmlDeviceGetPowerUsage]}}}}
   resembles: [gpu-xid-fault]
@@ -34,7 +34,7 @@ system-reboot:
   node: {driver: *new, gpu: {0: {recovery_action: 7}}}
   finds: gpu-xid-fault
   says: [sudo reboot]
-  never_advises: [--gpu-reset]
+  never_advises: [repair --gpus]
 action-of-a-later-driver:
   node: {driver: *new, gpu: {0: {recovery_action: 19}}}
   finds: gpu-xid-fault
@@ -43,19 +43,19 @@ imex-domain:
   finds: imex-unavailable
   severity: warning
   subjects: []
-  never_advises: [--gpu-reset]
+  never_advises: [repair --gpus]
 imex-domain-in-the-log:
   node:
     kernel_log:
       - "NVRM: Xid (PCI:<gpu0.slot>): 154, GPU recovery action changed from 0x0 (None) to 0x5 (Recover IMEX Domain)"
   finds: imex-unavailable
   severity: warning
-  never_advises: [--gpu-reset]
+  never_advises: [repair --gpus]
 sram-threshold-exceeded:
   node: {model: H100, driver: *new, gpu: {1: {sram_threshold_exceeded: true}}}
   finds: gpu-memory-ecc-fault
   subjects: [<gpu1.address>]
-  never_advises: [--gpu-reset]
+  never_advises: [repair --gpus]
 fabric-unhealthy:
   node: {model: H100, gpus: 8, driver: *new, gpu: {3: {fabric_health: unhealthy}}}
   finds: nvlink-fabric-degraded
@@ -94,3 +94,18 @@ link-past-the-eighteenth-is-down:
 gpu-inside-the-processor:
   node: {model: GB10, gpus: 1, driver: {version: 580.105.08, flavour: open}}
   resembles: [pcie-link-degraded]
+reset-and-not-yet-tested:
+  node:
+    files:
+      /var/lib/gpunode/incidents.json: >-
+        {"schema": "gpunode.incidents/1",
+         "incidents": [{"gpu": "<gpu1.address>", "cause": "gpu-xid-fault", "stage": "untested", "resets": 1}]}
+  finds: gpu-repair-unfinished
+  gpu_states: [fit, unfit]
+reset-and-tested:
+  node:
+    files:
+      /var/lib/gpunode/incidents.json: >-
+        {"schema": "gpunode.incidents/1",
+         "incidents": [{"gpu": "<gpu1.address>", "cause": "gpu-xid-fault", "stage": "closed", "resets": 1}]}
+  resembles: [gpu-repair-unfinished]

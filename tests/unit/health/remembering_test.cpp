@@ -24,7 +24,7 @@ class FaultMemoryTest : public testing::Test {
   [[nodiscard]] std::string scan(KernelLog log) const {
     Snapshot node = working_node(2);
     node.kernel_log = std::move(log);
-    node.remembered_faults = recall_faults(Host::open(root_.real()).value());
+    node.remembered_faults = recall_faults(Host::open(root_.real()).value()).events;
     const Health health = assess(node, diagnose(node));
     EXPECT_TRUE(remember_on_node(root_.real(), node, health).empty());
     const std::string& cause = health.gpus.at(0).cause;

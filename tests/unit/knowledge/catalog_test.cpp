@@ -77,8 +77,7 @@ TEST(Catalog, AResetOrRebootIsTheCureExactlyWhereAStepMakesOne) {
 }
 
 TEST(Catalog, NoActionIsWrittenAsAPlainCommand) {
-  const Pattern typed(
-      R"(^sudo (reboot|nvidia-smi --gpu-reset|nvidia-modprobe|systemctl|gpunode (cdi|runtime|drop-in)))");
+  const Pattern typed(R"(^sudo (reboot|nvidia-modprobe|systemctl|gpunode (repair|cdi|runtime|drop-in)))");
   for (const CatalogEntry& entry : catalog()) {
     for (const FixStep& step : entry.fix) EXPECT_TRUE(step.action || !typed.find(step.command)) << entry.id;
   }

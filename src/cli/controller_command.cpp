@@ -1,0 +1,7 @@
+#include "cli/commands.h"
+
+namespace gpunode {
+
+void declare_controller(Arguments /*program*/) {}
+
+}  // namespace gpunode
