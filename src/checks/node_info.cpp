@@ -30,7 +30,7 @@ std::vector<GpuSlot> read_gpu_slots(const Host& host) {
 // The loader's directories, then where NCCL's own build, the toolkits and pip put it.
 Strings nccl_directories(const Host& host, const std::string& library_path) {
   Strings directories = owned(words(library_path, ":"));
-  for (const std::string& directory : ld_so_conf_directories(host)) directories.push_back(directory);
+  for (const std::string& directory : read_ld_so_conf(host).directories) directories.push_back(directory);
   directories.insert(directories.end(),
                      {fmt::format("/usr/lib/{}", multiarch_triplet()), "/usr/lib64", "/usr/lib",
                       "/usr/local/lib", "/usr/local/cuda/lib*", "/opt/nccl/build/lib", "/opt/nccl/lib",

@@ -6,6 +6,8 @@
 #include "base/path.h"
 #include "cli/cdi_command.h"
 #include "cli/commands.h"
+#include "cli/container_cli_command.h"
+#include "cli/ctk_config_command.h"
 #include "cli/hook_command.h"
 #include "cli/shim_command.h"
 #include "remedy/drop_ins.h"
@@ -15,6 +17,7 @@ namespace {
 
 void declare_ctk(Arguments program) {
   declare_cdi(program);
+  declare_ctk_config(program);
   declare_ctk_runtime(program);
   declare_ctk_system(program);
 }
@@ -36,6 +39,7 @@ struct OtherName {
 };
 constexpr std::array kDropIns = {
     OtherName{"nvidia-cdi-hook", run_hook_command},
+    OtherName{"nvidia-container-cli", run_container_cli},
     OtherName{"nvidia-container-runtime", run_shim},
     OtherName{"nvidia-container-runtime-hook", run_prestart_hook},
     OtherName{"nvidia-ctk", run_ctk},

@@ -26,7 +26,7 @@ namespace {
 // O_NONBLOCK keeps a FIFO from hanging the open.
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 constexpr size_t kMaxDirectoryEntries = 1'000'000;
-constexpr size_t kMaxGlobMatches = 100'000;
+constexpr size_t kMaxGlobNames = 500'000;
 
 int64_t file_system_of(const UniqueFd& file) {
   struct statfs info {};
@@ -283,16 +283,18 @@ Result<Strings> Host::link_targets(std::string_view directory, std::string_view 
 Strings Host::glob(std::string_view pattern) const {
   Strings paths = {""};
   bool listed = false;
+  size_t names_seen = 0;
   for (const std::string_view part : words(pattern, "/")) {
     listed = part.find_first_of("*?[") != std::string_view::npos;
     Strings deeper;
     for (const std::string& directory : paths) {
-      if (deeper.size() > kMaxGlobMatches) break;
+      if (names_seen > kMaxGlobNames && listed) break;
       if (!listed) {
         deeper.push_back(join_path(directory, part));
         continue;
       }
       for (const std::string& name : list(directory + "/").value_or(Strings())) {
+        ++names_seen;
         if (matches_glob(part, name)) deeper.push_back(join_path(directory, name));
       }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "base/format.h"
 #include "base/path.h"
 
@@ -33,30 +34,58 @@ Failure list_is_too_long(std::string_view name) {
 }
 bool was_shortened(const Strings& list) { return !list.empty() && list.back().ends_with("…"); }
 
-void read_loader_config(const Host& root, const std::string& path, Strings& seen, Strings& directories) {
-  if (has(seen, path) || seen.size() == kMaxLoaderConfigs) return;
-  seen.push_back(path);
-  const std::string text = root.read_plain_file(path, kMaxLoaderConfigSize).value_or("");
-  for (const std::string_view whole_line : lines(text)) {
-    const std::string_view line = trim(cut(whole_line, "#").first);
-    if (line.starts_with('/') && directories.size() < kMaxConfiguredDirectories)
-      add_once(directories, clean_path(line));
-    if (!line.starts_with("include ") && !line.starts_with("include\t")) continue;
-    for (const std::string_view pattern : words(line.substr(std::string_view("include").size()))) {
-      for (const std::string& included : root.glob(absolute_from(parent_of(path), pattern)))
-        read_loader_config(root, included, seen, directories);
+// The files may be a hostile image's, so the work on them is bounded.
+class LoaderConfigReader {
+ public:
+  explicit LoaderConfigReader(const Host& root) : root_(&root) {}
+
+  LoaderConfig read() {
+    read_file("/etc/ld.so.conf");
+    return config_;
+  }
+
+ private:
+  // False, and noted, once there are `most`.
+  bool has_room(const Strings& list, size_t most) {
+    config_.is_cut |= list.size() >= most || Clock::now() > deadline_;
+    return !config_.is_cut;
+  }
+
+  void read_file(const std::string& path) {
+    if (has(files_, path) || !has_room(files_, kMaxLoaderConfigs)) return;
+    files_.push_back(path);
+    const std::string text = root_->read_plain_file(path, kMaxLoaderConfigSize).value_or("");
+    for (const std::string_view whole_line : lines(text)) {
+      const std::string_view line = trim(cut(whole_line, "#").first);
+      if (line.starts_with('/') && has_room(config_.directories, kMaxConfiguredDirectories))
+        add_once(config_.directories, clean_path(line));
+      if (!line.starts_with("include ") && !line.starts_with("include\t")) continue;
+      for (const std::string_view pattern : words(line.substr(std::string_view("include").size())))
+        include(absolute_from(parent_of(path), pattern));
     }
   }
-}
+
+  void include(const std::string& pattern) {
+    if (has(patterns_, pattern) || !has_room(patterns_, kMaxLoaderConfigs)) return;
+    patterns_.push_back(pattern);
+    // With links that lead back, each wildcard in a directory's name multiplies the work.
+    const auto has_wildcard = [](std::string_view part) {
+      return part.find_first_of("*?[") != std::string_view::npos;
+    };
+    config_.is_cut |= std::ranges::count_if(words(pattern, "/"), has_wildcard) > 2;
+    if (config_.is_cut) return;
+    for (const std::string& path : root_->glob(pattern)) read_file(path);
+  }
+
+  const Host* root_;
+  Clock::time_point deadline_ = Clock::now() + std::chrono::seconds(2);
+  Strings files_, patterns_;
+  LoaderConfig config_;
+};
 
 }  // namespace
 
-Strings ld_so_conf_directories(const Host& root) {
-  Strings seen;
-  Strings directories;
-  read_loader_config(root, "/etc/ld.so.conf", seen, directories);
-  return directories;
-}
+LoaderConfig read_ld_so_conf(const Host& root) { return LoaderConfigReader(root).read(); }
 
 std::string_view multiarch_triplet() {
 #ifdef __aarch64__

@@ -62,7 +62,11 @@ class Loader {
 };
 
 // The directories that /etc/ld.so.conf and the files that it includes name, in order.
-Strings ld_so_conf_directories(const Host& root);
+struct LoaderConfig {
+  Strings directories;
+  bool is_cut = false;  // it has over 256 files or directories, or took too long, and the rest was not read
+};
+LoaderConfig read_ld_so_conf(const Host& root);
 
 // "x86_64-linux-gnu"
 std::string_view multiarch_triplet();

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "driver/driver_job.h"
 #include "driver/kernel_module.h"
+#include "host/pci_address.h"
 #include "host/system.h"
 #include "inject/brands.h"
 #include "inject/mig_minors.h"
@@ -63,7 +64,10 @@ class DeviceFinder {
                      .uuid = gpu.uuid,
                      .is_split = gpu.mig_enabled.value_or(false),
                      .brand = gpu.brand,
-                     .compute_capability = gpu.compute_capability};
+                     .compute_capability = gpu.compute_capability,
+                     .name = gpu.name,
+                     .address = gpu.address,
+                     .minor_number = gpu.minor_number};
     if (gpu.fault) {
       device.problem = describe(*gpu.fault);
     } else if (!gpu.minor_number) {
@@ -83,6 +87,10 @@ class DeviceFinder {
     device.index += fmt::format(":{}", mig.index);
     device.uuid = mig.uuid;
     device.is_split = false;
+    device.address.clear();
+    device.other_ids = {fmt::format("{}:{}", gpu.uuid, mig.index),
+                        fmt::format("MIG-{}/{}/{}", gpu.uuid, mig.gpu_instance.value_or(0),
+                                    mig.compute_instance.value_or(0))};
     const std::string of_gpu =
         fmt::format("gpu{}/gi{}", gpu.minor_number.value_or(0), mig.gpu_instance.value_or(UINT32_MAX));
     const std::string of_compute = fmt::format("{}/ci{}", of_gpu, mig.compute_instance.value_or(UINT32_MAX));
@@ -177,6 +185,13 @@ Result<Inventory> take_linux_inventory(const NodeAccess& node, const Host& host,
 }
 
 }  // namespace
+
+bool GpuDevice::is_called(std::string_view id) const {
+  const auto is_same = [&](const std::string& own) { return !own.empty() && lower(own) == lower(id); };
+  const bool is_address =
+      !address.empty() && id.size() <= address.size() + 4 && pci_address_in(id) == address;
+  return index == id || is_same(uuid) || is_address || std::ranges::any_of(other_ids, is_same);
+}
 
 DeviceFiles find_device_files(const Host& host, const std::string& driver_root, std::string_view pattern) {
   DeviceFiles files;

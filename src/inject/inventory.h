@@ -27,6 +27,12 @@ struct GpuDevice {
   bool is_split = false;  // a GPU in MIG mode: programs run only on its instances
   std::optional<unsigned> brand;
   std::string compute_capability;
+  std::string name, address;
+  std::optional<unsigned> minor_number;
+  Strings other_ids;  // the older spellings of a MIG instance
+
+  // By index, UUID, PCI address or one of `other_ids`.
+  [[nodiscard]] bool is_called(std::string_view id) const;
 };
 
 struct Inventory {

@@ -9,11 +9,13 @@
 // Links by which gpunode answers to the names of the NVIDIA Container Toolkit's programs.
 namespace gpunode {
 
-constexpr auto kDropInNames = std::to_array<std::string_view>(
-    {"nvidia-cdi-hook", "nvidia-container-runtime", "nvidia-container-runtime-hook", "nvidia-ctk"});
+constexpr auto kDropInNames =
+    std::to_array<std::string_view>({"nvidia-cdi-hook", "nvidia-container-cli", "nvidia-container-runtime",
+                                     "nvidia-container-runtime-hook", "nvidia-ctk"});
 
 // The links in `directory` that do not point at `program` yet. It fails if another program has any of the
-// names, since a mixture of NVIDIA's programs and gpunode would be hard to debug.
+// names, since a mixture of NVIDIA's programs and gpunode would be hard to debug. The exception is
+// nvidia-container-cli, which none of the others calls.
 [[nodiscard]] Result<Strings> missing_drop_ins(const Host& host, const std::string& directory,
                                                const std::string& program);
 // The links there that point at any copy of gpunode.

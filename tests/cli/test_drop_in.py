@@ -4,10 +4,17 @@ import json
 import os
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
-NAMES = ["nvidia-cdi-hook", "nvidia-container-runtime", "nvidia-container-runtime-hook", "nvidia-ctk"]
+NAMES = [
+    "nvidia-cdi-hook",
+    "nvidia-container-cli",
+    "nvidia-container-runtime",
+    "nvidia-container-runtime-hook",
+    "nvidia-ctk",
+]
 
 
 @pytest.fixture
@@ -107,3 +114,48 @@ def test_the_toolkits_hook_settings_raise_no_finding_once_gpunode_is_the_hook(gp
         (root / "usr/bin" / name).unlink(missing_ok=True)
     gpunode("drop-in", "install", "--root", root)
     assert "no-cgroups-misset" not in gpunode("doctor", "--root", root).stdout
+
+
+def test_nvidias_own_container_cli_may_stay(gpunode, tmp_path):
+    (tmp_path / "nvidia-container-cli").write_text("theirs")
+    gpunode("drop-in", "install", "--dir", tmp_path)
+    assert (tmp_path / "nvidia-container-cli").read_text() == "theirs" and (
+        tmp_path / "nvidia-ctk"
+    ).is_symlink()
+
+
+def test_ctk_config_sets_keys_and_keeps_the_rest(call, tmp_path):
+    file = tmp_path / "config.toml"
+    file.write_text('# ours\n[nvidia-container-runtime]\nmode = "auto"\n')
+    keys = [
+        "disable-require",
+        "nvidia-container-runtime.mode=legacy",
+        "nvidia-container-runtime.runtimes=crun:runc",
+    ]
+    flags = ["config", "--config-file", file, *(f"--set={key}" for key in keys)]
+    printed = call("nvidia-ctk", *flags).stdout
+    assert "auto" in file.read_text()
+    call("nvidia-ctk", *flags, "--in-place")
+    assert file.read_text() == printed and "# ours" in printed
+    runtime = {"mode": "legacy", "runtimes": ["crun", "runc"]}
+    assert tomllib.loads(printed) == {"disable-require": True, "nvidia-container-runtime": runtime}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--user configure --no-cgroups --compute rootfs",
+        "configure --no-cgroups /tmp/..",
+        "configure /tmp",
+        "configure --pid=x /tmp",
+        "configure --no-cgroups --device",
+        "--frobnicate list",
+        "list extra",
+        "",
+    ],
+)
+def test_container_cli_refuses_bad_input_in_one_line(binary, tmp_path, words):
+    (tmp_path / "nvidia-container-cli").symlink_to(binary)
+    done = subprocess.run([tmp_path / "nvidia-container-cli", *words.split()], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.startswith("nvidia-container-cli: input error: ")
+    assert done.stderr.count("\n") == 1

@@ -239,3 +239,13 @@ def test_bad_state_is_refused(gpunode, state, says):
 def test_bad_argument_changes_nothing(image, argument):
     assert argument.partition("=")[0] in image.hook("inject", argument, exits=(2,)).stderr
     assert list(image.root.iterdir()) == []
+
+
+@pytest.mark.parametrize("line", ["include /*/*/*/*/*/*/*/*/x{}.conf", "include /etc/{}*.conf", "/opt/{}"])
+def test_an_endless_loader_configuration_is_cut_with_a_warning(tmp_path, gpunode, line):
+    image = Image(tmp_path / "bundle", gpunode)
+    for number in range(12):
+        image.path(f"/l{number}").symlink_to(".")
+    image.path("/etc/ld.so.conf").write_text("".join(line.format(at) + "\n" for at in range(1000)))
+    done = image.hook("inject", f"--library=libcuda.so.1::{image.library(LIBRARIES, 'libcuda.so.1', DRIVER)}")
+    assert "were not indexed" in done.stderr and image.finds("libcuda.so.1")

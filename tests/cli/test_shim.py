@@ -216,3 +216,10 @@ def test_edits_that_the_shim_cannot_make_are_refused(shim):
 def test_a_hook_that_the_engine_added_without_an_environment_is_replaced(shim):
     shim.describe(ASKS, hooks={"createContainer": [{"path": "/bin/true", "args": ["true"]}]})
     assert [hook["env"] for hook in shim.create()["hooks"]["createContainer"]] == [["LC_ALL=C"]]
+
+
+def test_swarm_names_the_gpus_in_a_variable_of_the_sites_choice(shim):
+    shim.describe("DOCKER_RESOURCE_GPU=nvidia.com/gpu=0")
+    assert shim.leaves_alone()
+    shim.configure('swarm-resource = "DOCKER_RESOURCE_GPU"\n')
+    assert len(shim.create()["linux"]["devices"]) == 1

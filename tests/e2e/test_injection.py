@@ -82,47 +82,112 @@ def test_stale_spec_is_named_and_generating_again_mends_it(gpu):
     node.run("mv", "/run/away", library)
 
 
+@pytest.fixture
+def mode(gpu):
+    """Sets the toolkit's mode, as a site would."""
+    gpu.node.run("ln", "-sf", needs.GPUNODE, "/usr/local/bin/nvidia-ctk")
+    yield lambda name: gpu.node.run(
+        "nvidia-ctk", "config", "-i", f"--set=nvidia-container-runtime.mode={name}"
+    )
+    gpu.node.run("rm", "-rf", "/etc/nvidia-container-runtime", "/usr/local/bin/nvidia-ctk")
+
+
+def asking(devices, **variables):
+    return {f"NVIDIA_{name}": value for name, value in ({"VISIBLE_DEVICES": devices} | variables).items()}
+
+
 @pytest.mark.parametrize(
-    ("env", "present", "absent"),
+    ("name", "env", "present", "absent"),
     [
-        ({"NVIDIA_VISIBLE_DEVICES": "1"}, "nvidia1 nvidia-uvm libcuda.so.1", "nvidia0 libnvcuvid.so.1"),
-        ({"NVIDIA_VISIBLE_DEVICES": "none"}, "nvidiactl libcuda.so.1", "nvidia0 nvidia1"),
-        ({"NVIDIA_VISIBLE_DEVICES": "nvidia.com/gpu=0"}, "nvidia0 libEGL_nvidia.so.0", "nvidia1"),
         (
-            {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility,video"},
+            "auto",
+            asking("1"),
+            "nvidia1 nvidia-uvm libcuda.so.1 libnvcuvid.so.1 libEGL_nvidia.so.0",
+            "nvidia0",
+        ),
+        ("auto", asking("0", REQUIRE_CUDA="cuda>=99", DRIVER_CAPABILITIES="vidoe"), "nvidia0", "nvidia1"),
+        ("auto", asking("none"), "nvidiactl libcuda.so.1", "nvidia0 nvidia1"),
+        ("auto", asking("nvidia.com/gpu=0"), "nvidia0 libEGL_nvidia.so.0", "nvidia1"),
+        ("auto", asking("runtime.nvidia.com/gpu=all"), "nvidia0 nvidia1 libcuda.so", ""),
+        ("legacy", asking("1"), "nvidia1 nvidia-uvm libcuda.so.1", "nvidia0 libnvcuvid.so.1"),
+        (
+            "legacy",
+            asking("all", DRIVER_CAPABILITIES="utility,video"),
             "nvidia0 nvidia1 libnvcuvid.so.1 libnvidia-ml.so.1",
             "libcuda.so.1 nvidia-uvm libEGL_nvidia.so.0",
         ),
-        (
-            {
-                "NVIDIA_VISIBLE_DEVICES": "0",
-                "NVIDIA_REQUIRE_CUDA": "cuda>=99",
-                "NVIDIA_DISABLE_REQUIRE": "true",
-            },
-            "nvidia0",
-            "nvidia1",
-        ),
+        ("legacy", asking("0", REQUIRE_CUDA="cuda>=99", DISABLE_REQUIRE="true"), "nvidia0", "nvidia1"),
     ],
 )
-def test_shim_gives_what_the_variables_ask_for(gpu, env, present, absent):
+def test_shim_gives_what_the_variables_ask_for(gpu, mode, name, env, present, absent):
+    mode(name)
     done = ctr_run(gpu.node, env, "ls", "/dev", LIBRARY_DIRECTORY)
     assert set(present.split()) <= set(done.stdout.split()), done.stderr
     assert not set(absent.split()) & set(done.stdout.split())
 
 
 @pytest.mark.parametrize(
-    ("env", "says"),
+    ("name", "env", "says"),
     [
-        ({"NVIDIA_VISIBLE_DEVICES": "../../dev/sda"}, "error[device-id-stale]"),
-        ({"NVIDIA_REQUIRE_CUDA": "cuda>=13.0 brand=tesla,driver>=580"}, "error[cuda-too-new]"),
-        ({"NVIDIA_DRIVER_CAPABILITIES": "compute,vidoe"}, "'vidoe'"),
-        ({"NVIDIA_IMEX_CHANNELS": "7"}, "no IMEX channel '7'"),
+        ("auto", asking("../../dev/sda"), "error[device-id-stale]"),
+        ("legacy", asking("0", REQUIRE_CUDA="cuda>=13.0 brand=tesla,driver>=580"), "error[cuda-too-new]"),
+        ("legacy", asking("0", DRIVER_CAPABILITIES="compute,vidoe"), "'vidoe'"),
+        ("auto", asking("0", IMEX_CHANNELS="7"), "no IMEX channel '7'"),
     ],
 )
-def test_containerd_shows_why_the_shim_refused(gpu, env, says):
-    done = ctr_run(gpu.node, {"NVIDIA_VISIBLE_DEVICES": "0"} | env, "true")
+def test_containerd_shows_why_the_shim_refused(gpu, mode, name, env, says):
+    mode(name)
+    done = ctr_run(gpu.node, env, "true")
     assert done.returncode != 0
     assert says in done.stderr
+
+
+def test_what_is_not_asked_for_stops_no_container(gpu):
+    node, profile = gpu.node, "/usr/share/glvnd/egl_vendor.d/10_nvidia.json"
+    node.write(profile, "{}")
+    node.shell("mkdir /run/empty; mv /dev/nvidia-uvm /dev/away")
+    try:
+        volume = "--mount=type=bind,src=/run/empty,dst=/usr/share,options=rbind:ro"
+        options = [
+            f"--env={key}={value}" for key, value in asking("0", DRIVER_CAPABILITIES="utility").items()
+        ]
+        assert node.succeeds(
+            "ctr", "run", "--rm", f"--runc-binary={SHIM}", volume, *options, image.NAME, "a", "true"
+        )
+    finally:
+        node.shell(f"mv /dev/away /dev/nvidia-uvm; rm {profile}")
+
+
+def test_shim_starts_no_gpu_and_never_gives_a_stale_answer(gpu):
+    node, information = gpu.node, f"/proc/driver/nvidia/gpus/{gpu.addresses[1]}/information"
+    gpu.answer_as({"driver": {"fault": {"kind": "error", "code": 999}}})
+    try:
+        assert "nvidia1" in ctr_run(node, asking(gpu.uuids[1]), "ls", "/dev").stdout.split()
+        node.run("sed", "-i", f"s/{gpu.uuids[1]}/GPU-replaced/", information)
+        assert ctr_run(node, asking(gpu.uuids[1]), "true").returncode != 0
+        assert "nvidia1" in ctr_run(node, asking("GPU-replaced"), "ls", "/dev").stdout.split()
+        node.run("cp", "/dev/kmsg", "/run/kmsg")
+        gpu.log(f"NVRM: GPU {gpu.addresses[0]}: RmInitAdapter failed! (0x23:0x65:1426)")
+        assert "nvmlInit_v2" in ctr_run(node, asking("0"), "true").stderr
+    finally:
+        node.shell(f"sed -i s/GPU-replaced/{gpu.uuids[1]}/ {information}; cat /run/kmsg >/dev/kmsg")
+        gpu.answer_as({})
+
+
+def test_mps_directory_only_for_a_container_that_can_be_its_client(gpu):
+    script = f"""
+        mount -t tmpfs tmpfs /run/spare; mkdir /run/spare/nvidia-mps
+        cp {SHIM.resolve()} /run/spare/gpunode; mount --rbind /run/spare /tmp; mkdir /tmp/bundle; cd /tmp
+        printf '#!/bin/sh\\ngrep -c nvidia-mps /tmp/bundle/config.json\\n' >runc; chmod +x runc
+        for namespaces in '' '{{"type": "ipc"}}' other-owner; do
+            if [ "$namespaces" = other-owner ]; then chown 1000 nvidia-mps; namespaces=; fi
+            echo '{{"process": {{"env": ["NVIDIA_VISIBLE_DEVICES=0"]}}, "linux": {{"namespaces": ['$namespaces']}}}}' >bundle/config.json
+            PATH=/tmp:$PATH ./gpunode shim create --bundle bundle id || true
+        done
+    """
+    gpu.node.run("mkdir", "/run/spare")
+    counts = gpu.node.run("unshare", "--mount", "sh", "-ec", script).split()
+    assert [count != "0" for count in counts] == [True, False, False]
 
 
 def test_broken_driver_stops_only_containers_that_want_a_gpu(gpu):

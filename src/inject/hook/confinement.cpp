@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/path.h"
 #include "host/device_nodes.h"
+#include "host/pci_address.h"
 #include "host/write.h"
 
 namespace gpunode {
@@ -54,6 +55,29 @@ Result<void> limit_graphics_to_own_gpus(const Host& image) {
       "\n",
       minors);
   return replace_file(image, "/etc/nvidia/nvidia-application-profiles-rc.d/10-container.conf", profile);
+}
+
+bool shares_devices(const Host& image) {
+  const Result<FileInfo> inside = image.stat("/dev");
+  const Result<FileInfo> outside = Host::open("/").and_then([](const Host& own) { return own.stat("/dev"); });
+  return inside && outside && inside->same_file(*outside);
+}
+
+Result<void> link_drm_nodes_by_path(const Host& image) {
+  const Result<Strings> names = image.list("/dev/dri");
+  if (!names || image.exists("/dev/dri/by-path") || shares_devices(image)) return {};
+  for (const std::string& name : *names) {
+    const FileInfo node = image.stat("/dev/dri/" + name).value_or(FileInfo());
+    const std::string device =
+        fmt::format("/sys/dev/char/{}:{}/device", node.device_major, node.device_minor);
+    const std::string address =
+        pci_address_in(base_name(read_link_at(AT_FDCWD, device, device).value_or("")));
+    if (!node.is_character_device() || address.empty()) continue;
+    const std::string link =
+        fmt::format("/dev/dri/by-path/pci-{}-{}", address, name.starts_with("card") ? "card" : "render");
+    if (Result<void> made = replace_link(image, link, "../" + name); !made) return made;
+  }
+  return {};
 }
 
 Result<void> open_up_device_directory(const Host& image, const std::string& path, mode_t mode) {

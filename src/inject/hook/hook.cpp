@@ -6,6 +6,7 @@
 #include "inject/hook/confinement.h"
 #include "inject/hook/cuda_compat.h"
 #include "inject/hook/loader_setup.h"
+#include "inject/hook/watchdog.h"
 
 namespace gpunode {
 namespace {
@@ -51,28 +52,30 @@ Result<void> decide_on_compat(const Host& image, const HookPlan::Compat& compat)
       image, has_usable_compat(image, compat.directory, compat.driver_version) ? compat.directory : "");
 }
 
-Result<void> make_driver_loadable(const Host& image, const HookPlan& plan) {
+Result<void> make_driver_loadable(const Host& image, const HookPlan& plan, Strings& warnings) {
   Result<void> done = make_links(image, links_of(plan));
   if (done && plan.compat) done = decide_on_compat(image, *plan.compat);
   if (!done || !plan.updates_loader) return done;
   return cache_entries(image, plan).and_then([&](std::vector<CacheEntry> entries) {
-    return set_up_loader(image, std::move(entries));
+    return set_up_loader(image, std::move(entries), warnings);
   });
 }
 
 }  // namespace
 
 Result<Strings> run_hook(const Host& image, const HookPlan& plan) {
-  Result<void> done = make_driver_loadable(image, plan);
+  const Watchdog watchdog;
+  Strings warnings;
+  Result<void> done = make_driver_loadable(image, plan, warnings);
   for (const std::string& directory : plan.device_directories) {
     if (done) done = open_up_device_directory(image, directory, plan.device_directory_mode);
   }
   if (!done) return fail(done.error());
   // The device cgroup denies access to the other GPUs. These steps only hide them, so a failure is a warning.
-  Strings warnings;
   const auto note = [&](const Error& error) { warnings.push_back(error.message); };
   if (plan.forbids_new_nodes) forbid_new_device_nodes(image).map_error(note);
   if (plan.limits_graphics) limit_graphics_to_own_gpus(image).map_error(note);
+  if (plan.limits_graphics) link_drm_nodes_by_path(image).map_error(note);
   return warnings;
 }
 

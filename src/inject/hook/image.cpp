@@ -10,6 +10,9 @@
 namespace gpunode {
 namespace {
 
+// In one directory. A whole desktop has a fifth of that.
+constexpr size_t kMostLibraries = 20'000;
+
 Result<std::string> root_in_config(const std::string& path) {
   const Result<Tree> config = read_oci_config(path);
   if (!config) return fail(config.error());
@@ -40,20 +43,25 @@ std::string soname_of(const Host& image, const std::string& path) {
 
 Result<Host> open_container_root(const Tree& state, const std::string& config_path) {
   const Result<std::string> path = find_root(state, config_path);
-  if (!path) return fail(path.error());
-  Result<Host> root = Host::open(*path);
+  return path.and_then(open_image);
+}
+
+Result<Host> open_image(const std::string& path) {
+  Result<Host> root = Host::open(path);
   if (!root) return root;
   const Result<FileInfo> inside = root->stat("/");
   const Result<FileInfo> outside = Host::open("/").and_then([](const Host& own) { return own.stat("/"); });
   if (!inside || !outside || inside->same_file(*outside))
-    return fail(fmt::format("{}: the container's root is the machine's own", *path));
+    return fail(fmt::format("{}: the container's root is the machine's own", path));
   return root;
 }
 
 DirectoryIndex index_directory(const Host& image, const std::string& directory) {
   std::map<std::string, std::string> newest_file;
+  size_t read = 0;
   for (const std::string& name : image.list(directory).value_or(Strings())) {
     if ((!name.starts_with("lib") && !name.starts_with("ld-")) || !contains(name, ".so")) continue;
+    if (++read > kMostLibraries) return {};
     std::string soname = soname_of(image, join_path(directory, name));
     if (soname.empty()) continue;
     // A link such as libcuda.so is listed under its own name, for programs that dlopen it.

@@ -14,6 +14,7 @@ namespace gpunode {
 // The root of the container that an OCI state document describes. The machine's own root is refused.
 // `config_path` replaces the bundle's config.json if it is not empty.
 [[nodiscard]] Result<Host> open_container_root(const Tree& state, const std::string& config_path = "");
+[[nodiscard]] Result<Host> open_image(const std::string& path);
 
 struct Link {
   std::string path, target;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/clock.h"
 #include "base/format.h"
 #include "base/path.h"
 #include "host/loader.h"
@@ -18,6 +19,7 @@ constexpr const char* kFirstConfig = "/etc/ld.so.conf.d/00-gpunode.conf";
 constexpr const char* kLastConfig = "/etc/ld.so.conf.d/zz-gpunode.conf";
 constexpr size_t kMaxCacheSize = 16 * kMebibyte;
 constexpr size_t kMaxPathFileSize = 65536;
+constexpr std::chrono::seconds kTimeToIndex{2};
 
 Strings directories_of(const std::vector<CacheEntry>& entries) {
   std::set<std::string> seen;
@@ -70,24 +72,45 @@ Result<void> configure_musl(const Host& image, const Strings& directories) {
 
 // Some images configure a directory and never run ldconfig, since NVIDIA's hook runs it for them.
 // Directories that are already in the cache are not read again, which keeps this hook fast.
-void add_unindexed_directories(const Host& image, CacheFile& cache) {
+// Returns whether it got through all of them.
+bool add_unindexed_directories(const Host& image, CacheFile& cache) {
+  const Clock::time_point deadline = Clock::now() + kTimeToIndex;
   std::set<std::pair<uint64_t, uint64_t>> indexed;
   const auto is_new = [&](const std::string& directory) {
     const Result<FileInfo> info = image.stat(directory);
     return info && indexed.emplace(info->file_system, info->inode).second;
   };
-  for (const std::string& directory : directories_of(cache.entries)) is_new(directory);
-  for (const std::string& directory : ld_so_conf_directories(image)) {
+  for (const std::string& directory : directories_of(cache.entries)) {
+    if (Clock::now() > deadline) return false;
+    is_new(directory);
+  }
+  const LoaderConfig config = read_ld_so_conf(image);
+  for (const std::string& directory : config.directories) {
+    if (Clock::now() > deadline) return false;
     if (is_new(directory))
       add_as_last_resort(cache, link_and_index(image, directory).value_or(std::vector<CacheEntry>()));
   }
+  return !config.is_cut;
 }
 
-Result<void> write_cache(const Host& image, std::vector<CacheEntry> libraries) {
+// An image that is kept between starts still has the empty files on which an earlier driver was mounted.
+void drop_earlier_driver(const Host& image, CacheFile& cache) {
+  std::erase_if(cache.entries, [&](const CacheEntry& entry) {
+    const bool is_drivers = contains(entry.name, "nvidia") ||
+                            has({"libcuda", "libnvcuvid", "libnvoptix", "libGLX_indirect", "libcudadebugger"},
+                                cut(entry.name, ".").first);
+    return is_drivers && image.stat(entry.path).value_or(FileInfo()).size == 0;
+  });
+}
+
+Result<void> write_cache(const Host& image, std::vector<CacheEntry> libraries, Strings& warnings) {
   // A damaged cache counts as empty, as it does for the loader.
   CacheFile cache =
       image.read_plain_file(kCachePath, kMaxCacheSize).and_then(parse_cache_file).value_or(CacheFile());
-  add_unindexed_directories(image, cache);
+  if (!add_unindexed_directories(image, cache))
+    warnings.emplace_back(
+        "the image's /etc/ld.so.conf is too large, so some of its directories were not indexed");
+  drop_earlier_driver(image, cache);
   add_overriding(cache, std::move(libraries));
   return replace_file(image, kCachePath, serialize(cache));
 }
@@ -111,7 +134,7 @@ Result<void> choose_compat_directory(const Host& image, const std::string& direc
   return write_config(image, kCompatConfig, directory.empty() ? Strings() : Strings{directory});
 }
 
-Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries) {
+Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries, Strings& warnings) {
   const Strings directories = directories_of(libraries);
   const std::string compat(trim(image.read_plain_file(kCompatConfig, kMaxPathFileSize).value_or("")));
   if (compat.starts_with('/')) {
@@ -119,7 +142,7 @@ Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries)
     if (!newer) return fail(newer.error());
     libraries.insert(libraries.begin(), newer->begin(), newer->end());
   }
-  return write_cache(image, std::move(libraries))
+  return write_cache(image, std::move(libraries), warnings)
       .and_then([&] { return configure_ldconfig(image, directories); })
       .and_then([&] { return configure_musl(image, directories); });
 }

@@ -9,7 +9,8 @@ namespace gpunode {
 
 // Makes the image's dynamic loader, glibc's or musl's, prefer `libraries` to the image's own. Libraries of
 // a directory chosen by choose_compat_directory() come before even those.
-[[nodiscard]] Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries);
+[[nodiscard]] Result<void> set_up_loader(const Host& image, std::vector<CacheEntry> libraries,
+                                         Strings& warnings);
 
 // Records the choice in the image's loader configuration. "" removes an earlier container's choice.
 [[nodiscard]] Result<void> choose_compat_directory(const Host& image, const std::string& directory);

@@ -59,16 +59,42 @@ bool is_same_device(const FileInfo& one, const FileInfo& other) {
 
 }  // namespace
 
-Result<void> bind_into(const Host& image, const BindMount& mount) {
+Result<Host> open_without_mounts(const Host& image, const std::string& path) {
+  const Result<UniqueFd> root = image.open_directory("/");
+  if (!root) return fail(root.error());
+  const std::string place = descriptor_path(*root);
+  if (::mount(place.c_str(), place.c_str(), nullptr, MS_BIND, nullptr) != 0)
+    return fail_errno("cannot mount " + path);
+  // Only the path leads to the new mount. Once that is detached, it lasts as long as its descriptor.
+  Result<Host> bare = Host::open(path);
+  const Result<UniqueFd> top = bare ? bare->open_directory("/") : fail(bare.error());
+  if (!top) return fail(top.error());
+  const Result<FileInfo> wanted = stat_of(*root, path);
+  const Result<FileInfo> found = stat_of(*top, path);
+  if (!wanted || !found || !wanted->same_file(*found)) return fail(path + ": it changed meanwhile", EAGAIN);
+  if (::umount2(descriptor_path(*top).c_str(), MNT_DETACH) != 0) return fail_errno("cannot unmount " + path);
+  return bare;
+}
+
+Result<void> bind_into(const Host& image, const Host& writable, const BindMount& mount) {
+  const std::string& path = mount.destination;
   const Result<Entry> source = open_entry(AT_FDCWD, mount.source, 0, "the node's " + mount.source);
   if (!source) return fail(source.error());
-  const Result<UniqueFd> directory = make_directories(image, parent_of(mount.destination));
-  if (!directory) return fail(directory.error());
-  if (is_kernel_interface(*directory)) return fail(mount.destination + ": leads into the kernel's own files");
-  const Result<Entry> point = make_mount_point(*directory, mount.destination, source->info);
-  if (!point) return fail(point.error());
-  // A privileged container has every device already.
-  if (is_same_device(point->info, source->info)) return {};
+  // A privileged container has every device already, and Enroot's has the node's whole /dev.
+  if (const Result<FileInfo> there = image.stat(path); there && is_same_device(*there, source->info))
+    return {};
+  const Result<Entry> made =
+      make_directories(writable, parent_of(path)).and_then([&](const UniqueFd& directory) {
+        return is_kernel_interface(directory) ? fail(path + ": leads into the kernel's own files")
+                                              : make_mount_point(directory, path, source->info);
+      });
+  if (!made) return fail(made.error());
+  const Result<UniqueFd> directory = image.open_directory(parent_of(path));
+  const Result<Entry> point =
+      directory ? open_entry(directory->get(), std::string(base_name(path)), O_NOFOLLOW, path)
+                : fail(directory.error());
+  if (!point || S_ISLNK(point->info.mode) || is_kernel_interface(*directory))
+    return fail(path + ": one of the container's own mounts covers it", EXDEV);
   if (::mount(descriptor_path(source->handle).c_str(), descriptor_path(point->handle).c_str(), nullptr,
               MS_BIND | MS_REC, nullptr) != 0)
     return fail_errno(fmt::format("cannot mount {} on {}", mount.source, mount.destination));

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <cstddef>
 
@@ -69,6 +70,8 @@ bool runs_in_user_namespace(const Host& host) {
 }
 
 }  // namespace
+
+bool is_real_root(const Host& host) { return ::geteuid() == 0 && !runs_in_user_namespace(host); }
 
 Result<void> allow_devices(const Host& host, int pid, const DeviceNodes& nodes) {
   const Result<DeviceCgroup> cgroup = find_device_cgroup(host, pid);

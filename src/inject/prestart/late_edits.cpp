@@ -7,7 +7,9 @@
 #include <climits>
 
 #include "base/format.h"
+#include "inject/hook/confinement.h"
 #include "inject/hook/hook.h"
+#include "inject/hook/watchdog.h"
 #include "inject/prestart/bind_mount.h"
 #include "inject/prestart/device_grant.h"
 
@@ -75,23 +77,61 @@ Result<Host> enter_container(const Tree& state, const UniqueFd& mounts, const Un
   return image;
 }
 
-Result<Strings> work_inside(const Host& image, const LateWork& work) {
-  ::umask(022);
+Result<LateWork> read_late_work(const Host& host, const Tree::List& edits) {
+  LateWork work;
+  for (const Tree& one : edits) {
+    if (const Result<void> added = add_late_work(host, one, work); !added) return fail(added.error());
+  }
+  return work;
+}
+
+// Whether /dev is one that was made for the container, and not some directory of the node.
+bool has_own_devices(const Host& image) {
+  const Result<Host> devices = image.enter("/dev");
+  return devices && devices->stat("/null").value_or(FileInfo()).is_character_device() &&
+         !shares_devices(image);
+}
+
+Result<void> bind_all(const Host& image, const Host& writable, const LateWork& work, Strings& warnings) {
+  const Watchdog watchdog;
+  const Host& devices = has_own_devices(image) ? image : writable;
+  const bool is_nodes_dev = shares_devices(image);
   for (const BindMount& mount : work.mounts) {
-    if (const Result<void> bound = bind_into(image, mount); !bound) return fail(bound.error());
+    const bool is_device = mount.destination.starts_with("/dev/");
+    if (is_device && is_nodes_dev) {
+      if (!image.exists(mount.destination)) warnings.push_back("the node's /dev lacks " + mount.destination);
+      continue;
+    }
+    const Result<void> bound = bind_into(image, is_device ? devices : writable, mount);
+    // Programs work without the daemons' sockets.
+    if (!bound && (mount.flags & MS_NOEXEC) == 0) return bound;
+    if (!bound) warnings.push_back(bound.error().message);
   }
+  return {};
+}
+
+Result<Strings> work_inside(const Host& image, const Host& writable, const LateWork& work) {
+  ::umask(022);
   Strings warnings;
-  for (const HookPlan& plan : work.hooks) {
-    Result<Strings> done = run_hook(image, plan);
-    if (!done) return done;
-    warnings.insert(warnings.end(), done->begin(), done->end());
+  Result<void> done = bind_all(image, writable, work, warnings);
+  for (HookPlan plan : work.hooks) {
+    if (!done) break;
+    // These two look at the container's /dev.
+    const bool hides_gpus = &image == &writable && !shares_devices(image);
+    plan.forbids_new_nodes &= hides_gpus;
+    plan.limits_graphics &= hides_gpus;
+    done = run_hook(writable, plan).map([&](const Strings& more) {
+      warnings.insert(warnings.end(), more.begin(), more.end());
+    });
   }
-  return warnings;
+  if (done) return warnings;
+  return fail("in the container, " + done.error().message, done.error().code);
 }
 
 }  // namespace
 
-Result<Strings> apply_edits_late(const Host& host, const Tree& state, const Tree::List& edits) {
+Result<Strings> apply_edits_late(const Host& host, const Tree& state, const Tree::List& edits,
+                                 Cgroups cgroups) {
   const int64_t number = state["pid"].integer().value_or(0);
   if (number <= 0 || number > INT_MAX) return fail("the container's state names no process");
   const auto pid = static_cast<int>(number);
@@ -102,17 +142,26 @@ Result<Strings> apply_edits_late(const Host& host, const Tree& state, const Tree
   // A kernel can be built without them.
   if (!users && users.error().code != ENOENT) return fail(users.error());
 
-  LateWork work;
-  for (const Tree& one : edits) {
-    if (const Result<void> added = add_late_work(host, one, work); !added) return fail(added.error());
+  const Result<LateWork> work = read_late_work(host, edits);
+  if (!work) return fail(work.error());
+  if (cgroups == Cgroups::edited) {
+    if (const Result<void> allowed = allow_devices(host, pid, work->devices); !allowed)
+      return fail(allowed.error());
   }
-  if (const Result<void> allowed = allow_devices(host, pid, work.devices); !allowed)
-    return fail(allowed.error());
   const UniqueFd none;
   const Result<Host> image = enter_container(state, *mounts, users ? *users : none);
   if (!image) return fail(image.error());
-  return work_inside(*image, work).map_error([](const Error& error) {
-    return Error{.code = error.code, .message = "in the container, " + error.message};
+  return work_inside(*image, *image, *work);
+}
+
+Result<Strings> apply_edits_here(const Host& host, const std::string& root, const Tree::List& edits) {
+  const Result<LateWork> work = read_late_work(host, edits);
+  const Result<Host> image = work ? open_image(root) : fail(work.error());
+  if (!image) return fail(image.error());
+  if (!is_real_root(host)) return work_inside(*image, *image, *work);
+  // A setuid Apptainer has mounted whatever directories of the node its user asked for.
+  return open_without_mounts(*image, root).and_then([&](const Host& bare) {
+    return work_inside(*image, bare, *work);
   });
 }
 

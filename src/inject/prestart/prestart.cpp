@@ -24,7 +24,8 @@ Result<Strings> add_gpus_to_container(const Host& host, const ShimSettings& sett
 Result<Strings> add_requested_gpus(const Tree& state, const Tree& config) {
   const Result<Host> host = Host::open("/");
   if (!host) return fail(host.error());
-  const ShimSettings settings = read_shim_settings(*host, shim_settings_path());
+  ShimSettings settings = read_shim_settings(*host, shim_settings_path());
+  settings.is_legacy = true;
   const std::optional<GpuRequest> request = read_request(config, settings);
   return request ? add_gpus_to_container(*host, settings, *request, state) : Strings();
 }

@@ -5,9 +5,10 @@
 #include <set>
 
 #include "base/format.h"
-#include "base/version.h"
-#include "inject/brands.h"
+#include "base/path.h"
 #include "inject/extras.h"
+#include "inject/mig_minors.h"
+#include "inject/shim/listed_gpus.h"
 #include "inject/shim/requirements.h"
 #include "inject/spec.h"
 #include "inject/spec_files.h"
@@ -104,7 +105,10 @@ tl::unexpected<Refusal> refuse_unknown_gpu(const Inventory& inventory, const Str
                 shorten(id, kLongestQuote), count_of(indexes.size(), "GPU"), join_some(indexes, 16));
   if (any_lost && id.starts_with("GPU-")) return blame_node(reason);
   return tl::unexpected(
-      Refusal{.reason = reason, .finding = "device-id-stale", .fix = {ask_for_other_gpus(owner)}});
+      Refusal{.reason = reason,
+              .finding = "device-id-stale",
+              .fix = {ask_for_other_gpus(owner)},
+              .cli_words = fmt::format("device error: {}: unknown device", shorten(id, kLongestQuote))});
 }
 
 Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids, const Owner& owner) {
@@ -115,9 +119,8 @@ Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids, 
   if (has(ids, "all") && chosen.empty()) return blame_node("no GPU can be used");
   for (const std::string& id : ids) {
     if (id == "all") continue;
-    const auto found = std::ranges::find_if(inventory.devices, [&](const GpuDevice& device) {
-      return device.index == id || lower(device.uuid) == lower(id);
-    });
+    const auto found = std::ranges::find_if(inventory.devices,
+                                            [&](const GpuDevice& device) { return device.is_called(id); });
     if (found == inventory.devices.end()) return refuse_unknown_gpu(inventory, ids, id, owner);
     if (!found->problem.empty()) return blame_node(fmt::format("GPU {}: {}", found->index, found->problem));
     chosen.push_back(&*found);
@@ -125,56 +128,78 @@ Granted<Devices> select_devices(const Inventory& inventory, const Strings& ids, 
   return chosen;
 }
 
-std::vector<GpuPlatform> platforms_of(const Inventory& inventory, const Devices& devices) {
-  const GpuPlatform driver{.cuda = inventory.cuda_version ? cuda_version_text(*inventory.cuda_version) : "",
-                           .driver = inventory.driver_version};
-  std::vector<GpuPlatform> platforms(std::max<size_t>(devices.size(), 1), driver);
-  for (size_t at = 0; at < devices.size(); ++at) {
-    platforms[at].arch = devices[at]->compute_capability;
-    if (devices[at]->brand) platforms[at].brand = brand_name(devices[at]->brand);
-  }
-  return platforms;
-}
-
-Granted<void> check_requirements(const Variables& variables, const std::vector<GpuPlatform>& platforms) {
-  if (has({"1", "t", "true"}, lower(variable(variables, "NVIDIA_DISABLE_REQUIRE")))) return {};
-  for (const auto& [name, requirement] : variables) {
-    if (!name.starts_with("NVIDIA_REQUIRE_") || name.starts_with("NVIDIA_REQUIRE_JETPACK")) continue;
-    for (const GpuPlatform& platform : platforms) {
-      const Result<bool> met = meets(platform, requirement);
-      if (!met) return refuse("", fmt::format("{}: {}", name, met.error().message));
-      if (*met) continue;
-      const std::string_view first = words(requirement).front();
-      const bool asks_for_cuda = first.starts_with("cuda>");
-      const bool same_major = asks_for_cuda && Version(trim(cut(first, ">").second, "=")).first() ==
-                                                   Version(platform.cuda).first();
-      return refuse(asks_for_cuda ? "cuda-too-new" : "",
-                    fmt::format("{} asks for {}, and driver {} offers CUDA {}{}", name,
-                                shorten(first, kLongestQuote), platform.driver, platform.cuda,
-                                same_major ? ". Most programs run within one major version: "
-                                             "NVIDIA_DISABLE_REQUIRE=true lets this one try"
-                                           : ""));
-    }
-  }
-  return {};
+// What is not asked for must not keep a container from starting, or hide a file of its own.
+void leave_volumes_alone(Inventory& inventory, Capabilities needed, const Strings& volumes) {
+  const auto is_in_volume = [&](const std::string& path) {
+    return std::ranges::any_of(volumes, [&](const std::string& volume) { return is_under(path, volume); });
+  };
+  std::erase_if(inventory.parts, [&](const DriverPart& part) {
+    return (part.serves & needed) == 0 && (is_in_volume(part.container_path) ||
+                                           std::ranges::any_of(part.aliases, is_in_volume, &Link::path));
+  });
 }
 
 Granted<Tree::List> grant_from_driver(const Host& host, const NodeAccess& node, const ShimSettings& settings,
                                       const GpuRequest& request, const Strings& ids) {
-  const Result<Capabilities> wanted = wanted_capabilities(request.variables);
-  if (!wanted) return refuse("", wanted.error().message);
-  const Result<Inventory> inventory = take_inventory(node, *wanted);
+  const Result<Capabilities> asked = wanted_capabilities(request.variables);
+  if (!asked && settings.is_legacy) return refuse("", asked.error().message);
+  const Capabilities needed = asked.value_or(kCompute | kUtility);
+  const Capabilities given = settings.is_legacy ? needed : kAllCapabilities;
+  Result<Inventory> inventory = take_inventory(node, needed);
   if (!inventory) return blame_node(inventory.error().message);
+  const auto has_problem = [](const GpuDevice& device) { return !device.problem.empty(); };
+  if (node.known_driver != nullptr && std::ranges::any_of(inventory->devices, has_problem))
+    return blame_node("a device file is missing");  // which NVML creates
   const Granted<Devices> devices = select_devices(*inventory, ids, request.owner);
   if (!devices) return tl::unexpected(devices.error());
-  if (settings.checks_requirements) {
-    const Granted<void> met = check_requirements(request.variables, platforms_of(*inventory, *devices));
-    if (!met) return tl::unexpected(met.error());
+  if (has_requirements(settings, request.variables)) {
+    if (std::optional<Refusal> unmet = find_unmet_requirement(request.variables, *inventory, *devices))
+      return tl::unexpected(std::move(*unmet));
   }
+  leave_volumes_alone(*inventory, needed, request.volumes);
   Tree::List edits = {
-      driver_edits(*inventory, {.hook_path = hook_path_on(host, node.root), .wanted = *wanted})};
-  for (const GpuDevice* device : *devices) edits.push_back(device_edits(device->files, *wanted));
+      driver_edits(*inventory, {.hook_path = hook_path_on(host, node.root), .wanted = given})};
+  for (const GpuDevice* device : *devices) edits.push_back(device_edits(device->files, given));
   return edits;
+}
+
+// Only NVML knows what requirements are about, and why a request cannot be met.
+Granted<Tree::List> grant_quickly(const Host& host, NodeAccess node, const ShimSettings& settings,
+                                  const GpuRequest& request, const Strings& ids) {
+  const std::optional<DriverState> listed =
+      has_requirements(settings, request.variables) ? std::nullopt : read_listed_gpus(host);
+  if (listed) {
+    node.known_driver = &*listed;
+    if (Granted<Tree::List> edits = grant_from_driver(host, node, settings, request, ids)) return edits;
+    node.known_driver = nullptr;
+  }
+  return grant_from_driver(host, node, settings, request, ids);
+}
+
+// Any user can make a directory in /tmp, or a link there, so only root's own counts.
+void add_mps_directory(const Host& host, const GpuRequest& request, Tree::List& edits) {
+  const std::string path = "/tmp/nvidia-mps";
+  const auto covers_it = [&](const std::string& volume) { return is_under(path, volume); };
+  if (!request.shares_ipc || std::ranges::any_of(request.volumes, covers_it) ||
+      host.resolve(path).value_or("") != path)
+    return;
+  if (const Result<FileInfo> info = host.stat(path); info && info->is_directory() && info->uid == 0)
+    edits.emplace_back().at("mounts").push(
+        mount_edit({.host_path = path, .container_path = path, .is_socket = true}));
+}
+
+// These let a container watch, or change, the MIG instances of every GPU.
+void add_mig_capabilities(const Host& host, const GpuRequest& request, Tree::List& edits) {
+  const auto asks = [&](const char* name) {
+    return request.is_privileged && variable(request.variables, name) == "all";
+  };
+  if (asks("NVIDIA_MIG_CONFIG_DEVICES")) {
+    edits.push_back(device_edits(find_device_files(host, "/", "/dev/nvidia-caps/nvidia-cap*")));
+  } else if (asks("NVIDIA_MIG_MONITOR_DEVICES")) {
+    const MigMinors minors = read_mig_minors(host);
+    if (const auto monitor = minors.find("monitor"); monitor != minors.end())
+      edits.push_back(device_edits(find_device_files(host, "/", capability_node(monitor->second))));
+  }
 }
 
 Granted<Tree> grant_imex_channels(const DeviceFiles& files, const Strings& channels) {
@@ -214,8 +239,10 @@ Granted<Tree::List> grant(const Host& host, const ShimSettings& settings, const 
   if (!sources) return tl::unexpected(sources.error());
   Granted<Tree::List> edits = Tree::List();
   if (!sources->from_driver.empty() || request.devices.empty())
-    edits = grant_from_driver(host, node, settings, request, sources->from_driver);
+    edits = grant_quickly(host, node, settings, request, sources->from_driver);
   if (!edits) return edits;
+  add_mps_directory(host, request, *edits);
+  add_mig_capabilities(host, request, *edits);
   edits->insert(edits->end(), sources->from_specs.begin(), sources->from_specs.end());
   if (const Granted<void> added = add_extras(host, node, request, *edits); !added)
     return tl::unexpected(added.error());

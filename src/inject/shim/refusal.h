@@ -14,6 +14,7 @@ struct Refusal {
   std::string finding;       // the id that `doctor` has for it, if the request is at fault
   bool blames_node = false;  // the node is at fault, and only a diagnosis can name the cause
   std::vector<FixStep> fix;  // in place of the finding's usual one
+  std::string cli_words;     // libnvidia-container's words for it, which people search for
 };
 
 // The cause and its fix on one line, which is all that engines show. If the node is at fault, this diagnoses

@@ -101,18 +101,27 @@ std::string_view variable(const Variables& variables, std::string_view name) {
   return found != variables.end() ? std::string_view(found->second) : "";
 }
 
-bool may_hold_request(std::string_view config_text) {
+bool may_hold_request(std::string_view config_text, const ShimSettings& settings) {
   return contains(config_text, kVisibleDevices) || contains(config_text, "CUDA_VERSION") ||
-         contains(config_text, "nvidia");
+         contains(config_text, "nvidia") || !settings.swarm_variables.empty();
 }
 
 std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings) {
-  GpuRequest request{.variables = read_variables(config), .owner = owner_in_config(config)};
+  const auto is_ipc = [](const Tree& one) { return one["type"].text() == "ipc"; };
+  GpuRequest request{
+      .variables = read_variables(config),
+      .is_privileged = has(config["process"]["capabilities"]["bounding"].texts(), "CAP_SYS_ADMIN"),
+      .shares_ipc = std::ranges::none_of(config["linux"]["namespaces"].items(), is_ipc),
+      .owner = owner_in_config(config)};
+  for (const Tree& mount : config["mounts"].items())
+    request.volumes.push_back(clean_path(mount["destination"].text()));
   if (settings.accepts_mounts) read_mounted_request(config, request);
   if (Strings annotated = devices_in_annotations(config, settings.annotation_prefixes); !annotated.empty())
     request.devices = std::move(annotated);
-  const bool privileged = has(config["process"]["capabilities"]["bounding"].texts(), "CAP_SYS_ADMIN");
-  if (settings.accepts_variable || privileged) {
+  if (settings.accepts_variable || request.is_privileged) {
+    for (const std::string& name : settings.swarm_variables) {
+      if (request.devices.empty()) request.devices = items_of(variable(request.variables, name));
+    }
     if (request.devices.empty()) request.devices = devices_in_variable(request.variables);
     if (request.imex_channels.empty())
       request.imex_channels = items_of(variable(request.variables, "NVIDIA_IMEX_CHANNELS"));

@@ -18,11 +18,14 @@ struct GpuRequest {
   Strings devices;  // "all", indexes, UUIDs and CDI names; with none, it asks for the driver alone
   Strings imex_channels;
   Variables variables;
+  bool is_privileged = false;
+  bool shares_ipc = false;  // with the node, as a client of MPS has to
+  Strings volumes;          // the destinations of its own mounts
   Owner owner;  // its pod, or Docker, as far as the configuration shows; only for the wording of a fix
 };
 
 // A quick test without parsing. If it is false, read_request() would find no request.
-bool may_hold_request(std::string_view config_text);
+bool may_hold_request(std::string_view config_text, const ShimSettings& settings);
 // std::nullopt for a container that wants no GPU.
 std::optional<GpuRequest> read_request(const Tree& config, const ShimSettings& settings);
 [[nodiscard]] Result<Capabilities> wanted_capabilities(const Variables& variables);

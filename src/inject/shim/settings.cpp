@@ -34,7 +34,9 @@ ShimSettings read_shim_settings(const Host& host, const std::string& path) {
   if (Strings names = runtime["runtimes"].texts(); !names.empty()) settings.runtimes = std::move(names);
   if (const Tree& prefixes = runtime["modes"]["cdi"]["annotation-prefixes"]; prefixes.is_list())
     settings.annotation_prefixes = prefixes.texts();
-  if (has({"legacy", "csv"}, runtime["mode"].text())) settings.annotation_prefixes.clear();
+  settings.is_legacy = has({"legacy", "csv"}, runtime["mode"].text());
+  if (settings.is_legacy) settings.annotation_prefixes.clear();
+  settings.swarm_variables = owned(words((*document)["swarm-resource"].text(), ", "));
   settings.cdi_directories = runtime["modes"]["cdi"]["spec-dirs"].texts();
   if (const std::string root = clean_path((*document)["nvidia-container-cli"]["root"].text()); root != "/")
     settings.driver_root = root;

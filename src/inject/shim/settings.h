@@ -12,6 +12,10 @@ struct ShimSettings {
   Strings runtimes = {"runc", "crun"};
   std::optional<std::string> driver_root;
   bool accepts_variable = true, accepts_mounts = false, checks_requirements = true;
+  // As the toolkit before 1.18, and its prestart hook: inject only the capabilities that are asked for, and
+  // check NVIDIA_REQUIRE_*.
+  bool is_legacy = false;
+  Strings swarm_variables;  // in which Docker Swarm names a task's GPUs
   Strings cdi_directories;
   Strings annotation_prefixes = {"cdi.k8s.io/"};
   std::string problem;  // why the file could not be read; the other fields then have their defaults

@@ -40,7 +40,7 @@ Result<void> replace_config(const std::string& path, const std::string& text) {
 tl::expected<void, Refusal> add_gpus_to_config(const Host& host, const ShimSettings& settings,
                                                const std::string& path) {
   const std::string text = read_input(path, kMaxOciDocumentSize).value_or("");
-  if (!may_hold_request(text)) return {};
+  if (!may_hold_request(text, settings)) return {};
   const Tree config = parse_json(text).value_or(Tree());
   const std::optional<GpuRequest> request = read_request(config, settings);
   if (!request) return {};

@@ -113,7 +113,7 @@ TEST(LdSoConf, FollowsIncludesInOrderAndOnlyOnce) {
   root.write("/etc/ld.so.conf", "/first # a comment\ninclude more/*.conf\n/last/\nrelative\n");
   root.write("/etc/more/a.conf", "/included\r\ninclude /etc/ld.so.conf\n/first\n");
   root.write("/etc/ld.so.conf.d/unused.conf", "/never-included\n");
-  EXPECT_EQ(ld_so_conf_directories(Host::open(root.real()).value()),
+  EXPECT_EQ(read_ld_so_conf(Host::open(root.real()).value()).directories,
             (Strings{"/first", "/included", "/last"}));
 }
 
