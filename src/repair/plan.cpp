@@ -186,6 +186,9 @@ class Ladder {
       return stop(RepairStatus::needs_person, fmt::format("the node was told to reboot at {}, and has not",
                                                           format_time(incident.changed)));
     }
+    if (!is_same_boot && is_gone(*snapshot_, repair_.gpu))
+      return stop(RepairStatus::needs_person,
+                  "it has not come back since the reboot; if it was taken out, say so with --already-reset");
     const bool is_unfinished = is_same_boot && incident.stage == IncidentStage::resetting;
     if (ailment_.cure == Cure::none && !is_unfinished && !(is_same_boot && incident.has_failed()))
       return take(RepairAction::test);
@@ -288,6 +291,11 @@ KernelLog events_of(const Snapshot& snapshot, const Strings& gpus) {
     return one.gpu.empty() || (!gpus.empty() && !has(gpus, one.gpu));
   });
   return events;
+}
+
+bool is_gone(const Snapshot& snapshot, const std::string& gpu) {
+  return !gpu.empty() && snapshot.pci.known() && find_by_address(snapshot, gpu) == nullptr &&
+         std::ranges::count(snapshot.pci->gpus, gpu, &PciDevice::address) == 0;
 }
 
 const Incident* find_open_incident(const Incidents& incidents, std::string_view gpu) {

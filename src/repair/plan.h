@@ -78,6 +78,8 @@ RepairPlan plan_repair(const Snapshot& snapshot, const Report& report, const Rep
 std::string remaining_fault(const Snapshot& snapshot, const std::string& gpu, Seconds least_silence);
 // The kernel messages that a reset of these GPUs ends; for none, of all.
 KernelLog events_of(const Snapshot& snapshot, const Strings& gpus);
+// The PCI bus was read, and has no GPU at this address.
+bool is_gone(const Snapshot& snapshot, const std::string& gpu);
 const Incident* find_open_incident(const Incidents& incidents, std::string_view gpu);
 
 }  // namespace gpunode

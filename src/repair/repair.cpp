@@ -35,6 +35,7 @@ Result<Strings> addresses_named(const Snapshot& snapshot, const Strings& names) 
       gpu.uuid = record.uuid;
       if (means_gpu(name, gpu)) found.push_back(record.subject());
     }
+    if (found.empty() && find_open_incident(*snapshot.incidents, name) != nullptr) found = {name};
     if (found.size() != 1)
       return fail(fmt::format("{} is called '{}'; `gpunode gpus` lists them",
                               found.empty() ? "no GPU" : "more than one GPU", name));

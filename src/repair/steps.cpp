@@ -101,13 +101,18 @@ Result<void> RepairSteps::reset_released(const GpuRepair& repair) const {
   // Persistence mode keeps the device open. If it stays on, nvidia-smi says so.
   for (auto& [gpu, wanted] : settings.wanted) wanted.persistence = 0;
   std::ignore = exchange_settings(request_->root, settings);
+  // The GPU may have logged more since the scan, as its processes ended.
+  KernelLog cured = events_of(*snapshot_, repair.addresses());
+  const KernelLog latest =
+      events_of({.kernel_log = read_kernel_log(*host_), .remembered_faults = recall_faults(*host_).events},
+                repair.addresses());
+  cured.insert(cured.end(), latest.begin(), latest.end());
   Result<void> reset =
       reset_gpus(*host_, request_->root, *snapshot_->driver_files, names, request_->reset_timeout);
   if (reset) {
     // The incident keeps the GPU out of service from here on.
-    recorded = mark_faults_cured(*host_, events_of(*snapshot_, repair.addresses())).and_then([&] {
-      return record(repair, IncidentStage::untested);
-    });
+    recorded =
+        mark_faults_cured(*host_, cured).and_then([&] { return record(repair, IncidentStage::untested); });
   } else {
     recorded =
         record(repair, reset.error().code == EBUSY ? IncidentStage::resetting : IncidentStage::reset_failed,
@@ -127,6 +132,8 @@ Result<void> RepairSteps::reset(const GpuRepair& repair) const {
 }
 
 Result<void> RepairSteps::test(const GpuRepair& repair) const {
+  // Only --already-reset plans a test for such a GPU, and so says that a person has taken it out.
+  if (is_gone(*snapshot_, repair.gpu)) return record(repair, IncidentStage::closed, "it was removed");
   Result<void> ready =
       record(repair, IncidentStage::untested).and_then([&] { return restore_settings(repair); });
   if (ready && request_->rules.already_reset)

@@ -213,6 +213,15 @@ def test_a_lost_gpu_is_tested_after_the_reboot_before_it_returns(machine):
     assert steps(one.repair("--allow", "none")) == [("test", "made")] and one.states() == ["fit", "fit"]
 
 
+def test_a_gpu_that_does_not_come_back_is_missed_until_a_person_says_so(machine):
+    one = machine().fail(1, 79)
+    one.repair("--allow", "reboot")
+    one.boot_again(gpus=1)
+    assert one.repair("--gpus", one.addresses[1])["status"] == "needs-person"
+    assert one.errors() == ["gpu-repair-unfinished"]
+    assert one.repair("--already-reset")["status"] == "repaired" and one.errors() == []
+
+
 def test_work_on_a_healthy_gpu_holds_a_reboot_up(machine):
     work = [
         {"command": name, "pid": 50 + gpu, "uses": [{"gpu": gpu, "mib": 900}]}
