@@ -87,6 +87,7 @@ Strings process_row(const Terminal& terminal, const PsView& view, const Gpu& gpu
           printable(user.user),
           printable(user.process.name),
           describe_owner(user.owner) +
+              (user.owner.has_ended ? terminal.paint(Tone::yellow, "  has ended") : "") +
               (use.without_allocation ? terminal.paint(Tone::yellow, "  not allocated this GPU") : "")};
 }
 

@@ -61,6 +61,7 @@ Tree process_to_json(const PsView& view, const Gpu& gpu, const ProcessUse& use) 
   entry.append("utilization_percent", listed.utilization);
   entry.append("found_by", use.from_open_device ? "open-device" : "driver");
   entry.append("without_allocation", use.without_allocation);
+  entry.append("orphaned", use.user != nullptr && use.user->owner.has_ended);
   return entry;
 }
 

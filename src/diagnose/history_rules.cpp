@@ -3,23 +3,15 @@
 
 #include "base/format.h"
 #include "diagnose/rules.h"
-#include "knowledge/xids.h"
 
 // What the saved kernel logs add: faults that keep coming back, and faults that only a syslog file has.
 namespace gpunode {
 namespace {
 
-bool is_hardware_fault(const KernelEvent& one) {
-  if (one.kind != EventKind::xid)
-    return one.kind == EventKind::fell_off_bus || one.kind == EventKind::switch_xid;
-  const Xid* xid = find_xid(one.code);
-  return xid != nullptr && xid->kind == XidClass::hardware && (one.fatal || !is_nvlink_xid(one.code));
-}
-
 bool may_work_now(const Node& node, const std::string& address) {
   const bool has_fault = std::ranges::any_of(node.events(), [&](const KernelEvent* one) {
     const bool did_not_start = one->kind == EventKind::gsp_failed || one->kind == EventKind::init_failed;
-    return one->gpu == address && (is_hardware_fault(*one) || (did_not_start && !node.answers(address)));
+    return one->gpu == address && (one->is_hardware_fault() || (did_not_start && !node.answers(address)));
   });
   if (has_fault || (node->pci.known() && node.find_device(address) == nullptr)) return false;
   return node.answers(address) || (!node->driver.answered() && node.find_gpu(address) == nullptr);
@@ -29,7 +21,7 @@ void recurring_faults(const Node& node, Findings& out) {
   using Loads = std::map<int64_t, const KernelEvent*>;  // the first fault in each load of the driver
   std::map<std::string, std::map<std::string, Loads>> by_gpu_and_source;
   for (const KernelEvent& one : node->saved_log.faults) {
-    if (!is_hardware_fault(one) || one.gpu.empty()) continue;
+    if (!one.is_hardware_fault() || one.gpu.empty()) continue;
     const KernelEvent*& first = by_gpu_and_source[one.gpu][one.source][one.load];
     if (first == nullptr) first = &one;
   }
@@ -49,7 +41,7 @@ void recurring_faults(const Node& node, Findings& out) {
 // A warning withdraws and drains nothing, so a forged line can do no harm.
 void unverified_faults(const Node& node, Findings& out) {
   for (const KernelEvent* one : node.unverified_events()) {
-    if (!is_hardware_fault(*one)) continue;
+    if (!one->is_hardware_fault()) continue;
     out.raise("gpu-xid-fault", one->gpu, "a syslog file holds a hardware fault from this boot")
         .unverified()
         .seen(node.source_of(*one), one->text)

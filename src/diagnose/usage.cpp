@@ -20,7 +20,7 @@ bool lacks_allocation(const Snapshot& snapshot, const GpuUser& user, const Gpu& 
   const Checkpoint& checkpoint = *snapshot.checkpoint;
   const Owner& owner = user.owner;
   // Without a device plugin there are no allocations to go by. NVIDIA's own pods serve every GPU.
-  if (owner.pod_uid.empty() || checkpoint.resources.empty() || gpu.uuid.empty() ||
+  if (owner.pod_uid.empty() || owner.has_ended || checkpoint.resources.empty() || gpu.uuid.empty() ||
       gpu.mig_instances.is_unreadable())
     return false;
   if (is_gpu_system_pod(owner.pod_name) || user.process.name.starts_with("nvidia-cuda-mps")) return false;
@@ -120,9 +120,25 @@ void unallocated_use(const std::vector<GpuUse>& usage, Findings& out) {
   }
 }
 
+void orphaned_processes(const std::vector<GpuUse>& usage, Findings& out) {
+  for (const auto& [gpu, user, memory_bytes] : find_orphans(usage)) {
+    const Owner& owner = user->owner;
+    const bool is_of_job = !owner.slurm_job.empty();
+    const std::string ended =
+        is_of_job ? "job " + owner.slurm_job : "pod " + (owner.is_pod() ? owner.label() : owner.pod_uid);
+    out.raise("gpu-process-orphaned", subject_of(*gpu),
+              fmt::format("a process still holds a GPU after its {} has ended", is_of_job ? "job" : "pod"))
+        .seen(ended,
+              fmt::format("{} (pid {}, user {}) holds {}GPU {}", user->process.name, user->process.pid,
+                          user->user, memory_bytes ? format_bytes(*memory_bytes) + " of " : "", gpu->index))
+        .fill("pid", std::to_string(user->process.pid));
+  }
+}
+
 void apply_usage_rules(const Node& node, const std::vector<GpuUse>& usage, Findings& out) {
   hidden_processes(node, usage, out);
   unallocated_use(usage, out);
+  orphaned_processes(usage, out);
 }
 
 }  // namespace
@@ -156,6 +172,17 @@ std::vector<GpuUse> find_usage(const Snapshot& snapshot) {
     add_allocations(snapshot, use);
   }
   return usage;
+}
+
+std::vector<Orphan> find_orphans(const std::vector<GpuUse>& usage) {
+  std::vector<Orphan> orphans;
+  for (const GpuUse& use : usage) {
+    for (const ProcessUse& process : use.processes) {
+      if (process.user != nullptr && process.user->owner.has_ended)
+        orphans.push_back({use.gpu, process.user, process.listed.memory_bytes});
+    }
+  }
+  return orphans;
 }
 
 void check_usage(const Node& node, Findings& out) { apply_usage_rules(node, find_usage(*node), out); }

@@ -32,6 +32,16 @@ struct GpuUse {
 };
 
 std::vector<GpuUse> find_usage(const Snapshot& snapshot);
+
+// A process that still uses a GPU after its Slurm job or its pod has ended.
+struct Orphan {
+  const Gpu* gpu = nullptr;
+  const GpuUser* user = nullptr;  // never null; `owner.slurm_job` or `owner.pod_uid` says whose it was
+  std::optional<uint64_t> memory_bytes;
+};
+// One entry for each process and GPU. The job comes from the process's environment, which its user controls.
+std::vector<Orphan> find_orphans(const std::vector<GpuUse>& usage);
+
 // The findings that `ps` shows.
 std::vector<Finding> judge_usage(const Snapshot& snapshot, const std::vector<GpuUse>& usage);
 

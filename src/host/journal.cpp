@@ -15,7 +15,6 @@
 namespace gpunode {
 namespace {
 
-constexpr Seconds kJournalTimeout{3};
 constexpr std::array kJournalctlPaths = {"/usr/bin/journalctl", "/bin/journalctl",
                                          "/run/current-system/sw/bin/journalctl"};
 
@@ -35,7 +34,8 @@ Strings find_journal_files(const Host& host, int64_t oldest) {
   return files;
 }
 
-Result<void> run_journalctl(const Strings& arguments, const std::function<void(const Tree&)>& take) {
+Result<void> run_journalctl(const Strings& arguments, Seconds timeout,
+                            const std::function<void(const Tree&)>& take) {
   std::string last_error;
   const auto take_line = [&](std::string_view line) {
     if (const Result<Tree> entry = parse_json(line)) take(*entry);
@@ -43,7 +43,7 @@ Result<void> run_journalctl(const Strings& arguments, const std::function<void(c
   };
   const Result<CommandResult> result =
       run_command({.program = arguments.front(), .arguments = arguments, .environment = Strings()},
-                  {.timeout = kJournalTimeout, .merge_errors = true, .on_line = take_line});
+                  {.timeout = timeout, .merge_errors = true, .on_line = take_line});
   if (!result) return fail(result.error());
   // It also exits 1, with no message, when no entry matches.
   if (result->exit_code == 0 || (result->exit_code == 1 && last_error.empty())) return {};
@@ -60,8 +60,8 @@ std::string message_of(const Tree& entry) {
 }  // namespace
 
 Result<KernelMessages> read_journal(const Host& host, const std::string& root, const System& system,
-                                    int64_t oldest) {
-  const Strings files = find_journal_files(host, oldest);
+                                    const JournalQuestion& question) {
+  const Strings files = find_journal_files(host, question.oldest);
   if (files.empty()) return fail("there is no journal", ENOENT);
   if (const Result<UniqueFd> file = host.open_regular(files.back()); !file) return fail(file.error());
   const auto* program =
@@ -69,6 +69,8 @@ Result<KernelMessages> read_journal(const Host& host, const std::string& root, c
   if (program == kJournalctlPaths.end())
     return fail("the journal was not read: there is no journalctl where gpunode runs");
 
+  Strings sought = question.more_words;
+  sought.insert(sought.end(), kKernelEventWords.begin(), kKernelEventWords.end());
   // Only journald can set _TRANSPORT, so no user can forge these entries. The priority is indexed, and
   // cheaply leaves out routine messages about bridges and mounts.
   Strings arguments = {*program,
@@ -77,22 +79,22 @@ Result<KernelMessages> read_journal(const Host& host, const std::string& root, c
                        "--all",
                        "--quiet",
                        "--case-sensitive",
-                       "--grep=" + join(Strings(kKernelEventWords.begin(), kKernelEventWords.end()), "|"),
-                       "--priority=notice",
-                       fmt::format("--since=@{}", std::max<int64_t>(oldest - 60, 0)),
+                       "--grep=" + join(sought, "|"),
+                       question.more_words.empty() ? "--priority=notice" : "--priority=info",
+                       fmt::format("--since=@{}", std::max<int64_t>(question.oldest - 60, 0)),
                        "_TRANSPORT=kernel"};
   for (const std::string& file : files) arguments.push_back("--file=" + join_path(root, file));
   const std::string running = replace_all(host.value("/proc/sys/kernel/random/boot_id"), "-", "");
-  KernelLogParser parser("journal");
+  KernelLogParser parser("journal", question.listener);
   std::string boot;
   bool is_running = false;
   bool has_earlier_boots = false;
-  const Result<void> read = run_journalctl(arguments, [&](const Tree& entry) {
+  const Result<void> read = run_journalctl(arguments, question.timeout, [&](const Tree& entry) {
     const auto seconds = [&](const char* field) {
       return to_integer(entry[field].text()).value_or(0) / 1'000'000;
     };
     if (entry["_BOOT_ID"].text().empty()) return;
-    if (std::exchange(boot, entry["_BOOT_ID"].text()) != entry["_BOOT_ID"].text()) parser.start_boot();
+    if (std::exchange(boot, entry["_BOOT_ID"].text()) != entry["_BOOT_ID"].text()) parser.start_boot(boot);
     is_running = running.empty() ? seconds("__REALTIME_TIMESTAMP") >= system.boot_time : boot == running;
     has_earlier_boots |= !is_running;
     const bool by_kernel = entry.find("_SOURCE_MONOTONIC_TIMESTAMP") != nullptr;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "host/pci_address.h"
 #include "knowledge/xid_message.h"
+#include "knowledge/xids.h"
 
 namespace gpunode {
 namespace {
@@ -27,6 +28,12 @@ void count_event(const KernelEvent& event, KernelLog& log, KernelLog::iterator f
 
 }  // namespace
 
+bool KernelEvent::is_hardware_fault() const {
+  if (kind != EventKind::xid) return is_fault();
+  const Xid* xid = find_xid(code);
+  return xid != nullptr && xid->kind == XidClass::hardware && (fatal || !is_nvlink_xid(code));
+}
+
 bool is_drivers_message(std::string_view text) {
   // dmesg can put the calling thread in brackets, after the time.
   for (text = trim(text); text.starts_with('[') && contains(text, "]");) text = trim(cut(text, "]").second);
@@ -44,6 +51,7 @@ void KernelLogParser::add_record(std::string_view line, std::string_view stamp, 
 void KernelLogParser::add_record(const KernelRecord& record, std::string_view stamp,
                                  std::optional<int64_t> time) {
   ++line_;
+  if (listener_ != nullptr) listener_->on_record(record, stamp, time);
   const std::string_view text = record.text;
   if (std::ranges::none_of(kKernelEventWords, [&](std::string_view word) { return contains(text, word); }))
     return;
@@ -71,7 +79,8 @@ void KernelLogParser::add_record(const KernelRecord& record, std::string_view st
   }
 }
 
-void KernelLogParser::start_boot() {
+void KernelLogParser::start_boot(std::string_view id) {
+  if (listener_ != nullptr) listener_->on_boot(id);
   events_.clear();
   last_gpu_.clear();
   has_start_ = false;
@@ -118,6 +127,7 @@ std::optional<KernelEvent> KernelLogParser::parse_line(std::string_view line) {
 }
 
 void KernelLogParser::keep(const KernelEvent& event) {
+  if (listener_ != nullptr) return listener_->on_event(event);
   count_event(event, events_, events_.begin());
   if (!event.is_fault()) return;
   if (faults_.size() == kMaxEvents) faults_.erase(faults_.begin(), faults_.begin() + kMaxEvents / 2);

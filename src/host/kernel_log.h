@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,6 +38,8 @@ struct KernelEvent {
   [[nodiscard]] bool is_fault() const {
     return kind == EventKind::xid || kind == EventKind::switch_xid || kind == EventKind::fell_off_bus;
   }
+  // The GPU, its link, its firmware or a switch has failed, and no program is to blame.
+  [[nodiscard]] bool is_hardware_fault() const;
   [[nodiscard]] bool is_like(const KernelEvent& other) const {
     return code == other.code && fatal == other.fatal && gpu == other.gpu && kind == other.kind;
   }
@@ -55,16 +58,25 @@ struct KernelMessages {
 // False for the kernel's other messages. Those can quote a user's text, such as the name of a file.
 bool is_drivers_message(std::string_view text);
 
+// For a reader that needs each message, and not only the latest of its kind.
+struct KernelLogListener {
+  std::function<void(std::string_view id)> on_boot;  // only the journal knows the id
+  std::function<void(const KernelRecord&, std::string_view stamp, std::optional<int64_t> time)> on_record;
+  std::function<void(const KernelEvent&)> on_event;  // follows the call for its record
+};
+
 // Turns /dev/kmsg records, and the lines of dmesg, syslog and the journal, into events.
 class KernelLogParser {
  public:
-  explicit KernelLogParser(std::string source = "") : source_(std::move(source)) {}
+  // With a listener, it keeps no events.
+  explicit KernelLogParser(std::string source = "", const KernelLogListener* listener = nullptr)
+      : source_(std::move(source)), listener_(listener) {}
 
   void add_record(const KernelRecord& record, std::string_view stamp = "", std::optional<int64_t> time = {});
   // `line` may start with the prefix of /dev/kmsg or of dmesg.
   void add_record(std::string_view line, std::string_view stamp = "", std::optional<int64_t> time = {});
   // Drops the events so far. Their faults remain, as those of an earlier boot.
-  void start_boot();
+  void start_boot(std::string_view id = "");
   // Oldest first.
   [[nodiscard]] KernelLog events() const;
   [[nodiscard]] KernelMessages messages() const { return {events(), has_start_, faults_}; }
@@ -75,6 +87,7 @@ class KernelLogParser {
   void keep(const KernelEvent& event);
 
   std::string source_;
+  const KernelLogListener* listener_;
   KernelLog events_, faults_;
   int64_t line_ = 0, load_ = 0;
   bool has_start_ = false;

@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/text_stream.h"
+#include "host/history_record.h"
 #include "host/journal.h"
 #include "host/log_time.h"
 
@@ -35,10 +36,41 @@ std::vector<SyslogFile> find_rotated(const Host& host, std::string_view log, int
   return files;
 }
 
+// Adds the faults that only gpunode's own record may still hold, and drops those of a card that has since
+// been taken out of its slot.
+void apply_history_record(const HistoryRecord& record, int64_t oldest, KernelLog& faults) {
+  int64_t load = 0;
+  std::string_view boot;
+  for (const HistoryEvent& one : record.events) {
+    if (std::exchange(boot, one.boot) != one.boot || one.kind == HistoryKind::driver) ++load;
+    if (one.kind != HistoryKind::fault || one.time < oldest || (!one.xid && one.id != "gpu-fell-off-bus"))
+      continue;
+    faults.push_back({.kind = one.xid ? EventKind::xid : EventKind::fell_off_bus,
+                      .gpu = one.gpu,
+                      .code = one.xid.value_or(0),
+                      .fatal = true,
+                      .text = one.text,
+                      .count = one.count,
+                      .source = kHistoryRecordPath,
+                      .time = one.time,
+                      .load = load});
+  }
+  for (const HistoryEvent& change : record.events) {
+    if (change.id != kCardReplaced) continue;
+    std::erase_if(faults, [&](const KernelEvent& one) {
+      return one.gpu == change.gpu && one.time.value_or(change.time) < change.time;
+    });
+  }
+}
+
+}  // namespace
+
 // If the files are too long, reads only the newest part. Without its end, a log would show faults that
 // have since been cleared.
-Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> files, const System& system,
-                                   Strings& errors) {
+Result<KernelMessages> read_syslog(const Host& host, std::string_view log, const System& system,
+                                   int64_t oldest, Strings& errors, const KernelLogListener* listener) {
+  const std::vector<SyslogFile> files = find_rotated(host, log, oldest - kClockSlack);
+  if (files.empty()) return fail("there is no such log", ENOENT);
   constexpr uint64_t kMostRead = 64 * kMebibyte;
   constexpr uint64_t kUsualGzipRatio = 16;
   const auto is_gzip = [](const SyslogFile& file) { return file.path.ends_with(".gz"); };
@@ -56,10 +88,10 @@ Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> fil
     ++first;
     excess = 0;
   }
-  SyslogParser parser(files.back().path, system.hostname);
+  SyslogParser parser(files.back().path, system.hostname, listener);
   for (; first != files.end(); ++first) {
     Result<UniqueFd> file = host.open_regular(first->path);
-    if (!file) return fail(file.error());
+    if (!file) return fail(file.error().message, EIO);
     ::lseek(file->get(), static_cast<off_t>(std::exchange(excess, 0)), SEEK_SET);
     const Result<void> read = TextStream::open(std::move(*file)).and_then([&](TextStream stream) {
       return stream.for_each_line([&](std::string_view line) {
@@ -82,10 +114,8 @@ Result<KernelMessages> read_syslog(const Host& host, std::vector<SyslogFile> fil
   return messages;
 }
 
-}  // namespace
-
-SyslogParser::SyslogParser(std::string source, std::string_view hostname)
-    : parser_(std::move(source)), hostname_(short_host_name(hostname)) {}
+SyslogParser::SyslogParser(std::string source, std::string_view hostname, const KernelLogListener* listener)
+    : parser_(std::move(source), listener), hostname_(short_host_name(hostname)) {}
 
 // "Mar  4 10:00:02 node1 kernel: [    5.140900] text". journalctl indents a message's further lines.
 void SyslogParser::add_line(std::string_view line) {
@@ -162,32 +192,41 @@ SavedLog LogMerger::finish(const Strings& errors) const {
   return log;
 }
 
-SavedLog read_saved_log(const Host& host, const std::string& root, const System& system) {
+namespace {
+
+SavedLog read_system_logs(const Host& host, const std::string& root, const System& system) {
   LogMerger merger(read_kernel_messages(host), system.now);
   const int64_t recent = system.now - kHistorySeconds;
   if (merger.covers_this_boot() && system.boot_time <= recent) return merger.finish({});
   const auto oldest = [&] { return merger.covers_this_boot() ? recent : std::min(recent, system.boot_time); };
 
   Strings errors;
-  const Result<KernelMessages> journal = read_journal(host, root, system, oldest());
+  const Result<KernelMessages> journal = read_journal(host, root, system, {.oldest = oldest()});
   if (journal) merger.add(*journal);
   if (!journal && !journal.error().is_absence()) errors.push_back(journal.error().message);
   const bool has_history = system.boot_time <= recent || (journal && journal->has_earlier_boots);
   if (merger.covers_this_boot() && has_history) return merger.finish({});
 
-  // Shortest first: the later files also hold the lines of other programs.
-  for (const char* log :
-       {"/var/log/kern.log", "/var/log/kernel.log", "/var/log/messages", "/var/log/syslog"}) {
-    const std::vector<SyslogFile> files = find_rotated(host, log, oldest() - kClockSlack);
-    if (files.empty()) continue;
+  for (const char* log : kSyslogPaths) {
     Strings file_errors;
-    const Result<KernelMessages> messages = read_syslog(host, files, system, file_errors);
+    const Result<KernelMessages> messages = read_syslog(host, log, system, oldest(), file_errors);
+    if (!messages && messages.error().is_absence()) continue;
     if (messages) merger.add(*messages);
     if (!messages) file_errors.push_back(messages.error().message);
     if (messages && messages->has_start && merger.covers_this_boot()) return merger.finish(file_errors);
     errors.insert(errors.end(), file_errors.begin(), file_errors.end());
   }
   return merger.finish(errors);
+}
+
+}  // namespace
+
+SavedLog read_saved_log(const Host& host, const std::string& root, const System& system) {
+  SavedLog log = read_system_logs(host, root, system);
+  // `history` names a record that cannot be read. No verdict rests on it.
+  if (const Result<HistoryRecord> record = read_history_record(host))
+    apply_history_record(*record, system.now - kHistorySeconds, log.faults);
+  return log;
 }
 
 }  // namespace gpunode

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,7 +27,8 @@ struct SavedLog {
 class SyslogParser {
  public:
   // If `hostname` is set, lines from other hosts are skipped.
-  explicit SyslogParser(std::string source, std::string_view hostname = "");
+  explicit SyslogParser(std::string source, std::string_view hostname = "",
+                        const KernelLogListener* listener = nullptr);
 
   void add_line(std::string_view line);
   // The log's last boot counts as the running one only if it has a line at or after `running_since`.
@@ -60,6 +62,15 @@ class LogMerger {
   int64_t now_;
   bool covered_ = false;
 };
+
+// Shortest first: the later files also hold the lines of other programs.
+constexpr std::array kSyslogPaths = {"/var/log/kern.log", "/var/log/kernel.log", "/var/log/messages",
+                                     "/var/log/syslog"};
+// One of those and its rotated parts, as far as they were written to since `oldest`. ENOENT if there is none.
+// `errors` gains the parts that were not read.
+[[nodiscard]] Result<KernelMessages> read_syslog(const Host& host, std::string_view log, const System& system,
+                                                 int64_t oldest, Strings& errors,
+                                                 const KernelLogListener* listener = nullptr);
 
 // Takes at most a few seconds, unless a disk hangs.
 SavedLog read_saved_log(const Host& host, const std::string& root, const System& system);

@@ -1,9 +1,16 @@
+#include <pwd.h>
+
 #include <algorithm>
+#include <array>
+#include <future>
+#include <map>
+#include <thread>
 
 #include "base/parallel.h"
 #include "base/path.h"
 #include "runtimes/owner_lookup.h"
 #include "snapshot/jobs.h"
+#include "snapshot/leftovers.h"
 
 namespace gpunode {
 namespace {
@@ -53,6 +60,46 @@ std::vector<GpuUser> find_listed(const Host& host, const JobRequest& request) {
     if (user) users.push_back(std::move(*user));
   }
   return users;
+}
+
+// The name service is this process's, so it is asked only if that is the node's too.
+bool shares_name_service(const Host& host) {
+  constexpr std::string_view kPath = "/etc/nsswitch.conf";
+  const Result<FileInfo> own = Host::open("/").and_then([&](const Host& here) { return here.stat(kPath); });
+  const Result<FileInfo> nodes = host.stat(kPath);
+  return own && nodes && own->same_file(*nodes);
+}
+
+// LDAP can hang, so a thread asks, and is left behind at the deadline. The worker's exit ends it.
+std::string ask_name_service(uint32_t uid, Clock::time_point deadline) {
+  if (Clock::now() >= deadline) return {};
+  std::packaged_task<std::string()> ask([uid] {
+    passwd entry{};
+    passwd* found = nullptr;
+    std::array<char, 16384> buffer{};
+    ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+    return std::string(found != nullptr ? found->pw_name : "");
+  });
+  std::future<std::string> name = ask.get_future();
+  std::thread(std::move(ask)).detach();
+  return name.wait_until(deadline) == std::future_status::ready ? name.get() : "";
+}
+
+// Returns whether it asked. A pod's users are not the node's.
+bool name_directory_users(const Host& host, std::vector<GpuUser>& users) {
+  const auto is_nameless = [](const GpuUser& user) {
+    return user.owner.pod_uid.empty() && user.user == std::to_string(user.process.uid);
+  };
+  if (std::ranges::none_of(users, is_nameless) || !shares_name_service(host)) return false;
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(500);
+  std::map<uint32_t, std::string> names;
+  for (GpuUser& user : users) {
+    if (!is_nameless(user)) continue;
+    const auto [name, is_new] = names.try_emplace(user.process.uid);
+    if (is_new) name->second = ask_name_service(user.process.uid, deadline);
+    if (!name->second.empty()) user.user = name->second;
+  }
+  return true;
 }
 
 // /dev/dri nodes of NVIDIA GPUs hold nvidia_drm, and with it the driver.
@@ -114,8 +161,11 @@ void send_holders(const Host& host) {
 }  // namespace
 
 void serve_users_job(const Host& host, const JobRequest& request) {
-  send_section(&Snapshot::users, find_listed(host, request));
+  std::vector<GpuUser> users = find_listed(host, request);
+  send_section(&Snapshot::users, users);
   if (request.holders) send_holders(host);
+  if (mark_leftovers(host, users)) send_section(&Snapshot::users, users);
+  if (request.only_driver && name_directory_users(host, users)) send_section(&Snapshot::users, users);
 }
 
 }  // namespace gpunode

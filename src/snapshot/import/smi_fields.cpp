@@ -107,6 +107,7 @@ constexpr auto kSmiFields = std::to_array<SmiField>({
     {"product_name", [](Gpu& g, SmiValue v) { g.name = v; }},
     {"product_brand", [](Gpu& g, SmiValue v) { g.brand = smi_choice(v, "unknown|quadro|tesla|nvs|grid|geforce|titan"); }},
     {"gpu_uuid uuid", [](Gpu& g, SmiValue v) { g.uuid = v.starts_with("GPU-") ? v : ""; }},
+    {"serial_number serial", [](Gpu& g, SmiValue v) { g.serial = v.find_first_of("123456789") != SmiValue::npos ? v : ""; }},
     {"minor_number", [](Gpu& g, SmiValue v) { g.minor_number = smi_number(v); }},
     {"persistence_mode", [](Gpu& g, SmiValue v) { g.persistence = smi_flag(v); }},
     {"compute_mode", [](Gpu& g, SmiValue v) { g.compute_mode = smi_choice(v, "default|exclusive thread|prohibited|exclusive process"); }},

@@ -26,7 +26,7 @@ class FaultMemoryTest : public testing::Test {
     node.kernel_log = std::move(log);
     node.remembered_faults = recall_faults(Host::open(root_.real()).value()).events;
     const Health health = assess(node, diagnose(node));
-    EXPECT_TRUE(remember_on_node(root_.real(), node, health).empty());
+    EXPECT_TRUE(remember_faults(Host::open(root_.real()).value(), events_to_remember(node, health)));
     const std::string& cause = health.gpus.at(0).cause;
     return cause == "gpu-memory-ecc-fault" ? "faulty" : "";
   }
