@@ -82,9 +82,9 @@ void declare_fleet(Arguments program) {
   Arguments command =
       program.command("fleet", "Group many nodes' faults by cause, and show the odd nodes out",
                       [options] { return run_fleet(*options); });
-  command.list(
-      "FILE", "PATH", options->paths,
-      "Reports, snapshots or check results: files, directories, or - for standard input (the default)");
+  command.list("FILE", "PATH", options->paths,
+               "Reports, snapshots, histories or check results: files, directories, or - for standard input "
+               "(the default)");
   command.custom(
       "--expect", "HOSTS",
       [&hosts = options->expected](const std::string& list) { return take_expected_hosts(list, hosts); },

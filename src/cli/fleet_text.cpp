@@ -3,6 +3,7 @@
 
 #include "base/format.h"
 #include "cli/fleet_command.h"
+#include "cli/history_output.h"
 #include "cli/report_output.h"
 
 namespace gpunode {
@@ -12,7 +13,8 @@ constexpr size_t kMostFleetRows = 8;
 constexpr size_t kMostListed = 24;
 
 Tone tone_of_health(NodeHealth health) {
-  constexpr std::array kTones = {Tone::yellow, Tone::dim, Tone::green, Tone::yellow, Tone::yellow, Tone::red};
+  constexpr std::array kTones = {Tone::yellow, Tone::dim,    Tone::dim, Tone::green,
+                                 Tone::yellow, Tone::yellow, Tone::red};
   return kTones.at(static_cast<size_t>(health));
 }
 
@@ -33,8 +35,13 @@ std::string render_groups(const Terminal& terminal, const Fleet& fleet, const No
 
 std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, const FleetFault& fault) {
   const std::string label = printable(fmt::format("{}[{}]", name_of(fault.severity), fault.id));
-  const std::string out = fmt::format("\n{} on {}: {}\n", terminal.paint(tone_of(fault.severity), label),
-                                      count_of(fault.nodes.size(), "node"), printable(fault.title));
+  std::string out = fmt::format("\n{} on {}: {}\n", terminal.paint(tone_of(fault.severity), label),
+                                count_of(fault.nodes.size(), "node"), printable(fault.title));
+  if (fault.first_logged && fault.last_logged)
+    out +=
+        fmt::format("  logged {}{}\n",
+                    fault.first_logged == fault.last_logged ? "" : terse_time(*fault.first_logged) + " to ",
+                    format_time(*fault.last_logged));
   if (fault.summaries.size() <= kMostFleetRows) return out + render_groups(terminal, fleet, fault.summaries);
   const std::string example =
       fmt::format("on {}, for one: {}", fleet.nodes[fault.summaries.front().nodes.front()].node,
@@ -97,6 +104,46 @@ std::string render_hardware_group(const Terminal& terminal, const Fleet& fleet,
   return out + format_table(rows) + rows_left_out(count, kMostListed);
 }
 
+Strings row_of_event(const Terminal& terminal, const Fleet& fleet, const FleetEvent& group) {
+  const HistoryEvent& first = group.first;
+  Strings details;
+  if (first.xid) details.push_back(fmt::format("Xid {}", *first.xid));
+  if (!group.gpus.empty()) details.push_back("GPU " + join_some(group.gpus, 2));
+  if (group.count > static_cast<int64_t>(group.nodes.size()))
+    details.push_back(fmt::format("{} times", group.count));
+  if (!group.owners.empty()) details.push_back("hit " + join_some(group.owners, 2));
+  const std::string many = group.nodes.size() > 1 ? fmt::format("{} nodes: ", group.nodes.size()) : "";
+  return {"  " + terse_time(first.time),
+          terminal.paint(tone_of_event(first.kind, first.id), printable(first.id)),
+          fmt::format("{}{}{}{}", many, terminal.paint(Tone::bold, printable(fleet.hosts(group.nodes))),
+                      details.empty() ? "" : "  ", printable(join(details, "; ")))};
+}
+
+std::string render_fleet_history(const Terminal& terminal, const Fleet& fleet) {
+  constexpr size_t kMostEventRows = 100;
+  if (fleet.events.empty())
+    return fleet.nodes_that_are(NodeHealth::unexamined).empty() ? "" : "\nNo history has an event.\n";
+  std::vector<Strings> rows;
+  const size_t earlier = fleet.events.size() - std::min(fleet.events.size(), kMostEventRows);
+  for (size_t at = earlier; at < fleet.events.size(); ++at)
+    rows.push_back(row_of_event(terminal, fleet, fleet.events[at]));
+  std::string out = "\nwhat happened (UTC):\n" +
+                    (earlier > 0 ? fmt::format("  … {} earlier; --output json lists them\n", earlier) : "") +
+                    format_table(rows);
+  rows.clear();
+  for (size_t at = 0; at < std::min(fleet.failing.size(), kMostListed); ++at) {
+    const CardHistory& card = fleet.failing[at].card;
+    rows.push_back({"  " + terminal.paint(Tone::bold, printable(fleet.hosts(fleet.failing[at].nodes))),
+                    printable(card.gpu), printable(card.serial.empty() ? card.uuid : "serial " + card.serial),
+                    fmt::format("{} failures: {}{}", card.failures, printable(join_some(card.causes)),
+                                card.is_present ? "" : " (not seen now)")});
+  }
+  if (!rows.empty())
+    out +=
+        "\nGPUs that keep failing:\n" + format_table(rows) + rows_left_out(fleet.failing.size(), kMostListed);
+  return out;
+}
+
 std::string render_skipped_input(const Terminal& terminal, const std::vector<SkippedInput>& skipped) {
   if (skipped.empty()) return {};
   std::string out = "\n" + terminal.paint(Tone::yellow, "skipped input:") + "\n";
@@ -115,6 +162,7 @@ std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
   }
   out += "\n";
   for (const FleetFault& fault : fleet.faults) out += render_fleet_fault(terminal, fleet, fault);
+  out += render_fleet_history(terminal, fleet);
   out += render_nodes_without_verdict(terminal, fleet, NodeHealth::unanswered, "did not answer");
   out += render_nodes_without_verdict(terminal, fleet, NodeHealth::unknown, "could not tell");
   out += render_nodes_without_verdict(terminal, fleet, NodeHealth::skipped, "skipped the tests");

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "cli/commands.h"
 #include "cli/fleet_command.h"
+#include "cli/history_output.h"
 #include "cli/options.h"
 #include "cli/pending_output.h"
 #include "fleet/host_range.h"
@@ -21,7 +22,7 @@ constexpr size_t kMaxParallel = 128;
 struct PluginOptions {
   Kubectl kubectl;
   NodeFilter nodes;
-  std::string target, pod_namespace;
+  std::string target, pod_namespace, since;
   size_t parallel = 16;
   bool json = false;
   FleetOutput fleet;
@@ -105,11 +106,13 @@ Result<std::vector<ClusterNode>> nodes_to_ask(const PluginOptions& options) {
   return nodes;
 }
 
+std::string node_named_by(const std::string& target) {
+  return replace_all(replace_all(target, "nodes/", ""), "node/", "");
+}
+
 int run_plugin_ps(const PluginOptions& options) {
   const Strings command = {"ps", options.output_flag()};
-  if (!options.target.empty())
-    return relay_from_node(options, replace_all(replace_all(options.target, "nodes/", ""), "node/", ""),
-                           command);
+  if (!options.target.empty()) return relay_from_node(options, node_named_by(options.target), command);
   const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
   if (!nodes) return print_failure(nodes.error());
   std::vector<Result<CommandResult>> answers(nodes->size());
@@ -137,14 +140,28 @@ int run_plugin_ps(const PluginOptions& options) {
   return print_json(Tree::object({{"schema", "gpunode.cluster-ps/1"}, {"nodes", list}}), code);
 }
 
-int run_plugin_fleet(const PluginOptions& options) {
+int show_answers(const PluginOptions& options, const Strings& command) {
   const Result<std::vector<ClusterNode>> nodes = nodes_to_ask(options);
   if (!nodes) return print_failure(nodes.error());
-  ClusterReports reports = collect_cluster_reports(options.kubectl, *nodes, options.parallel);
+  ClusterReports reports = collect_cluster_reports(options.kubectl, *nodes, options.parallel, command);
   print_left_out(reports.without_gpu, "with no GPU");
   if (reports.without_gpu.size() == nodes->size())
     return print_error("no node has an NVIDIA GPU", kExitProblem);
   return show_fleet(group_fleet(reports.roll.finish(), {}), options.fleet);
+}
+
+int run_plugin_fleet(const PluginOptions& options) {
+  return show_answers(options, {"doctor", "--output=json"});
+}
+
+int run_plugin_history(const PluginOptions& options) {
+  const bool is_of_one = !options.target.empty();
+  if (is_of_one && (options.fleet.format == "html" || !options.fleet.html_file.empty()))
+    return print_error("the page is of many nodes: name none", kExitUsage);
+  Strings command = {"history", "--output=" + (is_of_one ? options.fleet.format : "json")};
+  if (!options.since.empty()) command.push_back("--since=" + options.since);
+  return is_of_one ? relay_from_node(options, node_named_by(options.target), command)
+                   : show_answers(options, command);
 }
 
 // As with kubectl itself, these may come before the command or after it.
@@ -198,6 +215,16 @@ void declare_kubectl_plugin(Arguments program) {
       add("fleet", "Group all nodes' faults by cause, and show the odd nodes out", run_plugin_fleet);
   declare_many_nodes(fleet, *options);
   declare_fleet_output(fleet, options->fleet);
+
+  Arguments history =
+      add("history", "List what happened on one node or on all, and the GPUs that keep failing",
+          run_plugin_history);
+  history.text("NODE", "NAME", options->target, "Only this node")
+      .excludes(declare_many_nodes(history, *options));
+  declare_since(history, [options](const std::string& text, const HistoryQuestion& /*parsed*/) {
+    options->since = text;
+  });
+  declare_fleet_output(history, options->fleet);
 }
 
 }  // namespace gpunode

@@ -5,7 +5,10 @@
 
 #include "base/format.h"
 #include "diagnose/report_json.h"
+#include "fleet/node_report.h"
 #include "health/health.h"
+#include "history/timeline.h"
+#include "host/log_time.h"
 #include "snapshot/snapshot_file.h"
 
 namespace gpunode {
@@ -14,22 +17,14 @@ namespace {
 constexpr size_t kLongestSummary = 400;
 constexpr size_t kMostSubjects = 16;
 constexpr size_t kMostOfANode = 256;  // faults, speeds or unchecked areas
-
-void add_fault(NodeFault fault, NodeAnswer& answer) {
-  if (makes_node_unfit(fault.severity, fault.impact)) answer.health = NodeHealth::broken;
-  if (fault.impact != Impact::workload) answer.health = std::max(answer.health, NodeHealth::degraded);
-  fault.summary = shorten(fault.summary, kLongestSummary);
-  fault.subjects.resize(std::min(fault.subjects.size(), kMostSubjects));
-  if (answer.faults.size() < kMostOfANode && std::ranges::count(answer.faults, fault) == 0)
-    answer.faults.push_back(std::move(fault));
-}
+constexpr size_t kMostEventsOfANode = 200;
 
 void add_speed(NodeSpeed speed, NodeAnswer& answer) {
   const auto same = std::ranges::find_if(answer.speeds, [&](const NodeSpeed& one) {
     return one.figure == speed.figure && one.run == speed.run && one.kind == speed.kind;
   });
   if (same != answer.speeds.end()) {
-    same->value = std::min(same->value, speed.value);
+    if (speed.value < same->value) *same = std::move(speed);
   } else if (answer.speeds.size() < kMostOfANode) {
     answer.speeds.push_back(std::move(speed));
   }
@@ -78,8 +73,9 @@ Result<NodeAnswer> from_report(const Tree& report, const Policy& policy) {
     if (id.empty() || !stated) return fail("at /findings: expected an id and a severity in each");
     const Severity severity = policy.severity_of(id, *stated);
     if (severity == Severity::info) continue;
-    add_fault({id, severity, finding["summary"].text(), finding["subjects"].texts(), impact_in(finding)},
-              answer);
+    add_node_fault({id, severity, finding["summary"].text(), finding["subjects"].texts(), impact_in(finding),
+                    parse_log_time(finding["last_logged"].text(), 0, 0)},
+                   answer);
   }
   Gaps gaps;
   for (const Tree& gap : report["unchecked"].items())
@@ -104,14 +100,17 @@ Strings field_of_each(const Tree& list, std::string_view key) {
 void take_check_result(const Tree& result, const std::string& run, NodeAnswer& answer) {
   const std::string& status = result["status"].text();
   add_name(result["test"].text(), status == "skipped" ? answer.skipped_tests : answer.tested);
+  Strings gpus;
+  for (const Tree& gpu : result["gpus"].items())
+    gpus.push_back(std::to_string(gpu["index"].integer().value_or(0)));
+  const std::string named = gpus.empty() ? "" : shorten("GPU " + join(gpus), kLongestSummary);
+  Strings addresses = field_of_each(result["gpus"], "address");
+  addresses.resize(std::min(addresses.size(), kMostSubjects));
   if (status == "failed") {
-    Strings gpus;
-    for (const Tree& gpu : result["gpus"].items())
-      gpus.push_back(std::to_string(gpu["index"].integer().value_or(0)));
-    add_fault({.id = "check-" + result["test"].text(),
-               .summary = (gpus.empty() ? "" : fmt::format("GPU {}: ", join(gpus))) + result["reason"].text(),
-               .subjects = field_of_each(result["gpus"], "address")},
-              answer);
+    add_node_fault({.id = "check-" + result["test"].text(),
+                    .summary = (gpus.empty() ? "" : named + ": ") + result["reason"].text(),
+                    .subjects = addresses},
+                   answer);
   } else if (status != "passed") {
     return;
   }
@@ -121,7 +120,9 @@ void take_check_result(const Tree& result, const std::string& run, NodeAnswer& a
     const bool is_derived =
         figure["name"].text().starts_with("busbw_at_") || figure["name"].text() == "nccl_algbw";
     if (value && *value >= 0 && figure["unit"].text().ends_with("/s") && !is_derived)
-      add_speed({figure["name"].text(), figure["unit"].text(), run, result["kind"].text(), *value}, answer);
+      add_speed({figure["name"].text(), figure["unit"].text(), run, result["kind"].text(), *value, named,
+                 addresses},
+                answer);
   }
 }
 
@@ -145,7 +146,7 @@ Result<NodeAnswer> from_check(const Tree& check) {
       fmt::format("{}, {}", count_of(check["gpus"].items().size(), "GPU"), check["level"].text());
   for (const Tree& result : check["results"].items()) take_check_result(result, run, answer);
   if (status == "failed" && answer.faults.empty())
-    add_fault({.id = "check", .summary = answer.reason}, answer);
+    add_node_fault({.id = "check", .summary = answer.reason}, answer);
   if (answer.health != NodeHealth::unknown) answer.reason.clear();
   return answer;
 }
@@ -169,7 +170,48 @@ Result<NodeAnswer> from_slurm_hook(const Tree& hook, const Policy& policy) {
   return answer;
 }
 
+Result<NodeAnswer> from_history(const Tree& document) {
+  Result<History> history = history_from_json(document);
+  if (!history) return fail(history.error());
+  NodeAnswer answer{.node = history->node,
+                    .health = history->is_conclusive ? NodeHealth::unexamined : NodeHealth::unknown,
+                    .events = std::move(history->events),
+                    .cards = std::move(history->cards)};
+  take_gaps(history->unchecked, answer);
+  // Hooks pass a test for every job.
+  std::erase_if(answer.events, [](const HistoryEvent& one) { return one.id == kTestPassed; });
+  if (thin_out(answer.events, kMostEventsOfANode) > 0) add_name("oldest-events", answer.unchecked);
+  answer.events.shrink_to_fit();
+  if (answer.cards.size() > kMostOfANode)
+    return fail(fmt::format("at /gpus: more than {} entries", kMostOfANode));
+  return answer;
+}
+
+// Two histories of one node may cover different times.
+void merge_histories(NodeAnswer& later, NodeAnswer& into) {
+  join_events(later.events, into.events);
+  if (thin_out(into.events, kMostEventsOfANode) > 0) add_name("oldest-events", into.unchecked);
+  for (CardHistory& card : later.cards) {
+    const auto known = std::ranges::find_if(
+        into.cards, [&](const CardHistory& one) { return one.uuid == card.uuid && one.gpu == card.gpu; });
+    if (known == into.cards.end()) {
+      if (into.cards.size() < kMostOfANode) into.cards.push_back(std::move(card));
+    } else if (card.failures > known->failures) {
+      *known = std::move(card);
+    }
+  }
+}
+
 }  // namespace
+
+void add_node_fault(NodeFault fault, NodeAnswer& answer) {
+  if (makes_node_unfit(fault.severity, fault.impact)) answer.health = NodeHealth::broken;
+  if (fault.impact != Impact::workload) answer.health = std::max(answer.health, NodeHealth::degraded);
+  fault.summary = shorten(fault.summary, kLongestSummary);
+  fault.subjects.resize(std::min(fault.subjects.size(), kMostSubjects));
+  if (answer.faults.size() < kMostOfANode && std::ranges::count(answer.faults, fault) == 0)
+    answer.faults.push_back(std::move(fault));
+}
 
 Strings NodeAnswer::left_out() const {
   Strings areas = unchecked;
@@ -190,8 +232,9 @@ NodeAnswer answer_of(Snapshot snapshot, const Policy& policy) {
                     .inventory = inventory_of(snapshot)};
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info)
-      add_fault({finding.id, finding.severity, finding.summary, finding.subjects, finding.effect.impact},
-                answer);
+      add_node_fault({finding.id, finding.severity, finding.summary, finding.subjects, finding.effect.impact,
+                      last_logged(finding, snapshot)},
+                     answer);
   }
   take_gaps(report.unchecked, answer);
   return answer;
@@ -203,10 +246,12 @@ Result<NodeAnswer> read_answer(const Tree& document, const Policy& policy) {
   if (schema == kSnapshotSchema) return from_snapshot(document, policy);
   if (schema == "gpunode.check/1") return from_check(document);
   if (schema == "gpunode.slurm/1") return from_slurm_hook(document, policy);
+  if (schema == kHistorySchema) return from_history(document);
   if (schema.empty()) return fail("not gpunode's: it has no \"schema\"");
-  return fail(fmt::format(
-      "its schema is \"{}\", and this gpunode reads version 1 of reports, snapshots and check results",
-      shorten(schema, 60)));
+  return fail(
+      fmt::format("its schema is \"{}\", and this gpunode reads version 1 of reports, snapshots, histories "
+                  "and check results",
+                  shorten(schema, 60)));
 }
 
 void merge_answer(NodeAnswer later, NodeAnswer& into) {
@@ -214,20 +259,21 @@ void merge_answer(NodeAnswer later, NodeAnswer& into) {
     into.health = later.health;
     into.reason = std::move(later.reason);
   }
-  for (NodeFault& fault : later.faults) add_fault(std::move(fault), into);
+  for (NodeFault& fault : later.faults) add_node_fault(std::move(fault), into);
   for (NodeSpeed& speed : later.speeds) add_speed(std::move(speed), into);
   for (const std::string& area : later.unchecked) add_name(area, into.unchecked);
   for (const std::string& test : later.tested) add_name(test, into.tested);
   for (const std::string& test : later.skipped_tests) add_name(test, into.skipped_tests);
+  merge_histories(later, into);
   NodeInventory& known = into.inventory;
   const bool both_tell = known.gpu_count && later.inventory.gpu_count && !known.gpu_model.empty() &&
                          !later.inventory.gpu_model.empty();
   if (both_tell && known.gpu_model != later.inventory.gpu_model) {
-    add_fault({.id = "name-shared",
-               .severity = Severity::warning,
-               .summary = fmt::format("answers under one name come from different hardware: {} and {}",
-                                      known.gpu_model, later.inventory.gpu_model)},
-              into);
+    add_node_fault({.id = "name-shared",
+                    .severity = Severity::warning,
+                    .summary = fmt::format("answers under one name come from different hardware: {} and {}",
+                                           known.gpu_model, later.inventory.gpu_model)},
+                   into);
   }
   // A check result has no count, and names only the GPUs that it tested.
   if (!later.inventory.gpu_model.empty() && (later.inventory.gpu_count || known.gpu_model.empty()))

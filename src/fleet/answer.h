@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,16 +9,16 @@
 #include "base/result.h"
 #include "base/tree.h"
 #include "fleet/inventory.h"
+#include "history/history.h"
 #include "knowledge/policy.h"
 
 namespace gpunode {
 
-// Of two answers from one node, the later state in this list holds.
-enum class NodeHealth : uint8_t { unanswered, skipped, healthy, degraded, unknown, broken };
-constexpr size_t kNodeHealthCount = 6;
+// Of two answers from one node, the later state in this list holds. `unexamined` gave only its history.
+enum class NodeHealth : uint8_t { unanswered, unexamined, skipped, healthy, degraded, unknown, broken };
 constexpr auto names_of(NodeHealth /*tag*/) {
   return std::to_array<std::string_view>(
-      {"unanswered", "skipped", "healthy", "degraded", "unknown", "broken"});
+      {"unanswered", "unexamined", "skipped", "healthy", "degraded", "unknown", "broken"});
 }
 
 struct NodeFault {
@@ -26,6 +27,7 @@ struct NodeFault {
   std::string summary;
   Strings subjects;
   Impact impact = Impact::node;
+  std::optional<int64_t> time;  // of the latest kernel message among its evidence
   bool operator==(const NodeFault&) const = default;
 };
 
@@ -34,9 +36,11 @@ struct NodeSpeed {
   std::string figure, unit;
   std::string run, kind;  // speeds compare only where these are the same
   double value = 0;
+  std::string gpus;  // "GPU 3"; "" if the result does not say
+  Strings addresses;
 };
 
-// What the fleet keeps of a report, a snapshot or a check result.
+// What the fleet keeps of a report, a snapshot, a check result or a history.
 struct NodeAnswer {
   std::string node;
   NodeHealth health = NodeHealth::unanswered;
@@ -46,6 +50,8 @@ struct NodeAnswer {
   std::vector<NodeSpeed> speeds;
   Strings unchecked;              // areas
   Strings tested, skipped_tests;  // the latter has "all" if `check` ran none
+  HistoryEvents events;
+  std::vector<CardHistory> cards;
 
   // The areas, and the tests that no answer ran.
   [[nodiscard]] Strings left_out() const;
@@ -54,6 +60,8 @@ struct NodeAnswer {
 // A policy is applied on top of the one that the node had.
 NodeAnswer answer_of(Snapshot snapshot, const Policy& policy);
 [[nodiscard]] Result<NodeAnswer> read_answer(const Tree& document, const Policy& policy);
+// It raises the node's state to fit.
+void add_node_fault(NodeFault fault, NodeAnswer& answer);
 // No fault of either is lost.
 void merge_answer(NodeAnswer later, NodeAnswer& into);
 

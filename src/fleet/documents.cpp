@@ -28,14 +28,36 @@ Tree node_to_json(const NodeAnswer& node) {
     faults.push(Tree::object({{"id", fault.id},
                               {"severity", name_of(fault.severity)},
                               {"summary", fault.summary},
-                              {"subjects", fault.subjects}}));
+                              {"subjects", fault.subjects},
+                              {"last_logged", time_to_json(fault.time)}}));
   }
   out.append("inventory", inventory_to_json(node.inventory));
   out.append("unchecked", node.left_out());
   Tree& speeds = out.append("speeds", Tree::List());
   for (const NodeSpeed& speed : node.speeds)
-    speeds.push(Tree::object({{"name", speed.figure}, {"value", speed.value}, {"unit", speed.unit}}));
+    speeds.push(Tree::object(
+        {{"name", speed.figure}, {"value", speed.value}, {"unit", speed.unit}, {"gpus", speed.addresses}}));
   return out;
+}
+
+void append_history(const Fleet& fleet, Tree& out) {
+  Tree& events = out.append("events", Tree::List());
+  for (const FleetEvent& group : fleet.events) {
+    const HistoryEvent& first = group.first;
+    events.push(with_hosts(fleet, group.nodes,
+                           Tree::object({{"time", time_to_json(first.time)},
+                                         {"last_time", time_to_json(group.last_time)},
+                                         {"id", first.id},
+                                         {"kind", name_of(first.kind)},
+                                         {"xid", first.xid},
+                                         {"text", first.text},
+                                         {"messages", group.count},
+                                         {"gpus", group.gpus},
+                                         {"owners", group.owners}})));
+  }
+  Tree& failing = out.append("failing_gpus", Tree::List());
+  for (const FailingCard& one : fleet.failing)
+    failing.push(with_hosts(fleet, one.nodes, card_to_json(one.card)));
 }
 
 Tree overview_to_json(const Fleet& fleet) {
@@ -45,8 +67,11 @@ Tree overview_to_json(const Fleet& fleet) {
     states.append(std::string(name_of(health)), with_hosts(fleet, fleet.nodes_that_are(health), {}));
   Tree& faults = out.append("faults", Tree::List());
   for (const FleetFault& fault : fleet.faults) {
-    const Tree cause =
-        Tree::object({{"id", fault.id}, {"severity", name_of(fault.severity)}, {"title", fault.title}});
+    const Tree cause = Tree::object({{"id", fault.id},
+                                     {"severity", name_of(fault.severity)},
+                                     {"title", fault.title},
+                                     {"first_logged", time_to_json(fault.first_logged)},
+                                     {"last_logged", time_to_json(fault.last_logged)}});
     faults.push(with_hosts(fleet, fault.nodes, cause))
         .append("summaries", groups_to_json(fleet, fault.summaries, "summary"));
   }
@@ -65,6 +90,7 @@ Tree overview_to_json(const Fleet& fleet) {
       entry.append(trait.name, groups_to_json(fleet, trait.values, "value"));
   }
   out.append("unchecked", groups_to_json(fleet, fleet.unchecked, "area"));
+  append_history(fleet, out);
   Tree& skipped = out.append("skipped_input", Tree::List());
   for (const SkippedInput& input : fleet.skipped)
     skipped.push(Tree::object({{"source", input.source}, {"reason", input.reason}}));

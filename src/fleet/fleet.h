@@ -2,12 +2,14 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "fleet/answer.h"
 #include "fleet/gathered_input.h"
+#include "fleet/timeline.h"
 
 // Many nodes' answers, grouped. docs/fleet.md describes the input and the rules.
 namespace gpunode {
@@ -28,6 +30,7 @@ struct FleetFault {
   Severity severity = Severity::error;
   NodeSet nodes;
   NodeGroups summaries;
+  std::optional<int64_t> first_logged, last_logged;  // of each node's latest message
 };
 
 struct FleetTrait {
@@ -56,6 +59,8 @@ struct Fleet {
   std::vector<OddNodes> odd;
   NodeGroups unchecked;  // by area
   std::vector<SkippedInput> skipped;
+  std::vector<FleetEvent> events;
+  std::vector<FailingCard> failing;
 
   [[nodiscard]] NodeSet nodes_that_are(NodeHealth health) const;
   [[nodiscard]] NodeGroups reasons_of(NodeHealth health) const;
@@ -66,8 +71,9 @@ struct Fleet {
 };
 
 // The order in which states are listed.
-inline constexpr std::array kWorstFirst = {NodeHealth::broken,   NodeHealth::unanswered, NodeHealth::unknown,
-                                           NodeHealth::degraded, NodeHealth::skipped,    NodeHealth::healthy};
+inline constexpr std::array kWorstFirst = {
+    NodeHealth::broken,  NodeHealth::unanswered, NodeHealth::unknown, NodeHealth::degraded,
+    NodeHealth::skipped, NodeHealth::unexamined, NodeHealth::healthy};
 
 // `paths` are files, directories, or "-". An `expected` host that is in none of them counts as unanswered.
 Fleet read_fleet(const Strings& paths, const Strings& expected, const Policy& policy);

@@ -17,6 +17,8 @@ constexpr double kSlowShare = 0.85;
 // With only two nodes, there is no telling which is the outlier.
 constexpr size_t kLeastPeers = 3;
 
+constexpr const char* kSlowGpu = "slow-gpu";
+
 using NodesByText = std::map<std::string, NodeSet>;
 
 void add_node(size_t node, NodeSet& set) {
@@ -44,7 +46,18 @@ NodeGroups group_by(const Fleet& fleet, const NodeSet& set, std::string (*text_o
 std::string title_of(const std::string& id, const NodeGroups& summaries) {
   if (const CatalogEntry* entry = find_entry(id)) return entry->title;
   if (id.starts_with("check-")) return fmt::format("The {} test failed", cut(id, "-").second);
+  if (id == kSlowGpu) return "A GPU is much slower than its peers";
   return id == "name-shared" ? "Several machines have one name" : summaries.front().text;
+}
+
+void add_times(const std::vector<NodeAnswer>& nodes, FleetFault& group) {
+  for (const size_t node : group.nodes) {
+    for (const NodeFault& fault : nodes[node].faults) {
+      if (fault.id != group.id || fault.severity != group.severity || !fault.time) continue;
+      group.first_logged = std::min(group.first_logged.value_or(INT64_MAX), fault.time.value_or(0));
+      group.last_logged = std::max(group.last_logged, fault.time);
+    }
+  }
 }
 
 std::vector<FleetFault> group_faults(const std::vector<NodeAnswer>& nodes) {
@@ -60,6 +73,7 @@ std::vector<FleetFault> group_faults(const std::vector<NodeAnswer>& nodes) {
   for (const auto& [cause, found] : causes) {
     const NodeGroups summaries = largest_first(found.second);
     faults.push_back({cause.second, title_of(cause.second, summaries), cause.first, found.first, summaries});
+    add_times(nodes, faults.back());
   }
   std::ranges::sort(faults, [](const FleetFault& one, const FleetFault& other) {
     return std::tuple(one.severity, other.nodes.size(), std::string_view(one.id)) <
@@ -148,30 +162,50 @@ NodeGroups group_unchecked(const std::vector<NodeAnswer>& nodes) {
   return largest_first(by_area);
 }
 
-void find_slow_nodes(const Fleet& fleet, const HardwareGroup& hardware_group, std::vector<OddNodes>& odd) {
+void mark_as_slow(const NodeSpeed& speed, double median, NodeAnswer& node) {
+  add_node_fault(
+      {.id = kSlowGpu,
+       .severity = Severity::warning,
+       .summary = fmt::format("{}{}{} is {:.1f} {}, and the median is {:.1f}", speed.gpus,
+                              speed.gpus.empty() ? "" : ": ", speed.figure, speed.value, speed.unit, median),
+       .subjects = speed.addresses},
+      node);
+}
+
+void find_slow_nodes(Fleet& fleet, const HardwareGroup& hardware_group) {
+  struct Measured {
+    double value;
+    size_t node;
+    const NodeSpeed* speed;
+  };
   using Measure = std::tuple<std::string_view, std::string_view, std::string_view, std::string_view>;
-  std::map<Measure, std::vector<std::pair<double, size_t>>> measured;
+  std::map<Measure, std::vector<Measured>> measured;
   for (const size_t node : hardware_group.nodes) {
     for (const NodeSpeed& speed : fleet.nodes[node].speeds) {
       if (is_compared(speed))
-        measured[{speed.figure, speed.unit, speed.run, speed.kind}].emplace_back(speed.value, node);
+        measured[{speed.figure, speed.unit, speed.run, speed.kind}].push_back({speed.value, node, &speed});
     }
   }
   for (auto& [measure, values] : measured) {
     if (values.size() < kLeastPeers) continue;
     const auto [figure, unit, run, kind] = measure;
-    std::ranges::sort(values);
+    std::ranges::sort(values, {}, &Measured::value);
     const double median =
-        std::midpoint(values[(values.size() - 1) / 2].first, values[values.size() / 2].first);
+        std::midpoint(values[(values.size() - 1) / 2].value, values[values.size() / 2].value);
     NodeSet slow;
-    while (values[slow.size()].first < kSlowShare * median) slow.push_back(values[slow.size()].second);
+    for (const Measured& one : values) {
+      if (one.value >= kSlowShare * median) break;
+      slow.push_back(one.node);
+      mark_as_slow(*one.speed, median, fleet.nodes[one.node]);
+    }
     if (slow.empty()) continue;
-    const std::string least = fmt::format("{:.1f}", values.front().first);
-    const std::string most = fmt::format("{:.1f}", values[slow.size() - 1].first);
+    const std::string least = fmt::format("{:.1f}", values.front().value);
+    const std::string most = fmt::format("{:.1f}", values[slow.size() - 1].value);
     std::ranges::sort(slow);
-    odd.push_back({hardware_group.gpu_model, std::string(figure),
-                   fmt::format("{} {}", least == most ? least : fmt::format("{} to {}", least, most), unit),
-                   fmt::format("{:.1f} {}", median, unit), slow});
+    fleet.odd.push_back(
+        {hardware_group.gpu_model, std::string(figure),
+         fmt::format("{} {}", least == most ? least : fmt::format("{} to {}", least, most), unit),
+         fmt::format("{:.1f} {}", median, unit), slow});
   }
 }
 
@@ -200,7 +234,7 @@ std::string Fleet::hosts(const NodeSet& set) const {
 }
 
 NodeHealth Fleet::verdict() const {
-  NodeHealth worst = skipped.empty() ? NodeHealth::skipped : NodeHealth::unknown;
+  NodeHealth worst = skipped.empty() ? NodeHealth::unexamined : NodeHealth::unknown;
   for (const NodeAnswer& node : nodes)
     worst = std::max(worst, node.health == NodeHealth::unanswered ? NodeHealth::unknown : node.health);
   return worst;
@@ -208,7 +242,6 @@ NodeHealth Fleet::verdict() const {
 
 Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped) {
   Fleet fleet{.nodes = std::move(nodes), .skipped = std::move(skipped)};
-  fleet.faults = group_faults(fleet.nodes);
   fleet.unchecked = group_unchecked(fleet.nodes);
   NodeSet all(fleet.nodes.size());
   std::iota(all.begin(), all.end(), 0);
@@ -218,8 +251,11 @@ Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipp
         fleet.hardware.emplace_back(HardwareGroup{model.text, model.nodes, traits_of(fleet, model.nodes)});
     find_odd_traits(hardware_group, fleet.odd);
     find_odd_conditions(fleet, hardware_group, fleet.odd);
-    find_slow_nodes(fleet, hardware_group, fleet.odd);
+    find_slow_nodes(fleet, hardware_group);
   }
+  fleet.faults = group_faults(fleet.nodes);
+  fleet.events = group_events(fleet.nodes);
+  fleet.failing = find_failing_cards(fleet.nodes);
   return fleet;
 }
 

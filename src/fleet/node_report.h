@@ -9,4 +9,7 @@ namespace gpunode {
 // compared.
 Tree node_report_json(const Report& report, const Snapshot& snapshot);
 
+// The Unix time of the latest kernel message among the finding's evidence.
+std::optional<int64_t> last_logged(const Finding& finding, const Snapshot& snapshot);
+
 }  // namespace gpunode

@@ -80,7 +80,7 @@ HistoryEvents cards_seen_in(const Snapshot& snapshot) {
 
 void add_to_history(const std::string& root, const HistoryNote& note) {
   if (::geteuid() != 0) return;
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
   const Ending ending =
       run_worker({.job = kHistoryNoteJob, .root = root, .deadline = [&] { return deadline; }},
                  encode(note, Defaults::left_out), [](const Tree& /*reply*/) { return Result<void>(); });

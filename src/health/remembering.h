@@ -29,7 +29,7 @@ constexpr std::string_view kHistoryNoteJob = "history-note";
 
 // An event for each GPU whose UUID is known, in the order of `gpunode gpus`.
 HistoryEvents cards_seen_in(const Snapshot& snapshot);
-// Only root keeps a record. A failure shows under --debug and stops nothing, and a disk that hangs costs 2 s.
+// Only root keeps a record. A failure shows under --debug and stops nothing, and a disk that hangs costs 3 s.
 void add_to_history(const std::string& root, const HistoryNote& note);
 
 // The kernel messages that make a GPU unfit, for remember_faults(). With them come the messages that end a

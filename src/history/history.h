@@ -63,6 +63,8 @@ HistoryEvent test_event(const std::string& gpu, bool passed, std::string_view te
 // Takes "12h", "30m", "7d", "2026-03-04", "2026-03-04 22:00" or an RFC 3339 time. Without a zone it is UTC.
 [[nodiscard]] Result<void> parse_since(std::string_view text, HistoryQuestion& question);
 
+// In RFC 3339, or null.
+Tree time_to_json(std::optional<int64_t> time);
 Tree card_to_json(const CardHistory& card);
 Tree history_to_json(const History& history);
 [[nodiscard]] Result<History> history_from_json(const Tree& document);

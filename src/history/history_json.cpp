@@ -8,7 +8,6 @@
 namespace gpunode {
 namespace {
 
-Tree time_to_json(std::optional<int64_t> time) { return time ? Tree(format_rfc3339(*time)) : Tree(); }
 std::optional<int64_t> time_in(const Tree& value) { return parse_log_time(value.text(), 0, 0); }
 
 // A node's answer is untrusted, and a fleet holds thousands of them.
@@ -51,6 +50,8 @@ Result<HistoryEvent> event_from_json(const Tree& entry) {
 }
 
 }  // namespace
+
+Tree time_to_json(std::optional<int64_t> time) { return time ? Tree(format_rfc3339(*time)) : Tree(); }
 
 Tree card_to_json(const CardHistory& card) {
   return Tree::object({{"gpu", card.gpu},

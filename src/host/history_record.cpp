@@ -67,7 +67,7 @@ Result<HistoryRecord> read_history_record(const Host& host) {
 Result<void> change_history_record(const Host& host, const std::function<bool(HistoryRecord&)>& change) {
   const Result<UniqueFd> lock = open_state_lock(host, "history.lock");
   if (!lock) return fail(lock.error());
-  if (!lock_until(*lock, Clock::now() + std::chrono::seconds(5)))
+  if (!lock_until(*lock, Clock::now() + std::chrono::seconds(2)))
     return fail("another gpunode is writing it", EBUSY);
   Result<HistoryRecord> record = read_history_record(host);
   if (!record) return fail(record.error());

@@ -173,7 +173,9 @@ def test_odd_nodes_are_found_among_like_hardware_only(fleet):
         ("vbios", "h6", "96.00 + 96.01", "96.00"),
         ("host_to_device", "h4", "24.5 GB/s", "51.0 GB/s"),
     ]
-    assert found["states"]["healthy"]["count"] == 13
+    assert found["states"]["healthy"]["count"] == 12 and states(found)["degraded"] == "h4"
+    [slow] = next(node["faults"] for node in found["nodes"] if node["name"] == "h4")
+    assert (slow["id"], slow["subjects"]) == ("slow-gpu", ["0000:01:00.0"])
 
 
 @pytest.mark.parametrize("tool", ["pdsh", "pdsh | dshbak -c", "clush", "clush -b", "clush -B", "clush -bL"])
@@ -341,3 +343,60 @@ def test_a_skipped_test_is_unchecked_until_an_answer_has_run_it(fleet):
     partly["results"].append({"test": "nccl", "status": "skipped"})
     found = fleet(stdin=as_lines(partly, check("n2", status="skipped"), check("n2", 50)))
     assert {gap["area"]: gap["hosts"] for gap in found["unchecked"]} == {"nccl-test": "n1"}
+
+
+def test_a_tenants_fault_is_listed_and_makes_no_node_broken(fleet):
+    found = fleet(
+        stdin=as_lines(report("gpu1", finding("cuda-too-new") | {"impact": "workload"})), exits=(0,)
+    )
+    assert states(found) == {"healthy": "gpu1"} and found["faults"][0]["id"] == "cuda-too-new"
+
+
+@pytest.mark.parametrize("command", ["doctor --output json", "snapshot"])
+def test_a_fault_keeps_its_time(gpunode, fleet, node, command):
+    root = node({"kernel_log": [{"text": "NVRM: Xid (PCI:<gpu0.slot>): 62, 0", "at": 500}]}).root
+    [logged] = (
+        event["time"]
+        for event in json.loads(gpunode("history", "--root", root, "-o", "json").stdout)["events"]
+        if event["xid"]
+    )
+    document = gpunode(*command.split(), "--root", root, exits=ANY_EXIT).stdout
+    assert fleet(stdin=document)["faults"][0]["last_logged"] == logged
+    assert f"logged {logged[:10]} {logged[11:19]} UTC" in gpunode("fleet", stdin=document, exits=(1,)).stdout
+
+
+def history(node, *events, failures=0, **fields):
+    listed = [
+        {"time": f"2026-03-04T{time}:00Z", "id": name, "gpu": None, "text": ""} for time, name in events
+    ]
+    card = {"gpu": "0000:1a:00.0", "uuid": "GPU-1", "serial": "77", "failures": failures, "causes": ["x"]}
+    return {"schema": "gpunode.history/1", "node": node, "events": listed, "gpus": [card]} | fields
+
+
+def test_histories_become_one_timeline(gpunode, fleet):
+    documents = [
+        history("gpu1", ("01:00", "gpu-xid-fault"), ("03:01", "boot"), failures=1),
+        history("gpu2", ("03:00", "boot"), ("03:02", "test-passed"), ("05:00", "boot"), failures=1),
+        history("gpu3", ("03:04", "boot")),
+    ]
+    text = "".join(line for one in [*documents, documents[0]] for line in labelled(one["node"], one))
+    found = fleet(stdin=text, exits=(0,))
+    assert [
+        (event["time"][11:16], event["id"], event["hosts"], event["messages"]) for event in found["events"]
+    ] == [
+        ("01:00", "gpu-xid-fault", "gpu1", 1),
+        ("03:00", "boot", "gpu[1-3]", 3),
+        ("05:00", "boot", "gpu2", 1),
+    ]
+    assert [(card["serial"], card["failures"]) for card in found["failing_gpus"]] == [("77", 2)]
+    assert states(found) == {"unexamined": "gpu[1-3]"}
+    shown = gpunode("fleet", stdin=text).stdout
+    assert "3 nodes: gpu[1-3]" in shown and "GPUs that keep failing" in shown
+    assert states(fleet(stdin=as_lines(documents[0], report("gpu1")))) == {"healthy": "gpu1"}
+
+
+def test_a_history_that_is_blind_or_malformed_is_no_quiet_night(fleet):
+    blind = history("gpu1", conclusive=False, unchecked=[{"area": "kernel-log", "reason": "denied"}])
+    text = "".join(labelled("gpu1", blind) + labelled("gpu2", history("gpu2", ("noon", "boot"))))
+    found = reasons(fleet(stdin=text, exits=(3,)))
+    assert found["gpu1"] == "denied" and "/events/0" in found["gpu2"]

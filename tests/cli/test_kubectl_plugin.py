@@ -142,3 +142,14 @@ def test_what_cannot_be_asked_says_why(cluster):
     assert "not the name of" in cluster.run("doctor", "node/a,b", exits=2).stderr
     (cluster.directory / "kubectl").unlink()
     assert "cannot run kubectl" in cluster.run("fleet", exits=3).stderr
+
+
+def test_history_of_all_nodes_and_of_one(cluster, node):
+    for name in ("gpu1", "gpu2"):
+        cluster.add_node(name, root=node({"kernel_log": ["NVRM: Xid (PCI:<gpu0.slot>): 62, 0"]}).root)
+    cluster.add_node("gpu3")
+    found = json.loads(cluster.run("history", "--since", "12h", "-o", "json", exits=3).stdout)
+    assert [(event["xid"], event["hosts"]) for event in found["events"]] == [(62, "gpu[1-2]")]
+    assert found["states"]["unanswered"]["hosts"] == "gpu3"
+    assert "driver-loaded" in cluster.run("history", "node/gpu1", exits=0).stdout
+    assert "'soon'" in cluster.run("history", "--since", "soon", exits=2).stderr

@@ -1,6 +1,7 @@
 """gpunode ps: who uses each GPU, seen from the node and from inside a container."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -149,3 +150,46 @@ def test_without_a_driver_it_does_not_call_the_gpus_free(node, gpunode):
     text = gpunode("ps", "--root", built.root, exits=(3,)).stdout
     assert "No process uses" not in text
     assert "libnvidia-ml" in text
+
+
+LEFT = {"pid": 5000, "uid": 41234, "env": {"SLURM_JOB_ID": "812"}, **USE}
+
+
+@pytest.mark.parametrize(("parent", "orphaned"), [("tmux", True), ("sshd", False), ("slurmd", False)])
+def test_a_process_is_left_over_unless_something_live_is_above_it(gpunode, node, ps, parent, orphaned):
+    others = [{"pid": 4000, "command": parent}, {"command": "/usr/sbin/slurmstepd infinity"}]
+    built = node({"engine": None, "slurm": {}, "processes": [LEFT, *others]})
+    status = built.host / "proc/5000/status"
+    status.write_text(status.read_text().replace("PPid:\t1\n", "PPid:\t4000\n"))
+    [process] = ps(built)["processes"]
+    assert (process["orphaned"], process["slurm"]) == (
+        orphaned,
+        {"job": "812", "step": None} if orphaned else None,
+    )
+    assert ("job 812  has ended" in gpunode("ps", "--root", built.root).stdout) == orphaned
+
+
+NAME_SERVICE = """#include <pwd.h>
+#include <unistd.h>
+int _nss_directory_getpwuid_r(uid_t uid, struct passwd *entry, char *buffer, size_t size, int *error) {
+  while (uid != 41234) pause();
+  *entry = (struct passwd){"from-ldap", "x", uid, uid, "", "/", "/bin/sh"};
+  return 1;
+}
+"""
+
+
+def test_a_name_service_names_users_and_cannot_hang_ps(node, binary, tmp_path):
+    if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    module = tmp_path / "libnss_directory.so.2"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", module], input=NAME_SERVICE.encode(), check=True
+    )
+    processes = [LEFT, {"pid": 5001, "uid": 41235, **USE}]
+    built = node({"processes": processes, "files": {"/etc/nsswitch.conf": "passwd: directory\n"}})
+    script = """mount --bind "$2/etc/nsswitch.conf" /etc/nsswitch.conf &&
+        LD_LIBRARY_PATH="$3" exec "$1" ps --root "$2" -o json"""
+    command = ["unshare", "-m", "sh", "-c", script, "-", binary, built.root, tmp_path]
+    done = subprocess.run(command, capture_output=True, check=True, timeout=60)
+    assert column(json.loads(done.stdout)["processes"], "user") == [("from-ldap",), ("41235",)]

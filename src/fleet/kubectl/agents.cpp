@@ -44,9 +44,9 @@ void record_agent(const Views& row, ClusterNode& node) {
   }
 }
 
-NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node) {
+NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node, const Strings& command) {
   const Result<NodeAnswer> read =
-      ask_agent(kubectl, node, {"doctor", "--output=json"})
+      ask_agent(kubectl, node, command)
           .and_then([](const CommandResult& answer) { return parse_json(answer.output); })
           .and_then([](const Tree& document) { return read_answer(document, Policy()); });
   NodeAnswer answer = read ? *read : NodeAnswer{.reason = read.error().message};
@@ -120,10 +120,10 @@ Result<CommandResult> ask_agent(const Kubectl& kubectl, const ClusterNode& node,
 }
 
 ClusterReports collect_cluster_reports(const Kubectl& kubectl, const std::vector<ClusterNode>& nodes,
-                                       size_t parallel) {
+                                       size_t parallel, const Strings& command) {
   std::vector<NodeAnswer> answers(nodes.size());
   for_each_in_parallel(nodes.size(), parallel,
-                       [&](size_t at) { answers[at] = ask_for_report(kubectl, nodes[at]); });
+                       [&](size_t at) { answers[at] = ask_for_report(kubectl, nodes[at], command); });
   ClusterReports reports;
   for (size_t at = 0; at < nodes.size(); ++at) {
     const ClusterNode& node = nodes[at];

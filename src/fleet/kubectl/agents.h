@@ -37,8 +37,8 @@ struct ClusterReports {
   RollCall roll;
   Strings without_gpu;  // nodes that neither claim nor have a GPU, which `roll` leaves out
 };
-// Runs `doctor` on each node, on at most `parallel` at a time.
+// Runs a command whose JSON `fleet` reads on each node, on at most `parallel` at a time.
 ClusterReports collect_cluster_reports(const Kubectl& kubectl, const std::vector<ClusterNode>& nodes,
-                                       size_t parallel);
+                                       size_t parallel, const Strings& command);
 
 }  // namespace gpunode
