@@ -40,9 +40,11 @@ class RecordKeeper {
       if (one.kind == HistoryKind::card ||
           (newest != nullptr && newest->since_boot > one.since_boot.value_or(0) + one.seconds))
         return true;
-      has_news_ |= newest == nullptr ||
-                   one.since_boot > newest->since_boot.value_or(0) + newest->seconds + kRepeatSeconds ||
-                   (one.since_boot > newest->since_boot && one.owner != newest->owner && !one.owner.empty());
+      has_news_ |=
+          newest == nullptr ||
+          one.since_boot > newest->since_boot.value_or(0) + newest->seconds + kRepeatSeconds ||
+          (!one.owner.empty() &&
+           (newest->owner.empty() || (one.since_boot > newest->since_boot && one.owner != newest->owner)));
       return false;
     });
     for (HistoryEvent& one : logged) one.sources.clear();

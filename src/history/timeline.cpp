@@ -17,6 +17,7 @@ bool overlap(int64_t one, int64_t one_length, int64_t other, int64_t other_lengt
 // Seconds since the boot are the same in every source, whatever was done to the clock.
 bool is_same_occurrence(const HistoryEvent& one, const HistoryEvent& other) {
   if (!one.is_like(other) || (one.kind == HistoryKind::card && one.uuid != other.uuid)) return false;
+  if (one.kind == HistoryKind::test && one.text != other.text) return false;
   const bool boots_are_known = !one.boot.empty() && !other.boot.empty();
   if (boots_are_known && one.boot != other.boot) return false;
   // A logger stamps a boot's first messages when it starts, and the kernel's clock drifts.
@@ -26,6 +27,18 @@ bool is_same_occurrence(const HistoryEvent& one, const HistoryEvent& other) {
   if (!one.since_boot || !other.since_boot) return is_near;
   return (boots_are_known || is_near) &&
          overlap(*one.since_boot, one.seconds, *other.since_boot, other.seconds, 1);
+}
+
+std::optional<size_t> find_nearest_same(const HistoryEvent& event, const HistoryEvents& among) {
+  std::optional<size_t> nearest;
+  // The owner tells apart two runs of one second.
+  const auto distance = [&](size_t at) {
+    return std::pair(std::abs(among[at].time - event.time), among[at].owner != event.owner);
+  };
+  for (size_t at = 0; at < among.size(); ++at) {
+    if (is_same_occurrence(among[at], event) && (!nearest || distance(at) < distance(*nearest))) nearest = at;
+  }
+  return nearest;
 }
 
 // A ring buffer may have lost the start of a run, so the count is the least that the two prove.
@@ -115,25 +128,20 @@ CardHistory& card_of(const HistoryEvent& event, std::vector<CardHistory>& cards)
 }  // namespace
 
 bool join_events(const HistoryEvents& more, HistoryEvents& known) {
-  std::vector<bool> is_taken(known.size());
+  // Two boots can be closer together than two sources' times for one of them, so each must choose the other.
+  HistoryEvents added;
   bool has_grown = false;
   for (const HistoryEvent& one : more) {
-    size_t nearest = is_taken.size();
-    const auto distance = [&](size_t at) { return std::abs(known[at].time - one.time); };
-    for (size_t at = 0; at < is_taken.size(); ++at) {
-      if (is_same_occurrence(known[at], one) && !is_taken[at] &&
-          (nearest == is_taken.size() || distance(at) < distance(nearest)))
-        nearest = at;
-    }
-    if (nearest == is_taken.size()) {
-      known.push_back(one);
-      has_grown = true;
+    const std::optional<size_t> same = find_nearest_same(one, known);
+    if (same && (one.kind != HistoryKind::boot ||
+                 more[find_nearest_same(known[*same], more).value_or(0)].time == one.time)) {
+      has_grown |= absorb(one, known[*same]);
     } else {
-      is_taken[nearest] = true;
-      has_grown |= absorb(one, known[nearest]);
+      added.push_back(one);
     }
   }
-  return has_grown;
+  known.insert(known.end(), added.begin(), added.end());
+  return has_grown || !added.empty();
 }
 
 void settle_timeline(HistoryEvents& events) {

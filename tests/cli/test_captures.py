@@ -345,3 +345,10 @@ def test_a_capture_whose_blanks_were_collapsed_is_not_healthy(doctor):
 def test_a_gpu_without_a_handle_is_a_fault_beside_a_working_one(doctor):
     lost = "Unable to determine the device handle for GPU0000:5E:00.0: Unknown Error\n"
     assert alarms(doctor(lost + TEXT)) == ["gpu-init-failed"]
+
+
+@pytest.mark.parametrize(("written", "serial"), [("1320000007", "1320000007"), ("N/A", ""), ("0", "")])
+def test_the_serial_number_is_taken(snapshot, written, serial):
+    text = re.sub(r"(?m)^( +)GPU UUID", rf"\1Serial Number : {written}\n\g<0>", TEXT)
+    xml = XML.replace("<uuid>", f"<serial>{written}</serial><uuid>")
+    assert [snapshot(one)["driver"]["gpus"][0]["serial"] for one in (text, xml)] == [serial] * 2

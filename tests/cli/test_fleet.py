@@ -398,5 +398,6 @@ def test_histories_become_one_timeline(gpunode, fleet):
 def test_a_history_that_is_blind_or_malformed_is_no_quiet_night(fleet):
     blind = history("gpu1", conclusive=False, unchecked=[{"area": "kernel-log", "reason": "denied"}])
     text = "".join(labelled("gpu1", blind) + labelled("gpu2", history("gpu2", ("noon", "boot"))))
-    found = reasons(fleet(stdin=text, exits=(3,)))
-    assert found["gpu1"] == "denied" and "/events/0" in found["gpu2"]
+    found = fleet(stdin=text, exits=(3,))
+    assert states(found) == {"unknown": "gpu1", "unanswered": "gpu2"} and reasons(found)["gpu1"] == "denied"
+    assert "/events/0" in found["skipped_input"][0]["reason"]

@@ -105,7 +105,8 @@ def test_the_record_outlasts_the_logs_and_names_the_pod(past):
         {"name": "came-later", "gpus": [1], "started": 9000},
     ]
     here = past(containers=pods, kernel_log=[xid(48, 5000), xid(48, 5000, gpu=1)])
-    here.scan()
+    here.scan()  # which does not look at pods
+    here.run("metrics", exits=(0, 1))
     here.reboot(xid(62, 500))
     here.scan()
     here.reboot()
@@ -182,8 +183,8 @@ def test_the_hosts_own_trouble_stands_beside(past):
 def test_tests_and_repairs_are_listed(past):
     here = past(gpu={1: {"cuda": {"stuck_bit": True}}}, kernel_log=[xid(48, 500)], **BARE)
     here.run("repair", "--yes")
-    for _ in range(2):
-        here.run("check", "cuda", "memory", exits=(1,))
+    here.run("check", "cuda", "memory", exits=(1,))
+    here.run("check", "cuda", "memory", "--gpus", "0")  # the same result again
     first, second = here.built.addresses
     assert sorted(here.events("gpu", "id", kinds=["test", "repair"])) == [
         (first, "repair-finished"),
