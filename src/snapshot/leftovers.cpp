@@ -33,7 +33,9 @@ std::string job_in_environment(const Host& host, const GpuUser& user) {
     return {};
   const Environment environment = read_environment(host, user.process.pid).value_or(Environment());
   // The parts of a heterogeneous job run under other numbers than the one in this variable.
-  if (environment.contains("SLURM_HET_SIZE") || environment.contains("SLURM_SCRIPT_CONTEXT")) return {};
+  if (environment.contains("SLURM_HET_SIZE") ||
+      value_or_empty(environment, "SLURM_SCRIPT_CONTEXT").ends_with("_slurmd"))
+    return {};
   const std::optional<uint64_t> job = to_unsigned(value_or_empty(environment, "SLURM_JOB_ID"));
   return job ? std::to_string(*job) : "";
 }
@@ -50,9 +52,10 @@ struct SlurmActivity {
       is_certain |= process.name == "slurmd";
       if (process.name == "salloc") allocating_users.push_back(process.uid);
       if (process.name != "slurmstepd") continue;
-      // "slurmstepd: [812.batch]". One that has the argument "infinity" only keeps the cgroup alive.
+      // "slurmstepd: [812.batch]" or "[812:namespace]". One that has the argument "infinity" only keeps the
+      // cgroup alive.
       const std::string title = join(read_arguments(host, process.pid), " ");
-      const std::string_view job = cut(cut(title, "slurmstepd: [").second, ".").first;
+      const std::string_view job = cut(cut(cut(title, "slurmstepd: [").second, ".").first, ":").first;
       if (to_unsigned(job)) jobs.emplace_back(job);
       has_nameless_step |= !to_unsigned(job) && !contains(title, " infinity") &&
                            !contains(title, " spank ") && process.uid == 0;

@@ -8,8 +8,10 @@ process-left-by-a-slurm-job:
         pid: 5000
         uid: 1000
         cgroup: /user.slice/user-1000.slice/session-41.scope
-        env: {SLURM_JOB_ID: "812"}
+        env: {SLURM_JOB_ID: "812", SLURM_SCRIPT_CONTEXT: prolog_task}
         uses: [{gpu: 1, mib: 20000}]
+      - {pid: 5001, command: slurmstepd}
+    files: {/proc/5001/cmdline: "slurmstepd: [813:namespace]"}
   finds: gpu-process-orphaned
   severity: warning
   subjects: [<gpu1.address>]
