@@ -1518,6 +1518,23 @@
     - text: Give the pod an nvidia.com/gpu limit, or set NVIDIA_VISIBLE_DEVICES=void in it.
     - text: To rule it out on the node, move the device plugin to CDI or volume-mounts, then turn off accept-nvidia-visible-devices-envvar-when-unprivileged.
 
+- id: gpu-process-orphaned
+  layer: container
+  severity: warning
+  impact: gpu
+  cure: person
+  title: A process still holds a GPU after its job or pod has ended
+  cause: >-
+    The process escaped its job, as through ssh, a container engine or a daemon under proctrack/linuxproc, or the
+    runtime lost track of it. The scheduler takes the GPU for free, and the next job finds its memory in use.
+  confirm: >-
+    `gpunode ps` marks the process, and `squeue -j JOB` or `kubectl get pods -A` no longer lists its owner.
+  avoid: A reset of the GPU fails while the process holds it.
+  fix:
+    - text: End the process.
+      command: sudo kill <pid>
+    - text: Under Slurm, set ProctrackType=proctrack/cgroup and PrologFlags=Contain, and adopt ssh logins with pam_slurm_adopt.
+
 - id: pid-namespace-hides-processes
   layer: container
   severity: info

@@ -9,6 +9,7 @@
 #include "checks/session.h"
 #include "driver/driver_job.h"
 #include "driver/settings_job.h"
+#include "history/jobs.h"
 #include "inject/device_setup.h"
 #include "metrics/findings_job.h"
 #include "metrics/sampling_job.h"
@@ -50,6 +51,8 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kAllocationsJob, decoded<serve_allocations_job>},
     {kUsersJob, decoded<serve_users_job>},
     {kPythonJob, decoded<serve_python_job>},
+    {kHistoryJob, decoded<serve_history_job>},
+    {kHistoryNoteJob, decoded<serve_history_note_job>},
     {kDriverJob, decoded<serve_driver_job>},
     {kSettingsJob, decoded<serve_settings_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},

@@ -20,8 +20,9 @@ struct Owner {
   std::string pod_namespace, pod_name, pod_uid;
   std::string slurm_job, slurm_step;
   std::string unit;
+  bool has_ended = false;  // the job or the pod has, and a process of it is left
   GPUNODE_FIELDS(engine, container_id, container_name, pod_namespace, pod_name, pod_uid, slurm_job,
-                 slurm_step, unit)
+                 slurm_step, unit, has_ended)
 
   [[nodiscard]] bool is_pod() const { return !pod_name.empty(); }
   // "ml/train-0", "web", "job 812" or a unit; "" if nothing is known.
