@@ -32,7 +32,7 @@ __device__ void load_share(const Cell* first, Cell (&cells)[kCellsPerThread]) {
   for (unsigned at = 0; at < kCellsPerThread; ++at) cells[at] = first[at * kBlockThreads];
 }
 
-// Exact for small integers.
+// Exact for the operands, which a half can hold.
 __device__ unsigned to_half(unsigned float_bits) {
   if (float_bits == 0) return 0;
   return (float_bits >> 16 & 0x8000) | (((float_bits & 0x7fffffff) >> 13) - ((127 - 15) << 10));
@@ -85,7 +85,9 @@ extern "C" __global__ void copy_cells(const CopyJob job) {
 extern "C" __global__ void write_operand(const OperandJob job) {
   for (unsigned line = blockIdx.x; line < job.size; line += gridDim.x) {
     for (unsigned depth = threadIdx.x; depth < job.size; depth += kBlockThreads) {
-      const unsigned bits = __float_as_uint(static_cast<float>(operand_value(job.period, line, depth)));
+      const unsigned bits = job.is_random
+                                ? job.random_bits(line, depth)
+                                : __float_as_uint(static_cast<float>(operand_value(job.period, line, depth)));
       job.values[(depth / kPanelDepth * job.size + line) * kPanelDepth + depth % kPanelDepth] =
           static_cast<unsigned short>(job.is_half ? to_half(bits) : bits >> 16);
     }

@@ -11,26 +11,37 @@ extern "C" __global__ void __launch_bounds__(kBlockThreads) multiply_mma(const P
   const Octet* rows = octets_of(job.a, square.row) + square.lane;
   const Octet* columns = octets_of(job.b, square.column) + square.lane;
   float sums[4][8][4] = {};
+  Octet a[8], b[8];
+  const auto load_half = [](Octet(&octets)[8], const Octet* lines, unsigned half) {
+#pragma unroll
+    for (unsigned at = 4 * half; at < 4 * half + 4; ++at) octets[at] = lines[32 * at];
+  };
+  const auto multiply_quarter = [&](unsigned half_of_a, unsigned half_of_b) {
+#pragma unroll
+    for (unsigned at = 0; at < 16; ++at) {
+      const unsigned pair = at / 8 * 2, band = 2 * half_of_a + at / 4 % 2, column = 4 * half_of_b + at % 4;
+      const Octet &upper = a[2 * band], &lower = a[2 * band + 1], &across = b[column];
+      mma_multiply(sums[band][column],
+                   {upper.pairs[pair], lower.pairs[pair], upper.pairs[pair + 1], lower.pairs[pair + 1]},
+                   {across.pairs[pair], across.pairs[pair + 1]});
+    }
+  };
+  load_half(a, rows, 0);
+  load_half(b, columns, 0);
+  // Few warps fit on a multiprocessor, so each load is issued a quarter or two before its values are needed.
 #pragma unroll 1
-  for (unsigned depth = 0; depth < job.size; depth += kPanelDepth) {
-    Octet a[8], b[8];
-#pragma unroll
-    for (unsigned at = 0; at < 8; ++at) {
-      a[at] = rows[32 * at];
-      b[at] = columns[32 * at];
-    }
-    rows += job.size * kOctetsPerLine;
-    columns += job.size * kOctetsPerLine;
-#pragma unroll
-    for (unsigned pair = 0; pair < 4; pair += 2) {
-#pragma unroll
-      for (unsigned at = 0; at < 32; ++at) {
-        const Octet &upper = a[at / 8 * 2], &lower = a[at / 8 * 2 + 1], &across = b[at % 8];
-        mma_multiply(sums[at / 8][at % 8],
-                     {upper.pairs[pair], lower.pairs[pair], upper.pairs[pair + 1], lower.pairs[pair + 1]},
-                     {across.pairs[pair], across.pairs[pair + 1]});
-      }
-    }
+  for (unsigned depth = kPanelDepth; depth <= job.size; depth += kPanelDepth) {
+    load_half(a, rows, 1);
+    load_half(b, columns, 1);
+    const unsigned step = depth < job.size ? job.size * kOctetsPerLine : 0;
+    rows += step;
+    columns += step;
+    multiply_quarter(0, 0);
+    multiply_quarter(1, 0);
+    load_half(b, columns, 0);
+    multiply_quarter(0, 1);
+    load_half(a, rows, 0);
+    multiply_quarter(1, 1);
   }
   struct alignas(8) Neighbours {
     float left, right;

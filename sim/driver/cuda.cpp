@@ -29,6 +29,7 @@ struct Timestamp {
   const Device* device = nullptr;
   double seconds = 0;
   unsigned synchronizations = 0;
+  unsigned long products = 0;
 };
 
 struct Driver {
@@ -153,6 +154,11 @@ extern "C" {
 #define GPUNODE_DECLARE(symbol, ...) Status symbol(__VA_ARGS__);
 GPUNODE_CUDA_FUNCTIONS(GPUNODE_DECLARE)
 #undef GPUNODE_DECLARE
+
+sim::Load gpusim_load(sim::Handle gpu) {
+  auto* const device = std::ranges::find(driver.devices, gpu, &Device::handle);
+  return device != driver.devices.end() ? device->load() : sim::Load();
+}
 
 Status cuInit(unsigned) {
   if (const Status error = sim::apply_faults(sim::kDriver, __func__)) return error;
@@ -313,8 +319,15 @@ Status cuEventCreate(Event* event, unsigned) {
 Status cuEventRecord(Event event, Stream stream) {
   return on_stream(__func__, stream, [&](Device& device) {
     auto* stamp = std::bit_cast<Timestamp*>(event);
-    return stamp->device == &device ? give(stamp, {&device, device.now(), device.synchronizations()})
-                                    : kInvalidHandle;
+    return stamp->device == &device
+               ? give(stamp, {&device, device.now(), device.synchronizations(), device.products()})
+               : kInvalidHandle;
+  });
+}
+Status cuEventSynchronize(Event event) {
+  return in_context(__func__, [&](Device& device) {
+    const Timestamp& stamp = *std::bit_cast<Timestamp*>(event);
+    return stamp.device == &device ? device.synchronize(stamp.products) : kInvalidHandle;
   });
 }
 Status cuEventElapsedTime(float* milliseconds, Event start, Event stop) {

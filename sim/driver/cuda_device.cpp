@@ -7,6 +7,9 @@
 #include <cstdio>
 #include <cstring>
 #include <tuple>
+#include <utility>
+
+#include "timing.h"
 
 namespace sim {
 namespace {
@@ -15,6 +18,8 @@ constexpr size_t kStuckByte = Device::kMemory / 10 * 9;
 // Each synchronization advances the GPU's clock, as if the host were slow. A test that runs for a given time
 // on that clock then needs little work. The time between two events of one batch is not affected.
 constexpr double kSecondsPerSynchronization = 0.25;
+
+constexpr double kMillisecondsToWarmUp = 4000;
 
 size_t page_size() { return static_cast<size_t>(::getpagesize()); }
 size_t whole_pages(size_t bytes) { return (bytes + page_size() - 1) / page_size() * page_size(); }
@@ -74,8 +79,24 @@ void Device::finish(const char* work, void* output, double amount, double speed)
   is_hung_ = is_hung_ || has_flaw("hangs", work);
 }
 
-unsigned Device::synchronize() {
+Load Device::load() {
+  const Milliseconds now = monotonic_now();
+  const auto passed = static_cast<double>(now - std::exchange(load_time_, now));
+  load_.warmth += ((load_.is_busy ? 1 : 0) - load_.warmth) * passed / (passed + kMillisecondsToWarmUp);
+  return load_;
+}
+
+void Device::begin_product() {
+  describe(handle_);  // the node may have changed
+  load();
+  load_.is_busy = true;
+  ++products_;
+}
+
+unsigned Device::synchronize(unsigned long products) {
   while (is_hung_) ::pause();
+  load();
+  load_.is_busy = load_.is_busy && products < products_;
   seconds_ += kSecondsPerSynchronization;
   ++synchronizations_;
   return error_;

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "answers.h"
+#include "cuda_load.h"
 
 // A simulated GPU. Work runs on the CPU as it is queued, and advances the GPU's own modelled clock. The
 // object also serves as the GPU's context and its only stream. libnccl calls the exported members too.
@@ -39,7 +40,13 @@ class __attribute__((visibility("default"))) Device {
   // GPU's flaws.
   void finish(const char* work, void* output, double amount, double speed);
   void fail_context(unsigned error) { error_ = error; }
-  unsigned synchronize();
+  // Waits for all work, or for so many products and what was queued with them.
+  unsigned synchronize() { return synchronize(products_); }
+  unsigned synchronize(unsigned long products);
+  // The GPU is under load from a matrix product's launch until it has been waited for.
+  void begin_product();
+  [[nodiscard]] unsigned long products() const { return products_; }
+  Load load();
   [[nodiscard]] double now() const { return seconds_; }
   [[nodiscard]] unsigned synchronizations() const { return synchronizations_; }
 
@@ -57,6 +64,9 @@ class __attribute__((visibility("default"))) Device {
   double seconds_ = 0;
   unsigned synchronizations_ = 0, error_ = 0;
   bool is_hung_ = false;
+  unsigned long products_ = 0;
+  Load load_;
+  unsigned long long load_time_ = 0;
 };
 
 }  // namespace sim

@@ -1,4 +1,5 @@
 // libnvidia-ml.so.1: each function copies its line of the answer table into NVML's structures.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +12,7 @@
 #include <tuple>
 
 #include "answers.h"
+#include "cuda_load.h"
 #include "driver/nvml_api.h"
 #include "faults.h"
 #include "timing.h"
@@ -134,6 +136,19 @@ Status set(const char* call, const char* query, Device device, unsigned value, b
   return ::geteuid() == 0 && sim::set_answer(handle_of(device), query, value) ? kSuccess : kNoPermission;
 }
 
+// Moves a sensor's idle value towards its line "loaded NAME", as far as this process has loaded the GPU.
+Status follow_load(Status status, Device device, const char* line, bool is_slow, unsigned& value) {
+  void* cuda = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  auto* const load_of =
+      std::bit_cast<decltype(&gpusim_load)>(cuda != nullptr ? ::dlsym(cuda, "gpusim_load") : nullptr);
+  Answer loaded(handle_of(device), line);
+  if (status != kSuccess || load_of == nullptr || !loaded.exists()) return status;
+  const sim::Load load = load_of(handle_of(device));
+  const double share = is_slow ? load.warmth : static_cast<double>(load.is_busy);
+  value = static_cast<unsigned>(value + share * (static_cast<double>(loaded.number()) - value));
+  return status;
+}
+
 // Microseconds since 1970, as NVML stamps a field.
 long long now() {
   timespec time{};
@@ -196,7 +211,6 @@ GPUNODE_NVML_FUNCTIONS(DECLARE)
 // clang-format off
 ONE_NUMBER(nvmlDeviceGetMinorNumber, unsigned)
 ONE_NUMBER(nvmlDeviceGetBrand, unsigned)
-ONE_NUMBER(nvmlDeviceGetPowerUsage, unsigned)
 ONE_NUMBER(nvmlDeviceGetEnforcedPowerLimit, unsigned)
 ONE_NUMBER(nvmlDeviceGetCurrentClocksEventReasons, Wide)
 ONE_NUMBER(nvmlDeviceGetCurrentClocksThrottleReasons, Wide)
@@ -213,7 +227,6 @@ ONE_NUMBER(nvmlDeviceGetGpuInstanceId, unsigned)
 ONE_NUMBER(nvmlDeviceGetComputeInstanceId, unsigned)
 TWO_NUMBERS(nvmlDeviceGetCudaComputeCapability, int)
 TWO_NUMBERS(nvmlDeviceGetMigMode, unsigned)
-NUMBER_BY_KIND(nvmlDeviceGetTemperature)
 NUMBER_BY_KIND(nvmlDeviceGetTemperatureThreshold)
 ONE_NUMBER(nvmlDeviceGetFanSpeed, unsigned)
 ONE_NUMBER(nvmlDeviceGetPerformanceState, unsigned)
@@ -227,11 +240,11 @@ TWO_NUMBERS(nvmlDeviceGetEccMode, unsigned)
 TWO_NUMBERS(nvmlDeviceGetAutoBoostedClocksEnabled, unsigned)
 ONE_NUMBER(nvmlDeviceGetInforomConfigurationChecksum, unsigned)
 TWO_NUMBERS(nvmlDeviceGetPowerManagementLimitConstraints, unsigned)
-NUMBER_BY_KIND(nvmlDeviceGetClockInfo)
 NUMBER_BY_KIND(nvmlDeviceGetMaxClockInfo)
 NUMBER_BY_KIND(nvmlDeviceGetApplicationsClock)
 NUMBER_BY_KIND(nvmlDeviceGetPcieThroughput)
 TEXT(nvmlDeviceGetSerial)
+TEXT(nvmlDeviceGetBoardPartNumber)
 TEXT(nvmlDeviceGetVbiosVersion)
 TEXT(nvmlDeviceGetInforomImageVersion)
 TEXT(nvmlDeviceGetName)
@@ -264,6 +277,24 @@ Status nvmlShutdown() {
   if (users == 1) sim::hold_devices(false);
   if (users == 1) sim::sleep_for(sim::duration_of("exit"));
   return kSuccess;
+}
+
+Status nvmlDeviceGetPowerUsage(Device device, unsigned* out) {
+  return follow_load(Call(__func__, device).numbers(*out), device, "loaded milliwatts", false, *out);
+}
+
+Status nvmlDeviceGetTemperature(Device device, unsigned kind, unsigned* out) {
+  return follow_load(Call(__func__, device, {kind}).numbers(*out), device, "loaded celsius", true, *out);
+}
+
+Status nvmlDeviceGetClockInfo(Device device, unsigned kind, unsigned* out) {
+  const Status status = Call(__func__, device, {kind}).numbers(*out);
+  return kind == kClockMultiprocessor ? follow_load(status, device, "loaded megahertz", false, *out) : status;
+}
+
+Status nvmlDeviceGetGspFirmwareVersion(Device device, char* out) {
+  constexpr size_t kSize = 64;
+  return Call(__func__, device).text({out, kSize});
 }
 
 Status nvmlDeviceSetPersistenceMode(Device device, unsigned mode) {

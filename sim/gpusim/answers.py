@@ -158,6 +158,8 @@ def _identity(node: Node, gpu: Gpu) -> Table:
         "GridLicensableFeatures_v4": licence,
         "EnforcedPowerLimit": model.watts * 1000,
     }
+    if model.capability >= (7, 5) and not model.geforce:
+        table["GspFirmwareVersion"] = node.driver.version
     return table if node.wsl else table | {"MinorNumber": gpu.minor}
 
 
@@ -244,7 +246,7 @@ def _telemetry(gpu: Gpu) -> Table:
         "ClockInfo 2": 1215,
         "MaxClockInfo 1": 1410,
         "PerformanceState": 0 if gpu.clients else 8,
-        "PcieReplayCounter": 0,
+        "PcieReplayCounter": gpu.state.pcie_replays,
         "PowerManagementLimit": milliwatts,
         "PowerManagementLimitConstraints": (milliwatts // 2, milliwatts),
         "TotalEnergyConsumption": UPTIME * milliwatts // 4,
@@ -259,6 +261,7 @@ def _telemetry(gpu: Gpu) -> Table:
         return table | {"FanSpeed": 30}
     if gpu.model.integrated:
         return table
+    table |= {"BoardPartNumber": "692-2G520-0200-000", "InforomImageVersion": "G520.0200.00.05"}
     return table | {"Serial": f"16500000{gpu.minor:02}", "EccMode": (gpu.model.ecc, gpu.model.ecc)}
 
 
@@ -270,12 +273,14 @@ def _server_board(gpu: Gpu) -> Table:
         "CpuAffinity": 0xFFFF,
         "MemoryAffinity": 1,
         "MarginTemperature": (87 - state.celsius) % 2**32,
-        "RowRemapperHistogram": (640 - state.remapped_rows, state.remapped_rows, 0, 0, 0),
+        "RowRemapperHistogram": (max(640 - state.remapped_rows, 0), state.remapped_rows, 0, 0, 0),
         "SramEccErrorStatus": state.sram_threshold_exceeded,
         "MemoryErrorCounter 0 0 2": state.ecc_corrected,
         "MemoryErrorCounter 1 0 7": 0,
     }
     table |= {f"NvLinkErrorCounter {link} 1": link in state.nvlinks_down for link in range(gpu.model.nvlinks)}
+    if gpu.model.nvlinks:
+        table |= {"NvLinkErrorCounter 0 0": state.nvlink_replays, "NvLinkErrorCounter 0 2": 0}
     if gpu.model.capability < (10, 0):
         return table
     return table | {

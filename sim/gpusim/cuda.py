@@ -31,6 +31,13 @@ def nvml_settings(node: Node, caller: Caller) -> str:
             lines.append(f"{handle} nvmlDeviceGetEnforcedPowerLimit=0 {watts * 1000}\n")
             lines.append(f"{handle} nvmlDeviceGetPowerManagementLimit=0 {watts * 1000}\n")
             lines.append(f"{handle} nvmlDeviceGetPowerManagementDefaultLimit=0 {gpu.model.watts * 1000}\n")
+        load = gpu.state.cuda
+        loaded = {
+            "milliwatts": (watts or gpu.model.watts) * 10 * load.power,
+            "celsius": gpu.state.celsius + load.power // 3 + handle * 5 % 7,
+            "megahertz": 1410 * load.compute_speed // 100,
+        }
+        lines += [f"{handle} loaded {name}={value}\n" for name, value in loaded.items()]
         if node.unified_memory:
             lines += [f"{handle} nvmlDeviceGetMemoryInfo{version}=3\n" for version in ("", "_v2")]
     return "".join(lines)

@@ -16,10 +16,13 @@
 #include <utility>
 
 #include "base/format.h"
+#include "base/interruption.h"
 #include "base/path.h"
 
 namespace gpunode {
 namespace {
+
+constexpr std::chrono::milliseconds kPollTime{20};
 
 // Asks often at first, since most processes exit within microseconds of closing their pipes.
 bool poll_until(Clock::time_point deadline, const std::function<bool()>& is_done) {
@@ -69,9 +72,11 @@ Result<int> read_until_exit(ChildProcess& child, std::string_view name, OutputPi
     // open.
     const bool are_closed = output.is_closed() && errors.is_closed();
     const bool is_late = Clock::now() >= deadline;
-    const std::optional<int> status = child.wait_until(are_closed ? deadline : Clock::time_point());
+    const std::optional<int> status =
+        child.wait_until(are_closed ? std::min(deadline, Clock::now() + kPollTime) : Clock::time_point());
     std::array entries = {output.poll_entry(), errors.poll_entry()};
-    ::poll(entries.data(), entries.size(), status || is_late || are_closed ? 0 : 20);
+    ::poll(entries.data(), entries.size(),
+           status || is_late || are_closed ? 0 : static_cast<int>(kPollTime.count()));
     if (entries[0].revents != 0) output.read();
     if (entries[1].revents != 0) errors.read();
     if (options.on_line) pass_lines(output.take_whole_lines(), options);
@@ -80,6 +85,7 @@ Result<int> read_until_exit(ChildProcess& child, std::string_view name, OutputPi
                   EFBIG);
     }
     if (status) return *status;
+    if (is_interrupted(options.interruption)) return fail(fmt::format("{} was interrupted", name), EINTR);
     if (is_late)
       return fail(fmt::format("{} did not end in {:g} s", name, options.timeout.count()), ETIMEDOUT);
   }
@@ -200,6 +206,8 @@ Result<CommandResult> run_command(Command command, const RunOptions& options) {
   if (!child) return fail(child.error());
   const Result<int> status = read_until_exit(*child, name, output, errors, options);
   if (!status) {
+    while (options.coax && options.coax() && !child->wait_until(Clock::now() + 2 * kTimeToExit)) {
+    }
     child->stop();
     return fail(status.error());
   }

@@ -22,6 +22,8 @@ namespace gpunode {
 
 constexpr const char* kOwnProgram = "/proc/self/exe";
 
+class Interruption;
+
 enum class ProcessGroup : uint8_t {
   inherited,
   own,          // the terminal's signals do not reach it, and stop() also signals its children
@@ -93,6 +95,10 @@ struct RunOptions {
   bool merge_errors = false;             // standard error goes into the output
   // If set, it gets each line of the output that is not empty, and the output is not kept.
   std::function<void(std::string_view)> on_line;
+  const Interruption* interruption = nullptr;
+  // Before a command is stopped, this is called for as long as it returns true and the command runs. It may
+  // get the command to end by itself.
+  std::function<bool()> coax;
 };
 
 struct CommandResult {
@@ -100,8 +106,8 @@ struct CommandResult {
   std::string output, errors;
 };
 
-// Runs the command to its end, with nothing on standard input. If it is late (ETIMEDOUT) or prints too much
-// (EFBIG), it is stopped, which takes up to half a second. Errors name the program.
+// Runs the command to its end, with nothing on standard input. If it is late (ETIMEDOUT), prints too much
+// (EFBIG) or is interrupted (EINTR), it is stopped, which takes up to half a second. Errors name the program.
 [[nodiscard]] Result<CommandResult> run_command(Command command, const RunOptions& options);
 
 // Closes every descriptor from `first` up. Call it before any thread starts.

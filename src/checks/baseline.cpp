@@ -15,6 +15,7 @@ constexpr std::string_view kBaselineSchema = "gpunode.baseline/1";
 
 Result<Tree> baseline_to_json(const CheckReport& report) {
   if (report.status != CheckStatus::passed) return fail("only a run that passed can be a baseline");
+  if (report.shared) return fail("a run on GPUs that are in use cannot be a baseline");
   const Strings judged = judged_figure_names();
   Tree figures = Tree::object();
   for (const CheckResult& result : report.results) {

@@ -133,10 +133,20 @@ void Card::wait(uint64_t link_bytes) const {
   expect_success(synchronize.name, announced.returned(require(synchronize)(stream_)));
 }
 
+void Card::wait_for(cuda::Event event) const {
+  const auto& synchronize = api_->cuEventSynchronize;
+  const AnnouncedCall announced = enter(synchronize.name);
+  send_reply(CheckReply{.link_bytes = 0});
+  expect_success(synchronize.name, announced.returned(require(synchronize)(event)));
+}
+
 double Card::seconds_between(Mark first, Mark last) const {
+  return seconds_between(marks_.at(static_cast<size_t>(first)), marks_.at(static_cast<size_t>(last)));
+}
+
+double Card::seconds_between(cuda::Event first, cuda::Event last) const {
   float milliseconds = 0;
-  call(api_->cuEventElapsedTime, &milliseconds, marks_.at(static_cast<size_t>(first)),
-       marks_.at(static_cast<size_t>(last)));
+  call(api_->cuEventElapsedTime, &milliseconds, first, last);
   if (!(milliseconds > 0)) give_up(CheckStatus::unknown, "the GPU's clock measured no time");
   return static_cast<double>(milliseconds) / 1000;
 }
@@ -166,10 +176,14 @@ kernel::Tally Card::take_tally() {
   kernel::Tally tally{};
   read(&tally, tally_);
   clear(tally_);
-  if (const uint64_t due = std::exchange(values_to_check_, 0); tally.checked != due)
+  expect_checked(tally, std::exchange(values_to_check_, 0));
+  return tally;
+}
+
+void expect_checked(const kernel::Tally& tally, uint64_t due) {
+  if (tally.checked != due)
     give_up(CheckStatus::failed,
             fmt::format("a kernel checked {} values in place of {}", tally.checked, due));
-  return tally;
 }
 
 std::string describe_wrong_words(const kernel::Tally& tally) {

@@ -105,7 +105,10 @@ class Card {
 
   // Until the stream is idle. The parent allows more time for work that moves many bytes over a link.
   void wait(uint64_t link_bytes = 0) const;
+  // Until the stream has come to this event.
+  void wait_for(cuda::Event event) const;
   [[nodiscard]] double seconds_between(Mark first, Mark last) const;
+  [[nodiscard]] double seconds_between(cuda::Event first, cuda::Event last) const;
   // The shortest of `timings` runs of what `queue_work` queues, after one to warm up.
   double best_seconds(unsigned timings, uint64_t link_bytes, const std::function<void()>& queue_work) const;
   void read(void* to, const Buffer& from) const;
@@ -129,6 +132,8 @@ class Card {
   uint64_t most_blocks_ = 0, values_to_check_ = 0;
 };
 
+// Gives up unless the verifying kernels have seen this many values.
+void expect_checked(const kernel::Tally& tally, uint64_t due);
 // "3 words are wrong: at 0x7f12… 0x… was written and 0x… read"
 std::string describe_wrong_words(const kernel::Tally& tally);
 std::string describe_wrong_numbers(const kernel::Tally& tally);

@@ -6,8 +6,13 @@
 #include <thread>
 
 #include "base/format.h"
+#include "base/interruption.h"
 #include "checks/choice.h"
+#include "checks/load/burn_in_run.h"
+#include "checks/load/load_verdicts.h"
 #include "checks/plan.h"
+#include "checks/records/record_keeper.h"
+#include "checks/records/record_verdicts.h"
 #include "checks/supervisor.h"
 #include "checks/verdicts.h"
 #include "snapshot/collect.h"
@@ -23,6 +28,7 @@ constexpr Clock::duration kDefaultWait = 1h;
 // Enough to tell a driver that hangs from one that starts slowly.
 constexpr Clock::duration kTimeToLook = kSilenceOfAHang + 5s;
 constexpr Clock::duration kTimeToLookAgain = 10s;
+constexpr Clock::duration kTimeToStartBurnIn = 2min;
 
 class CheckRun {
  public:
@@ -34,9 +40,19 @@ class CheckRun {
   Result<CheckReport> run() {
     const Result<bool> may_test = wait_for_idle_gpus();
     if (!may_test) return fail(may_test.error());
-    if (*may_test) test();
-    conclude(report_);
+    const Records wanted = records_wanted();
+    RecordKeeper keeper = prepare_records(wanted);
+    if (wanted != Records::none) keeper.read_before(Clock::now() + std::min(kTimeToLook, time_left() / 4));
+    if (*may_test) test(keeper);
+    if (*may_test && wanted == Records::before_and_after) {
+      tell({.activity = "reading the error counters"});
+      keeper.read_after(Clock::now() +
+                        std::min(was_interrupted() ? kTimeToLookAgain : kTimeToLook, time_left()));
+    }
     report_.seconds = std::chrono::duration<double>(Clock::now() - start_).count();
+    judge_records(report_, report_.shared || was_interrupted());
+    note_weak_loads(report_);
+    conclude(report_);
     return report_;
   }
 
@@ -44,6 +60,32 @@ class CheckRun {
   void restart_clock() {
     deadline_ = request_->timeout ? start_ + std::chrono::duration_cast<Clock::duration>(*request_->timeout)
                                   : Clock::now() + kDefaultTimeouts.at(static_cast<size_t>(request_->level));
+    if (request_->burn_in && !request_->timeout)
+      deadline_ += to_duration(*request_->burn_in) + kTimeToStartBurnIn;
+  }
+
+  [[nodiscard]] Clock::duration time_left() const { return deadline_ - Clock::now(); }
+  [[nodiscard]] bool was_interrupted() const { return is_interrupted(request_->interruption); }
+
+  // A plain check of a busy node stays as light as it can.
+  [[nodiscard]] Records records_wanted() const {
+    const Records asked = request_->burn_in ? Records::before_and_after : request_->records;
+    return report_.gpus.empty() || (report_.busy && asked == Records::before) ? Records::none : asked;
+  }
+
+  RecordKeeper prepare_records(Records wanted) {
+    RecordRequest job{.session = {.nvml = view_.snapshot.driver_files->nvml},
+                      .reads_log = wanted == Records::before_and_after};
+    report_.records_read = wanted;
+    if (request_->burn_in) report_.burn_in_seconds = request_->burn_in->count();
+    for (const Gpu& gpu : view_.snapshot.driver.gpus) {
+      const auto chosen = std::ranges::find(report_.gpus, gpu.index, &CheckedGpu::index);
+      if (wanted == Records::none || chosen == report_.gpus.end()) continue;
+      report_.records.push_back(
+          {.index = gpu.index, .uuid = gpu.uuid, .address = chosen->address, .model = gpu.name});
+      if (!gpu.fault) job.gpus.push_back(gpu.index);
+    }
+    return {request_->root, job, report_};
   }
 
   void tell(const CheckProgress& progress) const {
@@ -84,6 +126,16 @@ class CheckRun {
     return false;
   }
 
+  // Adds the GPU to ready_, or returns the busy guard's objection.
+  std::optional<CheckResult> admit(const ChosenGpu& one) {
+    std::optional<CheckResult> use = find_use(*request_, view_, one);
+    if (use && request_->if_busy != IfBusy::share) return use;
+    ready_.emplace_back(one.tested).is_shared = use.has_value();
+    report_.shared |= use.has_value();
+    if (use) report_.notes.push_back(fmt::format("{} was shared: {}", name_gpus(*use), use->reason));
+    return std::nullopt;
+  }
+
   // Sorts the chosen GPUs into ready_ and the report's results. False if nothing may be tested.
   Result<bool> examine() {
     report_ = {.level = report_.level, .started = report_.started};
@@ -97,11 +149,8 @@ class CheckRun {
       report_.gpus.push_back(one.tested.as_checked());
       std::optional<CheckResult> hindrance =
           find_obstacle(one, request_->tests.empty() ? "cuda" : request_->tests.front());
-      if (!hindrance) hindrance = find_use(*request_, view_, one);
-      if (!hindrance) {
-        ready_.push_back(one.tested);
-        continue;
-      }
+      if (!hindrance) hindrance = admit(one);
+      if (!hindrance) continue;
       report_.busy |= hindrance->status == CheckStatus::skipped;
       report_.results.push_back(*hindrance);
     }
@@ -133,18 +182,19 @@ class CheckRun {
         restate_busy(CheckStatus::failed, "");
         return false;
       }
-      if (Clock::now() >= last_look) {
+      if (Clock::now() >= last_look || was_interrupted()) {
         restate_busy(CheckStatus::unknown, "after waiting, still ");
         return false;
       }
       conclude(report_);
       tell({.activity = "waiting: " + report_.reason});
-      std::this_thread::sleep_until(std::min(Clock::now() + pause, last_look));
+      const Clock::time_point next_look = std::min(Clock::now() + pause, last_look);
+      while (Clock::now() < next_look && !was_interrupted()) std::this_thread::sleep_for(50ms);
       restart_clock();
     }
   }
 
-  [[nodiscard]] std::vector<StepResult> measure() const {
+  [[nodiscard]] std::vector<StepResult> measure(RecordKeeper& keeper) const {
     const Fact<std::string>& nccl = view_.node_info.nccl;
     const TestPlan plan =
         plan_tests(*request_, ready_,
@@ -160,6 +210,7 @@ class CheckRun {
         deadline_, [&](const Step& step, size_t done) {
           tell({step.part.empty() ? step.test : step.part + " " + step.test, done, plan.step_count()});
         });
+    supervisor.stop_on(request_->interruption);
     {
       std::vector<std::jthread> threads;
       threads.reserve(plan.side_by_side.size());
@@ -167,7 +218,10 @@ class CheckRun {
         threads.emplace_back([&] { supervisor.run(steps); });
     }
     for (const std::vector<Step>& steps : plan.alone) supervisor.run(steps);
+    run_burn_in(*request_, plan.burn_in, supervisor,
+                [&] { keeper.follow_log(std::min(Clock::now() + kTimeToLookAgain, deadline_)); });
     std::vector<StepResult> measured = supervisor.results();
+    for (StepResult& one : measured) judge_load(one);
     measured.insert(measured.end(), plan.left_out.begin(), plan.left_out.end());
     return measured;
   }
@@ -183,9 +237,9 @@ class CheckRun {
     return {};
   }
 
-  void test() {
-    const std::vector<StepResult> measured = measure();
-    std::vector<CheckResult> results = judge_speeds(*request_, measured);
+  void test(RecordKeeper& keeper) {
+    const std::vector<StepResult> measured = measure(keeper);
+    std::vector<CheckResult> results = judge_speeds(*request_, measured, report_.shared);
     std::optional<std::string> latecomer;
     for (size_t at = 0; at < results.size(); ++at) {
       CheckResult& result = results[at];
@@ -221,9 +275,16 @@ Result<void> validate_request(const CheckRequest& request) {
   for (const auto& [name, value] : request.minimums) {
     if (!has(judged_figure_names(), name))
       return fail(fmt::format("'{}' is not one of the figures {}", name, join(judged_figure_names())));
-    if (!request.tests.empty() && !has(request.tests, test_that_measures(name)))
-      return fail(fmt::format("a minimum for {} needs the test {}", name, test_that_measures(name)));
+    const std::string_view test = test_that_measures(name);
+    if (test == kBurnInTest && !request.burn_in)
+      return fail(fmt::format("a minimum for {} needs `check --duration`", name));
+    if (test != kBurnInTest && !request.tests.empty() && !has(request.tests, test))
+      return fail(fmt::format("a minimum for {} needs the test {}", name, test));
   }
+  if (request.burn_in && request.timeout && *request.timeout <= *request.burn_in)
+    return fail("--timeout is for the whole command, so it must be longer than --duration");
+  if (request.if_busy == IfBusy::share && (request.baseline || !request.minimums.empty()))
+    return fail("--if-busy share judges no speed, so it does not go with --min or --baseline");
   if (request.baseline && request.baseline->level != request.level) {
     return fail(fmt::format("the baseline was measured at level {}, and this run is at level {}",
                             name_of(request.baseline->level), name_of(request.level)));

@@ -14,14 +14,20 @@
 #include "base/result.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "checks/load/timeline.h"
+#include "checks/records/card_record.h"
 #include "knowledge/fix_step.h"
 
 // Active tests of a node's GPUs: what to run, what came of it, and the function between them.
 // docs/check.md describes the tests, the figures and the JSON.
 namespace gpunode {
 
+class Interruption;
+
 enum class CheckLevel : uint8_t { quick, standard, long_run };
-enum class IfBusy : uint8_t { skip, fail, wait };
+enum class IfBusy : uint8_t { skip, fail, wait, share };
+// When identities and error counters are read. Each time starts the driver once more.
+enum class Records : uint8_t { none, before, before_and_after };
 enum class CheckStatus : uint8_t { passed, failed, skipped, unknown };
 constexpr auto names_of(CheckStatus /*status*/) {
   return std::to_array<std::string_view>({"passed", "failed", "skipped", "unknown"});
@@ -49,6 +55,9 @@ struct Figure {
   GPUNODE_FIELDS(name, value, unit)
 };
 
+// It runs after the other tests, if the request has a duration.
+constexpr std::string_view kBurnInTest = "burn-in";
+
 // It runs only when it is named, and alone: see checks/container/container_check.h.
 constexpr std::string_view kContainerTest = "container";
 
@@ -72,7 +81,8 @@ struct ChainOutcome {
 };
 
 struct CheckResult {
-  std::string test;  // one of check_test_names(), kContainerTest, or "busy" for the guard's verdict on a GPU
+  std::string test;  // one of check_test_names(), kBurnInTest, kContainerTest, or "busy" for the guard's
+                     // verdict on a GPU
   std::string part;  // of "bandwidth": "device", "host" or "peer"; of kContainerTest: the route
   // One GPU; for "peer" the source and the destination; for "nccl" all that took part.
   std::vector<CheckedGpu> gpus;
@@ -85,6 +95,7 @@ struct CheckResult {
   std::string missed_floor;
   bool driver_was_silent = false;  // no test ran: it failed for that alone
   ChainOutcome chain;              // only for kContainerTest
+  Timeline timeline;               // only for "compute" and kBurnInTest
 };
 
 struct CheckReport {
@@ -99,6 +110,12 @@ struct CheckReport {
   double seconds = 0;
   std::vector<CheckedGpu> gpus;  // those that were chosen
   std::vector<CheckResult> results;
+  bool shared = false;                    // a GPU was tested while in use, so no speed was judged
+  std::optional<double> burn_in_seconds;  // as asked for
+  std::vector<CardRecord> records;
+  Records records_read = Records::none;
+  std::string log_gap;  // why the records may lack Xids
+  Strings notes;        // what fails nothing, and should not go unseen
 };
 
 // Figures of an earlier run, by figure name and then by the kind of result.
@@ -110,6 +127,7 @@ struct CheckBaseline {
 struct CheckProgress {
   std::string activity;  // "memory", or "waiting: GPU 0 is used by job 812"
   size_t done = 0, total = 0;
+  bool is_burn_in = false;  // then `done` is a percentage
 };
 
 struct CheckRequest {
@@ -133,8 +151,12 @@ struct CheckRequest {
   Strings nccl_settings;            // "NCCL_ALGO=Ring"
   // The sweep's first and last size, in place of the level's. Multiples of 1 KiB.
   std::optional<std::pair<uint64_t, uint64_t>> nccl_sizes;
-  // For the whole run, waiting included. By default 55 s, 5 min or 30 min, by level, after waiting up to an
-  // hour.
+  std::optional<std::chrono::duration<double>> burn_in;
+  Records records = Records::none;  // a burn-in always has both
+  // Once it has come, the run ends with what it has.
+  const Interruption* interruption = nullptr;
+  // For the whole run, waiting included. By default 55 s, 5 min or 30 min, by level, and the burn-in's time,
+  // after waiting up to an hour.
   std::optional<std::chrono::duration<double>> timeout;
   // Called from any thread, one call at a time.
   std::function<void(const CheckProgress&)> on_progress;

@@ -49,6 +49,7 @@ using Event = struct OpaqueEvent*;
   X(kMemoryKilohertz, 36, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)        \
   X(kMemoryBusBits, 37, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)    \
   X(kCapabilityMajor, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) \
+  X(kEventBlocking, 1, CU_EVENT_BLOCKING_SYNC)                          \
   X(kStreamNonBlocking, 1, CU_STREAM_NON_BLOCKING)
 GPUNODE_CUDA_CONSTANTS(GPUNODE_DECLARE)
 
@@ -80,6 +81,7 @@ GPUNODE_CUDA_CONSTANTS(GPUNODE_DECLARE)
   X(cuStreamSynchronize, Stream)                                                                            \
   X(cuEventCreate, Event*, unsigned)                                                                        \
   X(cuEventRecord, Event, Stream)                                                                           \
+  X(cuEventSynchronize, Event)                                                                              \
   X(cuEventElapsedTime, float*, Event, Event)                                                               \
   X(cuDeviceCanAccessPeer, int*, int, int)                                                                  \
   X(cuCtxEnablePeerAccess, Context, unsigned)                                                               \

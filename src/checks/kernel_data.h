@@ -66,16 +66,27 @@ constexpr unsigned kBlockColumns = 4 * kWarpSide;
 constexpr unsigned kRowPeriod = 13;
 constexpr unsigned kColumnPeriod = 17;
 
+constexpr Word operand_place(unsigned period, unsigned line, unsigned depth) {
+  return (Word{period} * period + line % period) << 32U | depth;
+}
+
 // From -15 to 15. Every partial sum is an integer below 2^21, so it is exact in whatever order it is added.
 constexpr int operand_value(unsigned period, unsigned line, unsigned depth) {
-  const Word place = (Word{period} * period + line % period) << 32U | depth;
-  return static_cast<int>(static_cast<unsigned>(scramble(place) >> 40U) % 31) - 15;
+  return static_cast<int>(static_cast<unsigned>(scramble(operand_place(period, line, depth)) >> 40U) % 31) -
+         15;
 }
 
 struct OperandJob {
   unsigned short* values;
   unsigned size, period;
-  bool is_half;  // IEEE half for tensor cores; otherwise the upper half of a float
+  bool is_half;    // IEEE half for tensor cores; otherwise the upper half of a float
+  bool is_random;  // random_bits() in place of operand_value()
+
+  // A float from 1/4 to 4, of either sign, in which every bit that the operand keeps is random.
+  [[nodiscard]] constexpr unsigned random_bits(unsigned line, unsigned depth) const {
+    const auto bits = static_cast<unsigned>(scramble(operand_place(period, line, depth)) >> 32U);
+    return (bits & (is_half ? 0x81ff'e000U : 0x81ff'0000U)) + (125U << 23U);
+  }
 };
 
 struct ProductJob {

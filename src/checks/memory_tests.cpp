@@ -93,8 +93,10 @@ Outcome test_memory(Session& session, const std::vector<TestedGpu>& gpus) {
   const Card::Memory memory = card.memory();
   // Taking all of it would take the system's.
   const bool is_unified = card.attribute(cuda::kIntegrated) != 0;
+  // Those who share the GPU must still be able to grow.
+  const bool takes_part = is_unified || gpus.front().is_shared;
   const std::vector<Buffer> buffers = allocate_up_to(
-      card, is_unified ? memory.free / 4 : memory.free - std::min<uint64_t>(memory.free / 32, kMostHeadroom));
+      card, takes_part ? memory.free / 4 : memory.free - std::min<uint64_t>(memory.free / 32, kMostHeadroom));
   uint64_t tested = 0;
   for (const Buffer& buffer : buffers) tested += buffer.bytes;
 
@@ -120,12 +122,13 @@ Outcome test_memory(Session& session, const std::vector<TestedGpu>& gpus) {
     outcome.reason = health.remap_failed == true
                          ? "the patterns held, but NVML says that row remapping has failed"
                          : "the patterns held, but NVML counts uncorrected errors since the driver loaded";
-  } else if (tested == 0 || (!is_unified && tested < memory.total / 2)) {
+  } else if (tested == 0 || (!takes_part && tested < memory.total / 2)) {
     outcome.status = CheckStatus::unknown;
     outcome.reason =
         fmt::format("only {} of {} was free to test", format_bytes(tested), format_bytes(memory.total));
-  } else if (is_unified) {
-    outcome.reason = "the GPU shares the system's memory, so a quarter of what is free was tested";
+  } else if (takes_part) {
+    outcome.reason = fmt::format("the GPU {}, so a quarter of what is free was tested",
+                                 is_unified ? "shares the system's memory" : "is in use");
   }
   return outcome;
 }

@@ -42,7 +42,7 @@ void add_peer_steps(CheckLevel level, const std::vector<TestedGpu>& gpus, std::v
 }  // namespace
 
 size_t TestPlan::step_count() const {
-  size_t count = 0;
+  size_t count = burn_in.size();
   for (const auto* lists : {&side_by_side, &alone}) {
     for (const std::vector<Step>& steps : *lists) count += steps.size();
   }
@@ -68,6 +68,7 @@ Effort effort_of(const CheckRequest& request) {
                                                 .smallest_message = kMiB,
                                                 .largest_message = 8192 * kMiB}}};
   Effort effort = kEfforts.at(static_cast<size_t>(request.level));
+  if (request.burn_in) effort.burn_in_seconds = request.burn_in->count();
   if (request.nccl_sizes) {
     std::tie(effort.smallest_message, effort.largest_message) = *request.nccl_sizes;
     effort.message_factor = 2;
@@ -79,6 +80,9 @@ TestPlan plan_tests(const CheckRequest& request, const std::vector<TestedGpu>& g
                     const std::string& nccl_problem) {
   TestPlan plan;
   plan_own_work(request, gpus, plan);
+  for (const TestedGpu& gpu : gpus) {
+    if (request.burn_in) plan.burn_in.push_back({std::string(kBurnInTest), "", {gpu}});
+  }
 
   // A process can use only one MIG instance, and no other GPU beside it. A GPU's instances share its link.
   std::vector<TestedGpu> whole;

@@ -11,6 +11,7 @@ struct TestPlan {
   std::vector<std::vector<Step>> side_by_side;
   // Then these lists one after another: GPUs share PCIe uplinks, the host's memory and the fabric.
   std::vector<std::vector<Step>> alone;
+  std::vector<Step> burn_in;  // last, and all at once
   std::vector<StepResult> left_out;
 
   [[nodiscard]] size_t step_count() const;

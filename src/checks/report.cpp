@@ -9,10 +9,10 @@ namespace gpunode {
 namespace {
 
 constexpr std::array<std::string_view, 3> kLevelNames = {"quick", "standard", "long"};
-constexpr std::array<std::string_view, 3> kIfBusyNames = {"skip", "fail", "wait"};
+constexpr std::array<std::string_view, 4> kIfBusyNames = {"skip", "fail", "wait", "share"};
 
-template <class Enum>
-std::optional<Enum> enum_named(const std::array<std::string_view, 3>& names, std::string_view name) {
+template <class Enum, size_t Size>
+std::optional<Enum> enum_named(const std::array<std::string_view, Size>& names, std::string_view name) {
   const auto* const found = std::ranges::find(names, name);
   return found != names.end() ? std::optional(static_cast<Enum>(found - names.begin())) : std::nullopt;
 }
@@ -49,7 +49,54 @@ void add_chain(const ChainOutcome& chain, Tree& result) {
   result.append("causes", causes);
 }
 
-Tree result_to_json(const CheckResult& result) {
+Tree timeline_to_json(const Timeline& timeline) {
+  Tree points = Tree::List();
+  for (const Timeline::Point& point : timeline.points()) {
+    Tree& object = points.push(Tree::object({{"seconds", rounded(point.seconds)},
+                                             {"pulsed", point.is_pulsed},
+                                             {"clock_reasons", point.clock_reasons}}));
+    for (const Quantity quantity : kQuantities) {
+      const Timeline::Range& range = point.of(quantity);
+      object.append(std::string(name_of(quantity)),
+                    range.count == 0
+                        ? Tree()
+                        : Tree::List{rounded(range.low), rounded(range.mean()), rounded(range.high)});
+    }
+  }
+  return points;
+}
+
+Tree counts_to_json(const std::optional<ErrorCounts>& counts) {
+  Tree object;
+  for (const ErrorCounter& counter : kErrorCounters) {
+    if (counts) object.append(std::string(counter.name), count_in(counts, counter.name));
+  }
+  return object;
+}
+
+Tree card_record_to_json(const CardRecord& record, bool is_full) {
+  Tree logged = Tree::List();
+  for (const LoggedFault& fault : record.logged)
+    logged.push(Tree::object({{"xid", fault.xid != 0 ? Tree(fault.xid) : Tree()}, {"text", fault.text}}));
+  Tree history = Tree::List();
+  for (const PastEvent& event : record.history)
+    history.push(Tree::object({{"time", event.time}, {"id", event.id}, {"text", event.text}}));
+  const BoardIdentity& board = record.board;
+  return Tree::object({{"index", record.index},
+                       {"uuid", Tree::text_or_null(record.uuid)},
+                       {"serial", Tree::text_or_null(board.serial)},
+                       {"part_number", Tree::text_or_null(board.part_number)},
+                       {"vbios", Tree::text_or_null(board.vbios)},
+                       {"inforom", Tree::text_or_null(board.inforom)},
+                       {"gsp_firmware", Tree::text_or_null(board.gsp_firmware)},
+                       {"before", counts_to_json(record.before)},
+                       {"after", counts_to_json(record.after)},
+                       {"logged", is_full ? logged : Tree()},
+                       {"history", is_full ? history : Tree()},
+                       {"history_gap", Tree::text_or_null(record.history_gap)}});
+}
+
+Tree result_to_json(const CheckResult& result, bool is_full) {
   Tree figures = Tree::List();
   for (const Figure& figure : result.figures)
     figures.push(
@@ -62,6 +109,7 @@ Tree result_to_json(const CheckResult& result) {
                               {"kind", Tree::text_or_null(result.kind)},
                               {"figures", figures}});
   if (result.test == kContainerTest) add_chain(result.chain, object);
+  if (is_full && result.timeline.samples() > 0) object.append("timeline", timeline_to_json(result.timeline));
   return object;
 }
 
@@ -81,8 +129,11 @@ Tree check_to_json(const CheckReport& report) {
   Strings models;
   for (const CheckedGpu& gpu : report.gpus) add_once(models, gpu.model);
   std::ranges::sort(models);
+  const bool is_full = report.records_read == Records::before_and_after;
+  Tree records = Tree::List();
+  for (const CardRecord& record : report.records) records.push(card_record_to_json(record, is_full));
   Tree results = Tree::List();
-  for (const CheckResult& result : report.results) results.push(result_to_json(result));
+  for (const CheckResult& result : report.results) results.push(result_to_json(result, is_full));
   return Tree::object({{"schema", "gpunode.check/1"},
                        {"status", name_of(report.status)},
                        {"reason", report.reason},
@@ -94,7 +145,11 @@ Tree check_to_json(const CheckReport& report) {
                        {"started", report.started},
                        {"seconds", rounded(report.seconds)},
                        {"gpus", checked_gpus_to_json(report.gpus)},
-                       {"results", results}});
+                       {"results", results},
+                       {"shared", report.shared},
+                       {"burn_in_seconds", report.burn_in_seconds},
+                       {"notes", report.notes},
+                       {"records", records}});
 }
 
 int exit_code_of(CheckStatus status) {

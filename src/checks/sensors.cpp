@@ -11,12 +11,16 @@ Sensors::Sensors(const nvml::Library& library, unsigned index) : reader_(library
   reader_.read_identity();
 }
 
-Sensors::Reading Sensors::read() {
+LoadSample Sensors::read() {
+  const auto watts = [](std::optional<unsigned> milliwatts) {
+    return milliwatts ? std::optional(*milliwatts / 1000.0) : std::nullopt;
+  };
   reader_.read_sensors();
-  return {.megahertz = reader_.get<unsigned>(reader_.library().nvmlDeviceGetClockInfo, reader_.device(),
+  return {.celsius = reader_.gpu().celsius,
+          .watts = watts(reader_.gpu().milliwatts),
+          .megahertz = reader_.get<unsigned>(reader_.library().nvmlDeviceGetClockInfo, reader_.device(),
                                              nvml::kClockMultiprocessor),
-          .celsius = reader_.gpu().celsius,
-          .milliwatts = reader_.gpu().milliwatts,
+          .limit_watts = watts(reader_.gpu().limit_milliwatts),
           .clock_reasons = reader_.read_clock_reasons()};
 }
 

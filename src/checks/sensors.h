@@ -10,17 +10,15 @@ namespace gpunode {
 // What NVML says of a GPU under test, in a `check` worker. What it does not support is empty.
 class Sensors {
  public:
-  struct Reading {
-    std::optional<unsigned> megahertz, celsius, milliwatts;
-    std::optional<uint64_t> clock_reasons;
-  };
   struct PcieLink {
     std::optional<unsigned> best_generation, best_width, width;
   };
 
   Sensors(const nvml::Library& library, unsigned index);
 
-  Reading read();
+  LoadSample read();
+  // Set once a call has shown the GPU to be lost.
+  [[nodiscard]] const std::optional<DriverFault>& fault() const { return reader_.gpu().fault; }
   PcieLink pcie_link();
   GpuMemoryHealth memory_health();
   bool has_nvlink_to(const Sensors& other);

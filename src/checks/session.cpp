@@ -64,6 +64,7 @@ GpuTest& test_of(const Step& step) {
   if (step.part == "peer") return test_peer_bandwidth;
   if (step.test == "memory") return test_memory;
   if (step.test == "compute") return test_compute;
+  if (step.test == kBurnInTest) return test_burn_in;
   return step.test == "nccl" ? test_nccl : test_cuda;
 }
 

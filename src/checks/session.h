@@ -36,7 +36,7 @@ class Session {
 // A test of one step.
 using GpuTest = Outcome(Session& session, const std::vector<TestedGpu>& gpus);
 GpuTest test_cuda, test_memory, test_device_bandwidth, test_host_bandwidth, test_peer_bandwidth, test_compute,
-    test_nccl;
+    test_burn_in, test_nccl;
 
 // The worker's side of run_steps().
 void serve_steps(const Host& host, const WorkOrder& order);

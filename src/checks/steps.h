@@ -20,7 +20,8 @@ struct TestedGpu {
   std::string uuid, address, model;
   std::optional<unsigned> gpu_instance;  // only with MIG
   std::optional<unsigned> slot_width, numa_node;
-  GPUNODE_FIELDS(index, uuid, address, model, gpu_instance, slot_width, numa_node)
+  bool is_shared = false;  // with someone else's processes
+  GPUNODE_FIELDS(index, uuid, address, model, gpu_instance, slot_width, numa_node, is_shared)
 
   [[nodiscard]] CheckedGpu as_checked() const { return {index, uuid, address, model}; }
 };
@@ -37,7 +38,9 @@ struct Effort {
   unsigned memory_patterns = 0, timings = 0, compute_seconds = 0;
   uint64_t smallest_message = 0, largest_message = 0;
   unsigned message_factor = 2;
-  GPUNODE_FIELDS(memory_patterns, timings, compute_seconds, smallest_message, largest_message, message_factor)
+  double burn_in_seconds = 0;
+  GPUNODE_FIELDS(memory_patterns, timings, compute_seconds, smallest_message, largest_message, message_factor,
+                 burn_in_seconds)
 };
 
 struct WorkOrder {
@@ -67,12 +70,14 @@ struct CheckReply {
   std::optional<uint64_t> link_bytes;  // the announced call waits for GPU work, with so much of it on a link
   std::optional<Outcome> outcome;      // of the present step
   bool gave_up = false;
-  GPUNODE_FIELDS(driver, link_bytes, outcome, gave_up)
+  std::optional<LoadSample> sample;
+  GPUNODE_FIELDS(driver, link_bytes, outcome, gave_up, sample)
 };
 
 struct StepResult {
   Step step;
   Outcome outcome;
+  Timeline timeline;
 };
 
 // The results' reasons and the report's name GPUs like this: "GPU 3", "GPU 0 to GPU 1", "GPUs 0, 1, 2".

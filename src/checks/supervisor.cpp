@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/interruption.h"
 #include "driver/driver_limits.h"
 
 namespace gpunode {
@@ -38,6 +39,7 @@ Outcome outcome_of_ending(const Ending& ending, const Step& step, const PendingC
     return Outcome{.status = CheckStatus::unknown, .reason = std::move(reason)};
   };
   const std::string label = call.label(step);
+  if (ending.kind == Ending::Kind::dismissed) return unknown("it was interrupted");
   if (ending.kind == Ending::Kind::blocked)
     return failed("hung: an earlier test of it is still stuck in the driver, and cannot be killed");
   if (ending.kind != Ending::Kind::late) {
@@ -74,6 +76,7 @@ void Supervisor::drop_hopeless(std::vector<Step>& steps) {
     for (const TestedGpu& gpu : step.gpus) {
       if (const auto lost = lost_.find(gpu.uuid); lost != lost_.end()) reason = lost->second;
     }
+    if (is_interrupted(interruption_)) reason = "the check was interrupted";
     if (!reason.empty())
       results_.push_back({step, {.status = CheckStatus::unknown, .reason = "not run: " + reason}});
     return !reason.empty();
@@ -86,6 +89,7 @@ std::vector<Step> Supervisor::run_in_one_worker(const std::vector<Step>& steps) 
   auto current = steps.begin();
   bool gave_up = false;
   PendingCall call;
+  Timeline timeline;
   const auto take = [&](const CheckReply& reply) {
     if (reply.driver && !reply.driver->call.empty())
       call = {.name = reply.driver->call, .gpu = reply.driver->gpu};
@@ -93,9 +97,15 @@ std::vector<Step> Supervisor::run_in_one_worker(const std::vector<Step>& steps) 
       call.patience =
           patience_with_gpu_ +
           to_duration(Seconds(static_cast<double>(*reply.link_bytes) / kSlowestLinkBytesPerSecond));
-    if (!reply.outcome || current == steps.end()) return;
+    if (current == steps.end()) return;
+    if (reply.sample) {
+      timeline.add(*reply.sample);
+      const std::scoped_lock lock(guard_);
+      if (on_sample_) on_sample_(*current, *reply.sample);
+    }
+    if (!reply.outcome) return;
     gave_up = reply.gave_up;
-    record(*current++, *reply.outcome, gave_up);
+    record({*current++, *reply.outcome, std::exchange(timeline, {})}, gave_up);
     if (!gave_up && current != steps.end()) begin(*current);
   };
   begin(*current);
@@ -105,10 +115,13 @@ std::vector<Step> Supervisor::run_in_one_worker(const std::vector<Step>& steps) 
                    .root = order.root,
                    .deadline = [&] { return std::min(deadline_, call.began + call.patience); },
                    .keep_environment = false,
-                   .exclusive_key = fmt::format("{}-{}", kCheckJob, current->gpus.front().address)},
+                   .exclusive_key = fmt::format("{}-{}", kCheckJob, current->gpus.front().address),
+                   .is_dismissed = [&] { return is_interrupted(interruption_); },
+                   .wakeup_fd = interruption_ != nullptr ? interruption_->fd() : -1},
                   order, reply, [&] { take(std::exchange(reply, {})); });
   if (!gave_up && current != steps.end()) {
-    record(*current, outcome_of_ending(ending, *current, call, call.began + call.patience <= deadline_),
+    record({*current, outcome_of_ending(ending, *current, call, call.began + call.patience <= deadline_),
+            timeline},
            true);
     ++current;
   }
@@ -120,9 +133,9 @@ void Supervisor::begin(const Step& step) {
   on_step_(step, results_.size());
 }
 
-void Supervisor::record(const Step& step, const Outcome& outcome, bool ended_worker) {
+void Supervisor::record(StepResult result, bool ended_worker) {
   const std::scoped_lock lock(guard_);
-  results_.push_back({step, outcome});
+  const Step& step = results_.emplace_back(std::move(result)).step;
   if (!ended_worker) return;
   for (const TestedGpu& gpu : step.gpus)
     lost_.emplace(gpu.uuid, fmt::format("the {} test of GPU {} broke off", step.test, gpu.index));

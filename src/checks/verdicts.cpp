@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "checks/load/load_verdicts.h"
 
 namespace gpunode {
 namespace {
@@ -15,11 +16,12 @@ struct Floors {
   std::string_view figure, test;
   double of_peak, of_siblings;
 };
-constexpr std::array<Floors, 7> kFloors = {{{"memory_bandwidth", "bandwidth", 0.5, 0.8},
+constexpr std::array<Floors, 8> kFloors = {{{"memory_bandwidth", "bandwidth", 0.5, 0.8},
                                             {"host_to_device", "bandwidth", 0.2, 0.6},
                                             {"device_to_host", "bandwidth", 0.2, 0.6},
                                             {"peer_bandwidth", "bandwidth", 0, 0.7},
                                             {"compute_rate", "compute", 0, 0.7},
+                                            {"burn_in_rate", kBurnInTest, 0, 0.8},
                                             {"nccl_busbw", "nccl", 0, 0},
                                             {"nccl_avg_busbw", "nccl", 0, 0}}};
 
@@ -41,9 +43,7 @@ std::optional<double> speed_of_siblings(const std::vector<StepResult>& measured,
     if (&other != &own && figure != nullptr && other.outcome.is_like_siblings && kind_of(other) == kind)
       speeds.push_back(figure->value);
   }
-  if (speeds.empty()) return std::nullopt;
-  std::ranges::sort(speeds);
-  return speeds[speeds.size() / 2];
+  return median_of(speeds);
 }
 
 void judge_figure(const CheckRequest& request, const std::vector<StepResult>& measured, const StepResult& own,
@@ -77,6 +77,13 @@ void judge_figure(const CheckRequest& request, const std::vector<StepResult>& me
   }
 }
 
+void judge_sag(CheckResult& result) {
+  const std::string sag = describe_sag(result.timeline);
+  if (sag.empty()) return;
+  result.status = CheckStatus::failed;
+  result.reason = sag;
+}
+
 auto place_in_report(const CheckResult& result) {
   const auto place_in = [](const Strings& list, const std::string& item) {
     return std::ranges::find(list, item) - list.begin();
@@ -103,12 +110,15 @@ std::string summary_of_pass(const CheckReport& report) {
   for (const CheckResult& result : report.results) {
     if (!has(passed, result.test)) summary += fmt::format("; {} skipped: {}", result.test, result.reason);
   }
+  if (report.shared) summary += "; speeds were not judged";
+  if (!report.notes.empty()) summary += ", with " + count_of(report.notes.size(), "note");
   return summary;
 }
 
 }  // namespace
 
-std::vector<CheckResult> judge_speeds(const CheckRequest& request, const std::vector<StepResult>& measured) {
+std::vector<CheckResult> judge_speeds(const CheckRequest& request, const std::vector<StepResult>& measured,
+                                      bool is_shared) {
   std::vector<CheckResult> results;
   for (const StepResult& own : measured) {
     CheckResult& result =
@@ -117,9 +127,11 @@ std::vector<CheckResult> judge_speeds(const CheckRequest& request, const std::ve
                                          .status = own.outcome.status,
                                          .reason = own.outcome.reason,
                                          .figures = own.outcome.figures,
-                                         .kind = own.outcome.figures.empty() ? "" : kind_of(own)});
+                                         .kind = own.outcome.figures.empty() ? "" : kind_of(own),
+                                         .timeline = own.timeline});
     for (const TestedGpu& gpu : own.step.gpus) result.gpus.push_back(gpu.as_checked());
-    if (result.test == "nccl" && result.gpus.size() == 1) continue;
+    if (is_shared || (result.test == "nccl" && result.gpus.size() == 1)) continue;
+    if (result.test == kBurnInTest && result.status != CheckStatus::failed) judge_sag(result);
     for (const Floors& floors : kFloors) {
       const Figure* figure = find_figure(own.outcome.figures, floors.figure);
       if (figure != nullptr && result.status != CheckStatus::failed)

@@ -1,11 +1,17 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <memory>
 #include <tuple>
 
+#include "base/atomic_write.h"
 #include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/interruption.h"
+#include "base/output_path.h"
+#include "burn_in/page.h"
+#include "burn_in/past_events.h"
 #include "checks/baseline.h"
 #include "checks/container/container_check.h"
 #include "checks/container/probe.h"
@@ -13,6 +19,7 @@
 #include "cli/check_output.h"
 #include "cli/commands.h"
 #include "cli/observe.h"
+#include "history/checks.h"
 
 namespace gpunode {
 namespace {
@@ -21,7 +28,7 @@ struct CheckOptions {
   NodeOptions node;
   TestChoices choices;
   Strings gpus;
-  std::string if_busy = "skip", save_baseline, textfile;
+  std::string if_busy = "skip", save_baseline, textfile, report;
   ContainerCheckRequest container;
   bool json = false;
 };
@@ -44,6 +51,7 @@ Result<CheckRequest> make_check_request(const CheckOptions& options) {
   CheckRequest& request = *chosen;
   request.if_busy = if_busy_named(options.if_busy).value_or(IfBusy::skip);
   request.timeout = options.node.timeout();
+  request.records = options.report.empty() ? Records::before : Records::before_and_after;
   for (const std::string& list : options.gpus == Strings{"all"} ? Strings() : options.gpus) {
     for (const std::string_view name : split(list, ',')) {
       if (trim(name).empty()) return fail(fmt::format("--gpus: '{}' has an empty name", list));
@@ -53,14 +61,45 @@ Result<CheckRequest> make_check_request(const CheckOptions& options) {
   return chosen;
 }
 
+// Hours of load must not end in a page that cannot be written.
+Result<void> check_page_path(const std::string& path) {
+  struct stat info {};
+  // The reader of a pipe would take a trial for the page.
+  if (path.empty() || (::stat(path.c_str(), &info) == 0 && S_ISFIFO(info.st_mode))) return {};
+  const Result<OutputPlace> place = open_output_path(path, MakeParents::no);
+  if (!place) return fail("--report: " + place.error().message);
+  if (place->stream) return {};
+  const Result<TemporaryFile> trial = TemporaryFile::create(place->directory, path);
+  if (!trial) return fail("--report: " + trial.error().message);
+  return {};
+}
+
+// Where no terminal shows a line of progress, a burn-in logs each tenth.
+void log_progress(const CheckProgress& now, size_t& next_percent) {
+  if (!now.is_burn_in || now.done < next_percent) return;
+  next_percent = now.done / 10 * 10 + 10;
+  std::ignore =
+      write_all(STDERR_FILENO, "standard error", fmt::format("burn-in {}%: {}\n", now.done, now.activity));
+}
+
 Result<CheckReport> run_with_progress(CheckRequest request) {
+  std::optional<Interruption> interruption;
+  if (request.burn_in || request.records == Records::before_and_after)
+    request.interruption = &interruption.emplace();
   const auto draw = progress_line();
-  if (!draw) return run_checks(request);
+  size_t next_percent = 0;
   request.on_progress = [&](const CheckProgress& now) {
-    draw(now.total == 0 ? now.activity : fmt::format("[{}/{}] {}", now.done, now.total, now.activity));
+    if (!draw) {
+      log_progress(now, next_percent);
+    } else if (now.is_burn_in) {
+      draw(fmt::format("burn-in {}%: {}", now.done, now.activity));
+    } else {
+      draw(now.total == 0 ? now.activity : fmt::format("[{}/{}] {}", now.done, now.total, now.activity));
+    }
   };
   Result<CheckReport> report = run_checks(request);
-  draw("");
+  if (report) add_past_events(request, *report);
+  if (draw) draw("");
   return report;
 }
 
@@ -75,6 +114,8 @@ Result<void> check_container_flags(const CheckOptions& options) {
       {"--if-busy", options.if_busy != "skip"},
       {"--level", choices.level != "quick"},
       {"--min", !choices.minimums.empty()},
+      {"--duration", choices.request.burn_in.has_value()},
+      {"--report", !options.report.empty()},
       {"--baseline", !choices.baseline.empty()},
       {"--save-baseline", !options.save_baseline.empty()},
       {"--slurm-job", !choices.request.own_slurm_job.empty()},
@@ -96,6 +137,9 @@ Result<CheckReport> run_chosen_tests(const CheckOptions& options) {
       return fail("--image and --runtime apply only to `check container`");
     return check_root(options.node)
         .and_then([&] { return make_check_request(options); })
+        .and_then([&](const CheckRequest& chosen) {
+          return check_page_path(options.report).map([&] { return chosen; });
+        })
         .and_then(run_with_progress);
   }
   request.driver_root = options.node.driver_root;
@@ -115,6 +159,8 @@ int write_check_files(const CheckOptions& options, const CheckReport& report) {
   // A busy node keeps its last results. Otherwise each job that runs there would clear an alert.
   if (!options.textfile.empty() && (!report.busy || ::access(options.textfile.c_str(), F_OK) != 0))
     report_failure("--textfile", write_atomically(options.textfile, check_to_prometheus(report)));
+  if (!options.report.empty())
+    report_failure("--report", write_atomically(options.report, check_to_html(report)));
   if (!options.save_baseline.empty()) {
     report_failure("--save-baseline", baseline_to_json(report).and_then([&](const Tree& baseline) {
       return write_atomically(options.save_baseline, to_json(baseline) + "\n");
@@ -127,6 +173,7 @@ int run_check(const CheckOptions& options) {
   const Result<CheckReport> report = run_chosen_tests(options);
   if (!report) return print_error(report.error().message, kExitUsage);
   const int code = write_check_files(options, *report);
+  record_checks(options.node.root, *report);
   return options.json ? print_json(check_to_json(*report), code)
                       : print(render_check(Terminal::detect(), *report), code);
 }
@@ -140,14 +187,18 @@ void declare_check(Arguments program) {
   Strings names = check_test_names();
   names.emplace_back(kContainerTest);
   declare_tests(command, options->choices, "all but container", names);
+  declare_duration(command, options->choices.request);
+  command.text("--report", "FILE", options->report,
+               "Also write a page with serials, error counters, history and plots");
   command.text("--image", "IMAGE", options->container.image,
                "For container: run in this image, which is never pulled (default: an empty one)");
   command.choice("--runtime", {"docker", "podman", "containerd"}, options->container.runtime,
                  "For container: only this runtime (default: each that the node has)");
   command.list("--gpus", "GPU,...", options->gpus,
                "Indexes, UUIDs or PCI addresses (default: all that this process may use)");
-  command.choice("--if-busy", {"skip", "fail", "wait"}, options->if_busy,
-                 "When a GPU is in use or allocated (default: skip)");
+  command.choice(
+      "--if-busy", {"skip", "fail", "wait", "share"}, options->if_busy,
+      "When a GPU is in use or allocated (default: skip). share tests it all the same, and judges no speed");
   command.text("--slurm-job", "ID", options->choices.request.own_slurm_job,
                "The job whose allocation is ours, and so not busy (default: $SLURM_JOB_ID)");
   command.text("--save-baseline", "FILE", options->save_baseline,
@@ -155,9 +206,9 @@ void declare_check(Arguments program) {
   command.text("--textfile", "FILE", options->textfile, "Also write the results as Prometheus metrics");
   command.text("--root", "DIR", options->node.root, "Where the node's files are (default: /)");
   command.text("--driver-root", "DIR", options->node.driver_root, "The driver's directory under the root");
-  command.seconds(
-      "--timeout", options->node.timeout_seconds,
-      "Time allowed for the whole command (default: 55, 300 or 1800, by level; 300 for container)");
+  command.seconds("--timeout", options->node.timeout_seconds,
+                  "Time allowed for the whole command (default: 55, 300 or 1800, by level, beyond a burn-in; "
+                  "300 for container)");
   declare_output(command, options->json);
 }
 

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -43,6 +45,25 @@ std::string take_nccl_sizes(const std::string& text, CheckRequest& request) {
     return fmt::format("'{}' is not a range of whole KiB, such as 512M-8G", text);
   request.nccl_sizes = {*first, *last};
   return {};
+}
+
+// "90", "90s", "30m", "1.5h", "1h30m" or "2d".
+std::optional<Seconds> to_time_span(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, double>, 5> kUnits = {
+      {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}}};
+  if (const std::optional<double> plain = to_positive_number(text)) return Seconds(*plain);
+  Seconds total{};
+  while (!text.empty()) {
+    const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+    const std::string_view rest = text.substr(number.size());
+    const std::string_view name = rest.substr(0, rest.find_first_of("0123456789"));
+    const auto* const unit = std::ranges::find(kUnits, trim(name), [](const auto& one) { return one.first; });
+    const std::optional<double> value = to_unsigned(number) == 0U ? 0 : to_positive_number(number);
+    if (!value || unit == kUnits.end()) return std::nullopt;
+    total += Seconds(*value * unit->second);
+    text = rest.substr(name.size());
+  }
+  return total;
 }
 
 void read_check_environment(CheckRequest& request) {
@@ -87,6 +108,16 @@ Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usu
       [&request](const std::string& text) { return take_nccl_sizes(text, request); },
       "The all-reduce's sizes, such as 512M-8G (default: by level)");
   return tests;
+}
+
+void declare_duration(Arguments command, CheckRequest& request) {
+  const auto take = [&request](const std::string& text) {
+    request.burn_in = to_time_span(lower(trim(text)));
+    const bool fits = request.burn_in >= Seconds(1) && request.burn_in <= std::chrono::days(30);
+    return fits ? "" : fmt::format("'{}' is not a time from 1s to 30d, such as 90s, 30m or 12h", text);
+  };
+  command.custom("--duration", "TIME", take,
+                 "After the tests, burn all GPUs in for this long: 90s, 30m, 12h");
 }
 
 Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOptions& node) {

@@ -17,6 +17,8 @@ struct TestChoices {
 // `usual` names the default tests, for the help. Returns the argument that takes the tests' names.
 Flag declare_tests(Arguments command, TestChoices& choices, std::string_view usual,
                    const Strings& names = check_test_names());
+// --duration, for a burn-in.
+void declare_duration(Arguments command, CheckRequest& request);
 // Adds the Slurm job, its GPUs and the NCCL settings from the environment. Any error is a usage error.
 [[nodiscard]] Result<CheckRequest> request_for_tests(const TestChoices& choices, const NodeOptions& node);
 

@@ -1,10 +1,10 @@
 #include "cli/check_output.h"
 
-#include <algorithm>
 #include <array>
 
 #include "base/format.h"
 #include "checks/steps.h"
+#include "checks/wording.h"
 #include "metrics/exposition.h"
 
 namespace gpunode {
@@ -13,41 +13,9 @@ namespace {
 constexpr std::array kCheckStatuses = {CheckStatus::passed, CheckStatus::failed, CheckStatus::skipped,
                                        CheckStatus::unknown};
 
-struct ShownFigure {
-  std::string_view name, label;
-};
-constexpr std::array<ShownFigure, 14> kShownFigures = {{{"memory_tested", "tested "},
-                                                        {"patterns", "patterns "},
-                                                        {"memory_bandwidth", ""},
-                                                        {"memory_peak", "peak "},
-                                                        {"host_to_device", "to GPU "},
-                                                        {"device_to_host", "from GPU "},
-                                                        {"peer_bandwidth", ""},
-                                                        {"compute_rate", ""},
-                                                        {"clock", ""},
-                                                        {"highest_temperature", ""},
-                                                        {"highest_power", ""},
-                                                        {"nccl_busbw", "busbw "},
-                                                        {"nccl_avg_busbw", "average "},
-                                                        {"largest_message", "up to "}}};
-
 std::string paint_status(const Terminal& terminal, CheckStatus status) {
   constexpr std::array kTones = {Tone::green, Tone::red, Tone::dim, Tone::yellow};
   return terminal.paint(kTones.at(static_cast<size_t>(status)), name_of(status));
-}
-
-// A pass shows its figures, and any other result its reason.
-std::string details_of(const CheckResult& result) {
-  Strings parts;
-  for (const ShownFigure& shown : kShownFigures) {
-    const Figure* figure = find_figure(result.figures, shown.name);
-    if (figure == nullptr || result.status != CheckStatus::passed) continue;
-    const std::string amount = figure->unit == "bytes" ? format_bytes(static_cast<uint64_t>(figure->value))
-                                                       : format_figure(figure->value) + " " + figure->unit;
-    parts.push_back(fmt::format("{}{}", shown.label, trim(amount)));
-  }
-  const std::string figures = join(parts);
-  return printable(figures + (figures.empty() || result.reason.empty() ? "" : "; ") + result.reason);
 }
 
 Labels labels_of_result(const CheckResult& result) {
@@ -97,17 +65,24 @@ std::string render_chain(const Terminal& terminal, const CheckResult& result) {
   return out + chain_row(terminal, "error", chain.error) + render_chain_causes(terminal, chain.causes) + "\n";
 }
 
+std::string render_records(const CheckReport& report) {
+  std::vector<Strings> rows = {{"GPU", "SERIAL", "REMAPPED ROWS", "LIFETIME UNCORRECTED"}};
+  for (const CardRecord& record : report.records) {
+    Strings& row = rows.emplace_back(Strings{
+        std::to_string(record.index), record.board.serial.empty() ? "-" : printable(record.board.serial)});
+    for (const std::string_view name : {"remapped_rows", "lifetime_uncorrected"}) {
+      const std::optional<uint64_t> count = count_in(record.after ? record.after : record.before, name);
+      row.push_back(count ? std::to_string(*count) : "-");
+    }
+  }
+  return rows.size() > 1 ? format_table(rows) + "\n" : "";
+}
+
 }  // namespace
 
 std::string render_check(const Terminal& terminal, const CheckReport& report) {
-  Strings models;
-  for (const CheckedGpu& gpu : report.gpus) add_once(models, gpu.model);
-  Strings heading = {report.node};
-  for (const std::string& model : models) {
-    if (!model.empty())
-      heading.push_back(
-          fmt::format("{} × {}", std::ranges::count(report.gpus, model, &CheckedGpu::model), model));
-  }
+  Strings heading = count_models(report);
+  heading.insert(heading.begin(), report.node);
   if (!report.driver_version.empty()) heading.push_back("driver " + report.driver_version);
   if (report.results.empty() || report.results.front().test != kContainerTest)
     heading.push_back(fmt::format("level {}", name_of(report.level)));
@@ -120,12 +95,14 @@ std::string render_check(const Terminal& terminal, const CheckReport& report) {
       out += render_chain(terminal, result);
       continue;
     }
-    const bool is_on_all = result.test == "nccl" && result.gpus.size() > 2;
-    rows.push_back({result.part.empty() ? result.test : result.test + " " + result.part,
-                    is_on_all ? count_of(result.gpus.size(), "GPU") : printable(name_gpus(result)),
-                    paint_status(terminal, result.status), details_of(result)});
+    rows.push_back({name_test(result), printable(name_place(result)), paint_status(terminal, result.status),
+                    printable(describe_result(result))});
   }
   if (rows.size() > 1) out += format_table(rows) + "\n";
+  out += render_records(report);
+  for (const std::string& note : report.notes)
+    out += terminal.paint(Tone::yellow, "note") + ": " +
+           terminal.wrap(note, std::string_view("note: ").size()) + "\n";
   return out + paint_status(terminal, report.status) + ": " +
          terminal.wrap(report.reason, name_of(report.status).size() + 2) + "\n";
 }

@@ -3,25 +3,13 @@
 #include <functional>
 #include <string>
 
+#include "base/interruption.h"
 #include "base/process.h"
 
 namespace gpunode {
 
-// Holds SIGINT, SIGTERM and SIGHUP back for the rest of this process, so that it can clean up first. Make it
-// while no other thread runs.
-class Interruption {
- public:
-  Interruption();
-  [[nodiscard]] bool has_come() const;
-
- private:
-  UniqueFd signals_;
-};
-
 // Runs a runtime's client, out of reach of the terminal's signals. `words` start with its name. Standard
-// error is merged into the output. It fails with ETIMEDOUT, or with EINTR once `interruption`, if given, has
-// come. The client is then killed, but not while `coax`, if given, returns true: that may get it to end by
-// itself.
+// error is merged into the output. `interruption` and `coax` are those of RunOptions.
 [[nodiscard]] Result<CommandResult> call_client(const Strings& words, Clock::time_point deadline,
                                                 const Interruption* interruption = nullptr,
                                                 const std::function<bool()>& coax = nullptr);

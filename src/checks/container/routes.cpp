@@ -5,12 +5,11 @@
 
 #include "base/format.h"
 #include "base/version.h"
+#include "runtimes/cdi_schema.h"
 #include "runtimes/gpu_route.h"
 
 namespace gpunode {
 namespace {
-
-constexpr std::string_view kGpuKind = "nvidia.com/gpu";
 
 // Under NVIDIA's hook, "all" gives a container no MIG instance, so a node that has any names each device.
 Strings ids_of_all_gpus(const Snapshot& node) {
