@@ -155,9 +155,9 @@ extern "C" {
 GPUNODE_CUDA_FUNCTIONS(GPUNODE_DECLARE)
 #undef GPUNODE_DECLARE
 
-sim::Load gpusim_load(sim::Handle gpu) {
+void gpusim_load(sim::Handle gpu, sim::Load* load) {
   auto* const device = std::ranges::find(driver.devices, gpu, &Device::handle);
-  return device != driver.devices.end() ? device->load() : sim::Load();
+  if (device != driver.devices.end()) *load = device->load();
 }
 
 Status cuInit(unsigned) {

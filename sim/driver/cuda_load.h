@@ -12,4 +12,4 @@ struct Load {
 }  // namespace sim
 
 // What this process has put on a GPU. libcuda exports it for NVML, whose sensors follow it.
-extern "C" sim::Load gpusim_load(sim::Handle gpu);
+extern "C" void gpusim_load(sim::Handle gpu, sim::Load* load);

@@ -143,7 +143,8 @@ Status follow_load(Status status, Device device, const char* line, bool is_slow,
       std::bit_cast<decltype(&gpusim_load)>(cuda != nullptr ? ::dlsym(cuda, "gpusim_load") : nullptr);
   Answer loaded(handle_of(device), line);
   if (status != kSuccess || load_of == nullptr || !loaded.exists()) return status;
-  const sim::Load load = load_of(handle_of(device));
+  sim::Load load;
+  load_of(handle_of(device), &load);
   const double share = is_slow ? load.warmth : static_cast<double>(load.is_busy);
   value = static_cast<unsigned>(value + share * (static_cast<double>(loaded.number()) - value));
   return status;

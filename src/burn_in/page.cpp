@@ -133,7 +133,7 @@ std::string plots_part(const CheckReport& report) {
   if (loads.size() < 2) return {};  // a lone GPU's own plots say it all
   std::string plots;
   for (const Quantity quantity : kQuantities) plots += plot_timelines(loads, quantity, 540);
-  return fmt::format(R"(<h2>Under load</h2>{}<div class="two">{}</div>)", plot_legend(loads), plots);
+  return fmt::format(R"(<h2>Under steady load</h2>{}<div class="two">{}</div>)", plot_legend(loads), plots);
 }
 
 std::string results_table(const Results& results) {
@@ -210,8 +210,8 @@ std::string check_to_html(const CheckReport& report) {
                    plots_part(report)};
   for (const CardRecord& record : report.records) parts.push_back(gpu_part(report, record));
   parts.emplace_back(
-      R"(<p class="faint">A dash stands for a value that was not reported. In a GPU's own plots, the band is the range of )"
-      "its readings, and a red bar marks a slowdown for heat or power supply.</p>");
+      R"(<footer class="faint">A dash stands for a value that was not reported. In a GPU's own plots, the band is the range of )"
+      "its readings, and a red bar marks a slowdown for heat or power supply.</footer>");
   return fmt::format("{}<title>{} {}: gpunode check</title>\n</head>\n<body>\n{}\n</body>\n</html>\n",
                      embedded_file("check_report.html"), html_text(report.node), report.status,
                      join(parts, "\n"));

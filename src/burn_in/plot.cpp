@@ -31,9 +31,9 @@ double round_step(double span) {
 }
 
 std::string colour_of(const CheckResult& result, bool is_among_others) {
-  if (!is_among_others) return R"html(style="color:var(--c0)")html";
-  if (result.status == CheckStatus::failed) return R"(class="marked")";
-  return fmt::format(R"html(style="color:var(--c{})")html", result.gpus.front().index % kPlotColours);
+  return fmt::format(R"html(style="color:var(--c{})"{})html",
+                     is_among_others ? result.gpus.front().index % kPlotColours : 0,
+                     is_among_others && result.status == CheckStatus::failed ? R"( class="marked")" : "");
 }
 
 class Plot {
@@ -43,7 +43,9 @@ class Plot {
     Timeline::Range all;
     for (const CheckResult* result : results) {
       all.add(result->timeline.overall(quantity));
-      seconds_ = std::max(seconds_, result->timeline.last().seconds);
+      for (const Timeline::Point& point : result->timeline.points()) {
+        if (is_shown(point)) seconds_ = std::max(seconds_, point.seconds);
+      }
       if (quantity == Quantity::watts)
         limit_ = std::max(limit_, result->timeline.last().limit_watts.value_or(0));
     }
@@ -57,7 +59,7 @@ class Plot {
 
   [[nodiscard]] std::string draw() const {
     if (is_empty_) return {};
-    std::string body = pulsed_phase() + value_axis() + time_axis();
+    std::string body = (results_->size() == 1 ? pulsed_phase() : "") + value_axis() + time_axis();
     if (limit_ > 0)
       body += fmt::format(R"(<line class="limit" x1="{0}" x2="{1:.1f}" y1="{2:.1f}" y2="{2:.1f}"/>)",
                           kPlotLeft, x(seconds_), y(limit_));
@@ -76,6 +78,10 @@ class Plot {
   }
 
  private:
+  // The pulses of several GPUs would be a tangle.
+  [[nodiscard]] bool is_shown(const Timeline::Point& point) const {
+    return !point.is_pulsed || results_->size() == 1;
+  }
   [[nodiscard]] double x(double seconds) const {
     return kPlotLeft + seconds / seconds_ * (width_ - kPlotLeft - 18);
   }
@@ -108,13 +114,10 @@ class Plot {
   }
 
   [[nodiscard]] std::string pulsed_phase() const {
-    double start = seconds_;
-    for (const CheckResult* result : *results_) {
-      const std::vector<Timeline::Point>& points = result->timeline.points();
-      const auto first = std::ranges::find(points, true, &Timeline::Point::is_pulsed);
-      if (first != points.end()) start = std::min(start, first->seconds);
-    }
-    if (start >= seconds_) return {};
+    const std::vector<Timeline::Point>& points = results_->front()->timeline.points();
+    const auto first = std::ranges::find(points, true, &Timeline::Point::is_pulsed);
+    if (first == points.end()) return {};
+    const double start = first->seconds;
     return fmt::format(
         R"(<rect x="{0:.1f}" y="0" width="{1:.1f}" height="{2:.1f}"/><text x="{3:.1f}" y="11">pulsed</text>)",
         x(start), x(seconds_) - x(start), bottom_, x(start) + 4);
@@ -137,7 +140,7 @@ class Plot {
     std::string extremes;
     for (const Timeline::Point& point : result.timeline.points()) {
       const Timeline::Range& range = point.of(quantity_);
-      if (range.count == 0) continue;
+      if (range.count == 0 || !is_shown(point)) continue;
       const auto place = [&](double value) {
         return fmt::format("{:.1f},{:.1f} ", x(point.seconds), y(value));
       };

@@ -7,8 +7,8 @@
 
 namespace gpunode {
 
-// A figure with inline SVG, or "" if no result has this quantity. A single result also shows its extremes and
-// when it was slowed. `width` is in pixels, at the page's full width.
+// A figure with inline SVG, or "" if no result has this quantity. A single result also shows its pulses, its
+// extremes and when it was slowed. `width` is in pixels, at the page's full width.
 std::string plot_timelines(const std::vector<const CheckResult*>& results, Quantity quantity, double width);
 std::string plot_legend(const std::vector<const CheckResult*>& results);
 

@@ -14,6 +14,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 SCRIPT = PROJECT / "scripts/test-gpu"
 NODE = {"model": "H100", "gpus": 1, "nccl": "/usr/local/cuda/lib64"}
 SPEED = "check meets the speed targets"
+POWER = "a burn-in passes, and reaches the power limit"
 # Two of the speed targets are wall times, which would depend on how busy this machine is.
 FIXED_TIMES = (
     's/"seconds": *[0-9.e-]*/"seconds": {}/; /"duration"/,/"value"/s/"value": *[0-9.e-]*/"value": 1/'
@@ -69,7 +70,7 @@ def write_program(path, body):
 
 
 def run_script(build, root, **variables):
-    command = [sys.executable, SCRIPT, build, "--root", root]
+    command = [sys.executable, SCRIPT, build, "--root", root, "--burn-in", "1s"]
     return subprocess.run(
         command, env=passed_environment() | variables, capture_output=True, text=True, timeout=200
     )
@@ -115,6 +116,7 @@ def test_a_healthy_gpu_passes_every_step(rehearse, tmp_path):
     assert "met    GPU 0: the memory test took 1.00 s" in done.stdout
     assert "met    GPU 0: memory bandwidth 3084.1 GB/s is 92.0% of the peak" in done.stdout
     assert "passed: cuda, memory, bandwidth, compute, nccl passed on 1 GPU" in done.stdout
+    assert "met    GPU 0: the load reached 99.0% of the power limit (target 95%)" in done.stdout
     times = re.search(r"nvmlInit ([\d.]+) ms, cuInit ([\d.]+) ms, .*exit [\d.]+ ms", done.stdout)
     assert min(map(float, times.groups())) >= 50
     assert "GPU 0: persistence mode off, fabric none" in done.stdout
@@ -131,9 +133,10 @@ def test_a_fault_and_a_disagreement_with_nvidia_smi_fail(rehearse):
     assert SPEED in steps(done, "unrun")
 
 
-def test_a_missed_speed_target_fails_only_its_own_step(rehearse):
-    done = rehearse({}, seconds=11)
-    assert (done.returncode, steps(done, "FAILED")) == (1, [SPEED]), done.stdout + done.stderr
+def test_a_missed_target_fails_only_its_own_step(rehearse):
+    done = rehearse({"cuda": {"power": 92}}, seconds=11)
+    assert (done.returncode, steps(done, "FAILED")) == (1, [SPEED, POWER]), done.stdout + done.stderr
+    assert "MISSED GPU 0: the load reached 92.0% of the power limit" in done.stdout
     assert "MISSED level quick took 11.0 s" in done.stdout
 
 

@@ -112,7 +112,8 @@ class BurnIn {
   void run_pulsed() {
     is_pulsed_ = true;
     const Clock::time_point end = start_ + to_duration(duration_);
-    for (Pulse pulse = next_pulse(Clock::now()); pulse.on < end; pulse = next_pulse(Clock::now())) {
+    for (Pulse pulse = next_pulse(Clock::now()); std::max(pulse.on, Clock::now()) < end;
+         pulse = next_pulse(Clock::now())) {
       rest_until(pulse.on);
       load_until(std::min(pulse.off, end));
     }

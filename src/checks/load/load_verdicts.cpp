@@ -28,7 +28,9 @@ void add_load_figures(const Timeline& timeline, bool is_burn_in, std::vector<Fig
   if (!is_burn_in) return;
   const std::optional<double> watts = median_of(timeline.steady(Quantity::watts));
   const std::optional<double> limit = timeline.last().limit_watts;
-  add("burn_in_rate", median_of(timeline.steady(Quantity::teraflops)), "TFLOP/s");
+  // In a very short run, no batch may have ended by the last steady sample.
+  const std::optional<double> rate = median_of(timeline.steady(Quantity::teraflops));
+  add("burn_in_rate", rate ? rate : highest(Quantity::teraflops), "TFLOP/s");
   add("duration", timeline.last().seconds, "s");
   add("steady_power", watts, "W");
   add("power_limit", limit, "W");
@@ -97,6 +99,9 @@ std::string describe_sag(const Timeline& timeline) {
 void note_weak_loads(CheckReport& report) {
   for (const CheckResult& result : report.results) {
     if (result.test != kBurnInTest || result.status != CheckStatus::passed) continue;
+    if (!result.timeline.last().clock_reasons)
+      report.notes.push_back(name_gpus(result) +
+                             ": NVML does not say why it lowers the clock, so throttling was not checked");
     const Figure* share = find_figure(result.figures, "power_limit_reached");
     if (share == nullptr) {
       report.notes.push_back(name_gpus(result) +

@@ -11,7 +11,7 @@ namespace gpunode {
 void judge_load(StepResult& measured);
 // How the steady load's speed fell, or "" if it held.
 std::string describe_sag(const Timeline& timeline);
-// Notes each burn-in that passed without coming near the power limit.
+// Notes each burn-in that passed without coming near the power limit, or without the sensors to tell.
 void note_weak_loads(CheckReport& report);
 
 }  // namespace gpunode

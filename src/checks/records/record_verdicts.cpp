@@ -82,6 +82,9 @@ void judge_records(CheckReport& report, bool others_may_fault) {
           fmt::format("GPU {}, during the run: {}", record.index, join(errors.remarks, "; ")));
     if (const Strings wear = describe_wear(record); !wear.empty())
       report.notes.push_back(fmt::format("GPU {} already had {}", record.index, join(wear)));
+    if (is_judged && record.before && !count_in(record.before, "uncorrected"))
+      report.notes.push_back(
+          fmt::format("GPU {} counts no ECC errors, so those were not checked", record.index));
     if (!record.before)
       report.notes.push_back(
           fmt::format("GPU {}: its serial and error counters were not read", record.index));
