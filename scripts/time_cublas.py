@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the TFLOP/s of cuBLAS on the first GPU, for a product like the burn-in's. Exits with 2 without cuBLAS."""
+"""Prints the TFLOP/s of cuBLAS on the first GPU, for the burn-in's product. Exits with 2 without cuBLAS."""
 
 from __future__ import annotations
 
@@ -31,8 +31,9 @@ def call(library: ctypes.CDLL, name: str, *arguments: object) -> None:
 
 
 def main() -> int:
-    if (cublas := load_cublas()) is None:
+    if (found := load_cublas()) is None:
         return 2
+    cublas: ctypes.CDLL = found
     cuda = ctypes.CDLL("libcuda.so.1")
     context, handle, a, b, c = (c_void_p() for _ in range(5))
     call(cuda, "cuInit", 0)

@@ -51,7 +51,7 @@ def nvml_answers(node: Node, caller: Caller) -> str:
 
 
 def reset_answers(node: Node, caller: Caller) -> str:
-    """How each GPU takes a reset, and the answers that it gives afterwards. sim/driver/reset.cpp reads them."""
+    """How each GPU takes a reset, and its answers afterwards. sim/driver/reset.cpp reads them."""
     lines = []
     for handle, gpu in enumerate(caller.gpus, 1):
         lines += [f"0 reset {name}={handle} {gpu.state.reset}\n" for name in (gpu.uuid, gpu.address)]
