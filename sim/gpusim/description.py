@@ -57,6 +57,7 @@ class UnderLoad:
     host_speed: int = 100
     peer_speed: int = 100
     compute_speed: int = 100
+    power: int = 99  # what it draws, as a percentage of its limit
     stuck_bit: bool = False  # one bit near the end of its memory always reads 1
     wrong_result: str | None = None  # this kernel leaves one bit wrong
     corrupts: Literal["host-copy", "peer-copy", "all-reduce"] | None = None
@@ -101,6 +102,8 @@ class GpuState:
     recovery_action: Literal["none", "reset", "reboot"] | int = "none"  # before driver 565, only 1 and 4 show
     fabric_health: Literal["healthy", "unhealthy", "limited-capacity"] | None = None
     nvlinks_down: list[int] = field(default_factory=list)
+    pcie_replays: int = 0
+    nvlink_replays: int = 0
     compute_mode: Literal["default", "prohibited", "exclusive"] = "default"
     persistence: bool = True
     vgpu: Literal["licensed", "unlicensed"] | None = None

@@ -6,6 +6,7 @@
 #include "agent/node_status/cluster_job.h"
 #include "agent/scan/scan_job.h"
 #include "checks/node_info.h"
+#include "checks/records/record_job.h"
 #include "checks/session.h"
 #include "driver/driver_job.h"
 #include "driver/settings_job.h"
@@ -60,6 +61,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kWorkloadJob, decoded<serve_workload_job>},
     {kFindingsJob, decoded<serve_findings_job>},
     {kCheckJob, decoded<serve_steps>},
+    {kCheckRecordJob, decoded<serve_check_record>},
     {kCheckNodeInfoJob, decoded<serve_check_node_info>},
     {kScanJob, decoded<serve_scan_job>},
     {kLogVerdictJob, decoded<serve_log_verdict_job>},

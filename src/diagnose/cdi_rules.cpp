@@ -15,8 +15,6 @@
 namespace gpunode {
 namespace {
 
-constexpr std::string_view kGpuKind = "nvidia.com/gpu";
-
 std::string directory_of(const CdiSpec& spec) { return canonical_cdi_directory(parent_of(spec.path)); }
 
 // The index of the spec's directory, where a later directory wins; nothing if the spec is not read.

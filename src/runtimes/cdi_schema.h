@@ -9,6 +9,8 @@
 // The rules by which the CDI library, and so every engine, accepts or rejects a spec.
 namespace gpunode {
 
+constexpr std::string_view kGpuKind = "nvidia.com/gpu";
+
 struct CdiVerdict {
   std::string error;                               // "" if engines accept the spec
   std::string newest_field, newest_field_version;  // the field that needs the latest spec version
