@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "diagnose/usage.h"
+#include "host/boot.h"
 
 namespace gpunode {
 namespace {
@@ -37,12 +39,25 @@ bool passed_on(const CheckReport& check, std::string_view test, const Gpu& gpu) 
   });
 }
 
+// Other tests do not count: an NCCL that cannot run says nothing about a GPU's memory.
 bool passed_everywhere(const NodeEvidence& evidence, const Strings& tests, CheckLevel level) {
-  if (!evidence.check || evidence.check->status != CheckStatus::passed || evidence.check->level < level)
-    return false;
-  return std::ranges::all_of(tests, [&](const std::string& test) {
-    return std::ranges::all_of(evidence.snapshot.driver.gpus,
-                               [&](const Gpu& gpu) { return passed_on(*evidence.check, test, gpu); });
+  if (!evidence.check || evidence.check->level < level) return false;
+  const CheckReport& check = *evidence.check;
+  const auto has_no_verdict = [&](const CheckResult& result) {
+    return has(tests, result.test) && result.status == CheckStatus::unknown;
+  };
+  return std::ranges::none_of(check.results, has_no_verdict) &&
+         std::ranges::all_of(tests, [&](const std::string& test) {
+           return std::ranges::all_of(evidence.snapshot.driver.gpus,
+                                      [&](const Gpu& gpu) { return passed_on(check, test, gpu); });
+         });
+}
+
+// An incident closes only with passed tests.
+bool was_repaired_since(const Snapshot& snapshot, const SlurmNode& node) {
+  return std::ranges::any_of(*snapshot.incidents, [&](const Incident& incident) {
+    return !incident.is_open() && incident.boot == boot_key(*snapshot.system) && node.reason_time &&
+           incident.changed >= *node.reason_time;
   });
 }
 
@@ -55,6 +70,15 @@ std::string unchecked_part(const NodeEvidence& evidence, bool needs_cuda) {
     if (needs_cuda || gap.area != "cuda") return fmt::format("{} was not checked: {}", gap.area, gap.reason);
   }
   return {};
+}
+
+std::string why_still_occupied(const NodeEvidence& evidence, const DrainReason& held) {
+  if (held.finding != kLeftoverFinding) return {};
+  const Snapshot& snapshot = evidence.snapshot;
+  if (snapshot.users.is_unreadable()) return "the GPUs' processes were not read: " + snapshot.users.reason();
+  Strings addresses;
+  for (const Gpu& gpu : snapshot.driver.gpus) addresses.push_back(gpu.address);
+  return leftover_in(evidence, addresses).value_or(DrainReason()).text;
 }
 
 }  // namespace
@@ -84,8 +108,19 @@ bool has_fault_on(const NodeEvidence& evidence, const Strings& addresses) {
   });
 }
 
-bool passed_clearing_tests(const NodeEvidence& evidence) {
-  return passed_everywhere(evidence, {"cuda", "memory"}, CheckLevel::quick);
+std::optional<DrainReason> leftover_in(const NodeEvidence& evidence, const Strings& addresses,
+                                       const std::string& job) {
+  // A site's policy may tolerate it.
+  if (evidence.snapshot.policy.treatment_of(std::string(kLeftoverFinding))) return std::nullopt;
+  Strings names;
+  for (const auto& [gpu, user, bytes] : find_orphans(find_usage(evidence.snapshot))) {
+    if (!has(addresses, gpu->address) && (job.empty() || user->owner.slurm_job != job)) continue;
+    names.push_back(fmt::format("{} (pid {}, user {}) of {} holds {}GPU {}", user->process.name,
+                                user->process.pid, user->user, user->owner.label(),
+                                bytes ? format_bytes(*bytes) + " of " : "", gpu->index));
+  }
+  if (names.empty()) return std::nullopt;
+  return DrainReason{.finding = std::string(kLeftoverFinding), .text = join_some(names, 2)};
 }
 
 bool was_rebooted(const System& system, const DrainReason& held, const SlurmNode& node) {
@@ -104,15 +139,23 @@ std::string doubt_in(const NodeEvidence& evidence) {
   return evidence.health.unknown_reason;
 }
 
-std::string why_not_resume(const NodeEvidence& evidence, const DrainReason& held, const SlurmNode& node) {
+std::string why_slurm_holds(const SlurmNode& node, const DrainReason& held) {
   for (const std::string& state : node.states) {
-    if (has({"DOWN", "FAIL", "INVALID_REG"}, state) || state.starts_with("REBOOT") ||
-        state.starts_with("POWER"))
+    if (has({"FAIL", "INVALID_REG"}, state) || state.starts_with("REBOOT") || state.starts_with("POWER") ||
+        (state == "DOWN" && !held.progress.has_rebooted))
       return "Slurm also has it as " + state;
   }
-  if (std::string doubt = doubt_in(evidence); !doubt.empty()) return doubt;
+  return {};
+}
+
+std::string why_not_resume(const NodeEvidence& evidence, const DrainReason& held, const SlurmNode& node) {
+  if (std::string state = why_slurm_holds(node, held); !state.empty()) return state;
+  if (!evidence.health.unknown_reason.empty()) return evidence.health.unknown_reason;
+  if (evidence.check && evidence.check->status == CheckStatus::failed && !evidence.check->busy)
+    return evidence.check->reason;
   const bool needs_cuda = held.clears_by() == ClearsBy::cuda_start;
   if (std::string gap = unchecked_part(evidence, needs_cuda); !gap.empty()) return gap;
+  if (std::string use = why_still_occupied(evidence, held); !use.empty()) return use;
   if (!held.tests.empty()) {
     std::string flags;
     bool has_floors = true;
@@ -124,10 +167,12 @@ std::string why_not_resume(const NodeEvidence& evidence, const DrainReason& held
     return fmt::format("`gpunode slurm check {} --level {}{}` has to pass on every GPU",
                        join(held.tests, " "), name_of(held.level), flags);
   }
-  if (held.clears_by() != ClearsBy::test || was_rebooted(*evidence.snapshot.system, held, node) ||
-      passed_clearing_tests(evidence))
+  if (!held.needs_test() || was_repaired_since(evidence.snapshot, node) ||
+      passed_everywhere(evidence, {"cuda", "memory"}, CheckLevel::quick))
     return {};
-  return "it has to be rebooted, or `gpunode slurm check cuda memory` has to pass on every GPU";
+  const std::string tests = "`gpunode slurm check cuda memory` has to pass on every GPU";
+  if (held.progress.has_rebooted) return tests;
+  return was_rebooted(*evidence.snapshot.system, held, node) ? "" : "it has to be rebooted, or " + tests;
 }
 
 }  // namespace gpunode

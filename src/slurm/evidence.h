@@ -12,6 +12,8 @@
 // What a scan of the node, and its tests, mean for a drain. Pure functions.
 namespace gpunode {
 
+constexpr std::string_view kLeftoverFinding = "gpu-process-orphaned";
+
 struct NodeEvidence {
   Snapshot snapshot;
   Report report;
@@ -26,12 +28,16 @@ struct NodeEvidence {
 std::optional<DrainReason> fault_in(const NodeEvidence& evidence);
 // Whether doctor found such a fault on one of these GPUs, by PCI address, or on the node as a whole.
 bool has_fault_on(const NodeEvidence& evidence, const Strings& addresses);
+// A process that has outlived its job: one on these GPUs, by PCI address, or one of this job on any. doctor
+// only warns of it, but Slurm would give the GPU to the next job.
+std::optional<DrainReason> leftover_in(const NodeEvidence& evidence, const Strings& addresses,
+                                       const std::string& job = "");
 // Why the node is not known to be fine, though no fault was found; "" if it is.
 std::string doubt_in(const NodeEvidence& evidence);
-// Whether the tests that end a fault of ClearsBy::test have passed on every GPU.
-bool passed_clearing_tests(const NodeEvidence& evidence);
 // Whether the node has been rebooted since that drain.
 bool was_rebooted(const System& system, const DrainReason& held, const SlurmNode& node);
+// A state of the node that gpunode has not caused, and must not end; "" if there is none.
+std::string why_slurm_holds(const SlurmNode& node, const DrainReason& held);
 // Why this evidence does not lift that drain; "" if it does.
 std::string why_not_resume(const NodeEvidence& evidence, const DrainReason& held, const SlurmNode& node);
 

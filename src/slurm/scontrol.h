@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 #include "base/text.h"
@@ -13,6 +14,7 @@ namespace gpunode {
 
 // A node's state in slurmctld.
 struct SlurmNode {
+  std::string name;
   Strings states;  // "IDLE", "DRAIN"
   std::string reason;
   std::optional<int64_t> reason_time;
@@ -30,9 +32,13 @@ struct Scontrol {
   std::string node;
 
   [[nodiscard]] Result<SlurmNode> show() const;
+  [[nodiscard]] Result<std::vector<SlurmNode>> show_all() const;
   [[nodiscard]] Result<void> drain(const std::string& reason) const;
   // Only lifts the drain. State=RESUME would also cancel a reboot, or bring back a node that is down.
   [[nodiscard]] Result<void> undrain() const;
+  [[nodiscard]] Result<void> resume() const;
+  // Once its jobs have ended. The node comes back as down, so that it takes no job untested.
+  [[nodiscard]] Result<void> reboot(const std::string& reason) const;
 };
 
 // Hooks have no PATH, so the usual directories are searched as well. "" if there is none.

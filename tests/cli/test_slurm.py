@@ -1,63 +1,20 @@
 """`gpunode slurm` on simulated nodes, with a stand-in for scontrol. tests/e2e has the real one."""
 
 import fcntl
-import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import passed_environment
 from gpusim import build_node
 from test_metrics_support import wait_for
+from test_slurm_support import BEFORE_BOOT, SLURM_NODE, Slurm
 
-SCONTROL = """#!/bin/sh
-cd "${0%/*}"
-test -e hang && exec /bin/sleep 60
-test -e down && { echo "slurm_load_node error: Unable to contact slurm controller" >&2; exit 1; }
-test "$1" = show && exec /bin/cat shown
-printf '%s\\n' "$@" >updated
-"""
-BEFORE_BOOT, AFTER_BOOT = 1, 2**40
 FAILED_REMAP = {"gpu": {1: {"remap_failed": True}}}
+STUCK_BIT = {"gpu": {"all": {"cuda": {"stuck_bit": True}}}}
 MISMATCH = {"driver": {"libraries": "550.144.03"}}
 XID = {"kernel_log": ["NVRM: Xid (PCI:<gpu0.slot>): 74, pid=1, NVLink: fatal error detected on link 3"]}
 # Minors run against the bus.
 REVERSED = {"gpus": 3, "gpu": {0: {"minor": 2}, 2: {"minor": 0}}}
-
-
-class Slurm:
-    """Keeps one node's state as slurmctld would."""
-
-    def __init__(self, binary, root_of, directory):
-        self.binary, self.root_of, self.directory = binary, root_of, directory
-        self.state, self.reason, self.since, self.gres = "IDLE", "", AFTER_BOOT, "gpu:a10g:2(S:0)"
-        (directory / "scontrol").write_text(SCONTROL)
-        (directory / "scontrol").chmod(0o755)
-
-    def run(self, *words, on=None, exits=0, **variables):
-        root = self.root_of(on or {})
-        reason = f"   Reason={self.reason} [root@{self.since}]\n" if self.reason else ""
-        shown = f"NodeName=n1 Arch=x86_64\n   Gres={self.gres}\n   State={self.state} Weight=1\n{reason}\n"
-        (self.directory / "shown").write_text(shown)
-        command = [self.binary, "slurm", *words, "--root", root, "--scontrol", self.directory / "scontrol"]
-        variables |= passed_environment() | {"SLURMD_NODENAME": "n1"}
-        done = subprocess.run([*command, "--output", "json"], env=variables, capture_output=True, text=True)
-        assert done.returncode == exits, done.stdout + done.stderr
-        self.apply_update()
-        return json.loads(done.stdout)
-
-    def for_job(self, *words, gpus, **more):
-        return self.run(*words, SLURM_JOB_ID="7", SLURM_JOB_GPUS=gpus, **more)
-
-    def apply_update(self):
-        update = self.directory / "updated"
-        if update.exists():
-            verb, node, state, *reason = update.read_text().splitlines()
-            assert (verb, node) == ("update", "NodeName=n1")
-            self.state = {"State=DRAIN": "IDLE+DRAIN", "State=UNDRAIN": "IDLE"}[state]
-            self.reason, self.since = "".join(reason).removeprefix("Reason="), AFTER_BOOT
-            update.unlink()
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +24,7 @@ def root_of(tmp_path_factory, sim_libraries):
 
     def build(description):
         if str(description) not in roots:
-            described = {"engine": None, "device_plugin": None, "toolkit": None, "slurm": {}} | description
+            described = SLURM_NODE | description
             roots[str(description)] = build_node(
                 described, tmp_path_factory.mktemp("node") / "root", sim_libraries
             ).root
@@ -136,8 +93,22 @@ def test_anothers_reason_stays(slurm, state, reason):
     slurm.run("health", on=MISMATCH, exits=1)
     slurm.state, slurm.reason = before = state, reason.format(slurm.reason)
     slurm.run("health", on=FAILED_REMAP, exits=1)
-    assert slurm.run("check")["check"] is None
+    assert slurm.run("check", "cuda")["check"]["status"] == "passed"
     assert (slurm.state, slurm.reason) == before
+
+
+def test_a_new_rack_is_tested_and_stays_drained(slurm):
+    slurm.state, slurm.reason = before = "IDLE+DRAIN", "new rack"
+    assert "new rack" in slurm.run("check", "memory")["message"]
+    assert "gpunode[check memory quick]" in slurm.run("check", "memory", on=STUCK_BIT, exits=1)["message"]
+    assert (slurm.state, slurm.reason) == before
+
+
+def test_only_the_tests_that_the_fault_calls_for_have_to_pass(slurm):
+    slurm.run("check", "memory", on=STUCK_BIT, exits=1)
+    unusable = {"files": {"/usr/lib/x86_64-linux-gnu/libnccl.so.2": "not a library"}}
+    outcome = slurm.run("check", "memory", "nccl", on=unusable, exits=3)
+    assert outcome["action"] == "resumed" and "nccl: cannot load" in outcome["message"]
 
 
 @pytest.mark.parametrize("also", ["DOWN+DRAIN", "IDLE+DRAIN+REBOOT_REQUESTED"])
@@ -167,8 +138,7 @@ def test_a_reboot_through_slurm_cures_although_the_driver_comes_late(slurm):
 
 
 def test_a_failed_test_is_lifted_only_by_as_much(slurm):
-    stuck = {"gpu": {"all": {"cuda": {"stuck_bit": True}}}}
-    slurm.run("check", "memory", on=stuck, exits=1)
+    slurm.run("check", "memory", on=STUCK_BIT, exits=1)
     assert slurm.reason.startswith("gpunode[check memory quick]: ")
     slurm.run("health", on=MISMATCH, exits=1)
     busy = {"processes": [{"command": "python", "uses": [{"gpu": 0, "mib": 900}]}]}
@@ -219,9 +189,54 @@ def test_a_prolog_turns_away_only_the_job_whose_gpu_is_at_fault(slurm):
     slurm.for_job("prolog", gpus="", on=MISMATCH)
 
 
-@pytest.mark.parametrize("trouble", ["down", "hang"])
-def test_scontrol_fails(slurm, tmp_path, trouble):
-    (tmp_path / trouble).touch()
+LEFT_BEHIND = {
+    "model": "H100",
+    "gpus": 2,
+    "processes": [
+        {
+            "pid": 5000,
+            "uid": 1000,
+            "cgroup": "/user.slice/user-1000.slice/session-41.scope",
+            "env": {"SLURM_JOB_ID": "7"},
+            "uses": [{"gpu": 1, "mib": 68 * 1024}],
+        }
+    ],
+}
+
+
+def test_a_process_that_a_job_left_keeps_the_next_job_off_its_gpu(slurm):
+    assert slurm.run("health", on=LEFT_BEHIND)["action"] == "none"
+    assert slurm.for_job("prolog", "--no-tests", gpus="0", job="8", on=LEFT_BEHIND)["action"] == "none"
+    assert slurm.for_job("epilog", gpus="1", on=LEFT_BEHIND, exits=1)["action"] == "drained"
+    assert slurm.reason.startswith("gpunode[gpu-process-orphaned]: python3 (pid 5000, user ")
+    assert "of job 7 holds 68" in slurm.reason
+    slurm.for_job("prolog", gpus="1", job="8", on=LEFT_BEHIND, exits=1)
+    assert slurm.run("health", on=LEFT_BEHIND)["action"] == "kept"
+    assert slurm.run("health")["action"] == "resumed"
+
+
+@pytest.mark.parametrize(
+    ("job", "uid", "live_jobs", "is_ended"),
+    [("7", "1000", [], True), ("8", "1000", [], False), ("7", "1001", [], False), ("7", "1000", [7], False)],
+    ids=["its own", "another job's", "another user's", "a live job's"],
+)
+def test_only_what_is_provably_the_jobs_is_ended(slurm, job, uid, live_jobs, is_ended):
+    described = LEFT_BEHIND | {"slurm": {"jobs": [{"id": number} for number in live_jobs]}}
+    flags = ["--kill-leftovers", "--no-tests", "--dry-run"]
+    outcome = slurm.for_job(
+        "epilog", *flags, gpus="1", job=job, SLURM_JOB_UID=uid, on=described, exits=0 if live_jobs else 1
+    )
+    assert ("would end python3 (pid 5000" in outcome["message"]) == is_ended
+
+
+def test_a_site_may_tolerate_what_jobs_leave(slurm):
+    policy = {"files": {"/etc/gpunode/policy.yaml": "findings: {gpu-process-orphaned: warn}"}}
+    assert slurm.for_job("epilog", "--no-tests", gpus="1", on=LEFT_BEHIND | policy)["action"] == "none"
+
+
+@pytest.mark.parametrize("trouble", ["away", "hang"])
+def test_scontrol_fails(slurm, trouble):
+    slurm.set(mishap={"at": 1, "does": trouble})
     outcome = slurm.run("health", on=MISMATCH, exits=1)
     assert outcome["action"] == "failed" and outcome["message"].startswith("not drained (scontrol show")
     assert slurm.for_job("prolog", "--no-tests", gpus="0")["status"] == "passed"
@@ -273,7 +288,6 @@ def wait_for_the_background_look(slurm, description):
     wait_for(lambda: lock.exists() and f":{lock.stat().st_ino} " in Path("/proc/locks").read_text())
     with lock.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-    slurm.apply_update()
 
 
 def test_a_silence_that_lasts_drains(slurm):

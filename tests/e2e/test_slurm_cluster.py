@@ -23,6 +23,8 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def slurm(cluster):
     yield cluster
+    cluster.add_flags("health")
+    cluster.add_flags("epilog")
     cluster.run("scancel", "--user=root")
     cluster.gpus.behave_as({})
     cluster.attempt("scontrol", "update", f"NodeName={NAME}", "State=RESUME")
@@ -100,11 +102,11 @@ def test_the_epilog_finds_what_the_job_left(slurm):
 
 @pytest.mark.parametrize("program", ["exit 1", "kill -SEGV $$", "echo usage; exit 2"])
 def test_a_broken_gpunode_stops_no_job(slurm, program):
-    slurm.node.shell("mv /usr/local/bin/gpunode /run")
+    slurm.node.shell("mv /usr/local/bin/gpunode /run/real")
     slurm.node.write("/usr/local/bin/gpunode", f"#!/bin/sh\n{program}\n")
     slurm.node.run("chmod", "+x", "/usr/local/bin/gpunode")
     done = slurm.attempt("srun", "--gres=gpu:1", "true")
-    slurm.node.shell("mv /run/gpunode /usr/local/bin")
+    slurm.node.shell("mv /run/real /usr/local/bin/gpunode")
     assert (done.returncode, slurm.reason()) == (0, "none")
 
 
@@ -116,6 +118,57 @@ def test_fleet_reads_what_srun_gathers(slurm):
     gathered = slurm.run("srun", "--label", "--ntasks=2", "--gres=gpu:2", "sh", "-c", script)
     found = json.loads(slurm.node.run("gpunode", "fleet", "--output", "json", stdin=gathered))
     assert (found["states"]["healthy"]["hosts"], found["skipped_input"]) == ("e2e-node", [])
+
+
+@pytest.mark.parametrize("may_kill", [False, True])
+def test_the_epilog_deals_with_a_process_that_has_escaped_its_job(slurm, may_kill):
+    slurm.add_flags("epilog", "--kill-leftovers" if may_kill else "")
+    job = slurm.submit("--gres=gpu:2", command="touch started; exec sleep 600")
+    wait_until(lambda: slurm.node.succeeds("rm", "/run/started"), "the job runs")
+    holder = "import os, time; os.open('/dev/nvidia0', os.O_PATH); time.sleep(600)"
+    pid = slurm.node.shell('SLURM_JOB_ID=$1 python3 -c "$2" >/dev/null 2>&1 & echo $!', job, holder)
+    slurm.gpus.behave_as({"processes": [{"pid": int(pid), "uses": [{"gpu": 1, "mib": 20000}]}]})
+    wait_until(lambda: "nvidia0" in slurm.node.run("ls", "-l", f"/proc/{pid}/fd"), "it holds the GPU")
+    slurm.run("scancel", job)
+    if not may_kill:
+        slurm.wait_for("drained")
+        assert f"(pid {pid}, user root) of job {job} holds" in slurm.reason()
+        assert "stays drained" in slurm.health()
+        slurm.node.stop(pid)
+    slurm.wait_for("idle")
+    assert not slurm.node.succeeds("test", "-e", f"/proc/{pid}")
+
+
+def log_xid_48(slurm):
+    slot = slurm.gpus.addresses[1].removesuffix(".0")
+    slurm.gpus.log(f"NVRM: Xid (PCI:{slot}): 48, pid=1, name=python3, An uncorrectable double bit error")
+
+
+def test_an_xid_48_under_a_job_ends_with_a_tested_gpu_in_service(slurm):
+    slurm.add_flags("health", "--repair --settle 0")
+    job = slurm.submit("--gres=gpu:1", command="touch started; until test -e stop; do sleep 0.2; done")
+    wait_until(lambda: slurm.node.succeeds("rm", "/run/started"), "the job runs")
+    log_xid_48(slurm)
+    wait_until(lambda: "{its jobs have to end first}" in slurm.reason(), "the repair waits")
+    assert slurm.reason().startswith("gpunode[gpu-memory-ecc-fault] waiting: ")
+    assert slurm.job(job)["JobState"] == "RUNNING"
+    slurm.node.run("touch", "/run/stop")
+    slurm.wait_for("idle")
+    assert slurm.repairs()[-2:] == [("reset", "made"), ("test", "made")]
+    slurm.run("srun", "--gres=gpu:2", "true")
+    assert slurm.reason() == "none"
+
+
+def test_a_gpu_that_cannot_be_reset_returns_through_scontrol_reboot(slurm):
+    slurm.gpus.behave_as({"gpu": {1: {"reset": "fails"}}})
+    slurm.add_flags("health", "--repair --settle 0 --allow reset,reboot")
+    log_xid_48(slurm)
+    wait_until(lambda: slurm.node.succeeds("rm", "/run/reboot-asked"), "slurmd runs RebootProgram")
+    assert "] rebooting: " in slurm.reason() and slurm.reason().endswith(" : reboot issued")
+    slurm.boot_again()
+    slurm.wait_for("idle")
+    assert slurm.repairs()[-3:] == [("reset", "failed"), ("reboot", "made"), ("test", "made")]
+    slurm.run("srun", "--gres=gpu:2", "true")
 
 
 # Last, and without the clean-up: looks that still hang would drain the node again.

@@ -1,5 +1,6 @@
 """Real munged, slurmctld and slurmd in a node, set up with the files of deploy/slurm."""
 
+import json
 import re
 import sys
 import tempfile
@@ -34,6 +35,8 @@ SelectTypeParameters=CR_Core
 SlurmdParameters=config_overrides
 PropagateResourceLimits=NONE
 GresTypes=gpu
+RebootProgram={DIRECTORY}/reboot
+ResumeTimeout=600
 NodeName={NAME} NodeHostname=e2e-node NodeAddr=127.0.0.1 CPUs=2 @GRES@
 PartitionName=all Nodes={NAME} Default=YES State=UP
 Include {DIRECTORY}/gpunode.conf
@@ -48,8 +51,20 @@ INSTALL = f"""
     mkdir -p /etc/munge /run/munge /var/lib/munge /run/slurmctld /run/slurmd {DIRECTORY} {HOOKS}
     cp "$2"/prolog "$2"/epilog "$2"/health "$2"/periodic {HOOKS}
     printf 'ConstrainDevices=yes\\nIgnoreSystemd=yes\\n' >{DIRECTORY}/cgroup.conf
+    printf '#!/bin/sh\\ntouch /run/reboot-asked\\n' >{DIRECTORY}/reboot
+    chmod +x {DIRECTORY}/reboot
     umask 077
     head -c 128 /dev/urandom >/etc/munge/munge.key
+"""
+# What a reboot does, as far as gpunode can tell. The mount is the test node's own. The lock waits for the
+# scans that a real reboot would end.
+NEW_BOOT = """
+    exec 9</run/gpunode/slurm-node.lock
+    flock 9
+    cat /proc/sys/kernel/random/uuid >/run/boot_id
+    mount --bind /run/boot_id /proc/sys/kernel/random/boot_id
+    sed -i '/NVRM: Xid/d' /dev/kmsg
+    rm -f /run/gpunode/faults.json
 """
 
 
@@ -91,7 +106,25 @@ class Slurm:
         node.start(
             "slurmctld", *conf, ready=lambda: node.succeeds("bash", "-c", ": </dev/tcp/127.0.0.1/6817")
         )
-        node.start("slurmd", *conf, ready=lambda: self.state() == "idle")
+        self.slurmd = node.start("slurmd", *conf, ready=lambda: self.state() == "idle")
+
+    def add_flags(self, hook, flags=""):
+        """Installs the shipped script again, with these flags for gpunode."""
+        script = (needs.PROJECT / "deploy/slurm" / hook).read_text().replace("FLAGS=\n", f"FLAGS='{flags}'\n")
+        self.node.write(f"{HOOKS}/new", script)
+        self.node.shell('chmod +x "$1/new"; mv "$1/new" "$1/$2"', HOOKS, hook)
+
+    def boot_again(self):
+        """With -b, slurmd tells slurmctld that the node has rebooted."""
+        self.node.stop(self.slurmd)
+        self.node.shell(NEW_BOOT)
+        self.slurmd = self.node.start(
+            "slurmd", "-b", "-D", "-f", f"{DIRECTORY}/slurm.conf", ready=lambda: True
+        )
+
+    def repairs(self):
+        journal = json.loads(self.node.run("cat", "/var/lib/gpunode/repairs.json"))
+        return [(one["action"], one["result"]) for one in journal["entries"]]
 
     def attempt(self, *command):
         return self.node.attempt("env", f"SLURM_CONF={DIRECTORY}/slurm.conf", *command)
