@@ -5,6 +5,7 @@
 
 #include "health/remembering.h"
 #include "history/checks.h"
+#include "slurm/ended_job.h"
 
 namespace gpunode {
 namespace {
@@ -49,7 +50,9 @@ void HookScan::look() {
   evidence.report = diagnose(evidence.snapshot);
   evidence.health = assess(evidence.snapshot, evidence.report, request.max_silence);
   evidence.is_briefly_silent = !find_brief_silence(evidence.snapshot, request.max_silence).empty();
-  if (!request.dry_run) remember_on_node(request.check.root, evidence.snapshot, evidence.health);
+  if (!request.dry_run)
+    remember_on_node(request.check.root, evidence.snapshot, evidence.health,
+                     tenancy_of_ended_job(request, evidence.snapshot));
   time_of_a_look_ = Clock::now() - start;
 }
 

@@ -187,6 +187,13 @@ def test_what_no_reset_cures_needs_a_person_and_returns_after_their_work(member)
     assert one.repair(exits=0)["check"]["status"] == "passed" and one.state == "IDLE"
 
 
+def test_a_fault_of_the_network_drains_and_is_never_reset(member):
+    policy = {"/etc/gpunode/policy.yaml": "findings: {imex-unavailable: unfit}"}
+    one = member(NEEDS_REBOOT | {"gpu": {0: {"recovery_action": 5}}, "files": policy})
+    one.repair()
+    assert one.reason.startswith("gpunode[imex-unavailable] needs a person: ") and not one.was_touched()
+
+
 @pytest.mark.parametrize("does", ["kill after", "away"])
 @pytest.mark.parametrize("at", ["repairing:", "{Test", "State=UNDRAIN"])
 def test_the_next_run_finishes_a_reset(member, at, does):
