@@ -35,7 +35,7 @@ std::function<void(Arguments)> declaration_for(std::string_view first_word);
 
 struct RepairRules;
 // --allow.
-void declare_allowed_steps(Arguments command, RepairRules& rules, const std::string& help);
+Flag declare_allowed_steps(Arguments command, RepairRules& rules, const std::string& help);
 
 // `slurm gres`.
 void declare_gres(Arguments slurm);

@@ -92,7 +92,7 @@ int run_repair_command(const RepairOptions& options) {
 
 }  // namespace
 
-void declare_allowed_steps(Arguments command, RepairRules& rules, const std::string& help) {
+Flag declare_allowed_steps(Arguments command, RepairRules& rules, const std::string& help) {
   const auto take = [&rules](const std::string& list) -> std::string {
     const Strings steps = owned(words(list, ", "));
     for (const std::string& step : steps) {
@@ -103,7 +103,7 @@ void declare_allowed_steps(Arguments command, RepairRules& rules, const std::str
     rules.may_reboot = has(steps, "reboot");
     return steps.empty() ? "it takes reset, reboot, both with a comma, or none" : "";
   };
-  command.custom("--allow", "STEPS", take, help);
+  return command.custom("--allow", "STEPS", take, help);
 }
 
 void declare_repair(Arguments program) {

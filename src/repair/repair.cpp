@@ -161,6 +161,9 @@ class RepairRun {
   // Returns the step's error, with its code.
   Result<void> make(Executor& executor, const Action& action, RepairStep step, const GpuRepair& repair,
                     const std::function<Result<void>()>& apply) {
+    if (const Result<void> admitted = request_.before_step ? request_.before_step(step) : Result<void>();
+        !admitted)
+      return fail(admitted.error().message, EBUSY);
     request_.on_progress(step.summary);
     std::optional<Result<void>> applied;
     const auto change = [&](ChangeUse /*use*/) {

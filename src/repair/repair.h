@@ -12,6 +12,8 @@
 // Cures a node's unfit GPUs, tests them and returns them. See docs/repair.md.
 namespace gpunode {
 
+struct RepairStep;
+
 struct RepairRequest {
   std::string root = "/", driver_root;
   std::optional<Policy> policy;
@@ -22,6 +24,8 @@ struct RepairRequest {
   Seconds reset_timeout{120};
   // Starts a reboot, and may return before it. By default, systemd is asked.
   std::function<Result<void>()> reboot;
+  // Asked before each step, with the node's lock held. If it fails, the step is neither made nor counted.
+  std::function<Result<void>(const RepairStep&)> before_step;
   std::function<void(const std::string&)> on_progress = [](const std::string& /*line*/) {};
 };
 

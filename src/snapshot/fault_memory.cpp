@@ -101,6 +101,4 @@ bool is_cured(const KernelEvent& event, const KernelLog& cured) {
   });
 }
 
-Result<void> forget_faults(const Host& host) { return remove_entry(host, std::string(kFaultMemoryPath)); }
-
 }  // namespace gpunode

@@ -20,7 +20,6 @@ struct FaultMemory {
 FaultMemory recall_faults(const Host& host);
 // Adds to the file. It writes only if the events hold something new.
 [[nodiscard]] Result<void> remember_faults(const Host& host, const KernelLog& events);
-[[nodiscard]] Result<void> forget_faults(const Host& host);
 // From now on, these events count only if they happen again.
 [[nodiscard]] Result<void> mark_faults_cured(const Host& host, const KernelLog& events);
 

@@ -205,7 +205,7 @@ def test_passing_tests_end_a_fault_that_is_only_remembered(node, health, slurm_o
     slurm.run("health", exits=1)
     write(built.root, "dev/kmsg", WRAPPED_LOG)
     assert slurm.run("check", "cuda", exits=1)["action"] == "kept"
-    assert slurm.run("check", "cuda", "memory", "--dry-run")["message"].startswith("would resume")
+    assert slurm.run("check", "cuda", "memory", "--dry-run", exits=1)["repair"]["status"] == "planned"
     assert health(built)["node"] == "unfit"
     assert slurm.run("check", "cuda", "memory")["action"] == "resumed"
     assert health(built)["node"] == "fit"

@@ -48,7 +48,7 @@ TEST_F(FaultMemoryTest, WhatEndedAFaultIsRememberedToo) {
   const KernelEvent recovery =
       xid_at(60, 0, 154, "GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)");
   for (const KernelEvent& ending : {reload, recovery}) {
-    ASSERT_TRUE(forget_faults(Host::open(root().real()).value()));
+    root().write(std::string(kFaultMemoryPath), "");
     EXPECT_EQ(scan({xid_at(50, 0, 48)}), "faulty");
     EXPECT_EQ(scan({ending}), "");
     EXPECT_EQ(scan({}), "");
