@@ -86,7 +86,7 @@ def measure_agent(gpunode: str, libraries: Path, scratch: Path, runs: int) -> li
         "--hook-path=/usr/bin/gpunode",
         "--listen=127.0.0.1:0",
     ]
-    command += ["--kubeconfig", str(api.kubeconfig())]
+    command += ["--allow=reset", "--kubeconfig", str(api.kubeconfig())]
     kubelet.start()
     with contextlib.closing(api), contextlib.ExitStack() as stack:
         stack.callback(kubelet.stop)

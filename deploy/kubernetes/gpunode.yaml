@@ -156,6 +156,7 @@ spec:
             - {name: dev, mountPath: /dev}
             - {name: state, mountPath: /host/run/gpunode}
             - {name: dev, mountPath: /host/dev}
+            - {name: records, mountPath: /host/var/lib/gpunode}
             - {name: cdi, mountPath: /host/run/cdi}
             - {name: device-plugins, mountPath: "/host/var/lib/kubelet/device-plugins"}
       volumes:
@@ -165,12 +166,15 @@ spec:
           hostPath: {path: /dev, type: Directory}
         - name: state
           hostPath: {path: /run/gpunode, type: DirectoryOrCreate}
+        - name: records
+          hostPath: {path: /var/lib/gpunode, type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: /run/cdi, type: DirectoryOrCreate}
         - name: device-plugins
           hostPath: {path: "/var/lib/kubelet/device-plugins", type: Directory}
 ---
-# RBAC lets the agents patch every node. This policy restricts each to the node that its token names.
+# RBAC lets the agents patch every node. This policy restricts each to the node that its token names, and to
+# what is its own there. So it can neither grant itself a repair nor forge the controller's state.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -189,12 +193,31 @@ spec:
   matchConditions:
     - name: is-an-agent
       expression: request.userInfo.username == "system:serviceaccount:gpunode:gpunode"
+  variables:
+    - name: newAnnotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: newLabels
+      expression: object.metadata.?labels.orValue({})
+    - name: oldLabels
+      expression: oldObject.metadata.?labels.orValue({})
   validations:
     - expression: object.metadata.name in request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
       message: a gpunode agent may change only its own node
       reason: Forbidden
     - expression: object.?spec == oldObject.?spec
       message: a gpunode agent may not change a node's spec
+      reason: Forbidden
+    - expression: >-
+        [variables.newLabels, variables.oldLabels].all(labels, labels.all(key,
+        key.startsWith("nvidia.com/") || variables.newLabels[?key] == variables.oldLabels[?key]))
+      message: a gpunode agent may change only labels under nvidia.com/
+      reason: Forbidden
+    - expression: >-
+        [variables.newAnnotations, variables.oldAnnotations].all(annotations, annotations.all(key,
+        key == "gpunode/repair-report" || variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
+      message: a gpunode agent may change only the annotation gpunode/repair-report
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,4 +1,4 @@
-"""As much of a Kubernetes API server as one node's agent uses, over real TLS on loopback."""
+"""As much of a Kubernetes API server as the agent and the controller use, over real TLS on loopback."""
 
 import http.server
 import json
@@ -6,8 +6,13 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
+
+from .cluster_objects import ClusterObjects, Object, Reply
 
 TOKEN = "simulated-token"
 
@@ -26,17 +31,34 @@ def make_certificate(stem: Path, names: str = "", signer: Path | None = None) ->
 
 class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
     server: "ApiServer"
 
     def answer(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
         is_known = self.headers["Authorization"] == f"Bearer {TOKEN}" or self.connection.getpeercert()
-        status, reply = self.server.handle(self.command, self.path, body) if is_known else (401, {})
-        text = json.dumps(reply).encode()
+        path, _, parameters = self.path.partition("?")
+        query = dict(parse_qsl(parameters))
+        status, reply = self.server.handle(self.command, path, query, body) if is_known else (401, {})
         self.send_response(status)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(text), text))
+        if status == 200 and "watch" in query:
+            self.stream(query)
+        else:
+            self.send_chunk(json.dumps(reply))
+        self.send_chunk("")
+
+    def send_chunk(self, text: str) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(text), text.encode()))
+
+    def stream(self, query: dict[str, str]) -> None:
+        end = time.monotonic() + int(query["timeoutSeconds"])
+        for events in self.server.objects.watch_nodes(query):
+            if self.server.is_away or time.monotonic() > end:
+                return
+            for event in events:
+                self.send_chunk(json.dumps(event) + "\n")
 
     do_GET = do_PATCH = do_POST = answer
 
@@ -45,28 +67,48 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class ApiServer(http.server.ThreadingHTTPServer):
+    """It starts with one Node, to which `labels` and `condition` refer."""
+
+    request_queue_size = 64
+
     def __init__(self, directory: Path, node_name: str, names: str = "IP:127.0.0.1") -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.directory, self.node_path = directory, f"/api/v1/nodes/{node_name}"
+        self.directory, self.node_name = directory, node_name
         self.authority = make_certificate(directory / "authority")
         own = make_certificate(directory / "server", names, self.authority)
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(f"{own}.crt", f"{own}.key")
         self.tls.load_verify_locations(f"{self.authority}.crt")
         self.tls.verify_mode = ssl.CERT_OPTIONAL
-        self.socket = self.tls.wrap_socket(self.socket, server_side=True)
-        self.labels: dict[str, str] = {}
-        self.condition: dict[str, str] = {}
-        self.events: list[Any] = []
+        self.socket = self.tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.objects = ClusterObjects()
+        self.objects.change_node(node_name, {})
+        self.events = self.objects.events
+        self.calls: list[tuple[str, str]] = []  # the method, or WATCH, and the path
+        # It is called with the method, the path and the body before each answer, and may give its own.
+        self.intercept: Callable[[str, str, Any], Reply | None] = lambda method, path, body: None
         self.reads = self.writes = 0
         self.is_away = False
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    @property
+    def labels(self) -> Object:
+        return dict(self.objects.nodes[self.node_name]["metadata"]["labels"])
+
+    @labels.setter
+    def labels(self, labels: Object) -> None:
+        self.objects.change_node(self.node_name, {"metadata": {"labels": labels}})
+
+    @property
+    def condition(self) -> Object:
+        return self.objects.condition_of(self.node_name)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):  # a client may hang up at any time
             raise
 
     def close(self) -> None:
+        self.is_away = True
         self.shutdown()
         self.server_close()
 
@@ -83,18 +125,13 @@ class ApiServer(http.server.ThreadingHTTPServer):
         (self.directory / "kubeconfig").write_text(json.dumps(config))
         return self.directory / "kubeconfig"
 
-    def handle(self, method: str, path: str, body: Any) -> tuple[int, Any]:
+    def handle(self, method: str, path: str, query: dict[str, str], body: Any) -> Reply:
         if self.is_away:
             return 503, {"message": "the server is starting"}
-        if (method, path) == ("PATCH", self.node_path):
-            merged = self.labels | body["metadata"]["labels"]
-            self.labels = {key: value for key, value in merged.items() if value is not None}
-        elif (method, path) == ("PATCH", f"{self.node_path}/status"):
-            self.condition = self.condition | body["status"]["conditions"][0]
-        elif method == "POST" and path.endswith("/events"):
-            self.events.append(body)
-        elif (method, path) != ("GET", self.node_path):
-            return 404, {"message": f"{path} is not found"}
-        self.reads += method == "GET"
-        self.writes += method != "GET"
-        return 200, {"metadata": {"labels": self.labels}, "status": {"conditions": [self.condition]}}
+        self.calls.append(("WATCH" if "watch" in query else method, path))
+        if "watch" in query:
+            return 200, None
+        with self.objects.changed:
+            self.reads += method == "GET"
+            self.writes += method != "GET"
+        return self.intercept(method, path, body) or self.objects.answer(method, path, query, body)

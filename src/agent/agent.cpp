@@ -9,6 +9,7 @@
 #include "base/format.h"
 #include "base/log.h"
 #include "knowledge/xids.h"
+#include "metrics/exposition.h"
 
 namespace gpunode {
 namespace {
@@ -61,7 +62,10 @@ Agent::Agent(AgentSettings settings, Host host, Lifecycle& lifecycle, Exporter& 
       host_(std::move(host)),
       lifecycle_(&lifecycle),
       exporter_(&exporter),
-      listener_(host_) {
+      listener_(host_),
+      series_(lifecycle),
+      repairer_({.kubeconfig = settings_.kubeconfig.value_or(""), .node_name = settings_.node_name},
+                settings_.root, settings_.repair_flags, lifecycle, [this] { ask_for_scan(); }) {
   const Result<GpuHealthState> state = load_agent_state(host_);
   if (!state) log_line(state.error().message + "; starting without it, from what the node shows now");
   state_ = state.value_or(GpuHealthState{.boot = read_boot_id(host_)});
@@ -70,6 +74,8 @@ Agent::Agent(AgentSettings settings, Host host, Lifecycle& lifecycle, Exporter& 
   threads_.emplace_back([this] { keep_scanning(); });
   threads_.emplace_back([this] { keep_listening(); });
   threads_.emplace_back([this] { keep_watching_files(); });
+  if (settings_.may_reset || settings_.may_reboot)
+    threads_.emplace_back([this] { repairer_.keep_repairing(); });
 }
 
 void Agent::ask_for_scan() {
@@ -88,6 +94,8 @@ ScanRequest Agent::next_request() {
       .policy = settings_.policy,
       .confirm_silence = must_confirm_silence_ ? std::optional(settings_.max_silence) : std::nullopt,
       .watch_only = settings_.watch_only,
+      .may_reset = settings_.may_reset,
+      .may_reboot = settings_.may_reboot,
       .list_strategies = plugin.list_strategies,
       .imex_channels = plugin.imex_channels,
       .imex_required = plugin.imex_required,
@@ -106,6 +114,7 @@ void Agent::keep_scanning() {
   const auto is_due = [&] { return scan_is_due_ && !lifecycle_->is_released(); };
   for (Clock::time_point next; lifecycle_->wait_until(next, is_due);) {
     if (scan_is_due_.exchange(false)) pauses.reset();
+    const Clock::time_point start = Clock::now();
     Result<NodeScan> scan;
     const bool has_run = lifecycle_->use_devices([&] {
       const ScanRequest request = next_request();
@@ -118,6 +127,7 @@ void Agent::keep_scanning() {
       next = Clock::now() + kLongestPause;
       continue;
     }
+    if (!scan || !scan->is_inconclusive) repairer_.take_scan(scan ? scan->repair : RepairReport(), start);
     const bool all_is_well = apply_scan(std::move(scan));
     ::malloc_trim(0);
     next = Clock::now() + (all_is_well ? settings_.scan_interval : pauses.next());
@@ -207,8 +217,7 @@ void Agent::keep_listening() {
     // The kernel's log and NVML's events each miss some faults.
     KernelLog events = listener_.from_kernel();
     Exporter::DriverNews news = exporter_->driver_news(heard);
-    for (KernelEvent& xid : news.xids)
-      events.emplace_back(std::move(xid)).since_boot = listener_.latest_second();
+    for (KernelEvent& xid : news.xids) listener_.add_from_nvml(std::move(xid), events);
     const bool has_changed = symptoms && symptoms != news.symptoms;
     symptoms = std::move(news.symptoms);
     if (!events.empty()) apply_messages(events);
@@ -231,6 +240,29 @@ void Agent::keep_watching_files() {
       ask_for_scan();
     }
   }
+}
+
+void Agent::publish_series(const Notices& notices) {
+  std::string text;
+  Family affected(text, "gpunode_affected_pod", "gauge",
+                  "1 for each pod that has a withdrawn GPU, with the cause");
+  Strings listed;
+  for (const Notice& notice : notices) {
+    for (const AffectedPod& pod : notice.pods) {
+      if (notice.withdraws.empty() || has(listed, pod.label())) continue;
+      listed.push_back(pod.label());
+      affected.add({{"Hostname", settings_.node_name},
+                    {"id", notice.id},
+                    {"namespace", pod.pod_namespace},
+                    {"pod", pod.name}},
+                   1);
+    }
+  }
+  series_.edit([&](std::string& series) { series = std::move(text); });
+}
+
+std::string Agent::own_series() const {
+  return series_.read([](const std::string& series) { return series; });
 }
 
 void Agent::publish(const Strings& recovered) {
@@ -257,10 +289,15 @@ void Agent::publish(const Strings& recovered) {
   EventDeduplicator::News news =
       deduplicator_.update(notices, health, recovered, std::chrono::system_clock::now());
   if (scan_.has_no_gpu) news = {.condition = news.condition};
+  publish_series(notices);
+  const RepairReport repair = repairer_.report();
   if (reporter_)
-    reporter_->report(
-        {.labels = labels_of(scan_, offer), .condition = news.condition, .has_no_gpu = scan_.has_no_gpu},
-        news.events);
+    reporter_->report({.labels = labels_of(scan_, offer),
+                       .condition = news.condition,
+                       .has_no_gpu = scan_.has_no_gpu,
+                       .repair_report = plugin_ ? to_annotation(repair) : "",
+                       .needs_repair = !repair.unfit.empty()},
+                      news.events);
 
   for (const std::string& line : news.lines) log_line(line);
   log_on_change(logged_devices_, scan_.has_no_gpu ? "this node has no NVIDIA GPU for containers"

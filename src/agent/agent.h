@@ -10,6 +10,7 @@
 #include "agent/fault_listener.h"
 #include "agent/node_status/event_deduplicator.h"
 #include "agent/node_status/reporter.h"
+#include "agent/repairer.h"
 #include "daemon/lifecycle.h"
 #include "metrics/exporter.h"
 
@@ -24,6 +25,8 @@ struct AgentSettings {
   PluginConfig plugin;
   std::optional<std::string> kubeconfig;  // "" for the pod's service account; none for no API server
   bool watch_only = false;
+  bool may_reset = false, may_reboot = false;  // once the controller grants it
+  Strings repair_flags;                        // for `gpunode repair`
 };
 
 // Scans the node whenever something on it changes, and gives the result to the kubelet, the API server and
@@ -33,6 +36,8 @@ class Agent {
   Agent(AgentSettings settings, Host host, Lifecycle& lifecycle, Exporter& exporter);
 
   [[nodiscard]] bool has_scanned() const { return has_scanned_; }
+  // The series that the agent adds to the exporter's. It does not wait for a scan.
+  [[nodiscard]] std::string own_series() const;
 
  private:
   void keep_scanning();
@@ -45,6 +50,7 @@ class Agent {
   void apply_messages(const KernelLog& events);
   // These need the mutex held.
   [[nodiscard]] bool calls_for_scan(const KernelEvent& one) const;
+  void publish_series(const Notices& notices);
   void publish(const Strings& recovered);
 
   AgentSettings settings_;
@@ -65,8 +71,11 @@ class Agent {
   EventDeduplicator deduplicator_;
   std::string logged_devices_, logged_save_error_;
 
+  SharedState<std::string> series_;
+
   std::optional<PluginServer> plugin_;
   std::optional<Reporter> reporter_;
+  Repairer repairer_;
   std::vector<std::jthread> threads_;  // last, so that they end first
 };
 

@@ -12,6 +12,7 @@
 #include "cli/observe.h"
 #include "cli/terminal.h"
 #include "daemon/daemon.h"
+#include "host/process.h"
 #include "kube/api_client.h"
 #include "runtimes/services.h"
 
@@ -48,7 +49,8 @@ constexpr std::array kPluginFlags = {
 
 struct AgentOptions {
   MetricsOptions metrics;
-  std::string config_file, kubeconfig, hook_path, kubelet_root;
+  std::string config_file, kubeconfig, hook_path, kubelet_root, reboot_program;
+  RepairRules allowed{.may_reset = false};
   double max_silence_seconds = kSilenceToActOn.count();
   bool watch_only = false;
   std::map<std::string, std::string> plugin_values;  // by the file's keys
@@ -83,6 +85,20 @@ Result<void> resolve_cluster(const AgentOptions& options, const Host& host, Agen
   return {};
 }
 
+// The repair has to judge the node as the agent does.
+Strings repair_flags_of(const AgentOptions& options, const MetricsSettings& metrics) {
+  // Only the policy's content was kept. GPUNODE_POLICY reaches the repair by itself.
+  const std::string command_line = read_input("/proc/self/cmdline", kMebibyte).value_or("");
+  Strings flags = {"--root=" + metrics.root, fmt::format("--max-silence={}", options.max_silence_seconds)};
+  for (const auto& [flag, value] :
+       {std::pair("--driver-root", metrics.driver_root),
+        std::pair("--reboot-program", options.reboot_program),
+        std::pair("--policy", option_value(owned(split(command_line, '\0')), {"--policy"}))}) {
+    if (!value.empty()) flags.push_back(fmt::format("{}={}", flag, value));
+  }
+  return flags;
+}
+
 struct DaemonSettings {
   AgentSettings agent;
   MetricsSettings metrics;
@@ -115,9 +131,14 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
                       .scan_interval = metrics->findings_interval,
                       .max_silence = Seconds(options.max_silence_seconds),
                       .plugin = std::move(*plugin),
-                      .watch_only = options.watch_only};
+                      .watch_only = options.watch_only,
+                      .may_reset = options.allowed.may_reset,
+                      .may_reboot = options.allowed.may_reboot,
+                      .repair_flags = repair_flags_of(options, *metrics)};
   if (const Result<void> cluster = resolve_cluster(options, host, agent); !cluster)
     return fail(cluster.error());
+  if ((agent.may_reset || agent.may_reboot) && (agent.watch_only || !agent.kubeconfig))
+    return fail("--allow: a repair needs an agent that offers the GPUs, and an API server for the grant");
   metrics->node_name = agent.node_name;
   return DaemonSettings{.agent = std::move(agent), .metrics = std::move(*metrics)};
 }
@@ -131,8 +152,11 @@ int run_agent(const AgentOptions& options) {
     Exporter exporter(settings->metrics, lifecycle);
     Agent agent(settings->agent, std::move(*host), lifecycle, exporter);
     serve([&](std::string_view path) {
-      if (path != "/readyz" || agent.has_scanned()) return exporter.answer(path);
-      return HttpResponse{.status = 503, .tail = "The first scan of the node is under way.\n"};
+      if (path == "/readyz" && !agent.has_scanned())
+        return HttpResponse{.status = 503, .tail = "The first scan of the node is under way.\n"};
+      HttpResponse response = exporter.answer(path);
+      if (path == "/metrics") response.tail += agent.own_series();
+      return response;
     });
   };
   const Result<void> ran =
@@ -170,6 +194,11 @@ void declare_agent(Arguments program) {
                "Where the node has gpunode, for the CDI spec (default: found by itself)");
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
+  declare_allowed_steps(
+      command, options->allowed,
+      "What it does when the controller grants it: reset, reboot, reset,reboot or none (the default)");
+  command.text("--reboot-program", "PATH", options->reboot_program,
+               "Run this to reboot (default: ask systemd)");
   declare_max_silence(command, options->max_silence_seconds, "a GPU is withdrawn");
   declare_plugin_flags(command, *options);
   declare_metrics_flags(command, options->metrics,

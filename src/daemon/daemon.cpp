@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include <optional>
 #include <thread>
 
 #include "base/log.h"
@@ -46,7 +47,8 @@ Result<void> run_daemon(const std::string& root, const ListenAddress& address,
   log_line("listening on " + listener->address.text());
 
   Lifecycle lifecycle;
-  const ReleaseServer releases(root, lifecycle);
+  std::optional<ReleaseServer> releases;
+  if (!root.empty()) releases.emplace(root, lifecycle);
   body(lifecycle, [&](const HttpHandler& handler) {
     HttpServer server(std::move(listener->socket), handler);
     serve_until_signalled(server, signals, lifecycle);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/tree.h"
 #include "kube/api_access.h"
+#include "net/http_parser.h"
 #include "net/tls_connection.h"
 
 namespace gpunode {
@@ -25,15 +27,25 @@ class ApiClient {
     return exchange("PATCH", path, "application/strategic-merge-patch+json", changes);
   }
 
+  // `query` is "" or "name=value". It asks for a few items at a time, and returns the list's resourceVersion.
+  [[nodiscard]] Result<std::string> list(std::string_view path, std::string_view query,
+                                         const std::function<void(const Tree& item)>& take);
+  // Returns when the server ends the watch. A resourceVersion that is too old is an error.
+  [[nodiscard]] Result<void> watch(
+      std::string_view path, std::string_view query,
+      const std::function<void(const std::string& type, const Tree& object)>& take);
+
  private:
   Result<Tree> exchange(std::string_view method, std::string_view path, std::string_view type,
-                        const Tree& body);
+                        const Tree& body, const BodyConsumer& consume = nullptr);
   [[nodiscard]] std::string address() const;
 
   ApiAccess access_;
   std::optional<TlsConnection> connection_;
 };
 
+// "name=value" for a URL's query.
+std::string query_parameter(std::string_view name, std::string_view value);
 // Whether `name` is a valid object name, and so safe in a path: lower-case letters, digits, "-" and ".".
 bool is_object_name(std::string_view name);
 

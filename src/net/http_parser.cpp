@@ -17,10 +17,14 @@ int append_to(llhttp_t* parser, const char* bytes, size_t size) {
   return HPE_OK;
 }
 
+int complete_headers(llhttp_t* parser) {
+  static_cast<HttpMessage*>(parser->data)->status = llhttp_get_status_code(parser);
+  return HPE_OK;
+}
+
 // Pausing leaves the bytes of the next message unparsed.
 int complete_message(llhttp_t* parser) {
   HttpMessage& message = *static_cast<HttpMessage*>(parser->data);
-  message.status = llhttp_get_status_code(parser);
   message.keeps_alive = llhttp_should_keep_alive(parser) != 0;
   message.is_complete = true;
   return HPE_PAUSED;
@@ -28,6 +32,7 @@ int complete_message(llhttp_t* parser) {
 
 constexpr llhttp_settings_t kHttpCallbacks{.on_url = append_to<&HttpMessage::target>,
                                            .on_method = append_to<&HttpMessage::method>,
+                                           .on_headers_complete = complete_headers,
                                            .on_body = append_to<&HttpMessage::body>,
                                            .on_message_complete = complete_message};
 
@@ -66,7 +71,8 @@ Result<size_t> HttpParser::feed(std::string_view bytes) {
   return static_cast<size_t>(llhttp_get_error_pos(parser) - bytes.data());
 }
 
-Result<HttpMessage> read_http_response(const std::function<Result<std::string>()>& receive, size_t limit) {
+Result<HttpMessage> read_http_response(const std::function<Result<std::string>()>& receive, size_t limit,
+                                       const BodyConsumer& consume) {
   HttpParser parser(HttpParser::Kind::response);
   for (size_t total = 0; !parser.message().is_complete;) {
     const Result<std::string> bytes = receive();
@@ -77,6 +83,10 @@ Result<HttpMessage> read_http_response(const std::function<Result<std::string>()
     if (!used) return fail((bytes->empty() ? "" : "its reply is not HTTP: ") + used.error().message, EIO);
     // A server that sends more than it was asked for cannot be trusted with another request.
     if (*used < bytes->size()) parser.message().keeps_alive = false;
+    if (!consume || parser.message().status != 200) continue;
+    const size_t size = parser.message().body.size();
+    if (const Result<void> taken = consume(parser.message().body); !taken) return fail(taken.error());
+    if (parser.message().body.size() < size) total = parser.message().body.size();
   }
   return std::move(parser.message());
 }

@@ -40,9 +40,13 @@ class HttpParser {
   std::unique_ptr<State> state_;
 };
 
+// Gets the body of a successful response as it arrives, and erases what it has used. The limit then applies
+// to the rest.
+using BodyConsumer = std::function<Result<void>(std::string& body)>;
+
 // Reads one response of at most `limit` bytes, headers included. `receive` returns "" once the server has
 // closed the connection.
 [[nodiscard]] Result<HttpMessage> read_http_response(const std::function<Result<std::string>()>& receive,
-                                                     size_t limit);
+                                                     size_t limit, const BodyConsumer& consume = nullptr);
 
 }  // namespace gpunode

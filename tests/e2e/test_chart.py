@@ -46,6 +46,7 @@ def test_the_chart_has_the_programs_version():
 EVERYTHING = [
     "--set=devicePlugin.migStrategy=single,devicePlugin.deviceListStrategy=envvar,devicePlugin.passDeviceSpecs=true",
     "--set=devicePlugin.deviceIDStrategy=index,existingConfig.name=mine,metrics.collectors=x,hostNetwork=true",
+    "--set=controller.enabled=true,controller.allow.reboot=true,controller.budget=2",
     "--set=metrics.podMonitor.enabled=true,runtimeClass.create=true,image.pullSecrets={key}",
 ]
 VALUES = {file.stem: [f"--values={file}"] for file in sorted(CHART.glob("examples/*.yaml"))} | {
@@ -55,13 +56,17 @@ VALUES = {file.stem: [f"--values={file}"] for file in sorted(CHART.glob("example
 
 @pytest.mark.parametrize("flags", VALUES.values(), ids=VALUES)
 def test_every_flag_and_volume_exists(helm, flags):
-    pod = pod_of(render(helm, *flags))["spec"]
+    objects = render(helm, *flags)
+    pod = pod_of(objects)["spec"]
     volumes = {volume["name"] for volume in pod["volumes"]}
-    for container in pod["containers"] + pod.get("initContainers", []):
+    controllers = (
+        objects["Deployment"]["spec"]["template"]["spec"]["containers"] if "Deployment" in objects else []
+    )
+    for container in pod["containers"] + pod.get("initContainers", []) + controllers:
         command, *arguments = container["args"]
         known = attempt(needs.GPUNODE, command, "--help").stdout.replace(",", " ").split()
         assert {argument.partition("=")[0] for argument in arguments} <= set(known)
-        assert {mount["name"] for mount in container["volumeMounts"]} <= volumes
+        assert {mount["name"] for mount in container.get("volumeMounts", [])} <= volumes
 
 
 def test_watching_gets_no_way_to_change_the_node(helm):
@@ -90,11 +95,48 @@ def test_a_changed_configuration_restarts_the_agents(helm):
         ("prepare.engine=reboot", "engine"),
         ("kubelet.root=data", "root"),
         ("config.version=v1,existingConfig.name=mine", "not both"),
+        ("controller.budget=0", "budget"),
+        ("controller.allow.drain=true", "drain"),
+        ("controller.enabled=true,controller.allow.evict=true,watchOnly=true", "watchOnly"),
     ],
 )
 def test_a_wrong_value_is_refused(helm, values, says):
     done = attempt(helm, "template", CHART, "--set", values)
     assert done.returncode != 0 and says in done.stderr
+
+
+def rights(helm, *flags):
+    """The verbs on each resource, by the name of the ClusterRole."""
+    done = attempt(helm, "template", "gpunode", CHART, *flags)
+    roles = [each for each in yaml.safe_load_all(done.stdout) if each and each["kind"] == "ClusterRole"]
+    return {
+        role["metadata"]["name"]: {rule["resources"][0]: rule["verbs"] for rule in role["rules"]}
+        for role in roles
+    }
+
+
+def test_each_disruption_is_opt_in_and_only_the_controller_may_evict(helm):
+    assert "Deployment" not in render(helm) and "Deployment" not in render(helm, "--set=controller=null")
+    reporting = render(helm, "--set=controller.enabled=true")
+    assert "--allow=none" in reporting["Deployment"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert reporting["DaemonSet"] == render(helm)["DaemonSet"]
+    assert "pods" not in str(rights(helm, "--set=controller.enabled=true"))
+
+    assert "--allow=reset" in pod_of(render(helm, *VALUES["repair"]))["spec"]["containers"][0]["args"]
+    repairing = rights(helm, *VALUES["repair"])
+    assert repairing["gpunode-controller"]["pods/eviction"] == ["create"] and "pods" not in str(
+        repairing["gpunode"]
+    )
+    unguarded = attempt(helm, "template", CHART, "--kube-version=1.29.0", *VALUES["repair"])
+    assert unguarded.returncode != 0 and "rbac.ownNodeOnly" in unguarded.stderr
+
+
+def test_the_repair_alerts_pass_their_own_tests():
+    promtool = needs.cached("prometheus") / "usr/bin/promtool"
+    done = attempt(
+        promtool, "test", "rules", needs.PROJECT / "deploy/prometheus/gpunode-repair-alerts.test.yaml"
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def build_image(binary, output, *flags):

@@ -4,13 +4,11 @@ One cluster serves the whole file, and each test leaves it as it found it, but f
 """
 
 import json
-import subprocess
-import sys
 import time
 
 import pytest
 from harness import image, needs
-from harness.cluster import NODE_NAME, Cluster
+from harness.cluster import NODE_NAME, Cluster, build_gpunode_image
 from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.node import booted_node
 from harness.waiting import wait_until
@@ -24,12 +22,6 @@ QUIET_SECONDS = 3 * SURVEY_SECONDS
 class Site:
     def __init__(self, cluster, gpu):
         self.cluster, self.node, self.gpu = cluster, cluster.node, gpu
-
-    def helm_install(self, *flags):
-        chart = needs.PROJECT / "deploy/helm/gpunode"
-        self.node.run(
-            "helm", "upgrade", "--install", "gpunode", chart, "-n", "gpunode", "--create-namespace", *flags
-        )
 
     def agent(self, *flags):
         """Its pod, once that is ready and has these flags."""
@@ -113,17 +105,16 @@ def real_driver():
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, archive, real_driver):
     state = tmp_path_factory.mktemp("cluster")
-    subprocess.run(["strip", "-o", state / "gpunode", needs.GPUNODE], check=True)
-    builder = [sys.executable, needs.PROJECT / "tools/build_image.py"]
-    subprocess.run([*builder, "--binary", state / "gpunode", "--output", state / "gpunode.tar"], check=True)
     with booted_node(state) as node:
         # With this version, the simulated module also fits NVIDIA's real libraries.
         gpu = SimulatedGpu(node, driver=real_driver[1], count=2)
         gpu.install_driver()
         node.shell('rm /usr/local/bin/gpunode; ln -s "$1" /usr/local/bin/kubectl-gpunode', needs.GPUNODE)
-        site = Site(Cluster(node, archive, state / "gpunode.tar"), gpu)
+        site = Site(Cluster(node, archive, build_gpunode_image(state)), gpu)
         site.first_containerd = site.cluster.containerd.pid
-        site.helm_install(f"--set=prepare.engine=restart,extraArgs={{--findings-interval={SURVEY_SECONDS}}}")
+        site.cluster.helm_install(
+            f"--set=prepare.engine=restart,extraArgs={{--findings-interval={SURVEY_SECONDS}}}"
+        )
         yield site
 
 
@@ -285,7 +276,7 @@ def test_the_image_loads_nvidias_own_libraries_from_the_node(site, real_driver):
 
 def test_watching_offers_nothing_and_still_reports(site, workload):
     refusals = site.refusals()  # an API server that starts refuses all for a moment
-    site.helm_install("--set=watchOnly=true")
+    site.cluster.helm_install("--set=watchOnly=true")
     site.agent("--watch-only")
     site.wait_for_allocatable(0)
     site.gpu.log(f"NVRM: Xid (PCI:{site.gpu.addresses[0][:-2]}): 79, GPU has fallen off the bus.")

@@ -72,6 +72,37 @@ metrics:
     interval: 30s
     labels: {}
 
+# Takes an unfit GPU through eviction, repair and test, and back to service. See docs/controller.md.
+controller:
+  enabled: false
+  # With all of these off, it only reports.
+  allow:
+    # Evict the pods of an unfit GPU, or all pods for a reboot. Without it, a repair waits until they end.
+    evict: false
+    reset: false
+    reboot: false
+  # How many GPU nodes may be under repair at once: a number or a percentage. It is never less than 1.
+  budget: 10%
+  # Seconds until a drain is reported as overdue. It is never forced.
+  drainTimeout: 1800
+  # Seconds until a reset, a reboot or a test counts as failed.
+  stepTimeout: 1800
+  replicas: 1
+  port: 9401
+  # Where the controller itself runs. It follows the nodes of the agents' nodeSelector.
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: {}
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    # It may have cordoned the only node that it can run on.
+    - {key: node.kubernetes.io/unschedulable, operator: Exists}
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  extraArgs: []
+
 # For pods that set `runtimeClassName: nvidia`. CDI needs no RuntimeClass.
 runtimeClass:
   create: false
@@ -81,7 +112,8 @@ runtimeClass:
 
 rbac:
   create: true
-  # On Kubernetes 1.30 and newer, an admission policy restricts each agent to its own node.
+  # On Kubernetes 1.30 and newer, an admission policy restricts each agent to its own node, and keeps it from
+  # granting itself a repair.
   ownNodeOnly: true
 serviceAccount:
   create: true
@@ -110,6 +142,8 @@ updateStrategy:
 
 podLabels: {}
 podAnnotations: {}
-# Further arguments and variables for `gpunode agent`.
+# Further arguments, variables and volumes for `gpunode agent`.
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

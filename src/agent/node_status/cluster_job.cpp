@@ -1,16 +1,20 @@
 #include "agent/node_status/cluster_job.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <ctime>
 
 #include "base/codec.h"
 #include "base/format.h"
+#include "host/log_time.h"
 #include "kube/api_client.h"
+#include "repair/cluster_protocol.h"
 
 namespace gpunode {
 namespace {
 
-constexpr std::string_view kConditionType = "GPUProblem";
+// As for the kubelet's own conditions. A heartbeat that is much older shows that the agent is down.
+constexpr int64_t kHeartbeatSeconds = 300;
 
 // Returns null if nothing differs.
 Tree label_changes(const Tree& present, const NodeLabels& wanted) {
@@ -26,17 +30,25 @@ Tree label_changes(const Tree& present, const NodeLabels& wanted) {
   return changes;
 }
 
-const Tree* find_condition(const Tree& node) {
-  const Tree::List& conditions = node["status"]["conditions"].items();
-  const auto found =
-      std::ranges::find_if(conditions, [](const Tree& one) { return one["type"].text() == kConditionType; });
-  return found != conditions.end() ? &*found : nullptr;
+// Returns null if nothing differs.
+Tree metadata_changes(const Tree& present, const NodeStatus& wanted) {
+  Tree changes;
+  if (const Tree labels = label_changes(present["labels"], wanted.labels); !labels.is_null())
+    changes.append("labels", labels);
+  const Tree& report = present["annotations"][kReportAnnotation];
+  const bool is_read =
+      wanted.needs_repair || report.is_text() || present["labels"][kRepairingLabel].is_text();
+  if (is_read && !wanted.repair_report.empty() && report.text() != wanted.repair_report)
+    changes.append("annotations", Tree::object({{kReportAnnotation, wanted.repair_report}}));
+  return changes;
 }
 
-// Returns null if nothing differs.
-Tree condition_change(const Tree* present, const Condition& wanted) {
+// Returns null if nothing differs, and the heartbeat is recent.
+Tree condition_change(const Tree& present, const Condition& wanted) {
   Condition old;
-  if (present != nullptr && decode(*present, old) && old == wanted) return {};
+  const int64_t age =
+      std::time(nullptr) - parse_log_time(present["lastHeartbeatTime"].text(), 0, 0).value_or(0);
+  if (decode(present, old) && old == wanted && std::abs(age) < kHeartbeatSeconds) return {};
   Tree condition = encode(wanted);
   const std::string now = format_rfc3339(std::time(nullptr));
   condition.append("type", kConditionType);
@@ -45,37 +57,11 @@ Tree condition_change(const Tree* present, const Condition& wanted) {
   return Tree::object({{"status", Tree::object({{"conditions", Tree::List(1, condition)}})}});
 }
 
-Tree event_object(const ClusterEvent& event, const std::string& node_name) {
-  constexpr size_t kLongestStem = 200;
-  const std::string& subject = event.pod ? event.pod->name : node_name;
-  // As in the kubelet's own events, a node's UID is its name.
-  Tree involved = Tree::object({{"apiVersion", "v1"},
-                                {"kind", event.pod ? "Pod" : "Node"},
-                                {"name", subject},
-                                {"uid", event.pod ? event.pod->uid : node_name}});
-  if (event.pod) involved.append("namespace", event.pod->pod_namespace);
-  const std::string stem = subject.substr(0, kLongestStem);
-  return Tree::object(
-      {{"apiVersion", "v1"},
-       {"kind", "Event"},
-       {"metadata", Tree::object({{"name", fmt::format("{}.{}", trim(stem, ".-"), event.suffix)}})},
-       {"involvedObject", involved},
-       {"type", event.is_warning ? "Warning" : "Normal"},
-       {"reason", event.reason},
-       {"message", event.message},
-       {"source", Tree::object({{"component", "gpunode"}, {"host", node_name}})},
-       {"firstTimestamp", format_rfc3339(event.time)},
-       {"lastTimestamp", format_rfc3339(event.time)},
-       {"count", 1}});
-}
-
 void send_events(ApiClient& api, const ClusterRequest& request, ClusterOutcome& outcome) {
   for (const ClusterEvent& event : request.events) {
-    const std::string space = event.pod ? event.pod->pod_namespace : "default";
     // A pod's namespace comes from files on the node, so validate it before it goes into a URL.
-    const Result<Tree> made = is_object_name(space)
-                                  ? api.create(fmt::format("/api/v1/namespaces/{}/events", space),
-                                               event_object(event, request.node_name))
+    const Result<Tree> made = !event.pod || is_object_name(event.pod->pod_namespace)
+                                  ? api.create(events_path(event), event_object(event, request.node_name))
                                   : Tree();
     const bool is_refused = !made && made.error().code != EEXIST && !made.error().is_absence();
     if (is_refused && outcome.problems.size() < 3) add_once(outcome.problems, made.error().message);
@@ -89,16 +75,17 @@ void update_cluster(ApiClient& api, const ClusterRequest& request, ClusterOutcom
   const Result<Tree> node = api.get(path);
   if (!node) return outcome.problems.push_back(node.error().message);
   const Tree& labels = (*node)["metadata"]["labels"];
-  const Tree* condition = find_condition(*node);
-  if (request.status.has_no_gpu && labels[kCountLabel].is_null() && condition == nullptr) return;
+  const Tree& condition = find_node_condition(*node, kConditionType);
+  if (request.status.has_no_gpu && labels[kCountLabel].is_null() && condition.is_null()) return;
   const auto patch = [&](const std::string& target, const Tree& changes) {
     if (const Result<Tree> patched = api.patch(target, changes); !patched)
       outcome.problems.push_back(patched.error().message);
   };
+  // The report goes first, since the heartbeat vouches for it.
+  if (const Tree changes = metadata_changes((*node)["metadata"], request.status); !changes.is_null())
+    patch(path, Tree::object({{"metadata", changes}}));
   if (const Tree change = condition_change(condition, request.status.condition); !change.is_null())
     patch(path + "/status", change);
-  if (const Tree changes = label_changes(labels, request.status.labels); !changes.is_null())
-    patch(path, Tree::object({{"metadata", Tree::object({{"labels", changes}})}}));
   send_events(api, request, outcome);
 }
 

@@ -17,22 +17,15 @@ struct Condition {
   GPUNODE_FIELDS(status, reason, message)
 };
 
-struct ClusterEvent {
-  std::string suffix;  // ends the Event's name, so that sending it twice creates it only once
-  std::string reason, message;
-  bool is_warning = true;
-  int64_t time = 0;
-  std::optional<AffectedPod> pod;  // if empty, the event is about the node
-  GPUNODE_FIELDS(suffix, reason, message, is_warning, time, pod)
-};
-
 // The desired state of the Node object. Only what differs is written.
 struct NodeStatus {
   NodeLabels labels;  // if empty, the labels are left as they are
   Condition condition;
-  bool has_no_gpu = false;  // reported only on a node that has had a GPU before
+  bool has_no_gpu = false;    // reported only on a node that has had a GPU before
+  std::string repair_report;  // the annotation; if empty, it is left as it is
+  bool needs_repair = false;  // else the report is written only to a node that has had one
   bool operator==(const NodeStatus&) const = default;
-  GPUNODE_FIELDS(labels, condition, has_no_gpu)
+  GPUNODE_FIELDS(labels, condition, has_no_gpu, repair_report, needs_repair)
 };
 
 struct ClusterRequest {

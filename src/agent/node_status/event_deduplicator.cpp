@@ -1,20 +1,11 @@
 #include "agent/node_status/event_deduplicator.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/format.h"
 
 namespace gpunode {
 namespace {
-
-// "gpu-fell-off-bus" becomes "GpuFellOffBus".
-std::string reason_of(std::string_view id) {
-  std::string reason;
-  for (const std::string_view word : words(id, "-"))
-    reason.append(1, static_cast<char>(std::toupper(word.front()))).append(word.substr(1));
-  return reason;
-}
 
 // The condition while no fault is known.
 Condition condition_without_fault(const Health& health) {
@@ -27,6 +18,34 @@ Condition condition_without_fault(const Health& health) {
   if (health.node == Fitness::unknown && !health.unchecked.empty())
     return {.status = "Unknown", .reason = "NotFullyExamined", .message = message};
   return {.status = "False", .reason = "NoProblemFound", .message = message};
+}
+
+// The first fault is told in full. Its message is followed by the other faults, and by the pods of all.
+std::string rest_of_condition(const Notices& notices) {
+  constexpr size_t kMostNamed = 32;
+  Strings faults;
+  Strings pods;
+  for (const Notice& notice : notices) {
+    if (!notice.is_fault_of_node()) continue;
+    faults.push_back(notice.id + (notice.subjects.empty() ? "" : " (" + join_some(notice.subjects) + ")"));
+    for (const AffectedPod& pod : notice.pods) add_once(pods, pod.label());
+  }
+  std::ranges::sort(pods);
+  std::string text;
+  if (faults.size() > 1)
+    text += ". Other faults: " + join_some({faults.begin() + 1, faults.end()}, kMostNamed);
+  if (!pods.empty()) text += ". Affected pods: " + join_some(pods, kMostNamed);
+  return printable(text);
+}
+
+std::string message_for_pod(const Notice& notice, const AffectedPod& pod) {
+  if (notice.withdraws.empty()) return notice.text;
+  return shorten(
+      printable(fmt::format("This pod's GPU is out of service, and a restarted container gets the same one. "
+                            "To get another, replace the pod: `kubectl delete pod -n {} {}`. The cause: ",
+                            shell_word(pod.pod_namespace), shell_word(pod.name))) +
+          notice.text,
+      kLongestNotice);
 }
 
 std::string log_line_of(const Notice& notice) {
@@ -54,7 +73,7 @@ EventDeduplicator::News EventDeduplicator::update(const Notices& notices, const 
     current.push_back(notice.key());
     const auto [entry, is_new] = reported_.emplace(notice.key(), notice);
     Notice& reported = entry->second;
-    const ClusterEvent event{.reason = reason_of(reported.id), .message = reported.text};
+    const ClusterEvent event{.reason = event_reason_of(reported.id), .message = reported.text};
     if (is_new) {
       reported.pods.clear();
       news.lines.push_back(log_line_of(notice));
@@ -62,11 +81,12 @@ EventDeduplicator::News EventDeduplicator::update(const Notices& notices, const 
     }
     for (const AffectedPod& pod : notice.pods) {
       if (std::ranges::count(reported.pods, pod) == 0)
-        add_event({.reason = event.reason, .message = event.message, .pod = pod}, now, news);
+        add_event({.reason = event.reason, .message = message_for_pod(reported, pod), .pod = pod}, now, news);
     }
     if (!notice.pods.empty()) reported.pods = notice.pods;
-    if (notice.is_error && notice.is_of_node && news.condition.status != "True")
-      news.condition = {.status = "True", .reason = event.reason, .message = event.message};
+    if (notice.is_fault_of_node() && news.condition.status != "True")
+      news.condition = {
+          .status = "True", .reason = event.reason, .message = event.message + rest_of_condition(notices)};
   }
   std::erase_if(reported_, [&](const auto& entry) {
     if (!has(current, entry.first)) news.lines.push_back("over: " + printable(trim(entry.first)));

@@ -8,6 +8,7 @@
 #include "agent/scan/file_stamps.h"
 #include "agent/scan/scanned_gpu.h"
 #include "metrics/findings_job.h"
+#include "repair/cluster_protocol.h"
 #include "snapshot/collect.h"
 
 // A scan is `doctor`, run in a worker, with all that the agent needs beside the findings.
@@ -26,15 +27,16 @@ struct ScanRequest {
   std::optional<Policy> policy;
   // After an inconclusive scan: this one waits that long for a silent driver, whatever the timeout.
   std::optional<Seconds> confirm_silence;
-  bool watch_only = false;
+  bool watch_only = false, may_reset = false, may_reboot = false;
   Strings list_strategies, extras, imex_channels;
   bool imex_required = false;
   InjectionMethod earlier_injection;
   KernelLog unsaved_faults;
   // The GPUs that did not answer last time. If another one is silent now, the scan is inconclusive.
   std::optional<Strings> earlier_silent;
-  GPUNODE_FIELDS(root, driver_root, hook_path, timeout, policy, confirm_silence, watch_only, list_strategies,
-                 extras, imex_channels, imex_required, earlier_injection, unsaved_faults, earlier_silent)
+  GPUNODE_FIELDS(root, driver_root, hook_path, timeout, policy, confirm_silence, watch_only, may_reset,
+                 may_reboot, list_strategies, extras, imex_channels, imex_required, earlier_injection,
+                 unsaved_faults, earlier_silent)
 
   [[nodiscard]] CollectRequest to_collect() const;
 };
@@ -48,6 +50,7 @@ struct NodeScan {
   bool has_no_gpu = false;
   Notices notices;  // the root cause first
   Diagnosis diagnosis;
+  RepairReport repair;
 
   bool has_other_plugin = false;
   InjectionMethod injection;
@@ -56,8 +59,8 @@ struct NodeScan {
   Strings changes_made;  // on the node, for the log
   Stamps stamps;         // when one of them changes, the scan is out of date
   GPUNODE_FIELDS(silent, is_inconclusive, driver_version, machine, cuda_version, gpus, has_no_gpu, notices,
-                 diagnosis, has_other_plugin, injection, control_files, extra_cdi_devices, imex_channels,
-                 changes_made, stamps)
+                 diagnosis, repair, has_other_plugin, injection, control_files, extra_cdi_devices,
+                 imex_channels, changes_made, stamps)
 };
 
 }  // namespace gpunode

@@ -9,9 +9,6 @@
 namespace gpunode {
 namespace {
 
-// The API server takes no longer message for an event.
-constexpr size_t kLongestText = 1000;
-
 std::string text_of(const Finding& finding) {
   std::string text = finding.summary;
   if (!finding.subjects.empty()) text += fmt::format(" ({})", join_some(finding.subjects));
@@ -21,7 +18,7 @@ std::string text_of(const Finding& finding) {
   for (const FixStep& step : finding.fix)
     text += step.command.empty() ? " " + step.text : fmt::format(" {} `{}`", step.text, step.command);
   const std::string tail = " More: gpunode explain " + finding.id;
-  return shorten(printable(text), kLongestText - tail.size()) + tail;
+  return shorten(printable(text), kLongestNotice - tail.size()) + tail;
 }
 
 bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {
@@ -29,13 +26,28 @@ bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {
          std::ranges::count(finding.evidence, describe(examined), &Evidence::source) > 0;
 }
 
+bool is_id_of(const std::string& id, const GpuRecord& record) {
+  Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = UINT32_MAX};
+  gpu.uuid = record.uuid;
+  return names_gpu(id, gpu);
+}
+
+AffectedPod pod_of(const Container& container) {
+  return {container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
+}
+
 bool has_one_of(const Snapshot& snapshot, const Container& container, const Strings& addresses) {
-  return std::ranges::any_of(gpu_records(snapshot), [&](const GpuRecord& record) {
-    Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = UINT32_MAX};
-    gpu.uuid = record.uuid;
-    return has(addresses, record.address) &&
-           std::ranges::any_of(container.allocated,
-                               [&](const std::string& id) { return names_gpu(id, gpu); });
+  if (container.allocated.empty() || addresses.empty()) return false;
+  const std::vector<GpuRecord> records = gpu_records(snapshot);
+  const auto is_nameless = [](const GpuRecord& gpu) { return gpu.uuid.empty() && !gpu.is_set_aside(); };
+  return std::ranges::any_of(container.allocated, [&](const std::string& id) {
+    const auto named = std::ranges::find_if(records, [&](const GpuRecord& gpu) { return is_id_of(id, gpu); });
+    if (named != records.end()) return has(addresses, named->address);
+    // A lost GPU no longer gives its UUID, so one that no GPU has is its.
+    return id.starts_with("GPU-") && std::ranges::any_of(records, is_nameless) &&
+           std::ranges::all_of(records, [&](const GpuRecord& gpu) {
+             return !is_nameless(gpu) || has(addresses, gpu.address);
+           });
   });
 }
 
@@ -59,7 +71,7 @@ Notice notice_of(const Snapshot& snapshot, const Finding& finding, const std::ve
     const Container& container = examined.container;
     const bool is_hit = is_named_in(finding, examined) || has_one_of(snapshot, container, gpus) ||
                         (hits_all && !container.allocated.empty());
-    const AffectedPod pod{container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
+    const AffectedPod pod = pod_of(container);
     if (is_hit && container.owner.is_pod() && std::ranges::count(notice.pods, pod) == 0)
       notice.pods.push_back(pod);
   }
@@ -72,6 +84,15 @@ bool names_a_pod(const Snapshot& snapshot, const Finding& finding) {
   return std::ranges::any_of(*snapshot.containers, [&](const ExaminedContainer& one) {
     return one.container.owner.is_pod() && is_named_in(finding, one);
   });
+}
+
+std::vector<AffectedPod> pods_with_gpus(const Snapshot& snapshot, const Strings& addresses) {
+  std::vector<AffectedPod> pods;
+  for (const ExaminedContainer& examined : *snapshot.containers) {
+    if (examined.container.owner.is_pod() && has_one_of(snapshot, examined.container, addresses))
+      pods.push_back(pod_of(examined.container));
+  }
+  return pods;
 }
 
 Notices notices_of(const Snapshot& snapshot, const Report& report, const std::vector<Fault>& faults) {

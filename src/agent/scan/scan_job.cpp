@@ -7,6 +7,7 @@
 #include "agent/scan/gpus.h"
 #include "agent/scan/injection_method.h"
 #include "agent/scan/notices.h"
+#include "agent/scan/repair_report.h"
 #include "base/format.h"
 #include "diagnose/node.h"
 #include "net/unix_socket.h"
@@ -120,6 +121,8 @@ NodeScan scan_node(const Host& host, const ScanRequest& request) {
   }
   if (is_the_plugin) drop_superseded_findings(snapshot, scan, report);
   scan.diagnosis = conclude_diagnosis(request.root, snapshot, report);
+  // Another plugin would give the faulty GPU to the next pod.
+  if (is_the_plugin) scan.repair = report_repairs(host, snapshot, report, request, scan.diagnosis.health);
   scan.has_no_gpu = !Node(snapshot).may_have_gpus();
   scan.notices = notices_of(snapshot, report, scan.diagnosis.health.faults);
   // An obstacle says the same more precisely.

@@ -1,10 +1,13 @@
-"""A one-node cluster: etcd, the control plane, a kubelet and containerd. Its network ends at the node."""
+"""A cluster: etcd, the control plane, a kubelet and containerd. Its network ends at its nodes."""
 
 import copy
 import json
+import subprocess
+import sys
 
 from . import kubelet, needs
 from .containerd import SupervisedContainerd
+from .node import ENVIRONMENT
 from .waiting import wait_until
 
 NODE_NAME = "e2e-node"
@@ -35,29 +38,61 @@ FILES = {
         "omitStages": ["RequestReceived"],
         "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
     },
-    "/etc/cni/net.d/10-e2e.conflist": {
-        "cniVersion": "0.4.0",
-        "name": "e2e",
-        "plugins": [
-            {
-                "type": "ptp",
-                "ipam": {"type": "host-local", "subnet": "10.88.0.0/24", "routes": [{"dst": "10.96.0.0/24"}]},
-            }
-        ],
-    },
-    "/var/lib/kubelet/config.yaml": kubelet.CONFIGURATION
-    | {
-        "staticPodPath": "",
-        "enableServer": True,
-        "address": API_ADDRESS,
-        "tlsCertFile": CERTIFICATE,
-        "tlsPrivateKeyFile": KEY,
-        "authentication": {"x509": {"clientCAFile": CERTIFICATE}},
-        "nodeStatusUpdateFrequency": "1s",
-        "nodeStatusReportFrequency": "5m",
-    },
 }
 
+
+def kubelet_files(address, pod_subnet):
+    addresses = {"type": "host-local", "subnet": pod_subnet, "routes": [{"dst": "10.96.0.0/24"}]}
+    return {
+        "/etc/cni/net.d/10-e2e.conflist": {
+            "cniVersion": "0.4.0",
+            "name": "e2e",
+            "plugins": [{"type": "ptp", "ipam": addresses}],
+        },
+        "/var/lib/kubelet/config.yaml": kubelet.CONFIGURATION
+        | {
+            "staticPodPath": "",
+            "enableServer": True,
+            "address": address,
+            "tlsCertFile": CERTIFICATE,
+            "tlsPrivateKeyFile": KEY,
+            "authentication": {"x509": {"clientCAFile": CERTIFICATE}},
+            "nodeStatusUpdateFrequency": "1s",
+            "nodeStatusReportFrequency": "5m",
+        },
+    }
+
+
+def install_kubernetes(node, name, address, pod_subnet):
+    packages = needs.cached("cluster/usr", "kubernetes")
+    node.install(
+        packages / "bin/etcd", *(needs.cached(f"kubelet/bin/{each}", "kubernetes") for each in PROGRAMS)
+    )
+    node.shell('mkdir -p /opt/cni; ln -sfn "$1" /opt/cni/bin', packages / "lib/cni")
+    node.write("/etc/hostname", f"{name}\n")
+    node.run("hostname", name)
+    kubelet.show_kernel_settings(node)
+    for path, document in (FILES | kubelet_files(address, pod_subnet)).items():
+        node.write(path, json.dumps(document))
+
+
+def build_gpunode_image(directory):
+    subprocess.run(["strip", "-o", directory / "gpunode", needs.GPUNODE], check=True)
+    builder = [sys.executable, needs.PROJECT / "tools/build_image.py"]
+    subprocess.run(
+        [*builder, "--binary", directory / "gpunode", "--output", directory / "gpunode.tar"], check=True
+    )
+    return directory / "gpunode.tar"
+
+
+def start_containerd(node, archives):
+    containerd = SupervisedContainerd(node)
+    for archive in archives:
+        node.run("ctr", "--namespace=k8s.io", "images", "import", archive)
+    return containerd
+
+
+KUBELET_FLAGS = ["--config=/var/lib/kubelet/config.yaml", f"--kubeconfig={KUBECONFIG}"]
 DAEMONS = {
     "etcd": [
         "--data-dir=/run/etcd",
@@ -91,14 +126,11 @@ DAEMONS = {
         "--leader-elect=false",
         "--secure-port=0",
         f"--root-ca-file={CERTIFICATE}",
-        "--controllers=daemonset,garbagecollector,nodelifecycle,root-ca-cert-publisher,serviceaccount",
+        "--controllers=daemonset,garbagecollector,nodelifecycle,root-ca-cert-publisher,serviceaccount"
+        ",deployment,replicaset,disruption",
     ],
     "kube-scheduler": [f"--kubeconfig={KUBECONFIG}", "--leader-elect=false", "--secure-port=0"],
-    "kubelet": [
-        "--config=/var/lib/kubelet/config.yaml",
-        f"--kubeconfig={KUBECONFIG}",
-        f"--node-ip={API_ADDRESS}",
-    ],
+    "kubelet": [*KUBELET_FLAGS, f"--node-ip={API_ADDRESS}"],
 }
 
 
@@ -150,17 +182,10 @@ class ControlPlane:
         return [json.loads(line) for line in self.node.run("cat", AUDIT_LOG).splitlines()]
 
     def _install(self):
-        node, packages = self.node, needs.cached("cluster/usr", "kubernetes")
+        node = self.node
         needs.program("curl")
-        node.install(
-            packages / "bin/etcd", *(needs.cached(f"kubelet/bin/{name}", "kubernetes") for name in PROGRAMS)
-        )
-        node.shell('mkdir -p /opt/cni; ln -sfn "$1" /opt/cni/bin', packages / "lib/cni")
         node.run("ip", "address", "add", f"{API_ADDRESS}/32", "dev", "lo")
-        node.write("/etc/hostname", f"{NODE_NAME}\n")
-        kubelet.show_kernel_settings(node)
-        for path, document in FILES.items():
-            node.write(path, json.dumps(document))
+        install_kubernetes(node, NODE_NAME, API_ADDRESS, "10.88.0.0/24")
         # One throwaway key is the authority, the servers, the administrator and the signer of tokens.
         node.run(
             *(needs.program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"),
@@ -172,9 +197,44 @@ class ControlPlane:
 class Cluster(ControlPlane):
     def __init__(self, node, *archives):
         super().__init__(node)
-        self.containerd = SupervisedContainerd(node)
-        for archive in archives:
-            node.run("ctr", "--namespace=k8s.io", "images", "import", archive)
+        self._archives = archives
+        self.containerd = start_containerd(node, archives)
         for name in ("kube-controller-manager", "kubelet"):
             self.start(name)
         wait_until(lambda: node.succeeds("kubectl", "get", "serviceaccount/default"), "pods are admitted")
+
+    def helm_install(self, *flags):
+        chart = needs.PROJECT / "deploy/helm/gpunode"
+        self.node.run(
+            "helm", "upgrade", "--install", "gpunode", chart, "-n", "gpunode", "--create-namespace", *flags
+        )
+
+    def join(self, worker, number):
+        """Makes another throwaway node a worker, over a link of its own. Returns its name."""
+        name, link, pods = f"worker-{number}", f"10.97.{number}", f"10.88.{number}.0/24"
+        # Only this process sees the PIDs of both. The link's ends are made inside the nodes.
+        pair = [
+            "ip",
+            "link",
+            "add",
+            name,
+            "type",
+            "veth",
+            "peer",
+            "name",
+            "uplink",
+            "netns",
+            worker.first_pid,
+        ]
+        subprocess.run(
+            ["nsenter", "--target", self.node.first_pid, "--net", *pair], env=ENVIRONMENT, check=True
+        )
+        connect = 'ip address add "$2/24" dev "$1"; ip link set "$1" up; ip route add "$3" via "$4"'
+        self.node.shell(connect, name, f"{link}.1", pods, f"{link}.2")
+        worker.shell(connect, "uplink", f"{link}.2", API_ADDRESS, f"{link}.1")
+        install_kubernetes(worker, name, f"{link}.2", pods)
+        for path in (KEY, CERTIFICATE):
+            worker.write(path, self.node.run("cat", path) + "\n")
+        start_containerd(worker, self._archives)
+        worker.start("kubelet", *KUBELET_FLAGS, f"--node-ip={link}.2", ready=lambda: True)
+        return name

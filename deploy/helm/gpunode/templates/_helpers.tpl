@@ -17,6 +17,35 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- .Values.serviceAccount.name | default (include "gpunode.fullname" .) -}}
 {{- end }}
 
+{{- define "gpunode.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "gpunode.pullSecrets" -}}
+imagePullSecrets:
+  {{- range .Values.image.pullSecrets }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+
+{{- /* Not the agents' labels, which the DaemonSet selects. */ -}}
+{{- define "gpunode.controllerSelector" -}}
+app.kubernetes.io/name: gpunode-controller
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- /* Which of the `steps` the controller may take, with commas. `--reuse-values` brings no `controller`. */ -}}
+{{- define "gpunode.allowed" -}}
+{{- $allowed := list }}
+{{- range .steps }}
+{{- if and ($.Values.controller).enabled (get (($.Values.controller).allow | default dict) .) }}
+{{- $allowed = append $allowed . }}
+{{- end }}
+{{- end }}
+{{- join "," $allowed }}
+{{- end }}
+
 {{- /* The files of the chart's ConfigMap. */ -}}
 {{- define "gpunode.files" -}}
 {{- $files := dict }}
@@ -37,8 +66,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 
 {{- /* Settings of both containers. They are privileged, to open GPUs that were not allocated to them. */ -}}
 {{- define "gpunode.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{ include "gpunode.image" . }}
 securityContext:
   privileged: true
   readOnlyRootFilesystem: true

@@ -45,11 +45,8 @@ spec:
       {{- toYaml (dict $key $value) | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
+      {{- if .Values.image.pullSecrets }}
+      {{- include "gpunode.pullSecrets" . | nindent 6 }}
       {{- end }}
       {{- if and $acts .Values.prepare.enabled }}
       initContainers:
@@ -76,6 +73,7 @@ spec:
             - --watch-only
             {{- end }}
             {{- range $flag, $value := dict
+              "allow" (include "gpunode.allowed" (dict "Values" .Values "steps" (list "reset" "reboot")))
               "driver-root" .Values.driver.root
               "kubelet-root" .Values.kubelet.root
               "mig-strategy" .Values.devicePlugin.migStrategy
@@ -134,6 +132,7 @@ spec:
             - {name: state, mountPath: /host/run/gpunode}
             {{- if $acts }}
             - {name: dev, mountPath: /host/dev}
+            - {name: records, mountPath: /host/var/lib/gpunode}
             - {name: cdi, mountPath: /host/run/cdi}
             - {name: device-plugins, mountPath: {{ printf "/host%s" .Values.kubelet.devicePlugins | quote }}}
             {{- end }}
@@ -143,6 +142,9 @@ spec:
             {{- if .Values.existingConfig.name }}
             - {name: existing-config, mountPath: /etc/gpunode-plugin, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: root
           hostPath: {path: /, type: Directory}
@@ -151,6 +153,8 @@ spec:
         - name: state
           hostPath: {path: /run/gpunode, type: DirectoryOrCreate}
         {{- if $acts }}
+        - name: records
+          hostPath: {path: /var/lib/gpunode, type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: /run/cdi, type: DirectoryOrCreate}
         - name: device-plugins
@@ -163,4 +167,7 @@ spec:
         {{- with .Values.existingConfig.name }}
         - name: existing-config
           configMap: {name: {{ quote . }}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

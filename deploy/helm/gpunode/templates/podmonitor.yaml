@@ -12,7 +12,9 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "gpunode.selector" . | nindent 6 }}
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [gpunode, gpunode-controller]}
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.metrics.podMonitor.interval | quote }}

@@ -18,7 +18,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get{{ if not .Values.watchOnly }}, patch{{ end }}]
+    {{- $repairs := include "gpunode.allowed" (dict "Values" .Values "steps" (list "reset" "reboot")) }}
+    verbs: [get{{ if not .Values.watchOnly }}, patch{{ end }}{{ if $repairs }}, watch{{ end }}]
   # The GPUProblem condition.
   - apiGroups: [""]
     resources: [nodes/status]

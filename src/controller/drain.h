@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "controller/state_machine.h"
+
+namespace gpunode {
+
+constexpr std::string_view kDrainJob = "controller-drain";
+
+struct DrainRequest {
+  std::string kubeconfig, node_name;
+  std::string node_version;  // on which the order rests
+  DrainOrder order;
+  GPUNODE_FIELDS(kubeconfig, node_name, node_version, order)
+};
+
+struct DrainReply {
+  std::optional<DrainProgress> progress;  // empty if the Node has changed, or with a problem
+  Strings evicted;
+  std::string problem;
+  GPUNODE_FIELDS(progress, evicted, problem)
+};
+
+// Lists the node's pods, and asks once for the eviction of each that has to leave.
+void serve_drain_job(const DrainRequest& request);
+
+// Whether the pod stands in the way of the order.
+bool has_to_leave(const Tree& pod, const DrainOrder& order, int64_t now);
+
+}  // namespace gpunode
