@@ -1,4 +1,4 @@
-"""The Nodes, pods, Leases and Events of a simulated API server, with versions, pages, watches and evictions."""
+"""A simulated API server's Nodes, pods, Lease and Events, with versions, pages, watches and evictions."""
 
 import json
 import re

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kShortestRound{50}, kLongestRound{1000};
 constexpr std::chrono::seconds kLongestPauseAfterFailure{15}, kLongestDrainPause{8};
-constexpr std::chrono::seconds kClosedBreakerPeriod{15};
+constexpr std::chrono::seconds kClosedBreakerPeriod{15}, kTimeForEvent{10};
 // So that repairs do not wait behind a cluster full of silent agents.
 constexpr size_t kMostConditionsInARound = 20;
 constexpr size_t kMostLoggedProblems = 20;
@@ -134,9 +134,10 @@ Result<void> Controller::update_breaker(const ClusterView& view) {
 
 bool Controller::may_write() {
   if (!caught_up_ || lifecycle_->is_stopped()) return false;
+  const int64_t term = caught_up_->first;
   const Result<bool> is_held = lease_.hold();
   if (!is_held) note_failure(is_held.error().message);
-  if (is_held != true || !lease_.is_held() || caught_up_->first != lease_.term()) caught_up_.reset();
+  if (is_held != true || !lease_.is_held() || term != lease_.term()) caught_up_.reset();
   return caught_up_.has_value();
 }
 
@@ -197,8 +198,8 @@ void Controller::announce(const WatchedNode& node, const RepairState& state) {
       .message = message,
       .is_warning = state.phase != RepairPhase::in_service,
       .time = std::time(nullptr)};
-  const Result<Tree> made = api_.call("POST", events_path(event), event_object(event, node.name),
-                                      Clock::now() + kLongestDrainPause);
+  const Result<Tree> made =
+      api_.call("POST", events_path(event), event_object(event, node.name), Clock::now() + kTimeForEvent);
   if (!made) note_failure(made.error().message);
 }
 

@@ -27,6 +27,18 @@ bool is_of_daemon_set(const Tree& pod) {
                              [](const Tree& owner) { return owner["kind"].text() == "DaemonSet"; });
 }
 
+bool has_to_leave(const Tree& pod, const DrainOrder& order, int64_t now) {
+  const Tree& metadata = pod["metadata"];
+  const auto time_of = [&](std::string_view key) { return parse_log_time(metadata[key].text(), 0, 0); };
+  if (has({"Succeeded", "Failed"}, pod["status"]["phase"].text())) return false;
+  // A static pod cannot be evicted, and one that came despite the cordon would come back without end.
+  if (metadata["annotations"]["kubernetes.io/config.mirror"].is_text()) return false;
+  if (tolerates_cordon(pod) && time_of("creationTimestamp") >= order.since) return false;
+  if (order.is_full && time_of("deletionTimestamp").value_or(now) < now - kStuckTerminatingSeconds)
+    return false;
+  return has(order.pod_uids, metadata["uid"].text()) || (order.is_full && !is_of_daemon_set(pod));
+}
+
 // The UID keeps it from hitting a later pod of the same name, which may be on another node.
 Result<Tree> evict_pod(ApiClient& api, const AffectedPod& pod) {
   return api.create(
@@ -85,18 +97,6 @@ Result<DrainReply> drain_node(ApiClient api, const DrainRequest& request) {
 }
 
 }  // namespace
-
-bool has_to_leave(const Tree& pod, const DrainOrder& order, int64_t now) {
-  const Tree& metadata = pod["metadata"];
-  const auto time_of = [&](std::string_view key) { return parse_log_time(metadata[key].text(), 0, 0); };
-  if (has({"Succeeded", "Failed"}, pod["status"]["phase"].text())) return false;
-  // A static pod cannot be evicted, and one that came despite the cordon would come back without end.
-  if (metadata["annotations"]["kubernetes.io/config.mirror"].is_text()) return false;
-  if (tolerates_cordon(pod) && time_of("creationTimestamp") >= order.since) return false;
-  if (order.is_full && time_of("deletionTimestamp").value_or(now) < now - kStuckTerminatingSeconds)
-    return false;
-  return has(order.pod_uids, metadata["uid"].text()) || (order.is_full && !is_of_daemon_set(pod));
-}
 
 void serve_drain_job(const DrainRequest& request) {
   const Result<DrainReply> reply = read_api_access(request.kubeconfig).and_then([&](const ApiAccess& access) {

@@ -25,7 +25,4 @@ struct DrainReply {
 // Lists the node's pods, and asks once for the eviction of each that has to leave.
 void serve_drain_job(const DrainRequest& request);
 
-// Whether the pod stands in the way of the order.
-bool has_to_leave(const Tree& pod, const DrainOrder& order, int64_t now);
-
 }  // namespace gpunode

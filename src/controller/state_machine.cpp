@@ -206,7 +206,8 @@ class StateMachine {
       state_.reason = describe_drain();
     } else {
       state_.cleared = std::move(order.pod_uids);
-      action() == RepairAction::none ? let_go(phase_without_work(), why_no_step()) : grant();
+      if (action() == RepairAction::none) return let_go(phase_without_work(), why_no_step());
+      grant();
     }
   }
 

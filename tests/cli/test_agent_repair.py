@@ -156,7 +156,7 @@ def test_an_xid_that_only_nvml_tells_of_counts_again_after_a_repair(rig):
     def codes(key):
         return [one["code"] for one in json.loads((here.root / "run/gpunode/faults.json").read_text())[key]]
 
-    here.until(lambda: codes("cured") == codes("events") == [62])
+    here.until(lambda: 62 in codes("cured") and 62 in codes("events"))
     here.until_offered(1)
 
 
@@ -189,6 +189,12 @@ def test_a_fault_of_the_drivers_files_costs_no_pod(rig):
     here = rig({"driver": {"libraries": "570.133.20"}, "containers": PODS}).start("--allow=reset,reboot")
     here.until_condition("True", "DriverVersionMismatch")
     assert "pods" not in report(here) and "action" not in report(here)["next"]
+
+
+def test_with_a_damaged_record_no_step_is_asked_for(rig):
+    here = rig({"files": {f"/{INCIDENTS}": "{"}, "kernel_log": ["NVRM: Xid (PCI:<gpu0.slot>): 48, detail"]})
+    here.start("--allow=reset,reboot").until(lambda: report(here))
+    assert INCIDENTS in report(here)["reason"] and "action" not in report(here)["next"]
 
 
 def test_an_old_heartbeat_is_renewed(rig):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 from harness import image, needs
-from harness.cluster import NODE_NAME, Cluster, build_gpunode_image
+from harness.cluster import API_ADDRESS, CERTIFICATE, KEY, NODE_NAME, Cluster, build_gpunode_image
 from harness.gpu import SimulatedGpu
 from harness.node import booted_node
 from harness.waiting import wait_until
@@ -133,21 +133,25 @@ def test_an_xid_under_a_pod_leads_to_a_tested_gpu_back_in_service(site):
 
 
 def test_an_agent_can_neither_evict_nor_grant_itself_a_repair(site):
-    as_agent = site.cluster.kubeconfig_as(AGENT, {"authentication.kubernetes.io/node-name": [FAULTY]})
-
-    def attempt(*command):
-        return site.cluster.node.attempt("kubectl", f"--kubeconfig={as_agent}", *command)
-
-    def patch(subresource, **metadata):
-        changes = json.dumps({"metadata": metadata})
-        return attempt(
-            "patch", "node", FAULTY, f"--subresource={subresource}", "--dry-run=server", "-p", changes
+    def as_agent(method, path, body):
+        """The reply to a dry run. kubectl would first read what it patches, which an agent may not."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        return site.cluster.node.run(
+            *("curl", "--silent", "--cacert", CERTIFICATE, "--cert", CERTIFICATE, "--key", KEY),
+            *("-H", f"Impersonate-User: {AGENT}", "-H", f"Content-Type: {kind}"),
+            *("-H", f"Impersonate-Extra-authentication.kubernetes.io%2Fnode-name: {FAULTY}"),
+            *("-X", method, "--data", json.dumps(body), f"https://{API_ADDRESS}{path}?dryRun=All"),
         )
 
-    for subresource in ("", "status"):
-        assert patch(subresource, annotations={"gpunode/repair-report": "{}"}).returncode == 0
-        assert "only the annotation" in patch(subresource, annotations={STATE: "{}"}).stderr
-        assert "only labels under" in patch(subresource, labels={"gpunode/repairing": "true"}).stderr
-    assert "only labels under" in patch("", labels={"kubernetes.io/arch": None}).stderr
-    for right in (["create", "pods", "--subresource=eviction"], ["patch", "leases/gpunode", "-n", "gpunode"]):
-        assert attempt("auth", "can-i", *right).stdout.strip() == "no"
+    for path in (f"/api/v1/nodes/{FAULTY}", f"/api/v1/nodes/{FAULTY}/status"):
+        for metadata, says in [
+            ({"annotations": {"gpunode/repair-report": "{}"}}, '"kind": "Node"'),
+            ({"annotations": {STATE: "{}"}}, "only the annotation"),
+            ({"labels": {"gpunode/repairing": "true"}}, "only labels under"),
+            ({"labels": {"kubernetes.io/arch": None}}, "only labels under"),
+        ]:
+            assert says in as_agent("PATCH", path, {"metadata": metadata})
+    assert "cannot create" in as_agent("POST", "/api/v1/namespaces/default/pods/neighbour/eviction", {})
+    assert "cannot patch" in as_agent(
+        "PATCH", "/apis/coordination.k8s.io/v1/namespaces/gpunode/leases/gpunode", {}
+    )
