@@ -17,6 +17,8 @@ from job_log import measure_explain
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 from metrics_server import measure_metrics
 
+from controller import measure_controller
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -89,6 +91,10 @@ def agent(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_agent(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
 
 
+def controller(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_controller(bench.gpunode, bench.libraries, bench.scratch)]
+
+
 def fleet(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_fleet(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
 
@@ -129,6 +135,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "cdi": cdi,
     "metrics": metrics,
     "agent": agent,
+    "controller": controller,
     "fleet": fleet,
     "bug-report": bug_report,
     "explain": explain,

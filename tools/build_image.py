@@ -29,6 +29,8 @@ LINKS = {
     "usr/lib64": "lib",
     "usr/bin/gpunode-runtime": "gpunode",
     "var/run": "../run",
+    # NVML reaches the daemon's socket here. A mount would go stale when the daemon makes its directory anew.
+    "run/nvidia-persistenced": "../host/run/nvidia-persistenced",
 }
 DIRECTORIES = ["dev", "etc", "host", "proc", "run", "sys"]
 

@@ -10,6 +10,7 @@
 #include "cli/history_output.h"
 #include "cli/options.h"
 #include "cli/pending_output.h"
+#include "cli/repairs_view.h"
 #include "fleet/host_range.h"
 #include "fleet/kubectl/agents.h"
 #include "kube/api_client.h"
@@ -210,6 +211,12 @@ void declare_kubectl_plugin(Arguments program) {
   Arguments ps = add("ps", "List the GPU processes of one node, or of all", run_plugin_ps);
   ps.text("NODE", "NAME", options->target, "Only this node").excludes(declare_many_nodes(ps, *options));
   declare_output(ps, options->json);
+
+  Arguments repairs =
+      add("repairs", "Show each node's repair, and the breaker",
+          [](const PluginOptions& given) { return show_repairs(given.kubectl, given.nodes, given.json); });
+  repairs.text("-l,--selector", "LABELS", options->nodes.selector, "Only the nodes with these labels");
+  declare_output(repairs, options->json);
 
   const Arguments fleet =
       add("fleet", "Group all nodes' faults by cause, and show the odd nodes out", run_plugin_fleet);

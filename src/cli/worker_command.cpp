@@ -4,10 +4,13 @@
 #include <array>
 
 #include "agent/node_status/cluster_job.h"
+#include "agent/repairer.h"
 #include "agent/scan/scan_job.h"
 #include "checks/node_info.h"
 #include "checks/records/record_job.h"
 #include "checks/session.h"
+#include "controller/api_jobs.h"
+#include "controller/drain.h"
 #include "driver/driver_job.h"
 #include "driver/settings_job.h"
 #include "history/jobs.h"
@@ -66,6 +69,10 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kScanJob, decoded<serve_scan_job>},
     {kLogVerdictJob, decoded<serve_log_verdict_job>},
     {kClusterJob, decoded<serve_cluster_job>},
+    {kGrantJob, decoded<serve_grant_job>},
+    {kApiCallJob, decoded<serve_api_call_job>},
+    {kNodesJob, decoded<serve_nodes_job>},
+    {kDrainJob, decoded<serve_drain_job>},
 });
 
 }  // namespace

@@ -49,7 +49,7 @@ class Machine:
 
 class Node(Machine):
     def __init__(self, state, cgroup, first_pid):
-        self.state = state
+        self.state, self.first_pid = state, first_pid
         self._launcher = [*cgroup.launcher(), "nsenter", "--target", first_pid, *NAMESPACES]
 
     def attempt(self, *command, stdin=""):
