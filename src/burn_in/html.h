@@ -9,7 +9,7 @@ namespace gpunode {
 
 // Safe in an element, and in an attribute between double quotes.
 inline std::string html_text(std::string_view text) {
-  std::string out = replace_all(printable(text), "&", "&amp;");
+  const std::string out = replace_all(printable(text), "&", "&amp;");
   return replace_all(replace_all(replace_all(out, "<", "&lt;"), ">", "&gt;"), "\"", "&quot;");
 }
 

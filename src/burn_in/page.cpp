@@ -174,6 +174,7 @@ std::string events_part(const CardRecord& record) {
   for (const LoggedFault& fault : record.logged) lines.push_back(html_text(fault.text));
   if (!lines.empty()) out += "<h3>Logged during the run</h3>" + wrap_each("p", lines);
   std::vector<Strings> rows;
+  rows.reserve(record.history.size());
   for (const PastEvent& event : record.history)
     rows.push_back({format_time(event.time), html_text(event.id), html_text(event.text)});
   out += "<h3>History</h3>" + html_table({"When", "What", "Details"}, rows);

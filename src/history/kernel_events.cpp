@@ -187,7 +187,7 @@ class EventReader {
   }
 
   [[nodiscard]] std::string owner_of_cgroup(std::string_view cgroup) const {
-    Owner owner = parse_cgroup(cgroup).owner;
+    const Owner owner = parse_cgroup(cgroup).owner;
     if (owner.pod_uid.empty()) return owner.label();
     for (const std::string& path : host_->glob("/var/log/pods/*_*_" + owner.pod_uid)) {
       const Views names = split(std::string_view(path).substr(path.rfind('/') + 1), '_');

@@ -30,6 +30,10 @@ Cure automatic_cure(Layer layer, Cure cure) {
   return layer <= Layer::kernel && (cure == Cure::reset || cure == Cure::reboot) ? cure : Cure::person;
 }
 
+bool warns_of_reset(const Finding& finding, const std::string& gpu) {
+  return finding.severity == Severity::warning && finding.effect.cure == Cure::reset && has(finding.subjects, gpu);
+}
+
 // `picky` are the GPUs for which a warning that asks for a reset counts too.
 Ailments find_ailments(const Snapshot& snapshot, Report report, const Strings& picky, Seconds least_silence) {
   std::erase_if(report.unranked, [](const Finding& finding) { return finding.id == kRepairUnfinished; });
@@ -52,11 +56,9 @@ Ailments find_ailments(const Snapshot& snapshot, Report report, const Strings& p
       for (const std::string& gpu : fault.gpus) add(gpu, fault.cause, cure);
     }
   }
-  for (const Finding& finding : report.unranked) {
-    if (finding.severity != Severity::warning || finding.effect.cure != Cure::reset) continue;
-    for (const std::string& gpu : finding.subjects) {
-      if (has(picky, gpu)) add(gpu, finding.root_cause, Cure::reset);
-    }
+  for (const std::string& gpu : picky) {
+    const auto found = std::ranges::find_if(report.unranked, [&](const Finding& one) { return warns_of_reset(one, gpu); });
+    if (found != report.unranked.end()) add(gpu, found->root_cause, Cure::reset);
   }
   return ailments;
 }

@@ -1,6 +1,7 @@
 #include "slurm/budget.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/format.h"
 #include "slurm/drain_reason.h"
@@ -63,7 +64,7 @@ Clearance find_clearance(const std::vector<SlurmNode>& nodes, const std::string&
   const auto ahead =
       std::ranges::count_if(count.under_repair, [&](const std::string& name) { return name < own_name; });
   return {.obstacle = fmt::format("the budget of {} under repair is used up", count_of(most, "node")),
-          .has_priority = static_cast<size_t>(ahead) < most};
+          .has_priority = std::cmp_less(ahead, most)};
 }
 
 }  // namespace gpunode

@@ -170,7 +170,7 @@ std::string why_not_resume(const NodeEvidence& evidence, const DrainReason& held
   if (!held.needs_test() || was_repaired_since(evidence.snapshot, node) ||
       passed_everywhere(evidence, {"cuda", "memory"}, CheckLevel::quick))
     return {};
-  const std::string tests = "`gpunode slurm check cuda memory` has to pass on every GPU";
+  std::string tests = "`gpunode slurm check cuda memory` has to pass on every GPU";
   if (held.progress.has_rebooted) return tests;
   return was_rebooted(*evidence.snapshot.system, held, node) ? "" : "it has to be rebooted, or " + tests;
 }

@@ -9,11 +9,11 @@ namespace gpunode {
 namespace {
 
 constexpr std::chrono::seconds kTimeForProcfs{2};
+constexpr int kFellOffBus = 79, kGspTimeout = 119, kGspError = 120;
 
 // NVML leaves out a GPU that does not start, and numbers the others without it.
 bool may_have_failed_gpu(const Host& host) {
   const auto is_failure = [](const KernelEvent& one) {
-    constexpr int kFellOffBus = 79, kGspTimeout = 119, kGspError = 120;
     if (one.kind == EventKind::xid)
       return one.code == kFellOffBus || one.code == kGspTimeout || one.code == kGspError;
     return !one.gpu.empty() && one.kind != EventKind::switch_xid;
