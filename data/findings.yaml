@@ -255,7 +255,7 @@
   severity: warning
   impact: gpu
   cure: person
-  title: A GPU's PCI Express link is narrower or noisier than it should be
+  title: The PCI Express link of a GPU or an RDMA adapter is narrower or noisier than it should be
   cause: >-
     The link trained with fewer lanes than both ends support, or keeps resending packets. Copies between host and
     GPU slow down, and the GPU may later fall off the bus.
@@ -270,7 +270,7 @@
   severity: warning
   impact: gpu
   cure: person
-  title: PCI access control or the IOMMU is in the way of GPU-to-GPU traffic
+  title: PCI access control or the IOMMU is in the way of a GPU's traffic to other GPUs or to adapters
   cause: >-
     Bridges with ACS on send peer traffic through the CPU, where the IOMMU may slow or drop it. Collectives over
     PCI Express then crawl, or hang without an error.
@@ -530,7 +530,8 @@
   title: Memory cannot be shared with other nodes over NVLink
   cause: >-
     The driver has switched off fabric memory for the whole node, and asks for the IMEX domain to be recovered.
-    No GPU is at fault, and jobs that stay on this node still work.
+    Or a job that spans nodes has no IMEX channel, or no daemon. No GPU is at fault, and jobs that stay on this node
+    still work.
   confirm: >-
     The kernel log has Xid 154 with the action `Recover IMEX Domain`, or `nvidia-smi -q` shows that recovery action.
   avoid: Resetting a GPU or having it replaced.
@@ -1368,6 +1369,284 @@
   fix:
     - text: Generate the spec again, and upgrade the NVIDIA Container Toolkit to 1.17.8 or later if it rewrites the spec.
       action: write-cdi-spec
+
+# network
+
+- id: rdma-nic-firmware-fault
+  layer: network
+  severity: error
+  impact: network
+  cure: reboot
+  explains_on_same_subject: [rdma-nic-missing, rdma-port-down, rdma-link-flapping, rdma-link-errors]
+  title: The firmware of an RDMA adapter has stopped answering
+  cause: >-
+    The adapter's driver gave up on a command, or its health check failed. Transfers through that adapter hang or
+    fail, though its port can still read as active.
+  confirm: >-
+    `sudo dmesg | grep -E 'mlx5_core|efa'` shows a failed health check or a command that timed out, and no recovery
+    after it. Lines about ACCESS_REG or the slot's power are harmless.
+  fix:
+    - text: Drain the node and reboot it.
+      action: reboot
+    - text: If it happens again, update the adapter's firmware, then have the adapter replaced.
+
+- id: rdma-nic-missing
+  layer: network
+  severity: error
+  impact: network
+  cure: person
+  explains: [nccl-hca-wrong]
+  title: An RDMA adapter is missing
+  cause: >-
+    The adapter has left the PCI bus, or is on it and has no RDMA device because its driver did not start. NCCL
+    goes on with the other adapters, so the whole job slows down without an error.
+  confirm: >-
+    `gpunode nics` lists fewer ports than on a like node. An adapter that is bound to vfio-pci, or that a pod has
+    taken into its own namespace, is not missing.
+  fix:
+    - text: See whether the adapter is on the bus, and whether its driver (mlx5_ib or efa) is loaded.
+      command: lspci -k -d ::0207; lspci -k -d ::0200
+    - text: If it is not on the bus, drain the node and power it off and on. If it stays away, reseat or replace it.
+
+- id: rdma-link-flapping
+  layer: network
+  severity: error
+  impact: network
+  cure: person
+  explains_on_same_subject: [rdma-port-down, rdma-link-errors, rdma-no-subnet-manager]
+  title: An RDMA link keeps going down
+  cause: >-
+    The link was lost three times or more within an hour. Each loss can end a job with a timeout. Dirty or failing
+    optics are the usual cause.
+  confirm: >-
+    The port's link_downed counter rises, or the kernel log repeats `Link down` for it. An old total, or one loss
+    on every port at once, is no flap. The finding ends by itself once the hour has fewer than three.
+  fix:
+    - text: Clean and reseat the cable and its transceivers at both ends. If the link still flaps, replace them.
+
+- id: rdma-port-down
+  layer: network
+  severity: error
+  impact: network
+  cure: person
+  explains: [nccl-hca-wrong]
+  title: An RDMA port that carries GPU traffic is down
+  cause: >-
+    The port has no link. A running job fails with a timeout. A new one skips the port without a warning, and runs
+    at the pace of this node.
+  confirm: >-
+    `gpunode nics` shows a compute port as DOWN while the same port of the other cards is up. Second ports that are
+    down on every card, and management ports, are normal.
+  fix:
+    - text: Reseat the cable at both ends, and check that the switch's port is enabled.
+    - text: If the port stays down, replace the cable or its transceivers, then the adapter.
+
+- id: rdma-link-slow
+  layer: network
+  severity: error
+  impact: network
+  cure: person
+  title: An RDMA link runs below the rate of its siblings
+  cause: >-
+    The link trained with fewer lanes or at a lower speed than the node's other links. A collective runs at the
+    pace of its slowest link.
+  confirm: >-
+    `gpunode nics` shows a lower rate on one compute port than on the others with the same board. Storage and
+    management ports often have a rate of their own.
+  fix:
+    - text: Reseat the cable, and compare the speed and the split of the switch's port with its neighbours'.
+    - text: If the link trains low again, replace the cable.
+
+- id: rdma-userspace-missing
+  layer: network
+  severity: error
+  impact: network
+  cure: person
+  title: There are RDMA adapters, and the libraries that use them are missing
+  cause: >-
+    NCCL needs libibverbs and the adapter's provider, such as libmlx5. On EFA it needs libfabric and aws-ofi-nccl
+    too. Without them it falls back to TCP, and says so only with NCCL_DEBUG=INFO.
+  confirm: >-
+    `ibv_devinfo`, run where the job runs, is missing or finds no device, while /sys/class/infiniband has some. A
+    job that stays on one node needs none of this.
+  fix:
+    - text: Install rdma-core's libibverbs and providers where the job runs, which for a container is its image.
+    - text: On EFA, also install libfabric and aws-ofi-nccl, and put the plugin on the loader's path.
+
+- id: rdma-peer-unreachable
+  layer: network
+  severity: error
+  impact: network
+  cure: person
+  title: An RDMA peer does not answer
+  cause: >-
+    The local port is active, and its packets to a peer were never acknowledged. At the start of a job, there is
+    no route between the two ports. Later, a link has failed or the peer has died. Either end may be at fault.
+  confirm: >-
+    The message names the peer's address and the local adapter. Read the peer's log first: if its process ended
+    earlier, the network is not the cause.
+  avoid: Raising NCCL_IB_TIMEOUT before the ports have been looked at. It only delays the error of a dead link.
+  fix:
+    - text: Look at the ports of both nodes.
+      command: sudo gpunode doctor
+    - text: If both are healthy, test the paths between the job's nodes.
+      command: srun --nodelist=<nodes> --ntasks-per-node=1 gpunode check network
+      is_remote: true
+
+- id: nvlink-multicast-broken
+  layer: network
+  severity: error
+  impact: network
+  cure: reboot
+  title: NVLink multicast (NVLS) does not work, though CUDA does
+  cause: >-
+    Fabric Manager cannot set up multicast among the GPUs, usually because it was restarted without a reset of
+    the GPUs. NCCL then fails as it starts, while programs on one GPU run.
+  confirm: >-
+    /var/log/fabricmanager.log says that it failed to find a GPU's handle in the multicast team, and the job runs
+    with NCCL_NVLS_ENABLE=0.
+  avoid: Keeping NCCL_NVLS_ENABLE=0, which hides the fault and slows collectives.
+  fix:
+    - text: Drain the node and reboot it. Stopping Fabric Manager, resetting all GPUs and starting it again also works.
+      action: reboot
+
+- id: rdma-no-subnet-manager
+  layer: network
+  severity: warning
+  impact: network
+  cure: person
+  explains: [nccl-hca-wrong]
+  title: An InfiniBand port has a link, and no subnet manager has configured it
+  cause: >-
+    A port stays in the state INIT until the subnet manager gives it an address, and NCCL skips it until then. If
+    every node shows this, it is one fault of the fabric.
+  confirm: >-
+    `ibstat` shows Initializing with LinkUp, minutes after the boot, and `sudo sminfo` finds no manager.
+  avoid: Starting a subnet manager on every node.
+  fix:
+    - text: Start the fabric's subnet manager, on a switch, in UFM or as opensm on one host.
+    - text: If it runs, check that this port's switch is joined to the rest of the fabric.
+
+- id: rdma-link-errors
+  layer: network
+  severity: warning
+  impact: network
+  cure: person
+  title: An RDMA link's physical errors are rising
+  cause: >-
+    The link corrupts data, which is then sent again. That slows jobs, and often comes before a flap.
+  confirm: >-
+    symbol_error, port_rcv_errors or link_error_recovery rises between two readings. A total that stands still
+    proves nothing, and port_xmit_wait only shows congestion.
+  fix:
+    - text: Clean and reseat the cable and its transceivers at both ends. If the errors go on, replace them.
+
+- id: rdma-not-in-container
+  layer: network
+  severity: warning
+  impact: workload
+  title: The node has RDMA adapters, and the container cannot open them
+  cause: >-
+    The container lacks the devices in /dev/infiniband, or its cgroup forbids them. NCCL falls back to TCP without
+    a warning, or fails if it was told to use InfiniBand.
+  confirm: >-
+    `ls /dev/infiniband` in the container shows no uverbs device, and with NCCL_DEBUG=INFO the job logs
+    `Using network Socket`. A job that stays on one node needs none.
+  fix:
+    - text: Give it the devices. Docker and Podman take --device=/dev/infiniband, and Enroot MELLANOX_VISIBLE_DEVICES=all. A pod requests the cluster's RDMA or EFA resource.
+    - text: Let it lock memory, with --ulimit memlock=-1 or the capability IPC_LOCK.
+
+- id: nccl-hca-wrong
+  layer: network
+  severity: warning
+  impact: workload
+  explains_on_same_subject: [rdma-link-layer-mixed, gpu-nic-far]
+  title: NCCL's settings choose the wrong RDMA ports, or none
+  cause: >-
+    NCCL_IB_HCA matches no active port or takes management ports, or NCCL_IB_DISABLE turns RDMA off. Adapters'
+    names differ between kinds of node, and without a leading = each name is a prefix. With no port left, NCCL
+    falls back to TCP without a warning.
+  confirm: >-
+    Compare the settings, also those in /etc/nccl.conf and ~/.nccl.conf, with the compute ports in `gpunode nics`.
+  fix:
+    - text: Name exactly the compute ports, and leave NCCL_IB_DISABLE and NCCL_NET unset.
+      command: export NCCL_IB_HCA=<ports>
+
+- id: rdma-link-layer-mixed
+  layer: network
+  severity: warning
+  impact: workload
+  title: NCCL would use InfiniBand and RoCE ports together
+  cause: >-
+    NCCL takes every active port unless it is told otherwise. An InfiniBand port cannot talk to a RoCE port, so a
+    job fails when two ranks choose differently.
+  confirm: >-
+    With NCCL_DEBUG=INFO, the line `NET/IB : Using` lists ports with both /IB and /RoCE.
+  fix:
+    - text: Name the ports of one kind only.
+      command: export NCCL_IB_HCA=<ports>
+
+- id: roce-gid-unusable
+  layer: network
+  severity: warning
+  impact: network
+  cure: person
+  title: A RoCE port has no routable address, or NCCL is told to use another
+  cause: >-
+    RoCE v2 sends from a GID that is made of the interface's IP address. A link-local or v1 GID crosses no router,
+    so connections time out. The index of the right one moves when addresses change.
+  confirm: >-
+    `show_gids` lists no v2 entry with an IP address for the port, or not at the index in NCCL_IB_GID_INDEX. Where
+    only pods get addresses, the node itself has none.
+  fix:
+    - text: Give the port's interface its IP address.
+    - text: Unset NCCL_IB_GID_INDEX, since NCCL chooses for itself from 2.21 on. For an older one, use the index of the v2 entry.
+
+- id: nccl-interface-wrong
+  layer: network
+  severity: warning
+  impact: workload
+  title: NCCL has no interface that reaches the other nodes
+  cause: >-
+    NCCL's ranks find each other over TCP, even with RDMA. NCCL_SOCKET_IFNAME matches no interface that has an
+    address, or NCCL takes a container bridge or the loopback, which no other node can reach.
+  confirm: >-
+    With NCCL_DEBUG=INFO, the lines `Bootstrap` and `NET/Socket : Using` name the interfaces. Compare them with
+    `ip -brief address` where the job runs.
+  fix:
+    - text: Name the interface that reaches the other nodes.
+      command: export NCCL_SOCKET_IFNAME=<interface>
+
+- id: gpudirect-unavailable
+  layer: network
+  severity: warning
+  impact: network
+  cure: person
+  title: RDMA adapters cannot reach GPU memory directly
+  cause: >-
+    GPUDirect RDMA needs DMA-BUF, which takes the open kernel module and Linux 5.12, or else the module
+    nvidia_peermem. With neither, NCCL copies through host memory and does not warn.
+  confirm: >-
+    With NCCL_DEBUG=INFO, no channel is `via NET/IB/0/GDRDMA`. With the open module, a missing nvidia_peermem is
+    no fault.
+  fix:
+    - text: Load nvidia_peermem, and have it loaded at each boot. If it is refused, reinstall the GPU driver after the RDMA drivers, so that it is built against them.
+      command: sudo modprobe nvidia_peermem
+    - text: Or change to the open kernel module, which needs no further one.
+
+- id: gpu-nic-far
+  layer: network
+  severity: warning
+  impact: workload
+  title: A job's RDMA adapters are far from its GPUs
+  cause: >-
+    The job was given, or chose, adapters that share no PCIe switch with its GPUs, though the node has some that
+    do. Its traffic then crosses the CPU, and NCCL turns GPUDirect off.
+  confirm: >-
+    `gpunode nics` shows each port's nearest GPU. On Grace, and in a virtual machine that hides the switches, no
+    adapter is nearer than another.
+  fix:
+    - text: Allocate each GPU together with the adapter beside it, or give the job all compute ports.
 
 # container
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from .adapters import write_adapters
 from .capture import with_capture
 from .cdi import write_spec
 from .containers import start_containers
@@ -60,6 +61,7 @@ def write_node(node: Node) -> BuiltNode:
     described = node.described
     write_system(node)
     write_hardware(node)
+    write_adapters(node)
     write_kernel(node)
     start_system(node)
     workloads = _start_workloads(node)

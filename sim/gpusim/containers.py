@@ -1,6 +1,7 @@
 """Starts the containers and pods of a node's engine."""
 
 from . import bundles, kubelet
+from .adapters import verbs_devices
 from .description import Container, Engine, Environment, Process
 from .engines import PRODUCTS
 from .kernel import device_nodes
@@ -107,6 +108,7 @@ def _write_device_rules(node: Node, workload: Workload, cgroup: str) -> None:
     if node.described.cgroup_version == 1:
         granted = workload.injection != "none" and workload.described.devices_allowed
         numbers = [(1, 3), (1, 5), *(device_nodes(node, workload.gpus).values() if granted else [])]
+        numbers += verbs_devices(node, workload.described.rdma).values() if granted else []
         rules = "b *:* m\nc *:* m\n" + "".join(f"c {major}:{minor} rw\n" for major, minor in numbers)
         node.tree.write(f"/sys/fs/cgroup/devices{cgroup}/devices.list", rules)
 

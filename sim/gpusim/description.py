@@ -115,6 +115,43 @@ class GpuState:
 
 
 @dataclass
+class Port:
+    """One PCI function of an RDMA adapter, with its one port. Null leaves what the node's `adapters` say."""
+
+    state: Literal["active", "down", "init"] = "active"
+    kind: Literal["infiniband", "roce", "efa"] | None = None
+    gbps: int | None = None
+    name: str | None = None  # mlx5_0
+    board: str = "MT_0000000838"
+    pci_id: int | None = None
+    firmware: str = "28.41.1000"
+    partition_key: int = 0xFFFF
+    counters: dict[str, int] = field(default_factory=dict)  # by their names in sysfs
+    has_address: bool = True  # RoCE: its interface has an IPv4 address, and so a routable GID
+    default_route: bool = False
+    manages_nvswitches: bool = False
+    virtual_functions: int = 0  # which are down
+    bound_to: Literal["driver", "vfio-pci", "nothing"] = "driver"
+    on_bus: bool = True
+    pcie_width: int = 16
+    pcie_generation: int = 5
+
+
+@dataclass
+class Adapters:
+    """A card beside each GPU. `adapters: roce` is short for `adapters: {kind: roce}`."""
+
+    kind: Literal["infiniband", "roce", "efa"] = "infiniband"
+    gbps: int = 400
+    cards: int | None = None  # those beyond the GPUs' count have a root port of their own
+    functions: int = 1  # of each card
+    beside_gpus: bool = True  # false: no card shares a switch with a GPU, as on Grace
+    port: dict[int | Literal["all"], Port] = field(default_factory=dict)  # counted over all functions
+    peermem: bool = True
+    libraries: bool = True  # on the node, and in each image that has `rdma`
+
+
+@dataclass
 class Driver:
     version: str = "550.127.05"
     flavour: Literal["proprietary", "open"] = "proprietary"
@@ -227,7 +264,7 @@ class Container(Process):
     devices_allowed: bool = True  # by its cgroup
     cuda: str | None = "12.2"  # the image's CUDA release; null for a plain image
     shm_mib: int = 8192
-    rdma: bool = False
+    rdma: bool | list[int] = False  # the devices of all ports, or of these
     host_mounts: dict[str, str] = field(default_factory=dict)  # path in the container: path on the host
     log: list[str] = field(default_factory=list)
     workers: list[Process] = field(default_factory=list)
@@ -265,6 +302,7 @@ class Description:
     unified_memory: bool = False  # the GPUs have no memory of their own, as on Jetson and DGX Spark
     peer_access: bool = True
     nccl: str | None = None  # the directory of libnccl.so.2
+    adapters: Adapters | Literal["infiniband", "roce", "efa"] | None = None
     acs: bool = False
     iommu: Literal["none", "passthrough", "translated"] = "none"
     secure_boot: bool = False

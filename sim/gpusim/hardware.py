@@ -1,6 +1,6 @@
 """The PCI bus in sysfs. On bare metal the GPUs sit behind one PCIe switch; in a guest, on the root bus.
 
-An integrated GPU has a root port of its own.
+An integrated GPU has a root port of its own. On a node with RDMA adapters, each GPU has a switch of its own.
 """
 
 import posixpath
@@ -31,38 +31,40 @@ def switch_addresses(node: Node) -> list[str]:
 
 
 def write_hardware(node: Node) -> None:
-    _add_function(node, f"{ROOT_BUS}/0000:00:02.0", Function(INTEL, 0x0A54, NVME, "nvme"))
+    add_function(node, f"{ROOT_BUS}/0000:00:02.0", Function(INTEL, 0x0A54, NVME, "nvme"))
     if node.wsl:
-        _add_function(node, f"{ROOT_BUS}/c3d1:00:00.0", Function(MICROSOFT, 0x008E, ACCELERATOR, "dxgkrnl"))
+        add_function(node, f"{ROOT_BUS}/c3d1:00:00.0", Function(MICROSOFT, 0x008E, ACCELERATOR, "dxgkrnl"))
         return
-    upstream = None if node.described.virtual_machine or node.model.integrated else _add_switch(node)
     for gpu in node.gpus:
         port = ROOT_BUS
         if not node.described.virtual_machine:
+            upstream = None if node.model.integrated else add_switch(node, gpu.index if node.adapters else 0)
             own_root_port = f"{ROOT_BUS}/0000:00:{3 + gpu.index:02x}.0"
             port = f"{upstream}/0000:11:{gpu.index:02x}.0" if upstream else own_root_port
             vendor, device = (BROADCOM, 0xC010) if upstream else (INTEL, 0x347A)
-            _add_function(node, port, Function(vendor, device, BRIDGE, "pcieport"))
+            add_function(node, port, Function(vendor, device, BRIDGE, "pcieport"))
             node.tree.attributes(port, _link(gpu) | {"max_link_width": gpu.state.slot_width})
         _add_gpu(node, f"{port}/{gpu.address}", gpu)
     for address in switch_addresses(node):
         driver = "nvidia-nvswitch" if node.driver.loaded else None
         switch = Function(NVIDIA, node.model.switch_id or 0, NVSWITCH, driver)
-        _add_function(node, f"{ROOT_BUS}/{address}", switch)
+        add_function(node, f"{ROOT_BUS}/{address}", switch)
 
 
-def _add_switch(node: Node) -> str:
-    root_port = f"{ROOT_BUS}/0000:00:03.0"
-    _add_function(node, root_port, Function(INTEL, 0x347A, BRIDGE, "pcieport"))
-    _add_function(node, f"{root_port}/0000:10:00.0", Function(BROADCOM, 0xC010, BRIDGE, "pcieport"))
-    return f"{root_port}/0000:10:00.0"
+def add_switch(node: Node, number: int) -> str:
+    """Gives the directory of its upstream port."""
+    root_port = f"{ROOT_BUS}/0000:00:{3 + number:02x}.0"
+    upstream = f"{root_port}/0000:10:{number:02x}.0"
+    add_function(node, root_port, Function(INTEL, 0x347A, BRIDGE, "pcieport"))
+    add_function(node, upstream, Function(BROADCOM, 0xC010, BRIDGE, "pcieport"))
+    return upstream
 
 
 def _add_gpu(node: Node, directory: str, gpu: Gpu) -> None:
     tree, state = node.tree, gpu.state
     unbound = state.bound_to == "nothing" or (state.bound_to == "nvidia" and not node.driver.loaded)
     kind = VGA if "RTX" in gpu.model.name else ACCELERATOR
-    _add_function(
+    add_function(
         node, directory, Function(NVIDIA, gpu.model.pci_id, kind, None if unbound else state.bound_to)
     )
     tree.attributes(directory, _link(gpu) | {"numa_node": 0, "resource": _resources(gpu)})
@@ -97,7 +99,7 @@ def _resources(gpu: Gpu) -> str:
     return "\n".join(" ".join(f"{value:#018x}" for value in bar) for bar in bars)
 
 
-def _add_function(node: Node, directory: str, function: Function) -> None:
+def add_function(node: Node, directory: str, function: Function) -> None:
     tree, address = node.tree, posixpath.basename(directory)
     identity = {"vendor": f"{function.vendor:#06x}", "device": f"{function.device:#06x}"}
     tree.attributes(directory, identity | {"class": f"{function.kind:#08x}"})

@@ -8,7 +8,7 @@ import uuid
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .description import Description, GpuState, Use
+from .description import Adapters, Description, GpuState, Use
 from .layouts import LAYOUTS
 from .models import MAX_NVLINKS, MODELS, Model, numeric
 from .schema import DescriptionError, unknown
@@ -87,6 +87,8 @@ class Node:
         self.kernel = description.kernel or self.layout.kernel
         self.unified_memory = description.unified_memory or self.model.integrated
         self.wsl = description.layout == "wsl2"
+        adapters = description.adapters
+        self.adapters = Adapters(adapters) if isinstance(adapters, str) else adapters
         self.tree = Tree(root, self.boot_time)
         self.gpus = [self._gpu(index) for index in range(description.gpus)]
         self.callers: dict[str, Caller] = {}  # by the directory that is their root; the host's is ""

@@ -3,6 +3,7 @@
 import posixpath
 
 from . import elf
+from .adapters import rdma_libraries, verbs_devices
 from .kernel import create_devices, device_nodes
 from .layouts import LAYOUTS, MULTIARCH
 from .libraries import CAPABILITIES, CUDA, add_caller, file_name, installed_path, library_content
@@ -60,8 +61,9 @@ def write_rootfs(node: Node, workload: Workload) -> None:
     tree.device("/dev/null", 1, 3)
     if described.cuda:
         directories["000_cuda.conf"] = [_install_cuda(tree, described.cuda)]
-    if described.rdma:
-        tree.device("/dev/infiniband/uverbs0", 231, 192)
+    for path, (major, minor) in verbs_devices(node, described.rdma).items():
+        tree.device(path, major, minor)
+    tree.add(rdma_libraries(node, MULTIARCH) if described.rdma else {}, node.expand)
     tree.add(described.files, node.expand)
     cache_sees_driver = described.ldcache_updated and workload.injection != "mount"
     if not cache_sees_driver:

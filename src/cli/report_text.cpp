@@ -40,18 +40,22 @@ std::string describe_gpus(const Snapshot& snapshot) {
   return snapshot.pci->gpus.empty() ? "no NVIDIA GPU" : count_of(snapshot.pci->gpus.size(), "NVIDIA GPU");
 }
 
-std::string render_layers(const Terminal& terminal, const Report& report) {
-  constexpr std::array kNames = {"hardware", "kernel module", "driver files",
-                                 "runtime",  "container",     "workload"};
+std::string render_layers(const Terminal& terminal, const Report& report, bool has_adapters) {
+  constexpr std::array kNames = {"hardware", "kernel module", "driver files", "runtime",
+                                 "network",  "container",     "workload"};
   constexpr std::array kMarks = {"✓", "!", "✗", "?", "–"};
   constexpr std::array kTones = {Tone::green, Tone::yellow, Tone::red, Tone::yellow, Tone::dim};
   Strings parts;
   for (size_t at = 0; at < kLayerCount; ++at) {
+    if (static_cast<Layer>(at) == Layer::network && !has_adapters) continue;
     const auto state = static_cast<size_t>(report.layers.at(at));
     parts.push_back(terminal.paint(kTones.at(state), kMarks.at(state)) + " " + kNames.at(at));
   }
   const std::string roomy = "  " + join(parts, "   ");
-  return (display_width(roomy) <= terminal.width ? roomy : "  " + join(parts, "  ")) + "\n";
+  if (display_width(roomy) <= terminal.width) return roomy + "\n";
+  const std::string tight = "  " + join(parts, "  ");
+  if (display_width(tight) <= terminal.width || !has_adapters) return tight + "\n";
+  return replace_all(replace_all(tight, "kernel module", "kernel"), "driver files", "driver") + "\n";
 }
 
 // On a node with only one way to a GPU, the layers say it all.
@@ -247,7 +251,8 @@ std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
 }
 
 std::string render_report(const Terminal& terminal, const Snapshot& snapshot, const Report& report) {
-  std::string out = render_headline(terminal, snapshot) + "\n" + render_layers(terminal, report) +
+  std::string out = render_headline(terminal, snapshot) + "\n" +
+                    render_layers(terminal, report, !snapshot.network.is_absent()) +
                     render_chains(terminal, report.chains);
   bool is_elsewhere = false;
   for (const Finding& finding : report.findings) {

@@ -41,6 +41,11 @@ Draft& Draft::as(Stops stops) {
   return *this;
 }
 
+Draft& Draft::as(Layer layer) {
+  finding_.layer = layer;
+  return *this;
+}
+
 Draft& Draft::unverified() {
   is_unverified_ = true;
   return as(Severity::warning);

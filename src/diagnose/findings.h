@@ -20,6 +20,7 @@ class Draft {
   // These override the catalog for this one subject.
   Draft& as(Impact impact);
   Draft& as(Stops stops);
+  Draft& as(Layer layer);
   // Any user could have written the evidence. So it is a warning, whatever the policy says.
   Draft& unverified();
   // A cure of reset or reboot follows the typed steps by itself.

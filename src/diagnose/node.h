@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "diagnose/node_kind.h"
+#include "host/rdma_roles.h"
 #include "snapshot/gpu_record.h"
 #include "snapshot/snapshot.h"
 
@@ -52,6 +53,10 @@ class Node {
   // The driver is loaded, this GPU is meant for it, and there is proof that it cannot use it.
   [[nodiscard]] bool is_unusable(const PciDevice& device) const;
 
+  [[nodiscard]] const PlacedPorts& ports() const { return ports_; }
+  // So soon after the boot, links may still be training and drivers loading.
+  [[nodiscard]] bool has_just_booted() const;
+
   [[nodiscard]] const Engine* engine_of(const Container& container) const;
   // The device plugin hands out GPUs as CDI devices only.
   [[nodiscard]] bool plugin_uses_cdi() const;
@@ -75,6 +80,7 @@ class Node {
   std::string module_version_, driver_version_;
   std::vector<const KernelEvent*> events_, unverified_;
   bool injects_without_handler_;
+  PlacedPorts ports_;
 };
 
 // "ml/train-0", "web", "pid 812" or "this container"

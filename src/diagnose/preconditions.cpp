@@ -68,6 +68,8 @@ bool is_ruled_out(const Node& node, const ExaminedContainer& examined, const std
   if (entry == nullptr) return true;
   const auto* precondition = std::ranges::find(kPreconditions, id, &Precondition::id);
   if (precondition != kPreconditions.end() && !precondition->holds(node, examined.container)) return true;
+  if (entry->layer == Layer::network && id != "nccl-interface-wrong")
+    return id == "nvlink-multicast-broken" ? node->pci->nvswitches.empty() : node->network.is_absent();
   // These two happen while the driver works.
   return entry->layer <= Layer::driver && node->driver.answered() &&
          !has({"compute-mode-exclusive", "known-bad-combination"}, id);

@@ -38,6 +38,8 @@ bool was_examined(const Node& node, Layer layer) {
       return node->driver.answered();
     case Layer::runtime:
       return node.may_have_gpus() && !node.inside() && (!node->engines->empty() || node->slurm.known());
+    case Layer::network:
+      return !node.ports().empty();
     case Layer::container:
       return std::ranges::any_of(*node->containers,
                                  [](const ExaminedContainer& one) { return one.view.known(); });

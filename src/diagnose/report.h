@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "base/fact.h"
 #include "base/text.h"
 #include "diagnose/node_kind.h"
+#include "host/rdma_roles.h"
 #include "knowledge/catalog.h"
 
 namespace gpunode {
@@ -41,7 +44,7 @@ struct Finding {
 
 enum class Verdict : uint8_t { healthy, degraded, unknown, broken };
 enum class LayerState : uint8_t { fine, warning, error, unchecked, not_examined };
-constexpr size_t kLayerCount = 6;
+constexpr size_t kLayerCount = names_of(Layer{}).size();
 
 enum class LinkState : uint8_t { fine, unchecked, broken };
 constexpr auto names_of(LinkState /*tag*/) {
@@ -70,6 +73,28 @@ struct TargetAnswer {
   std::string cause;  // the id of the first error or warning that concerns it
 };
 
+// `plugin` is one of NCCL's that chooses for itself. `none` means that NCCL will fail to start.
+enum class Transport : uint8_t { rdma, tcp, plugin, none };
+constexpr auto names_of(Transport /*tag*/) {
+  return std::to_array<std::string_view>({"rdma", "tcp", "plugin", "none"});
+}
+
+// How NCCL would reach other nodes from one job.
+struct NcclAnswer {
+  std::string subject;
+  Transport transport = Transport::rdma;
+  std::string reason;  // why it is not RDMA
+  Strings ports, interfaces;
+  GPUNODE_FIELDS(subject, transport, reason, ports, interfaces)
+};
+
+struct NetworkSummary {
+  PlacedPorts ports;
+  std::string gpudirect;  // "peermem", "dma-buf" or "unavailable"; "" if that is not known or does not apply
+  std::map<std::string, std::string> cliques;  // by the GPU's address
+  std::vector<NcclAnswer> jobs;
+};
+
 struct Report {
   std::string node;
   Verdict verdict = Verdict::unknown;
@@ -82,6 +107,7 @@ struct Report {
   NodeKind kind;
   std::vector<Chain> chains;
   std::optional<TargetAnswer> target;
+  NetworkSummary network;
 };
 
 constexpr auto names_of(Verdict /*tag*/) {

@@ -84,9 +84,10 @@ struct GpuLinks {
   Strings nvlink_peers;  // the PCI address at the far end of each link that is up, if NVML reports it
   std::optional<unsigned> fabric_state, fabric_status;
   std::optional<unsigned> fabric_health;  // NVML's summary
-  std::string clique;                     // "<cluster UUID>.<clique id>", in a fabric that spans nodes
+  std::optional<unsigned> fabric_health_mask;
+  std::string clique;  // "<cluster UUID>.<clique id>", in a fabric that spans nodes
   GPUNODE_FIELDS(pcie_width, pcie_max_width, pcie_generation, pcie_max_generation, nvlinks_up, nvlinks_down,
-                 nvlink_peers, fabric_state, fabric_status, fabric_health, clique)
+                 nvlink_peers, fabric_state, fabric_status, fabric_health, fabric_health_mask, clique)
 
   // The GPU belongs to an NVSwitch fabric, and has not registered with it.
   [[nodiscard]] bool has_unready_fabric() const;

@@ -94,15 +94,16 @@ Health assess(const Snapshot& snapshot, const Report& report, Seconds least_sile
   const std::vector<GpuRecord> records = own_gpu_records(snapshot);
   for (const Finding& finding : report.unranked) {
     const Effect& effect = finding.effect;
-    health.needs_devices_closed |=
-        finding.severity != Severity::info && (effect.cure == Cure::reset || effect.cure == Cure::reboot);
+    health.needs_devices_closed |= finding.severity != Severity::info && effect.impact != Impact::network &&
+                                   (effect.cure == Cure::reset || effect.cure == Cure::reboot);
     if (makes_node_unfit(finding.severity, effect.impact) && (!effect.is_silence || brief_silence.empty()))
       health.faults.push_back(fault_of(snapshot, finding, records));
   }
 
   // Most hardware faults show only in the kernel log, and the policy decides what counts as a fault.
   const bool can_pass = was_examined && !snapshot.kernel_log.is_unreadable() && snapshot.policy.error.empty();
-  bool all_fit = can_pass && brief_silence.empty();
+  // Or else a node that was drained for a port would return because its adapters no longer answer.
+  bool all_fit = can_pass && brief_silence.empty() && !snapshot.network.is_unreadable();
   for (const GpuRecord& record : records) {
     GpuHealth& gpu = health.gpus.emplace_back(judge_gpu(record, health.faults));
     if (gpu.is_usable() && can_pass) gpu.state = Fitness::fit;

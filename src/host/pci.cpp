@@ -7,6 +7,7 @@ namespace gpunode {
 namespace {
 
 constexpr std::string_view kDevices = "/sys/bus/pci/devices";
+constexpr std::string_view kNvidia = "0x10de", kMellanox = "0x15b3", kAmazon = "0x1d0f";
 
 uint32_t little_endian(std::string_view bytes, size_t at, size_t size) {
   uint32_t value = 0;
@@ -56,37 +57,65 @@ Strings bridges_above(const std::string& real_directory) {
   return bridges;
 }
 
-PciDevice read_device(const Host& host, const std::string& address, const std::string& pci_class) {
-  const std::string directory =
-      host.resolve(join_path(kDevices, address)).value_or(join_path(kDevices, address));
+PciDevice read_device(const Host& host, const std::string& address, BridgeCache& cache) {
+  PciDevice device = locate_pci_device(host, address);
+  const std::string directory = directory_of(device);
+  device.silent = !device.virtual_function && read_config(host, directory, 4) == "\xff\xff\xff\xff";
+  device.unassigned_bars = unassigned_bars(host.value(directory + "/resource"));
+  read_pci_link(host, device, cache);
+  return device;
+}
+
+bool is_efa_id(uint64_t device_id) { return (device_id & 0xfff0U) == 0xefa0; }
+
+}  // namespace
+
+std::string follow_link(const Host& host, const std::string& path) {
+  const Result<std::string> target = host.link_target(path);
+  if (!target) return path;
+  return clean_path(target->starts_with('/') ? *target : join_path(parent_of(path), *target));
+}
+
+std::string directory_of(const PciDevice& device) {
+  return device.route.empty() ? join_path(kDevices, device.address)
+                              : "/sys/devices/" + join(device.route, "/");
+}
+
+bool is_efa(const PciDevice& device) { return device.driver == "efa" || is_efa_id(device.device_id); }
+
+PciDevice locate_pci_device(const Host& host, const std::string& address, std::string directory) {
+  if (!directory.starts_with("/sys/devices/"))
+    directory = host.resolve(join_path(kDevices, address)).value_or(join_path(kDevices, address));
   PciDevice device{.address = address,
-                   .pci_class = pci_class,
+                   .pci_class = host.value(directory + "/class"),
                    .route = owned(words(cut(directory, "/sys/devices/").second, "/"))};
   if (const auto node = to_integer(host.value(directory + "/numa_node")); node >= 0) device.numa_node = node;
   device.device_id = static_cast<unsigned>(to_unsigned(host.value(directory + "/device"), 16).value_or(0));
   device.driver = base_name(host.link_target(directory + "/driver").value_or(""));
   device.virtual_function = host.link_target(directory + "/physfn").has_value();
-  device.silent = !device.virtual_function && read_config(host, directory, 4) == "\xff\xff\xff\xff";
+  return device;
+}
+
+void read_pci_link(const Host& host, PciDevice& device, BridgeCache& cache) {
+  const std::string directory = directory_of(device);
   device.link_width = read_width(host, directory + "/current_link_width");
   device.max_link_width = read_width(host, directory + "/max_link_width");
-  device.unassigned_bars = unassigned_bars(host.value(directory + "/resource"));
   device.iommu = host.value(directory + "/iommu_group/type");
 
   constexpr size_t kExtendedConfigSize = 4096;
   const Strings bridges = bridges_above(directory);
   if (!bridges.empty()) device.port_max_width = read_width(host, bridges.front() + "/max_link_width");
   for (const std::string& bridge : bridges) {
-    if (!acs_redirects(read_config(host, bridge, kExtendedConfigSize))) continue;
+    if (!cache.contains(bridge))
+      cache[bridge] = acs_redirects(read_config(host, bridge, kExtendedConfigSize));
+    if (!cache[bridge]) continue;
     if (bridge == bridges.back()) {
       device.root_port_redirects = true;
     } else {
       device.redirecting_bridges.emplace_back(base_name(bridge));
     }
   }
-  return device;
 }
-
-}  // namespace
 
 bool acs_redirects(std::string_view config) {
   constexpr uint32_t kAcsCapability = 0x000d;
@@ -106,14 +135,20 @@ Result<PciBus> read_pci(const Host& host) {
   const Result<Strings> addresses = host.list(kDevices);
   if (!addresses) return fail(addresses.error().message, EIO);  // a missing bus is not an empty bus
   PciBus bus;
+  BridgeCache cache;
   for (const std::string& address : *addresses) {
     const std::string directory = join_path(kDevices, address);
     const Result<std::string> vendor = host.read(directory + "/vendor");
     if (!vendor && !vendor.error().is_absence()) return fail(vendor.error());
-    if (!vendor || trim(*vendor) != "0x10de") continue;
+    if (!vendor) continue;
+    const std::string_view maker = trim(*vendor);
+    if ((maker == kMellanox && host.value(directory + "/class").starts_with("0x02")) ||
+        (maker == kAmazon && is_efa_id(to_unsigned(host.value(directory + "/device"), 16).value_or(0))))
+      bus.adapters.push_back(address);
+    if (maker != kNvidia) continue;
     const std::string kind = host.value(directory + "/class");
-    if (kind.starts_with("0x03")) bus.gpus.push_back(read_device(host, address, kind));
-    if (kind.starts_with("0x0680")) bus.nvswitches.push_back(read_device(host, address, kind));
+    if (kind.starts_with("0x03")) bus.gpus.push_back(read_device(host, address, cache));
+    if (kind.starts_with("0x0680")) bus.nvswitches.push_back(read_device(host, address, cache));
   }
   return bus;
 }

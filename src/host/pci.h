@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,11 +31,22 @@ struct PciDevice {
 
 struct PciBus {
   std::vector<PciDevice> gpus, nvswitches;
-  GPUNODE_FIELDS(gpus, nvswitches)
+  Strings adapters;  // the addresses of the functions that are made for RDMA
+  GPUNODE_FIELDS(gpus, nvswitches, adapters)
 };
 
-// NVIDIA's devices only.
+// Whether each bridge redirects. Devices share bridges, whose configuration space is slow to read.
+using BridgeCache = std::map<std::string, bool>;
+
 [[nodiscard]] Result<PciBus> read_pci(const Host& host);
+// Where a device is, what it is and what drives it. `directory` is its own in /sys/devices, if that is known.
+PciDevice locate_pci_device(const Host& host, const std::string& address, std::string directory = "");
+// Adds the widths of its link, and what ACS and the IOMMU do to its traffic.
+void read_pci_link(const Host& host, PciDevice& device, BridgeCache& cache);
+std::string directory_of(const PciDevice& device);
+// Where a link in sysfs leads, or `path` if it is no link.
+std::string follow_link(const Host& host, const std::string& path);
+bool is_efa(const PciDevice& device);
 // Whether a bridge's configuration space has ACS request or completion redirect switched on.
 bool acs_redirects(std::string_view config);
 

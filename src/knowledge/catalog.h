@@ -12,14 +12,14 @@
 
 namespace gpunode {
 
-// In the order in which a GPU reaches a program.
-enum class Layer : uint8_t { hardware, kernel, driver, runtime, container, workload };
+// In the order in which a GPU reaches a program. No GPU depends on the network, so no layer after it does.
+enum class Layer : uint8_t { hardware, kernel, driver, runtime, network, container, workload };
 // The gravest first.
 enum class Severity : uint8_t { error, warning, info };
 
 constexpr auto names_of(Layer /*tag*/) {
   return std::to_array<std::string_view>(
-      {"hardware", "kernel", "driver", "runtime", "container", "workload"});
+      {"hardware", "kernel", "driver", "runtime", "network", "container", "workload"});
 }
 constexpr auto names_of(Severity /*tag*/) {
   return std::to_array<std::string_view>({"error", "warning", "info"});

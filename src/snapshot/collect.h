@@ -14,6 +14,7 @@ namespace gpunode {
 enum class Scope : uint8_t {
   everything,  // for doctor and snapshot
   gpus,
+  network,    // the adapters alone
   processes,  // its cost follows the GPU processes, not the node's
   holders,    // those, and whatever has a device open
 };

@@ -188,7 +188,7 @@ int find_gpu_process(const Host& host, int pid) {
   return found != family.end() ? *found : pid;
 }
 
-Result<ContainerView> view_process(const Host& host, int pid, Environment& environment) {
+Result<ContainerView> view_process(const Host& host, int pid, Environment& environment, bool /*is_named*/) {
   const Result<Process> process = read_process(host, pid);
   if (!process) return fail(process.error());
   const Result<Host> root = host.root_of(pid);

@@ -8,6 +8,7 @@
 #include "base/fact.h"
 #include "host/device_nodes.h"
 #include "host/loader.h"
+#include "snapshot/network.h"
 
 namespace gpunode {
 
@@ -41,8 +42,10 @@ struct ContainerView {
   std::string selinux_label, device_label;
   std::optional<uint64_t> shm_bytes, memlock_bytes;
   bool has_rdma = false;
+  std::optional<JobNetwork> network;  // of a target, and of a job that shows signs of using the network
   GPUNODE_FIELDS(process, own_root, holds_gpu, cuda, nvml, copies, compat_version, cuda_runtime, needs_video,
-                 nodes, denied_nodes, selinux_label, device_label, shm_bytes, memlock_bytes, has_rdma)
+                 nodes, denied_nodes, selinux_label, device_label, shm_bytes, memlock_bytes, has_rdma,
+                 network)
 
   // A copy whose file name starts with `name`; a mounted one if there is any.
   [[nodiscard]] const DriverCopy* find_copy(std::string_view name) const;
@@ -57,6 +60,7 @@ std::vector<int> process_family(const Host& host, int pid);
 // Returns the descendant of `pid` that has a GPU open, or else `pid`. An entry point is often only a script.
 int find_gpu_process(const Host& host, int pid);
 // Also updates `environment` with the process's own variables.
-[[nodiscard]] Result<ContainerView> view_process(const Host& host, int pid, Environment& environment);
+[[nodiscard]] Result<ContainerView> view_process(const Host& host, int pid, Environment& environment,
+                                                 bool is_named = false);
 
 }  // namespace gpunode

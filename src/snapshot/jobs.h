@@ -30,6 +30,13 @@ struct PythonRequest {
   GPUNODE_FIELDS(question, pids, recorded, is_named, is_one_process)
 };
 
+struct NetworkRequest {
+  std::string boot;  // its key
+  int64_t since_boot = 0;
+  PciBus bus;
+  GPUNODE_FIELDS(boot, since_boot, bus)
+};
+
 constexpr std::string_view kSystemJob = "system";
 constexpr std::string_view kProcJob = "procfs";
 constexpr std::string_view kSavedLogJob = "kernel-log";
@@ -37,6 +44,7 @@ constexpr std::string_view kRuntimesJob = "runtimes";
 constexpr std::string_view kAllocationsJob = "allocations";
 constexpr std::string_view kUsersJob = "users";
 constexpr std::string_view kPythonJob = "python";
+constexpr std::string_view kNetworkJob = "network";
 
 // Sends one section, such as &Snapshot::pci, to the parent.
 template <class Section>
@@ -52,5 +60,6 @@ void serve_runtimes_job(const Host& host, const JobRequest& request);
 void serve_allocations_job(const Host& host, const JobRequest& request);
 void serve_users_job(const Host& host, const JobRequest& request);
 void serve_python_job(const Host& host, const PythonRequest& request);
+void serve_network_job(const Host& host, const NetworkRequest& request);
 
 }  // namespace gpunode

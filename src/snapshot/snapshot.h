@@ -23,6 +23,7 @@
 #include "runtimes/toolkit.h"
 #include "snapshot/container_view.h"
 #include "snapshot/incidents.h"
+#include "snapshot/network.h"
 #include "snapshot/workload.h"
 
 namespace gpunode {
@@ -72,11 +73,20 @@ struct Holders {
   GPUNODE_FIELDS(processes, modules, unreadable)
 };
 
+// A line of Fabric Manager's log.
+struct FabricError {
+  std::string source, text;
+  std::optional<int64_t> sxid;  // of a fatal error of an NVSwitch; none for a failure of multicast
+  std::string address;          // that switch's
+  GPUNODE_FIELDS(source, text, sxid, address)
+};
+
 struct Fabric {
   std::string manager_version;                                  // of its package
   std::string log_path, logged_version, logged_driver_version;  // from its last complaint about versions
   std::optional<bool> nvlsm_installed;
-  GPUNODE_FIELDS(nvlsm_installed, manager_version, log_path, logged_version, logged_driver_version)
+  std::vector<FabricError> errors;  // since it last started, in this boot
+  GPUNODE_FIELDS(nvlsm_installed, manager_version, log_path, logged_version, logged_driver_version, errors)
 };
 
 struct DriverRoots {
@@ -102,6 +112,8 @@ struct Snapshot {
   Fact<DriverRoots> driver_roots;
   DriverState driver;
   Fact<Fabric> fabric;
+  Fact<Network> network = Fact<Network>::absent();
+  Fact<std::vector<PortHistory>> port_history = Fact<std::vector<PortHistory>>::absent();
   Fact<Services> services;
   Fact<std::vector<Engine>> engines;
   Fact<Toolkit> toolkit;
@@ -120,9 +132,10 @@ struct Snapshot {
   Gaps gaps;
   Gaps lost_workers;  // what they did not read may hold any fault
   GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, cured_faults, incidents,
-                 policy, module, driver_proc, driver_files, driver_roots, driver, fabric, services, engines,
-                 toolkit, cdi_specs, checkpoint, device_plugin, inotify, slurm, launchers, components,
-                 containers, workloads, users, holders, live_pods, gaps, lost_workers)
+                 policy, module, driver_proc, driver_files, driver_roots, driver, fabric, network,
+                 port_history, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify,
+                 slurm, launchers, components, containers, workloads, users, holders, live_pods, gaps,
+                 lost_workers)
 
   void adopt_saved_events() {
     if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
@@ -161,6 +174,8 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"slurm", "slurm", Layer::runtime, Needed::on_the_node},
     {"launchers", "runtime", Layer::runtime, Needed::on_the_node},
     {"components", "processes", Layer::runtime, Needed::on_the_node},
+    {"network", "network", Layer::network},
+    {"port_history", "port-counters", Layer::network},
     {"containers", "containers", Layer::container},
     {"workloads", "python", Layer::workload},
     {"users", "gpu-users", Layer::container},

@@ -28,9 +28,10 @@ struct Workload {
   Fact<PythonEnvironment> python = Fact<PythonEnvironment>::absent();
   std::string image_glibc;
   std::vector<GlibcNeed> too_new_for_glibc;
-  Strings problems;  // what could not be read
+  std::optional<JobNetwork> network;  // the caller's; a target's is in its view
+  Strings problems;                   // what could not be read
   GPUNODE_FIELDS(pid, is_named, is_active, holds_gpu, has_library_path, visible_devices, cuda, python,
-                 image_glibc, too_new_for_glibc, problems)
+                 image_glibc, too_new_for_glibc, network, problems)
 };
 
 // Which workloads to look at, beside the target's. Only doctor and snapshot ask for any.

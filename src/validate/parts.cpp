@@ -15,7 +15,10 @@ namespace {
 
 template <class Test>
 std::optional<Finding> first_cause(const Report& report, const Health& health, Test test) {
-  const auto found = std::ranges::find_if(health.faults, test);
+  // A pod that stays on the node needs no network.
+  const auto found = std::ranges::find_if(health.faults, [&](const Fault& fault) {
+    return fault.effect.impact != Impact::network && test(fault);
+  });
   return found != health.faults.end() ? std::optional(finding_of(*found, report)) : std::nullopt;
 }
 
@@ -41,7 +44,8 @@ Strings usable_gpus(const Health& health) {
 Validation validate_driver(const Node& node, const Report& report, const Health& health) {
   // In a container, its own faults are what is asked about.
   const auto own_fault = std::ranges::find_if(report.findings, [&](const Finding& finding) {
-    return node.inside() && finding.severity == Severity::error && finding.layer > Layer::driver;
+    return node.inside() && finding.severity == Severity::error && finding.layer > Layer::driver &&
+           finding.layer != Layer::network;
   });
   const size_t usable = node->driver.answered() ? usable_gpus(health).size() : 0;
   // A faulty GPU does not hold back the others.
