@@ -82,3 +82,45 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: gpunode on a cannot be scraped}
+
+  - name: only a compute port counts as down
+    interval: 1m
+    input_series:
+      - {series: 'gpunode_rdma_port_active{Hostname="a", adapter="mlx5_3", port="1", role="compute"}', values: 1 0x20}
+      - {series: 'gpunode_rdma_port_active{Hostname="a", adapter="mlx5_4", port="1", role="unused"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: RdmaPortDown, eval_time: 5m}
+      - alertname: RdmaPortDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, Hostname: a, adapter: mlx5_3, port: "1", role: compute}
+            exp_annotations: {summary: "Port mlx5_3:1 of a is not active"}
+
+  - name: a flap fires until it has settled, and an old total or two losses never
+    interval: 1m
+    input_series:
+      - series: 'gpunode_rdma_port_errors_total{Hostname="a", adapter="mlx5_0", port="1", role="compute", counter="link_downed"}'
+        values: 0x60 1 2 3x90
+      - series: 'gpunode_rdma_port_errors_total{Hostname="a", adapter="mlx5_1", port="1", role="compute", counter="link_downed"}'
+        values: 40x60 41 42x90
+    alert_rule_test:
+      - alertname: RdmaLinkFlapping
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: critical, Hostname: a, adapter: mlx5_0, port: "1", role: compute, counter: link_downed}
+            exp_annotations: {summary: "Port mlx5_0:1 of a keeps losing its link"}
+      - {alertname: RdmaLinkFlapping, eval_time: 130m}
+
+  - name: rising errors fire, and neither an old total nor those of a lost link do
+    interval: 1m
+    input_series:
+      - {series: 'gpunode_rdma_port_errors_total{Hostname="a", adapter="mlx5_0", port="1", counter="symbol_error"}', values: 0+10x60}
+      - {series: 'gpunode_rdma_port_errors_total{Hostname="a", adapter="mlx5_1", port="1", counter="symbol_error"}', values: 9000x60}
+      - {series: 'gpunode_rdma_port_errors_total{Hostname="a", adapter="mlx5_2", port="1", counter="symbol_error"}', values: 0x10 900x50}
+      - {series: 'gpunode_rdma_port_errors_total{Hostname="a", adapter="mlx5_2", port="1", counter="link_downed"}', values: 0x10 1x50}
+    alert_rule_test:
+      - alertname: RdmaLinkErrors
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning, Hostname: a, adapter: mlx5_0, port: "1", counter: symbol_error}
+            exp_annotations: {summary: "symbol_error rises on mlx5_0:1 of a"}

@@ -46,3 +46,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "gpunode on {{ $labels.instance }} cannot be scraped"
+      # These three name the port. An uncabled one has the role "unused", and fires none.
+      - alert: RdmaPortDown
+        expr: gpunode_rdma_port_active{role="compute"} == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Port {{ $labels.adapter }}:{{ $labels.port }} of {{ $labels.Hostname }} is not active"
+      - alert: RdmaLinkFlapping
+        expr: increase(gpunode_rdma_port_errors_total{role="compute", counter="link_downed"}[1h]) > 2.5
+        labels: {severity: critical}
+        annotations:
+          summary: "Port {{ $labels.adapter }}:{{ $labels.port }} of {{ $labels.Hostname }} keeps losing its link"
+      - alert: RdmaLinkErrors
+        expr: >-
+          increase(gpunode_rdma_port_errors_total{counter=~"symbol_error|port_rcv_errors"}[1h]) > 120
+          unless ignoring (counter) increase(gpunode_rdma_port_errors_total{counter="link_downed"}[1h]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.counter }} rises on {{ $labels.adapter }}:{{ $labels.port }} of {{ $labels.Hostname }}"

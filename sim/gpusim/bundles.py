@@ -2,6 +2,7 @@
 
 import json
 
+from .adapters import verbs_devices
 from .description import Engine
 from .engines import PRODUCTS, handler_binary
 from .kernel import device_nodes
@@ -130,6 +131,7 @@ def write_docker_records(node: Node, workload: Workload, place: Place) -> None:
     host = {
         "Runtime": "nvidia" if workload.uses_nvidia_handler else "runc",
         "DeviceRequests": [request] if request["DeviceIDs"] else None,
+        "Devices": [{"PathOnHost": path} for path in verbs_devices(node, described.rdma)],
         "Binds": [f"{source}:{target}" for target, source in described.host_mounts.items()],
     }
     entries = [{"log": f"{line}\n", "stream": "stderr", "time": state["StartedAt"]} for line in lines]

@@ -88,6 +88,21 @@ std::string render_target(const Terminal& terminal, const Report& report, const 
                        0);
 }
 
+std::string render_nccl(const Terminal& terminal, const NetworkSummary& network) {
+  std::string out;
+  for (const NcclAnswer& job : network.jobs) {
+    const std::string interfaces = job.interfaces.empty() ? "" : " over " + join_some(job.interfaces);
+    const std::array ways = {fmt::format("takes {}{}", join_some(job.ports, 16),
+                                         network.gpudirect == "unavailable" ? ", without GPUDirect" : ""),
+                             fmt::format("falls back to TCP{}: {}", interfaces, job.reason),
+                             "leaves the choice to a plugin: " + job.reason, "fails to start: " + job.reason};
+    out += "\n" + terminal.wrap(fmt::format("{}: between nodes, NCCL {}.", job.subject,
+                                            ways.at(static_cast<size_t>(job.transport))),
+                                0);
+  }
+  return out;
+}
+
 std::string margin(const Terminal& terminal, std::string_view label, bool first) {
   return pad(first ? "  " + terminal.paint(Tone::dim, label) : "", kIndent);
 }
@@ -162,6 +177,9 @@ std::string render_health(const Terminal& terminal, const Report& report, const 
                                          count_of(health.gpus.size(), "GPU"), join_some(gpus), cure);
     out += "\n" + terminal.wrap(line, 0);
   }
+  const auto is_of_network = [](const Fault& fault) { return fault.effect.impact == Impact::network; };
+  if (!health.faults.empty() && std::ranges::all_of(health.faults, is_of_network))
+    out = "\nThe node is unfit for jobs that span nodes. No GPU is at fault.";
   if (report.verdict == Verdict::broken && health.node == Fitness::fit)
     out = "\nThe node is fit: only the workload is affected.";
   return out;
@@ -263,7 +281,8 @@ std::string render_report(const Terminal& terminal, const Snapshot& snapshot, co
   }
   const Health health = assess(snapshot, report);
   return out + render_gaps(terminal, report.unchecked) + render_target(terminal, report, health) +
-         render_health(terminal, report, health) + render_verdict(terminal, report);
+         render_nccl(terminal, report.network) + render_health(terminal, report, health) +
+         render_verdict(terminal, report);
 }
 
 }  // namespace gpunode

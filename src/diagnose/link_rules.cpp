@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/format.h"
 #include "diagnose/rules.h"
@@ -52,17 +53,40 @@ void nvlink_down(const Node& node, const Gpu& gpu, Findings& out) {
       .seen(subject_of(gpu), observed);
 }
 
-void fabric_health(const Gpu& gpu, Findings& out) {
-  const bool is_unhealthy = gpu.links.fabric_health == nvml::kFabricUnhealthy;
+// Each of these has two bits in NVML's mask: 0 is "not supported", 1 "true" and 2 "false".
+constexpr auto kFabricTroubles =
+    std::to_array<std::string_view>({"its bandwidth is degraded", "a route is being recovered",
+                                     "a route is unhealthy", "it is recovering from an access timeout"});
+bool has_trouble(const GpuLinks& links, size_t place) {
+  return (links.fabric_health_mask.value_or(0) >> (2 * place) & 3U) == 1;
+}
+
+void fabric_health(const Node& node, const Gpu& gpu, Findings& out) {
+  const GpuLinks& links = gpu.links;
   // A GPU that has not joined the fabric is Fabric Manager's finding.
-  if (gpu.links.has_unready_fabric() || (!is_unhealthy && gpu.links.fabric_health != nvml::kFabricLimited))
-    return;
+  if (links.has_unready_fabric()) return;
+  // Drivers before 580 have no summary. The mask's two recoveries pass by themselves.
+  const bool has_summary = links.fabric_health.value_or(0) != 0;
+  const bool is_unhealthy =
+      has_summary ? links.fabric_health == nvml::kFabricUnhealthy : has_trouble(links, 2);
+  const bool is_limited = has_summary ? links.fabric_health == nvml::kFabricLimited : has_trouble(links, 0);
+  if (!is_unhealthy && !is_limited) return;
+  if (node.has_just_booted())
+    return out.unchecked(
+        "nvlink",
+        "a GPU's fabric is not healthy, and so soon after the boot its links may still be training");
+  Strings observed;
+  if (has_summary)
+    observed.push_back(
+        fmt::format("its fabric health summary is {}", is_unhealthy ? "Unhealthy" : "Limited Capacity"));
+  for (size_t place = 0; place < kFabricTroubles.size(); ++place) {
+    if (has_trouble(links, place)) observed.emplace_back(kFabricTroubles.at(place));
+  }
   out.raise(
          "nvlink-fabric-degraded", subject_of(gpu),
          is_unhealthy ? "a GPU's NVLink fabric is unhealthy" : "a GPU's NVLink fabric has limited capacity")
       .as(is_unhealthy ? Severity::error : Severity::warning)
-      .seen(subject_of(gpu),
-            fmt::format("its fabric health summary is {}", is_unhealthy ? "Unhealthy" : "Limited Capacity"))
+      .seen(subject_of(gpu), join(observed, "; "))
       .fill("gpu", gpu.address);
 }
 
@@ -123,7 +147,7 @@ void peer_traffic(const Node& node, const Gpu& gpu, Findings& out) {
 void check_links(const Node& node, Findings& out) {
   for (const Gpu& gpu : node->driver.gpus) {
     nvlink_down(node, gpu, out);
-    fabric_health(gpu, out);
+    fabric_health(node, gpu, out);
     // A virtual machine sees the link that its hypervisor makes up, and a GPU inside the processor has none.
     if (gpu.fault || is_virtual(node, gpu) || gpu.shares_system_memory) continue;
     pcie_width(node, gpu, out);

@@ -16,6 +16,8 @@ bool log_may_decide(const Node& node, const ExaminedContainer& examined, const s
   if (entry == nullptr) return false;
   // Without a target, a job's own trouble with memory is no news for the node's operator.
   if (has({"shm-too-small", "memlock-too-low", "host-out-of-memory"}, id)) return node->target.is_named();
+  if (entry->layer == Layer::network)
+    return entry->effect.impact == Impact::workload && node->target.is_named();
   if (id == "known-bad-combination")
     return examined.container.injection_failed || component_kind_of(examined.container.owner.pod_name);
   if (entry->layer == Layer::workload) return true;

@@ -28,6 +28,14 @@ bool logged_no_driver(const ExaminedContainer& examined) {
   });
 }
 
+PlacedPorts place_ports_of(const Snapshot& snapshot) {
+  Strings were_up = snapshot.network->were_up;
+  for (const KernelEvent& one : *snapshot.kernel_log) {
+    if (one.kind == EventKind::link_up && !one.unverified) were_up.push_back(one.gpu + "/1");
+  }
+  return place_ports(snapshot.network->adapters, snapshot.pci->gpus, were_up);
+}
+
 }  // namespace
 
 Node::Node(const Snapshot& snapshot)
@@ -36,7 +44,8 @@ Node::Node(const Snapshot& snapshot)
       inside_(is_inside_container(*snapshot.system, *snapshot.engines)),
       module_version_(snapshot.driver_proc.known() ? snapshot.driver_proc->version
                                                    : snapshot.module->version),
-      injects_without_handler_(std::ranges::any_of(*snapshot.containers, is_injected_without_handler)) {
+      injects_without_handler_(std::ranges::any_of(*snapshot.containers, is_injected_without_handler)),
+      ports_(place_ports_of(snapshot)) {
   for (const std::string& version :
        {module_version_, snapshot.driver.version, snapshot.driver_files->version()}) {
     if (driver_version_.empty()) driver_version_ = version;
@@ -78,6 +87,12 @@ std::string Node::driver_cuda() const {
   if (snapshot_->driver.cuda_version) return cuda_version_text(*snapshot_->driver.cuda_version);
   const int64_t newest = newest_cuda_for(Version(driver_version_));
   return newest > 0 ? std::to_string(newest) : "";
+}
+
+bool Node::has_just_booted() const {
+  constexpr int64_t kSettlingSeconds = 300;
+  const System& system = *snapshot_->system;
+  return system.now > system.boot_time && system.now - system.boot_time < kSettlingSeconds;
 }
 
 bool Node::hosts_vgpus() const {

@@ -30,6 +30,7 @@ FixStep take_off_the_path(const LoadedLibrary& library);
 std::optional<int64_t> last_cuda_for(const Node& node, const Gpu& gpu);
 
 void check_visible_devices(const Node& node, const GpuProgram& program, Findings& out);
+void check_job_network(const Node& node, const GpuProgram& program, Findings& out);
 // `program` has a workload.
 void check_python(const Node& node, const GpuProgram& program, Findings& out);
 

@@ -6,6 +6,7 @@
 #include "diagnose/chains.h"
 #include "diagnose/coverage.h"
 #include "diagnose/focus.h"
+#include "diagnose/network.h"
 #include "diagnose/rules.h"
 
 namespace gpunode {
@@ -21,6 +22,7 @@ Verdict judge(const Node& node, const Report& report) {
   const bool has_focus = node->target.is_named() || node.inside();
   const bool focus_seen = !node->containers->empty() && !has_gap(report.unchecked, "target") &&
                           !has_gap(report.unchecked, "container");
+  if (node->network.is_unreadable()) return Verdict::unknown;
   if (!saw_the_gpus(*node, report.unchecked) || (has_focus && !focus_seen)) return Verdict::unknown;
   const auto is_python_flag = [](const Workload& one) { return one.is_named && !one.pid; };
   if (std::ranges::any_of(*node->workloads, is_python_flag) && !saw_python(*node)) return Verdict::unknown;
@@ -96,6 +98,7 @@ Report diagnose(const Snapshot& snapshot) {
     report.layers.at(at) = state_of(node, report, static_cast<Layer>(at));
   report.kind = node.kind();
   report.chains = trace_chains(node, report.unranked);
+  report.network = summarize_network(node);
   focus_on_target(node, report);
   return report;
 }

@@ -41,7 +41,38 @@ Tree target_to_json(const std::optional<TargetAnswer>& target) {
       {{"name", target->name}, {"gpus", target->gpus}, {"cause", Tree::text_or_null(target->cause)}});
 }
 
+Tree network_to_json(const NetworkSummary& network) {
+  return Tree::object({{"ports", ports_to_json(network.ports)},
+                       {"gpudirect", Tree::text_or_null(network.gpudirect)},
+                       {"cliques", encode(network.cliques)},
+                       {"jobs", encode(network.jobs)}});
+}
+
 }  // namespace
+
+Tree ports_to_json(const PlacedPorts& ports) {
+  Tree list = Tree::List();
+  for (const PlacedPort& port : ports) {
+    const RdmaPort& link = port.link;
+    list.push(Tree::object({{"adapter", port.adapter},
+                            {"port", link.number},
+                            {"pci_address", port.address == port.adapter ? Tree() : Tree(port.address)},
+                            {"role", name_of(port.role)},
+                            {"reason", port.reason},
+                            {"rail", port.rail},
+                            {"link_layer", name_of(link.link_layer)},
+                            {"state", Tree::text_or_null(link.state)},
+                            {"physical_state", Tree::text_or_null(link.physical_state)},
+                            {"rate_gbps", link.gbps() > 0 ? Tree(link.gbps()) : Tree()},
+                            {"guid", Tree::text_or_null(link.guid)},
+                            {"partition_key", Tree::text_or_null(link.partition_key)},
+                            {"board", Tree::text_or_null(port.board)},
+                            {"firmware", Tree::text_or_null(port.firmware)},
+                            {"nearest_gpu", Tree::text_or_null(port.gpu)},
+                            {"distance", port.gpu.empty() ? Tree() : Tree(name_of(port.distance))}}));
+  }
+  return list;
+}
 
 Tree steps_to_json(const std::vector<FixStep>& steps) {
   Tree list = Tree::List();
@@ -76,7 +107,8 @@ Tree report_to_json(const Report& report) {
                        {"unchecked", gaps_to_json(report.unchecked)},
                        {"kind", encode(report.kind)},
                        {"chains", chains_to_json(report.chains)},
-                       {"target", target_to_json(report.target)}});
+                       {"target", target_to_json(report.target)},
+                       {"network", network_to_json(report.network)}});
 }
 
 }  // namespace gpunode

@@ -28,15 +28,31 @@ void check_usage(const Node& node, Findings& out);
 void check_wsl(const Node& node, Findings& out);
 void check_launchers(const Node& node, Findings& out);
 void check_components(const Node& node, Findings& out);
+void check_network(const Node& node, Findings& out);
 
 // Some rules speak only of what earlier ones have left unexplained, so the broadest come last.
-constexpr std::array kRules = {
-    check_hardware,     check_xids,         check_recovery,       check_history,
-    check_repairs,      check_links,        check_module_loading, check_running_module,
-    check_driver_files, check_driver_state, check_engines,        check_toolkit,
-    check_cdi,          check_schedulers,   check_containers,     check_workloads,
-    check_usage,        check_wsl,          check_launchers,      check_container_logs,
-    check_components};
+constexpr std::array kRules = {check_hardware,
+                               check_xids,
+                               check_recovery,
+                               check_history,
+                               check_repairs,
+                               check_links,
+                               check_module_loading,
+                               check_running_module,
+                               check_driver_files,
+                               check_driver_state,
+                               check_engines,
+                               check_toolkit,
+                               check_cdi,
+                               check_schedulers,
+                               check_network,
+                               check_containers,
+                               check_workloads,
+                               check_usage,
+                               check_wsl,
+                               check_launchers,
+                               check_container_logs,
+                               check_components};
 
 // Whether CUDA opens this device file.
 bool cuda_needs(const std::string& path);

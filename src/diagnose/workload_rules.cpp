@@ -197,6 +197,7 @@ void libcuda_of_workload(const Node& node, const GpuProgram& program, Findings& 
 
 void check_environment(const Node& node, const GpuProgram& program, Findings& out) {
   check_visible_devices(node, program, out);
+  check_job_network(node, program, out);
   if (program.workload == nullptr) return;
   for (const std::string& problem : program.workload->problems) out.unchecked("python", problem);
   libcuda_of_workload(node, program, out);

@@ -56,17 +56,23 @@ void judge_xid(const Node& node, const KernelEvent& one, Findings& out) {
   draft.fill("gpu", one.gpu);
 }
 
+Draft& raise_switch_fault(const Node& node, const std::string& address, int64_t sxid, Findings& out) {
+  return out.raise("gpu-xid-fault", address, fmt::format("an NVSwitch logged the fatal error SXid {}", sxid))
+      .as(Impact::node)
+      .fix(drain(node, "gpu-xid-fault"))
+      .fix("Reboot, so that all GPUs and switches train their links together.", action::Reboot{});
+}
+
 }  // namespace
 
 void check_xids(const Node& node, Findings& out) {
   for (const KernelEvent* one : node.events()) {
     if (one->kind == EventKind::xid) judge_xid(node, *one, out);
-    if (one->kind != EventKind::switch_xid) continue;
-    out.raise("gpu-xid-fault", one->gpu, fmt::format("an NVSwitch logged the fatal error SXid {}", one->code))
-        .as(Impact::node)
-        .seen(node.source_of(*one), one->text)
-        .fix(drain(node, "gpu-xid-fault"))
-        .fix("Reboot, so that all GPUs and switches train their links together.", action::Reboot{});
+    if (one->kind == EventKind::switch_xid)
+      raise_switch_fault(node, one->gpu, one->code, out).seen(node.source_of(*one), one->text);
+  }
+  for (const FabricError& error : node->fabric->errors) {
+    if (error.sxid) raise_switch_fault(node, error.address, *error.sxid, out).seen(error.source, error.text);
   }
 }
 

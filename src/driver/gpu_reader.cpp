@@ -291,7 +291,14 @@ void GpuReader::read_links() {
 void GpuReader::read_fabric() {
   GpuLinks& links = gpu_.links;
   nvml::FabricHealth health{.version = nvml::kFabricHealthVersion3};
-  const bool has_health = call(nvml_->nvmlDeviceGetGpuFabricInfoV, device_, &health) == kSuccess;
+  bool has_health = call(nvml_->nvmlDeviceGetGpuFabricInfoV, device_, &health) == kSuccess;
+  if (has_health) {
+    links.fabric_health = health.summary;
+  } else {
+    health = {.version = nvml::kFabricHealthVersion2};  // the same without the summary
+    ignore_unsupported(nvml_->nvmlDeviceGetGpuFabricInfoV.name);
+    has_health = call(nvml_->nvmlDeviceGetGpuFabricInfoV, device_, &health) == kSuccess;
+  }
   ignore_unsupported(nvml_->nvmlDeviceGetGpuFabricInfoV.name);
   const std::optional<nvml::FabricInfo> fabric =
       has_health ? nvml::FabricInfo{.cluster = health.cluster,
@@ -303,7 +310,7 @@ void GpuReader::read_fabric() {
   links.fabric_state = fabric->state;
   links.fabric_status = fabric->status;
   links.clique = clique_of(*fabric);
-  if (has_health) links.fabric_health = health.summary;
+  if (has_health) links.fabric_health_mask = health.mask;
 }
 
 void GpuReader::read_license() {

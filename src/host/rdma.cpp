@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
 #include <utility>
 
 #include "base/format.h"
@@ -108,13 +109,17 @@ void mark_default_route(const Host& host, RdmaAdapters& adapters) {
 }
 
 // From Blackwell on, a ConnectX on the GPU board manages the NVSwitches. Its product data says so. That is
-// slow to read, so it is left alone where there is just one function for each GPU.
+// slow to read, so it is left alone where there is just one card for each GPU.
 void mark_nvswitch_bridges(const Host& host, size_t gpus, RdmaAdapters& adapters) {
   const auto may_be_bridge = [](const RdmaAdapter& one) {
     return !one.pci.virtual_function &&
            (one.ports.empty() || one.ports.front().link_layer == LinkLayer::infiniband);
   };
-  if (std::cmp_equal(std::ranges::count_if(adapters, may_be_bridge), gpus)) return;
+  std::set<std::string> cards;
+  for (const RdmaAdapter& adapter : adapters) {
+    if (may_be_bridge(adapter)) cards.insert(adapter.card());
+  }
+  if (cards.size() == gpus) return;
   for (RdmaAdapter& adapter : adapters) {
     const auto is_on_card = [&](const RdmaAdapter& other) { return other.card() == adapter.card(); };
     if (adapter.manages_nvswitches || !may_be_bridge(adapter)) continue;

@@ -119,13 +119,15 @@ class RoleFinder {
   // Grace systems and virtual machines show no switch. There a set of like, fast cards is the fabric.
   void find_fabric_without_switches() {
     constexpr unsigned kSlowestFabric = 100;
-    if (count_compute_cards(&RoleCandidate::has_link) > 0) return;
+    const size_t known = count_compute_cards(&RoleCandidate::has_link);
+    const size_t fewest = known > 0 ? std::max(known + 1, gpus_->size()) : gpus_->size() / 4;
     for (RoleCandidate& one : all_) {
+      if (one.port.role != PortRole::storage) continue;
       const size_t cards = count_cards([&](const RoleCandidate& other) {
-        return other.port.is_in_use() && other.model == one.model && other.port.link.gbps() >= kSlowestFabric;
+        return other.port.is_in_use() && !other.is_beside_gpu && other.layer() == one.layer() &&
+               other.model == one.model && other.port.link.gbps() >= kSlowestFabric;
       });
-      if (one.port.role == PortRole::storage && cards >= 2 && 4 * cards >= gpus_->size())
-        one.assign(PortRole::compute, "one of a set of like RoCE cards");
+      if (cards >= 2 && cards >= fewest) one.assign(PortRole::compute, "one of a set of like RoCE cards");
     }
   }
 

@@ -27,10 +27,11 @@ struct Page {
 // A pure function.
 Page render_page(const NodeState& node, const MetricsSettings& settings, Clock::time_point now);
 
-// The page's two halves, and the labels that they share.
+// The page's parts, and the labels that they share.
 void write_dcgm_series(const NodeState& node, const MetricsSettings& settings, Clock::time_point now,
                        std::string& out);
 void write_own_series(const NodeState& node, const MetricsSettings& settings, Page& page);
+void write_port_series(const NodeState& node, const MetricsSettings& settings, std::string& out);
 Labels gpu_labels(const NodeState& node, const MetricsSettings& settings, unsigned gpu);
 Labels instance_labels(const InstanceReading* instance);
 Labels host_labels(const NodeState& node, const MetricsSettings& settings);

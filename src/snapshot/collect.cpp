@@ -7,6 +7,7 @@
 #include "base/format.h"
 #include "base/worker.h"
 #include "driver/driver_job.h"
+#include "host/boot.h"
 #include "snapshot/fault_memory.h"
 #include "snapshot/jobs.h"
 
@@ -83,7 +84,11 @@ class Collector {
     job_.system = *snapshot_.system;
     job_.services = snapshot_.services;
     job_.module_version = snapshot_.module->version;
-    ask_side_by_side();
+    if (request_->scope == Scope::network) {
+      read_network();
+    } else {
+      ask_side_by_side();
+    }
     if (allocations.joinable()) allocations.join();
     snapshot_.adopt_saved_events();
     if (request_->policy) snapshot_.policy = *request_->policy;
@@ -143,6 +148,19 @@ class Collector {
     snapshot_.lost_workers.push_back({.area = std::string(kPythonJob), .reason = describe(ending)});
   }
 
+  // Adapters that hang say nothing about the GPUs, so this worker is never counted as lost.
+  void read_network() {
+    if (snapshot_.network.is_absent()) return;
+    const System& system = *snapshot_.system;
+    NetworkRequest job{.boot = boot_key(system), .since_boot = system.now - system.boot_time};
+    job.bus = {.gpus = snapshot_.pci->gpus, .adapters = snapshot_.pci->adapters};
+    const Ending ending = call_worker(
+        {.job = kNetworkJob, .root = request_->root, .deadline = [&] { return after(1); }}, job, snapshot_);
+    if (ending.is_finished()) return;
+    snapshot_.port_history = Fact<std::vector<PortHistory>>::unreadable(describe(ending));
+    if (!snapshot_.network.known()) snapshot_.network = Fact<Network>::unreadable(describe(ending));
+  }
+
   void ask_side_by_side() {
     const bool everything = request_->scope == Scope::everything;
     const bool start_cuda = everything && can_start_cuda(snapshot_);
@@ -164,6 +182,7 @@ class Collector {
         if (request_->target.is_named()) read_workloads();
       });
       beside.emplace_back([this] { run_file_job(kSavedLogJob, job_, after(1)); });
+      if (!snapshot_.network.is_absent()) beside.emplace_back([this] { read_network(); });
       if (request_->workloads && !request_->target.is_named())
         beside.emplace_back([this] { read_workloads(); });
     }

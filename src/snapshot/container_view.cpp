@@ -9,6 +9,7 @@
 #include "driver/discovery.h"
 #include "host/device_filter.h"
 #include "runtimes/container.h"
+#include "snapshot/job_network.h"
 
 namespace gpunode {
 namespace {
@@ -188,7 +189,7 @@ int find_gpu_process(const Host& host, int pid) {
   return found != family.end() ? *found : pid;
 }
 
-Result<ContainerView> view_process(const Host& host, int pid, Environment& environment, bool /*is_named*/) {
+Result<ContainerView> view_process(const Host& host, int pid, Environment& environment, bool is_named) {
   const Result<Process> process = read_process(host, pid);
   if (!process) return fail(process.error());
   const Result<Host> root = host.root_of(pid);
@@ -213,6 +214,8 @@ Result<ContainerView> view_process(const Host& host, int pid, Environment& envir
   view.shm_bytes = viewer.shm_bytes();
   view.memlock_bytes = read_memlock_limit(host, pid).value_or(std::nullopt);
   view.has_rdma = root->exists("/dev/infiniband") && !root->glob("/dev/infiniband/uverbs*").empty();
+  if (shows_network_use(whole) || (is_named && has_rdma_devices(host)))
+    view.network = read_job_network(host, *root, whole, pid);
   view.selinux_label = trim(host.value(proc_path(pid, "attr/current")), std::string_view("\0\n", 2));
   if (!view.selinux_label.empty()) view.device_label = root->selinux_label("/dev/nvidiactl");
   view.denied_nodes =

@@ -59,7 +59,7 @@ ExaminedContainer examine(const Host& host, const Container& container, const Ta
   ExaminedContainer examined{.container = container, .view = Fact<ContainerView>::absent()};
   if (container.pid) {
     const int pid = target.pid ? *target.pid : find_gpu_process(host, *container.pid);
-    examined.view = view_process(host, pid, examined.container.environment);
+    examined.view = view_process(host, pid, examined.container.environment, target.is_named());
   }
   read_errors(host, examined, target.is_named(), gaps);
   return examined;

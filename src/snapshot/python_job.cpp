@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/version.h"
 #include "python/layout.h"
+#include "snapshot/job_network.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -127,6 +128,8 @@ Workload read_own_workload(const Host& host, const WorkloadQuestion& question) {
   if (launch.path.empty()) launch.path = find_default_python(host, launch);
   Workload workload = read_workload(host, launch, "");
   workload.is_named = !question.python.empty();
+  if (question.caller && (shows_network_use(launch.variables) || has_rdma_devices(host)))
+    workload.network = read_job_network(host, host, launch.variables, std::nullopt);
   // Apptainer binds each library by itself, and a user runs gpunode inside it.
   const std::optional<int> self =
       question.caller && host.exists("/.singularity.d") ? own_pid(host) : std::nullopt;

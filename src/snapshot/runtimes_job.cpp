@@ -11,7 +11,7 @@
 namespace gpunode {
 namespace {
 
-Fabric read_fabric(const Host& host, const Packages& packages) {
+Fabric read_fabric(const Host& host, const System& system, const Packages& packages) {
   Fabric fabric{.nvlsm_installed = packages.contains("nvlsm") || host.exists("/opt/nvidia/nvlsm/sbin/nvlsm")};
   for (const auto& [name, version] : packages) {
     const bool is_manager =
@@ -20,7 +20,9 @@ Fabric read_fabric(const Host& host, const Packages& packages) {
   }
   for (const std::string& path :
        {std::string("/var/log/fabricmanager.log"), join_path(kOperatorRoot, "var/log/fabricmanager.log")}) {
-    parse_fabric_log(host.read_tail(path, 65536).value_or(""), path, fabric);
+    const std::string tail = host.read_tail(path, 65536).value_or("");
+    parse_fabric_log(tail, path, fabric);
+    find_fabric_errors(tail, path, system, fabric);
   }
   return fabric;
 }
@@ -73,7 +75,7 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   const Services& services = *request.services;
   Gaps gaps;
   const Packages packages = read_packages(host);
-  send_section(&Snapshot::fabric, read_fabric(host, packages));
+  send_section(&Snapshot::fabric, read_fabric(host, system, packages));
   std::vector<Engine> engines = find_engines(host, services, packages, system.boot_time);
   Toolkit toolkit = read_toolkit(host, engines, packages);
   const Fact plugin(read_device_plugin(host, services));

@@ -1,5 +1,6 @@
 #include "snapshot/collect.h"
 #include "snapshot/fault_memory.h"
+#include "snapshot/job_network.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -17,7 +18,13 @@ void serve_system_job(const Host& host, const JobRequest& request) {
   const System system = read_system(host);
   send_section(&Snapshot::system, system);
   if (!request.only_driver) {
-    send_section(&Snapshot::pci, Fact(read_pci(host)));
+    const Fact pci(read_pci(host));
+    send_section(&Snapshot::pci, pci);
+    // These two start as absent. "Not collected" has the network's worker started.
+    if (!pci->adapters.empty() || has_rdma_devices(host)) {
+      send_section(&Snapshot::network, Fact<Network>());
+      send_section(&Snapshot::port_history, Fact<std::vector<PortHistory>>());
+    }
     send_section(&Snapshot::kernel_log, Fact(read_kernel_log(host)));
     send_section(&Snapshot::services, Fact(find_services(host)));
     const FaultMemory memory = recall_faults(host);
