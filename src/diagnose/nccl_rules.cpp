@@ -67,8 +67,10 @@ class JobJudge {
  private:
   // A file's settings hold for every job, so they do not show that this one leaves the node.
   [[nodiscard]] bool wants_rdma() const {
-    return job_->spans_nodes == true || choice_.answer.transport == Transport::none ||
-           (!job_->setting("NCCL_IB_HCA").empty() && !job_->files.contains("NCCL_IB_HCA"));
+    const auto is_set = [&](const char* name) {
+      return !job_->setting(name).empty() && !job_->files.contains(name);
+    };
+    return job_->spans_nodes == true || is_set("NCCL_IB_HCA") || is_set("NCCL_NET");
   }
 
   [[nodiscard]] std::string source_of(const std::string& setting) const {

@@ -56,7 +56,9 @@ void link_slow(const Node& node, const PlacedPort& port, Findings& out) {
   const unsigned own = port.link.gbps();
   if (own == 0 || !port.is_compute()) return;
   // The two ports of a card can lead to different networks.
-  const auto position_of = [](const PlacedPort& one) { return one.key().substr(one.address.size() - 1); };
+  const auto position_of = [&](const PlacedPort& one) {
+    return one.key().substr(adapter_of(node, one).card().size());
+  };
   const PlacedPort* best = &port;
   const size_t all = count_siblings(
       node, port, [&](const PlacedPort& other) { return position_of(other) == position_of(port); });

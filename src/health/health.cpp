@@ -102,8 +102,10 @@ Health assess(const Snapshot& snapshot, const Report& report, Seconds least_sile
 
   // Most hardware faults show only in the kernel log, and the policy decides what counts as a fault.
   const bool can_pass = was_examined && !snapshot.kernel_log.is_unreadable() && snapshot.policy.error.empty();
-  // Or else a node that was drained for a port would return because its adapters no longer answer.
-  bool all_fit = can_pass && brief_silence.empty() && !snapshot.network.is_unreadable();
+  // A node that was drained for a port must not return while its ports cannot be judged.
+  const bool saw_ports = std::ranges::count(report.unchecked, "network", &Gap::area) == 0 &&
+                         !snapshot.port_history.is_unreadable();
+  bool all_fit = can_pass && brief_silence.empty() && saw_ports;
   for (const GpuRecord& record : records) {
     GpuHealth& gpu = health.gpus.emplace_back(judge_gpu(record, health.faults));
     if (gpu.is_usable() && can_pass) gpu.state = Fitness::fit;

@@ -103,7 +103,7 @@ void mark_default_route(const Host& host, RdmaAdapters& adapters) {
       adapter.has_default_route |=
           adapter.pci.address == address ||
           (address == "device" &&
-           host.exists(fmt::format("{}/net/{}", directory_of(adapter.pci), interface)));
+           host.exists(fmt::format("{}/{}/device/net/{}", kRdmaClass, adapter.name, interface)));
     }
   }
 }

@@ -90,6 +90,23 @@ def test_adapters_that_cannot_be_read_leave_the_gpus_fit_and_the_node_unknown(no
     assert {gpu["state"] for gpu in report["health"]["gpus"]} == {"fit"}
 
 
+def test_a_node_is_not_fit_before_its_links_have_trained(node, doctor):
+    report = doctor(node({**ONE_DOWN, "files": {"/proc/uptime": "60.00 0\n"}}))
+    assert (ids(report), report["health"]["node"]) == ([], "unknown")
+
+
+def test_ports_are_judged_without_their_pci_devices(node, doctor):
+    files = {}
+    for number, (state, rate) in enumerate([("4: ACTIVE", 400)] * 3 + [("4: ACTIVE", 100), ("1: DOWN", 10)]):
+        values = {"state": state, "rate": f"{rate} Gb/sec", "link_layer": "InfiniBand"}
+        files |= {
+            f"/sys/class/infiniband/mlx5_{number}/ports/1/{name}": text for name, text in values.items()
+        }
+    report = doctor(node({"gpus": 5, "files": files}))
+    found = {each["id"]: each["subjects"] for each in report["findings"] if each["severity"] == "error"}
+    assert found == {"rdma-port-down": ["mlx5_4"], "rdma-link-slow": ["mlx5_3"]}
+
+
 def test_a_hook_drains_for_a_flap_and_resumes_once_it_has_settled(node, binary, doctor, tmp_path):
     built = node({**FOUR, "engine": None, "toolkit": None, "device_plugin": None, "slurm": {}})
     slurm = Slurm(binary, lambda _: built.root, tmp_path)
