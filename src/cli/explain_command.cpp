@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "base/result.h"
 #include "cli/commands.h"
+#include "cli/explain_json.h"
 #include "cli/options.h"
 #include "cli/report_output.h"
 #include "cli/terminal.h"
@@ -20,9 +21,9 @@ struct ExplainOptions {
   bool json = false;
 };
 
-constexpr std::string_view kConfirmCommand = "gpunode doctor";
 constexpr size_t kTextColumn = 9;
 constexpr size_t kMostCandidatesShown = 5;
+constexpr size_t kMostKindsOfPort = 32;
 
 constexpr std::string_view kOldNotice =
     "This is old: the log shows a later boot, or a later load of the driver.";
@@ -44,78 +45,6 @@ Result<std::optional<Snapshot>> feed_file(const std::string& path, ClueCollector
     if (piece->empty()) break;
   }
   return node ? std::optional(std::move(*node)) : std::nullopt;
-}
-
-Tree origin_to_json(const LogOrigin& origin) {
-  return Tree::object({{"host", Tree::text_or_null(origin.host)},
-                       {"rank", origin.rank},
-                       {"gpu", Tree::text_or_null(origin.gpu)},
-                       {"time", Tree::text_or_null(origin.time)}});
-}
-
-bool is_job(const JobFailure& job) { return job.first.rank || !job.victims.empty(); }
-bool is_placed(const LogOrigin& origin) { return origin.rank || !origin.host.empty(); }
-
-Tree ranks_to_json(const std::vector<int>& ranks) {
-  Tree list = Tree::List();
-  for (const int rank : ranks) list.push(rank);
-  return list;
-}
-
-Tree job_to_json(const JobFailure& job) {
-  if (!is_job(job)) return {};
-  return Tree::object({{"first", is_placed(job.first) ? origin_to_json(job.first) : Tree()},
-                       {"victims", ranks_to_json(job.victims)},
-                       {"silent", ranks_to_json(silent_ranks(job))}});
-}
-
-Tree reporter_to_json(const std::optional<ErrorReporter>& reporter) {
-  if (!reporter) return {};
-  return Tree::object({{"program", reporter->program},
-                       {"layer", name_of(reporter->layer)},
-                       {"line", reporter->line},
-                       {"next", reporter->next}});
-}
-
-Tree cause_to_json(const Cause& cause) {
-  const CatalogEntry& entry = *cause.entry;
-  return Tree::object({{"id", entry.id},
-                       {"severity", name_of(cause.severity.value_or(entry.severity))},
-                       {"layer", name_of(entry.layer)},
-                       {"summary", entry.title},
-                       {"matched", cause.matched},
-                       {"decisive", cause.decisive},
-                       {"old", cause.is_old},
-                       {"origin", origin_to_json(cause.origin)},
-                       {"why", entry.cause},
-                       {"check", entry.confirm},
-                       {"confirm", kConfirmCommand},
-                       {"fix", steps_to_json(entry.fix)},
-                       {"avoid", Tree::text_or_null(entry.avoid)}});
-}
-
-Tree code_to_json(const CodeNote& code) {
-  return Tree::object({{"kind", lower(cut(code.kind, " ").first)},
-                       {"number", code.number},
-                       {"names", code.names},
-                       {"message", Tree::text_or_null(code.message)},
-                       {"meaning", code.meaning},
-                       {"action", Tree::text_or_null(code.action)},
-                       {"old", code.is_old}});
-}
-
-Tree explanation_to_json(const Explanation& explanation, const std::string& suggestion) {
-  Tree causes = Tree::List();
-  for (const Cause& cause : explanation.causes) causes.push(cause_to_json(cause));
-  Tree codes = Tree::List();
-  for (const CodeNote& code : explanation.codes) codes.push(code_to_json(code));
-  return Tree::object({{"schema", "gpunode.explain/1"},
-                       {"causes", causes},
-                       {"codes", codes},
-                       {"context", explanation.context},
-                       {"job", job_to_json(explanation.job)},
-                       {"reporter", reporter_to_json(explanation.reporter)},
-                       {"suggestion", Tree::text_or_null(suggestion)}});
 }
 
 std::string row(const Terminal& terminal, std::string_view label, std::string_view text) {
@@ -145,13 +74,19 @@ std::string render_code(const Terminal& terminal, const CodeNote& code) {
          row(terminal, "means", code.meaning) + row(terminal, "do", code.action);
 }
 
-// "rank 133 on gpu017, GPU cuda:5, at 2026-03-04 10:01:02"
+// "rank 133 on gpu017, GPU cuda:5, adapter mlx5_3, at 2026-03-04 10:01:02"
 std::string describe_origin(const LogOrigin& origin) {
-  if (!is_placed(origin)) return "";
   std::string text = origin.host;
   if (origin.rank) text = fmt::format("rank {}{}{}", *origin.rank, text.empty() ? "" : " on ", text);
-  return text + (origin.gpu.empty() ? "" : ", GPU " + origin.gpu) +
-         (origin.time.empty() ? "" : ", at " + origin.time);
+  if (text.empty() && origin.adapter.empty() && origin.peer.empty()) return "";
+  const auto add = [&](std::string_view label, const std::string& value) {
+    if (!value.empty()) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", label, value);
+  };
+  add("GPU", origin.gpu);
+  add("adapter", origin.adapter);
+  add("peer", origin.peer);
+  add("at", origin.time);
+  return text;
 }
 
 // "3 ranks (0-1, 7)"
@@ -167,12 +102,14 @@ std::string describe_ranks(const std::vector<int>& ranks) {
 
 std::string render_job(const Terminal& terminal, const Explanation& explanation) {
   const JobFailure& job = explanation.job;
-  if (!is_job(job)) return "";
-  std::string text = is_placed(job.first)
+  if (!job.is_known()) return "";
+  std::string text = job.first.is_placed()
                          ? fmt::format("The first to fail was {}.", describe_origin(job.first))
                          : "The log does not show which rank failed first.";
   if (!job.victims.empty())
     text += fmt::format(" {} only waited, or lost a peer.", describe_ranks(job.victims));
+  if (!job.peer.empty())
+    text += fmt::format(" The lost connections point to {}: read its log, and check its ports.", job.peer);
   if (const std::vector<int> silent = silent_ranks(job); !silent.empty())
     text += fmt::format(" Look first at the {} that did not complain.", describe_ranks(silent));
   if (job.first.rank && !explanation.causes.empty() &&
@@ -180,6 +117,25 @@ std::string render_job(const Terminal& terminal, const Explanation& explanation)
     text +=
         " Its own error is not one that gpunode knows, so read that first. What follows rests only on other "
         "lines.";
+  return terminal.wrap(text, 0) + "\n\n";
+}
+
+std::string render_ports(const Terminal& terminal, const PortListing& listing) {
+  if (listing.ports.empty()) return "";
+  Strings unused;
+  Strings kinds;
+  for (const ListedPort& port : listing.ports) {
+    if (port.state == ListedState::down && port.finding.empty()) unused.push_back(name_of_port(port));
+    if (port.state == ListedState::active && port.rate > 0 && kinds.size() < kMostKindsOfPort)
+      add_once(kinds, std::string(trim(fmt::format("{} Gb/s {}", port.rate, port.link_layer))));
+  }
+  std::string text = fmt::format("The text lists {}: {} active", count_of(listing.ports.size(), "RDMA port"),
+                                 std::ranges::count(listing.ports, ListedState::active, &ListedPort::state));
+  text += kinds.empty() ? ", with no rate given." : fmt::format(", at {}.", join_some(kinds));
+  if (std::ranges::all_of(listing.ports, &std::string_view::empty, &ListedPort::finding))
+    text += " None stands out as faulty.";
+  if (!unused.empty()) text += fmt::format(" Down, and perhaps only unused: {}.", join_some(unused));
+  if (listing.unread > 0) text += fmt::format(" {} more were not read.", listing.unread);
   return terminal.wrap(text, 0) + "\n\n";
 }
 
@@ -307,7 +263,8 @@ int run_explain(const ExplainOptions& options) {
   const Terminal terminal = Terminal::detect();
   const std::string answer = found || explanation.reporter ? render(terminal, explanation)
                                                            : render_nothing(terminal, options, suggestion);
-  return print(render_job(terminal, explanation) + answer, code);
+  return print(render_ports(terminal, explanation.listing) + render_job(terminal, explanation) + answer,
+               code);
 }
 
 }  // namespace

@@ -117,6 +117,27 @@ bool is_refusal(const Clue& clue) {
                                      clue.causes.front());
 }
 
+// One clue for each finding, with all the ports that show it.
+std::vector<Clue> port_clues(const std::vector<ListedPort>& ports) {
+  constexpr size_t kMostNamed = 16;
+  std::map<std::string_view, Strings> names;
+  for (const ListedPort& port : ports) {
+    if (port.finding.empty()) continue;
+    const bool is_slow = port.finding == "rdma-link-slow";
+    names[port.finding].push_back(name_of_port(port) +
+                                  (is_slow ? fmt::format(" at {} Gb/s", port.rate) : ""));
+  }
+  std::vector<Clue> clues;
+  for (const auto& [id, list] : names) {
+    const ListedPort& first = *std::ranges::find(ports, id, &ListedPort::finding);
+    clues.push_back({.text = join_some(list, kMostNamed),
+                     .strength = Strength::likely,
+                     .causes = {std::string(id)},
+                     .origin = {.host = first.host, .adapter = first.adapter}});
+  }
+  return clues;
+}
+
 }  // namespace
 
 void ClueCollector::feed(std::string_view bytes) {
@@ -138,14 +159,20 @@ TextEvidence ClueCollector::finish() {
   }
   search(window_.size());
   messages_.insert(messages_.end(), codes_.begin(), codes_.end());
-  std::vector<Clue> clues;
+  PortListing listing = ports_.finish();
+  judge_ports(listing.ports);
+  std::vector<Clue> clues = port_clues(listing.ports);
   for (auto& [clue, offset] : messages_) {
     clue.is_old = offset < last_boot_ || (offset < last_load_ && !is_refusal(clue));
     if (clue.note) clue.note->is_old = clue.is_old;
     clue.origin = job_.with_host(clue.origin);
     clues.push_back(std::move(clue));
   }
-  return {.clues = std::move(clues), .contexts = contexts_, .reporter = reporter_, .job = job_.failure()};
+  return {.clues = std::move(clues),
+          .contexts = contexts_,
+          .reporter = reporter_,
+          .job = job_.failure(),
+          .listing = std::move(listing)};
 }
 
 size_t ClueCollector::kernel_offset_of(const Span& span) const {
@@ -181,7 +208,7 @@ void ClueCollector::search(size_t limit) {
   // A message's own words say nothing about where it was printed.
   if (messages_.size() + codes_.size() > known) add_contexts(folded_, matches, contexts_);
   if (messages_.empty()) find_reporter(folded_, reporter_);
-  job_.read(folded_, {searched_, limit});
+  if (job_.read(folded_, {searched_, limit})) ports_.read(window_, {searched_, limit});
   find_restarts(limit);
 }
 

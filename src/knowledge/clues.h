@@ -11,6 +11,7 @@
 #include "knowledge/contexts.h"
 #include "knowledge/job_log.h"
 #include "knowledge/log_cleaner.h"
+#include "knowledge/port_listing.h"
 #include "knowledge/reporters.h"
 #include "knowledge/signatures.h"
 
@@ -38,10 +39,11 @@ struct Clue {
 
 // All that a text says.
 struct TextEvidence {
-  std::vector<Clue> clues;  // each once: the messages in the order of the text, then the codes
+  std::vector<Clue> clues;  // each once: the ports, the messages in the order of the text, then the codes
   Contexts contexts;        // the words near the clues
   std::optional<ErrorReporter> reporter;
   JobFailure job;
+  PortListing listing;
 };
 
 // Reads a text of any length in bounded memory.
@@ -76,6 +78,7 @@ class ClueCollector {
   Contexts contexts_;
   std::optional<ErrorReporter> reporter_;
   JobLog job_;
+  PortReader ports_;
 };
 
 }  // namespace gpunode

@@ -10,7 +10,7 @@ namespace gpunode {
 namespace {
 
 // Any cause of an earlier tier outranks all causes of a later one.
-enum class Tier : uint8_t { proven, likely, application, weak, incidental, old };
+enum class Tier : uint8_t { proven, likely, application, network, weak, incidental, old };
 
 struct Candidate {
   Cause cause;
@@ -21,9 +21,10 @@ struct Candidate {
 Tier tier_of(const Clue& clue) {
   if (clue.is_old) return Tier::old;
   if (clue.strength == Strength::incidental) return Tier::incidental;
-  if (clue.strength == Strength::weak || clue.strength == Strength::victim) return Tier::weak;
-  // A broken node also makes programs fail, so a program's fault ranks below any sign of a broken node.
   const CatalogEntry& first = *find_entry(clue.causes.front());
+  // A peer's crash can cause a network error, but that error says more than the timeouts that follow it.
+  if (clue.strength >= Strength::weak) return first.layer == Layer::network ? Tier::network : Tier::weak;
+  // A broken node also makes programs fail, so a program's fault ranks below any sign of a broken node.
   if (first.layer == Layer::workload && first.severity == Severity::info) return Tier::application;
   return clue.strength == Strength::decisive ? Tier::proven : Tier::likely;
 }
@@ -64,7 +65,8 @@ LogOrigin origin_of(const Cause& cause, const std::vector<Clue>& clues) {
   std::map<size_t, const LogOrigin*> in_order;
   for (const Clue& clue : clues) {
     const bool is_alike = !clue.causes.empty() && clue.causes.front() == strongest->causes.front();
-    if (is_alike && clue.strength != Strength::victim && tier_of(clue) == tier_of(*strongest))
+    const bool only_waited = clue.strength == Strength::victim && tier_of(clue) != Tier::network;
+    if (is_alike && !only_waited && tier_of(clue) == tier_of(*strongest))
       in_order.emplace(clue.position, &clue.origin);
   }
   LogOrigin origin;
@@ -79,6 +81,7 @@ void place_first_failure(Explanation& explanation, const std::vector<Clue>& clue
   JobFailure& job = explanation.job;
   if (std::ranges::find(clues, cause.matched, &Clue::text)->strength >= Strength::victim) return;
   complete_origin(cause.origin, job.first);
+  if (cause.origin.is_placed()) job.peer.clear();
   if (cause.origin.rank || !job.victims.empty()) job.first = cause.origin;
   if (cause.origin.rank) std::erase(job.victims, *cause.origin.rank);
 }
@@ -87,8 +90,9 @@ void place_first_failure(Explanation& explanation, const std::vector<Clue>& clue
 std::vector<Clue> distinct_clues(std::vector<Clue> clues) {
   std::ranges::stable_sort(clues, {}, tier_of);
   // Once a rank is known to have failed, the complaints of those that waited for it add nothing.
-  if (!clues.empty() && tier_of(clues.front()) < Tier::weak)
-    std::erase_if(clues, [](const Clue& clue) { return clue.strength == Strength::victim; });
+  if (const Tier best = clues.empty() ? Tier::old : tier_of(clues.front()); best < Tier::weak)
+    std::erase_if(
+        clues, [&](const Clue& clue) { return clue.strength == Strength::victim && tier_of(clue) > best; });
   std::set<Strings> seen;
   std::vector<Clue> distinct;
   for (Clue& clue : clues) {
@@ -151,7 +155,7 @@ Explanation explain_clues(const TextEvidence& evidence) {
              std::ranges::binary_search(evidence.job.victims, *clue.origin.rank);
     });
   }
-  Explanation explanation{.job = evidence.job};
+  Explanation explanation{.job = evidence.job, .listing = evidence.listing};
   if (clues.empty()) explanation.reporter = evidence.reporter;
   if (const auto& reporter = explanation.reporter; reporter && !reporter->causes.empty())
     clues.push_back(

@@ -25,6 +25,7 @@ struct Explanation {
   Strings context;                        // the names of the contexts that bear on the causes
   std::optional<ErrorReporter> reporter;  // only when no message or code has a cause
   JobFailure job;
+  PortListing listing;
 };
 
 Explanation explain_clues(const TextEvidence& evidence);

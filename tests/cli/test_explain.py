@@ -132,9 +132,9 @@ def test_a_slurm_oom_kill_is_the_cause_of_the_timeouts_after_it(gpunode, explain
         "srun: error: gpu02: task 5: Out Of Memory\n" + "".join(TIMEOUTS[:5] + TIMEOUTS[6:])
     )
     report = explain("-", stdin=log)
-    origin = {"host": "gpu02", "rank": 5, "gpu": None, "time": None}
+    origin = {"host": "gpu02", "rank": 5, "gpu": None, "time": None, "adapter": None, "peer": None}
     assert [(cause["id"], cause["origin"]) for cause in report["causes"]] == [("host-out-of-memory", origin)]
-    assert report["job"] == {"first": origin, "victims": [0, 1, 2, 3, 4, 6, 7], "silent": []}
+    assert report["job"] == {"first": origin, "victims": [0, 1, 2, 3, 4, 6, 7], "silent": [], "peer": None}
     text = " ".join(gpunode("explain", "-", stdin=log).stdout.split())
     assert "The first to fail was rank 5 on gpu02. 7 ranks (0-4, 6-7) only waited" in text
 
@@ -230,3 +230,34 @@ def test_a_ranks_own_exception_outranks_a_warning_of_one_that_waited(gpunode):
 
 def test_a_databases_xid_is_not_the_drivers(gpunode):
     gpunode("explain", "oldest xid 79 in database app", exits=(3,))
+
+
+def test_a_port_error_names_the_host_and_the_adapter(gpunode, explain):
+    log = (
+        "".join(TIMEOUTS[:5])
+        + "5: n2:8:9 [5] a.cc:1 NCCL WARN NET/IB : mlx5_3:1 Got async event : port error\n"
+    )
+    first = explain("-", stdin=log)["causes"][0]
+    assert (first["id"], first["origin"]["host"], first["origin"]["adapter"]) == (
+        "rdma-port-down",
+        "n2",
+        "mlx5_3",
+    )
+    assert "rank 5 on n2, GPU cuda:5, adapter mlx5_3" in " ".join(
+        gpunode("explain", "-", stdin=log).stdout.split()
+    )
+
+
+def test_a_victim_points_to_its_peer(gpunode, explain):
+    log = "n1:8:9 [0] a.cc:1 NCCL WARN socketProgress: Connection closed by remote peer n7<4000>\n"
+    assert explain("-", stdin=log)["job"]["peer"] == "n7"
+    assert "point to n7" in " ".join(gpunode("explain", "-", stdin=log).stdout.split())
+
+
+def test_a_listing_of_healthy_ports_says_so_and_exits_3(gpunode, explain):
+    listing = "n1: CA 'mlx5_0'\nn1: Port 1:\nn1: State: Active\nn1: Rate: 400\nn1: Link layer: InfiniBand\n"
+    report = explain("-", stdin=listing, exits=(3,))
+    port = {"host": "n1", "adapter": "mlx5_0", "port": 1, "state": "active", "rate_gbps": 400}
+    assert (report["causes"], report["ports"]) == ([], [port | {"link_layer": "InfiniBand", "finding": None}])
+    text = " ".join(gpunode("explain", "-", stdin=listing, exits=(3,)).stdout.split())
+    assert "1 active, at 400 Gb/s InfiniBand. None stands out" in text
