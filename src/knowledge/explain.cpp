@@ -151,7 +151,7 @@ Explanation explain_clues(const TextEvidence& evidence) {
   // A rank that lived to wait for the first failure was not stopped by its own vague complaint.
   if (evidence.job.first.rank) {
     std::erase_if(clues, [&](const Clue& clue) {
-      return tier_of(clue) >= Tier::weak && clue.strength != Strength::victim && clue.origin.rank &&
+      return tier_of(clue) >= Tier::network && clue.strength != Strength::victim && clue.origin.rank &&
              std::ranges::binary_search(evidence.job.victims, *clue.origin.rank);
     });
   }

@@ -38,6 +38,7 @@ void find_reporter(const FoldedText& log, std::optional<ErrorReporter>& found) {
     if (log.text().data() + failure.span.begin < read_until) continue;
     const std::string_view line = line_around(log.text(), failure.span);
     read_until = line.data() + line.size();
+    if (contains(line, "NCCL INFO")) continue;  // each healthy job fails to find some plugin
     folded_line.assign(line);
     for (const PhraseMatch& match : programs.find(folded_line)) {
       const ErrorReporter& reporter = list[match.phrase].reporter;

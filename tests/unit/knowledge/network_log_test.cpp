@@ -92,6 +92,7 @@ TEST(NetworkLog, WhatHealthyJobsPrintGivesNoCause) {
        }) {
     EXPECT_THAT(explain_text(line).causes, testing::IsEmpty()) << line;
   }
+  EXPECT_FALSE(explain_text("NCCL INFO TUNER/Plugin: Failed to find a symbol").reporter);
 }
 
 }  // namespace
