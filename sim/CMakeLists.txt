@@ -13,11 +13,11 @@ endfunction()
 set(answering driver/answers.cpp driver/faults.cpp driver/state.cpp driver/timing.cpp)
 add_simulated_library(sim_nvml libnvidia-ml.so.1 driver/nvml.cpp driver/reset.cpp ${answering})
 add_simulated_library(sim_cuda libcuda.so.1 driver/cuda.cpp driver/cuda_device.cpp driver/cuda_kernels.cpp
-                      driver/mps.cpp ${answering})
+                      driver/fabric.cpp driver/mps.cpp ${answering})
 target_include_directories(sim_cuda SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_compile_options(sim_cuda PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
 target_link_libraries(sim_cuda PRIVATE ${CMAKE_DL_LIBS})
-add_simulated_library(sim_nccl libnccl.so.2 driver/nccl.cpp)
+add_simulated_library(sim_nccl libnccl.so.2 driver/nccl.cpp driver/nccl_link.cpp driver/nccl_ranks.cpp)
 # Like some of NVIDIA's builds, it needs a libcudart that only its own directory has.
 file(CONFIGURE OUTPUT cudart.cpp CONTENT "")
 add_simulated_library(sim_cudart libcudart.so.12 ${CMAKE_CURRENT_BINARY_DIR}/cudart.cpp)

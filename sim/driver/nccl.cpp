@@ -1,4 +1,5 @@
-// libnccl.so.2: an all-reduce of floats among the simulated libcuda's devices, from one thread.
+// libnccl.so.2: an all-reduce of floats among the simulated libcuda's devices, from one thread. Those of
+// several processes are in nccl_ranks.cpp.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +9,7 @@
 
 #include "checks/cuda_api.h"
 #include "cuda_device.h"
+#include "nccl_ranks.h"
 
 // A C interface with opaque handles.
 // NOLINTBEGIN(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)
@@ -15,9 +17,6 @@ using namespace gpunode::nccl;
 namespace cuda = gpunode::cuda;
 
 namespace {
-
-// Models latency: every message takes as long as if it had this many more bytes.
-constexpr double kLatencyInBytes = 65536;
 
 struct Rank {
   sim::Device* device = nullptr;  // null until it has joined the group's all-reduce
@@ -52,7 +51,7 @@ void reduce(std::span<Rank> ranks) {
         speed, own.has_peer_access && !is_set("NCCL_P2P_DISABLE", "1") ? own.peer_speed : own.host_speed / 2);
   }
   const auto size = static_cast<double>(ranks.size());
-  const double bytes = static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + kLatencyInBytes;
+  const double bytes = static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + sim::kLatencyInBytes;
   for (Rank& rank : ranks) {
     rank.device->finish("all-reduce", rank.sums, bytes, speed);
     rank = {};
@@ -76,6 +75,11 @@ Status ncclCommInitAll(Communicator* communicators, int count, const int*) {
     communicators[at] = std::bit_cast<Communicator>(&clique.ranks[at]);
   return kSuccess;
 }
+Status ncclGetUniqueId(UniqueId* id) { return sim::make_unique_id(*id); }
+Status ncclCommInitRank(Communicator* communicator, int count, UniqueId id, int rank) {
+  *communicator = std::bit_cast<Communicator>(&clique);
+  return sim::join_ranks(count, id, rank);
+}
 Status ncclCommDestroy(Communicator) { return kSuccess; }
 Status ncclGroupStart() { return kSuccess; }
 
@@ -85,6 +89,8 @@ Status ncclAllReduce(const void* summands, void* sums, size_t count, unsigned ty
   if (type != kFloat || operation != kSum) return kInvalidArgument;
   if (!device->owns(summands, count * sizeof(float)) || !device->owns(sums, count * sizeof(float)))
     return kCudaError;
+  if (sim::has_joined_ranks())
+    return sim::reduce_with_ranks(static_cast<const float*>(summands), static_cast<float*>(sums), count, *device);
   *std::bit_cast<Rank*>(communicator) = {device, static_cast<const float*>(summands),
                                          static_cast<float*>(sums), count};
   return kSuccess;
@@ -101,7 +107,7 @@ Status ncclGroupEnd() {
 }
 
 const char* ncclGetErrorString(Status status) { return status == kSuccess ? "no error" : "simulated error"; }
-const char* ncclGetLastError(Communicator) { return ""; }
+const char* ncclGetLastError(Communicator) { return sim::last_ranks_error(); }
 }
 #pragma GCC visibility pop
 // NOLINTEND(*named-parameter, *parameter-name, *no-malloc, *bitwise-pointer-cast)

@@ -1,10 +1,8 @@
 #include <algorithm>
-#include <tuple>
 
 #include "base/format.h"
-#include "base/path.h"
+#include "checks/nccl_library.h"
 #include "checks/session.h"
-#include "host/loader.h"
 
 namespace gpunode {
 namespace {
@@ -13,37 +11,11 @@ namespace {
 constexpr unsigned kMostIterations = 20;
 constexpr double kSecondsPerSize = 0.25;
 
-struct NcclLibrary {
-  void* handle = nullptr;
-// NOLINTNEXTLINE(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
-#define GPUNODE_DECLARE(symbol, returned, ...) DriverFunction<returned(__VA_ARGS__)> symbol{handle, #symbol};
-  using Status = nccl::Status;
-  using Communicator = nccl::Communicator;
-  GPUNODE_NCCL_FUNCTIONS(GPUNODE_DECLARE)
-#undef GPUNODE_DECLARE
-};
-
-// Loaded by descriptor, a library cannot find the others in its directory, and gpunode's image has no
-// libstdc++. The node's copies stand in, except for glibc, which a process can have only once.
-Result<void*> load_with_needs(const Host& host, const std::string& path, unsigned depth) {
-  Result<void*> library = load_library(host, path);
-  if (library || depth == 0) return library;
-  const Loader loader(host, {{"LD_LIBRARY_PATH", parent_of(host.resolve(path).value_or(path))}});
-  for (const std::string& name : read_elf(host, path).value_or(Elf()).needed) {
-    const std::string_view stem = cut(name, ".so").first;
-    if (has({"libc", "libm", "libdl", "librt", "libpthread", "libcuda"}, stem) || stem.starts_with("ld-"))
-      continue;
-    if (const Result<LoadedLibrary> found = loader.find(name))
-      std::ignore = load_with_needs(host, found->path, depth - 1);
-  }
-  return load_library(host, path);
-}
-
 // One thread drives all ranks, as all_reduce_perf -g does.
 class AllReduce {
  public:
-  AllReduce(void* library, const std::vector<Card*>& cards, uint64_t largest)
-      : nccl_{.handle = library}, communicators_(cards.size()) {
+  AllReduce(const NcclLibrary& library, const std::vector<Card*>& cards, uint64_t largest)
+      : nccl_(library), communicators_(cards.size()) {
     std::vector<int> ordinals;
     for (Card* card : cards) {
       ranks_.push_back({card, card->allocate(largest), card->allocate(largest)});
@@ -114,12 +86,8 @@ class AllReduce {
   void call(const DriverFunction<Signature>& function, Arguments... arguments) const {
     const nccl::Status status = require(function)(arguments...);
     if (status == nccl::kSuccess) return;
-    const char* detail =
-        nccl_.ncclGetLastError.pointer != nullptr ? nccl_.ncclGetLastError.pointer(nullptr) : nullptr;
-    const std::string more = detail != nullptr ? shorten(join(owned(words(detail)), " "), 200) : "";
     give_up(has_worked_ && status != nccl::kSystemError ? CheckStatus::failed : CheckStatus::unknown,
-            fmt::format("{} returned {}, {}{}", function.name, status,
-                        require(nccl_.ncclGetErrorString)(status), more.empty() ? "" : ": " + more));
+            nccl_.describe_error(function.name, status));
   }
 
   void queue(uint64_t bytes) const {
@@ -153,7 +121,7 @@ Outcome test_nccl(Session& session, const std::vector<TestedGpu>& gpus) {
   cards.reserve(gpus.size());
   for (const TestedGpu& gpu : gpus) cards.push_back(&session.card(gpu));
   send_event({.call = "dlopen(libnccl)"});
-  const Result<void*> library = load_with_needs(session.host(), session.order().nccl, 2);
+  const Result<NcclLibrary> library = load_nccl(session.host(), session.order().nccl);
   if (!library) return {.status = CheckStatus::skipped, .reason = library.error().message};
 
   const std::vector<uint64_t> sizes = message_sizes(session.order().effort, cards);

@@ -1,5 +1,5 @@
 set(snapshots GPUNODE_SNAPSHOTS="${PROJECT_SOURCE_DIR}/tests/cli/data")
-add_unit_test(fuzz gpunode_cli capture_targets.cpp fuzz_test.cpp mutator.cpp targets.cpp)
+add_unit_test(fuzz gpunode_cli capture_targets.cpp fuzz_test.cpp mutator.cpp network_targets.cpp targets.cpp)
 target_compile_definitions(fuzz_test PRIVATE ${snapshots})
 
 # Links only with the fuzz preset. Elsewhere the target shows its source to clang-tidy.

@@ -44,6 +44,8 @@ TEST_P(Fuzz, DamagedInputIsReadOrRefused) {
 
 INSTANTIATE_TEST_SUITE_P(Parsers, Fuzz, testing::ValuesIn(fuzz_targets()),
                          [](const auto& row) { return row.param.name; });
+INSTANTIATE_TEST_SUITE_P(Network, Fuzz, testing::ValuesIn(network_fuzz_targets()),
+                         [](const auto& row) { return row.param.name; });
 INSTANTIATE_TEST_SUITE_P(Captures, Fuzz, testing::ValuesIn(capture_fuzz_targets()),
                          [](const auto& row) { return row.param.name; });
 

@@ -20,5 +20,7 @@ struct FuzzTarget {
 std::vector<FuzzTarget> fuzz_targets();
 // The parsers of files that come from other machines and other users. libFuzzer runs these too.
 std::vector<FuzzTarget> capture_fuzz_targets();
+// The messages of `check network`.
+std::vector<FuzzTarget> network_fuzz_targets();
 
 }  // namespace gpunode
