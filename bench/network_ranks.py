@@ -46,7 +46,9 @@ class Client:
             if "id" not in task:
                 self.send(kind="id", task=task | {"id": "0" * 256})
             healthy = {"result": "passed", "speed": SPEED, "transport": "IB/GDRDMA"}
-            self.send(kind="report", task=task, report=self.faults.get((self.rank, task.get("rail", 0)), healthy))
+            self.send(
+                kind="report", task=task, report=self.faults.get((self.rank, task.get("rail", 0)), healthy)
+            )
         return bool(received)
 
 
@@ -77,7 +79,9 @@ def measure_network_check(gpunode: str, libraries: Path, scratch: Path) -> list[
     """Rank 0's node has no NCCL and is set aside, since a light client cannot join a real communicator."""
     root = build_node({"model": "H100", "gpus": RAILS}, scratch / "node", libraries).root
     places = random.Random(1).sample([(rank, rail) for rank in range(1, NODES) for rail in range(RAILS)], BAD)
-    faults: dict[tuple[int, int], Message] = {place: SYMPTOMS[at % len(SYMPTOMS)] for at, place in enumerate(places)}
+    faults: dict[tuple[int, int], Message] = {
+        place: SYMPTOMS[at % len(SYMPTOMS)] for at, place in enumerate(places)
+    }
     version = subprocess.check_output([gpunode, "--version"], text=True).split()[1]
     port, (_, hard) = free_port(), resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4 * NODES), hard))
@@ -85,12 +89,20 @@ def measure_network_check(gpunode: str, libraries: Path, scratch: Path) -> list[
     command += ["check", "network", "--root", str(root), "--node", "n0", "--rank", "0", "--size", str(NODES)]
     command += ["--coordinator", f"127.0.0.1:{port}", "--output", "json"]
     with (scratch / "report.json").open("w") as output:
-        coordinator = subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, env={"GPUNODE_NETWORK_TOKEN": TOKEN})
+        coordinator = subprocess.Popen(
+            command, stdout=output, stderr=subprocess.PIPE, env={"GPUNODE_NETWORK_TOKEN": TOKEN}
+        )
         play_ranks(port, version, faults)
         kilobytes = int(coordinator.communicate()[1].split()[-1])
     report = json.loads((scratch / "report.json").read_text())
-    states = {(node["rank"], end["rail"]): end["state"] for node in report["nodes"] for end in node["endpoints"]}
-    expected = {(rank, rail): "failed" if (rank, rail) in faults else "passed" for rank in range(1, NODES) for rail in range(RAILS)}
+    states = {
+        (node["rank"], end["rail"]): end["state"] for node in report["nodes"] for end in node["endpoints"]
+    }
+    expected = {
+        (rank, rail): "failed" if (rank, rail) in faults else "passed"
+        for rank in range(1, NODES)
+        for rail in range(RAILS)
+    }
     misjudged = sum(states.get(place) != state for place, state in expected.items())
     rounds = sum(one["kind"] in ("near", "far", "settle") for one in report["rounds"])
     return [

@@ -51,7 +51,8 @@ void reduce(std::span<Rank> ranks) {
         speed, own.has_peer_access && !is_set("NCCL_P2P_DISABLE", "1") ? own.peer_speed : own.host_speed / 2);
   }
   const auto size = static_cast<double>(ranks.size());
-  const double bytes = static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + sim::kLatencyInBytes;
+  const double bytes =
+      static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + sim::kLatencyInBytes;
   for (Rank& rank : ranks) {
     rank.device->finish("all-reduce", rank.sums, bytes, speed);
     rank = {};
@@ -90,7 +91,8 @@ Status ncclAllReduce(const void* summands, void* sums, size_t count, unsigned ty
   if (!device->owns(summands, count * sizeof(float)) || !device->owns(sums, count * sizeof(float)))
     return kCudaError;
   if (sim::has_joined_ranks())
-    return sim::reduce_with_ranks(static_cast<const float*>(summands), static_cast<float*>(sums), count, *device);
+    return sim::reduce_with_ranks(static_cast<const float*>(summands), static_cast<float*>(sums), count,
+                                  *device);
   *std::bit_cast<Rank*>(communicator) = {device, static_cast<const float*>(summands),
                                          static_cast<float*>(sums), count};
   return kSuccess;

@@ -52,11 +52,13 @@ bool fits(const LinkName& wanted, const LinkName& name) {
 LinkEnd choose_link(unsigned turn) {
   LinkEnd tcp{.speed = kTcpSpeed};
   Line line{};
-  if (fabric_answer("place", 0, line)) std::ignore = std::sscanf(line.data(), "%63s %63s", tcp.node.data(), tcp.leaf.data());
+  if (fabric_answer("place", 0, line))
+    std::ignore = std::sscanf(line.data(), "%63s %63s", tcp.node.data(), tcp.leaf.data());
   std::array<unsigned, kMostAdapters> allowed{};
   unsigned count = 0;
   for (unsigned at = 0; at < kMostAdapters && fabric_answer("adapter", at, line); ++at) {
-    if (setting("NCCL_IB_DISABLE") != "1" && is_allowed({line.data(), std::strcspn(line.data(), " ")})) allowed[count++] = at;
+    if (setting("NCCL_IB_DISABLE") != "1" && is_allowed({line.data(), std::strcspn(line.data(), " ")}))
+      allowed[count++] = at;
   }
   const unsigned chosen = count > 0 ? allowed[turn % count] : kMostAdapters;
   LinkEnd end = tcp;
@@ -81,13 +83,14 @@ LinkFaults faults_between(const LinkEnd& own, std::span<const LinkEnd> ranks) {
     unsigned percent = 0;
     size_t least_ranks = 0;
     unsigned long long uses = 0;  // a bit for each, or none for all
-    std::ignore = std::sscanf(line.data(), "%63s %63s %63s %63s %d %u %zu %llu", kind.data(), adapter.data(), peer.data(),
-                              leaf.data(), &is_uplink, &percent, &least_ranks, &uses);
+    std::ignore = std::sscanf(line.data(), "%63s %63s %63s %63s %d %u %zu %llu", kind.data(), adapter.data(),
+                              peer.data(), leaf.data(), &is_uplink, &percent, &least_ranks, &uses);
     const auto is_on_path = [&](const LinkEnd& other) {
-      return other.node != own.node && fits(peer, other.node) && (fits(leaf, own.leaf) || fits(leaf, other.leaf)) &&
-             (is_uplink == 0 || other.leaf != own.leaf);
+      return other.node != own.node && fits(peer, other.node) &&
+             (fits(leaf, own.leaf) || fits(leaf, other.leaf)) && (is_uplink == 0 || other.leaf != own.leaf);
     };
-    if (!fits(adapter, own.adapter) || ranks.size() < least_ranks || !std::ranges::any_of(ranks, is_on_path) ||
+    if (!fits(adapter, own.adapter) || ranks.size() < least_ranks ||
+        !std::ranges::any_of(ranks, is_on_path) ||
         (uses != 0 && (own.use >= 64 || (uses >> own.use & 1U) == 0)))
       continue;
     const std::string_view name = kind.data();

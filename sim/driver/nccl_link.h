@@ -22,7 +22,8 @@ struct LinkFaults {
   bool is_dead = false, corrupts = false, hangs = false, hangs_in_init = false, falls_back = false;
 };
 
-// Chooses the adapter as NCCL would, by NCCL_IB_HCA and NCCL_IB_DISABLE. The `turn`th of them, if several fit.
+// Chooses the adapter as NCCL would, by NCCL_IB_HCA and NCCL_IB_DISABLE. The `turn`th of them, if several
+// fit.
 LinkEnd choose_link(unsigned turn);
 // The faults of this node's description that apply in a communicator of these ranks.
 LinkFaults faults_between(const LinkEnd& own, std::span<const LinkEnd> ranks);

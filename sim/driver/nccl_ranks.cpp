@@ -87,12 +87,14 @@ bool meet(const UniqueId& id) {
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     const int socket = ranks.sockets[0] = new_socket();
     return ::connect(socket, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
-           put(socket, &ranks.rank, sizeof ranks.rank) && put(socket, &ranks.ends[ranks.rank], sizeof(LinkEnd));
+           put(socket, &ranks.rank, sizeof ranks.rank) &&
+           put(socket, &ranks.ends[ranks.rank], sizeof(LinkEnd));
   }
   for (size_t joined = 1; joined < ranks.size; ++joined) {
     const int socket = ::accept4(ranks.listener, nullptr, nullptr, SOCK_CLOEXEC);
     size_t rank = 0;
-    if (!get(socket, &rank, sizeof rank) || rank == 0 || rank >= ranks.size || !get(socket, &ranks.ends[rank], sizeof(LinkEnd)))
+    if (!get(socket, &rank, sizeof rank) || rank == 0 || rank >= ranks.size ||
+        !get(socket, &ranks.ends[rank], sizeof(LinkEnd)))
       return false;
     ranks.sockets[rank] = socket;
   }
@@ -107,7 +109,8 @@ const char* network_name() {
 void log_network() {
   const std::string_view name = network_name();
   if (name == "Socket") inform("NET/IB : %s", "No device found.");
-  if (name == "IB") inform("NET/IB : Using [0]%s:1/IB [RO]; OOB lo:127.0.0.1<0>", ranks.ends[ranks.rank].adapter.data());
+  if (name == "IB")
+    inform("NET/IB : Using [0]%s:1/IB [RO]; OOB lo:127.0.0.1<0>", ranks.ends[ranks.rank].adapter.data());
   if (name == "Libfabric") inform("NET/OFI Selected provider is %s (found 1 nics)", "efa");
   inform("Using network %s", network_name());
 }
@@ -117,8 +120,8 @@ bool agree(Terms& terms) {
   for (size_t rank = 1; rank < ranks.size && ranks.rank == 0; ++rank) {
     Terms other;
     if (!get(ranks.sockets[rank], &other, sizeof other)) return false;
-    terms = {terms.count, std::min(terms.speed, other.speed), terms.is_dead || other.is_dead, terms.hangs || other.hangs,
-             terms.differ || other.count != terms.count};
+    terms = {terms.count, std::min(terms.speed, other.speed), terms.is_dead || other.is_dead,
+             terms.hangs || other.hangs, terms.differ || other.count != terms.count};
   }
   return broadcast(&terms, sizeof terms);
 }
@@ -169,19 +172,23 @@ bool has_joined_ranks() { return ranks.size > 0; }
 // Connections are made on first use, so a fault of the network shows here and not in the init.
 Status reduce_with_ranks(const float* summands, float* sums, size_t count, Device& device) {
   if (!std::exchange(ranks.is_connected, true)) {
-    inform("Channel 00/0 : %zu[0] -> %zu[0] [send] via NET/%s/0%s", ranks.rank, (ranks.rank + 1) % ranks.size, network_name(),
-           std::strcmp(network_name(), "Socket") == 0 ? "" : "/GDRDMA");
+    inform("Channel 00/0 : %zu[0] -> %zu[0] [send] via NET/%s/0%s", ranks.rank, (ranks.rank + 1) % ranks.size,
+           network_name(), std::strcmp(network_name(), "Socket") == 0 ? "" : "/GDRDMA");
   }
-  Terms terms{count, ranks.ends[ranks.rank].speed * ranks.faults.share, ranks.faults.is_dead, ranks.faults.hangs};
+  Terms terms{count, ranks.ends[ranks.rank].speed * ranks.faults.share, ranks.faults.is_dead,
+              ranks.faults.hangs};
   if (!agree(terms)) return lose_peer();
   if (terms.hangs || terms.differ) hang();
   if (terms.is_dead)
-    return warn("NET/IB: Got completion from peer 127.0.0.1<0> with status=12 opcode=0 len=0 vendor err 129 (Recv)");
+    return warn(
+        "NET/IB: Got completion from peer 127.0.0.1<0> with status=12 opcode=0 len=0 vendor err 129 (Recv)");
   std::memmove(sums, summands, count * sizeof(float));
   if (ranks.faults.corrupts) sums[count - 1] += 1;
   if (!add_up(sums, count)) return lose_peer();
   const auto size = static_cast<double>(ranks.size);
-  device.finish("all-reduce", sums, static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + kLatencyInBytes, terms.speed);
+  device.finish("all-reduce", sums,
+                static_cast<double>(count * sizeof(float)) * 2 * (size - 1) / size + kLatencyInBytes,
+                terms.speed);
   return kSuccess;
 }
 

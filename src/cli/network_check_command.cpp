@@ -36,7 +36,8 @@ Result<std::string> read_token_line(Seconds timeout) {
   std::string line;
   for (char letter = 0; letter != '\n' && line.size() <= 2 * kLongestToken; line += letter) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    if (pollfd input{.fd = STDIN_FILENO, .events = POLLIN}; left <= 0 || ::poll(&input, 1, static_cast<int>(left)) <= 0)
+    if (pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+        left <= 0 || ::poll(&input, 1, static_cast<int>(left)) <= 0)
       return fail("no line came on standard input in time");
     if (::read(STDIN_FILENO, &letter, 1) != 1) break;
   }
@@ -54,13 +55,15 @@ Result<std::string> read_run_token(const NetworkCheckOptions& options) {
 }
 
 Result<NetworkCheckRequest> make_network_request(const NetworkCheckOptions& options) {
-  const Result<std::string> token = check_root(options.node).and_then([&] { return read_run_token(options); });
+  const Result<std::string> token =
+      check_root(options.node).and_then([&] { return read_run_token(options); });
   if (!token) return fail(token.error());
   LaunchWords given = options.words;
   given.token = *token;
   std::array<char, HOST_NAME_MAX + 1> hostname{};
   ::gethostname(hostname.data(), HOST_NAME_MAX);
-  Result<Launch> launch = resolve_launch(given, [](const char* name) { return own_variable(name); }, hostname.data());
+  Result<Launch> launch = resolve_launch(
+      given, [](const char* name) { return own_variable(name); }, hostname.data());
   if (!launch) return fail(launch.error());
   launch->patience = {Seconds(options.hang_seconds)};
   launch->join_timeout = Seconds(options.join_seconds);
@@ -102,7 +105,9 @@ int run_network_check(const NetworkCheckOptions& options) {
 
 void declare_launch(Arguments command, NetworkCheckOptions& options) {
   LaunchWords& given = options.words;
-  command.text("--rank", "N", given.rank, "This process's number, from 0 (default: Slurm's, or $JOB_COMPLETION_INDEX)")
+  command
+      .text("--rank", "N", given.rank,
+            "This process's number, from 0 (default: Slurm's, or $JOB_COMPLETION_INDEX)")
       .from_environment("GPUNODE_NETWORK_RANK");
   command.text("--size", "N", given.size, "How many nodes take part (default: Slurm's)")
       .from_environment("GPUNODE_NETWORK_SIZE");
@@ -122,20 +127,26 @@ void declare_launch(Arguments command, NetworkCheckOptions& options) {
 
 void declare_network_check(Arguments check) {
   const auto options = std::make_shared<NetworkCheckOptions>();
-  Arguments command = check.command("network", "Test NCCL between nodes, and name the bad node, adapter or switch", [options] { return run_network_check(*options); });
+  Arguments command =
+      check.command("network", "Test NCCL between nodes, and name the bad node, adapter or switch",
+                    [options] { return run_network_check(*options); });
   declare_launch(command, *options);
   const auto take_share = [options](const std::string& text) {
     const uint64_t percent = to_unsigned(text.ends_with('%') ? cut(text, "%").first : text).value_or(101);
     options->least_share = static_cast<double>(percent) / 100;
     return percent <= 100 ? "" : fmt::format("'{}' is not a percentage from 0 to 100", text);
   };
-  command.custom("--min-line-rate", "PERCENT", take_share, "A pair below this share of its link's rate is slow (default: 60)");
+  command.custom("--min-line-rate", "PERCENT", take_share,
+                 "A pair below this share of its link's rate is slow (default: 60)");
   command.text("--nccl-library", "FILE", options->choices.request.nccl_library,
                "libnccl.so.2, under the root (default: searched for)");
   declare_roots(command, options->node);
-  command.seconds("--join-timeout", options->join_seconds, "How long the ranks wait for each other (default: 300)");
-  command.seconds("--hang-timeout", options->hang_seconds, "A collective that takes longer has hung (default: 30)");
-  command.seconds("--timeout", options->node.timeout_seconds, "Time allowed for the whole run (default: 1800)");
+  command.seconds("--join-timeout", options->join_seconds,
+                  "How long the ranks wait for each other (default: 300)");
+  command.seconds("--hang-timeout", options->hang_seconds,
+                  "A collective that takes longer has hung (default: 30)");
+  command.seconds("--timeout", options->node.timeout_seconds,
+                  "Time allowed for the whole run (default: 1800)");
   declare_output(command, options->json);
 }
 

@@ -19,9 +19,11 @@ std::string render_rounds(const NetworkRun& run) {
   std::vector<Strings> rows = {{"ROUND", "TESTS", "PASSED", "FAILED", "MEDIAN BUSBW", "TIME"}};
   for (const TrialRound& round : run.rounds) {
     const RoundFigures figures = figures_of_round(round);
-    rows.push_back({round.has_pairs() ? fmt::format("{} {}", rows.size(), round.kind) : std::string(name_of(round.kind)),
-                    std::to_string(round.trials.size()), std::to_string(figures.passed), std::to_string(figures.failed),
-                    figures.median ? format_figure(*figures.median) + " GB/s" : "-", fmt::format("{:.1f} s", round.seconds)});
+    rows.push_back(
+        {round.has_pairs() ? fmt::format("{} {}", rows.size(), round.kind) : std::string(name_of(round.kind)),
+         std::to_string(round.trials.size()), std::to_string(figures.passed), std::to_string(figures.failed),
+         figures.median ? format_figure(*figures.median) + " GB/s" : "-",
+         fmt::format("{:.1f} s", round.seconds)});
   }
   return format_table(rows) + "\n";
 }
@@ -29,7 +31,8 @@ std::string render_rounds(const NetworkRun& run) {
 std::string render_network_verdicts(const Terminal& terminal, const Judgement& judgement) {
   std::string out;
   for (const NetworkVerdict& verdict : judgement.verdicts) {
-    out += network_row(terminal, verdict.blames() ? Tone::red : Tone::yellow, name_of(verdict.kind), verdict.summary);
+    out += network_row(terminal, verdict.blames() ? Tone::red : Tone::yellow, name_of(verdict.kind),
+                       verdict.summary);
     for (const std::string& line : verdict.evidence)
       out += network_row(terminal, Tone::dim, &line == verdict.evidence.data() ? "  seen" : "", line);
     out += "\n";
@@ -41,7 +44,8 @@ std::string render_network_gaps(const Terminal& terminal, const NetworkRun& run,
   std::string out;
   for (const Uncovered& gap : judgement.not_covered) {
     out += network_row(terminal, Tone::yellow, "not covered",
-                       fmt::format("{}{}: {}", describe_nodes(run, gap.nodes), gap.rails.empty() ? "" : ", " + describe_rails(gap.rails), gap.reason));
+                       fmt::format("{}{}: {}", describe_nodes(run, gap.nodes),
+                                   gap.rails.empty() ? "" : ", " + describe_rails(gap.rails), gap.reason));
   }
   for (const std::string& note : network_notes(run)) out += network_row(terminal, Tone::dim, "note", note);
   return out.empty() ? out : out + "\n";
@@ -50,17 +54,21 @@ std::string render_network_gaps(const Terminal& terminal, const NetworkRun& run,
 // Never wrapped, so that they can be pasted.
 std::string render_host_lists(const Terminal& terminal, const NetworkRun& run, const Judgement& judgement) {
   const auto row = [&](std::string_view label, const std::string& hosts) {
-    return hosts.empty() ? "" : pad(label, kNetworkIndent) + terminal.paint(Tone::cyan, printable("--exclude=" + shell_word(hosts))) + "\n";
+    return hosts.empty() ? ""
+                         : pad(label, kNetworkIndent) +
+                               terminal.paint(Tone::cyan, printable("--exclude=" + shell_word(hosts))) + "\n";
   };
   const std::string failed = hosts_in_states(run, judgement, NetworkState::failed, NetworkState::failed);
-  const std::string not_passed = hosts_in_states(run, judgement, NetworkState::untested, NetworkState::failed);
+  const std::string not_passed =
+      hosts_in_states(run, judgement, NetworkState::untested, NetworkState::failed);
   const std::string out = row("blamed", failed) + row("not passed", not_passed != failed ? not_passed : "");
   return out.empty() ? out : out + "\n";
 }
 
 }  // namespace
 
-std::string render_network_check(const Terminal& terminal, const NetworkRun& run, const Judgement& judgement) {
+std::string render_network_check(const Terminal& terminal, const NetworkRun& run,
+                                 const Judgement& judgement) {
   constexpr std::array kTones = {Tone::green, Tone::red, Tone::dim, Tone::yellow};
   Strings heading = {count_of(run.nodes.size(), "node"), count_of(run.endpoints.size(), "endpoint")};
   for (const RailEndpoint& endpoint : run.endpoints) {

@@ -52,7 +52,8 @@ LineConnection::LineConnection(UniqueFd socket) : socket_(std::move(socket)) {
   ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
-Result<LineConnection> LineConnection::open(const std::string& host, uint16_t port, Clock::time_point deadline) {
+Result<LineConnection> LineConnection::open(const std::string& host, uint16_t port,
+                                            Clock::time_point deadline) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); error != 0)
@@ -94,7 +95,8 @@ Result<void> LineConnection::send(std::string_view text, Clock::time_point deadl
   while (!text.empty()) {
     const ssize_t count = ::send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
     if (count < 0 && errno != EAGAIN) return fail("the connection was closed", ECONNRESET);
-    if (count < 0 && !becomes_writable(socket_.get(), deadline)) return fail("it reads no messages", ETIMEDOUT);
+    if (count < 0 && !becomes_writable(socket_.get(), deadline))
+      return fail("it reads no messages", ETIMEDOUT);
     text.remove_prefix(static_cast<size_t>(std::max<ssize_t>(count, 0)));
   }
   return {};

@@ -29,7 +29,8 @@ class Coordinator {
         hub_(launch, std::move(listener)),
         run_{.nodes = std::vector<RankedNode>(launch.size), .started = std::time(nullptr)},
         offers_(launch.size) {
-    for (size_t node = 0; node < launch.expected_nodes.size(); ++node) run_.nodes[node].name = launch.expected_nodes[node];
+    for (size_t node = 0; node < launch.expected_nodes.size(); ++node)
+      run_.nodes[node].name = launch.expected_nodes[node];
   }
 
   NetworkRun run() {
@@ -65,7 +66,8 @@ class Coordinator {
   }
 
   void gather() {
-    for (size_t heard = 0; heard < run_.nodes.size() && Clock::now() - start_ < launch_->join_timeout && !must_stop();) {
+    for (size_t heard = 0;
+         heard < run_.nodes.size() && Clock::now() - start_ < launch_->join_timeout && !must_stop();) {
       settings_->on_progress({"joining", heard, run_.nodes.size()});
       for (const RankHub::Event& event : hub_.wait(settings_->stop_fd)) take_joining(event);
       heard = 0;
@@ -76,8 +78,10 @@ class Coordinator {
     std::set<std::string_view> names;
     for (size_t at = 0; at < run_.nodes.size(); ++at) {
       RankedNode& node = run_.nodes[at];
-      NodeOffer offer = std::exchange(offers_[at], {}).value_or(NodeOffer{
-          .set_aside = fmt::format("it did not join in {} s", whole_seconds(Clock::now() - start_))});
+      NodeOffer offer =
+          std::exchange(offers_[at], {})
+              .value_or(NodeOffer{
+                  .set_aside = fmt::format("it did not join in {} s", whole_seconds(Clock::now() - start_))});
       node.leaf = offer.leaf;
       if (node.set_aside.empty()) node.set_aside = offer.set_aside;
       if (node.set_aside.empty() && !names.insert(node.name).second)
@@ -96,14 +100,17 @@ class Coordinator {
     for (size_t at = 0; at < round.trials.size(); ++at) {
       Trial& trial = round.trials[at];
       trial.result = TrialResult::passed;
-      for (unsigned rank = 0; rank < trial.ends.size(); ++rank) seats_[trial.ends[rank]] = {Seat::State::waiting, at, rank};
+      for (unsigned rank = 0; rank < trial.ends.size(); ++rank)
+        seats_[trial.ends[rank]] = {Seat::State::waiting, at, rank};
       open_seats_ += trial.ends.size();
       start(trial.ends.front(), "");
     }
     // A trial's first end may use all its time before the others start.
-    const Seconds allowed = 2 * launch_->patience.for_task(!round.has_pairs()).task() + launch_->patience.silence();
-    const std::string stage = round.has_pairs() ? fmt::format("round {} ({})", run_.rounds.size(), round.kind)
-                                                : std::string(round.kind == RoundKind::all ? "all nodes" : "halves");
+    const Seconds allowed =
+        2 * launch_->patience.for_task(!round.has_pairs()).task() + launch_->patience.silence();
+    const std::string stage = round.has_pairs()
+                                  ? fmt::format("round {} ({})", run_.rounds.size(), round.kind)
+                                  : std::string(round.kind == RoundKind::all ? "all nodes" : "halves");
     for (const size_t total = open_seats_; open_seats_ > 0 && !must_stop();) {
       settings_->on_progress({stage, total - open_seats_, total});
       for (const RankHub::Event& event : hub_.wait(settings_->stop_fd)) take_playing(event);
@@ -116,20 +123,22 @@ class Coordinator {
 
   void drop_latecomers() {
     for (size_t end = 0; end < seats_.size(); ++end) {
-      if (seats_[end].state == Seat::State::started) hub_.drop(run_.endpoints[end].node, "it did not report a test");
+      if (seats_[end].state == Seat::State::started)
+        hub_.drop(run_.endpoints[end].node, "it did not report a test");
     }
   }
 
   Trial& trial_of(size_t end) { return run_.rounds.back().trials[seats_[end].trial]; }
 
   void order(RankMessageKind kind, size_t end, const std::string& id) {
-    hub_.send(run_.endpoints[end].node, {.kind = kind,
-                                         .task = EndTask{.round = static_cast<unsigned>(run_.rounds.size()),
-                                                         .rail = run_.endpoints[end].offer.rail,
-                                                         .rank = seats_[end].rank,
-                                                         .ranks = static_cast<unsigned>(trial_of(end).ends.size()),
-                                                         .is_group = !run_.rounds.back().has_pairs(),
-                                                         .id = id}});
+    hub_.send(run_.endpoints[end].node,
+              {.kind = kind,
+               .task = EndTask{.round = static_cast<unsigned>(run_.rounds.size()),
+                               .rail = run_.endpoints[end].offer.rail,
+                               .rank = seats_[end].rank,
+                               .ranks = static_cast<unsigned>(trial_of(end).ends.size()),
+                               .is_group = !run_.rounds.back().has_pairs(),
+                               .id = id}});
   }
 
   void start(size_t end, const std::string& id) {
@@ -143,7 +152,8 @@ class Coordinator {
     const RankMessage& message = *event.message;
     if (!message.task || message.task->round != run_.rounds.size()) return;
     for (size_t end = first_ends_[event.rank]; end < first_ends_[event.rank + 1]; ++end) {
-      if (run_.endpoints[end].offer.rail != message.task->rail || seats_[end].state != Seat::State::started) continue;
+      if (run_.endpoints[end].offer.rail != message.task->rail || seats_[end].state != Seat::State::started)
+        continue;
       if (message.kind == RankMessageKind::report && message.report) take_report(end, *message.report);
       if (message.kind != RankMessageKind::id || seats_[end].rank != 0) continue;
       for (const size_t other : trial_of(end).ends) start(other, message.task->id);

@@ -12,7 +12,6 @@ constexpr size_t kMostEvidence = 4;
 constexpr size_t kSlowPairsOfCongestion = 3;
 
 struct Dispute {
-
   const Meeting* meeting;
 
   [[nodiscard]] bool was_repeated() const { return meeting->passed + meeting->failed > 1; }
@@ -63,16 +62,19 @@ class CulpritSearch {
   }
 
   // The same finding on another rail joins the earlier verdict.
-  NetworkVerdict& add(Culprit kind, const std::vector<size_t>& ends, const std::vector<const Trial*>& failures) {
+  NetworkVerdict& add(Culprit kind, const std::vector<size_t>& ends,
+                      const std::vector<const Trial*>& failures) {
     const TrialResult symptom = symptom_of(failures);
     const auto [place, is_new] = places_.emplace(
-        std::tuple(kind, symptom, kind == Culprit::adapter ? ends : nodes_of_ends(*run_, ends)), verdicts_.size());
+        std::tuple(kind, symptom, kind == Culprit::adapter ? ends : nodes_of_ends(*run_, ends)),
+        verdicts_.size());
     if (is_new) verdicts_.push_back({.kind = kind, .symptom = symptom});
     NetworkVerdict& verdict = verdicts_[place->second];
     verdict.ends.insert(verdict.ends.end(), ends.begin(), ends.end());
     for (const Trial* trial : failures) {
       if (verdict.evidence.size() == kMostEvidence) break;
-      const std::string pair = run_->end_label(trial->ends[0]) + " with " + run_->end_label(trial->ends[1]) + ": ";
+      const std::string pair =
+          run_->end_label(trial->ends[0]) + " with " + run_->end_label(trial->ends[1]) + ": ";
       add_once(verdict.evidence, (kind == Culprit::group ? "" : pair) + trial->detail);
     }
     return verdict;
@@ -109,7 +111,8 @@ class CulpritSearch {
     std::erase_if(ends, [&](size_t end) { return behind_switch_.contains(end); });
     if (ends.empty()) return;
     const bool has_adapter = !run_->endpoints[ends.front()].offer.adapter.empty();
-    if (blamed_[node] == tested_[node] && (ends.size() > 1 || !has_adapter)) return blame(Culprit::node, ends);
+    if (blamed_[node] == tested_[node] && (ends.size() > 1 || !has_adapter))
+      return blame(Culprit::node, ends);
     for (const size_t end : ends) blame(Culprit::adapter, {end});
   }
 
@@ -176,7 +179,8 @@ class CulpritSearch {
         const auto is_named = [&](size_t end) { return named.contains(end); };
         if (!is_failure(group.result)) continue;
         if (std::ranges::all_of(group.ends, is_named))
-          std::erase_if(smallest, [&](const Trial* part) { return std::ranges::includes(group.ends, part->ends); });
+          std::erase_if(smallest,
+                        [&](const Trial* part) { return std::ranges::includes(group.ends, part->ends); });
         else if (std::ranges::any_of(group.ends, is_named))
           continue;
         smallest.push_back(&group);

@@ -27,7 +27,8 @@ class LogFollower {
     const std::scoped_lock lock(guard_);
     for (;;) {
       const std::string text = read_at(file_, offset_, kMebibyte);
-      const size_t whole = text.size() == kMebibyte && !contains(text, "\n") ? text.size() : text.rfind('\n') + 1;
+      const size_t whole =
+          text.size() == kMebibyte && !contains(text, "\n") ? text.size() : text.rfind('\n') + 1;
       if (whole == 0) return;
       offset_ += whole;
       for (const std::string_view line : lines(std::string_view(text).substr(0, whole))) {
@@ -54,7 +55,8 @@ class RankAllReduce {
   // Does all that can fail for reasons of this node alone.
   RankAllReduce(const NcclLibrary& nccl, Card& card, const EndpointOrder& order, LogFollower& log)
       : nccl_(&nccl), card_(&card), task_(&order.task), log_(&log) {
-    const uint64_t room = std::min<uint64_t>(order.work.effort.largest_message, std::bit_floor(card.memory().free / 4));
+    const uint64_t room =
+        std::min<uint64_t>(order.work.effort.largest_message, std::bit_floor(card.memory().free / 4));
     summands_ = card.allocate(room >= sizeof(Votes) ? room : 0);
     sums_ = card.allocate(room);
     card.spread("write_summands", room / sizeof(float) / kernel::kBlockThreads,
@@ -72,18 +74,22 @@ class RankAllReduce {
       for (const char byte : id.internal) reply.id += fmt::format("{:02x}", static_cast<unsigned char>(byte));
       send_reply(reply);
     }
-    call(nccl_->ncclCommInitRank, &communicator_, static_cast<int>(task_->ranks), id, static_cast<int>(task_->rank));
+    call(nccl_->ncclCommInitRank, &communicator_, static_cast<int>(task_->ranks), id,
+         static_cast<int>(task_->rank));
   }
 
   // The largest size for which every rank has room. This is also the collective that makes the connections.
   uint64_t agree_on_size() {
     Votes votes{};
     for (size_t power = 0; (uint64_t{1} << power) <= sums_.bytes; ++power) votes.at(power) = 1;
-    card_->call(card_->api().cuMemcpyHtoDAsync_v2, sums_.address, votes.data(), sizeof votes, card_->stream());
+    card_->call(card_->api().cuMemcpyHtoDAsync_v2, sums_.address, votes.data(), sizeof votes,
+                card_->stream());
     queue(sums_, sizeof votes);
     card_->read(votes.data(), {sums_.address, sizeof votes});
     uint64_t bytes = sums_.bytes;
-    while (bytes > sizeof votes && votes.at(static_cast<size_t>(std::countr_zero(bytes))) != static_cast<float>(task_->ranks)) bytes /= 2;
+    while (bytes > sizeof votes &&
+           votes.at(static_cast<size_t>(std::countr_zero(bytes))) != static_cast<float>(task_->ranks))
+      bytes /= 2;
     return bytes;
   }
 
@@ -123,8 +129,8 @@ class RankAllReduce {
   }
 
   void queue(const Buffer& from, uint64_t bytes) const {
-    call(nccl_->ncclAllReduce, from.as<float>(), sums_.as<float>(), bytes / sizeof(float), nccl::kFloat, nccl::kSum,
-         communicator_, card_->stream());
+    call(nccl_->ncclAllReduce, from.as<float>(), sums_.as<float>(), bytes / sizeof(float), nccl::kFloat,
+         nccl::kSum, communicator_, card_->stream());
   }
 
   const NcclLibrary* nccl_;
@@ -150,7 +156,8 @@ void serve_endpoint_job(const Host& host, const EndpointOrder& order) {
   Strings& settings = work.nccl_settings;
   if (!order.interface.empty() && !site_chooses_interface(host))
     settings.insert(settings.begin(), "NCCL_SOCKET_IFNAME==" + order.interface);
-  settings.insert(settings.end(), {"NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,NET", "NCCL_DEBUG_FILE=" + log.path()});
+  settings.insert(settings.end(),
+                  {"NCCL_DEBUG=INFO", "NCCL_DEBUG_SUBSYS=INIT,NET", "NCCL_DEBUG_FILE=" + log.path()});
   Session session(host, work);
   std::thread([&log] { log.follow(); }).detach();
   Card& card = session.card(work.steps.at(0).gpus.at(0));
@@ -171,9 +178,10 @@ void serve_endpoint_job(const Host& host, const EndpointOrder& order) {
   const double ranks = order.task.ranks;
   const double busbw = static_cast<double>(bytes) / 1e9 / seconds[kBatches / 2] * 2 * (ranks - 1) / ranks;
   log.catch_up();
-  send_reply(EndpointReply{.outcome = Outcome{.status = wrong.empty() ? CheckStatus::passed : CheckStatus::failed,
-                                              .reason = wrong,
-                                              .figures = {{"nccl_busbw", busbw, "GB/s"}}}});
+  send_reply(
+      EndpointReply{.outcome = Outcome{.status = wrong.empty() ? CheckStatus::passed : CheckStatus::failed,
+                                       .reason = wrong,
+                                       .figures = {{"nccl_busbw", busbw, "GB/s"}}}});
   // A partner may still be receiving. The parent ends this worker if the call hangs.
   require(nccl->ncclCommDestroy)(all_reduce.communicator());
 }

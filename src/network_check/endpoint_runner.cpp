@@ -24,7 +24,8 @@ EndpointOrder order_for(const EndpointTest& test) {
   order.work.effort.largest_message = offer.fabric == FabricKind::tcp ? kTcpMessage
                                       : test.task.is_group            ? kGroupMessage
                                                                       : kRailMessage;
-  Step& step = order.work.steps.emplace_back(Step{.test = std::string(kNetworkTest), .gpus = {test.endpoint->gpu}});
+  Step& step =
+      order.work.steps.emplace_back(Step{.test = std::string(kNetworkTest), .gpus = {test.endpoint->gpu}});
   Strings& settings = order.work.nccl_settings;
   // A dead path then errs in 7.5 s, and not in 30.
   settings.insert(settings.begin(), "NCCL_IB_TIMEOUT=18");
@@ -36,15 +37,18 @@ EndpointOrder order_for(const EndpointTest& test) {
     return order;
   }
   // A tree would flatter two nodes, and the others would lead the traffic past the adapter.
-  settings.insert(settings.end(), {"NCCL_ALGO=Ring", "NCCL_MNNVL_ENABLE=0", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1"});
-  if (!offer.adapter.empty() && offer.fabric != FabricKind::efa) settings.push_back("NCCL_IB_HCA==" + offer.adapter);
+  settings.insert(settings.end(),
+                  {"NCCL_ALGO=Ring", "NCCL_MNNVL_ENABLE=0", "NCCL_P2P_DISABLE=1", "NCCL_SHM_DISABLE=1"});
+  if (!offer.adapter.empty() && offer.fabric != FabricKind::efa)
+    settings.push_back("NCCL_IB_HCA==" + offer.adapter);
   return order;
 }
 
 // Follows the worker's replies.
 class EndWatch {
  public:
-  explicit EndWatch(const EndpointTest& test) : test_(&test), patience_(test.patience.for_task(test.task.is_group)) {}
+  explicit EndWatch(const EndpointTest& test)
+      : test_(&test), patience_(test.patience.for_task(test.task.is_group)) {}
 
   void take(const EndpointReply& reply) {
     if (!reply.id.empty()) test_->on_id(reply.id);
@@ -71,7 +75,8 @@ class EndWatch {
       report.detail = fmt::format("that NCCL used TCP ({}), though the node has RDMA", log_.transport);
     } else if (has_rdma && log_.transport.empty() && report.result == TrialResult::passed) {
       report = {.result = TrialResult::unable, .detail = "NCCL's log does not say which transport it used"};
-    } else if (!log_.warning.empty() && report.speed == 0 && !contains(report.detail, log_.warning.substr(0, 40))) {
+    } else if (!log_.warning.empty() && report.speed == 0 &&
+               !contains(report.detail, log_.warning.substr(0, 40))) {
       report.detail += "; NCCL warned: " + log_.warning;
     }
     report.detail = fit_for_message(report.detail);
@@ -101,15 +106,17 @@ class EndWatch {
       return failure(TrialResult::error, fmt::format("{} in {}", describe(ending), call_));
     if (ending.kind != Ending::Kind::late) return {.result = TrialResult::unable, .detail = describe(ending)};
     if (Clock::now() < deadline()) return {.result = TrialResult::cancelled};
-    return failure(TrialResult::hang, end_ < call_deadline_
-                                          ? fmt::format("no result in {:.0f} s", patience_.task().count())
-                                          : fmt::format("no return from {} in {} s", call_, whole_seconds(allowed_)));
+    return failure(TrialResult::hang,
+                   end_ < call_deadline_
+                       ? fmt::format("no result in {:.0f} s", patience_.task().count())
+                       : fmt::format("no return from {} in {} s", call_, whole_seconds(allowed_)));
   }
 
   const EndpointTest* test_;
   Patience patience_;
   Clock::duration allowed_ = to_duration(patience_.start());
-  Clock::time_point call_deadline_ = Clock::now() + allowed_, end_ = Clock::now() + to_duration(patience_.task());
+  Clock::time_point call_deadline_ = Clock::now() + allowed_,
+                    end_ = Clock::now() + to_duration(patience_.task());
   std::string call_ = "the worker's start";
   bool has_joined_ = false, gave_up_ = false;
   std::optional<Outcome> outcome_;
@@ -141,15 +148,17 @@ EndReport test_endpoint(const EndpointTest& test, const Cancellation& cancellati
   const std::string& root = test.node->work.root;
   EndWatch watch(test);
   EndpointReply reply;
-  const Ending ending = call_worker({.job = kEndpointJob,
-                                     .root = root,
-                                     .deadline = [&] { return std::min(watch.deadline(), cancellation.deadline()); },
-                                     .exclusive_key = fmt::format("{}-{}", kCheckJob, endpoint.gpu.address),
-                                     .wakeup_fd = cancellation.wakeup_fd()},
-                                    order_for(test), reply, [&] { watch.take(std::exchange(reply, {})); });
+  const Ending ending =
+      call_worker({.job = kEndpointJob,
+                   .root = root,
+                   .deadline = [&] { return std::min(watch.deadline(), cancellation.deadline()); },
+                   .exclusive_key = fmt::format("{}-{}", kCheckJob, endpoint.gpu.address),
+                   .wakeup_fd = cancellation.wakeup_fd()},
+                  order_for(test), reply, [&] { watch.take(std::exchange(reply, {})); });
   EndReport report = watch.report(ending);
   if (!endpoint.counters.empty())
-    report.counters = rises_since(endpoint.counters, read_port_counts(root, endpoint.offer, test.patience.collective));
+    report.counters =
+        rises_since(endpoint.counters, read_port_counts(root, endpoint.offer, test.patience.collective));
   return report;
 }
 

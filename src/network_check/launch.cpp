@@ -55,14 +55,18 @@ Result<Launch> resolve_launch(LaunchWords given, const Variables& variable, cons
   default_to(given.rank, variable("JOB_COMPLETION_INDEX"));
   default_to(given.node, hostname);
   if (given.rank.empty() || given.size.empty())
-    return fail("`check network` runs once on each node: start it with srun, or give --rank, --size and --coordinator");
+    return fail(
+        "`check network` runs once on each node: start it with srun, or give --rank, --size and "
+        "--coordinator");
   const uint64_t size = to_unsigned(given.size).value_or(0);
   const uint64_t rank = to_unsigned(given.rank).value_or(size);
   if (size == 0 || size > kMaxRanks)
     return fail(fmt::format("--size: '{}' is not a number of nodes from 1 to {}", given.size, kMaxRanks));
-  if (rank >= size) return fail(fmt::format("--rank: '{}' is not a number from 0 to {}", given.rank, size - 1));
+  if (rank >= size)
+    return fail(fmt::format("--rank: '{}' is not a number from 0 to {}", given.rank, size - 1));
   if (!is_node_name(given.node))
-    return fail(fmt::format("--node: '{}' is not a name of letters, digits, dots, hyphens and underscores", given.node));
+    return fail(fmt::format("--node: '{}' is not a name of letters, digits, dots, hyphens and underscores",
+                            given.node));
   if (!given.leaf.empty() && (given.leaf.size() > kLongestName || printable(given.leaf) != given.leaf))
     return fail(fmt::format("--leaf: the name must be plain text of at most {} bytes", kLongestName));
   launch.rank = static_cast<unsigned>(rank);
@@ -74,7 +78,8 @@ Result<Launch> resolve_launch(LaunchWords given, const Variables& variable, cons
   if (size == 1) return launch;
   if (given.coordinator.empty()) return fail("--coordinator is needed: the name or address of rank 0");
   if (launch.token.empty())
-    return fail("the run needs a token that all its ranks share: set GPUNODE_NETWORK_TOKEN, or give --token-file");
+    return fail(
+        "the run needs a token that all its ranks share: set GPUNODE_NETWORK_TOKEN, or give --token-file");
   const auto is_plain = [](char letter) { return letter >= ' ' && letter <= '~'; };
   if (launch.token.size() > kLongestToken || !std::ranges::all_of(launch.token, is_plain))
     return fail(fmt::format("the token must be one line of at most {} ASCII characters", kLongestToken));

@@ -15,7 +15,8 @@ void NcclLog::read_line(std::string_view line) {
   } else if (contains(line, "NCCL INFO Using network ")) {
     transport = trim(cut(line, "Using network ").second).substr(0, kLongestTransport);
   } else if (const std::string_view route = cut(line, " via NET/").second; !route.empty()) {
-    transport = std::string(cut(route, "/").first.substr(0, kLongestTransport)) + (contains(route, "/GDRDMA") ? "/GDRDMA" : "");
+    transport = std::string(cut(route, "/").first.substr(0, kLongestTransport)) +
+                (contains(route, "/GDRDMA") ? "/GDRDMA" : "");
   }
 }
 

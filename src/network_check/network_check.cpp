@@ -12,7 +12,8 @@ namespace {
 
 LocalNode survey_for(const NetworkCheckRequest& request) {
   const Launch& launch = request.launch;
-  return survey_local_node(request.node, std::min({launch.patience.start(), launch.join_timeout * 0.8, launch.timeout * 0.8}));
+  return survey_local_node(
+      request.node, std::min({launch.patience.start(), launch.join_timeout * 0.8, launch.timeout * 0.8}));
 }
 
 // At the coordinator's address if that is given as one of this node's, and otherwise at all.
@@ -28,7 +29,8 @@ Result<Listener> listen_for_ranks(const Launch& launch) {
 }  // namespace
 
 Result<NetworkRun> lead_network_check(NetworkCheckRequest request) {
-  Result<Listener> listener = reserve_descriptors(request.launch.size).and_then([&] { return listen_for_ranks(request.launch); });
+  Result<Listener> listener =
+      reserve_descriptors(request.launch.size).and_then([&] { return listen_for_ranks(request.launch); });
   if (!listener) return fail(listener.error());
   Launch own = request.launch;
   own.host = listener->address.host.empty() ? "127.0.0.1" : listener->address.host;

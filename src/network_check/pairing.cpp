@@ -136,7 +136,8 @@ TrialRound plan_closing_run(const NetworkRun& run) {
   for (size_t end = 0; end < run.endpoints.size(); ++end) {
     const RailEndpoint& endpoint = run.endpoints[end];
     if (judgement.nodes[endpoint.node] <= NetworkState::untested &&
-        judgement.endpoints[end] == NetworkState::passed && gpus.emplace(endpoint.node, endpoint.offer.gpu).second)
+        judgement.endpoints[end] == NetworkState::passed &&
+        gpus.emplace(endpoint.node, endpoint.offer.gpu).second)
       groups[endpoint.offer.fabric].ends.push_back(end);
   }
   TrialRound round{.kind = RoundKind::all};

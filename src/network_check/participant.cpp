@@ -20,8 +20,10 @@ constexpr std::chrono::seconds kGraceToReport{1};
 
 // Rank 0 may start later than this one, and its name may not resolve until then.
 Result<LineConnection> reach_coordinator(const Launch& launch) {
-  const Clock::time_point deadline = Clock::now() + to_duration(std::min(launch.join_timeout, launch.timeout));
-  for (Clock::duration pause = std::chrono::milliseconds(50);; pause = std::min<Clock::duration>(2 * pause, kPingInterval)) {
+  const Clock::time_point deadline =
+      Clock::now() + to_duration(std::min(launch.join_timeout, launch.timeout));
+  for (Clock::duration pause = std::chrono::milliseconds(50);;
+       pause = std::min<Clock::duration>(2 * pause, kPingInterval)) {
     Result<LineConnection> connection = LineConnection::open(launch.host, launch.port, deadline);
     if (connection) return connection;
     // Rank 0 was listening before it came here, so its run is over.
@@ -46,8 +48,12 @@ struct RunningTest {
 
 class Participant {
  public:
-  Participant(const Launch& launch, const LocalNode& node, LineConnection connection, std::function<std::string()> own_address)
-      : launch_(&launch), node_(&node), connection_(std::move(connection)), own_address_(std::move(own_address)) {}
+  Participant(const Launch& launch, const LocalNode& node, LineConnection connection,
+              std::function<std::string()> own_address)
+      : launch_(&launch),
+        node_(&node),
+        connection_(std::move(connection)),
+        own_address_(std::move(own_address)) {}
 
   Result<void> run() {
     introduce();
@@ -84,20 +90,24 @@ class Participant {
   }
 
   [[nodiscard]] Failure lost(const std::string& how) const {
-    return fail(was_answered_ ? "the coordinator, rank 0, was lost: " + how
-                              : fmt::format("{} port {} did not admit this rank ({}); is it rank 0, with the same token?",
-                                            launch_->host, launch_->port, how));
+    return fail(
+        was_answered_
+            ? "the coordinator, rank 0, was lost: " + how
+            : fmt::format("{} port {} did not admit this rank ({}); is it rank 0, with the same token?",
+                          launch_->host, launch_->port, how));
   }
 
   // True once this rank is dismissed.
   Result<bool> listen() {
-    if (pollfd wanted{.fd = connection_.fd(), .events = POLLIN}; ::poll(&wanted, 1, kPingInterval.count()) > 0) {
+    if (pollfd wanted{.fd = connection_.fd(), .events = POLLIN};
+        ::poll(&wanted, 1, kPingInterval.count()) > 0) {
       const Result<Strings> received = connection_.receive(kLongestRankMessage);
       if (!received) return lost(received.error().message);
       for (const std::string& line : *received) {
         const Result<RankMessage> message = read_rank_message(line, launch_->token);
         if (!message) return lost(message.error().message);
-        if (message->kind == RankMessageKind::refused) return fail("the coordinator refused this rank: " + message->reason);
+        if (message->kind == RankMessageKind::refused)
+          return fail("the coordinator refused this rank: " + message->reason);
         if (message->kind == RankMessageKind::done) return true;
         was_answered_ = true;
         heard_ = Clock::now();
@@ -109,24 +119,29 @@ class Participant {
   }
 
   void obey(RankMessageKind kind, const EndTask& task) {
-    if (kind == RankMessageKind::cancel && tests_.contains(task.rail)) tests_[task.rail].cancellation.cancel(kGraceToReport);
+    if (kind == RankMessageKind::cancel && tests_.contains(task.rail))
+      tests_[task.rail].cancellation.cancel(kGraceToReport);
     const auto endpoint = std::ranges::find_if(node_->endpoints, [&](const LocalEndpoint& one) {
       return one.offer.rail == task.rail && one.offer.set_aside.empty();
     });
-    if (kind != RankMessageKind::start || endpoint == node_->endpoints.end() || !node_->set_aside.empty()) return;
-    EndpointTest test{.node = node_,
-                      .endpoint = &*endpoint,
-                      .task = task,
-                      .interface = interface_with_address(own_address_ ? own_address_() : connection_.own_address()),
-                      .patience = launch_->patience,
-                      .on_id = [this, answer = task](const std::string& id) mutable {
-                        answer.id = id;
-                        send({.kind = RankMessageKind::id, .task = answer});
-                      }};
+    if (kind != RankMessageKind::start || endpoint == node_->endpoints.end() || !node_->set_aside.empty())
+      return;
+    EndpointTest test{
+        .node = node_,
+        .endpoint = &*endpoint,
+        .task = task,
+        .interface = interface_with_address(own_address_ ? own_address_() : connection_.own_address()),
+        .patience = launch_->patience,
+        .on_id = [this, answer = task](const std::string& id) mutable {
+          answer.id = id;
+          send({.kind = RankMessageKind::id, .task = answer});
+        }};
     tests_.erase(task.rail);
     RunningTest& running = tests_[task.rail];
     running.thread = std::jthread([this, test = std::move(test), &running] {
-      send({.kind = RankMessageKind::report, .task = test.task, .report = test_endpoint(test, running.cancellation)});
+      send({.kind = RankMessageKind::report,
+            .task = test.task,
+            .report = test_endpoint(test, running.cancellation)});
     });
   }
 
@@ -142,7 +157,8 @@ class Participant {
 
 }  // namespace
 
-Result<void> take_part(const Launch& launch, const LocalNode& node, const std::function<std::string()>& own_address) {
+Result<void> take_part(const Launch& launch, const LocalNode& node,
+                       const std::function<std::string()>& own_address) {
   return reach_coordinator(launch).and_then([&](LineConnection connection) {
     return Participant(launch, node, std::move(connection), own_address).run();
   });

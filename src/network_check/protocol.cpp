@@ -34,15 +34,17 @@ bool is_in_bounds(const NodeOffer& offer) {
 }
 
 bool is_in_bounds(const EndTask& task) {
-  return task.rail < kMaxRails && task.ranks >= 2 && task.ranks <= kMaxRanks * kMaxRails && task.rank < task.ranks &&
-         (task.id.empty() ||
-          (task.id.size() == kIdDigits && task.id.find_first_not_of("0123456789abcdef") == std::string::npos));
+  return task.rail < kMaxRails && task.ranks >= 2 && task.ranks <= kMaxRanks * kMaxRails &&
+         task.rank < task.ranks &&
+         (task.id.empty() || (task.id.size() == kIdDigits &&
+                              task.id.find_first_not_of("0123456789abcdef") == std::string::npos));
 }
 
 bool is_in_bounds(const EndReport& report) {
   return is_speed(report.speed) && (report.result != TrialResult::passed || report.speed > 0) &&
          report.transport.size() <= kLongestName && report.detail.size() <= kLongestReason &&
-         (report.result != TrialResult::unable || !report.detail.empty()) && report.counters.size() <= kMostCounters &&
+         (report.result != TrialResult::unable || !report.detail.empty()) &&
+         report.counters.size() <= kMostCounters &&
          std::ranges::all_of(report.counters, [](const auto& one) { return is_node_name(one.first); });
 }
 

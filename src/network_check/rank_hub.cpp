@@ -76,7 +76,8 @@ void RankHub::read_caller(Link& caller) {
   --strangers_;
   if (const std::string reason = fit_for_message(why_refuse(*hello)); !reason.empty()) {
     std::ignore = connection.send(
-        write_rank_message({.kind = RankMessageKind::refused, .reason = reason}, launch_->token), Clock::now());
+        write_rank_message({.kind = RankMessageKind::refused, .reason = reason}, launch_->token),
+        Clock::now());
     const bool place_is_free = hello->rank < ranks_.size() && !ranks_[hello->rank].was_admitted;
     if (place_is_free)
       events_.push_back({hello->rank, fail(reason), hello->node});
@@ -144,8 +145,9 @@ Result<void> reserve_descriptors(unsigned ranks) {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return {};
   limit = {.rlim_cur = needed, .rlim_max = std::max(limit.rlim_max, needed)};
   if (::setrlimit(RLIMIT_NOFILE, &limit) == 0) return {};
-  return fail(fmt::format("the coordinator of {} needs {} open files, which is above its hard limit (ulimit -Hn)",
-                          count_of(ranks, "rank"), needed));
+  return fail(
+      fmt::format("the coordinator of {} needs {} open files, which is above its hard limit (ulimit -Hn)",
+                  count_of(ranks, "rank"), needed));
 }
 
 }  // namespace gpunode

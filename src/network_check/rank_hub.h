@@ -8,7 +8,8 @@
 
 namespace gpunode {
 
-// The coordinator's connections. It admits ranks, turns all others away, and notices a rank that falls silent.
+// The coordinator's connections. It admits ranks, turns all others away, and notices a rank that falls
+// silent.
 class RankHub {
  public:
   struct Event {

@@ -17,7 +17,9 @@ struct EndpointFigures {
   TrialResult symptom = TrialResult::passed;
 };
 
-Tree rounded_figure(std::optional<double> value) { return value ? Tree(std::round(*value * 100) / 100) : Tree(); }
+Tree rounded_figure(std::optional<double> value) {
+  return value ? Tree(std::round(*value * 100) / 100) : Tree();
+}
 
 std::vector<EndpointFigures> figures_of_endpoints(const NetworkRun& run) {
   std::vector<EndpointFigures> figures(run.endpoints.size());
@@ -44,7 +46,8 @@ Tree node_labels(const NetworkRun& run, const std::vector<size_t>& nodes) {
 Tree nodes_to_json(const NetworkRun& run, const Judgement& judgement) {
   std::vector<EndpointFigures> figures = figures_of_endpoints(run);
   for (const NetworkVerdict& verdict : judgement.verdicts) {
-    for (const size_t end : verdict.ends) figures[end].symptom = std::max(figures[end].symptom, verdict.symptom);
+    for (const size_t end : verdict.ends)
+      figures[end].symptom = std::max(figures[end].symptom, verdict.symptom);
   }
   Tree::List nodes;
   for (size_t node = 0, end = 0; node < run.nodes.size(); ++node) {
@@ -81,10 +84,11 @@ Tree round_to_json(const NetworkRun& run, const TrialRound& round) {
   Tree failures = Tree::List();
   for (const Trial& trial : round.trials) {
     if (!is_failure(trial.result)) continue;
-    failures.push(Tree::object({{"nodes", node_labels(run, nodes_of_ends(run, trial.ends))},
-                                {"rail", round.has_pairs() ? Tree(run.endpoints[trial.ends[0]].offer.rail) : Tree()},
-                                {"symptom", name_of(trial.result)},
-                                {"detail", trial.detail}}));
+    failures.push(
+        Tree::object({{"nodes", node_labels(run, nodes_of_ends(run, trial.ends))},
+                      {"rail", round.has_pairs() ? Tree(run.endpoints[trial.ends[0]].offer.rail) : Tree()},
+                      {"symptom", name_of(trial.result)},
+                      {"detail", trial.detail}}));
   }
   const RoundFigures figures = figures_of_round(round);
   Tree document = Tree::object({{"kind", name_of(round.kind)},
@@ -98,16 +102,17 @@ Tree round_to_json(const NetworkRun& run, const TrialRound& round) {
 
 Tree network_verdict_to_json(const NetworkRun& run, const NetworkVerdict& verdict) {
   const bool is_adapter = verdict.kind == Culprit::adapter;
-  return Tree::object({{"kind", name_of(verdict.kind)},
-                       {"blames", verdict.blames()},
-                       {"symptom", name_of(verdict.symptom)},
-                       {"intermittent", verdict.is_intermittent},
-                       {"nodes", node_labels(run, nodes_of_ends(run, verdict.ends))},
-                       {"rails", encode(rails_of_ends(run, verdict.ends))},
-                       {"adapter", Tree::text_or_null(is_adapter ? run.endpoints[verdict.ends[0]].offer.adapter : "")},
-                       {"leaves", leaves_of_ends(run, verdict.ends)},
-                       {"summary", verdict.summary},
-                       {"evidence", verdict.evidence}});
+  return Tree::object(
+      {{"kind", name_of(verdict.kind)},
+       {"blames", verdict.blames()},
+       {"symptom", name_of(verdict.symptom)},
+       {"intermittent", verdict.is_intermittent},
+       {"nodes", node_labels(run, nodes_of_ends(run, verdict.ends))},
+       {"rails", encode(rails_of_ends(run, verdict.ends))},
+       {"adapter", Tree::text_or_null(is_adapter ? run.endpoints[verdict.ends[0]].offer.adapter : "")},
+       {"leaves", leaves_of_ends(run, verdict.ends)},
+       {"summary", verdict.summary},
+       {"evidence", verdict.evidence}});
 }
 
 }  // namespace
@@ -125,7 +130,8 @@ RoundFigures figures_of_round(const TrialRound& round) {
   return figures;
 }
 
-std::string hosts_in_states(const NetworkRun& run, const Judgement& judgement, NetworkState least, NetworkState most) {
+std::string hosts_in_states(const NetworkRun& run, const Judgement& judgement, NetworkState least,
+                            NetworkState most) {
   std::vector<size_t> nodes;
   for (size_t node = 0; node < run.nodes.size(); ++node) {
     if (judgement.nodes[node] >= least && judgement.nodes[node] <= most) nodes.push_back(node);
@@ -143,7 +149,8 @@ Strings network_notes(const NetworkRun& run) {
     if (!endpoint.counters.empty()) counting.push_back(end);
   }
   const auto note = [&](std::string_view text, const std::vector<size_t>& ends) {
-    if (!ends.empty()) notes.push_back(fmt::format("{}: {}", text, describe_nodes(run, nodes_of_ends(run, ends))));
+    if (!ends.empty())
+      notes.push_back(fmt::format("{}: {}", text, describe_nodes(run, nodes_of_ends(run, ends))));
   };
   note("tested over TCP, since their GPUs have no RDMA adapter", over_tcp);
   note("error counters of ports rose during the run", counting);
@@ -154,7 +161,9 @@ Strings network_notes(const NetworkRun& run) {
 }
 
 Tree network_check_to_json(const NetworkRun& run, const Judgement& judgement) {
-  const auto hosts = [&](NetworkState least, NetworkState most) { return hosts_in_states(run, judgement, least, most); };
+  const auto hosts = [&](NetworkState least, NetworkState most) {
+    return hosts_in_states(run, judgement, least, most);
+  };
   std::set<unsigned> rails;
   for (const RailEndpoint& endpoint : run.endpoints) rails.insert(endpoint.offer.rail);
   Tree document = Tree::object(
@@ -169,7 +178,8 @@ Tree network_check_to_json(const NetworkRun& run, const Judgement& judgement) {
        {"notes", network_notes(run)},
        {"rails", encode(std::vector(rails.begin(), rails.end()))}});
   Tree& verdicts = document.append("verdicts", Tree::List());
-  for (const NetworkVerdict& verdict : judgement.verdicts) verdicts.push(network_verdict_to_json(run, verdict));
+  for (const NetworkVerdict& verdict : judgement.verdicts)
+    verdicts.push(network_verdict_to_json(run, verdict));
   Tree& gaps = document.append("not_covered", Tree::List());
   for (const Uncovered& gap : judgement.not_covered) {
     gaps.push(Tree::object(

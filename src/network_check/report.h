@@ -9,7 +9,8 @@ namespace gpunode {
 Tree network_check_to_json(const NetworkRun& run, const Judgement& judgement);
 
 // The host list of the nodes whose state is from `least` to `most`.
-std::string hosts_in_states(const NetworkRun& run, const Judgement& judgement, NetworkState least, NetworkState most);
+std::string hosts_in_states(const NetworkRun& run, const Judgement& judgement, NetworkState least,
+                            NetworkState most);
 
 struct RoundFigures {
   size_t passed = 0, failed = 0;

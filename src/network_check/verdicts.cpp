@@ -23,7 +23,8 @@ std::string summarise_verdict(const NetworkRun& run, const NetworkVerdict& verdi
   const std::string nodes = describe_nodes(run, nodes_of_ends(run, verdict.ends));
   const std::string rails = describe_rails(rails_of_ends(run, verdict.ends));
   const Strings leaves = leaves_of_ends(run, verdict.ends);
-  const std::string route = leaves.size() == 2 ? fmt::format("{} and {} ({})", leaves[0], leaves[1], nodes) : nodes;
+  const std::string route =
+      leaves.size() == 2 ? fmt::format("{} and {} ({})", leaves[0], leaves[1], nodes) : nodes;
   const std::string does =
       fmt::format("{}{}", symptom_words(verdict.symptom), verdict.is_intermittent ? " at times" : "");
   const size_t first = verdict.ends.front();
@@ -33,17 +34,20 @@ std::string summarise_verdict(const NetworkRun& run, const NetworkVerdict& verdi
     case Culprit::node:
       return fmt::format("{} {} on every rail that was tested", nodes, does);
     case Culprit::adapter:
-      return fmt::format("{} ({}, GPU {}) {}", run.end_label(first), rails, run.endpoints[first].offer.gpu.value_or(0), does);
+      return fmt::format("{} ({}, GPU {}) {}", run.end_label(first), rails,
+                         run.endpoints[first].offer.gpu.value_or(0), does);
     case Culprit::setup:
       return fmt::format("every pair {} on {}, so look at what the nodes share", does, rails);
     case Culprit::path:
       return fmt::format("the path between {} {} on {}; the ends pass with others", route, does, rails);
     case Culprit::pair:
-      return fmt::format("the pair {} {} on {}; the tests cannot tell which end is at fault", nodes, does, rails);
+      return fmt::format("the pair {} {} on {}; the tests cannot tell which end is at fault", nodes, does,
+                         rails);
     case Culprit::group:
       return fmt::format("the group {} {} with NCCL's own settings, though its pairs pass", nodes, does);
     case Culprit::unsettled:
-      return fmt::format("a test of {} {} on {}; that is too little to blame an endpoint", nodes, does, rails);
+      return fmt::format("a test of {} {} on {}; that is too little to blame an endpoint", nodes, does,
+                         rails);
     case Culprit::congestion:
       break;
   }
@@ -54,7 +58,8 @@ void add_counter_evidence(const NetworkRun& run, NetworkVerdict& verdict) {
   size_t lines = 0;
   for (const size_t end : verdict.ends) {
     Strings rises;
-    for (const auto& [name, rise] : run.endpoints[end].counters) rises.push_back(fmt::format("{} +{}", name, rise));
+    for (const auto& [name, rise] : run.endpoints[end].counters)
+      rises.push_back(fmt::format("{} +{}", name, rise));
     if (!rises.empty() && ++lines <= kMostCounterLines)
       verdict.evidence.push_back(fmt::format("{} counted {}", run.end_label(end), join(rises)));
   }
@@ -89,9 +94,9 @@ std::vector<Uncovered> list_uncovered(const NetworkRun& run, const Judgement& ju
   for (size_t end = 0; end < run.endpoints.size(); ++end) {
     const auto& [node, offer, transport, counters] = run.endpoints[end];
     if (judgement.endpoints[end] != NetworkState::untested || !run.nodes[node].set_aside.empty()) continue;
-    const std::string unpaired = run.cut_short.empty()
-                                     ? fmt::format("no other node had a working {} endpoint for it", offer.fabric)
-                                     : run.cut_short;
+    const std::string unpaired =
+        run.cut_short.empty() ? fmt::format("no other node had a working {} endpoint for it", offer.fabric)
+                              : run.cut_short;
     gaps[{node, offer.set_aside.empty() ? unpaired : offer.set_aside}].push_back(offer.rail);
   }
   std::map<std::pair<std::string, std::vector<unsigned>>, std::vector<size_t>> alike;
@@ -112,7 +117,8 @@ void conclude_network(const NetworkRun& run, Judgement& judgement) {
   const std::vector<NetworkVerdict>& verdicts = judgement.verdicts;
   const auto passed = static_cast<size_t>(std::ranges::count(judgement.nodes, NetworkState::passed));
   if (!verdicts.empty() && verdicts.front().kind != Culprit::congestion) {
-    judgement.status = verdicts.front().kind == Culprit::unsettled ? CheckStatus::unknown : CheckStatus::failed;
+    judgement.status =
+        verdicts.front().kind == Culprit::unsettled ? CheckStatus::unknown : CheckStatus::failed;
     judgement.reason = verdicts.front().summary;
     if (verdicts.size() > 1) judgement.reason += fmt::format(" (and {} more)", verdicts.size() - 1);
   } else if (run.nodes.size() == 1) {
@@ -121,8 +127,9 @@ void conclude_network(const NetworkRun& run, Judgement& judgement) {
     judgement.reason = run.cut_short;
   } else if (!judgement.not_covered.empty()) {
     const Uncovered& first = judgement.not_covered.front();
-    judgement.reason = fmt::format("{} of {} passed; not covered: {}: {}", passed, count_of(run.nodes.size(), "node"),
-                                   describe_nodes(run, first.nodes), first.reason);
+    judgement.reason =
+        fmt::format("{} of {} passed; not covered: {}: {}", passed, count_of(run.nodes.size(), "node"),
+                    describe_nodes(run, first.nodes), first.reason);
   } else {
     const bool is_tcp = std::ranges::all_of(
         run.endpoints, [](const RailEndpoint& end) { return end.offer.fabric == FabricKind::tcp; });

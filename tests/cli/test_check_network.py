@@ -28,12 +28,25 @@ class Run:
         network = {"faults": list(faults), "leaf": leaf}
         usual = {"name": name, "model": "H100", "gpus": 2, "adapters": "infiniband", "nccl": NCCL}
         self.built[name] = self.node(usual | {"nccl_network": network} | described)
-        variables = {"JOB_COMPLETION_INDEX": rank, "GPUNODE_NETWORK_SIZE": self.size, "GPUNODE_NETWORK_TOKEN": TOKEN}
+        variables = {
+            "JOB_COMPLETION_INDEX": rank,
+            "GPUNODE_NETWORK_SIZE": self.size,
+            "GPUNODE_NETWORK_TOKEN": TOKEN,
+        }
         variables |= {"GPUNODE_NETWORK_COORDINATOR": f"127.0.0.1:{self.port}", "GPUNODE_NETWORK_NODE": name}
         variables |= ({"GPUNODE_NETWORK_LEAF": leaf} if leaf else {}) | (env or {})
         self.ranks.append(
             subprocess.Popen(
-                [self.binary, "check", "network", "--root", self.built[name].root, "--output", "json", *flags],
+                [
+                    self.binary,
+                    "check",
+                    "network",
+                    "--root",
+                    self.built[name].root,
+                    "--output",
+                    "json",
+                    *flags,
+                ],
                 env=passed_environment() | {key: str(value) for key, value in variables.items()},
                 stdin=stdin,
                 stdout=subprocess.PIPE,
@@ -70,7 +83,13 @@ class Run:
     def pose_as(self, rank, **hello):
         """A rank that is admitted with one endpoint, and then does only what the test does."""
         version = subprocess.check_output([self.binary, "--version"], text=True).split()[1]
-        hello = {"kind": "hello", "version": version, "node": f"n{rank}", "rank": rank, "size": self.size} | hello
+        hello = {
+            "kind": "hello",
+            "version": version,
+            "node": f"n{rank}",
+            "rank": rank,
+            "size": self.size,
+        } | hello
         offer = {"kind": "offer", "offer": {"endpoints": [{"fabric": "infiniband", "rate": 400}]}}
         with self.connect() as connection:
             stream = connection.makefile("rwb")
@@ -123,7 +142,9 @@ def test_healthy_nodes_pass_at_the_modelled_speed(run, fabric, transport):
     assert set(endpoints(report, "transport")) == {transport}
 
 
-@pytest.mark.parametrize("fault, symptom", [("slow", "slow"), ("dead", "error"), ("corrupt", "wrong"), ("tcp", "tcp")])
+@pytest.mark.parametrize(
+    "fault, symptom", [("slow", "slow"), ("dead", "error"), ("corrupt", "wrong"), ("tcp", "tcp")]
+)
 def test_a_bad_adapter_is_named_and_its_partners_are_cleared(run, fault, symptom):
     report = run.of([{}, {"faults": [{"kind": fault, "adapter": "mlx5_1"}]}, {}])
     assert verdicts(report) == [("adapter", symptom, ["n1"], [1])]
@@ -149,7 +170,9 @@ def test_a_link_that_trained_low_is_held_to_its_siblings_rate(run):
 )
 def test_switches_paths_and_intermittent_faults_are_told_apart(run, fault, own, verdict):
     dead = {"faults": [{"kind": "dead"} | (fault or own)]}
-    report = run.of([{"leaf": leaf} | (dead if fault or at == 3 else {}) for at, leaf in enumerate("aabb")], gpus=1)
+    report = run.of(
+        [{"leaf": leaf} | (dead if fault or at == 3 else {}) for at, leaf in enumerate("aabb")], gpus=1
+    )
     assert verdicts(report) == [verdict]
     assert report["verdicts"][0]["intermittent"] == ("times" in own)
     assert bool(report["hosts"]["failed"]) == (verdict[0] in ("switch", "adapter"))
@@ -174,9 +197,19 @@ def test_what_cannot_be_tested_is_set_aside_and_named(run):
     report = run.of([busy, unfit, broken, {"nccl": None}, {"adapters": {"port": {1: {"state": "init"}}}}])
     reasons = gaps(report)
     assert reasons.keys() == {("n0", 1), ("n1", 0), ("n2", 0), ("n3",), ("n4", 1)}
-    for place, word in {("n0", 1): "train", ("n1", 0): "unfit", ("n2", 0): "700", ("n3",): "libnccl", ("n4", 1): "INIT"}.items():
+    for place, word in {
+        ("n0", 1): "train",
+        ("n1", 0): "unfit",
+        ("n2", 0): "700",
+        ("n3",): "libnccl",
+        ("n4", 1): "INIT",
+    }.items():
         assert word in reasons[place]
-    assert (report["status"], report["verdicts"], endpoints(report, "state").count("passed")) == ("unknown", [], 4)
+    assert (report["status"], report["verdicts"], endpoints(report, "state").count("passed")) == (
+        "unknown",
+        [],
+        4,
+    )
 
 
 def test_counters_that_rise_during_the_run_are_reported(run):
@@ -192,7 +225,10 @@ def test_counters_that_rise_during_the_run_are_reported(run):
 
 def test_one_node_is_never_a_pass(run):
     report = run.of([{}])
-    assert (report["status"], report["reason"]) == ("unknown", "a network test needs two nodes, and this run has one")
+    assert (report["status"], report["reason"]) == (
+        "unknown",
+        "a network test needs two nodes, and this run has one",
+    )
 
 
 def test_strangers_and_misfits_are_turned_away_and_the_rest_is_tested(run):
@@ -255,7 +291,9 @@ def test_the_timeout_ends_a_run_that_waits(run):
     assert any("rank 1" in place and "did not join" in reason for place, reason in gaps(report).items())
 
 
-@pytest.mark.parametrize("fate, words", [("absent", "cannot reach"), ("killed", "was lost"), ("hung", "did not answer")])
+@pytest.mark.parametrize(
+    "fate, words", [("absent", "cannot reach"), ("killed", "was lost"), ("hung", "did not answer")]
+)
 def test_a_rank_ends_without_its_coordinator(run, fate, words):
     run.size = 2
     if fate == "absent":

@@ -27,12 +27,22 @@ def test_a_slow_adapter_and_a_hung_node_are_named_and_their_partners_cleared(slu
     done = slurm.attempt("srun", "--nodes=4", *CHECK, "--hang-timeout", "5")
     print(done.stdout, done.stderr)
     assert done.returncode == 1
-    verdicts = re.findall(r"^(?:switch|node|adapter|setup|path|pair|group|unsettled|not \w+) +(.*)", done.stdout, re.MULTILINE)
+    verdicts = re.findall(
+        r"^(?:switch|node|adapter|setup|path|pair|group|unsettled|not \w+) +(.*)", done.stdout, re.MULTILINE
+    )
     assert verdicts == ["n4 hangs on every rail that was tested", "n2 mlx5_1:1 (rail 1, GPU 1) is slow"]
     assert "round 2 (far)" in done.stderr
 
     [exclude] = re.findall(r"--exclude='(.*)'", done.stdout)
-    done = slurm.attempt("srun", "--nodes=2", f"--exclude={exclude}", *CHECK, "--output=json", "--token-file=-", stdin="secret\n")
+    done = slurm.attempt(
+        "srun",
+        "--nodes=2",
+        f"--exclude={exclude}",
+        *CHECK,
+        "--output=json",
+        "--token-file=-",
+        stdin="secret\n",
+    )
     report = json.loads(done.stdout)
     assert (done.returncode, report["status"]) == (0, "passed")
     assert [(node["name"], node["leaf"]) for node in report["nodes"]] == [("n1", "leaf1"), ("n3", "leaf2")]

@@ -12,11 +12,12 @@ Outcome rank_message(std::string_view input) {
   if (!message) return message.error().message.empty() ? Outcome::broke_its_promise : Outcome::refused;
   const std::string written = write_rank_message(*message, kRunToken);
   const Result<RankMessage> again = read_rank_message(written, kRunToken);
-  const bool kept = message->token == kRunToken && !read_rank_message(input, "secre") && again &&
-                    write_rank_message(*again, kRunToken) == written && written.find('\n') == written.size() - 1 &&
-                    (message->kind != RankMessageKind::hello || message->rank < message->size) &&
-                    (message->kind != RankMessageKind::start || message->task) &&
-                    (!message->task || (message->task->rank < message->task->ranks && message->task->id.size() <= 256));
+  const bool kept =
+      message->token == kRunToken && !read_rank_message(input, "secre") && again &&
+      write_rank_message(*again, kRunToken) == written && written.find('\n') == written.size() - 1 &&
+      (message->kind != RankMessageKind::hello || message->rank < message->size) &&
+      (message->kind != RankMessageKind::start || message->task) &&
+      (!message->task || (message->task->rank < message->task->ranks && message->task->id.size() <= 256));
   return kept ? Outcome::accepted : Outcome::broke_its_promise;
 }
 
@@ -28,13 +29,20 @@ std::vector<FuzzTarget> network_fuzz_targets() {
   Strings seeds;
   for (const RankMessage& message : std::vector<RankMessage>{
            {.kind = hello, .version = "1.0", .node = "n1", .rank = 1, .size = 4},
-           {.kind = offer, .offer = NodeOffer{"leaf", "", {{1, 1, "mlx5_1:1", FabricKind::roce, 400, "busy"}}}},
+           {.kind = offer,
+           .offer = NodeOffer{"leaf", "", {{1, 1, "mlx5_1:1", FabricKind::roce, 400, "busy"}}}},
            {.kind = start, .task = task},
-           {.kind = report, .task = task, .report = EndReport{TrialResult::wrong, 4.5, "IB", "a", {{"symbol_error", 2}}}},
+           {.kind = report,
+           .task = task,
+           .report = EndReport{TrialResult::wrong, 4.5, "IB", "a", {{"symbol_error", 2}}}},
            {.kind = refused, .reason = "late"}})
     seeds.push_back(write_rank_message(message, kRunToken));
   return {{.name = "rank_message", .run = rank_message, .seeds = seeds, .runs = 1000},
-          {.name = "rank_message_values", .run = rank_message, .seeds = seeds, .mutate_values = true, .runs = 1000}};
+          {.name = "rank_message_values",
+           .run = rank_message,
+           .seeds = seeds,
+           .mutate_values = true,
+           .runs = 1000}};
 }
 
 }  // namespace gpunode

@@ -39,20 +39,34 @@ class SlurmNodes:
         node.shell(INSTALL, needs.cached("slurm"), needs.PROJECT / "deploy/slurm")
         addresses = {name: f"127.0.0.{11 + at}" for at, name in enumerate(names)}
         node.shell('echo "$1" >>/etc/hosts', "\n".join(f"{addresses[name]} {name}" for name in names))
-        lines = [f"NodeName={name} NodeAddr={addresses[name]} Port={6821 + at}\n" for at, name in enumerate(names)]
+        lines = [
+            f"NodeName={name} NodeAddr={addresses[name]} Port={6821 + at}\n" for at, name in enumerate(names)
+        ]
         node.write(CONF, "".join(lines) + CLUSTER)
         leaves = {f"leaf{at // 2 + 1}": names[at : at + 2] for at in range(0, len(names), 2)}
         switches = [f"SwitchName={leaf} Nodes={','.join(members)}\n" for leaf, members in leaves.items()]
-        node.write(f"{DIRECTORY}/topology.conf", f"{''.join(switches)}SwitchName=spine Switches={','.join(leaves)}\n")
+        node.write(
+            f"{DIRECTORY}/topology.conf", f"{''.join(switches)}SwitchName=spine Switches={','.join(leaves)}\n"
+        )
 
         node.start("munged", "--foreground", "--force", ready=lambda: node.succeeds("munge", "-n"))
-        node.start("slurmctld", "-D", "-f", CONF, ready=lambda: node.succeeds("bash", "-c", ": </dev/tcp/127.0.0.1/6817"))
+        node.start(
+            "slurmctld",
+            "-D",
+            "-f",
+            CONF,
+            ready=lambda: node.succeeds("bash", "-c", ": </dev/tcp/127.0.0.1/6817"),
+        )
         for name, description in descriptions.items():
             root = build_node(description | {"name": name}, node.state / name, needs.SIMULATOR).root
             node.run("mkdir", "-p", ROOT, f"/run/slurmd/{name}")
-            node.start("unshare", "--uts", "--mount", "sh", "-ec", AS_NODE, "sh", name, str(root), ready=lambda: True)
+            node.start(
+                "unshare", "--uts", "--mount", "sh", "-ec", AS_NODE, "sh", name, str(root), ready=lambda: True
+            )
         wait_until(
-            lambda: self.attempt("sinfo", "--noheader", "--format=%D %T").stdout.strip() == f"{len(names)} idle",
+            lambda: (
+                self.attempt("sinfo", "--noheader", "--format=%D %T").stdout.strip() == f"{len(names)} idle"
+            ),
             f"all nodes are idle (logs: {node.state}/log)",
         )
 

@@ -11,7 +11,8 @@ namespace {
 using testing::HasSubstr;
 
 Result<Launch> launch_with(const LaunchWords& given, std::map<std::string, std::string> variables = {}) {
-  return resolve_launch(given, [&](const char* name) { return variables[name]; }, "host");
+  return resolve_launch(
+      given, [&](const char* name) { return variables[name]; }, "host");
 }
 
 TEST(NetworkLaunch, ASlurmStepGivesEverything) {
@@ -29,8 +30,11 @@ TEST(NetworkLaunch, ASlurmStepGivesEverything) {
 }
 
 TEST(NetworkLaunch, AnIndexedJobGivesTheRank) {
-  const Launch launch = launch_with({.size = "4", .coordinator = "[::1]:99", .token = "t\n"}, {{"JOB_COMPLETION_INDEX", "3"}}).value();
-  EXPECT_EQ(std::tie(launch.rank, launch.host, launch.port, launch.node, launch.token), std::tuple(3U, "::1", 99, "host", "t"));
+  const Launch launch =
+      launch_with({.size = "4", .coordinator = "[::1]:99", .token = "t\n"}, {{"JOB_COMPLETION_INDEX", "3"}})
+          .value();
+  EXPECT_EQ(std::tie(launch.rank, launch.host, launch.port, launch.node, launch.token),
+            std::tuple(3U, "::1", 99, "host", "t"));
 }
 
 TEST(NetworkLaunch, WhatIsMissingOrWrongIsNamed) {
@@ -45,16 +49,20 @@ TEST(NetworkLaunch, WhatIsMissingOrWrongIsNamed) {
       {{"0", "2", "a", "", "", "a\nb"}, "one line"}};
   // As in a batch script.
   for (const auto& [given, word] : cases)
-    EXPECT_THAT(launch_with(given, {{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}).error().message, HasSubstr(word));
+    EXPECT_THAT(launch_with(given, {{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}).error().message,
+                HasSubstr(word));
 }
 
 TEST(NcclLog, TellsWhatWasReallyUsed) {
   const std::vector<std::tuple<const char*, const char*, bool>> cases = {
-      {"h:1:1 [0] NCCL INFO NET/Socket : Using [0]eth0\nh:1:1 [0] NCCL INFO Using network IBext_v8", "IBext_v8", false},
-      {"NCCL INFO Using network IB\nNCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0/GDRDMA(PCI)", "IB/GDRDMA", false},
+      {"h:1:1 [0] NCCL INFO NET/Socket : Using [0]eth0\nh:1:1 [0] NCCL INFO Using network IBext_v8",
+       "IBext_v8", false},
+      {"NCCL INFO Using network IB\nNCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0/GDRDMA(PCI)",
+       "IB/GDRDMA", false},
       {"NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/AWS Libfabric/3(1)", "AWS Libfabric", false},
       {"NCCL INFO NET/IB : No device found.\nNCCL INFO Using network Socket", "Socket", true},
-      {"NCCL INFO NET/OFI Selected Provider is tcp (found 1 nics)\nNCCL INFO Using network Libfabric", "Libfabric/tcp", true}};
+      {"NCCL INFO NET/OFI Selected Provider is tcp (found 1 nics)\nNCCL INFO Using network Libfabric",
+       "Libfabric/tcp", true}};
   for (const auto& [text, transport, is_tcp] : cases) {
     NcclLog log;
     for (const std::string_view line : lines(text)) log.read_line(line);

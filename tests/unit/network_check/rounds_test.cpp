@@ -22,9 +22,11 @@ using Fabric = std::function<TrialResult(const Trial&, const NetworkRun&)>;
 NetworkRun cluster(size_t nodes, unsigned rails, size_t per_leaf = 0) {
   NetworkRun run;
   for (size_t node = 0; node < nodes; ++node) {
-    run.nodes.push_back({"n" + std::to_string(node), per_leaf > 0 ? "leaf" + std::to_string(node / per_leaf) : ""});
+    run.nodes.push_back(
+        {"n" + std::to_string(node), per_leaf > 0 ? "leaf" + std::to_string(node / per_leaf) : ""});
     for (unsigned rail = 0; rail < rails; ++rail)
-      run.endpoints.push_back({node, {rail, rail, "mlx5_" + std::to_string(rail), FabricKind::infiniband, 400}});
+      run.endpoints.push_back(
+          {node, {rail, rail, "mlx5_" + std::to_string(rail), FabricKind::infiniband, 400}});
   }
   return run;
 }
@@ -35,7 +37,8 @@ Judgement play(NetworkRun& run, const Fabric& fabric) {
     for (Trial& trial : run.rounds.emplace_back(round).trials) {
       for (const size_t end : trial.ends) EXPECT_TRUE(busy.insert(end).second && run.is_available(end));
       trial.result = fabric(trial, run);
-      if (trial.result <= TrialResult::slow) trial.speed = run.endpoints[trial.ends[0]].offer.rate / (trial.result == TrialResult::slow ? 30 : 9);
+      if (trial.result <= TrialResult::slow)
+        trial.speed = run.endpoints[trial.ends[0]].offer.rate / (trial.result == TrialResult::slow ? 30 : 9);
       if (trial.result == TrialResult::slow) trial.result = TrialResult::passed;
     }
     if (round.has_pairs()) judge_last_round(run, 0.6);
@@ -49,7 +52,9 @@ bool touches(const Trial& trial, const Ends& ends) {
 }
 
 Fabric broken(const Ends& bad, TrialResult symptom = TrialResult::error) {
-  return [=](const Trial& trial, const NetworkRun&) { return touches(trial, bad) ? symptom : TrialResult::passed; };
+  return [=](const Trial& trial, const NetworkRun&) {
+    return touches(trial, bad) ? symptom : TrialResult::passed;
+  };
 }
 
 Ends in_state(const Judgement& judgement, NetworkState state) {
@@ -62,7 +67,8 @@ Ends in_state(const Judgement& judgement, NetworkState state) {
 
 Strings kinds(const Judgement& judgement) {
   Strings names;
-  for (const NetworkVerdict& verdict : judgement.verdicts) add_once(names, std::string(name_of(verdict.kind)));
+  for (const NetworkVerdict& verdict : judgement.verdicts)
+    add_once(names, std::string(name_of(verdict.kind)));
   return names;
 }
 
@@ -88,7 +94,8 @@ TEST(NetworkRounds, FewSteadyFaultsAreNamedExactlyAndAllOthersCleared) {
     const size_t nodes = 3 + random() % 40;
     NetworkRun run = cluster(nodes, 2, std::array<size_t, 4>{0, 3, 4, 8}.at(random() % 4));
     const Ends bad = some_of(random, 1 + random() % (1 + nodes / 8), 2 * nodes);
-    const Judgement judgement = play(run, broken(bad, sample % 2 == 0 ? TrialResult::slow : TrialResult::hang));
+    const Judgement judgement =
+        play(run, broken(bad, sample % 2 == 0 ? TrialResult::slow : TrialResult::hang));
     ASSERT_EQ(in_state(judgement, NetworkState::failed), bad) << sample;
     ASSERT_EQ(in_state(judgement, NetworkState::passed).size(), 2 * nodes - bad.size()) << sample;
   }
@@ -143,23 +150,36 @@ TEST(NetworkRounds, PatternsGetTheirOwnVerdicts) {
     return run.node_of(trial.ends.front()).leaf != run.node_of(trial.ends.back()).leaf;
   };
   const auto when = [](TrialResult symptom, auto test) -> Fabric {
-    return [=](const Trial& trial, const NetworkRun& run) { return test(trial, run) ? symptom : TrialResult::passed; };
+    return [=](const Trial& trial, const NetworkRun& run) {
+      return test(trial, run) ? symptom : TrialResult::passed;
+    };
   };
   const struct {
     const char* kind;
     CheckStatus status;
     size_t blamed;
     Fabric fabric;
-  } cases[] = {  // NOLINT(*-avoid-c-arrays)
+  } cases[] = {
+      // NOLINT(*-avoid-c-arrays)
       {"adapter", CheckStatus::failed, 1, broken({5})},
       {"node", CheckStatus::failed, 2, broken({4, 5})},
       {"switch", CheckStatus::failed, 5, broken({1, 3, 5, 7, 9})},
       {"setup", CheckStatus::failed, 0, when(TrialResult::tcp, [](auto&, auto&) { return true; })},
       {"setup", CheckStatus::failed, 0, when(TrialResult::slow, [](auto&, auto&) { return true; })},
-      {"path", CheckStatus::failed, 0, when(TrialResult::error, [](auto& trial, auto&) { return trial.ends == std::vector<size_t>{0, 2}; })},
-      {"congestion", CheckStatus::passed, 0, when(TrialResult::slow, [&](auto& trial, auto& run) { return crosses(trial, run) && run.rounds.size() == 2; })},
-      {"unsettled", CheckStatus::unknown, 0, when(TrialResult::wrong, [](auto& trial, auto& run) { return touches(trial, {0}) && run.rounds.size() == 1; })},
-      {"group", CheckStatus::failed, 0, when(TrialResult::hang, [](auto& trial, auto&) { return trial.ends.size() > 2 && touches(trial, {0}); })},
+      {"path", CheckStatus::failed, 0,
+       when(TrialResult::error,
+            [](auto& trial, auto&) {
+              return trial.ends == std::vector<size_t>{0, 2};
+            })},
+      {"congestion", CheckStatus::passed, 0,
+       when(TrialResult::slow,
+            [&](auto& trial, auto& run) { return crosses(trial, run) && run.rounds.size() == 2; })},
+      {"unsettled", CheckStatus::unknown, 0,
+       when(TrialResult::wrong,
+            [](auto& trial, auto& run) { return touches(trial, {0}) && run.rounds.size() == 1; })},
+      {"group", CheckStatus::failed, 0,
+       when(TrialResult::hang,
+            [](auto& trial, auto&) { return trial.ends.size() > 2 && touches(trial, {0}); })},
   };
   for (const auto& [kind, status, blamed, fabric] : cases) {
     NetworkRun run = cluster(20, 2, 5);
@@ -176,7 +196,8 @@ TEST(NetworkRounds, ALeafWithoutUplinksBlamesNoEndpoint) {
     for (size_t leaves = 2; leaves < 6; ++leaves) {
       NetworkRun run = cluster(leaves * per_leaf, 1, per_leaf);
       const Judgement judgement = play(run, [&](const Trial& trial, const NetworkRun&) {
-        return (trial.ends.front() < per_leaf) != (trial.ends.back() < per_leaf) ? TrialResult::error : TrialResult::passed;
+        return (trial.ends.front() < per_leaf) != (trial.ends.back() < per_leaf) ? TrialResult::error
+                                                                                 : TrialResult::passed;
       });
       EXPECT_THAT(in_state(judgement, NetworkState::failed), IsEmpty()) << per_leaf << " " << leaves;
       EXPECT_THAT(kinds(judgement), testing::Contains("path")) << per_leaf << " " << leaves;
