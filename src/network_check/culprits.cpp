@@ -11,12 +11,8 @@ constexpr size_t kMostEvidence = 4;
 // So many slow pairs at once are no chance, even where the leaves are not known.
 constexpr size_t kSlowPairsOfCongestion = 3;
 
-struct Dispute {
-  const Meeting* meeting;
-
-  [[nodiscard]] bool was_repeated() const { return meeting->passed + meeting->failed > 1; }
-  [[nodiscard]] bool is_slow() const { return meeting->failure->result == TrialResult::slow; }
-};
+bool was_repeated(const Meeting* dispute) { return dispute->passed + dispute->failed > 1; }
+bool was_slow(const Meeting* dispute) { return dispute->failure->result == TrialResult::slow; }
 
 class CulpritSearch {
  public:
@@ -81,7 +77,11 @@ class CulpritSearch {
   }
 
   void blame(Culprit kind, const std::vector<size_t>& ends) {
-    add(kind, ends, failures_of(ends)).is_intermittent =
+    std::vector<const Trial*> proofs = failures_of(ends);
+    std::erase_if(proofs, [&](const Trial* trial) {
+      return std::ranges::none_of(trial->ends, [&](size_t end) { return standings_->is_cleared(end); });
+    });
+    add(kind, ends, proofs).is_intermittent =
         std::ranges::all_of(ends, [&](size_t end) { return standings_->is_cleared(end); });
   }
 
@@ -131,25 +131,27 @@ class CulpritSearch {
     }
   }
 
-  static Culprit judge_repeat(const Dispute& dispute, bool may_be_congested) {
-    if (dispute.meeting->failed > 1) return dispute.meeting->passed == 0 ? Culprit::path : Culprit::pair;
-    return dispute.is_slow() && may_be_congested ? Culprit::congestion : Culprit::unsettled;
+  static Culprit judge_repeat(const Meeting* dispute, bool may_be_congested) {
+    if (dispute->failed > 1) return dispute->passed == 0 ? Culprit::path : Culprit::pair;
+    return was_slow(dispute) && may_be_congested ? Culprit::congestion : Culprit::unsettled;
   }
 
-  void judge_route(const LeafRoute& route, const std::vector<Dispute>& disputes) {
+  void judge_route(const LeafRoute& route, const std::vector<const Meeting*>& disputes) {
     const bool may_be_congested =
         std::get<1>(route) != std::get<2>(route) ||
-        static_cast<size_t>(std::ranges::count_if(disputes, &Dispute::is_slow)) >= kSlowPairsOfCongestion;
-    // Only a sample of a route's slow pairs is repeated. If it agrees, it stands for the others.
-    std::set<Culprit> sample;
-    for (const Dispute& dispute : disputes) {
-      if (dispute.was_repeated() && dispute.is_slow()) sample.insert(judge_repeat(dispute, may_be_congested));
+        static_cast<size_t>(std::ranges::count_if(disputes, was_slow)) >= kSlowPairsOfCongestion;
+    // Not all of a route's pairs are repeated. If those with one symptom agree, they stand for the others.
+    std::map<TrialResult, std::set<Culprit>> samples;
+    for (const Meeting* dispute : disputes) {
+      if (was_repeated(dispute))
+        samples[dispute->failure->result].insert(judge_repeat(dispute, may_be_congested));
     }
     std::map<Culprit, std::vector<const Trial*>> failures;
-    for (const Dispute& dispute : disputes) {
-      const Culprit presumed = dispute.is_slow() && sample.size() == 1 ? *sample.begin() : Culprit::unsettled;
-      failures[dispute.was_repeated() ? judge_repeat(dispute, may_be_congested) : presumed].push_back(
-          dispute.meeting->failure);
+    for (const Meeting* dispute : disputes) {
+      const std::set<Culprit>& sample = samples[dispute->failure->result];
+      const Culprit presumed = sample.size() == 1 ? *sample.begin() : Culprit::unsettled;
+      failures[was_repeated(dispute) ? judge_repeat(dispute, may_be_congested) : presumed].push_back(
+          dispute->failure);
     }
     for (const auto& [kind, trials] : failures) {
       std::set<size_t> ends;
@@ -160,11 +162,11 @@ class CulpritSearch {
   }
 
   void name_paths(const Lane& lane) {
-    std::map<LeafRoute, std::vector<Dispute>> routes;
+    std::map<LeafRoute, std::vector<const Meeting*>> routes;
     for (const size_t end : lane) {
       for (const Meeting& meeting : standings_->meetings(end)) {
         if (end < meeting.partner && standings_->is_disputed(end, meeting))
-          routes[standings_->route(end, meeting.partner)].push_back({&meeting});
+          routes[standings_->route(end, meeting.partner)].push_back(&meeting);
       }
     }
     for (const auto& [route, disputes] : routes) judge_route(route, disputes);

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
@@ -150,6 +152,9 @@ bool site_chooses_interface(const Host& host) {
 }  // namespace
 
 void serve_endpoint_job(const Host& host, const EndpointOrder& order) {
+  // A job's own, as in Session. The rest of its environment stays, since NCCL's plugins need it.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no library has started a thread yet
+  for (const char* name : {"NCCL_COMM_ID", "NCCL_COMM_BLOCKING"}) ::unsetenv(name);
   // Never destroyed, since its thread runs until the worker exits.
   LogFollower& log = *new LogFollower();
   WorkOrder work = order.work;

@@ -106,9 +106,12 @@ std::vector<LocalEndpoint> endpoints_of_ports(const PlacedPorts& ports,
 
 // Hardware that looks meant for the GPUs, and is not in use.
 ptrdiff_t count_idle_rdma(const RdmaAdapters& adapters, const PlacedPorts& ports) {
-  const auto lacks_driver = [](const RdmaAdapter& one) { return one.name.empty() && one.pci.driver != "vfio-pci"; };
+  const auto lacks_driver = [](const RdmaAdapter& one) {
+    return one.name.empty() && one.pci.driver != "vfio-pci";
+  };
   const auto is_down = [](const PlacedPort& port) {
-    return port.role == PortRole::unused && (port.link.link_layer == LinkLayer::infiniband || port.distance <= PciDistance::pxb);
+    return port.role == PortRole::unused &&
+           (port.link.link_layer == LinkLayer::infiniband || port.distance <= PciDistance::pxb);
   };
   return std::ranges::count_if(adapters, lacks_driver) + std::ranges::count_if(ports, is_down);
 }

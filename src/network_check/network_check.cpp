@@ -5,6 +5,7 @@
 #include <thread>
 #include <tuple>
 
+#include "driver/driver_limits.h"
 #include "network_check/participant.h"
 
 namespace gpunode {
@@ -13,7 +14,7 @@ namespace {
 LocalNode survey_for(const NetworkCheckRequest& request) {
   const Launch& launch = request.launch;
   return survey_local_node(
-      request.node, std::min({launch.patience.start(), launch.join_timeout * 0.8, launch.timeout * 0.8}));
+      request.node, std::min({Seconds(kSilenceToActOn), launch.join_timeout * 0.8, launch.timeout * 0.8}));
 }
 
 // At the coordinator's address if that is given as one of this node's, and otherwise at all.

@@ -12,7 +12,7 @@ from gpusim import change_node
 
 NCCL = "/usr/lib/x86_64-linux-gnu"
 TOKEN = "this-run"
-HURRIED = ("--hang-timeout", "4")
+HURRIED = ("--hang-timeout", "3")
 
 
 class Run:
@@ -20,6 +20,7 @@ class Run:
 
     def __init__(self, binary, node):
         self.binary, self.node, self.ranks, self.built, self.size = binary, node, [], {}, 0
+        self.version = subprocess.check_output([binary, "--version"], text=True).split()[1]
         with socket.create_server(("127.0.0.1", 0)) as server:
             self.port = server.getsockname()[1]
 
@@ -82,10 +83,9 @@ class Run:
 
     def pose_as(self, rank, **hello):
         """A rank that is admitted with one endpoint, and then does only what the test does."""
-        version = subprocess.check_output([self.binary, "--version"], text=True).split()[1]
         hello = {
             "kind": "hello",
-            "version": version,
+            "version": self.version,
             "node": f"n{rank}",
             "rank": rank,
             "size": self.size,
@@ -134,7 +134,7 @@ def run(binary, node):
 
 @pytest.mark.parametrize("fabric, transport", [("infiniband", "IB/GDRDMA"), ("efa", "Libfabric/GDRDMA")])
 def test_healthy_nodes_pass_at_the_modelled_speed(run, fabric, transport):
-    report = run.of([{}] * 3, adapters=fabric)
+    report = run.of([{}] * 3, adapters=fabric, env={"NCCL_COMM_ID": "127.0.0.1:1"})
     assert (report["schema"], report["status"]) == ("gpunode.check-network/1", "passed")
     assert report["hosts"] == {"passed": "n[0-2]", "failed": "", "not_passed": ""}
     assert [(one["kind"], one["passed"]) for one in report["rounds"]] == [("near", 2), ("far", 2), ("all", 1)]
@@ -184,6 +184,20 @@ def test_a_setting_that_forces_tcp_fails_and_blames_no_node(run):
     assert (report["status"], report["hosts"]["failed"]) == ("failed", "")
 
 
+def test_a_fallback_to_tcp_is_seen_while_it_hangs_the_init(run):
+    faults = [{"kind": "tcp"}, {"kind": "hang-in-init"}]
+    report = run.of([{}, {"faults": faults}], "--hang-timeout", "1.5", gpus=1)
+    assert verdicts(report) == [("pair", "tcp", ["n0", "n1"], [0])]
+    assert "n1 reports that NCCL used TCP" in report["verdicts"][0]["evidence"][0]
+
+
+def test_a_missing_card_leaves_the_other_rails_in_place_and_dead_ones_are_not_tested_over_tcp(run):
+    missing, dead = {"port": {1: {"on_bus": False}}}, {"port": {"all": {"state": "down"}}}
+    report = run.of([{}, {"adapters": missing}, {"adapters": dead}], gpus=3)
+    assert [end["adapter"] for end in report["nodes"][1]["endpoints"]] == ["mlx5_0:1", None, "mlx5_2:1"]
+    assert gaps(report).keys() == {("n0", 1), ("n1", 1), ("n2",)}
+
+
 def test_nodes_without_rdma_pass_over_tcp_and_say_so(run):
     report = run.of([{}] * 2, adapters=None)
     assert (report["status"], endpoints(report, "transport")) == ("passed", ["Socket"] * 2)
@@ -191,7 +205,7 @@ def test_nodes_without_rdma_pass_over_tcp_and_say_so(run):
 
 
 def test_what_cannot_be_tested_is_set_aside_and_named(run):
-    busy = {"processes": [{"name": "train", "uses": [{"gpu": 1, "mib": 9000}]}]}
+    busy = {"processes": [{"command": "train", "uses": [{"gpu": 1, "mib": 9000}]}]}
     unfit = {"gpu": {0: {"remap_failed": True}}}
     broken = {"gpu": {0: {"cuda": {"kernel_error": 700}}}}
     report = run.of([busy, unfit, broken, {"nccl": None}, {"adapters": {"port": {1: {"state": "init"}}}}])
@@ -272,7 +286,7 @@ def test_a_rank_that_is_lost_in_a_test_costs_its_partner_nothing(run, fate, reas
 
 def test_the_run_starts_without_an_absent_rank_and_reports_when_it_is_interrupted(run):
     run.size = 4
-    coordinator = run.start(0, "--join-timeout", "3", nccl=None)
+    coordinator = run.start(0, "--join-timeout", "4", nccl=None)
     with run.pose_as(1) as leader, run.pose_as(2):
         wait_for("start", leader)
         with run.pose_as(3) as late:
