@@ -78,9 +78,9 @@ class Coordinator {
     std::set<std::string_view> names;
     for (size_t at = 0; at < run_.nodes.size(); ++at) {
       RankedNode& node = run_.nodes[at];
-      NodeOffer offer =
+      RankOffer offer =
           std::exchange(offers_[at], {})
-              .value_or(NodeOffer{
+              .value_or(RankOffer{
                   .set_aside = fmt::format("it did not join in {} s", whole_seconds(Clock::now() - start_))});
       node.leaf = offer.leaf;
       if (node.set_aside.empty()) node.set_aside = offer.set_aside;
@@ -201,7 +201,7 @@ class Coordinator {
   Clock::time_point start_ = Clock::now();
   RankHub hub_;
   NetworkRun run_;
-  std::vector<std::optional<NodeOffer>> offers_;
+  std::vector<std::optional<RankOffer>> offers_;
   std::vector<size_t> first_ends_;  // of each node, and then the count of all
   std::vector<Seat> seats_;
   size_t open_seats_ = 0;

@@ -23,7 +23,7 @@ bool is_same_token(std::string_view given, std::string_view token) {
 
 bool is_speed(double value) { return value >= 0 && value <= kHighestSpeed; }
 
-bool is_in_bounds(const NodeOffer& offer) {
+bool is_in_bounds(const RankOffer& offer) {
   std::set<unsigned> rails;
   return offer.leaf.size() <= kLongestName && offer.set_aside.size() <= kLongestReason &&
          (!offer.endpoints.empty() || !offer.set_aside.empty()) &&

@@ -44,7 +44,7 @@ struct RankMessage {
   RankMessageKind kind = RankMessageKind::unknown;
   std::string token, version, node, reason;
   unsigned rank = 0, size = 0;
-  std::optional<NodeOffer> offer;
+  std::optional<RankOffer> offer;
   std::optional<EndTask> task;
   std::optional<EndReport> report;
   GPUNODE_FIELDS(kind, token, version, node, reason, rank, size, offer, task, report)

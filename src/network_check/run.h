@@ -43,7 +43,7 @@ struct EndpointOffer {
   GPUNODE_FIELDS(rail, gpu, adapter, fabric, rate, set_aside)
 };
 
-struct NodeOffer {
+struct RankOffer {
   std::string leaf, set_aside;
   std::vector<EndpointOffer> endpoints;
   GPUNODE_FIELDS(leaf, set_aside, endpoints)

@@ -30,7 +30,7 @@ std::vector<FuzzTarget> network_fuzz_targets() {
   for (const RankMessage& message : std::vector<RankMessage>{
            {.kind = hello, .version = "1.0", .node = "n1", .rank = 1, .size = 4},
            {.kind = offer,
-           .offer = NodeOffer{"leaf", "", {{1, 1, "mlx5_1:1", FabricKind::roce, 400, "busy"}}}},
+           .offer = RankOffer{"leaf", "", {{1, 1, "mlx5_1:1", FabricKind::roce, 400, "busy"}}}},
            {.kind = start, .task = task},
            {.kind = report,
            .task = task,
