@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from adapters import measure_adapters
 from agent_daemon import measure_agent
 from bug_reports import measure_bug_reports
 from busy_node import GPU_PROCESSES, busy_node
@@ -67,6 +68,11 @@ def doctor(bench: Bench) -> list[Figure]:
         Figure("  peak memory of the largest process", peak_megabytes(tenfold), "MB"),
         Figure("  time against the smaller node", tenfold_time / usual_time, "x", 12),
     ]
+
+
+def adapters(bench: Bench) -> list[Figure]:
+    rows = measure_adapters(bench.gpunode, bench.libraries, bench.scratch, bench.runs)
+    return [Figure(*row) for row in rows]
 
 
 def ps(bench: Bench) -> list[Figure]:
@@ -131,6 +137,7 @@ def against_previous(bench: Bench) -> list[Figure]:
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
     "doctor": doctor,
+    "adapters": adapters,
     "ps": ps,
     "cdi": cdi,
     "metrics": metrics,

@@ -172,6 +172,10 @@ bool Agent::calls_for_scan(const KernelEvent& one) const {
     return true;
   if (one.is_fault() || one.kind == EventKind::api_mismatch || one.kind == EventKind::selinux_denied)
     return false;
+  // A scan asks the adapter again, and makes it log another timeout.
+  if (one.kind == EventKind::adapter_failed)
+    return std::ranges::none_of(scan_.notices,
+                                [&](const Notice& known) { return has(known.subjects, one.gpu); });
   // The driver retries a GPU that cannot start at each open, so every scan makes it log the failure again.
   return one.gpu.empty() ? state_.withdrawn.empty() : !state_.has_withdrawn({one.gpu});
 }

@@ -57,6 +57,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kPythonJob, decoded<serve_python_job>},
     {kHistoryJob, decoded<serve_history_job>},
     {kHistoryNoteJob, decoded<serve_history_note_job>},
+    {kNetworkJob, decoded<serve_network_job>},
     {kDriverJob, decoded<serve_driver_job>},
     {kSettingsJob, decoded<serve_settings_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},

@@ -8,9 +8,11 @@
 #include "base/debug.h"
 #include "base/worker.h"
 #include "diagnose/usage.h"
+#include "host/boot.h"
 #include "knowledge/xids.h"
 #include "snapshot/fault_memory.h"
 #include "snapshot/gpu_record.h"
+#include "snapshot/port_history.h"
 
 namespace gpunode {
 namespace {
@@ -44,7 +46,7 @@ void add_faults(const Health& health, HistoryEvents& events) {
   for (const Fault& fault : health.faults) {
     const CatalogEntry* entry = find_entry(fault.cause);
     // A repair has events of its own.
-    if (entry == nullptr || fault.cause == "gpu-repair-unfinished") continue;
+    if (entry == nullptr || fault.cause == kRepairUnfinished) continue;
     const bool is_the_cards = fault.layer == Layer::hardware && !fault.is_node_wide;
     for (const std::string& gpu : fault.is_node_wide || fault.gpus.empty() ? Strings{""} : fault.gpus)
       events.push_back({.id = fault.cause,
@@ -61,6 +63,13 @@ KernelLog save_faults(const std::string& root, KernelLog events) {
   if (saved) return {};
   debug("faults are not remembered on the node: " + saved.error().message);
   return events;
+}
+
+void save_ports(const std::string& root, const Snapshot& snapshot) {
+  if (snapshot.port_history->empty()) return;
+  const Result<void> saved = Host::open(root).and_then(
+      [&](const Host& host) { return remember_ports(host, boot_key(*snapshot.system), *snapshot.port_history); });
+  if (!saved) debug("the ports are not remembered on the node: " + saved.error().message);
 }
 
 }  // namespace
@@ -109,6 +118,7 @@ KernelLog events_to_remember(const Snapshot& snapshot, const Health& health) {
 
 KernelLog remember_on_node(const std::string& root, const Snapshot& snapshot, const Health& health,
                            std::vector<GpuTenant> former_tenants) {
+  save_ports(root, snapshot);
   KernelLog unsaved = save_faults(root, events_to_remember(snapshot, health));
   HistoryNote note{.events = cards_seen_in(snapshot), .tenants = std::move(former_tenants)};
   add_faults(health, note.events);

@@ -26,6 +26,28 @@ void count_event(const KernelEvent& event, KernelLog& log, KernelLog::iterator f
   }
 }
 
+// "mlx5_core 0000:5e:00.0 ens3: Link down". Another message could only be quoting such words.
+std::optional<KernelEvent> adapter_event(EventKind kind, std::string_view line) {
+  while (line.starts_with('[') && contains(line, "]")) line = trim(cut(line, "]").second);
+  const auto [driver, rest] = cut(line, " ");
+  const std::string address = pci_address_in(cut(rest, " ").first);
+  if ((driver != "mlx5_core" && driver != "efa") || address.empty()) return std::nullopt;
+  return KernelEvent{.kind = kind, .gpu = address, .text = std::string(line)};
+}
+
+// Like events are stored as one. So an adapter's losses of its link take a few codes in turn, which keeps the
+// times of the last ones. A loss that two drivers log in the same second counts once.
+bool number_link_loss(KernelEvent& event, const KernelLog& log) {
+  int64_t count = 0;
+  for (const KernelEvent& old : log) {
+    if (old.kind != event.kind || old.gpu != event.gpu) continue;
+    if (old.since_boot == event.since_boot && old.text != event.text) return false;
+    count += old.count;
+  }
+  event.code = static_cast<int>(count % kDownsOfAFlap);
+  return true;
+}
+
 }  // namespace
 
 bool KernelEvent::is_hardware_fault() const {
@@ -75,7 +97,7 @@ void KernelLogParser::add_record(const KernelRecord& record, std::string_view st
     found->stamp = stamp;
     found->time = time;
     found->load = load_;
-    keep(*found);
+    if (found->kind != EventKind::link_down || number_link_loss(*found, events_)) keep(*found);
   }
 }
 
@@ -109,13 +131,15 @@ std::optional<KernelEvent> KernelLogParser::parse_xid(std::string_view line) {
 std::optional<KernelEvent> KernelLogParser::parse_line(std::string_view line) {
   if (std::optional<KernelEvent> xid = parse_xid(line)) return xid;
   // An NVSwitch's lines have a PCI address too, which is not a GPU's.
-  const bool may_name_gpu = contains(line, ":00") && !contains(line, "nvswitch");
+  const bool may_name_gpu = contains(line, ":00") && !contains(line, "nvswitch") &&
+                            !contains(line, "mlx5_core ") && !contains(line, "efa 0");
   if (std::string gpu = may_name_gpu ? pci_address_in(line) : ""; !gpu.empty()) {
     last_gpu_ = std::move(gpu);
     last_gpu_line_ = line_;
   }
   const KernelMessage* message = match_kernel_message(line);
   if (message == nullptr) return std::nullopt;
+  if (is_of_adapter(message->kind)) return adapter_event(message->kind, line);
   constexpr int64_t kLinesOfOneMessage = 3;
   const bool about_a_gpu = message->context == "NVRM:" || message->kind == EventKind::gsp_failed;
   const bool about_the_driver =

@@ -21,6 +21,8 @@ void serve_findings_job(const FindingsRequest& request) {
 Diagnosis conclude_diagnosis(const std::string& root, const Snapshot& snapshot, const Report& report) {
   Diagnosis diagnosis{.health = assess(snapshot, report), .policy_error = snapshot.policy.error};
   diagnosis.unsaved_faults = remember_on_node(root, snapshot, diagnosis.health);
+  diagnosis.ports = report.network.ports;
+  diagnosis.port_history = *snapshot.port_history;
   for (const Finding& finding : report.findings)
     diagnosis.findings.push_back(
         {finding.id, finding.severity, finding.layer, finding.effect.impact, finding.subjects});

@@ -45,7 +45,9 @@ struct Diagnosis {
   Health health;
   KernelLog unsaved_faults;  // that could not be remembered on the node
   std::string policy_error;
-  GPUNODE_FIELDS(findings, unchecked, gpus, health, unsaved_faults, policy_error)
+  PlacedPorts ports;
+  std::vector<PortHistory> port_history;
+  GPUNODE_FIELDS(findings, unchecked, gpus, health, unsaved_faults, policy_error, ports, port_history)
 };
 
 // Replies with a Diagnosis.

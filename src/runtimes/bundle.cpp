@@ -133,10 +133,18 @@ std::optional<int64_t> parse_utc_time(const std::string& text) {
 void read_docker_request(const Tree& settings, Container& container) {
   container.privileged |= settings["Privileged"].boolean().value_or(false);
   if (!container.handler && settings["Runtime"].is_text()) container.handler = settings["Runtime"].text();
+  bool has_rdma = container.privileged;
+  const auto note_path = [&](std::string_view path) {
+    has_rdma |= trim(path, "/") == "dev" || path.starts_with("/dev/infiniband");
+  };
+  for (const Tree& device : settings["Devices"].items()) note_path(device["PathOnHost"].text());
+  for (const Tree& mount : settings["Mounts"].items()) note_path(mount["Source"].text());
   for (const std::string& bind : settings["Binds"].texts()) {
     const auto [source, rest] = cut(bind, ":");
+    note_path(source);
     container.mounts_host_run |= is_host_run(std::string(source), std::string(cut(rest, ":").first));
   }
+  if (settings.is_map()) container.has_rdma_devices = has_rdma;
   for (const Tree& request : settings["DeviceRequests"].items()) {
     const bool by_cdi = request["Driver"].text() == "cdi";
     for (const std::string& id : request["DeviceIDs"].texts()) {

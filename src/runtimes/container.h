@@ -34,6 +34,7 @@ struct Container {
   Environment environment;  // only what keep_allowed() keeps
   bool privileged = false, rootless = false;
   bool devices_in_spec = false, has_legacy_hook = false, mounts_host_run = false;
+  std::optional<bool> has_rdma_devices;  // where its engine records that of a container that does not run
   std::string compose_service;
   bool injection_failed = false;  // its start error comes from NVIDIA's hook or from CDI
 
@@ -43,7 +44,7 @@ struct Container {
   bool just_restarted = false;
   GPUNODE_FIELDS(owner, pid, started, sandbox_started, created, handler, source, wants_gpu, allocated,
                  delivery, cdi_devices, environment, privileged, rootless, devices_in_spec, has_legacy_hook,
-                 mounts_host_run, compose_service, injection_failed)
+                 mounts_host_run, has_rdma_devices, compose_service, injection_failed)
 
   [[nodiscard]] std::string variable(const std::string& name) const {
     return value_or_empty(environment, name);

@@ -33,7 +33,8 @@ std::string explain_refusal(const Refusal& refusal, const ShimSettings& settings
   const Health health = assess(snapshot, report);
   // The runtime has called the shim, so its configuration is not the cause.
   const auto fault = std::ranges::find_if(health.faults, [](const Fault& one) {
-    return one.layer <= Layer::driver || one.effect.cure == Cure::write_cdi_spec;
+    return (one.layer <= Layer::driver && one.effect.impact != Impact::network) ||
+           one.effect.cure == Cure::write_cdi_spec;
   });
   if (fault == health.faults.end()) {
     const std::string unchecked =

@@ -100,7 +100,10 @@ TEST(KernelMessages, ReadTheSameFromKmsgDmesgAndSyslog) {
 // This fails if an earlier row takes the line, or if the line has none of kKernelEventWords.
 TEST(KernelMessages, EveryRowOfTheTableCanBecomeItsEvent) {
   for (const KernelMessage& row : all_kernel_messages()) {
-    const std::string line = fmt::format("{} {}", row.context, replace_all(row.phrase, "*", ""));
+    const std::string start = is_of_adapter(row.kind)
+                                  ? fmt::format("{} 0000:5e:00.0:", cut(row.context, " ").first)
+                                  : std::string(row.context);
+    const std::string line = fmt::format("{} {}", start, replace_all(row.phrase, "*", ""));
     const KernelLog log = parse_log(line);
     ASSERT_EQ(log.size(), 1U) << line;
     EXPECT_EQ(log[0].kind, row.kind) << line;
