@@ -17,6 +17,7 @@ from injection import beside_toolkit
 from job_log import measure_explain
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 from metrics_server import measure_metrics
+from network_ranks import measure_network_check
 
 from controller import measure_controller
 
@@ -113,6 +114,10 @@ def explain(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_explain(bench.gpunode, bench.scratch, bench.runs)]
 
 
+def network_check(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_network_check(bench.gpunode, bench.libraries, bench.scratch)]
+
+
 def against_previous(bench: Bench) -> list[Figure]:
     """Two builds take turns, so that both meet the same load."""
     if bench.previous is None:
@@ -146,6 +151,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "fleet": fleet,
     "bug-report": bug_report,
     "explain": explain,
+    "check-network": network_check,
     "previous": against_previous,
 }
 

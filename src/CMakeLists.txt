@@ -40,11 +40,11 @@ add_component(validate USES gpunode_checks gpunode_health gpunode_kube)
 add_component(history USES gpunode_remedy gpunode_checks)
 add_component(repair USES gpunode_remedy gpunode_checks gpunode_daemon)
 add_component(burn_in USES gpunode_checks gpunode_history)
-add_component(network_check USES gpunode_checks gpunode_health gpunode_net)
 add_component(slurm USES gpunode_repair gpunode_history)
 add_component(fleet USES gpunode_history)
 add_component(agent USES gpunode_metrics gpunode_repair gpunode_history)
 add_component(controller USES gpunode_metrics gpunode_repair)
+add_component(network_check USES gpunode_checks gpunode_fleet gpunode_net)
 add_component(cli USES gpunode_agent gpunode_controller gpunode_burn_in gpunode_network_check gpunode_slurm gpunode_validate gpunode_fleet CLI11::CLI11)
 
 file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.tsv ${PROJECT_SOURCE_DIR}/data/*.yaml

@@ -292,6 +292,26 @@ class Slurm:
 
 
 @dataclass
+class NcclFault:
+    """docs/check-network.md says when each applies."""
+
+    kind: Literal["slow", "dead", "corrupt", "hang", "hang-in-init", "tcp"]
+    percent: int = 30  # of the speed, for `slow`
+    adapter: str | None = None
+    peer: str | None = None
+    leaf: str | None = None
+    uplink: bool = False
+    times: list[int] = field(default_factory=list)
+    least_ranks: int = 2
+
+
+@dataclass
+class NcclNetwork:
+    leaf: str | None = None
+    faults: list[NcclFault] = field(default_factory=list)
+
+
+@dataclass
 class Description:
     name: str = "worker-0"
     layout: str = "ubuntu"
@@ -305,6 +325,7 @@ class Description:
     unified_memory: bool = False  # the GPUs have no memory of their own, as on Jetson and DGX Spark
     peer_access: bool = True
     nccl: str | None = None  # the directory of libnccl.so.2
+    nccl_network: NcclNetwork = field(default_factory=NcclNetwork)
     adapters: Adapters | Literal["infiniband", "roce", "efa"] | None = None
     acs: bool = False
     iommu: Literal["none", "passthrough", "translated"] = "none"

@@ -8,6 +8,7 @@ from pathlib import Path
 from . import elf
 from .answers import cuda_answers, nvml_answers, reset_answers
 from .cuda import device_answers, nvml_settings
+from .fabric import fabric_answers
 from .faults import fault_answers, faulty_calls
 from .layouts import MULTIARCH, NIX_DRIVER, WSL_STORE
 from .loader import write_loader_files
@@ -64,7 +65,7 @@ def all_answers(node: Node, caller: Caller) -> str:
 def _own_answers(node: Node, soname: str, caller: Caller) -> str:
     if soname == NVML:
         return nvml_settings(node, caller) + nvml_answers(node, caller) + reset_answers(node, caller)
-    return cuda_answers(node, caller) + device_answers(node, caller)
+    return cuda_answers(node, caller) + device_answers(node, caller) + fabric_answers(node)
 
 
 def add_caller(node: Node, root: str, caller: Caller) -> None:

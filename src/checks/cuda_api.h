@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 // The parts of the CUDA driver API and of NCCL that gpunode uses. tests/abi checks all of it against NVIDIA's
@@ -93,6 +94,9 @@ namespace gpunode::nccl {
 
 using Status = unsigned;
 using Communicator = struct OpaqueCommunicator*;
+struct UniqueId {
+  std::array<char, 128> internal;
+};
 
 #define GPUNODE_NCCL_CONSTANTS(X)             \
   X(kSuccess, 0, ncclSuccess)                 \
@@ -100,6 +104,7 @@ using Communicator = struct OpaqueCommunicator*;
   X(kSystemError, 2, ncclSystemError)         \
   X(kInvalidArgument, 4, ncclInvalidArgument) \
   X(kInvalidUsage, 5, ncclInvalidUsage)       \
+  X(kRemoteError, 6, ncclRemoteError)         \
   X(kFloat, 7, ncclFloat32)                   \
   X(kSum, 0, ncclSum)
 GPUNODE_NCCL_CONSTANTS(GPUNODE_DECLARE)
@@ -107,6 +112,8 @@ GPUNODE_NCCL_CONSTANTS(GPUNODE_DECLARE)
 // X(symbol, returned, parameters...). ncclGetLastError came with NCCL 2.13.
 #define GPUNODE_NCCL_FUNCTIONS(X)                                                                      \
   X(ncclCommInitAll, Status, Communicator*, int, const int*)                                           \
+  X(ncclGetUniqueId, Status, UniqueId*)                                                                \
+  X(ncclCommInitRank, Status, Communicator*, int, UniqueId, int)                                       \
   X(ncclCommDestroy, Status, Communicator)                                                             \
   X(ncclGroupStart, Status, void)                                                                      \
   X(ncclGroupEnd, Status, void)                                                                        \

@@ -22,13 +22,16 @@ void set_variable(std::string_view assignment) {
 void prepare_environment(const WorkOrder& order, const Strings& uuids) {
   set_variable("CUDA_VISIBLE_DEVICES=" + join(uuids, ","));
   set_variable("CUDA_CACHE_DISABLE=1");
-  for (const char* setting : {"NCCL_MNNVL_ENABLE=0", "NCCL_RAS_ENABLE=0"}) set_variable(setting);
+  set_variable("NCCL_RAS_ENABLE=0");
+  const bool leaves_node = !order.steps.empty() && order.steps.front().test == kNetworkTest;
+  if (!leaves_node) set_variable("NCCL_MNNVL_ENABLE=0");
   for (const std::string& setting : order.nccl_settings) {
     // A job's own: one would take its rendezvous port, and with the other the calls return before they are
     // done.
     if (!setting.starts_with("NCCL_COMM_ID=") && !setting.starts_with("NCCL_COMM_BLOCKING="))
       set_variable(setting);
   }
+  if (leaves_node) return;
   // With both off, the operator means the traffic to pass through the node's network cards.
   if (has(order.nccl_settings, "NCCL_P2P_DISABLE=1") && has(order.nccl_settings, "NCCL_SHM_DISABLE=1"))
     return;

@@ -10,6 +10,9 @@
 
 namespace gpunode {
 
+// The test of a step whose NCCL is meant to leave the node.
+constexpr std::string_view kNetworkTest = "network";
+
 // The driver as a `check` worker sees it: CUDA is shown the GPUs of the order's steps, and no others.
 // A call that fails ends the worker through give_up(), so tests read as if none could.
 class Session {

@@ -66,6 +66,20 @@ std::string name_the_source(const CLI::App& app, std::string_view message) {
   return std::string(message);
 }
 
+// A command with an action of its own gives way to its subcommand, which would not see its arguments.
+void choose_action(const CLI::App& command, const Arguments::Action& action, Arguments::Action& chosen) {
+  if (command.get_subcommands().empty()) {
+    chosen = action;
+    return;
+  }
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() > 0 && option->get_name() != "--debug")
+      throw CLI::ValidationError(fmt::format("`{}` must follow `{}` directly",
+                                             command.get_subcommands().front()->get_name(),
+                                             command.get_name()));
+  }
+}
+
 void declare_debug(CLI::App& app) {
   app.add_flag_callback(
       "--debug", [] { enable_debug(); },
@@ -91,7 +105,8 @@ Flag Flag::hidden() { return Flag(option_->group("")); }
 
 Arguments Arguments::command(const std::string& name, const std::string& description, const Action& action) {
   CLI::App* command = app_->require_subcommand(0, 1)->add_subcommand(name, description);
-  if (action) command->callback([chosen = chosen_, action] { *chosen = action; });
+  if (action)
+    command->callback([command, chosen = chosen_, action] { choose_action(*command, action, *chosen); });
   return {*command, *chosen_};
 }
 

@@ -18,6 +18,7 @@
 #include "cli/check_flags.h"
 #include "cli/check_output.h"
 #include "cli/commands.h"
+#include "cli/network_check_command.h"
 #include "cli/observe.h"
 #include "history/checks.h"
 
@@ -210,6 +211,7 @@ void declare_check(Arguments program) {
                   "Time allowed for the whole command (default: 55, 300 or 1800, by level, beyond a burn-in; "
                   "300 for container)");
   declare_output(command, options->json);
+  declare_network_check(command);
 }
 
 void declare_probe(Arguments program) {

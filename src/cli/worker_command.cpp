@@ -18,6 +18,8 @@
 #include "metrics/findings_job.h"
 #include "metrics/sampling_job.h"
 #include "metrics/workload_job.h"
+#include "network_check/endpoint_job.h"
+#include "network_check/local_node.h"
 #include "snapshot/jobs.h"
 
 namespace gpunode {
@@ -67,6 +69,8 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kCheckJob, decoded<serve_steps>},
     {kCheckRecordJob, decoded<serve_check_record>},
     {kCheckNodeInfoJob, decoded<serve_check_node_info>},
+    {kEndpointJob, decoded<serve_endpoint_job>},
+    {kPortCountsJob, decoded<serve_port_counts_job>},
     {kScanJob, decoded<serve_scan_job>},
     {kLogVerdictJob, decoded<serve_log_verdict_job>},
     {kClusterJob, decoded<serve_cluster_job>},
