@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "base/format.h"
@@ -89,7 +90,7 @@ class JobJudge {
     const auto is_usable = [](const PlacedPort& port) { return port.is_in_use() && port.link.is_active(); };
     if (job_->setting("NCCL_IB_HCA").empty() && std::ranges::none_of(node_->ports(), is_usable)) return;
     if (obstacle == Obstacle::no_match || (obstacle == Obstacle::disabled && job_->spans_nodes == true)) {
-      raise("nccl-hca-wrong", "its settings leave NCCL no RDMA port, so " + outcome)
+      raise("nccl-hca-wrong", "a job's settings leave NCCL no RDMA port, so " + outcome)
           .seen(source_of(std::string(cut(reason, "=").first)), reason)
           .fill("ports", exact_port_list(choice_.open));
     }
@@ -241,12 +242,22 @@ void node_userspace(const Node& node, Findings& out) {
 // Only its engine's record is left of a container that does not run.
 void stopped_container(const Node& node, const ExaminedContainer& examined, Findings& out) {
   const Container& container = examined.container;
-  if (container.has_rdma_devices != false || container.variable("NCCL_IB_HCA").empty()) return;
-  if (choose_as_nccl(node, {.settings = container.environment}).obstacle != Obstacle::no_device) return;
-  out.raise("rdma-not-in-container", subject_of(examined),
-            "a container is told to use RDMA adapters that it cannot open")
-      .seen(describe(examined), fmt::format("has NCCL_IB_HCA={}, and is given nothing of /dev/infiniband",
-                                            container.variable("NCCL_IB_HCA")));
+  const std::string list = container.variable("NCCL_IB_HCA");
+  if (!container.has_rdma_devices || list.empty()) return;
+  const bool has_devices = container.has_rdma_devices == true;
+  const NcclChoice choice =
+      choose_as_nccl(node, {.settings = container.environment,
+                            .verbs_devices = has_devices ? node->network->own.verbs_devices : Strings()});
+  if (choice.obstacle == Obstacle::no_match) {
+    out.raise("nccl-hca-wrong", subject_of(examined), "a container's settings leave NCCL no RDMA port")
+        .seen(describe(examined), choice.answer.reason)
+        .fill("ports", exact_port_list(choice.open));
+  } else if (choice.obstacle == Obstacle::no_device && !has_devices) {
+    out.raise("rdma-not-in-container", subject_of(examined),
+              "a container is told to use RDMA adapters that it cannot open")
+        .seen(describe(examined),
+              fmt::format("has NCCL_IB_HCA={}, and is given nothing of /dev/infiniband", list));
+  }
 }
 
 }  // namespace

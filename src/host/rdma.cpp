@@ -28,8 +28,9 @@ std::string guid_in(std::string_view text) {
   return digits.size() < kDigits ? "" : "0x" + digits.substr(digits.size() - kDigits);
 }
 
-std::string port_directory(const std::string& adapter, unsigned number) {
-  return fmt::format("{}/{}/ports/{}", kRdmaClass, adapter, number);
+// A path without links is quicker to open.
+std::string adapter_directory(const Host& host, const std::string& name) {
+  return follow_link(host, join_path(kRdmaClass, name));
 }
 
 RdmaPort read_rdma_port(const Host& host, const std::string& directory, unsigned number, bool of_efa) {
@@ -51,9 +52,7 @@ RdmaPort read_rdma_port(const Host& host, const std::string& directory, unsigned
 }
 
 RdmaAdapter read_rdma_adapter(const Host& host, const std::string& name) {
-  const std::string listed = join_path(kRdmaClass, name);
-  // A path without links is quicker to open.
-  const std::string directory = follow_link(host, listed);
+  const std::string directory = adapter_directory(host, name);
   const std::string function = follow_link(host, directory + "/device");
   RdmaAdapter adapter{.name = name,
                       .firmware = host.value(directory + "/fw_ver"),
@@ -161,7 +160,7 @@ void read_gids(const Host& host, const std::string& adapter, RdmaPort& port) {
   // The table has 255 slots and fills from the start. An address takes two, so a gap of four is its end.
   constexpr unsigned kLongestGap = 4;
   constexpr unsigned kMostSlots = 256;
-  const std::string directory = port_directory(adapter, port.number);
+  const std::string directory = fmt::format("{}/ports/{}", adapter_directory(host, adapter), port.number);
   unsigned end = kLongestGap;
   for (unsigned index = 0; index < std::min(end, kMostSlots); ++index) {
     const std::string value = host.value(fmt::format("{}/gids/{}", directory, index));
@@ -179,8 +178,8 @@ void read_gids(const Host& host, const std::string& adapter, RdmaPort& port) {
 
 PortCounters read_error_counters(const Host& host, const std::string& adapter, const RdmaPort& port) {
   const bool of_efa = port.link_layer == LinkLayer::efa;
-  const std::string directory = of_efa ? fmt::format("{}/{}/hw_counters", kRdmaClass, adapter)
-                                       : port_directory(adapter, port.number) + "/counters";
+  const std::string directory = adapter_directory(host, adapter) +
+                                (of_efa ? "/hw_counters" : fmt::format("/ports/{}/counters", port.number));
   const Views names = words(of_efa ? "no_completion_cmds"
                                    : "link_downed symbol_error link_error_recovery port_rcv_errors "
                                      "local_link_integrity_errors excessive_buffer_overrun_errors");

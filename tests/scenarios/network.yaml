@@ -218,6 +218,10 @@ crashed-container-without-the-devices:
 crashed-container-with-the-devices:
   node: {adapters: roce, engine: {name: docker}, containers: [{state: crash-looping, rdma: true, env: {NCCL_IB_HCA: mlx5}}]}
   resembles: [rdma-not-in-container]
+crashed-container-with-a-wrong-list:
+  node: {adapters: roce, engine: {name: docker}, containers: [{state: crash-looping, rdma: true, env: {NCCL_IB_HCA: rocep1s0}}]}
+  finds: nccl-hca-wrong
+  severity: warning
 pod-that-stays-on-one-node:
   node: {adapters: infiniband, containers: [{env: {PET_NNODES: "1", NCCL_IB_HCA: mlx5}}]}
   args: [--pod, train-0]
