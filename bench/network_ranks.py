@@ -18,7 +18,7 @@ Message = dict[str, Any]
 NODES, RAILS, PER_LEAF, BAD = 1024, 8, 32, 10
 USUAL_OPEN_FILES = 1024
 TOKEN, SPEED = "bench", 45.0
-SYMPTOMS = [{"result": "passed", "speed": SPEED / 3}, {"result": "error"}, {"result": "hang"}]
+SYMPTOMS: list[Message] = [{"result": "passed", "speed": SPEED / 3}, {"result": "error"}, {"result": "hang"}]
 
 
 class Client:
@@ -79,9 +79,7 @@ def measure_network_check(gpunode: str, libraries: Path, scratch: Path) -> list[
     """Rank 0's node has no NCCL and is set aside, since a light client cannot join a real communicator."""
     root = build_node({"model": "H100", "gpus": RAILS}, scratch / "node", libraries).root
     places = random.Random(1).sample([(rank, rail) for rank in range(1, NODES) for rail in range(RAILS)], BAD)
-    faults: dict[tuple[int, int], Message] = {
-        place: SYMPTOMS[at % len(SYMPTOMS)] for at, place in enumerate(places)
-    }
+    faults = {place: SYMPTOMS[at % len(SYMPTOMS)] for at, place in enumerate(places)}
     version = subprocess.check_output([gpunode, "--version"], text=True).split()[1]
     port, (_, hard) = free_port(), resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4 * NODES), hard))
