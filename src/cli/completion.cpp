@@ -131,6 +131,7 @@ std::string complete_words(const CommandOutline& program, Views typed) {
   }
   std::string out = "words\n";
   if (!start.starts_with('-') && !command.commands.empty() && state.positionals == 0) {
+    out = complete_value(next_positional(state), start);
     for (const CommandOutline& inner : command.commands)
       out += candidate_if_matching(start, inner.name, inner.description);
     return out;

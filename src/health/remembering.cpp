@@ -67,8 +67,9 @@ KernelLog save_faults(const std::string& root, KernelLog events) {
 
 void save_ports(const std::string& root, const Snapshot& snapshot) {
   if (snapshot.port_history->empty()) return;
-  const Result<void> saved = Host::open(root).and_then(
-      [&](const Host& host) { return remember_ports(host, boot_key(*snapshot.system), *snapshot.port_history); });
+  const Result<void> saved = Host::open(root).and_then([&](const Host& host) {
+    return remember_ports(host, boot_key(*snapshot.system), *snapshot.port_history);
+  });
   if (!saved) debug("the ports are not remembered on the node: " + saved.error().message);
 }
 

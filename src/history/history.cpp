@@ -35,7 +35,8 @@ void read_sources(const std::string& root, Clock::time_point deadline, History& 
 }
 
 // An index stands for the card that has it now, and an address for every card that has been there.
-Strings keys_of_name(const std::string& name, const std::vector<GpuRecord>& present, const std::vector<CardHistory>& cards) {
+Strings keys_of_name(const std::string& name, const std::vector<GpuRecord>& present,
+                     const std::vector<CardHistory>& cards) {
   Strings keys;
   const std::string address = pci_address_in(name);
   for (const GpuRecord& gpu : present) {
@@ -45,7 +46,8 @@ Strings keys_of_name(const std::string& name, const std::vector<GpuRecord>& pres
   }
   for (const CardHistory& card : cards) {
     if (card.gpu == address) keys.push_back(address);
-    if (card.serial == name || (name.starts_with("GPU-") && card.uuid.starts_with(name))) keys.push_back(card.uuid);
+    if (card.serial == name || (name.starts_with("GPU-") && card.uuid.starts_with(name)))
+      keys.push_back(card.uuid);
   }
   std::erase(keys, "");
   return keys;
@@ -57,7 +59,8 @@ Result<Strings> resolve_gpu_names(const Strings& names, const Snapshot& snapshot
   const std::vector<GpuRecord> present = own_gpu_records(snapshot);
   for (const std::string& name : names) {
     const Strings found = keys_of_name(name, present, cards);
-    if (found.empty()) return fail(fmt::format("--gpus: neither the node nor its history has a GPU '{}'", name));
+    if (found.empty())
+      return fail(fmt::format("--gpus: neither the node nor its history has a GPU '{}'", name));
     keys.insert(keys.end(), found.begin(), found.end());
   }
   return keys;

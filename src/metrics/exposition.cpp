@@ -6,8 +6,13 @@
 namespace gpunode {
 namespace {
 
+// The format has an escape only for a line break. Other control characters would reach a terminal.
 std::string escaped(std::string_view text) {
-  return replace_all(replace_all(valid_utf8(text), "\\", "\\\\"), "\n", "\\n");
+  const std::string valid = valid_utf8(text);
+  Strings parts;
+  for (const std::string_view line : split(valid, '\n'))
+    parts.push_back(replace_all(printable(line), "\\", "\\\\"));
+  return join(parts, "\\n");
 }
 
 }  // namespace

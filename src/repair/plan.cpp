@@ -31,7 +31,8 @@ Cure automatic_cure(Layer layer, Cure cure) {
 }
 
 bool warns_of_reset(const Finding& finding, const std::string& gpu) {
-  return finding.severity == Severity::warning && finding.effect.cure == Cure::reset && has(finding.subjects, gpu);
+  return finding.severity == Severity::warning && finding.effect.cure == Cure::reset &&
+         has(finding.subjects, gpu);
 }
 
 // `picky` are the GPUs for which a warning that asks for a reset counts too.
@@ -57,7 +58,8 @@ Ailments find_ailments(const Snapshot& snapshot, Report report, const Strings& p
     }
   }
   for (const std::string& gpu : picky) {
-    const auto found = std::ranges::find_if(report.unranked, [&](const Finding& one) { return warns_of_reset(one, gpu); });
+    const auto found =
+        std::ranges::find_if(report.unranked, [&](const Finding& one) { return warns_of_reset(one, gpu); });
     if (found != report.unranked.end()) add(gpu, found->root_cause, Cure::reset);
   }
   return ailments;
@@ -290,7 +292,7 @@ KernelLog events_of(const Snapshot& snapshot, const Strings& gpus) {
   KernelLog events = standing_events(snapshot);
   events.insert(events.end(), snapshot.remembered_faults.begin(), snapshot.remembered_faults.end());
   std::erase_if(events, [&](const KernelEvent& one) {
-    return one.gpu.empty() || (!gpus.empty() && !has(gpus, one.gpu));
+    return one.gpu.empty() || is_of_adapter(one.kind) || (!gpus.empty() && !has(gpus, one.gpu));
   });
   return events;
 }

@@ -73,7 +73,8 @@ Result<void> RepairSteps::restore_settings(const GpuRepair& repair) const {
   SettingsRequest request{.session = session_for(*snapshot_->driver_files)};
   for (const Incident& incident : read_incidents(*host_).value_or(Incidents())) {
     const std::optional<GpuSettings>& settings = incident.settings;
-    if (settings && incident.is_open() && has(repair.addresses(), incident.gpu)) request.wanted[incident.gpu] = *settings;
+    if (settings && incident.is_open() && has(repair.addresses(), incident.gpu))
+      request.wanted[incident.gpu] = *settings;
   }
   if (request.wanted.empty()) return {};
   if (const Result<SettingsByGpu> set = exchange_settings(request_->root, request); !set)

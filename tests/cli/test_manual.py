@@ -18,6 +18,8 @@ SHELLS = {
 COMPLETIONS = {
     "doc": ["doctor"],
     "cdi gen": ["cdi", "generate"],
+    "check mem": ["check", "memory"],
+    "check net": ["check", "network"],
     "doctor --driver-r": ["doctor", "--driver-root"],
     "doctor --output j": ["doctor", "--output", "json"],
     "doctor --output=j": ["doctor", "--output=json"],

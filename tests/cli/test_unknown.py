@@ -11,6 +11,7 @@ NO_FACTS = {
     "schema",
     "policy",
     "remembered_faults",
+    "cured_faults",
     "gpunode",
     "target",
     "driver",

@@ -16,7 +16,7 @@ bool may_have_failed_gpu(const Host& host) {
   const auto is_failure = [](const KernelEvent& one) {
     if (one.kind == EventKind::xid)
       return one.code == kFellOffBus || one.code == kGspTimeout || one.code == kGspError;
-    return !one.gpu.empty() && one.kind != EventKind::switch_xid;
+    return !one.gpu.empty() && one.kind != EventKind::switch_xid && !is_of_adapter(one.kind);
   };
   const Result<KernelLog> log = read_kernel_log(host);
   return !log || std::ranges::any_of(*log, is_failure) || !recall_faults(host).events.empty();
