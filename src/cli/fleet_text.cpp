@@ -23,14 +23,14 @@ std::string rows_left_out(size_t count, size_t most) {
 }
 
 // Prints each group's hosts, with its text below. A host list is never wrapped or cut, so it can be pasted.
-std::string render_groups(const Terminal& terminal, const Fleet& fleet, const NodeGroups& groups) {
+std::string render_groups(const Terminal& terminal, const Fleet& fleet, const NodeGroups& groups, size_t most = kMostFleetRows) {
   std::string out;
-  for (size_t at = 0; at < std::min(groups.size(), kMostFleetRows); ++at) {
+  for (size_t at = 0; at < std::min(groups.size(), most); ++at) {
     out +=
         fmt::format("  {}\n      {}\n", terminal.paint(Tone::bold, printable(fleet.hosts(groups[at].nodes))),
                     terminal.wrap(groups[at].text, 6));
   }
-  return out + rows_left_out(groups.size(), kMostFleetRows);
+  return out + rows_left_out(groups.size(), most);
 }
 
 std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, const FleetFault& fault) {
@@ -42,6 +42,9 @@ std::string render_fleet_fault(const Terminal& terminal, const Fleet& fleet, con
         fmt::format("  logged {}{}\n",
                     fault.first_logged == fault.last_logged ? "" : terse_time(*fault.first_logged) + " to ",
                     format_time(*fault.last_logged));
+  // Each verdict of the network test names another part to repair.
+  if (fault.id.starts_with(kNetworkVerdictPrefix))
+    return out + render_groups(terminal, fleet, fault.summaries, kMostListed);
   if (fault.summaries.size() <= kMostFleetRows) return out + render_groups(terminal, fleet, fault.summaries);
   const std::string example =
       fmt::format("on {}, for one: {}", fleet.nodes[fault.summaries.front().nodes.front()].node,
@@ -75,6 +78,8 @@ std::string render_unchecked(const Terminal& terminal, const Fleet& fleet) {
 
 std::string label_of_trait(std::string_view name) {
   if (name == "gpu_count") return "GPU count";
+  if (name == "nvlink_clique") return "NVLink clique";
+  if (has({"adapter_firmware", "partition_key", "port_rate"}, name)) return replace_all(name, "_", " ");
   return name == "vbios" ? "VBIOS" : printable(name);
 }
 
@@ -144,6 +149,15 @@ std::string render_fleet_history(const Terminal& terminal, const Fleet& fleet) {
   return out;
 }
 
+std::string render_network_result(const Terminal& terminal, const NetworkResult& result) {
+  const Tone tone = result.status == "passed" ? Tone::green : result.status == "failed" ? Tone::red : Tone::yellow;
+  std::string out = fmt::format("\nnetwork test of {}{}: {}\n  {}\n", count_of(result.rows.size(), "node"),
+                                result.started ? " at " + format_time(*result.started) : "",
+                                terminal.paint(tone, result.status), terminal.wrap(result.reason, 2));
+  for (const std::string& note : result.notes) out += "  " + terminal.wrap("note: " + note, 2) + "\n";
+  return out;
+}
+
 std::string render_skipped_input(const Terminal& terminal, const std::vector<SkippedInput>& skipped) {
   if (skipped.empty()) return {};
   std::string out = "\n" + terminal.paint(Tone::yellow, "skipped input:") + "\n";
@@ -161,6 +175,7 @@ std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
       out += " · " + terminal.paint(tone_of_health(health), fmt::format("{} {}", count, name_of(health)));
   }
   out += "\n";
+  for (const NetworkResult& result : fleet.network_results) out += render_network_result(terminal, result);
   for (const FleetFault& fault : fleet.faults) out += render_fleet_fault(terminal, fleet, fault);
   out += render_fleet_history(terminal, fleet);
   out += render_nodes_without_verdict(terminal, fleet, NodeHealth::unanswered, "did not answer");

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/fleet_command.h"
 #include "cli/history_output.h"
+#include "cli/network_job_command.h"
 #include "cli/options.h"
 #include "cli/pending_output.h"
 #include "fleet/host_range.h"
@@ -147,7 +148,7 @@ int show_answers(const PluginOptions& options, const Strings& command) {
   print_left_out(reports.without_gpu, "with no GPU");
   if (reports.without_gpu.size() == nodes->size())
     return print_error("no node has an NVIDIA GPU", kExitProblem);
-  return show_fleet(group_fleet(reports.roll.finish(), {}), options.fleet);
+  return show_fleet(group_fleet(std::move(reports.roll), {}, Policy()), options.fleet);
 }
 
 int run_plugin_fleet(const PluginOptions& options) {
@@ -165,13 +166,17 @@ int run_plugin_history(const PluginOptions& options) {
 }
 
 // As with kubectl itself, these may come before the command or after it.
-Arguments with_cluster_flags(Arguments command, PluginOptions& options) {
-  command.text("-n,--namespace", "NAME", options.pod_namespace, "The namespace of POD");
+Arguments with_access_flags(Arguments command, PluginOptions& options) {
+  command.text("-n,--namespace", "NAME", options.pod_namespace, "The namespace of POD, or of the Job");
   command.text("--context", "NAME", options.kubectl.context, "The kubeconfig's context to use");
   command.text("--kubeconfig", "FILE", options.kubectl.kubeconfig, "The kubeconfig to use");
   command.text("--agent-namespace", "NAME", options.nodes.agent_namespace,
                "Where the agents are (default: any)");
-  command.seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 60)");
+  return command;
+}
+
+Arguments with_cluster_flags(Arguments command, PluginOptions& options) {
+  with_access_flags(command, options).seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 60)");
   return command;
 }
 
@@ -225,6 +230,10 @@ void declare_kubectl_plugin(Arguments program) {
     options->since = text;
   });
   declare_fleet_output(history, options->fleet);
+
+  const auto cluster = [options] { return ClusterChoice{options->kubectl, options->nodes, options->pod_namespace}; };
+  with_access_flags(declare_network_job(program, cluster), *options)
+      .text("-l,--selector", "LABELS", options->nodes.selector, "Only the nodes with these labels");
 }
 
 }  // namespace gpunode

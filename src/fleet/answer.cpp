@@ -63,6 +63,9 @@ Result<NodeAnswer> from_report(const Tree& report, const Policy& policy) {
   NodeAnswer answer{.node = report["node"].text(),
                     .health = is_unknown ? NodeHealth::unknown : NodeHealth::healthy,
                     .inventory = inventory_from_json(report["inventory"])};
+  Result<std::optional<NodeNetwork>> network = node_network_from_json(report["network"]);
+  if (!network) return fail(network.error());
+  answer.network = std::move(*network);
   // The findings decide, unless there is none to account for the verdict.
   if (report["findings"].items().empty())
     answer.health =
@@ -88,7 +91,11 @@ Result<NodeAnswer> from_snapshot(const Tree& sections, const Policy& policy) {
   if (sections.find("system") == nullptr) return fail("at /system: the section is missing");
   Snapshot snapshot;
   if (const Result<void> merged = merge_sections(sections, snapshot); !merged) return fail(merged.error());
-  return answer_of(std::move(snapshot), policy);
+  // An earlier release did not look for adapters.
+  const bool has_no_adapter = sections.find("network") != nullptr && snapshot.network.is_absent();
+  NodeAnswer answer = answer_of(std::move(snapshot), policy);
+  if (has_no_adapter && !answer.network) answer.network.emplace();
+  return answer;
 }
 
 Strings field_of_each(const Tree& list, std::string_view key) {
@@ -237,6 +244,8 @@ NodeAnswer answer_of(Snapshot snapshot, const Policy& policy) {
                      answer);
   }
   take_gaps(report.unchecked, answer);
+  if (snapshot.network.known() || !report.network.cliques.empty())
+    answer.network = node_network_from_json(report_to_json(report)["network"]).value_or(std::nullopt);
   return answer;
 }
 
@@ -265,6 +274,7 @@ void merge_answer(NodeAnswer later, NodeAnswer& into) {
   for (const std::string& test : later.tested) add_name(test, into.tested);
   for (const std::string& test : later.skipped_tests) add_name(test, into.skipped_tests);
   merge_histories(later, into);
+  if (later.network) into.network = std::move(later.network);
   NodeInventory& known = into.inventory;
   const bool both_tell = known.gpu_count && later.inventory.gpu_count && !known.gpu_model.empty() &&
                          !later.inventory.gpu_model.empty();

@@ -9,6 +9,7 @@
 #include "base/result.h"
 #include "base/tree.h"
 #include "fleet/inventory.h"
+#include "fleet/node_network.h"
 #include "history/history.h"
 #include "knowledge/policy.h"
 
@@ -28,6 +29,7 @@ struct NodeFault {
   Strings subjects;
   Impact impact = Impact::node;
   std::optional<int64_t> time;  // of the latest kernel message among its evidence
+  std::string explained_by;     // a fault of the fabric, which is listed in its place
   bool operator==(const NodeFault&) const = default;
 };
 
@@ -46,6 +48,7 @@ struct NodeAnswer {
   NodeHealth health = NodeHealth::unanswered;
   std::string reason;  // why it is unanswered, skipped or unknown
   NodeInventory inventory;
+  std::optional<NodeNetwork> network;  // if the answer tells
   std::vector<NodeFault> faults;
   std::vector<NodeSpeed> speeds;
   Strings unchecked;              // areas

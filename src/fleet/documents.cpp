@@ -29,7 +29,8 @@ Tree node_to_json(const NodeAnswer& node) {
                               {"severity", name_of(fault.severity)},
                               {"summary", fault.summary},
                               {"subjects", fault.subjects},
-                              {"last_logged", time_to_json(fault.time)}}));
+                              {"last_logged", time_to_json(fault.time)},
+{"explained_by", Tree::text_or_null(fault.explained_by)}}));
   }
   out.append("inventory", inventory_to_json(node.inventory));
   out.append("unchecked", node.left_out());
@@ -91,6 +92,8 @@ Tree overview_to_json(const Fleet& fleet) {
   }
   out.append("unchecked", groups_to_json(fleet, fleet.unchecked, "area"));
   append_history(fleet, out);
+  Tree& checks = out.append("network_checks", Tree::List());
+  for (const NetworkResult& result : fleet.network_results) checks.push(network_result_to_json(result));
   Tree& skipped = out.append("skipped_input", Tree::List());
   for (const SkippedInput& input : fleet.skipped)
     skipped.push(Tree::object({{"source", input.source}, {"reason", input.reason}}));

@@ -9,6 +9,7 @@
 
 #include "fleet/answer.h"
 #include "fleet/gathered_input.h"
+#include "fleet/network_result.h"
 #include "fleet/timeline.h"
 
 // Many nodes' answers, grouped. docs/fleet.md describes the input and the rules.
@@ -47,7 +48,7 @@ struct HardwareGroup {
 
 struct OddNodes {
   std::string gpu_model;
-  std::string what;  // the name of a trait or of a speed figure, or "conditions"
+  std::string what;  // the name of a trait, of a speed figure or of a network's setting, or "conditions"
   std::string value, usual;
   NodeSet nodes;
 };
@@ -61,12 +62,13 @@ struct Fleet {
   std::vector<SkippedInput> skipped;
   std::vector<FleetEvent> events;
   std::vector<FailingCard> failing;
+  std::vector<NetworkResult> network_results;
 
   [[nodiscard]] NodeSet nodes_that_are(NodeHealth health) const;
   [[nodiscard]] NodeGroups reasons_of(NodeHealth health) const;
   // "gpu[01-03,07]"
   [[nodiscard]] std::string hosts(const NodeSet& set) const;
-  // The worst state of any node. A node that did not answer, or a skipped file, counts as unknown.
+  // The worst state of any node. A node that did not answer, a skipped file, or a network test that did not pass counts as unknown.
   [[nodiscard]] NodeHealth verdict() const;
 };
 
@@ -77,7 +79,7 @@ inline constexpr std::array kWorstFirst = {
 
 // `paths` are files, directories, or "-". An `expected` host that is in none of them counts as unanswered.
 Fleet read_fleet(const Strings& paths, const Strings& expected, const Policy& policy);
-Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped);
+Fleet group_fleet(RollCall roll, std::vector<SkippedInput> skipped, const Policy& policy);
 
 // The document gpunode.fleet/1.
 std::string fleet_to_json(const Fleet& fleet);

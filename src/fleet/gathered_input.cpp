@@ -47,9 +47,13 @@ void GatheredInput::note_stray_line(std::string_view what) {
 
 void GatheredInput::take_document(std::string_view label, const Result<std::string_view>& text, size_t line) {
   ++documents_;
-  Result<NodeAnswer> answer = text.and_then(parse_json).and_then([&](const Tree& document) {
-    return read_answer(document, *policy_);
-  });
+  const Result<Tree> document = text.and_then(parse_json);
+  if (document && (*document)["schema"].text() == kNetworkResultSchema) {
+    const Result<void> added = roll_->add_network_result(std::string(label), *document);
+    if (!added) skip(with_file_line(added.error().message, line));
+    return;
+  }
+  Result<NodeAnswer> answer = document.and_then([&](const Tree& read) { return read_answer(read, *policy_); });
   if (!answer && label.empty()) return skip(with_file_line(answer.error().message, line));
   if (!answer) {
     skip(fmt::format("the answer of {} from line {}: {}", label, line, answer.error().message));

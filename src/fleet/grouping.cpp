@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -6,7 +7,7 @@
 #include <tuple>
 
 #include "base/format.h"
-#include "fleet/fleet.h"
+#include "fleet/groups.h"
 #include "fleet/host_range.h"
 
 namespace gpunode {
@@ -19,22 +20,6 @@ constexpr size_t kLeastPeers = 3;
 
 constexpr const char* kSlowGpu = "slow-gpu";
 
-using NodesByText = std::map<std::string, NodeSet>;
-
-void add_node(size_t node, NodeSet& set) {
-  if (set.empty() || set.back() != node) set.push_back(node);
-}
-
-NodeGroups largest_first(const NodesByText& by_text) {
-  NodeGroups groups;
-  for (const auto& [text, nodes] : by_text) groups.push_back({text, nodes});
-  std::ranges::sort(groups, [](const NodeGroup& one, const NodeGroup& other) {
-    return std::tuple(other.nodes.size(), one.nodes.front(), std::string_view(one.text)) <
-           std::tuple(one.nodes.size(), other.nodes.front(), std::string_view(other.text));
-  });
-  return groups;
-}
-
 // Leaves out the nodes for which `text_of` is empty.
 NodeGroups group_by(const Fleet& fleet, const NodeSet& set, std::string (*text_of)(const NodeAnswer&)) {
   NodesByText by_text;
@@ -46,8 +31,19 @@ NodeGroups group_by(const Fleet& fleet, const NodeSet& set, std::string (*text_o
 std::string title_of(const std::string& id, const NodeGroups& summaries) {
   if (const CatalogEntry* entry = find_entry(id)) return entry->title;
   if (id.starts_with("check-")) return fmt::format("The {} test failed", cut(id, "-").second);
-  if (id == kSlowGpu) return "A GPU is much slower than its peers";
-  return id == "name-shared" ? "Several machines have one name" : summaries.front().text;
+  constexpr auto kTitles = std::to_array<std::pair<std::string_view, const char*>>({
+      {kSlowGpu, "A GPU is much slower than its peers"},
+      {"name-shared", "Several machines have one name"},
+      {kRailDown, "One rail is down on many nodes"},
+      {kRailSlow, "One rail is slow on many nodes"},
+      {kFabricUnmanaged, "No subnet manager serves the InfiniBand fabric"},
+      {kCliqueSplit, "GPUs of one NVLink domain cannot reach each other over NVLink"},
+  });
+  for (const auto& [known, title] : kTitles) {
+    if (id == known) return title;
+  }
+  const std::string title = title_of_network_verdict(id);
+  return title.empty() ? summaries.front().text : title;
 }
 
 void add_times(const std::vector<NodeAnswer>& nodes, FleetFault& group) {
@@ -64,6 +60,7 @@ std::vector<FleetFault> group_faults(const std::vector<NodeAnswer>& nodes) {
   std::map<std::pair<Severity, std::string>, std::pair<NodeSet, NodesByText>> causes;
   for (size_t node = 0; node < nodes.size(); ++node) {
     for (const NodeFault& fault : nodes[node].faults) {
+      if (!fault.explained_by.empty()) continue;
       auto& [all, by_summary] = causes[{fault.severity, fault.id}];
       add_node(node, all);
       add_node(node, by_summary[fault.summary]);
@@ -91,11 +88,6 @@ std::vector<FleetTrait> traits_of(const Fleet& fleet, const NodeSet& set) {
           {"kernel", group_by(fleet, set, [](const NodeAnswer& node) { return node.inventory.kernel; })},
           {"vbios",
            group_by(fleet, set, [](const NodeAnswer& node) { return join(node.inventory.vbios, " + "); })}};
-}
-
-// A value is an outlier if the most common one is at least twice as frequent. An even split has no outlier.
-bool is_odd(const NodeGroup& group, const NodeGroup& usual) {
-  return 2 * group.nodes.size() <= usual.nodes.size();
 }
 
 void find_odd_traits(const HardwareGroup& hardware_group, std::vector<OddNodes>& odd) {
@@ -211,6 +203,16 @@ void find_slow_nodes(Fleet& fleet, const HardwareGroup& hardware_group) {
 
 }  // namespace
 
+NodeGroups largest_first(const NodesByText& by_text) {
+  NodeGroups groups;
+  for (const auto& [text, nodes] : by_text) groups.push_back({text, nodes});
+  std::ranges::sort(groups, [](const NodeGroup& one, const NodeGroup& other) {
+    return std::tuple(other.nodes.size(), one.nodes.front(), std::string_view(one.text)) <
+           std::tuple(one.nodes.size(), other.nodes.front(), std::string_view(other.text));
+  });
+  return groups;
+}
+
 NodeSet Fleet::nodes_that_are(NodeHealth health) const {
   NodeSet set;
   for (size_t node = 0; node < nodes.size(); ++node) {
@@ -235,13 +237,16 @@ std::string Fleet::hosts(const NodeSet& set) const {
 
 NodeHealth Fleet::verdict() const {
   NodeHealth worst = skipped.empty() ? NodeHealth::unexamined : NodeHealth::unknown;
+  if (std::ranges::any_of(network_results, [](const NetworkResult& one) { return one.status != "passed"; }))
+    worst = NodeHealth::unknown;
   for (const NodeAnswer& node : nodes)
     worst = std::max(worst, node.health == NodeHealth::unanswered ? NodeHealth::unknown : node.health);
   return worst;
 }
 
-Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipped) {
-  Fleet fleet{.nodes = std::move(nodes), .skipped = std::move(skipped)};
+Fleet group_fleet(RollCall roll, std::vector<SkippedInput> skipped, const Policy& policy) {
+  Fleet fleet{.skipped = std::move(skipped), .network_results = roll.take_network_results()};
+  fleet.nodes = roll.finish();
   fleet.unchecked = group_unchecked(fleet.nodes);
   NodeSet all(fleet.nodes.size());
   std::iota(all.begin(), all.end(), 0);
@@ -252,6 +257,8 @@ Fleet group_fleet(std::vector<NodeAnswer> nodes, std::vector<SkippedInput> skipp
     find_odd_traits(hardware_group, fleet.odd);
     find_odd_conditions(fleet, hardware_group, fleet.odd);
     find_slow_nodes(fleet, hardware_group);
+    compare_ports(fleet, hardware_group, policy);
+    compare_cliques(fleet, hardware_group, policy);
   }
   fleet.faults = group_faults(fleet.nodes);
   fleet.events = group_events(fleet.nodes);

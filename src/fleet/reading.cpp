@@ -61,7 +61,7 @@ class FleetReader {
     }
     for (const std::string& host : expected)
       roll_.add_reason(host, "nothing came from it", RollCall::Priority::expected);
-    return group_fleet(roll_.finish(), std::move(skipped_));
+    return group_fleet(std::move(roll_), std::move(skipped_), policy_);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/format.h"
 #include "fleet/host_range.h"
 
 namespace gpunode {
@@ -39,6 +40,24 @@ void RollCall::add_answer(const std::string& label, NodeAnswer answer) {
     answered_.insert(label);
   }
   answers_.push_back(std::move(answer));
+}
+
+Result<void> RollCall::add_network_result(const std::string& label, const Tree& document) {
+  constexpr size_t kMostResults = 16;
+  if (network_results_.size() == kMostResults)
+    return fail(fmt::format("only {} results of `check network` are read at once", kMostResults));
+  std::vector<NodeAnswer> answers;
+  Result<NetworkResult> result = read_network_result(document, answers);
+  if (!result) return fail(result.error());
+  network_results_.push_back(std::move(*result));
+  for (NodeAnswer& answer : answers) answers_.push_back(std::move(answer));
+  // Its progress lines do not make the label a node that did not answer.
+  if (is_task(label)) {
+    answers_of_task_.try_emplace(label);
+  } else {
+    answered_.insert(label);
+  }
+  return {};
 }
 
 void RollCall::add_reason(const std::string& label, std::string_view text, Priority priority) {

@@ -23,6 +23,11 @@ constexpr const char* kAgentColumns =
 constexpr size_t kAgentColumnCount = 6;
 constexpr int kAgentUsageExitCode = 2;
 
+Strings agent_pods_in(const std::string& agent_namespace) {
+  return {"pods", "--selector=app.kubernetes.io/name=gpunode",
+          agent_namespace.empty() ? "--all-namespaces" : "--namespace=" + agent_namespace};
+}
+
 std::string problem_of_container(const Tree& state) {
   if (!state["running"].is_null()) return {};
   const std::string& reason = state[state["waiting"].is_null() ? "terminated" : "waiting"]["reason"].text();
@@ -58,9 +63,8 @@ NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node, const
 
 Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, const NodeFilter& filter) {
   Strings for_nodes = {"nodes", kNodeColumns};
-  Strings for_agents = {
-      "pods", kAgentColumns, "--selector=app.kubernetes.io/name=gpunode",
-      filter.agent_namespace.empty() ? "--all-namespaces" : "--namespace=" + filter.agent_namespace};
+  Strings for_agents = agent_pods_in(filter.agent_namespace);
+  for_agents.emplace_back(kAgentColumns);
   if (!filter.selector.empty()) for_nodes.push_back("--selector=" + filter.selector);
   if (!filter.name.empty()) {
     for_nodes.push_back("--field-selector=metadata.name=" + filter.name);
@@ -87,6 +91,18 @@ Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, cons
       record_agent(row, nodes[place->second]);
   }
   return nodes;
+}
+
+Result<std::string> find_agent_image(const Kubectl& kubectl, const std::string& agent_namespace) {
+  const Result<std::vector<Strings>> rows = list_fields(
+      kubectl, agent_pods_in(agent_namespace), {".spec.hostPID", R"(.spec.containers[?(@.name=="agent")].image)"});
+  if (!rows) return fail(rows.error());
+  std::map<std::string, size_t> counts;
+  for (const Strings& row : *rows) {
+    if (row[0] == "true" && !row[1].empty()) ++counts[row[1]];
+  }
+  if (counts.empty()) return fail("no gpunode agent was found to take the image of");
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
 Strings remove_unrelated_nodes(std::vector<ClusterNode>& nodes) {

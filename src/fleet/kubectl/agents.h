@@ -25,6 +25,9 @@ struct NodeFilter {
 [[nodiscard]] Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl,
                                                                   const NodeFilter& filter);
 
+// The image that most agents run.
+[[nodiscard]] Result<std::string> find_agent_image(const Kubectl& kubectl, const std::string& agent_namespace);
+
 // Removes the nodes that have no agent and no sign of a GPU, and returns their names. Otherwise a control
 // plane node would make every verdict on the cluster "unknown".
 Strings remove_unrelated_nodes(std::vector<ClusterNode>& nodes);

@@ -1,8 +1,12 @@
 #include "fleet/kubectl/client.h"
 
+#include <sys/mman.h>
+
 #include <string_view>
 #include <utility>
 
+#include "base/documents.h"
+#include "base/file.h"
 #include "base/format.h"
 
 namespace gpunode {
@@ -36,13 +40,45 @@ Result<CommandResult> Kubectl::run(const Strings& arguments) const {
   return result;
 }
 
-Result<std::string> Kubectl::get(Strings arguments) const {
-  arguments.insert(arguments.begin(), "get");
+Result<std::string> Kubectl::output_of(const Strings& arguments) const {
   Result<CommandResult> result = run(arguments);
   if (result && result->exit_code == 0) return std::move(result->output);
-  return fail(fmt::format("kubectl get {}: {}", arguments[1],
+  return fail(fmt::format("kubectl {} {}: {}", arguments[0], arguments[1],
                           result ? last_kubectl_error(*result) : result.error().message),
               EIO);
+}
+
+Result<std::string> Kubectl::get(Strings arguments) const {
+  arguments.insert(arguments.begin(), "get");
+  return output_of(arguments);
+}
+
+// The object may hold a secret, so it goes through memory that kubectl inherits, and through no file.
+Result<std::string> Kubectl::create(const Tree& object) const {
+  const UniqueFd file(::memfd_create("manifest", 0));
+  if (!file) return fail_errno("memfd_create");
+  const Result<CommandResult> result = write_all(file.get(), "the manifest", to_json(object)).and_then([&] {
+    return run({"create", fmt::format("--filename=/dev/fd/{}", file.get()), "--output=jsonpath={.metadata.uid}"});
+  });
+  if (result && result->exit_code == 0) return result->output;
+  return fail(fmt::format("cannot create the {}: {}", object["kind"].text(),
+                          result ? last_kubectl_error(*result) : result.error().message),
+              EIO);
+}
+
+Result<std::vector<Strings>> list_fields(const Kubectl& kubectl, Strings arguments, const Strings& paths) {
+  arguments.push_back(R"(--output=jsonpath={range .items[*]}{)" + join(paths, R"(}{"\t"}{)") +
+                      R"(}{"\n"}{end})");
+  const Result<std::string> text = kubectl.get(arguments);
+  if (!text) return fail(text.error());
+  std::vector<Strings> rows;
+  for (const std::string_view line : lines(*text)) {
+    rows.push_back(owned(split(line, '\t')));
+    if (rows.back().size() != paths.size())
+      return fail(
+          fmt::format("kubectl get {}: line {} lacks the fields asked for", arguments[0], rows.size()), EIO);
+  }
+  return rows;
 }
 
 }  // namespace gpunode

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/process.h"
 #include "base/result.h"
 #include "base/text.h"
+#include "base/tree.h"
 
 namespace gpunode {
 
@@ -15,9 +17,16 @@ struct Kubectl {
 
   // Fails if kubectl cannot be started or does not end in time. Safe in several threads.
   [[nodiscard]] Result<CommandResult> run(const Strings& arguments) const;
-  // The output of `kubectl get`. Fails unless it exits 0.
+  // Fails unless it exits 0. The arguments start with a verb and its object.
+  [[nodiscard]] Result<std::string> output_of(const Strings& arguments) const;
   [[nodiscard]] Result<std::string> get(Strings arguments) const;
+  // Returns the object's uid.
+  [[nodiscard]] Result<std::string> create(const Tree& object) const;
 };
+
+// Gets only these fields of each object. A cell that selects objects holds their JSON, which has no tab or
+// line break.
+[[nodiscard]] Result<std::vector<Strings>> list_fields(const Kubectl& kubectl, Strings arguments, const Strings& paths);
 
 // The last error that kubectl, or the program that it ran in a pod, printed.
 std::string last_kubectl_error(const CommandResult& result);

@@ -10,23 +10,6 @@ namespace {
 
 using Rows = std::vector<Strings>;
 
-// Only these fields of each object are printed. A cell that selects objects holds their JSON, which has no
-// tab or line break.
-Result<Rows> list_fields(const Kubectl& kubectl, Strings arguments, const Strings& paths) {
-  arguments.push_back(R"(--output=jsonpath={range .items[*]}{)" + join(paths, R"(}{"\t"}{)") +
-                      R"(}{"\n"}{end})");
-  const Result<std::string> text = kubectl.get(arguments);
-  if (!text) return fail(text.error());
-  Rows rows;
-  for (const std::string_view line : lines(*text)) {
-    rows.push_back(owned(split(line, '\t')));
-    if (rows.back().size() != paths.size())
-      return fail(
-          fmt::format("kubectl get {}: line {} lacks the fields asked for", arguments[0], rows.size()), EIO);
-  }
-  return rows;
-}
-
 Tree tree_in_cell(std::string_view cell) { return parse_json(cell).value_or(Tree()); }
 
 // The API server writes 1000 as "1k".
@@ -117,9 +100,11 @@ Amounts resources_of_pod(const Tree& pod_spec) {
   return reserved_for(running, first);
 }
 
-Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl) {
+Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl, const std::string& selector) {
+  Strings nodes = {"nodes"};
+  if (!selector.empty()) nodes.push_back("--selector=" + selector);
   const Result<Rows> rows =
-      list_fields(kubectl, {"nodes"},
+      list_fields(kubectl, nodes,
                   {".metadata.name", ".metadata.labels", ".spec", ".status.capacity", ".status.allocatable",
                    R"(.status.conditions[?(@.type=="GPUProblem")])"});
   if (!rows) return fail(rows.error());

@@ -34,7 +34,7 @@ struct ClusterOffer {
 Amounts resources_of_pod(const Tree& pod_spec);
 
 // Fails only if the nodes cannot be listed.
-[[nodiscard]] Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl);
+[[nodiscard]] Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl, const std::string& selector = "");
 // Fails if the ResourceSlices cannot be listed. Returns the drivers with devices that belong to no single
 // node.
 [[nodiscard]] Result<Strings> add_dra_devices(const Kubectl& kubectl, ClusterOffer& offer);
