@@ -40,18 +40,22 @@ std::string describe_gpus(const Snapshot& snapshot) {
   return snapshot.pci->gpus.empty() ? "no NVIDIA GPU" : count_of(snapshot.pci->gpus.size(), "NVIDIA GPU");
 }
 
-std::string render_layers(const Terminal& terminal, const Report& report) {
-  constexpr std::array kNames = {"hardware", "kernel module", "driver files",
-                                 "runtime",  "container",     "workload"};
+std::string render_layers(const Terminal& terminal, const Report& report, bool has_adapters) {
+  constexpr std::array kNames = {"hardware", "kernel module", "driver files", "runtime",
+                                 "network",  "container",     "workload"};
   constexpr std::array kMarks = {"✓", "!", "✗", "?", "–"};
   constexpr std::array kTones = {Tone::green, Tone::yellow, Tone::red, Tone::yellow, Tone::dim};
   Strings parts;
   for (size_t at = 0; at < kLayerCount; ++at) {
+    if (static_cast<Layer>(at) == Layer::network && !has_adapters) continue;
     const auto state = static_cast<size_t>(report.layers.at(at));
     parts.push_back(terminal.paint(kTones.at(state), kMarks.at(state)) + " " + kNames.at(at));
   }
   const std::string roomy = "  " + join(parts, "   ");
-  return (display_width(roomy) <= terminal.width ? roomy : "  " + join(parts, "  ")) + "\n";
+  if (display_width(roomy) <= terminal.width) return roomy + "\n";
+  const std::string tight = "  " + join(parts, "  ");
+  if (display_width(tight) <= terminal.width || !has_adapters) return tight + "\n";
+  return replace_all(replace_all(tight, "kernel module", "kernel"), "driver files", "driver") + "\n";
 }
 
 // On a node with only one way to a GPU, the layers say it all.
@@ -82,6 +86,21 @@ std::string render_target(const Terminal& terminal, const Report& report, const 
          terminal.wrap(fmt::format("{}: {}.{}", target.name, answer,
                                    gpus.empty() ? "" : fmt::format(" Its GPU {}.", join_some(gpus, 8))),
                        0);
+}
+
+std::string render_nccl(const Terminal& terminal, const NetworkSummary& network) {
+  std::string out;
+  for (const NcclAnswer& job : network.jobs) {
+    const std::string interfaces = job.interfaces.empty() ? "" : " over " + join_some(job.interfaces);
+    const std::array ways = {fmt::format("takes {}{}", join_some(job.ports, 16),
+                                         network.gpudirect == "unavailable" ? ", without GPUDirect" : ""),
+                             fmt::format("falls back to TCP{}: {}", interfaces, job.reason),
+                             "leaves the choice to a plugin: " + job.reason, "fails to start: " + job.reason};
+    out += "\n" + terminal.wrap(fmt::format("{}: between nodes, NCCL {}.", job.subject,
+                                            ways.at(static_cast<size_t>(job.transport))),
+                                0);
+  }
+  return out;
 }
 
 std::string margin(const Terminal& terminal, std::string_view label, bool first) {
@@ -158,6 +177,9 @@ std::string render_health(const Terminal& terminal, const Report& report, const 
                                          count_of(health.gpus.size(), "GPU"), join_some(gpus), cure);
     out += "\n" + terminal.wrap(line, 0);
   }
+  const auto is_of_network = [](const Fault& fault) { return fault.effect.impact == Impact::network; };
+  if (!health.faults.empty() && std::ranges::all_of(health.faults, is_of_network))
+    out = "\nThe node is unfit for jobs that span nodes. No GPU is at fault.";
   if (report.verdict == Verdict::broken && health.node == Fitness::fit)
     out = "\nThe node is fit: only the workload is affected.";
   return out;
@@ -247,7 +269,8 @@ std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {
 }
 
 std::string render_report(const Terminal& terminal, const Snapshot& snapshot, const Report& report) {
-  std::string out = render_headline(terminal, snapshot) + "\n" + render_layers(terminal, report) +
+  std::string out = render_headline(terminal, snapshot) + "\n" +
+                    render_layers(terminal, report, !snapshot.network.is_absent()) +
                     render_chains(terminal, report.chains);
   bool is_elsewhere = false;
   for (const Finding& finding : report.findings) {
@@ -258,7 +281,8 @@ std::string render_report(const Terminal& terminal, const Snapshot& snapshot, co
   }
   const Health health = assess(snapshot, report);
   return out + render_gaps(terminal, report.unchecked) + render_target(terminal, report, health) +
-         render_health(terminal, report, health) + render_verdict(terminal, report);
+         render_nccl(terminal, report.network) + render_health(terminal, report, health) +
+         render_verdict(terminal, report);
 }
 
 }  // namespace gpunode
