@@ -1,4 +1,4 @@
-"""`gpunode fleet` on 10,000 reports, each a copy of what doctor says of a simulated node."""
+"""`gpunode fleet` on 10,000 reports, each a copy of what doctor says of a simulated node with 8 RDMA adapters."""
 
 import json
 import subprocess
@@ -22,7 +22,13 @@ def doctor_reports(gpunode: str, libraries: Path, scratch: Path) -> list[str]:
     ]
     texts = []
     for at, state in enumerate(states):
-        description = {"name": "NODE-NAME", "model": "H100", "gpus": 8, "gpu": {3: state}}
+        description = {
+            "name": "NODE-NAME",
+            "model": "H100",
+            "gpus": 8,
+            "adapters": "infiniband",
+            "gpu": {3: state},
+        }
         root = build_node(description, scratch / f"node-{at}", libraries).root
         command = [gpunode, "doctor", "--root", str(root), "--output", "json"]
         texts.append(subprocess.run(command, capture_output=True, text=True, check=True).stdout)

@@ -23,7 +23,8 @@ std::string rows_left_out(size_t count, size_t most) {
 }
 
 // Prints each group's hosts, with its text below. A host list is never wrapped or cut, so it can be pasted.
-std::string render_groups(const Terminal& terminal, const Fleet& fleet, const NodeGroups& groups, size_t most = kMostFleetRows) {
+std::string render_groups(const Terminal& terminal, const Fleet& fleet, const NodeGroups& groups,
+                          size_t most = kMostFleetRows) {
   std::string out;
   for (size_t at = 0; at < std::min(groups.size(), most); ++at) {
     out +=
@@ -150,7 +151,9 @@ std::string render_fleet_history(const Terminal& terminal, const Fleet& fleet) {
 }
 
 std::string render_network_result(const Terminal& terminal, const NetworkResult& result) {
-  const Tone tone = result.status == "passed" ? Tone::green : result.status == "failed" ? Tone::red : Tone::yellow;
+  const Tone tone = result.status == "passed"   ? Tone::green
+                    : result.status == "failed" ? Tone::red
+                                                : Tone::yellow;
   std::string out = fmt::format("\nnetwork test of {}{}: {}\n  {}\n", count_of(result.rows.size(), "node"),
                                 result.started ? " at " + format_time(*result.started) : "",
                                 terminal.paint(tone, result.status), terminal.wrap(result.reason, 2));

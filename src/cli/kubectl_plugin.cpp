@@ -176,7 +176,8 @@ Arguments with_access_flags(Arguments command, PluginOptions& options) {
 }
 
 Arguments with_cluster_flags(Arguments command, PluginOptions& options) {
-  with_access_flags(command, options).seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 60)");
+  with_access_flags(command, options)
+      .seconds("--timeout", options.kubectl.timeout_seconds, "Time allowed for each node (default: 60)");
   return command;
 }
 
@@ -231,7 +232,9 @@ void declare_kubectl_plugin(Arguments program) {
   });
   declare_fleet_output(history, options->fleet);
 
-  const auto cluster = [options] { return ClusterChoice{options->kubectl, options->nodes, options->pod_namespace}; };
+  const auto cluster = [options] {
+    return ClusterChoice{options->kubectl, options->nodes, options->pod_namespace};
+  };
   with_access_flags(declare_network_job(program, cluster), *options)
       .text("-l,--selector", "LABELS", options->nodes.selector, "Only the nodes with these labels");
 }

@@ -32,12 +32,14 @@ void tell_of_nodes(const std::string& problem, const Strings& nodes) {
   std::ignore = print_error(names.empty() ? problem : fold_hosts(names) + ": " + problem, kExitFine);
 }
 
-Result<void> take_assignments(std::string_view flag, const Strings& given, std::map<std::string, std::string>& into) {
+Result<void> take_assignments(std::string_view flag, const Strings& given,
+                              std::map<std::string, std::string>& into) {
   for (const std::string& assignment : given) {
     const auto [name, value] = cut(assignment, "=");
     if (name.empty() || !contains(assignment, "="))
       return fail(fmt::format("{}: '{}' is not NAME=VALUE", flag, assignment));
-    if (name.starts_with("GPUNODE_NETWORK_")) return fail(fmt::format("{}: the Job sets {} itself", flag, name));
+    if (name.starts_with("GPUNODE_NETWORK_"))
+      return fail(fmt::format("{}: the Job sets {} itself", flag, name));
     into[std::string(name)] = value;
   }
   return {};
@@ -48,7 +50,8 @@ Result<void> take_resources(const Strings& given, Amounts& into) {
     const auto [name, text] = cut(assignment, "=");
     const int64_t count = to_integer(text).value_or(-1);
     if (!contains(name, "/") || count < 0)
-      return fail(fmt::format("--resource: '{}' is not a resource and a count, such as rdma/ib=1", assignment));
+      return fail(
+          fmt::format("--resource: '{}' is not a resource and a count, such as rdma/ib=1", assignment));
     into[std::string(name)] = count;
   }
   return {};
@@ -71,7 +74,8 @@ Result<NetworkJob> job_from_flags(const NetworkJobOptions& options, const Cluste
   job.join_timeout = Seconds(options.join_seconds);
   job.timeout = Seconds(options.run_seconds);
   if (options.json) job.arguments.emplace_back("--output=json");
-  if (options.hang_seconds > 0) job.arguments.push_back(fmt::format("--hang-timeout={}", options.hang_seconds));
+  if (options.hang_seconds > 0)
+    job.arguments.push_back(fmt::format("--hang-timeout={}", options.hang_seconds));
   if (!options.least_share.empty()) job.arguments.push_back("--min-line-rate=" + options.least_share);
   if (!options.nccl_library.empty()) job.arguments.push_back("--nccl-library=" + options.nccl_library);
   if (!job.gpunode_path.empty() && !job.gpunode_path.starts_with('/'))
@@ -95,7 +99,8 @@ Result<void> complete_network_job(const ClusterChoice& cluster, const Strings& n
   if (job.nodes.empty()) return fail("no node can start a pod now", EBUSY);
   if (!job.gpunode_path.empty() || !job.gpunode_image.empty()) return {};
   const Result<std::string> image = find_agent_image(cluster.kubectl, cluster.nodes.agent_namespace);
-  if (!image) return fail(image.error().message + "; give --gpunode-image or --gpunode-path", image.error().code);
+  if (!image)
+    return fail(image.error().message + "; give --gpunode-image or --gpunode-path", image.error().code);
   job.gpunode_image = *image;
   return {};
 }
@@ -127,8 +132,11 @@ int show_rank_zero(const RankZeroEnd& end, bool json) {
 int start_network_job(const Kubectl& kubectl, const NetworkJob& job, bool json) {
   const UniqueFd stop = catch_signals({SIGINT, SIGTERM, SIGHUP});
   Strings requests;
-  for (const auto& [resource, count] : job.resources) requests.push_back(fmt::format("{} × {}", count, resource));
-  tell_of_nodes(fmt::format("job/{} on {}, each with {}", job.name, count_of(job.nodes.size(), "node"), join(requests)), {});
+  for (const auto& [resource, count] : job.resources)
+    requests.push_back(fmt::format("{} × {}", count, resource));
+  tell_of_nodes(
+      fmt::format("job/{} on {}, each with {}", job.name, count_of(job.nodes.size(), "node"), join(requests)),
+      {});
   const auto draw = progress_line();
   std::string shown;
   const auto show = [&](const std::string& stage) {
@@ -157,8 +165,10 @@ int run_network_job_command(const NetworkJobOptions& options, const ClusterChoic
   const Tree::List manifests = {
       network_job_manifest(*job),
       network_secret_manifest(*job, {"<the Job's uid>", "<random>", "<the IP address of rank 0's pod>"})};
-  return options.json ? print_json(Tree::object({{"apiVersion", "v1"}, {"kind", "List"}, {"items", manifests}}), kExitFine)
-                      : print(to_yaml(manifests[0]) + "---\n" + to_yaml(manifests[1]), kExitFine);
+  return options.json
+             ? print_json(Tree::object({{"apiVersion", "v1"}, {"kind", "List"}, {"items", manifests}}),
+                          kExitFine)
+             : print(to_yaml(manifests[0]) + "---\n" + to_yaml(manifests[1]), kExitFine);
 }
 
 void declare_rank_pod(Arguments command, NetworkJobOptions& options) {
@@ -166,11 +176,14 @@ void declare_rank_pod(Arguments command, NetworkJobOptions& options) {
   command.text("--image", "IMAGE", job.image, "The training image, whose NCCL is tested").required();
   const Flag image = command.text("--gpunode-image", "IMAGE", job.gpunode_image,
                                   "Copy gpunode from this image (default: the agent's)");
-  command.text("--gpunode-path", "FILE", job.gpunode_path, "Mount this gpunode of the node instead").excludes(image);
+  command.text("--gpunode-path", "FILE", job.gpunode_path, "Mount this gpunode of the node instead")
+      .excludes(image);
   command.list("--resource", "NAME=COUNT", options.resources,
                "Ask for this in each pod (default: all GPUs, and the RDMA resources that are known)");
-  command.list("--env", "NAME=VALUE", options.variables, "Set this in each pod, such as NCCL_*, FI_* or UCX_*");
-  command.list("--annotation", "NAME=VALUE", options.annotations, "Give each pod this, such as Multus's networks");
+  command.list("--env", "NAME=VALUE", options.variables,
+               "Set this in each pod, such as NCCL_*, FI_* or UCX_*");
+  command.list("--annotation", "NAME=VALUE", options.annotations,
+               "Give each pod this, such as Multus's networks");
   command.list("--tolerate", "KEY", job.tolerated, "Tolerate the taints with this key");
   command.list("--pull-secret", "NAME", job.pull_secrets, "A Secret to pull the images with");
   command.text("--runtime-class", "NAME", job.runtime_class, "The pods' RuntimeClass");
@@ -186,7 +199,8 @@ Arguments declare_network_job(Arguments program, const std::function<ClusterChoi
       program.command("check", "Run an active test as a Job")
           .command("network", "Test NCCL between nodes, and name the bad node, adapter or switch",
                    [options, cluster] { return run_network_job_command(*options, cluster()); });
-  command.list("NODE", "NAME", options->nodes, "Nodes, or lists such as gpu[01-16] (default: all with idle GPUs)");
+  command.list("NODE", "NAME", options->nodes,
+               "Nodes, or lists such as gpu[01-16] (default: all with idle GPUs)");
   declare_rank_pod(command, *options);
   const auto take_share = [options](const std::string& text) {
     options->least_share = text.ends_with('%') ? cut(text, "%").first : text;
@@ -194,11 +208,16 @@ Arguments declare_network_job(Arguments program, const std::function<ClusterChoi
                ? ""
                : fmt::format("'{}' is not a percentage from 0 to 100", text);
   };
-  command.custom("--min-line-rate", "PERCENT", take_share, "A pair below this share of its link's rate is slow (default: 60)");
-  command.text("--nccl-library", "FILE", options->nccl_library, "libnccl.so.2 in the image (default: searched for)");
-  command.seconds("--join-timeout", options->join_seconds, "How long the pods get to find a node and pull (default: 600)");
-  command.seconds("--hang-timeout", options->hang_seconds, "A collective that takes longer has hung (default: 30)");
-  command.seconds("--timeout", options->run_seconds, "Time allowed for the test, once it has started (default: 1800)");
+  command.custom("--min-line-rate", "PERCENT", take_share,
+                 "A pair below this share of its link's rate is slow (default: 60)");
+  command.text("--nccl-library", "FILE", options->nccl_library,
+               "libnccl.so.2 in the image (default: searched for)");
+  command.seconds("--join-timeout", options->join_seconds,
+                  "How long the pods get to find a node and pull (default: 600)");
+  command.seconds("--hang-timeout", options->hang_seconds,
+                  "A collective that takes longer has hung (default: 30)");
+  command.seconds("--timeout", options->run_seconds,
+                  "Time allowed for the test, once it has started (default: 1800)");
   command.flag("--dry-run", options->dry_run, "Print the manifests, and create nothing");
   declare_output(command, options->json);
   return command;

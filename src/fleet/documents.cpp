@@ -30,7 +30,7 @@ Tree node_to_json(const NodeAnswer& node) {
                               {"summary", fault.summary},
                               {"subjects", fault.subjects},
                               {"last_logged", time_to_json(fault.time)},
-{"explained_by", Tree::text_or_null(fault.explained_by)}}));
+                              {"explained_by", Tree::text_or_null(fault.explained_by)}}));
   }
   out.append("inventory", inventory_to_json(node.inventory));
   out.append("unchecked", node.left_out());

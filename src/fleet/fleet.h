@@ -68,7 +68,8 @@ struct Fleet {
   [[nodiscard]] NodeGroups reasons_of(NodeHealth health) const;
   // "gpu[01-03,07]"
   [[nodiscard]] std::string hosts(const NodeSet& set) const;
-  // The worst state of any node. A node that did not answer, a skipped file, or a network test that did not pass counts as unknown.
+  // The worst state of any node. A node that did not answer, a skipped file, or a network test that did not
+  // pass counts as unknown.
   [[nodiscard]] NodeHealth verdict() const;
 };
 

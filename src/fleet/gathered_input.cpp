@@ -53,7 +53,8 @@ void GatheredInput::take_document(std::string_view label, const Result<std::stri
     if (!added) skip(with_file_line(added.error().message, line));
     return;
   }
-  Result<NodeAnswer> answer = document.and_then([&](const Tree& read) { return read_answer(read, *policy_); });
+  Result<NodeAnswer> answer =
+      document.and_then([&](const Tree& read) { return read_answer(read, *policy_); });
   if (!answer && label.empty()) return skip(with_file_line(answer.error().message, line));
   if (!answer) {
     skip(fmt::format("the answer of {} from line {}: {}", label, line, answer.error().message));

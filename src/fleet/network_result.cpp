@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/format.h"
+#include "fleet/host_range.h"
 
 namespace gpunode {
 namespace {
@@ -49,7 +50,8 @@ Result<RailRow> read_rail_row(const Tree& node, const std::vector<const Tree*>& 
                               const std::vector<const Tree*>& gaps, std::set<int64_t>& rails) {
   const auto reason_for = [&](const std::string& state, std::optional<int64_t> rail) {
     if (state == "passed") return std::string();
-    return state == "untested" ? text_for_rail(gaps, "reason", rail) : text_for_rail(verdicts, "summary", rail);
+    return state == "untested" ? text_for_rail(gaps, "reason", rail)
+                               : text_for_rail(verdicts, "summary", rail);
   };
   // "rank 5" never joined, and a host list cannot hold a blank.
   RailRow row{.node = replace_all(cell_text(node["name"]), " ", "-"),
@@ -112,6 +114,8 @@ Result<NetworkResult> read_network_result(const Tree& document, std::vector<Node
     answers.push_back(answer_of_row(*row, verdicts[name]));
     result.rows.push_back(std::move(*row));
   }
+  // Kubernetes gives out the ranks in any order.
+  std::ranges::stable_sort(result.rows, host_comes_before, &RailRow::node);
   return result;
 }
 

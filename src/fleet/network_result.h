@@ -33,7 +33,8 @@ struct NetworkResult {
 };
 
 // `answers` gets one for each of its nodes.
-[[nodiscard]] Result<NetworkResult> read_network_result(const Tree& document, std::vector<NodeAnswer>& answers);
+[[nodiscard]] Result<NetworkResult> read_network_result(const Tree& document,
+                                                        std::vector<NodeAnswer>& answers);
 Tree network_result_to_json(const NetworkResult& result);
 // "" for an id that is not a verdict's.
 std::string title_of_network_verdict(std::string_view id);

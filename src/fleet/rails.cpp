@@ -27,7 +27,7 @@ struct PortOfNode {
 };
 using PortsOfNodes = std::vector<PortOfNode>;
 using PortsByNode = std::map<size_t, Strings>;  // their addresses
-using Rates = std::pair<int32_t, int32_t>;  // a port's own, and the usual one
+using Rates = std::pair<int32_t, int32_t>;      // a port's own, and the usual one
 
 // The same port of like nodes. A card that is missing shifts the rails' numbers, but not the addresses.
 struct RailPlace {
@@ -230,7 +230,7 @@ class LikeNodes {
     std::map<Rates, PortsByNode> unnoticed;
     for (size_t at = 0; at < places_.size(); ++at) {
       const RailPlace& place = places_[at];
-      if (bad[at].size() >= many() + 3 * usual) {
+      if (bad[at].size() >= std::max(many(), 5 * usual)) {
         raise_for_fabric(trouble, bad[at],
                          fmt::format("{} {} on {} of {} like nodes, so look at {}", place.name, trouble.is,
                                      bad[at].size(), place.ports.size(), trouble.look_at));
@@ -278,7 +278,8 @@ NodeGroups group_by_board(const Fleet& fleet, const NodeSet& nodes) {
   NodeSet without;
   for (const size_t node : nodes) {
     const std::vector<FleetPort>& ports = fleet_ports_of(fleet.nodes[node]);
-    const auto compute = std::ranges::find_if(ports, [](const FleetPort& one) { return one.rail.has_value(); });
+    const auto compute =
+        std::ranges::find_if(ports, [](const FleetPort& one) { return one.rail.has_value(); });
     (compute == ports.end() ? without : by_board[compute->board]).push_back(node);
   }
   NodeGroups groups = largest_first(by_board);

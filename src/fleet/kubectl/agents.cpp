@@ -94,8 +94,9 @@ Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, cons
 }
 
 Result<std::string> find_agent_image(const Kubectl& kubectl, const std::string& agent_namespace) {
-  const Result<std::vector<Strings>> rows = list_fields(
-      kubectl, agent_pods_in(agent_namespace), {".spec.hostPID", R"(.spec.containers[?(@.name=="agent")].image)"});
+  const Result<std::vector<Strings>> rows =
+      list_fields(kubectl, agent_pods_in(agent_namespace),
+                  {".spec.hostPID", R"(.spec.containers[?(@.name=="agent")].image)"});
   if (!rows) return fail(rows.error());
   std::map<std::string, size_t> counts;
   for (const Strings& row : *rows) {

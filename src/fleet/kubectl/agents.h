@@ -26,7 +26,8 @@ struct NodeFilter {
                                                                   const NodeFilter& filter);
 
 // The image that most agents run.
-[[nodiscard]] Result<std::string> find_agent_image(const Kubectl& kubectl, const std::string& agent_namespace);
+[[nodiscard]] Result<std::string> find_agent_image(const Kubectl& kubectl,
+                                                   const std::string& agent_namespace);
 
 // Removes the nodes that have no agent and no sign of a GPU, and returns their names. Otherwise a control
 // plane node would make every verdict on the cluster "unknown".

@@ -58,7 +58,8 @@ Result<std::string> Kubectl::create(const Tree& object) const {
   const UniqueFd file(::memfd_create("manifest", 0));
   if (!file) return fail_errno("memfd_create");
   const Result<CommandResult> result = write_all(file.get(), "the manifest", to_json(object)).and_then([&] {
-    return run({"create", fmt::format("--filename=/dev/fd/{}", file.get()), "--output=jsonpath={.metadata.uid}"});
+    return run(
+        {"create", fmt::format("--filename=/dev/fd/{}", file.get()), "--output=jsonpath={.metadata.uid}"});
   });
   if (result && result->exit_code == 0) return result->output;
   return fail(fmt::format("cannot create the {}: {}", object["kind"].text(),

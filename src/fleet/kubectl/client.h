@@ -26,7 +26,8 @@ struct Kubectl {
 
 // Gets only these fields of each object. A cell that selects objects holds their JSON, which has no tab or
 // line break.
-[[nodiscard]] Result<std::vector<Strings>> list_fields(const Kubectl& kubectl, Strings arguments, const Strings& paths);
+[[nodiscard]] Result<std::vector<Strings>> list_fields(const Kubectl& kubectl, Strings arguments,
+                                                       const Strings& paths);
 
 // The last error that kubectl, or the program that it ran in a pod, printed.
 std::string last_kubectl_error(const CommandResult& result);

@@ -8,8 +8,6 @@
 namespace gpunode {
 namespace {
 
-constexpr const char* kWholeGpus = "nvidia.com/gpu";
-
 // Of nodes with equally many obstacles, the one with the earliest kind names the cause.
 enum class Hurdle : uint8_t {
   taken,

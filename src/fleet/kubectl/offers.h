@@ -11,6 +11,8 @@
 // What a cluster's nodes offer, and how much of it is taken.
 namespace gpunode {
 
+constexpr const char* kWholeGpus = "nvidia.com/gpu";
+
 // By the name of an extended resource, or by dra_resource().
 using Amounts = std::map<std::string, int64_t>;
 int64_t amount_of(const Amounts& amounts, const std::string& resource);
@@ -34,7 +36,8 @@ struct ClusterOffer {
 Amounts resources_of_pod(const Tree& pod_spec);
 
 // Fails only if the nodes cannot be listed.
-[[nodiscard]] Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl, const std::string& selector = "");
+[[nodiscard]] Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl,
+                                                      const std::string& selector = "");
 // Fails if the ResourceSlices cannot be listed. Returns the drivers with devices that belong to no single
 // node.
 [[nodiscard]] Result<Strings> add_dra_devices(const Kubectl& kubectl, ClusterOffer& offer);

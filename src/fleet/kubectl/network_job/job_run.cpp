@@ -4,7 +4,7 @@
 #include <sys/random.h>
 
 #include <algorithm>
-#include <set>
+#include <utility>
 
 #include "base/format.h"
 #include "fleet/kubectl/network_job/rank_pods.h"
@@ -23,12 +23,12 @@ class NetworkJobRun {
     const Result<std::string> token = random_hex(kTokenBytes);
     if (!token) return fail(token.error());
     const Result<std::string> uid = kubectl_->create(network_job_manifest(*job_));
-    Result<RankZeroEnd> end = uid.and_then([&](const std::string&) { return wait_for_pods(); })
-                                  .and_then([&](const RankPod& first) {
-                                    return release({*uid, *token, first.address}).and_then([&] { return follow(first); });
-                                  });
+    Result<RankZeroEnd> end =
+        uid.and_then([&](const std::string&) { return wait_for_pods(); }).and_then([&](const RankPod& first) {
+          return release({*uid, *token, first.address}).and_then([&] { return follow(first); });
+        });
     if (!end && is_stopped(0)) end = fail("interrupted", EINTR);
-    remove();  // even a request that failed may have been carried out
+    remove(uid.has_value());  // even a request that failed may have been carried out
     return end;
   }
 
@@ -49,7 +49,9 @@ class NetworkJobRun {
   }
 
   void tell(const std::string& problem, const Strings& names = {}) {
-    if (told_.insert(problem).second) watcher_->on_problem(problem, names);
+    const auto [told, is_new] = told_.try_emplace(problem, names);
+    if (is_new || (has_waited_ && std::exchange(told->second, names) != names))
+      watcher_->on_problem(problem, names);
   }
 
   [[nodiscard]] size_t count_pods(RankStage stage) const {
@@ -67,7 +69,8 @@ class NetworkJobRun {
     NodesByReason problems;
     for (const RankPod& pod : pods_) {
       if (!is_meant(pod)) continue;
-      problems[pod.problem.empty() ? "its pod has not started" : pod.problem].push_back(pod.node.empty() ? pod.name : pod.node);
+      problems[pod.problem.empty() ? "its pod has not started" : pod.problem].push_back(
+          pod.node.empty() ? pod.name : pod.node);
     }
     for (const auto& [problem, names] : problems) tell(problem, names);
   }
@@ -75,7 +78,8 @@ class NetworkJobRun {
   // The warnings that no pod's status shows: a quota or a policy that refuses the pods, a mount that fails.
   size_t tell_of_events(const std::string& object) {
     const std::vector<Strings> rows =
-        list_fields(*kubectl_, in_namespace({"events", "--field-selector=type=Warning,involvedObject.name=" + object}),
+        list_fields(*kubectl_,
+                    in_namespace({"events", "--field-selector=type=Warning,involvedObject.name=" + object}),
                     {".reason", ".message"})
             .value_or(std::vector<Strings>());
     if (!rows.empty()) tell(fmt::format("{}: {}", rows.back()[0], shorten(rows.back()[1], 600)), {object});
@@ -116,9 +120,11 @@ class NetworkJobRun {
     do {
       list_pods();
       tell_of_pods([](const RankPod& pod) { return pod.stage != RankStage::held && !pod.problem.empty(); });
-      watcher_->on_progress(fmt::format("{} of {} ready", count_pods(RankStage::held), count_of(job_->nodes.size(), "pod")));
+      watcher_->on_progress(
+          fmt::format("{} of {} ready", count_pods(RankStage::held), count_of(job_->nodes.size(), "pod")));
     } while (!is_settled() && pause_until(deadline));
     if (is_stopped(0)) return fail("interrupted", EINTR);
+    has_waited_ = true;
     tell_of_absent_ranks();
     const auto first = std::ranges::find_if(pods_, &RankPod::is_first);
     if (first == pods_.end() || first->stage != RankStage::held || first->address.empty())
@@ -157,16 +163,19 @@ class NetworkJobRun {
   void show_stage(const RankPod& first) const {
     if (first.stage != RankStage::running) return watcher_->on_progress("starting the ranks");
     const std::string line = read_log(first, 1).value_or("");
-    watcher_->on_progress(line.starts_with("gpunode: ") ? std::string(trim(cut(line, " ").second)) : "testing");
+    watcher_->on_progress(line.starts_with("gpunode: ") ? std::string(trim(cut(line, " ").second))
+                                                        : "testing");
   }
 
   Result<RankZeroEnd> follow(RankPod first) {
     const Clock::time_point released = Clock::now();
     const auto deadline = [&] {
-      return released + to_duration(first.stage == RankStage::running ? job_->time_to_run() : kTimeToStartRanks);
+      return released +
+             to_duration(first.stage == RankStage::running ? job_->time_to_run() : kTimeToStartRanks);
     };
     while (first.stage != RankStage::ended && pause_until(deadline())) {
-      const auto now = list_rank_pods(*kubectl_, in_namespace({"--field-selector=metadata.name=" + first.name}));
+      const auto now =
+          list_rank_pods(*kubectl_, in_namespace({"--field-selector=metadata.name=" + first.name}));
       if (now && now->empty()) return fail("the pod of rank 0 was deleted before it reported", EIO);
       if (now) first = now->front();
       if (!now && !is_stopped(0)) tell(now.error().message);
@@ -186,11 +195,11 @@ class NetworkJobRun {
   }
 
   // In the foreground, so that the GPUs are free when the command ends.
-  void remove() {
+  void remove(bool was_created) {
     watcher_->on_progress("deleting the Job");
-    const Strings command =
-        in_namespace({"delete", "job/" + job_->name, "secret/" + job_->name, "--ignore-not-found", "--cascade=foreground"});
-    if (const Result<std::string> done = kubectl_->output_of(command); !done)
+    const Strings command = in_namespace({"delete", "job/" + job_->name, "secret/" + job_->name,
+                                          "--ignore-not-found", "--cascade=foreground"});
+    if (const Result<std::string> done = kubectl_->output_of(command); !done && was_created)
       tell(fmt::format("the Job may be left until its deadline: {}. Try: kubectl {}", done.error().message,
                        join(command, " ")));
   }
@@ -199,7 +208,8 @@ class NetworkJobRun {
   const NetworkJob* job_;
   const NetworkJobWatcher* watcher_;
   std::vector<RankPod> pods_;
-  std::set<std::string> told_;
+  NodesByReason told_;
+  bool has_waited_ = false;  // from then on, a problem is told again if more nodes have it
 };
 
 }  // namespace
@@ -212,7 +222,8 @@ Result<std::string> random_hex(size_t bytes) {
   return text;
 }
 
-Result<RankZeroEnd> run_network_job(const Kubectl& kubectl, const NetworkJob& job, const NetworkJobWatcher& watcher) {
+Result<RankZeroEnd> run_network_job(const Kubectl& kubectl, const NetworkJob& job,
+                                    const NetworkJobWatcher& watcher) {
   return NetworkJobRun(kubectl, job, watcher).run();
 }
 

@@ -9,7 +9,7 @@ namespace gpunode {
 struct NetworkJobWatcher {
   int stop_fd = -1;  // readable once the user has given up
   std::function<void(const std::string&)> on_progress;
-  // Each problem comes once, with the nodes or pods that have it, which may be none.
+  // A problem comes with the nodes or pods that have it, which may be none.
   std::function<void(const std::string& problem, const Strings& names)> on_problem;
 };
 

@@ -37,7 +37,8 @@ Tree rank_variables(const NetworkJob& job) {
   };
   add("GPUNODE_NETWORK_NODE", "fieldRef", wrapped("fieldPath", "spec.nodeName"));
   add("GPUNODE_NETWORK_TOKEN", "secretKeyRef", Tree::object({{"name", job.name}, {"key", "token"}}));
-  add("GPUNODE_NETWORK_COORDINATOR", "secretKeyRef", Tree::object({{"name", job.name}, {"key", "coordinator"}}));
+  add("GPUNODE_NETWORK_COORDINATOR", "secretKeyRef",
+      Tree::object({{"name", job.name}, {"key", "coordinator"}}));
   if (!job.leaf_label.empty())
     add("GPUNODE_NETWORK_LEAF", "fieldRef",
         wrapped("fieldPath", fmt::format("metadata.annotations['{}']", kLeafAnnotation)));
@@ -55,8 +56,9 @@ Tree rank_container(const NetworkJob& job) {
                      fmt::format("--timeout={}", job.timeout.count())};
   for (const std::string& argument : job.arguments) command.push_back(without_expansion(argument));
   const Tree::List mounts = {
-      Tree::object(
-          {{"name", "gpunode"}, {"mountPath", job.gpunode_path.empty() ? "/gpunode" : kProgramInPod}, {"readOnly", true}}),
+      Tree::object({{"name", "gpunode"},
+                    {"mountPath", job.gpunode_path.empty() ? "/gpunode" : kProgramInPod},
+                    {"readOnly", true}}),
       Tree::object({{"name", "shm"}, {"mountPath", "/dev/shm"}})};
   return Tree::object({{"name", "check"},
                        {"image", job.image},
@@ -67,15 +69,15 @@ Tree rank_container(const NetworkJob& job) {
                        {"volumeMounts", mounts}});
 }
 
-// gpunode's image has no cp. `prepare` copies the program, here onto a volume that it takes for a node.
+// gpunode's image has no cp. With these flags, `prepare` only copies the program.
 Tree copying_container(const NetworkJob& job) {
   return Tree::object(
       {{"name", "copy-gpunode"},
        {"image", job.gpunode_image},
        {"imagePullPolicy", "IfNotPresent"},
-       {"command", Strings{"/usr/bin/gpunode", "prepare", "--root=/host", "--folder=/", "--engine=leave"}},
+       {"command", Strings{"/usr/bin/gpunode", "prepare", "--folder=/gpunode", "--engine=leave"}},
        {"terminationMessagePolicy", "FallbackToLogsOnError"},
-       {"volumeMounts", list_of(Tree::object({{"name", "gpunode"}, {"mountPath", "/host"}}))}});
+       {"volumeMounts", list_of(Tree::object({{"name", "gpunode"}, {"mountPath", "/gpunode"}}))}});
 }
 
 Tree rank_volumes(const NetworkJob& job) {
@@ -96,8 +98,9 @@ Tree one_rank_on_each_node(const NetworkJob& job) {
     hosts.push_back(node.labels[kHostLabel].is_text() ? node.labels[kHostLabel].text() : node.name);
   const Tree chosen = Tree::object({{"key", kHostLabel}, {"operator", "In"}, {"values", hosts}});
   const Tree terms = wrapped("nodeSelectorTerms", list_of(wrapped("matchExpressions", list_of(chosen))));
-  const Tree apart = Tree::object({{"labelSelector", wrapped("matchLabels", wrapped(kInstanceLabel, job.name))},
-                                   {"topologyKey", kHostLabel}});
+  const Tree apart =
+      Tree::object({{"labelSelector", wrapped("matchLabels", wrapped(kInstanceLabel, job.name))},
+                    {"topologyKey", kHostLabel}});
   return Tree::object(
       {{"nodeAffinity", wrapped(kRequired, terms)}, {"podAntiAffinity", wrapped(kRequired, list_of(apart))}});
 }
@@ -111,7 +114,8 @@ Tree rank_pod_spec(const NetworkJob& job) {
                             {"tolerations", network_job_tolerations(job)}});
   if (job.host_network) spec.append("hostNetwork", true);
   if (!job.runtime_class.empty()) spec.append("runtimeClassName", job.runtime_class);
-  for (const std::string& secret : job.pull_secrets) spec.at("imagePullSecrets").push(wrapped("name", secret));
+  for (const std::string& secret : job.pull_secrets)
+    spec.at("imagePullSecrets").push(wrapped("name", secret));
   if (job.gpunode_path.empty()) spec.append("initContainers", list_of(copying_container(job)));
   spec.append("containers", list_of(rank_container(job)));
   spec.append("volumes", rank_volumes(job));
@@ -123,7 +127,7 @@ Tree rank_pod_spec(const NetworkJob& job) {
 std::string NetworkJob::pod_selector() const { return fmt::format("--selector={}={}", kInstanceLabel, name); }
 
 Tree network_job_tolerations(const NetworkJob& job) {
-  Strings keys = {kGpuResource};
+  Strings keys = {kWholeGpus};
   for (const std::string& key : job.tolerated) add_once(keys, key);
   Tree list = Tree::List();
   for (const std::string& key : keys) list.push(Tree::object({{"key", key}, {"operator", "Exists"}}));
@@ -151,11 +155,13 @@ Tree network_secret_manifest(const NetworkJob& job, const NetworkSecret& secret)
   Tree metadata = network_job_metadata(job);
   metadata.append(
       "ownerReferences",
-      list_of(Tree::object({{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", job.name}, {"uid", secret.job_uid}})));
-  return Tree::object({{"apiVersion", "v1"},
-                       {"kind", "Secret"},
-                       {"metadata", metadata},
-                       {"stringData", Tree::object({{"token", secret.token}, {"coordinator", secret.coordinator}})}});
+      list_of(Tree::object(
+          {{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", job.name}, {"uid", secret.job_uid}})));
+  return Tree::object(
+      {{"apiVersion", "v1"},
+       {"kind", "Secret"},
+       {"metadata", metadata},
+       {"stringData", Tree::object({{"token", secret.token}, {"coordinator", secret.coordinator}})}});
 }
 
 }  // namespace gpunode

@@ -9,7 +9,6 @@
 // The objects that run `check network` on a cluster. docs/check-network-kubernetes.md describes them.
 namespace gpunode {
 
-constexpr const char* kGpuResource = "nvidia.com/gpu";
 constexpr const char* kLeafAnnotation = "gpunode/leaf";
 // For the kubelets to see the Secret, which they try every few seconds, and for the ranks to join.
 constexpr Seconds kTimeToStartRanks{90};

@@ -20,7 +20,7 @@ int64_t usual_rdma_request(const std::string& resource, int64_t capacity) {
 // The GPUs and, unless the user has named others, the RDMA resources that the node has.
 Amounts all_that_a_rank_needs(const NodeOffer& node, const Amounts& given) {
   Amounts needs = given;
-  needs.try_emplace(kGpuResource, amount_of(node.capacity, kGpuResource));
+  needs.try_emplace(kWholeGpus, amount_of(node.capacity, kWholeGpus));
   if (needs.size() == 1) {
     for (const auto& [resource, capacity] : node.capacity)
       needs.try_emplace(resource, usual_rdma_request(resource, capacity));
@@ -40,14 +40,14 @@ Result<std::vector<NodeOffer>> candidate_nodes(const ClusterOffer& offer, const 
   std::set<std::string_view> missing(names.begin(), names.end());
   std::vector<NodeOffer> nodes;
   for (const NodeOffer& node : offer.nodes) {
-    const bool has_gpus = amount_of(node.capacity, kGpuResource) > 0;
+    const bool has_gpus = amount_of(node.capacity, kWholeGpus) > 0;
     if (names.empty() ? !has_gpus : missing.erase(node.name) == 0) continue;
-    if (!has_gpus) return fail(fmt::format("node {} offers no {}", node.name, kGpuResource));
+    if (!has_gpus) return fail(fmt::format("node {} offers no {}", node.name, kWholeGpus));
     nodes.push_back(node);
   }
   if (!missing.empty())
     return fail("there is no node named " + join_some(Strings(missing.begin(), missing.end())));
-  if (nodes.empty()) return fail(fmt::format("no node that offers {} matches", kGpuResource));
+  if (nodes.empty()) return fail(fmt::format("no node that offers {} matches", kWholeGpus));
   if (nodes.size() > kMostJobNodes)
     return fail(fmt::format("{} nodes match, and a run takes at most {}", nodes.size(), kMostJobNodes));
   return nodes;

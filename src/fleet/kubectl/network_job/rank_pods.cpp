@@ -18,7 +18,7 @@ void take_waiting_reason(const Tree& waiting, RankPod& pod) {
   pod.problem = reason_and_message(waiting);
   // The kubelet reads a container's variables once it has pulled its image.
   if (reason == "CreateContainerConfigError") pod.stage = RankStage::held;
-  if (has({"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, reason))
+  if (has({"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, reason))
     pod.stage = RankStage::cannot_pull;
 }
 
@@ -43,7 +43,8 @@ void take_pod_status(const Tree& status, RankPod& pod) {
     pod.stage = RankStage::ended;
     pod.exit_code = state["terminated"]["exitCode"].integer();
     if (pod.exit_code != 0)
-      pod.problem = fmt::format("exit code {}, {}", pod.exit_code.value_or(-1), reason_and_message(state["terminated"]));
+      pod.problem = fmt::format("exit code {}, {}", pod.exit_code.value_or(-1),
+                                reason_and_message(state["terminated"]));
   }
   // The kubelet refused or evicted it.
   if (status["reason"].is_text()) pod.problem = reason_and_message(status);
@@ -61,7 +62,8 @@ Result<std::vector<RankPod>> list_rank_pods(const Kubectl& kubectl, Strings scop
   std::vector<RankPod> pods;
   for (const Strings& row : *rows) {
     const Tree status = parse_json(row[3]).value_or(Tree());
-    pods.push_back({.name = row[0], .node = row[2], .address = status["podIP"].text(), .is_first = row[1] == "0"});
+    pods.push_back(
+        {.name = row[0], .node = row[2], .address = status["podIP"].text(), .is_first = row[1] == "0"});
     take_pod_status(status, pods.back());
   }
   return pods;
