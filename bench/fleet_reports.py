@@ -1,4 +1,4 @@
-"""`gpunode fleet` on 10,000 reports, each a copy of what doctor says of a simulated node with 8 RDMA adapters."""
+"""`gpunode fleet` on 10,000 reports, each what doctor says of a simulated node with 8 RDMA adapters."""
 
 import json
 import subprocess

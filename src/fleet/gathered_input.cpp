@@ -1,5 +1,7 @@
 #include "fleet/gathered_input.h"
 
+#include <algorithm>
+
 #include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
@@ -74,6 +76,24 @@ void GatheredInput::take_text(std::string_view label, std::string_view text) {
   auto stream = streams_.find(label);
   if (stream == streams_.end())
     stream = streams_.emplace(label, DocumentStream(to_unsigned(label).has_value())).first;
+  continue_stream(stream, label, text);
+}
+
+// Nearly all lines are in the middle of a known writer's object, and need not be classified.
+bool GatheredInput::take_continuation(std::string_view line) {
+  const size_t colon = line.find(':');
+  if (!block_.empty() || colon == std::string_view::npos || colon + 1 == line.size() ||
+      line[colon + 1] != ' ')
+    return false;
+  std::string_view label = line.substr(0, colon);
+  label.remove_prefix(std::min(label.find_first_not_of(' '), label.size()));
+  const auto stream = label.empty() ? streams_.end() : streams_.find(label);
+  if (stream == streams_.end()) return false;
+  continue_stream(stream, label, line.substr(colon + 2));
+  return true;
+}
+
+void GatheredInput::continue_stream(Streams::iterator stream, std::string_view label, std::string_view text) {
   held_bytes_ -= stream->second.held_bytes();
   const std::string_view words =
       trim(stream->second.take(text, line_, [&](const Result<std::string_view>& json, size_t line) {
@@ -116,7 +136,7 @@ void GatheredInput::take_line(std::string_view line) {
   if (!within_limits()) return;
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
   while (line.ends_with('\r')) line.remove_suffix(1);
-  if (take_heading(line)) return;
+  if (take_heading(line) || take_continuation(line)) return;
   // dshbak treats "pdsh@HOST", the prefix of pdsh's own messages, as a host name.
   const std::string from_pdsh = block_.starts_with("pdsh@") ? fmt::format("{}: {}", block_, line) : "";
   const GatheredLine parts = classify_line(from_pdsh.empty() ? line : from_pdsh);

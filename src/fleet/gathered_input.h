@@ -27,7 +27,11 @@ class GatheredInput {
   [[nodiscard]] Result<void> within_limits(size_t unread_bytes = 0) const;
 
  private:
+  using Streams = std::map<std::string, DocumentStream, std::less<>>;
+
   bool take_heading(std::string_view line);
+  bool take_continuation(std::string_view line);
+  void continue_stream(Streams::iterator stream, std::string_view label, std::string_view text);
   void take_text(std::string_view label, std::string_view text);
   void take_host_error(const GatheredLine& host_error);
   void take_document(std::string_view label, const Result<std::string_view>& text, size_t line);
@@ -39,7 +43,7 @@ class GatheredInput {
   RollCall* roll_;
   std::vector<SkippedInput>* skipped_;
   // By label; only writers that are in the middle of an object.
-  std::map<std::string, DocumentStream, std::less<>> streams_;
+  Streams streams_;
   // Each writer's first message that is not JSON, by label.
   std::map<std::string, std::string, std::less<>> host_messages_;
   std::string block_;  // the hosts in clush's last heading
