@@ -1,5 +1,7 @@
 #include "fleet/gathered_input.h"
 
+#include <algorithm>
+
 #include "base/documents.h"
 #include "base/format.h"
 #include "base/path.h"
@@ -47,9 +49,14 @@ void GatheredInput::note_stray_line(std::string_view what) {
 
 void GatheredInput::take_document(std::string_view label, const Result<std::string_view>& text, size_t line) {
   ++documents_;
-  Result<NodeAnswer> answer = text.and_then(parse_json).and_then([&](const Tree& document) {
-    return read_answer(document, *policy_);
-  });
+  const Result<Tree> document = text.and_then(parse_json);
+  if (document && (*document)["schema"].text() == kNetworkResultSchema) {
+    const Result<void> added = roll_->add_network_result(std::string(label), *document);
+    if (!added) skip(with_file_line(added.error().message, line));
+    return;
+  }
+  Result<NodeAnswer> answer =
+      document.and_then([&](const Tree& read) { return read_answer(read, *policy_); });
   if (!answer && label.empty()) return skip(with_file_line(answer.error().message, line));
   if (!answer) {
     skip(fmt::format("the answer of {} from line {}: {}", label, line, answer.error().message));
@@ -69,6 +76,24 @@ void GatheredInput::take_text(std::string_view label, std::string_view text) {
   auto stream = streams_.find(label);
   if (stream == streams_.end())
     stream = streams_.emplace(label, DocumentStream(to_unsigned(label).has_value())).first;
+  continue_stream(stream, label, text);
+}
+
+// Nearly all lines are in the middle of a known writer's object, and need not be classified.
+bool GatheredInput::take_continuation(std::string_view line) {
+  const size_t colon = line.find(':');
+  if (!block_.empty() || colon == std::string_view::npos || colon + 1 == line.size() ||
+      line[colon + 1] != ' ')
+    return false;
+  std::string_view label = line.substr(0, colon);
+  label.remove_prefix(std::min(label.find_first_not_of(' '), label.size()));
+  const auto stream = label.empty() ? streams_.end() : streams_.find(label);
+  if (stream == streams_.end()) return false;
+  continue_stream(stream, label, line.substr(colon + 2));
+  return true;
+}
+
+void GatheredInput::continue_stream(Streams::iterator stream, std::string_view label, std::string_view text) {
   held_bytes_ -= stream->second.held_bytes();
   const std::string_view words =
       trim(stream->second.take(text, line_, [&](const Result<std::string_view>& json, size_t line) {
@@ -111,7 +136,7 @@ void GatheredInput::take_line(std::string_view line) {
   if (!within_limits()) return;
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
   while (line.ends_with('\r')) line.remove_suffix(1);
-  if (take_heading(line)) return;
+  if (take_heading(line) || take_continuation(line)) return;
   // dshbak treats "pdsh@HOST", the prefix of pdsh's own messages, as a host name.
   const std::string from_pdsh = block_.starts_with("pdsh@") ? fmt::format("{}: {}", block_, line) : "";
   const GatheredLine parts = classify_line(from_pdsh.empty() ? line : from_pdsh);
