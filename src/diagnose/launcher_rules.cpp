@@ -10,14 +10,11 @@ namespace {
 
 void container_cli_missing(const Node& node, const std::string& launcher, const std::string& caller,
                            Findings& out) {
-  const std::string tools = "libnvidia-container-tools";
   out.raise("runtime-binary-missing", launcher,
             fmt::format("{} calls nvidia-container-cli, which is not installed", launcher))
-      .cured_by(Cure::person)
       .seen(caller, "needs nvidia-container-cli")
       .seen("PATH", "has no such program")
-      .fix(install(node, "Install libnvidia-container's tools, from NVIDIA's repository.",
-                   {tools, tools, tools, "libnvidia-container"}));
+      .fix("Have gpunode answer to that name.", action::InstallDropIns{});
 }
 
 void check_enroot(const Node& node, const Enroot& enroot, Findings& out) {

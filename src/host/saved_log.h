@@ -64,8 +64,8 @@ class LogMerger {
 };
 
 // Shortest first: the later files also hold the lines of other programs.
-constexpr std::array kSyslogPaths = {"/var/log/kern.log", "/var/log/kernel.log", "/var/log/messages",
-                                     "/var/log/syslog"};
+inline constexpr std::array kSyslogPaths = {"/var/log/kern.log", "/var/log/kernel.log", "/var/log/messages",
+                                            "/var/log/syslog"};
 // One of those and its rotated parts, as far as they were written to since `oldest`. ENOENT if there is none.
 // `errors` gains the parts that were not read.
 [[nodiscard]] Result<KernelMessages> read_syslog(const Host& host, std::string_view log, const System& system,

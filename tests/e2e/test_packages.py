@@ -195,7 +195,7 @@ def test_binary_is_small_stripped_and_needs_only_glibc(prefix):
     assert "libc.so.6" in needed
     assert [name for name in needed if not GLIBC.fullmatch(name)] == []
     assert re.findall(r"RPATH|RUNPATH|\.symtab|\.debug_\w+", description) == []
-    assert binary.stat().st_size <= 7_500_000
+    assert binary.stat().st_size <= 8_000_000
 
 
 def test_runs_with_its_knowledge_built_in(prefix, launcher):

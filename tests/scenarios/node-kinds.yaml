@@ -8,7 +8,7 @@ enroot-lacks-container-cli:
       /etc/enroot/hooks.d/98-nvidia.sh: {kind: program}
   finds: runtime-binary-missing
   subjects: [enroot]
-  says: [libnvidia-container-tools]
+  says: [drop-in install]
 enroot-has-container-cli:
   node: {<<: *enroot, files: {<<: *enroot-files, /usr/bin/nvidia-container-cli: {kind: program}}}
   resembles: [runtime-binary-missing]

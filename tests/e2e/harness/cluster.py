@@ -126,7 +126,7 @@ DAEMONS = {
         "--leader-elect=false",
         "--secure-port=0",
         f"--root-ca-file={CERTIFICATE}",
-        "--controllers=daemonset,garbagecollector,nodelifecycle,root-ca-cert-publisher,serviceaccount"
+        "--controllers=daemonset,garbagecollector,job,nodelifecycle,root-ca-cert-publisher,serviceaccount"
         ",deployment,replicaset,disruption",
     ],
     "kube-scheduler": [f"--kubeconfig={KUBECONFIG}", "--leader-elect=false", "--secure-port=0"],
