@@ -15,7 +15,7 @@ struct NicsOptions {
   bool json = false;
 };
 
-std::string render_ports(const PlacedPorts& ports) {
+std::string render_port_table(const PlacedPorts& ports) {
   std::vector<Strings> table = {
       {"PORT", "PCI ADDRESS", "LINK", "STATE", "Gb/s", "RAIL", "NEAREST GPU", "FIRMWARE", "GUID", "ROLE"}};
   for (const PlacedPort& port : ports) {
@@ -57,7 +57,7 @@ int run_nics(const NicsOptions& options) {
                                     {"unchecked", gaps_to_json(gaps)}}),
                       code);
   }
-  std::string text = node.ports().empty() ? "" : render_ports(node.ports());
+  std::string text = node.ports().empty() ? "" : render_port_table(node.ports());
   if (text.empty() && gaps.empty()) text = "This machine has no RDMA port.\n";
   if (!bare.empty())
     text += fmt::format("\nOn the PCI bus, without an RDMA device: {}\n", printable(join(bare)));

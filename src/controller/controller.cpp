@@ -141,7 +141,7 @@ bool Controller::may_write() {
   return caught_up_.has_value();
 }
 
-std::optional<DrainProgress> Controller::drain(const WatchedNode& node, const DrainOrder& order) {
+std::optional<EvictionProgress> Controller::drain(const WatchedNode& node, const DrainOrder& order) {
   DrainPace& pace =
       paces_.try_emplace(node.name, DrainPace{.pauses = {kLongestRound / 2, kLongestDrainPause}})
           .first->second;

@@ -46,7 +46,7 @@ class Controller {
 
   // Renews the Lease. False if another may have written since the round began.
   bool may_write();
-  std::optional<DrainProgress> drain(const WatchedNode& node, const DrainOrder& order);
+  std::optional<EvictionProgress> drain(const WatchedNode& node, const DrainOrder& order);
   void store(const WatchedNode& node, const RepairState& state);
   void announce(const WatchedNode& node, const RepairState& state);
   void mark_stale(const WatchedNode& node);

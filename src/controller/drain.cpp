@@ -66,7 +66,7 @@ Result<DrainReply> drain_node(ApiClient api, const DrainRequest& request) {
   if ((*node)["metadata"]["resourceVersion"].text() != request.node_version) return DrainReply();
 
   // The agent's word only chooses among the pods that the API server has on this node.
-  DrainProgress progress;
+  EvictionProgress progress;
   std::vector<AffectedPod> to_evict;
   const Result<std::string> listed =
       api.list("/api/v1/pods", query_parameter("fieldSelector", "spec.nodeName=" + request.node_name),

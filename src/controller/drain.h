@@ -16,7 +16,7 @@ struct DrainRequest {
 };
 
 struct DrainReply {
-  std::optional<DrainProgress> progress;  // empty if the Node has changed, or with a problem
+  std::optional<EvictionProgress> progress;  // empty if the Node has changed, or with a problem
   Strings evicted;
   std::string problem;
   GPUNODE_FIELDS(progress, evicted, problem)

@@ -26,7 +26,7 @@ std::string why_open_breaker(const ClusterView& view, const ControllerRules& rul
 
 struct RoundActions {
   // Empty if the progress is not known.
-  std::function<std::optional<DrainProgress>(const WatchedNode&, const DrainOrder&)> drain;
+  std::function<std::optional<EvictionProgress>(const WatchedNode&, const DrainOrder&)> drain;
   // Stores the state and its cordon, unless the Node has changed.
   std::function<void(const WatchedNode&, const RepairState&)> store;
 };

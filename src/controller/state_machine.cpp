@@ -16,7 +16,7 @@ constexpr int64_t kMostResetGrants = 2, kMostRebootGrants = 1, kMostTestGrants =
 class StateMachine {
  public:
   StateMachine(const WatchedNode& node, const ControllerRules& rules, const ClusterFacts& facts,
-               const std::optional<DrainProgress>& progress)
+               const std::optional<EvictionProgress>& progress)
       : node_(&node),
         rules_(&rules),
         facts_(facts),
@@ -255,7 +255,7 @@ class StateMachine {
   const WatchedNode* node_;
   const ControllerRules* rules_;
   ClusterFacts facts_;
-  const DrainProgress* progress_;
+  const EvictionProgress* progress_;
   const RepairReport* report_;
   RepairState state_;
   std::optional<DrainOrder> drain_;
@@ -265,7 +265,7 @@ class StateMachine {
 }  // namespace
 
 Decision decide(const WatchedNode& node, const ControllerRules& rules, const ClusterFacts& facts,
-                const std::optional<DrainProgress>& progress) {
+                const std::optional<EvictionProgress>& progress) {
   return StateMachine(node, rules, facts, progress).run();
 }
 

@@ -36,7 +36,7 @@ struct DrainOrder {
   GPUNODE_FIELDS(pod_uids, is_full, may_evict, since, cause)
 };
 
-struct DrainProgress {
+struct EvictionProgress {
   Strings remaining;    // "namespace/name"
   std::string refusal;  // of an eviction
   GPUNODE_FIELDS(remaining, refusal)
@@ -49,7 +49,7 @@ struct Decision {
 };
 
 Decision decide(const WatchedNode& node, const ControllerRules& rules, const ClusterFacts& facts,
-                const std::optional<DrainProgress>& progress = std::nullopt);
+                const std::optional<EvictionProgress>& progress = std::nullopt);
 
 bool is_agent_silent(const WatchedNode& node, int64_t agent_timeout, int64_t now);
 // Null unless it is of this boot, and both the node and its agent are up.

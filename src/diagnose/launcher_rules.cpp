@@ -8,8 +8,7 @@
 namespace gpunode {
 namespace {
 
-void container_cli_missing(const Node& node, const std::string& launcher, const std::string& caller,
-                           Findings& out) {
+void container_cli_missing(const std::string& launcher, const std::string& caller, Findings& out) {
   out.raise("runtime-binary-missing", launcher,
             fmt::format("{} calls nvidia-container-cli, which is not installed", launcher))
       .seen(caller, "needs nvidia-container-cli")
@@ -36,14 +35,14 @@ void check_enroot(const Node& node, const Enroot& enroot, Findings& out) {
         .seen("hooks.d", "no executable 98-nvidia.sh")
         .fix("Install Enroot's package again, which brings the hook.");
   } else if (node->launchers->container_cli.empty()) {
-    container_cli_missing(node, "enroot", enroot.nvidia_hook, out);
+    container_cli_missing("enroot", enroot.nvidia_hook, out);
   }
 }
 
 void check_apptainer(const Node& node, const Apptainer& apptainer, Findings& out) {
   if (apptainer.uses_container_cli) {
     if (node->launchers->container_cli.empty())
-      container_cli_missing(node, "apptainer", apptainer.config_directory, out);
+      container_cli_missing("apptainer", apptainer.config_directory, out);
     return;
   }
   if (!apptainer.lists_libcuda) {

@@ -104,10 +104,10 @@ struct ModelCluster {
     if (breaker.empty()) breaker = why_open_breaker(view(), rules, closed_at);
     const auto drain = [&](const WatchedNode& watched, const DrainOrder& order) {
       ModelNode& node = nodes.at(watched.name);
-      if (!node.has_pod) return DrainProgress();
+      if (!node.has_pod) return EvictionProgress();
       node.has_pod = node.has_budget || !order.may_evict;
       node.evictions += node.has_pod ? 0 : 1;
-      return DrainProgress{.remaining = {"ml/train"}, .refusal = node.has_budget ? "a budget" : ""};
+      return EvictionProgress{.remaining = {"ml/train"}, .refusal = node.has_budget ? "a budget" : ""};
     };
     const auto store = [&](const WatchedNode& watched, const RepairState& state) {
       ModelNode& node = nodes.at(watched.name);
