@@ -36,7 +36,8 @@ bool is_allowed(std::string_view adapter) {
   const bool is_exact = list.starts_with('=');
   list.remove_prefix(is_exact ? 1 : 0);
   while (!list.empty()) {
-    const std::string_view name(list.data(), std::min(list.find_first_of(":,"), list.size()));
+    std::string_view name = list;
+    name.remove_suffix(list.size() - std::min(list.find_first_of(":,"), list.size()));
     if (is_exact ? adapter == name : adapter.starts_with(name)) return !is_negated;
     list.remove_prefix(std::min(list.find(','), list.size() - 1) + 1);
   }

@@ -158,7 +158,7 @@ Status make_unique_id(UniqueId& id) {
 Status join_ranks(int count, const UniqueId& id, int rank) {
   // The real one would look for rank 0 at that address.
   if (std::getenv("NCCL_COMM_ID") != nullptr) return kSystemError;  // NOLINT(concurrency-mt-unsafe)
-  if (rank < 0 || rank >= count || static_cast<size_t>(count) > kMostRanks) return kInvalidArgument;
+  if (rank < 0 || rank >= count || std::cmp_greater(count, kMostRanks)) return kInvalidArgument;
   ranks.size = static_cast<size_t>(count);
   ranks.rank = static_cast<size_t>(rank);
   ranks.ends[ranks.rank] = choose_link(static_cast<unsigned>(rank));

@@ -12,9 +12,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   void* library = ::dlopen("libnvidia-ml.so.1", RTLD_LAZY);
+  void* symbol = library != nullptr ? ::dlsym(library, "gpusim_reset") : nullptr;
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): dlsym
-  auto* reset =
-      reinterpret_cast<int (*)(const char*)>(library != nullptr ? ::dlsym(library, "gpusim_reset") : nullptr);
+  auto* reset = reinterpret_cast<int (*)(const char*)>(symbol);
   if (reset == nullptr) {
     constexpr int kLibraryNotFound = 12;
     std::puts("The simulated nvidia-smi could not load the simulated libnvidia-ml.so.1");

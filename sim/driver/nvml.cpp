@@ -139,8 +139,9 @@ Status set(const char* call, const char* query, Device device, unsigned value, b
 // Moves a sensor's idle value towards its line "loaded NAME", as far as this process has loaded the GPU.
 Status follow_load(Status status, Device device, const char* line, bool is_slow, unsigned& value) {
   void* cuda = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  auto* const load_of =
-      std::bit_cast<decltype(&gpusim_load)>(cuda != nullptr ? ::dlsym(cuda, "gpusim_load") : nullptr);
+  void* symbol = cuda != nullptr ? ::dlsym(cuda, "gpusim_load") : nullptr;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): dlsym
+  auto* const load_of = reinterpret_cast<decltype(&gpusim_load)>(symbol);
   Answer loaded(handle_of(device), line);
   if (status != kSuccess || load_of == nullptr || !loaded.exists()) return status;
   sim::Load load;

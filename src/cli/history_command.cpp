@@ -54,6 +54,7 @@ std::string render_history(const Terminal& terminal, const History& history) {
                     (history.since ? " since " + format_time(*history.since) : "") + "\n";
   out += render_events(terminal, history) + render_cards(history);
   std::vector<Strings> rows;
+  rows.reserve(history.sources.size());
   for (const HistorySource& source : history.sources)
     rows.push_back({"  " + printable(source.name), source.from ? "from " + format_time(*source.from) : ""});
   if (!rows.empty()) out += "\nread:\n" + format_table(rows);

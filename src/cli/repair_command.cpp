@@ -25,9 +25,9 @@ std::string render_repair_step(const Terminal& terminal, const RepairStep& step)
   const std::string_view label = step.status == StepStatus::proposed ? "planned"
                                  : step.status == StepStatus::made   ? "done"
                                                                      : name_of(step.status);
-  constexpr size_t kIndent = 13;
-  return fmt::format("  {} {}\n", terminal.paint(tone, pad(label, kIndent - 3)),
-                     terminal.wrap(trim(step.summary + " " + step.error), kIndent));
+  constexpr size_t kSummaryColumn = 13;
+  return fmt::format("  {} {}\n", terminal.paint(tone, pad(label, kSummaryColumn - 3)),
+                     terminal.wrap(trim(step.summary + " " + step.error), kSummaryColumn));
 }
 
 std::string render_repair(const Terminal& terminal, const RepairOutcome& outcome) {

@@ -68,11 +68,8 @@ def test_enroot_starts_a_kept_image_before_and_after_a_driver_upgrade(gpu, rootf
         upgraded.install_driver()
         kept = node.state / "kept.tar"
         node.run("tar", "-C", rootfs, "-cf", kept, ".")
-        later.shell(
-            'mkdir /run/kept; tar -C /run/kept -xpf "$1"; cp "$2" /usr/bin/gpunode; /usr/bin/gpunode drop-in install',
-            kept,
-            needs.GPUNODE,
-        )
+        later.shell('mkdir /run/kept; tar -C /run/kept -xpf "$1"', kept)
+        later.shell('cp "$1" /usr/bin/gpunode; /usr/bin/gpunode drop-in install', needs.GPUNODE)
         done = enroot_start(later, "/run/kept", "--device=all --compute", f"{LOAD_CUDA}; ldconfig -p")
     assert upgraded.library("libcuda") in done.stdout, done.stderr
     assert "libnvcuvid" not in done.stdout and "libEGL_nvidia" not in done.stdout
@@ -99,9 +96,11 @@ def test_lxcs_hook(gpu, rootfs, visible, nodes):
     hook = needs.cached("lxc", "hpc") / "usr/share/lxc/hooks/nvidia"
     gpu.node.run("cp", hook, "/run/lxc-hook")
     script = f"""
-        mount -t tmpfs tmpfs {rootfs}/dev; mount -t tmpfs tmpfs {rootfs}/tmp; mount --rbind /proc {rootfs}/proc
+        mount -t tmpfs tmpfs {rootfs}/dev; mount -t tmpfs tmpfs {rootfs}/tmp
+        mount --rbind /proc {rootfs}/proc
         touch {rootfs}/dev/null; mount --bind /dev/null {rootfs}/dev/null
-        LXC_HOOK_VERSION=1 LXC_HOOK_SECTION=lxc LXC_HOOK_TYPE=mount LXC_ROOTFS_MOUNT={rootfs} LXC_LOG_LEVEL=INFO \\
+        LXC_HOOK_VERSION=1 LXC_HOOK_SECTION=lxc LXC_HOOK_TYPE=mount LXC_ROOTFS_MOUNT={rootfs} \\
+          LXC_LOG_LEVEL=INFO \\
           NVIDIA_VISIBLE_DEVICES={visible} NVIDIA_DRIVER_CAPABILITIES=compute,utility /run/lxc-hook
         ls {rootfs}/dev | grep -E '^nvidia([0-9]|ctl)' | xargs
         grep ModifyDeviceFiles {rootfs}/proc/driver/nvidia/params
@@ -137,7 +136,8 @@ def test_as_root_it_writes_to_no_directory_of_the_node_that_a_user_has_mounted(g
         {CLI} --debug=/run/precious/log configure --no-cgroups --compute {rootfs} 2>/dev/null || true
         umount --lazy {rootfs}/dev; mount --rbind /dev {rootfs}/dev
         {CLI} configure --no-cgroups --device=0 --compute {rootfs}
-        head -c4 {rootfs}{gpu.library("libcuda")} | tail -c3; grep -c " {rootfs} " /proc/self/mountinfo || true
+        head -c4 {rootfs}{gpu.library("libcuda")} | tail -c3
+        grep -c " {rootfs} " /proc/self/mountinfo || true
         ls -A /run/precious; cat /run/precious/ld.so.cache
     """
     assert gpu.node.run("unshare", "--mount", "sh", "-ec", script).split() == ["ELF0", "ld.so.cache", "ours"]
@@ -150,9 +150,10 @@ def test_as_root_it_loads_no_driver_from_a_users_directory(gpu, rootfs):
 
 def test_it_joins_a_container_by_its_pid(gpu, rootfs):
     script = f"""
-        unshare --mount sh -ec 'mount -t tmpfs tmpfs {rootfs}/dev; touch /run/joined; exec sleep 60' >/dev/null 2>&1 &
+        unshare --mount sh -ec 'mount -t tmpfs tmpfs {rootfs}/dev; touch /run/joined; exec sleep 60' \\
+          >/dev/null 2>&1 &
         until test -e /run/joined; do sleep 0.1; done
-        {CLI} configure --pid=$! --no-cgroups --device={gpu.addresses[1].upper().rjust(16, "0")} --utility {rootfs}
+        {CLI} configure --pid=$! --no-cgroups --device=0000{gpu.addresses[1].upper()} --utility {rootfs}
         ls /proc/$!/root{rootfs}/dev {rootfs}/dev | grep nvidia; kill $!
     """
     assert gpu.node.shell(script).split() == ["nvidia1", "nvidiactl"]

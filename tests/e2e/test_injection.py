@@ -181,7 +181,8 @@ def test_mps_directory_only_for_a_container_that_can_be_its_client(gpu):
         printf '#!/bin/sh\\ngrep -c nvidia-mps /tmp/bundle/config.json\\n' >runc; chmod +x runc
         for namespaces in '' '{{"type": "ipc"}}' other-owner; do
             if [ "$namespaces" = other-owner ]; then chown 1000 nvidia-mps; namespaces=; fi
-            echo '{{"process": {{"env": ["NVIDIA_VISIBLE_DEVICES=0"]}}, "linux": {{"namespaces": ['$namespaces']}}}}' >bundle/config.json
+            echo '{{"process": {{"env": ["NVIDIA_VISIBLE_DEVICES=0"]}},
+                   "linux": {{"namespaces": ['$namespaces']}}}}' >bundle/config.json
             PATH=/tmp:$PATH ./gpunode shim create --bundle bundle id || true
         done
     """

@@ -19,7 +19,6 @@ class RandomSchedule {
       check_write(node, state);
       return is_calm_ || !one_in(5);
     };
-    budget_ = budget_of(cluster_.rules, std::ssize(cluster_.nodes));
   }
 
   // Returns how many repairs ended with a test.
@@ -30,7 +29,7 @@ class RandomSchedule {
       if (one_in(60)) cluster_.close_breaker();
       if (one_in(400) && cluster_.nodes.size() > 1) cluster_.nodes.erase(cluster_.nodes.begin());
       if (!one_in(4)) cluster_.control();
-      EXPECT_LE(count_under_repair(cluster_.view()), budget_);
+      EXPECT_LE(count_under_repair(cluster_.view()), budget_of(cluster_.rules, std::ssize(cluster_.nodes)));
     }
     expect_rest();
     return returned_;
@@ -104,7 +103,7 @@ class RandomSchedule {
   std::mt19937 random_;
   ModelCluster cluster_;
   std::map<std::string, bool> by_person_;  // the node's cordon
-  int64_t budget_ = 0, returned_ = 0;
+  int64_t returned_ = 0;
   bool is_calm_ = false;
 };
 

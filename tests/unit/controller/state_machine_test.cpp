@@ -226,7 +226,10 @@ TEST(Breaker, OpensForOneCauseOnManyNodesBeforeAnyIsCordoned) {
 }
 
 TEST(Breaker, StaysClosedForFewNodesOrDifferentCausesOrASlowSpread) {
-  ModelCluster two(2), few(20), different(5), slow(5);
+  ModelCluster two(2);
+  ModelCluster few(20);
+  ModelCluster different(5);
+  ModelCluster slow(5);
   two[0].fault = two[1].fault = Remedy::reset;
   for (int at = 0; at < 3; ++at) {
     few[at].fault = different[at].fault = slow[at].fault = Remedy::reset;

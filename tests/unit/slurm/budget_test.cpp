@@ -29,11 +29,14 @@ TEST(DrainReason, KeepsItsProgressThroughSlurmsRemarks) {
 
 // Each node counts, marks itself, counts again and then repairs, with the others' moves in between.
 TEST(FindClearance, NoScheduleExceedsTheBudgetOrStarvesANode) {
-  enum Phase : uint8_t { counting, marking, recounting, repairing, done };
-  constexpr size_t kNodes = 7, kMost = 2;
+  enum class Phase : uint8_t { counting, marking, recounting, repairing, done };
+  using enum Phase;
+  constexpr size_t kNodes = 7;
+  constexpr size_t kMost = 2;
   for (unsigned seed = 0; seed < 50; ++seed) {
     std::mt19937 random(seed);
     std::vector<SlurmNode> nodes;
+    nodes.reserve(kNodes);
     std::vector<Phase> phases(kNodes, counting);
     for (size_t at = 0; at < kNodes; ++at)
       nodes.push_back({.name = std::to_string(at), .states = {"IDLE", "DRAIN"}, .has_gpus = true});
@@ -44,7 +47,7 @@ TEST(FindClearance, NoScheduleExceedsTheBudgetOrStarvesANode) {
       const Clearance clearance =
           find_clearance(nodes, nodes[at].name, cause, {.amount = kMost, .is_percent = false});
       if (phase == marking || phase == repairing || (phase != done && clearance.obstacle.empty())) {
-        phase = static_cast<Phase>(phase + 1);
+        phase = static_cast<Phase>(static_cast<int>(phase) + 1);
       } else if (phase == recounting && !clearance.has_priority) {
         phase = counting;
       }
