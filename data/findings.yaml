@@ -1432,8 +1432,8 @@
   explains: [nccl-hca-wrong]
   title: An RDMA port that carries GPU traffic is down
   cause: >-
-    The port has no link. A running job fails with a timeout. A new one skips the port without a warning, and runs
-    at the pace of this node.
+    The port has no link, or stays in INIT while the others are active. A running job fails with a timeout. A new
+    one skips the port without a warning, and runs at the pace of this node.
   confirm: >-
     `gpunode nics` shows a compute port as DOWN while the same port of the other cards is up. Second ports that are
     down on every card, and management ports, are normal.

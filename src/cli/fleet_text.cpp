@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/format.h"
 #include "cli/fleet_command.h"
@@ -115,7 +116,7 @@ Strings row_of_event(const Terminal& terminal, const Fleet& fleet, const FleetEv
   Strings details;
   if (first.xid) details.push_back(fmt::format("Xid {}", *first.xid));
   if (!group.gpus.empty()) details.push_back("GPU " + join_some(group.gpus, 2));
-  if (group.count > static_cast<int64_t>(group.nodes.size()))
+  if (std::cmp_greater(group.count, group.nodes.size()))
     details.push_back(fmt::format("{} times", group.count));
   if (!group.owners.empty()) details.push_back("hit " + join_some(group.owners, 2));
   const std::string many = group.nodes.size() > 1 ? fmt::format("{} nodes: ", group.nodes.size()) : "";

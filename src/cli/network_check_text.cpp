@@ -61,7 +61,13 @@ std::string render_host_lists(const Terminal& terminal, const NetworkRun& run, c
   const std::string failed = hosts_in_states(run, judgement, NetworkState::failed, NetworkState::failed);
   const std::string not_passed =
       hosts_in_states(run, judgement, NetworkState::untested, NetworkState::failed);
-  const std::string out = row("blamed", failed) + row("not passed", not_passed != failed ? not_passed : "");
+  std::vector<size_t> nodes;
+  for (const Uncovered& gap : judgement.not_covered) {
+    if (!gap.is_of_others) nodes.insert(nodes.end(), gap.nodes.begin(), gap.nodes.end());
+  }
+  const std::string set_aside = host_list(run, nodes);
+  const std::string out = row("blamed", failed) + row("set aside", set_aside != not_passed ? set_aside : "") +
+                          row("not passed", not_passed != failed ? not_passed : "");
   return out.empty() ? out : out + "\n";
 }
 

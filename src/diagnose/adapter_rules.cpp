@@ -56,7 +56,7 @@ void functions_without_device(const Node& node, const AdapterList& cards, Findin
     if (!has_working_like && !(is_only_for_rdma && cards.empty())) continue;
     // A spare card is not missed, and nor are cards that the node may never have used.
     const size_t gpus = node->pci->gpus.size();
-    const size_t idle = static_cast<size_t>(std::ranges::count(adapters, "", &RdmaAdapter::name));
+    const auto idle = static_cast<size_t>(std::ranges::count(adapters, "", &RdmaAdapter::name));
     const bool is_needed =
         has_working_like ? gpus < 2 || cards.size() % gpus != 0 : idle >= std::max<size_t>(2, gpus / 2);
     raise_missing(adapter.id(), out)
@@ -104,7 +104,7 @@ void gpus_without_adapter(const Node& node, const AdapterList& cards, Findings& 
   const auto is_like_them = [&](const RdmaAdapter& one) {
     return one.pci.device_id == cards.front()->pci.device_id && one.id().ends_with(".0");
   };
-  if (cards.size() + 1 == gpus.size() && !is_beside_a_gpu(node, *cards.front()) &&
+  if ((cards.size() + 1) % gpus.size() == 0 && !is_beside_a_gpu(node, *cards.front()) &&
       std::cmp_equal(std::ranges::count_if(node->network->adapters, is_like_them), cards.size())) {
     raise_missing("", out)
         .as(Severity::warning)

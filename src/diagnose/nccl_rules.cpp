@@ -223,7 +223,7 @@ class JobJudge {
   NcclChoice choice_;
 };
 
-// Where every job runs on the node's own libraries, their lack is the node's fault.
+// Only a warning: a job can bring the libraries in a module, an environment or an image.
 void node_userspace(const Node& node, Findings& out) {
   const bool runs_images = !node->engines.known() || !node->engines->empty() || node->launchers->enroot ||
                            node->launchers->apptainer;
@@ -236,6 +236,7 @@ void node_userspace(const Node& node, Findings& out) {
   const NcclChoice choice = choose_as_nccl(node, node->network->own);
   if (choice.obstacle != Obstacle::no_library) return;
   out.raise("rdma-userspace-missing", "", "the node has RDMA adapters, and lacks the libraries that use them")
+      .as(Severity::warning)
       .seen("the node's libraries", choice.answer.reason);
 }
 

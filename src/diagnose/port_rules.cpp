@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/format.h"
 #include "diagnose/network.h"
@@ -34,17 +35,29 @@ size_t count_siblings(const Node& node, const PlacedPort& port, const Test& test
   }));
 }
 
+// The two ports of a card can lead to different networks.
+bool is_same_position(const Node& node, const PlacedPort& one, const PlacedPort& other) {
+  const auto position_of = [&](const PlacedPort& port) {
+    return port.key().substr(adapter_of(node, port).card().size());
+  };
+  return position_of(one) == position_of(other);
+}
+
 void port_down(const Node& node, const PlacedPort& port, Findings& out) {
-  const bool was_up = has(node->network->were_up, port.key()) ||
-                      last_adapter_event(node, EventKind::link_up, port.address) != nullptr;
+  const KernelEvent* up = last_adapter_event(node, EventKind::link_up, port.address);
+  const bool was_up = !history_of(node, port).key.empty() || up != nullptr;
+  // The counter can outlast a reboot, so it shows only that the port once had a cable.
+  const bool is_only_counted = !was_up && has(node->network->were_up, port.key());
   const size_t others = count_siblings(node, port, [](const PlacedPort&) { return true; });
+  const std::string sign = is_only_counted ? "link_downed shows that it has had a link"
+                                           : fmt::format("{} like it are active", others);
   Draft& draft = raise_for_port(
       "rdma-port-down", port,
       fmt::format("an RDMA port for {} is down", port.is_compute() ? "the GPUs' traffic" : "storage"),
       fmt::format("DOWN{}{}, and {}", port.link.physical_state.empty() ? "" : ", ", port.link.physical_state,
-                  was_up ? "it was up earlier in this boot" : fmt::format("{} like it are active", others)),
+                  was_up ? "it was up earlier in this boot" : sign),
       out);
-  const KernelEvent* up = last_adapter_event(node, EventKind::link_up, port.address);
+  if (is_only_counted) draft.as(Severity::warning);
   for (const EventKind kind : {EventKind::cable_fault, EventKind::link_down}) {
     const KernelEvent* event = last_adapter_event(node, kind, port.address);
     if (event != nullptr && (up == nullptr || event->line > up->line))
@@ -52,18 +65,47 @@ void port_down(const Node& node, const PlacedPort& port, Findings& out) {
   }
 }
 
+void port_waits(const Node& node, const PlacedPort& port, Findings& out) {
+  const auto is_like_it = [&](const PlacedPort& other) { return is_same_position(node, port, other); };
+  const size_t active = count_siblings(node, port, is_like_it);
+  const auto waiting = std::ranges::count_if(node.ports(), [&](const PlacedPort& other) {
+    return other.role == port.role && other.link.state == port.link.state && is_like_it(other);
+  });
+  if (std::cmp_less_equal(active, waiting)) {
+    raise_for_port("rdma-no-subnet-manager", port,
+                   "an InfiniBand port has a link, and no subnet manager has configured it",
+                   "its state is " + port.link.state, out);
+    return;
+  }
+  raise_for_port("rdma-port-down", port,
+                 "an InfiniBand port has a link, and has not become active like the others",
+                 fmt::format("{}, and {} like it are active", port.link.state, active), out)
+      .fix(
+          "Check that its cable leads to the right switch, and look for its GUID in the subnet manager's "
+          "log.")
+      .fix("Reseat the cable, or reset the switch's port, so that the manager configures it again.")
+      .fix("If other ports stay so after a reset too, check that the manager still answers.", "sudo sminfo");
+}
+
+// So many idle cards were never cabled, or have all failed. Only other nodes can tell which.
+void idle_rails(const Node& node, Findings& out) {
+  const auto idle = std::ranges::count_if(
+      node.ports(), [](const PlacedPort& port) { return port.rail && !port.is_compute(); });
+  if (idle > 1)
+    out.unchecked("port-counters",
+                  fmt::format("{} ports that could carry the GPUs' traffic are down, and no counter "
+                              "shows whether they are cabled",
+                              idle));
+}
+
 void link_slow(const Node& node, const PlacedPort& port, Findings& out) {
   const unsigned own = port.link.gbps();
   if (own == 0 || !port.is_compute()) return;
-  // The two ports of a card can lead to different networks.
-  const auto position_of = [&](const PlacedPort& one) {
-    return one.key().substr(adapter_of(node, one).card().size());
-  };
   const PlacedPort* best = &port;
   const size_t all = count_siblings(
-      node, port, [&](const PlacedPort& other) { return position_of(other) == position_of(port); });
+      node, port, [&](const PlacedPort& other) { return is_same_position(node, port, other); });
   const size_t faster = count_siblings(node, port, [&](const PlacedPort& other) {
-    if (position_of(other) != position_of(port) || other.link.gbps() <= own) return false;
+    if (!is_same_position(node, port, other) || other.link.gbps() <= own) return false;
     best = &other;
     return true;
   });
@@ -167,6 +209,7 @@ void routable_gid(const Node& node, const PlacedPort& port, Findings& out) {
 }  // namespace
 
 void check_ports(const Node& node, Findings& out) {
+  idle_rails(node, out);
   for (const PlacedPort& port : node.ports()) {
     if (!port.is_in_use()) continue;
     if (port.link.state.empty()) {
@@ -180,9 +223,7 @@ void check_ports(const Node& node, Findings& out) {
     } else if (port.link.is_down()) {
       port_down(node, port, out);
     } else if (port.link.link_layer != LinkLayer::roce) {
-      raise_for_port("rdma-no-subnet-manager", port,
-                     "an InfiniBand port has a link, and no subnet manager has configured it",
-                     "its state is " + port.link.state, out);
+      port_waits(node, port, out);
     }
     link_flapping(node, port, out);
     link_errors(node, port, out);

@@ -55,6 +55,15 @@ Impact impact_in(const Tree& finding) {
   return entry != nullptr ? entry->effect.impact : Impact::node;
 }
 
+// What is missing has no name of its own, and only the evidence says where it was.
+std::string summary_for_fleet(const std::string& id, const std::string& summary,
+                              const std::vector<Evidence>& evidence) {
+  if (id != "rdma-nic-missing" || evidence.empty()) return summary;
+  Strings places;
+  for (const Evidence& one : evidence) places.push_back(one.source + ": " + one.observed);
+  return join_some(places, 2);
+}
+
 Result<NodeAnswer> from_report(const Tree& report, const Policy& policy) {
   const std::optional<Verdict> verdict = from_name<Verdict>(report["verdict"].text());
   if (!verdict) return fail("at /verdict: expected healthy, degraded, unknown or broken");
@@ -76,7 +85,11 @@ Result<NodeAnswer> from_report(const Tree& report, const Policy& policy) {
     if (id.empty() || !stated) return fail("at /findings: expected an id and a severity in each");
     const Severity severity = policy.severity_of(id, *stated);
     if (severity == Severity::info) continue;
-    add_node_fault({id, severity, finding["summary"].text(), finding["subjects"].texts(), impact_in(finding),
+    std::vector<Evidence> evidence;
+    for (const Tree& one : finding["evidence"].items())
+      evidence.push_back({one["source"].text(), one["observed"].text()});
+    add_node_fault({id, severity, summary_for_fleet(id, finding["summary"].text(), evidence),
+                    finding["subjects"].texts(), impact_in(finding),
                     parse_log_time(finding["last_logged"].text(), 0, 0)},
                    answer);
   }
@@ -239,9 +252,10 @@ NodeAnswer answer_of(Snapshot snapshot, const Policy& policy) {
                     .inventory = inventory_of(snapshot)};
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::info)
-      add_node_fault({finding.id, finding.severity, finding.summary, finding.subjects, finding.effect.impact,
-                      last_logged(finding, snapshot)},
-                     answer);
+      add_node_fault(
+          {finding.id, finding.severity, summary_for_fleet(finding.id, finding.summary, finding.evidence),
+           finding.subjects, finding.effect.impact, last_logged(finding, snapshot)},
+          answer);
   }
   take_gaps(report.unchecked, answer);
   if (snapshot.network.known() || !report.network.cliques.empty())

@@ -84,7 +84,12 @@ NodeAnswer answer_of_row(const RailRow& row, const std::vector<const Tree*>& ver
                    answer);
   }
   if (row.state == "failed") answer.health = NodeHealth::broken;
-  if (row.state == "suspect" || row.state == "untested") {
+  // The ends of a bad path have passed with others, so the verdict says all that there is to say.
+  const bool is_settled =
+      row.state == "suspect" && !verdicts.empty() &&
+      std::ranges::count(row.cells, "untested", &RailCell::state) == 0 &&
+      std::ranges::all_of(verdicts, [](const Tree* one) { return (*one)["kind"].text() == "path"; });
+  if ((row.state == "suspect" && !is_settled) || row.state == "untested") {
     answer.health = NodeHealth::unknown;
     answer.reason = row.state == "suspect" ? "the network test neither cleared nor blamed it"
                                            : "the network test did not cover it all: " + row.reason;

@@ -30,6 +30,8 @@ Tree node_report_json(const Report& report, const Snapshot& snapshot) {
   for (size_t at = 0; at < std::min(findings.size(), report.findings.size()); ++at)
     findings[at].append("last_logged", time_to_json(last_logged(report.findings[at], snapshot)));
   document.at("findings") = std::move(findings);
+  if (!snapshot.network.known() && !snapshot.port_history.known())
+    document.at("network").at("ports") = Tree();
   document.append("health", health_to_json(assess(snapshot, report)));
   document.append("inventory", inventory_to_json(inventory_of(snapshot)));
   return document;

@@ -14,6 +14,11 @@ struct PortTrouble {
   FleetPortState state;
   const char *node_id, *fabric_id;  // what a node calls it, and what it is on many nodes
   const char *is, *look_at;
+
+  // A node takes one port that waits among active ones for down.
+  [[nodiscard]] bool is_called(const std::string& id) const {
+    return id == node_id || (state == FleetPortState::unconfigured && id == "rdma-port-down");
+  }
 };
 constexpr PortTrouble kDownPorts{FleetPortState::down, "rdma-port-down", kRailDown, "is down", "its switch"};
 constexpr PortTrouble kSlowPorts{FleetPortState::active, "rdma-link-slow", kRailSlow, "is slow",
@@ -130,9 +135,20 @@ class LikeNodes {
   // The node's own finding about the port, or null.
   [[nodiscard]] const NodeFault* own_finding(const PortOfNode& one, const PortTrouble& trouble) const {
     for (const NodeFault& fault : fleet_->nodes[one.node].faults) {
-      if (fault.id == trouble.node_id && has(fault.subjects, one.port->address)) return &fault;
+      if (trouble.is_called(fault.id) && has(fault.subjects, one.port->address)) return &fault;
     }
     return nullptr;
+  }
+
+  // Virtual machines can each have addresses of their own, and then none is named.
+  [[nodiscard]] std::string lacking_places(size_t node) const {
+    Strings names;
+    for (const RailPlace& place : places_) {
+      if (2 * place.ports.size() > group_.nodes.size() &&
+          std::ranges::count(place.ports, node, &PortOfNode::node) == 0)
+        names.push_back(place.name);
+    }
+    return names.empty() ? "" : ", and lacks " + join_some(names);
   }
 
   // Many nodes without the ports were built so.
@@ -152,8 +168,8 @@ class LikeNodes {
       for (const size_t node : group.nodes) {
         if (std::ranges::count(fleet_->nodes[node].faults, kMissing, &NodeFault::id) == 0)
           warn_of(node, kMissing,
-                  fmt::format("it has {} of the {} RDMA ports that {} like nodes have for their GPUs",
-                              group.text, usual.text, usual.nodes.size()));
+                  fmt::format("it has {} of the {} RDMA ports that {} like nodes have for their GPUs{}",
+                              group.text, usual.text, usual.nodes.size(), lacking_places(node)));
       }
     }
   }
@@ -179,7 +195,7 @@ class LikeNodes {
       };
       for (NodeFault& fault : answer.faults) {
         // A policy may have made the fabric's fault the lesser, and the graver one must still show.
-        if (fault.id == trouble.node_id && severity <= fault.severity &&
+        if (trouble.is_called(fault.id) && severity <= fault.severity &&
             std::ranges::all_of(fault.subjects, is_covered))
           fault.explained_by = trouble.fabric_id;
       }

@@ -26,7 +26,7 @@ struct RoleCandidate {
   const RdmaAdapter* adapter;
   PlacedPort port;
   std::string card, model;
-  bool is_beside_gpu = false;
+  bool is_beside_gpu = false, has_rail = false;
 
   void assign(PortRole role, std::string reason) {
     port.role = role;
@@ -64,13 +64,15 @@ class RoleFinder {
       if (!one.port.is_in_use() || one.has_link() || has(were_up, one.port.key())) continue;
       if (!one.port.is_compute() || !is_expected_up(one)) idle.push_back(&one);
     }
+    for (RoleCandidate& one : all_) one.has_rail = one.port.is_compute();
+    for (RoleCandidate* one : idle) one->has_rail = one->has_rail && keeps_its_rail(*one);
     for (RoleCandidate* one : idle)
       one->assign(PortRole::unused, "down, and nothing shows that it is cabled");
     PlacedPorts ports;
     unsigned rail = 0;
     for (RoleCandidate& one : all_) {
       find_nearest_gpu(one);
-      if (one.port.is_compute()) one.port.rail = rail++;
+      if (one.has_rail) one.port.rail = rail++;
       ports.push_back(one.port);
     }
     return ports;
@@ -143,10 +145,14 @@ class RoleFinder {
   void set_apart_other_fabrics() {
     demote_where(
         [&](const RoleCandidate& one) {
-          return !one.is_beside_gpu && one.layer() != LinkLayer::efa &&
-                 count_compute_cards([&](const RoleCandidate& other) {
-                   return other.is_beside_gpu && other.has_link() && other.layer() == one.layer();
-                 }) > 0;
+          if (one.is_beside_gpu || one.layer() == LinkLayer::efa) return false;
+          const auto is_nearer = [&](const RoleCandidate& other) {
+            return other.is_beside_gpu && other.layer() == one.layer();
+          };
+          const auto works = [&](const RoleCandidate& other) { return is_nearer(other) && other.has_link(); };
+          // A card beside most GPUs is the fabric even while all are down.
+          return count_compute_cards(works) > 0 ||
+                 count_compute_cards(is_nearer) > std::max<size_t>(1, gpus_->size() / 2);
         },
         "farther from the GPUs than the compute ports");
     const auto cards_of = [&](LinkLayer layer) {
@@ -207,6 +213,18 @@ class RoleFinder {
     return 2 * static_cast<size_t>(better) > links.size();
   }
 
+  // A card without a link holds its place, by the ports that its like use; if no card has one, by its first.
+  [[nodiscard]] bool keeps_its_rail(const RoleCandidate& one) const {
+    if (count_cards([&](const RoleCandidate& other) { return other.card == one.card && other.has_link(); }) >
+        0)
+      return false;
+    if (count_compute_cards(&RoleCandidate::has_link) == 0)
+      return &*std::ranges::find(all_, one.card, &RoleCandidate::card) == &one;
+    return count_compute_cards([&](const RoleCandidate& other) {
+             return other.has_link() && other.model == one.model && other.position() == one.position();
+           }) > 0;
+  }
+
   // Cards that are equally near to several GPUs are dealt out among them, in PCI order.
   void find_nearest_gpu(RoleCandidate& one) {
     const PciDevice& device = one.adapter->pci;
@@ -218,7 +236,7 @@ class RoleFinder {
     });
     one.port.gpu = nearest.address;
     one.port.distance = distance_between(device, nearest);
-    if (one.port.is_compute()) cards_of_gpu_[nearest.address].insert(one.card);
+    if (one.has_rail) cards_of_gpu_[nearest.address].insert(one.card);
   }
 
   const RdmaAdapters* adapters_;

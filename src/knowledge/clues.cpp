@@ -158,6 +158,7 @@ TextEvidence ClueCollector::finish() {
     if (const std::optional<Code> code = parse_code_query(window_)) add_code(*code, {}, false);
   }
   search(window_.size());
+  withdraw_recovered();
   messages_.insert(messages_.end(), codes_.begin(), codes_.end());
   PortListing listing = ports_.finish();
   judge_ports(listing.ports);
@@ -173,6 +174,15 @@ TextEvidence ClueCollector::finish() {
           .reporter = reporter_,
           .job = job_.failure(),
           .listing = std::move(listing)};
+}
+
+void ClueCollector::withdraw_recovered() {
+  const bool others_failed = std::ranges::any_of(seen_signatures_, [&](const auto& seen) {
+    return !recoveries_.follows(seen.first) && messages_[seen.second].clue.strength != Strength::incidental;
+  });
+  for (const auto& [signature, at] : seen_signatures_) {
+    if (recoveries_.follows(signature)) recoveries_.revise(signature, others_failed, messages_[at].clue);
+  }
 }
 
 size_t ClueCollector::kernel_offset_of(const Span& span) const {
@@ -191,6 +201,7 @@ void ClueCollector::search(size_t limit) {
   for (const PhraseMatch& match : matches) {
     if (is_new(match.span)) add_message(match);
   }
+  recoveries_.read(folded_, matches, {searched_, limit}, dropped_);
   for (const auto& [entry, span] : find_reported_ids(window_)) {
     // They count as signatures beyond those of the table.
     const size_t number = all_signatures().size() + static_cast<size_t>(entry - catalog().data());

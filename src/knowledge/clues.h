@@ -12,6 +12,7 @@
 #include "knowledge/job_log.h"
 #include "knowledge/log_cleaner.h"
 #include "knowledge/port_listing.h"
+#include "knowledge/recoveries.h"
 #include "knowledge/reporters.h"
 #include "knowledge/signatures.h"
 
@@ -57,6 +58,7 @@ class ClueCollector {
   void add_message(const PhraseMatch& match);
   void add_code(const Code& code, const Span& span, bool is_in_message);
   void find_restarts(size_t limit);
+  void withdraw_recovered();
   [[nodiscard]] size_t kernel_offset_of(const Span& span) const;
 
   LogCleaner cleaner_;
@@ -79,6 +81,7 @@ class ClueCollector {
   std::optional<ErrorReporter> reporter_;
   JobLog job_;
   PortReader ports_;
+  PortRecoveries recoveries_;
 };
 
 }  // namespace gpunode

@@ -7,8 +7,10 @@
 #include <set>
 
 #include "base/format.h"
+#include "network_check/like_nodes.h"
 #include "network_check/pairing.h"
 #include "network_check/standings.h"
+#include "network_check/verdicts.h"
 
 namespace gpunode {
 namespace {
@@ -39,7 +41,7 @@ class Coordinator {
     for (TrialRound round = plan_round(run_); !round.trials.empty() && !must_stop(); round = plan_round(run_))
       play(std::move(round));
     for (size_t node = 0; node < run_.nodes.size(); ++node) hub_.send(node, {.kind = RankMessageKind::done});
-    run_.notes = hub_.notes();
+    for (const std::string& note : hub_.notes()) run_.notes.push_back(note);
     run_.seconds = Seconds(Clock::now() - start_).count();
     return std::move(run_);
   }
@@ -75,13 +77,29 @@ class Coordinator {
         heard += offers_[node] || !run_.nodes[node].set_aside.empty() ? 1U : 0U;
     }
     hub_.close_admission();
+    seat_nodes();
+  }
+
+  [[nodiscard]] std::string why_absent(const RankedNode& node) const {
+    return fmt::format("it did not join in {} s{}", whole_seconds(Clock::now() - start_),
+                       node.name.empty()
+                           ? "; see whether that rank's pod or process started, and whether its log "
+                             "names another coordinator or token"
+                           : "");
+  }
+
+  void seat_nodes() {
+    std::vector<RankOffer> offers;
+    offers.reserve(offers_.size());
+    for (size_t at = 0; at < offers_.size(); ++at)
+      offers.push_back(
+          std::exchange(offers_[at], {}).value_or(RankOffer{.set_aside = why_absent(run_.nodes[at])}));
+    if (const std::vector<size_t> slower = compare_like_nodes(offers); !slower.empty())
+      run_.notes.push_back("links have a lower rate than on like nodes: " + describe_nodes(run_, slower));
     std::set<std::string_view> names;
     for (size_t at = 0; at < run_.nodes.size(); ++at) {
       RankedNode& node = run_.nodes[at];
-      RankOffer offer =
-          std::exchange(offers_[at], {})
-              .value_or(RankOffer{
-                  .set_aside = fmt::format("it did not join in {} s", whole_seconds(Clock::now() - start_))});
+      RankOffer& offer = offers[at];
       node.leaf = offer.leaf;
       if (node.set_aside.empty()) node.set_aside = offer.set_aside;
       if (node.set_aside.empty() && !names.insert(node.name).second)

@@ -1,6 +1,7 @@
 #include "network_check/culprits.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "network_check/pairing.h"
 
@@ -139,7 +140,7 @@ class CulpritSearch {
   void judge_route(const LeafRoute& route, const std::vector<const Meeting*>& disputes) {
     const bool may_be_congested =
         std::get<1>(route) != std::get<2>(route) ||
-        static_cast<size_t>(std::ranges::count_if(disputes, was_slow)) >= kSlowPairsOfCongestion;
+        std::cmp_greater_equal(std::ranges::count_if(disputes, was_slow), kSlowPairsOfCongestion);
     // Not all of a route's pairs are repeated. If those with one symptom agree, they stand for the others.
     std::map<TrialResult, std::set<Culprit>> samples;
     for (const Meeting* dispute : disputes) {

@@ -61,6 +61,7 @@ FabricKind fabric_of_port(const PlacedPort& port) {
 void attach_port(LocalEndpoint& endpoint, const PlacedPort& port, const PlacedPorts& ports) {
   EndpointOffer& offer = endpoint.offer;
   offer.adapter = port.name();
+  offer.is_unused = !port.is_compute();
   if (!port.link.is_active())
     offer.set_aside = "its port is " + (port.link.state.empty() ? "unreadable" : port.link.state);
   // EFA's plugin chooses among the adapters itself.
@@ -127,9 +128,9 @@ Result<std::vector<LocalEndpoint>> find_endpoints(const CheckRequest& request, c
     return fail("its adapters cannot be read: " + snapshot.network.reason());
   PlacedPorts ports = place_ports(snapshot.network->adapters, snapshot.pci->gpus, snapshot.network->were_up);
   const bool has_idle_fabric = count_idle_rdma(snapshot.network->adapters, ports) > 1;  // one may be a spare
-  std::erase_if(ports, [](const PlacedPort& port) { return !port.is_compute(); });
-  if (ports.empty() && has_idle_fabric) return fail("all its RDMA adapters are down, or have no driver");
-  if (ports.empty()) {
+  std::erase_if(ports, [](const PlacedPort& port) { return !port.rail; });
+  if (std::ranges::none_of(ports, &PlacedPort::is_compute)) {
+    if (has_idle_fabric) return fail("all its RDMA adapters are down, or have no driver");
     const auto free = std::ranges::find(gpus, "", &CandidateGpu::obstacle);
     return std::vector{endpoint_on(free != gpus.end() ? *free : gpus.front(), 0, FabricKind::tcp)};
   }
@@ -137,6 +138,14 @@ Result<std::vector<LocalEndpoint>> find_endpoints(const CheckRequest& request, c
   if (endpoints.back().offer.rail >= kMaxRails)
     return fail(fmt::format("it has more than {} rails", kMaxRails));
   return endpoints;
+}
+
+std::string kind_of_endpoints(const Snapshot& snapshot, const EndpointOffer& endpoint) {
+  const RdmaAdapters& adapters = snapshot.network->adapters;
+  const auto adapter = std::ranges::find(adapters, cut(endpoint.adapter, ":").first, &RdmaAdapter::name);
+  if (endpoint.adapter.empty() || adapter == adapters.end()) return {};
+  return fit_for_message(fmt::format("{} {} {} {}", snapshot.pci->gpus.size(), endpoint.fabric,
+                                     adapter->pci.device_id, adapter->board));
 }
 
 }  // namespace
@@ -155,6 +164,9 @@ LocalNode survey_local_node(const CheckRequest& request, Seconds timeout) {
                           .session = {.nvml = files.nvml, .cuda = files.cuda},
                           .nccl = *view.node_info.nccl,
                           .nccl_settings = request.nccl_settings}};
+  for (const LocalEndpoint& endpoint : node.endpoints) {
+    if (node.kind.empty()) node.kind = kind_of_endpoints(view.snapshot, endpoint.offer);
+  }
   for_each_in_parallel(node.endpoints.size(), kMaxRails, [&](size_t at) {
     LocalEndpoint& endpoint = node.endpoints[at];
     if (!endpoint.offer.adapter.empty() && endpoint.offer.set_aside.empty())

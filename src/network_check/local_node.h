@@ -18,7 +18,8 @@ struct LocalEndpoint {
 struct LocalNode {
   std::string set_aside;
   std::vector<LocalEndpoint> endpoints;
-  WorkOrder work;  // what all its workers share
+  WorkOrder work;    // what all its workers share
+  std::string kind;  // as in RankOffer
 };
 
 // Of the request, only what chooses GPUs and NCCL counts.

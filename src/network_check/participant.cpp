@@ -83,7 +83,8 @@ class Participant {
           .node = launch_->node,
           .rank = launch_->rank,
           .size = launch_->size});
-    RankOffer offer{.leaf = launch_->leaf, .set_aside = fit_for_message(node_->set_aside)};
+    RankOffer offer{
+        .leaf = launch_->leaf, .set_aside = fit_for_message(node_->set_aside), .kind = node_->kind};
     for (const LocalEndpoint& endpoint : node_->endpoints)
       offer.endpoints.emplace_back(endpoint.offer).set_aside = fit_for_message(endpoint.offer.set_aside);
     send({.kind = RankMessageKind::offer, .offer = std::move(offer)});

@@ -26,7 +26,8 @@ bool is_speed(double value) { return value >= 0 && value <= kHighestSpeed; }
 bool is_in_bounds(const RankOffer& offer) {
   std::set<unsigned> rails;
   return offer.leaf.size() <= kLongestName && offer.set_aside.size() <= kLongestReason &&
-         (!offer.endpoints.empty() || !offer.set_aside.empty()) &&
+         offer.kind.size() <= kLongestReason &&
+         (!std::ranges::all_of(offer.endpoints, &EndpointOffer::is_unused) || !offer.set_aside.empty()) &&
          std::ranges::all_of(offer.endpoints, [&](const EndpointOffer& end) {
            return end.rail < kMaxRails && rails.insert(end.rail).second && is_speed(end.rate) &&
                   end.adapter.size() <= kLongestName && end.set_aside.size() <= kLongestReason;

@@ -21,7 +21,7 @@ Tree rounded_figure(std::optional<double> value) {
   return value ? Tree(std::round(*value * 100) / 100) : Tree();
 }
 
-std::vector<EndpointFigures> figures_of_endpoints(const NetworkRun& run) {
+std::vector<EndpointFigures> figures_of_endpoints(const NetworkRun& run, const Judgement& judgement) {
   std::vector<EndpointFigures> figures(run.endpoints.size());
   for (const TrialRound& round : run.rounds) {
     if (!round.has_pairs()) continue;
@@ -30,7 +30,14 @@ std::vector<EndpointFigures> figures_of_endpoints(const NetworkRun& run) {
         EndpointFigures& own = figures[end];
         own.passed += trial.result == TrialResult::passed ? 1 : 0;
         own.failed += is_failure(trial.result) ? 1U : 0U;
-        if (trial.speed > 0) own.best = std::max(own.best.value_or(0), trial.speed);
+        const auto limits_it = [&](size_t other) {
+          const double rate = run.endpoints[other].offer.rate;
+          return (rate > 0 && rate < run.endpoints[end].offer.rate) ||
+                 (judgement.endpoints[other] == NetworkState::failed &&
+                  judgement.endpoints[end] != NetworkState::failed);
+        };
+        if (trial.speed > 0 && std::ranges::none_of(trial.ends, limits_it))
+          own.best = std::max(own.best.value_or(0), trial.speed);
       }
     }
   }
@@ -44,7 +51,7 @@ Tree node_labels(const NetworkRun& run, const std::vector<size_t>& nodes) {
 }
 
 Tree nodes_to_json(const NetworkRun& run, const Judgement& judgement) {
-  std::vector<EndpointFigures> figures = figures_of_endpoints(run);
+  std::vector<EndpointFigures> figures = figures_of_endpoints(run, judgement);
   for (const NetworkVerdict& verdict : judgement.verdicts) {
     for (const size_t end : verdict.ends)
       figures[end].symptom = std::max(figures[end].symptom, verdict.symptom);

@@ -38,15 +38,17 @@ struct EndpointOffer {
   std::optional<unsigned> gpu;
   std::string adapter;  // "mlx5_0:1"; empty over TCP
   FabricKind fabric = FabricKind::tcp;
-  double rate = 0;        // Gb/s that it should reach; 0 if that is not known
-  std::string set_aside;  // why it is not tested, or no longer
-  GPUNODE_FIELDS(rail, gpu, adapter, fabric, rate, set_aside)
+  double rate = 0;         // Gb/s that it should reach; 0 if that is not known
+  std::string set_aside;   // why it is not tested, or no longer
+  bool is_unused = false;  // its port is down, and its node cannot tell whether it should be up
+  GPUNODE_FIELDS(rail, gpu, adapter, fabric, rate, set_aside, is_unused)
 };
 
 struct RankOffer {
   std::string leaf, set_aside;
   std::vector<EndpointOffer> endpoints;
-  GPUNODE_FIELDS(leaf, set_aside, endpoints)
+  std::string kind;  // equal for nodes with as many GPUs and the same adapters; empty without RDMA
+  GPUNODE_FIELDS(leaf, set_aside, endpoints, kind)
 };
 
 using PortCounts = std::map<std::string, uint64_t>;

@@ -88,6 +88,7 @@ void assign_states(const NetworkRun& run, const Standings& standings, Judgement&
 
 std::vector<Uncovered> list_uncovered(const NetworkRun& run, const Judgement& judgement) {
   std::map<std::pair<size_t, std::string>, std::vector<unsigned>> gaps;
+  std::set<std::string> of_others;  // the reasons that do not lie with the node itself
   for (size_t node = 0; node < run.nodes.size(); ++node) {
     if (!run.nodes[node].set_aside.empty()) gaps[{node, run.nodes[node].set_aside}] = {};
   }
@@ -97,17 +98,21 @@ std::vector<Uncovered> list_uncovered(const NetworkRun& run, const Judgement& ju
     const std::string unpaired =
         run.cut_short.empty() ? fmt::format("no other node had a working {} endpoint for it", offer.fabric)
                               : run.cut_short;
+    if (offer.set_aside.empty()) of_others.insert(unpaired);
     gaps[{node, offer.set_aside.empty() ? unpaired : offer.set_aside}].push_back(offer.rail);
   }
   std::map<std::pair<std::string, std::vector<unsigned>>, std::vector<size_t>> alike;
   for (const auto& [gap, rails] : gaps) alike[{gap.second, rails}].push_back(gap.first);
   std::vector<Uncovered> uncovered;
   uncovered.reserve(alike.size());
-  for (const auto& [gap, nodes] : alike) uncovered.push_back({gap.first, nodes, gap.second});
+  for (const auto& [gap, nodes] : alike)
+    uncovered.push_back({gap.first, nodes, gap.second, of_others.contains(gap.first)});
+  std::ranges::stable_sort(uncovered, {}, &Uncovered::is_of_others);
   for (const TrialRound& round : run.rounds) {
     for (const Trial& group : round.trials) {
       if (round.kind == RoundKind::all && group.result != TrialResult::passed && !is_failure(group.result))
-        uncovered.push_back({"the run of all nodes together broke off", nodes_of_ends(run, group.ends), {}});
+        uncovered.push_back(
+            {"the run of all nodes together broke off", nodes_of_ends(run, group.ends), {}, true});
     }
   }
   return uncovered;

@@ -34,6 +34,7 @@ struct Uncovered {
   std::string reason;
   std::vector<size_t> nodes;
   std::vector<unsigned> rails;  // empty for whole nodes
+  bool is_of_others = false;    // nothing is known against these nodes themselves
 };
 
 struct Judgement {

@@ -58,6 +58,13 @@ void serve_network_job(const Host& host, const NetworkRequest& request) {
   for (const PlacedPort& port : ports) {
     if (port.is_in_use()) update_history(host, port, request.since_boot, history);
   }
+  const size_t watched = network.were_up.size();
+  for (const PlacedPort& port : ports) {
+    if (port.rail && !port.is_compute() &&
+        read_error_counters(host, port.adapter, port.link)["link_downed"] > 0)
+      network.were_up.push_back(port.key());
+  }
+  if (network.were_up.size() > watched) send_section(&Snapshot::network, network);
   send_section(&Snapshot::port_history, history);
 }
 

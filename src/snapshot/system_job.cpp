@@ -24,6 +24,9 @@ void serve_system_job(const Host& host, const JobRequest& request) {
     if (!pci->adapters.empty() || has_rdma_devices(host)) {
       send_section(&Snapshot::network, Fact<Network>());
       send_section(&Snapshot::port_history, Fact<std::vector<PortHistory>>());
+    } else {
+      // An empty list tells a node without adapters from a capture that did not look for any.
+      send_section(&Snapshot::port_history, std::vector<PortHistory>());
     }
     send_section(&Snapshot::kernel_log, Fact(read_kernel_log(host)));
     send_section(&Snapshot::services, Fact(find_services(host)));

@@ -198,6 +198,31 @@ def test_a_missing_card_leaves_the_other_rails_in_place_and_dead_ones_are_not_te
     assert gaps(report).keys() == {("n0", 1), ("n1", 1), ("n2",)}
 
 
+HALF_DOWN = {"adapters": {"port": {0: {"state": "down"}}}}
+
+
+@pytest.mark.parametrize("peers, not_passed", [(1, "n[0-1]"), (2, "n2")])
+def test_ports_that_a_node_takes_for_unused_keep_their_rails_and_are_missed(run, peers, not_passed):
+    report = run.of([{}] * peers + [HALF_DOWN])
+    assert (report["status"], report["hosts"]["not_passed"]) == ("unknown", not_passed)
+    assert report["reason"].endswith(f"n{peers}: its port is DOWN")
+    ends = report["nodes"][peers]["endpoints"]
+    assert [(end["rail"], end["adapter"], end["state"]) for end in ends] == [
+        (0, "mlx5_0:1", "untested"),
+        (1, "mlx5_1:1", "passed"),
+    ]
+
+
+def test_a_rail_that_no_node_has_cabled_is_not_missed(run):
+    assert run.of([HALF_DOWN] * 2)["status"] == "passed"
+
+
+def test_a_node_whose_links_all_trained_low_is_held_to_like_nodes(run):
+    report = run.of([{}, {"adapters": {"gbps": 200}}, {}])
+    assert verdicts(report) == [("node", "slow", ["n1"], [0, 1])]
+    assert [speed > 40 for speed in endpoints(report, "busbw")] == [True, True, False, False, True, True]
+
+
 def test_nodes_without_rdma_pass_over_tcp_and_say_so(run):
     report = run.of([{}] * 2, adapters=None)
     assert (report["status"], endpoints(report, "transport")) == ("passed", ["Socket"] * 2)
@@ -302,7 +327,7 @@ def test_the_timeout_ends_a_run_that_waits(run):
     run.start(0, "--timeout", "0.5")
     report = run.report()
     assert report["reason"] == "the run reached its --timeout"
-    assert any("rank 1" in place and "did not join" in reason for place, reason in gaps(report).items())
+    assert any("rank 1" in place and "its log" in reason for place, reason in gaps(report).items())
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ def test_a_rail_that_is_slow_on_every_node(fleet):
         ({"every": UNUSED}, "rdma-port-down", "4 ports not active"),
         ({"rails": []}, "rdma-nic-missing", "0 of the 4"),
         ({"rails": [1, 3]}, "rdma-nic-missing", "2 of the 4"),
+        ({"rails": [0, 1, 3]}, "rdma-nic-missing", "lacks rail 2 (0001:02:00.0)"),
     ],
 )
 def test_a_node_that_looks_healthy_to_itself(fleet, changes, fault, words):
@@ -102,6 +103,11 @@ def test_no_subnet_manager_is_one_fault(fleet):
     nodes = [wired(f"n{at}", waiting, every={"state": "INIT"}) for at in range(4)]
     assert faults(fleet(stdin=as_lines(*nodes))) == [("rdma-fabric-unmanaged", "warning", "n[0-3]")]
     assert faults(fleet(stdin=cluster(8, nodes[0]))) == [("rdma-no-subnet-manager", "warning", "n0")]
+
+
+def test_one_port_that_waits_on_many_nodes_is_one_fault(fleet):
+    nodes = [wired(f"n{at}", about("rdma-port-down", 1), port={1: {"state": "INIT"}}) for at in range(4)]
+    assert faults(fleet(stdin=as_lines(*nodes), exits=(1,))) == [("rdma-fabric-unmanaged", "error", "n[0-3]")]
 
 
 def test_a_split_clique(fleet):
@@ -152,6 +158,34 @@ def test_simulated_reports_and_snapshots(fleet, gpunode, node):
     ]
 
 
+def test_reports_name_what_is_missing_and_an_earlier_capture_misses_nothing(fleet, gpunode, node, tmp_path):
+    def root(**port):
+        adapters = {"cards": 6, "port": {4: {"board": "STORE"}, 5: {"board": "STORE"}}}
+        adapters["port"] |= {at: port for at in range(4 if "state" in port else 1)}
+        return node({"model": "H100", "gpus": 4, "adapters": adapters}).root
+
+    def doctor(name, *source):
+        return json.loads(gpunode("doctor", *source, "--output=json", exits=(0, 1)).stdout) | {"node": name}
+
+    bare = node({"model": "H100", "gpus": 4}).root
+    earlier = json.loads(gpunode("snapshot", "--root", bare).stdout)
+    del earlier["network"], earlier["port_history"]
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    good, dark = doctor("n", "--root", root()), doctor("dark", "--root", root(state="down"))
+    assert dark["layers"]["network"] == "unchecked"
+    others = [
+        dark,
+        doctor("gone", "--root", root(on_bus=False)),
+        doctor("bare", "--root", bare),
+        doctor("earlier", "--from", tmp_path / "earlier.json"),
+    ]
+    found = fleet(stdin=as_lines(*(good | {"node": f"n{at}"} for at in range(8)), *others), exits=(1,))
+    said = {one["hosts"]: one["summary"] for fault in found["faults"] for one in fault["summaries"]}
+    assert said.keys() == {"dark", "gone", "bare"}
+    assert good["network"]["ports"][0]["nearest_gpu"] in said["gone"]
+    assert "4 ports not active" in said["dark"]
+
+
 def network_result():
     def node(name, *states):
         ends = [{"rail": rail, "state": state, "busbw": 45.5} for rail, state in enumerate(states)]
@@ -185,11 +219,18 @@ def network_result():
 def test_the_result_of_check_network(fleet, label):
     lines = ["gpunode: joining"] * bool(label) + json.dumps(network_result(), indent=2).splitlines()
     found = fleet(stdin="".join(f"{label}{line}\n" for line in lines), exits=(1,))
-    assert states(found) == {"broken": "n2", "unknown": "n3,rank-3", "healthy": "n1"}
+    assert states(found) == {"broken": "n2", "unknown": "rank-3", "degraded": "n3", "healthy": "n1"}
     assert faults(found) == [("network-adapter", "error", "n2"), ("network-path", "warning", "n3")]
     nodes = found["network_checks"][0]["nodes"]
     assert [end["reason"] for end in nodes[1]["endpoints"]] == ["its GPU is busy", "n2 <b> is slow"]
     assert nodes[3]["reason"] == "it did not join"
+
+
+def test_a_bad_path_is_told_once_and_is_no_pass(gpunode):
+    result = network_result()
+    result["nodes"] = result["nodes"][2:3]
+    text = gpunode("fleet", stdin=as_lines(result), exits=(1, 3)).stdout
+    assert "network-path" in text and "could not tell" not in text
 
 
 def test_a_run_that_was_cut_short_is_no_pass(gpunode):

@@ -22,6 +22,26 @@ one-card-is-cabled-on-its-other-port:
 no-port-is-cabled:
   node: {adapters: {port: {all: *down}, peermem: false}}
   resembles: [rdma-port-down, gpudirect-unavailable]
+every-compute-port-has-lost-its-link:
+  node:
+    gpus: 4
+    adapters: {cards: 6, port: {all: {state: down, counters: {link_downed: 1}}, 4: {state: active}, 5: {state: active}}}
+  finds: rdma-port-down
+  severity: warning
+  subjects: [<nic0.address>, <nic1.address>, <nic2.address>, <nic3.address>]
+  says: [link_downed]
+second-ports-that-were-once-cabled:
+  node: {adapters: {functions: 2, port: {1: &once {state: down, counters: {link_downed: 1}}, 3: *once}}}
+  resembles: [rdma-port-down]
+one-port-waits-among-active-ones:
+  node: {gpus: 4, adapters: {port: {1: {state: init}}}}
+  finds: rdma-port-down
+  subjects: [<nic1.address>]
+  says: [INIT, right switch]
+second-network-without-a-subnet-manager:
+  node: {adapters: {functions: 2, port: {1: {state: init}, 3: {state: init}}}}
+  finds: rdma-no-subnet-manager
+  severity: warning
 oci-front-end-card-with-a-disabled-port:
   node:
     gpus: 4
@@ -140,6 +160,10 @@ guest-with-one-adapter-too-few:
   node: {gpus: 4, virtual_machine: true, adapters: {cards: 3}}
   finds: rdma-nic-missing
   severity: warning
+guest-with-several-adapters-for-each-gpu-and-one-too-few:
+  node: {gpus: 4, virtual_machine: true, adapters: {kind: efa, cards: 15}}
+  finds: rdma-nic-missing
+  severity: warning
 adapter-for-a-virtual-machine:
   node: {gpus: 4, adapters: {port: {1: {bound_to: vfio-pci}}}}
   resembles: [rdma-nic-missing]
@@ -201,6 +225,7 @@ efa-without-peermem:
 slurm-node-without-libibverbs:
   node: {engine: null, toolkit: null, device_plugin: null, slurm: {}, adapters: {libraries: false}}
   finds: rdma-userspace-missing
+  severity: warning
 libraries-only-in-images:
   node: {adapters: {libraries: false}}
   resembles: [rdma-userspace-missing]

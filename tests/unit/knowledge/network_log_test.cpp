@@ -78,13 +78,56 @@ TEST(NetworkLog, APeerThatCrashedIsNoFaultOfTheNetwork) {
   EXPECT_EQ(explanation.job.peer, "");
 }
 
+TEST(NetworkLog, ALinkLocalGidAloneDoesNotOutweighASilentPeer) {
+  const std::string log =
+      warning_on(0, "NET/IB : Got completion from peer n1<40> with status=12 localGid fe80::1");
+  EXPECT_EQ(explain_text(log).causes.at(0).entry->id, "rdma-peer-unreachable");
+  EXPECT_EQ(explain_text("NCCL_IB_GID_INDEX=0\n" + log).causes.at(0).entry->id, "roce-gid-unusable");
+}
+
+std::string port_event(int node, std::string_view adapter, std::string_view event) {
+  return warning_on(node, fmt::format("NET/IB : {}:1 Got async event : port {}", adapter, event));
+}
+
+TEST(NetworkLog, APortThatCameBackExplainsTimeoutsAndNoRanksOwnFault) {
+  const std::string bounce = port_event(0, "mlx5_9", "error") + port_event(0, "mlx5_9", "active");
+  EXPECT_THAT(explain_text(bounce).causes, testing::IsEmpty());
+  const Explanation crash = explain_text(bounce + "9: [rank9]: CUDA out of memory\n");
+  for (const Cause& cause : crash.causes) EXPECT_NE(cause.entry->layer, Layer::network);
+  EXPECT_EQ(crash.job.first.rank, 9);
+  const Cause flap = explain_text(retries_on(1, 0) + bounce + kWatchdog).causes.at(0);
+  EXPECT_EQ(flap.entry->id, "rdma-link-flapping");
+  EXPECT_EQ(flap.origin.adapter, "mlx5_9");
+}
+
+TEST(NetworkLog, OnlyALaterMessageOfTheSameHostAndAdapterWithdrawsALoss) {
+  const std::string lost = port_event(1, "mlx5_0", "error");
+  const std::string back = port_event(1, "mlx5_0", "active");
+  const std::string other = port_event(2, "mlx5_0", "error") + port_event(2, "mlx5_0", "active");
+  for (const std::string& log :
+       {other + lost, lost + other, lost + port_event(1, "mlx5_1", "active"), lost + back + lost}) {
+    const Cause cause = explain_text(log).causes.at(0);
+    EXPECT_EQ(cause.entry->id, "rdma-port-down") << log;
+    EXPECT_EQ(cause.origin.host, "n1") << log;
+  }
+  EXPECT_THAT(explain_text(lost + std::string(300000, '\n') + back).causes, testing::IsEmpty());
+}
+
+TEST(NetworkLog, TheKernelsLinksCountOnceTheyStayDownOrKeepBouncing) {
+  const std::string down = "[9000.1] mlx5_core 0000:18:00.0 ens1: Link down\n";
+  const std::string bounce = down + "[9002.1] mlx5_core 0000:18:00.0 ens1: Link up\n";
+  const std::string boot = "[ 9.3] mlx5_core 0000:18:00.1: Port module event: module 1, Cable unplugged\n";
+  EXPECT_THAT(explain_text(boot + bounce).causes, testing::IsEmpty());
+  EXPECT_EQ(explain_text(boot + down).causes.at(0).origin.adapter, "0000:18:00.0");
+  EXPECT_EQ(explain_text(bounce + bounce + bounce).causes.at(0).entry->id, "rdma-link-flapping");
+}
+
 TEST(NetworkLog, WhatHealthyJobsPrintGivesNoCause) {
   for (const char* line : {
            "NCCL INFO NET/Plugin : No plugin found (libnccl-net.so), using internal implementation",
            "NCCL INFO Failed to open libibverbs.so[.1]\nNCCL INFO NET/IB : No device found.",
            "NCCL INFO Failed to initialize NET plugin IB\nNCCL INFO Using network Socket",
-           "NCCL INFO socketPollConnect: connect to 10.0.0.1<40> returned Connection refused, retrying "
-           "(1/34)",
+           "NCCL INFO socketPollConnect: connect to n1<40> returned Connection refused, retrying (1/34)",
            "NCCL WARN NET/IB : mlx5_0:1 Got non-fatal async event: client reregistration(17)",
            "NCCL WARN NET/IB : mlx5_0:1 Got async event : port active",
            "libibverbs: Warning: couldn't load driver 'libvmw_pvrdma-rdmav34.so'",

@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "network_check/like_nodes.h"
 #include "network_check/pairing.h"
 #include "network_check/standings.h"
 #include "network_check/verdicts.h"
@@ -154,13 +155,13 @@ TEST(NetworkRounds, PatternsGetTheirOwnVerdicts) {
       return test(trial, run) ? symptom : TrialResult::passed;
     };
   };
-  const struct {
+  struct Pattern {
     const char* kind;
     CheckStatus status;
     size_t blamed;
     Fabric fabric;
-  } cases[] = {
-      // NOLINT(*-avoid-c-arrays)
+  };
+  const std::vector<Pattern> cases = {
       {"adapter", CheckStatus::failed, 1, broken({5})},
       {"node", CheckStatus::failed, 2, broken({4, 5})},
       {"switch", CheckStatus::failed, 5, broken({1, 3, 5, 7, 9})},
@@ -220,6 +221,30 @@ TEST(NetworkRounds, TwoNodesFailAsAPairAndOneNeverPasses) {
   EXPECT_EQ(in_state(judgement, NetworkState::suspect), (Ends{0, 2}));
   NetworkRun one = cluster(1, 2);
   EXPECT_EQ(play(one, broken({})).status, CheckStatus::unknown);
+}
+
+TEST(LikeNodes, AFewThatDifferAreHeldToTheRestAndManyWereBuiltSo) {
+  const RankOffer whole{.endpoints = {{.rail = 0, .rate = 400}, {.rail = 1, .rate = 400}}, .kind = "a"};
+  RankOffer slow = whole;
+  RankOffer idle = whole;
+  RankOffer lacking = whole;
+  slow.endpoints[0].rate = 200;
+  idle.endpoints[1].is_unused = true;
+  lacking.endpoints.pop_back();
+  std::vector few = {slow, idle, lacking, whole, lacking};
+  few[4].kind = "b";
+  EXPECT_THAT(compare_like_nodes(few), ElementsAre(0));
+  EXPECT_EQ(few[0].endpoints[0].rate, 400);
+  EXPECT_EQ(few[1].endpoints.size(), 2U);
+  EXPECT_THAT(few[2].set_aside, testing::HasSubstr("1 of the 2"));
+  EXPECT_EQ(few[4].set_aside, "");
+  std::vector many = {slow, slow, slow, lacking, lacking, lacking, whole, whole};
+  EXPECT_THAT(compare_like_nodes(many), ElementsAre(0, 1, 2));
+  EXPECT_EQ(many[0].endpoints[0].rate, 200);
+  EXPECT_EQ(many[3].set_aside, "");
+  std::vector uncabled = {idle, idle};
+  EXPECT_THAT(compare_like_nodes(uncabled), IsEmpty());
+  EXPECT_EQ(uncabled[0].endpoints.size(), 1U);
 }
 
 TEST(NetworkRounds, UnlikeNodesAreJudgedAmongTheirLike) {
