@@ -110,7 +110,9 @@ std::vector<Candidate> count_votes(const std::vector<Clue>& clues, const Context
       const bool decisive = clue.strength == Strength::decisive && place == 0 && !clue.is_old;
       const Tier tier = decisive ? tier_of(clue) : std::max(tier_of(clue), Tier::likely);
       Candidate& candidate = by_id[causes[place]];
-      if (candidate.cause.entry == nullptr || tier < candidate.tier) {
+      // The port that bounced says more about a flap than its peers' failed sends do.
+      const bool names_it = tier == Tier::network && tier == candidate.tier && clue.causes.size() == 1;
+      if (candidate.cause.entry == nullptr || tier < candidate.tier || names_it) {
         candidate.cause = {find_entry(causes[place]), clue.text, decisive, clue.is_old};
         candidate.tier = tier;
       }

@@ -80,7 +80,7 @@ TEST(NetworkLog, APeerThatCrashedIsNoFaultOfTheNetwork) {
 
 TEST(NetworkLog, ALinkLocalGidAloneDoesNotOutweighASilentPeer) {
   const std::string log =
-      warning_on(0, "NET/IB : Got completion from peer n1<40> with status=12 localGid fe80::1");
+      warning_on(0, "NET/IB : Got completion from peer n1<40> with status=12 opcode=0 localGid fe80::1");
   EXPECT_EQ(explain_text(log).causes.at(0).entry->id, "rdma-peer-unreachable");
   EXPECT_EQ(explain_text("NCCL_IB_GID_INDEX=0\n" + log).causes.at(0).entry->id, "roce-gid-unusable");
 }
