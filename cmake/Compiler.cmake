@@ -32,6 +32,8 @@ add_library(gpunode_options INTERFACE)
 target_include_directories(gpunode_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(gpunode_options INTERFACE _GLIBCXX_ASSERTIONS $<$<CONFIG:Release>:_FORTIFY_SOURCE=2>)
 target_compile_options(gpunode_options INTERFACE -fstack-protector-strong -ffunction-sections -fdata-sections)
+# Nothing uses dynamic_cast or typeid, and each lambda in a std::function would carry its name.
+target_compile_options(gpunode_options INTERFACE $<$<CONFIG:Release>:-fno-rtti>)
 # Nothing replaces the functions of an executable, so the compiler may inline them.
 target_compile_options(gpunode_options INTERFACE $<$<CONFIG:Release>:-fPIE>)
 target_link_options(gpunode_options INTERFACE LINKER:--gc-sections,-z,relro,-z,now)

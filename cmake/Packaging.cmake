@@ -31,7 +31,7 @@ install(FILES ${manual}/gpunode.fish DESTINATION ${data}/fish/vendor_completions
 foreach(directory site-functions vendor-completions)
   install(FILES ${manual}/gpunode.zsh DESTINATION ${data}/zsh/${directory} RENAME _gpunode)
 endforeach()
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs ${GPUNODE_LICENSES} TYPE DOC)
 
 set(packages ${PROJECT_BINARY_DIR}/packages)

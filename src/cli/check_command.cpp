@@ -12,6 +12,7 @@
 #include "base/output_path.h"
 #include "burn_in/page.h"
 #include "burn_in/past_events.h"
+#include "burn_in/standing_faults.h"
 #include "checks/baseline.h"
 #include "checks/container/container_check.h"
 #include "checks/container/probe.h"
@@ -99,6 +100,7 @@ Result<CheckReport> run_with_progress(CheckRequest request) {
     }
   };
   Result<CheckReport> report = run_checks(request);
+  if (report) add_standing_faults(request, *report);
   if (report) add_past_events(request, *report);
   if (draw) draw("");
   return report;

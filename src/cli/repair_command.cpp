@@ -99,6 +99,7 @@ Flag declare_allowed_steps(Arguments command, RepairRules& rules, const std::str
       if (!has({"reset", "reboot", "none"}, step))
         return fmt::format("'{}' is not reset, reboot or none", step);
     }
+    if (steps.size() > 1 && has(steps, "none")) return "none goes with no other step";
     rules.may_reset = has(steps, "reset");
     rules.may_reboot = has(steps, "reboot");
     return steps.empty() ? "it takes reset, reboot, both with a comma, or none" : "";

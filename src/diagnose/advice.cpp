@@ -109,8 +109,8 @@ FixStep drain(const Node& node, std::string_view reason) {
     drain.scheduler = action::Scheduler::slurm;
     drain.node = cut(name, ".").first;
     return step_for(
-        "Drain the node. The command returns at once: wait until its jobs have ended, and resume it "
-        "afterwards.",
+        "Drain the node, unless gpunode has: it resumes only a node with its own reason. Wait until the jobs "
+        "have ended, and resume it afterwards.",
         drain);
   }
   return step_for(node.kind().workstation ? "Save your work, and stop the programs that use the GPU."
@@ -241,6 +241,16 @@ void fit_advice_to_node(const Node& node, Finding& finding) {
     }
     if (is_talos && !step.is_remote) step.command.clear();
   }
+  const auto reboot =
+      std::ranges::find(finding.fix, std::optional<Action>(action::Reboot{}), &FixStep::action);
+  // A reboot removes the signs of such a fault, whether or not it cures it.
+  if (reboot != finding.fix.end() && finding.effect.impact != Impact::network &&
+      finding.id != kRepairUnfinished &&
+      (finding.layer == Layer::hardware || finding.effect.clears_by == ClearsBy::test))
+    finding.fix.insert(
+        reboot + 1,
+        {.text = "Or have gpunode reboot. It then holds the GPU back until it has passed its tests.",
+         .command = "sudo gpunode repair --allow reboot"});
 }
 
 void add_holders(Draft& draft, const Node& node) {

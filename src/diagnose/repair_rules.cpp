@@ -10,7 +10,8 @@ std::string describe_stage(const Incident& incident, bool is_same_boot) {
   if (!is_same_boot) return "has not been tested since the node was rebooted";
   switch (incident.stage) {
     case IncidentStage::resetting:
-      return "is being reset, or its reset was interrupted";
+      return incident.detail.empty() ? "is being reset, or its reset was interrupted"
+                                     : "could not be reset yet";
     case IncidentStage::rebooting:
       return "waits for the node to reboot";
     case IncidentStage::reset_failed:

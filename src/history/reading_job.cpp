@@ -42,6 +42,7 @@ HistoryEvent event_of_step(const RepairRecord& step) {
   if (step.action == "test" && (step.result == JournalResult::made || step.result == JournalResult::failed)) {
     event.id = step.result == JournalResult::made ? kTestPassed : kTestFailed;
     event.kind = HistoryKind::test;
+    event.text = step.error.empty() ? "after the repair for " + join(step.findings) : step.error;
   }
   return event;
 }

@@ -72,7 +72,8 @@ std::string describe_blockers(const std::vector<Blocker>& blockers, RepairAction
                      join_some(names),
                      std::ranges::all_of(blockers, [](const Blocker& one) { return one.process.has_value(); })
                          ? ", or use --kill"
-                         : "");
+                     : action == RepairAction::reset ? " (--kill ends only processes)"
+                                                     : "");
 }
 
 }  // namespace gpunode

@@ -140,8 +140,8 @@ class Ladder {
       return stop(RepairStatus::needs_person,
                   "neither a reset nor a reboot cures it; `gpunode doctor` has the fix");
     if (incident_ != nullptr) return continue_incident(*incident_);
-    if (std::string recurring = why_recurring(*snapshot_, repair_.gpu); !recurring.empty())
-      return stop(RepairStatus::needs_person, std::move(recurring));
+    if (const std::string recurring = why_recurring(*snapshot_, repair_.gpu); !recurring.empty())
+      return stop(RepairStatus::needs_person, recurring + "; once it is mended, use --already-reset");
     return ailment_.cure == Cure::reset ? reset() : reboot("only a reboot cures it");
   }
 
@@ -155,7 +155,7 @@ class Ladder {
   GpuRepair take(RepairAction action, const std::string& why = "") {
     repair_.action = action;
     if (repair_.is_allowed_by(*rules_)) return repair_;
-    return stop(RepairStatus::blocked, fmt::format("{}, and a {} is not allowed", why, action));
+    return stop(RepairStatus::blocked, fmt::format("{}, and a {} is not allowed (see --allow)", why, action));
   }
 
   GpuRepair reboot(const std::string& why) { return take(RepairAction::reboot, why); }
@@ -203,8 +203,11 @@ class Ladder {
     if (incident.was_rebooted || !is_same_boot)
       return stop(RepairStatus::needs_person, "a reboot did not cure it: " + failure);
     if (ailment_.cure == Cure::reboot || repair_.gpu.empty()) return reboot("only a reboot cures it");
-    if (incident.resets < (is_unfinished ? kMostResetsStarted : 1)) return reset();
-    return reboot(fmt::format("a reset did not cure it ({})", failure));
+    // A reset that never took place may be tried again, within the executor's limit.
+    if (is_unfinished ? incident.resets < kMostResetsStarted || !rules_->may_reboot : incident.resets == 0)
+      return reset();
+    return reboot(
+        fmt::format("{} ({})", is_unfinished ? "it could not be reset" : "a reset did not cure it", failure));
   }
 
   const Snapshot* snapshot_;

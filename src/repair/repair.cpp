@@ -1,12 +1,16 @@
 #include "repair/repair.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
+#include "base/codec.h"
+#include "base/documents.h"
 #include "base/format.h"
 #include "checks/choice.h"
+#include "health/remembering.h"
 #include "host/signals.h"
 #include "repair/device_control.h"
 #include "repair/holders.h"
@@ -16,6 +20,8 @@
 
 namespace gpunode {
 namespace {
+
+constexpr Seconds kTimeWithoutDriver{5};
 
 // The ladder allows far fewer. These hold even if its record is removed.
 ExecutorSettings repair_limits() {
@@ -63,7 +69,7 @@ class RepairRun {
   RepairRun(const Host& host, RepairRequest request) : host_(&host), request_(std::move(request)) {}
 
   Result<RepairOutcome> run() {
-    snapshot_ = look(Scope::everything);
+    snapshot_ = look();
     const Result<Strings> named = addresses_named(snapshot_, request_.rules.gpus);
     if (!named) return fail(named.error());
     request_.rules.gpus = *named;
@@ -79,12 +85,30 @@ class RepairRun {
   }
 
  private:
-  [[nodiscard]] Snapshot look(Scope scope) const {
+  [[nodiscard]] Snapshot look() const {
+    bool has_told = false;
+    const auto tell_once = [&](const std::string& text) {
+      if (!text.empty() && !std::exchange(has_told, true))
+        request_.on_progress(
+            fmt::format("The driver is slow. A call that is silent for {:g} s counts as hung.",
+                        request_.rules.least_silence.count()));
+    };
     return collect({.root = request_.root,
                     .driver_root = request_.driver_root,
-                    .scope = scope,
                     .silence_of_a_hang = to_duration(request_.rules.least_silence),
+                    .on_wait = tell_once,
                     .policy = request_.policy});
+  }
+
+  // It does not wait again for what has just been silent.
+  [[nodiscard]] Snapshot look_for_holders() const {
+    CollectRequest request{
+        .root = request_.root, .driver_root = request_.driver_root, .scope = Scope::holders};
+    for (const Gpu& gpu : snapshot_.driver.gpus) {
+      if (gpu.fault && gpu.fault->is_silence()) request.left_out.push_back(gpu.index);
+    }
+    if (snapshot_.driver.fault) request.timeout = kTimeWithoutDriver;
+    return collect(request);
   }
 
   [[nodiscard]] bool is_in_plan(const std::string& gpu) const {
@@ -98,7 +122,7 @@ class RepairRun {
 
   void plan() {
     plan_ = plan_repair(snapshot_, diagnose(snapshot_), request_.rules);
-    if (plan_.next_action() > RepairAction::test) usage_ = look(Scope::holders);
+    if (plan_.next_action() > RepairAction::test) usage_ = look_for_holders();
     for (GpuRepair& repair : plan_.repairs) {
       if (const auto ended = ended_.find(repair.gpu); ended != ended_.end()) {
         // After a failed step, only a more disruptive one may follow. So a run always ends.
@@ -143,12 +167,19 @@ class RepairRun {
     }
     ExecutorSettings settings = repair_limits();
     settings.warn = request_.on_progress;
-    settings.lock = [&](const Host& /*host*/) { return UniqueFd(::dup(lock->get())); };
-    // The first look may be older than another run's repair.
+    settings.lock = [&](const Host& /*host*/) { return UniqueFd(::fcntl(lock->get(), F_DUPFD_CLOEXEC, 0)); };
+    // The first look serves only if no other run has made a repair since.
+    const auto text_of = [](const Incidents& incidents) { return to_json(encode(incidents)); };
+    bool is_current = text_of(read_incidents(*host_).value_or(Incidents())) == text_of(*snapshot_.incidents);
     while (true) {
-      snapshot_ = look(Scope::everything);
-      plan();
+      if (!std::exchange(is_current, false)) {
+        snapshot_ = look();
+        plan();
+      }
       if (plan_.status() != RepairStatus::planned) return;
+      // The step may be the end of the kernel's log.
+      remember_on_node(request_.root, snapshot_,
+                       assess(snapshot_, diagnose(snapshot_), request_.rules.least_silence));
       // Each round follows a new look, so an unknown result of the last one no longer stands in its way.
       Executor executor(*host_, settings);
       if (plan_.next_action() == RepairAction::reboot) return reboot(executor);
@@ -177,7 +208,7 @@ class RepairRun {
   }
 
   [[nodiscard]] RepairSteps node_steps() const {
-    return {*host_, request_, snapshot_, [this] { return look(Scope::everything); }};
+    return {*host_, request_, snapshot_, [this] { return look(); }};
   }
 
   Result<void> end_holders(Executor& executor, const GpuRepair& repair) {
@@ -194,13 +225,15 @@ class RepairRun {
   void reset_or_test(Executor& executor, GpuRepair repair) {
     const Action action = action_of(repair);
     const bool is_reset = repair.action == RepairAction::reset;
+    std::string untested;
     const Result<void> done = end_holders(executor, repair).and_then([&] {
-      return make(executor, action, step_of(kind_of(action), repair.addresses()), repair,
-                  [&] { return is_reset ? node_steps().reset(repair) : node_steps().test(repair); });
+      return make(executor, action, step_of(kind_of(action), repair.addresses()), repair, [&] {
+        return is_reset ? node_steps().reset(repair) : node_steps().test(repair, untested);
+      });
     });
     if (done && is_reset) return static_cast<void>(ended_.erase(repair.gpu));
     if (done) {
-      block(repair, "", RepairStatus::repaired);
+      block(repair, untested, RepairStatus::repaired);
     } else {
       block(repair, done.error().message,
             done.error().code == EBUSY ? RepairStatus::blocked : RepairStatus::failed);

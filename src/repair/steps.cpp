@@ -9,6 +9,7 @@
 #include "driver/settings_job.h"
 #include "host/boot.h"
 #include "repair/device_control.h"
+#include "repair/return_tests.h"
 #include "snapshot/fault_memory.h"
 
 namespace gpunode {
@@ -132,7 +133,7 @@ Result<void> RepairSteps::reset(const GpuRepair& repair) const {
   return done;
 }
 
-Result<void> RepairSteps::test(const GpuRepair& repair) const {
+Result<void> RepairSteps::test(const GpuRepair& repair, std::string& untested) const {
   // Only --already-reset plans a test for such a GPU, and so says that a person has taken it out.
   if (is_gone(*snapshot_, repair.gpu)) return record(repair, IncidentStage::closed, "it was removed");
   Result<void> ready =
@@ -141,15 +142,9 @@ Result<void> RepairSteps::test(const GpuRepair& repair) const {
     ready = mark_faults_cured(*host_, events_of(*snapshot_, repair.addresses()));
   if (!ready) return not_tried(ready.error().message);
 
-  const Result<CheckReport> check = run_checks({.root = request_->root,
-                                                .driver_root = request_->driver_root,
-                                                .tests = {"cuda", "memory", "compute"},
-                                                .level = request_->level,
-                                                .gpus = repair.addresses()});
-  if (!check) return not_tried("it could not be tested: " + check.error().message);
-  if (check->status != CheckStatus::passed && check->status != CheckStatus::failed)
-    return not_tried("it could not be tested: " + check->reason);
-  std::string failure = check->status == CheckStatus::failed ? check->reason : "";
+  const TestVerdict verdict = run_return_tests(*request_, *snapshot_, repair.addresses());
+  if (verdict.status == CheckStatus::unknown) return not_tried("it could not be tested: " + verdict.reason);
+  std::string failure = verdict.status == CheckStatus::failed ? verdict.reason : "";
   if (failure.empty()) {  // the load may have brought the fault back
     const Snapshot after = look_();
     const std::string fault = remaining_fault(after, repair.gpu, request_->rules.least_silence);
@@ -157,7 +152,10 @@ Result<void> RepairSteps::test(const GpuRepair& repair) const {
     const std::string doubt = plan_repair(after, diagnose(after), request_->rules).doubt;
     if (fault.empty() && !doubt.empty()) return not_tried("it passed its tests, but " + doubt);
   }
-  if (failure.empty()) return record(repair, IncidentStage::closed);
+  if (failure.empty()) {
+    untested = verdict.reason;
+    return record(repair, IncidentStage::closed, untested);
+  }
   return record(repair, IncidentStage::test_failed, failure).and_then([&] {
     return Result<void>(fail(failure));
   });

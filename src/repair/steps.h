@@ -18,7 +18,8 @@ class RepairSteps {
 
   // These fail with EBUSY if the step could not be tried, and may be tried again later.
   [[nodiscard]] Result<void> reset(const GpuRepair& repair) const;
-  [[nodiscard]] Result<void> test(const GpuRepair& repair) const;
+  // After a pass, `untested` says what could not be tested.
+  [[nodiscard]] Result<void> test(const GpuRepair& repair, std::string& untested) const;
   [[nodiscard]] Result<void> reboot(const std::vector<GpuRepair>& repairs) const;
 
  private:

@@ -39,9 +39,10 @@ Result<void> start_background_look(const SlurmRequest& request, Seconds timeout)
 
 Result<void> start_background_repair(const SlurmRequest& request) {
   const SlurmRepairSettings& repair = request.repair;
-  Strings steps = {"none"};
+  Strings steps;
   if (repair.rules.may_reset) steps.emplace_back("reset");
   if (repair.rules.may_reboot) steps.emplace_back("reboot");
+  if (steps.empty()) steps.emplace_back("none");
   return start_in_background(
       request, {"repair", "--allow=" + join(steps, ","), "--max-nodes=" + to_text(repair.budget),
                 fmt::format("--settle={}", repair.settle_seconds)});

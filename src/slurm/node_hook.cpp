@@ -1,5 +1,7 @@
 #include "slurm/node_hook.h"
 
+#include <algorithm>
+
 #include "slurm/drain.h"
 
 namespace gpunode {
@@ -8,6 +10,14 @@ namespace {
 constexpr int64_t kMostClockSkewSeconds = 60;
 constexpr Seconds kLeastToAcceptReset{60};
 
+// Where only gpunode's memory still holds such a fault, passing tests have always ended it.
+bool logs_ask_for_reboot(const NodeEvidence& evidence) {
+  Snapshot logged = evidence.snapshot;
+  logged.remembered_faults.clear();
+  return std::ranges::any_of(assess(logged, diagnose(logged)).faults,
+                             [](const Fault& fault) { return fault.effect.cure == Cure::reboot; });
+}
+
 // A reset leaves no message, so a person's `slurm check` on a node that gpunode has drained stands for one.
 // Cron's does not, and neither does a check in a job.
 bool may_accept_reset(const HookScan& scan) {
@@ -15,7 +25,8 @@ bool may_accept_reset(const HookScan& scan) {
   const Strings& tests = request.check.tests;
   return request.hook == SlurmHook::check && scan.is_held && !request.only_if_drained &&
          request.check.own_slurm_job.empty() && scan.time_left() >= kLeastToAcceptReset &&
-         (tests.empty() || (has(tests, "cuda") && has(tests, "memory"))) && fault_in(scan.evidence);
+         (tests.empty() || (has(tests, "cuda") && has(tests, "memory"))) && fault_in(scan.evidence) &&
+         !logs_ask_for_reboot(scan.evidence);
 }
 
 std::optional<RepairOutcome> accept_reset(HookScan& scan) {

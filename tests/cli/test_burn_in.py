@@ -73,7 +73,8 @@ class Page(HTMLParser):
 
 
 def test_healthy_gpus_pass_at_their_power_limit_with_a_page(node, check, tmp_path):
-    built = node(PAIR | {"kernel_log": [XID.format(1, 48, "<script>earlier</script>")]})
+    before_the_drivers_load = {"text": XID.format(1, 48, "<script>earlier</script>"), "at": 5}
+    built = node(PAIR | {"kernel_log": [before_the_drivers_load]})
     report = check(built, "cuda", "--duration", "3s", "--report", tmp_path / "page.html")
     assert (report["status"], report["notes"], report["burn_in_seconds"]) == ("passed", [], 3)
     for result in burn_ins(report):
@@ -205,3 +206,11 @@ def test_bad_requests_are_refused_before_any_load(node, gpunode, tmp_path):
     ]:
         place = [] if "container" in words else ["--root", root]
         assert error in gpunode("check", *place, *words, exits=(2,)).stderr
+
+
+def test_a_report_passes_no_gpu_that_doctor_finds_unfit(check, node, tmp_path):
+    built = node(PAIR | {"kernel_log": [XID.format(1, 64, "python3")]})
+    assert check(built, "cuda")["status"] == "passed"
+    results = check(built, "cuda", "--report", tmp_path / "page.html", exits=1)["results"]
+    assert [one["test"] for one in results if one["status"] == "failed"] == ["health"]
+    assert "gpu-memory-ecc-fault" in (tmp_path / "page.html").read_text()

@@ -10,7 +10,6 @@ import pytest
 from conftest import passed_environment
 from gpusim import change_node
 from gpusim.description import UPTIME
-from test_slurm import SCONTROL
 
 HOUR, DAY = 3600, 86_400
 BARE = {"engine": None, "device_plugin": None, "toolkit": None}
@@ -195,11 +194,9 @@ def test_tests_and_repairs_are_listed(past):
     assert [(card["failures"], card["resets"]) for card in here.read()["gpus"]] == [(1, 1), (1, 0)]
 
 
-def test_an_epilog_records_its_job_and_its_test_and_a_dry_run_nothing(past, tmp_path):
+def test_an_epilog_records_its_job_and_its_test_and_a_dry_run_nothing(past):
     here = past(slurm={}, kernel_log=[xid(31, 100), xid(43, 5000), xid(43, 5000, gpu=1)], **BARE)
-    scontrol = tmp_path / "scontrol"
-    scontrol.write_text(SCONTROL)
-    scontrol.chmod(0o755)
+    scontrol = "/bin/false"  # an epilog that finds no fault does not call it
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": "0", "SLURM_JOB_START_TIME": str(here.boot + 1000)}
     here.run("slurm", "epilog", "--scontrol", scontrol, "--dry-run", env=job)
     assert not here.record.exists()

@@ -265,10 +265,12 @@ def test_a_reset_by_hand_is_accepted_once_the_driver_and_the_tests_agree(machine
     assert steps(one.repair("--already-reset")) == [("test", "made")] and one.states() == ["fit", "fit"]
 
 
-def test_a_reset_that_is_refused_for_an_open_device_is_tried_once_more(machine):
+def test_a_reset_that_is_refused_for_an_open_device_is_tried_again(machine):
     one = machine(gpu={1: {"reset": "in-use"}}).fail(1)
     outcome = one.repair("--allow", "reset,reboot")
     assert outcome["status"] == "blocked" and "In use by another client" in outcome["reason"]
+    assert one.repair()["status"] == "blocked"
+    assert one.repair("--allow", "reset,reboot", "--dry-run")["gpus"][0]["next_action"] == "reboot"
     one.change(gpu={1: {"reset": "works"}})
     assert one.repair()["status"] == "repaired"
 
@@ -286,7 +288,9 @@ def test_a_run_that_is_killed_in_its_reset_is_continued(machine, binary):
         wait_for(resets)
         (reset,) = resets()
         run.kill()
+        held = [os.readlink(f"/proc/{reset}/fd/{fd}") for fd in os.listdir(f"/proc/{reset}/fd")]
         os.kill(int(reset), signal.SIGKILL)
+    assert not [path for path in held if path.endswith(".lock")]
     assert one.settings(1)[0] is False and one.states()[1] == "unfit"
     one.change(gpu={1: {"reset": "works"}})
     assert one.repair()["status"] == "repaired" and one.settings(1) == settings
@@ -380,3 +384,22 @@ def test_bad_flags(machine):
     assert (
         "'evict' is not" in one.gpunode("repair", "--root", one.root, "--allow", "evict", exits=(2,)).stderr
     )
+
+
+@pytest.mark.parametrize("flaw", [{"compute_speed": 30}, {"corrupts": "peer-copy"}])
+def test_a_gpu_is_tested_against_its_idle_partners(machine, flaw):
+    assert machine(model="H100", gpus=4, gpu={1: {"cuda": flaw}}).fail(1, 74).repair()["status"] == "failed"
+
+
+def test_a_partners_own_flaw_or_work_keeps_no_gpu_out(machine, node, gpunode, tmp_path):
+    assert machine(gpus=3, gpu={0: {"cuda": {"compute_speed": 30}}}).fail(1).repair()["status"] == "repaired"
+    pod = {"name": "train-0", "gpus": [0]}
+    outcome = Machine(node({"containers": [pod]}), gpunode, tmp_path).fail(1).repair()
+    assert outcome["status"] == "repaired" and "none was idle" in outcome["reason"]
+
+
+def test_the_fault_is_in_the_history_after_the_log_has_gone(machine):
+    one = machine().fail(1)
+    one.repair()
+    one.boot_again()
+    assert "gpu-memory-ecc-fault" in [event["id"] for event in one.json("history")["events"]]

@@ -167,18 +167,27 @@ def test_scenario(name, gpunode, node, tmp_path):
     assert json.loads(replay.stdout) == report
 
 
+def rows_of(table):
+    lines = [line for line in (PROJECT / "data" / table).read_text().splitlines() if line[:1] != "#"]
+    return list(csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
 def messages_of(finding):
-    """A log line for each signature that names it as a cause."""
-    lines = [line for line in (PROJECT / "data/signatures.tsv").read_text().splitlines() if line[:1] != "#"]
-    rows = csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
-    return [row["phrase"].replace("*", "gpu") for row in rows if finding in row["causes"].split(",")]
+    """A log line for each signature that names it as a cause, itself or as a symptom's first."""
+    symptoms = [row for row in rows_of("symptoms.tsv") if row["causes"].split(",")[0] == finding]
+    names = {finding, *("@" + row["name"] for row in symptoms)}
+    phrases = [row["phrase"] for row in rows_of("signatures.tsv") if names & set(row["causes"].split(","))]
+    return [phrase.replace("*", "gpu") for phrase in phrases if "<" not in phrase]
 
 
 @pytest.mark.parametrize("finding", sorted(set(CATALOG) - FOUND))
 def test_a_finding_has_a_scenario_unless_only_explain_knows_it(finding, gpunode, node):
     """A rule takes an id from its own source, from a table, or from a message in a container's log."""
     lack = f"no scenario in tests/scenarios has `finds: {finding}`"
-    tables = set(PROJECT.glob("data/*.tsv")) - {PROJECT / "data/signatures.tsv"}
+    tables = set(PROJECT.glob("data/*.tsv")) - {
+        PROJECT / "data/signatures.tsv",
+        PROJECT / "data/symptoms.tsv",
+    }
     for file in (*PROJECT.glob("src/**/*.cpp"), *PROJECT.glob("src/**/*.h"), *tables):
         assert finding not in file.read_text(), f"{file} names it, and {lack}"
     assert messages_of(finding), lack

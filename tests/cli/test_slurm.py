@@ -318,3 +318,10 @@ def test_a_mig_type_is_spelled_as_autodetect_does(gpunode, node):
     root = node({"model": "A100", "gpu": {0: {"mig": ["3g.20gb"]}}, "slurm": {}}).root
     written = gpunode("slurm", "gres", "--root", root).stdout
     assert "Type=nvidia_a100_3g.20gb " in written and "Type=nvidia_a100-sxm4-" in written
+
+
+def test_a_check_does_not_stand_for_a_reboot(slurm):
+    asked = "154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)"
+    faulty = {"driver": {"version": "535.183.01"}, "kernel_log": [f"NVRM: Xid (PCI:<gpu0.slot>): {asked}"]}
+    assert slurm.run("health", on=faulty, exits=1)["action"] == "drained"
+    assert slurm.run("check", on=faulty, exits=1)["action"] == "kept"

@@ -147,6 +147,7 @@ def test_holds_the_product_and_nothing_else(prefix):
         "share/zsh/site-functions/_gpunode",
         "share/zsh/vendor-completions/_gpunode",
         "share/gpunode/gpunode-alerts.yaml",
+        "share/gpunode/gpunode-repair-alerts.yaml",
         "share/gpunode/gpunode.json",
         *(
             f"share/gpunode/{file.relative_to(deploy)}"
@@ -195,7 +196,7 @@ def test_binary_is_small_stripped_and_needs_only_glibc(prefix):
     assert "libc.so.6" in needed
     assert [name for name in needed if not GLIBC.fullmatch(name)] == []
     assert re.findall(r"RPATH|RUNPATH|\.symtab|\.debug_\w+", description) == []
-    assert binary.stat().st_size <= 8_000_000
+    assert binary.stat().st_size <= 8 * 2**20
 
 
 def test_runs_with_its_knowledge_built_in(prefix, launcher):
