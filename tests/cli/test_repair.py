@@ -275,18 +275,17 @@ def test_a_reset_that_is_refused_for_an_open_device_is_tried_again(machine):
     assert one.repair()["status"] == "repaired"
 
 
+def resets_of(run):
+    command = ["pgrep", "--parent", str(run.pid), "--exact", "nvidia-smi"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.split()
+
+
 def test_a_run_that_is_killed_in_its_reset_is_continued(machine, binary):
     one = machine(gpu={1: {"reset": "hangs", "compute_mode": "exclusive"}}).fail(1)
     settings = one.settings(1)
     with subprocess.Popen([binary, "repair", "--yes", "--root", one.root], stderr=subprocess.DEVNULL) as run:
-
-        def resets():
-            with open(f"/proc/{run.pid}/task/{run.pid}/children") as children:
-                pids = children.read().split()
-            return [pid for pid in pids if os.path.realpath(f"/proc/{pid}/exe").endswith("nvidia-smi")]
-
-        wait_for(resets)
-        (reset,) = resets()
+        wait_for(lambda: resets_of(run))
+        (reset,) = resets_of(run)
         run.kill()
         held = [os.readlink(f"/proc/{reset}/fd/{fd}") for fd in os.listdir(f"/proc/{reset}/fd")]
         os.kill(int(reset), signal.SIGKILL)
