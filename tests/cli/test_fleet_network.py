@@ -161,7 +161,7 @@ def test_simulated_reports_and_snapshots(fleet, gpunode, node):
 def test_reports_name_what_is_missing_and_an_earlier_capture_misses_nothing(fleet, gpunode, node, tmp_path):
     def root(**port):
         adapters = {"cards": 6, "port": {4: {"board": "STORE"}, 5: {"board": "STORE"}}}
-        adapters["port"] |= {at: port for at in range(4 if "state" in port else 1)}
+        adapters["port"] |= dict.fromkeys(range(4 if "state" in port else 1), port)
         return node({"model": "H100", "gpus": 4, "adapters": adapters}).root
 
     def doctor(name, *source):

@@ -103,9 +103,10 @@ TEST(NetworkLog, APortThatCameBackExplainsTimeoutsAndNoRanksOwnFault) {
 TEST(NetworkLog, OnlyALaterMessageOfTheSameHostAndAdapterWithdrawsALoss) {
   const std::string lost = port_event(1, "mlx5_0", "error");
   const std::string back = port_event(1, "mlx5_0", "active");
+  const std::string bounced = lost + back;
   const std::string other = port_event(2, "mlx5_0", "error") + port_event(2, "mlx5_0", "active");
   for (const std::string& log :
-       {other + lost, lost + other, lost + port_event(1, "mlx5_1", "active"), lost + back + lost}) {
+       {other + lost, lost + other, lost + port_event(1, "mlx5_1", "active"), bounced + lost}) {
     const Cause cause = explain_text(log).causes.at(0);
     EXPECT_EQ(cause.entry->id, "rdma-port-down") << log;
     EXPECT_EQ(cause.origin.host, "n1") << log;
