@@ -5,6 +5,7 @@ driver (default: sim beside the binary).
 """
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -60,3 +61,14 @@ def node(tmp_path):
     numbers = itertools.count()
     yield lambda description: build_node(description, tmp_path / "nodes" / str(next(numbers)), LIBRARIES)
     shutil.rmtree(tmp_path / "nodes", ignore_errors=True)
+
+
+@pytest.fixture
+def check(gpunode):
+    """Runs gpunode check on a built node and returns its JSON report."""
+
+    def run(built, *args, exits=0):
+        done = gpunode("check", "--root", built.root, "--output", "json", *args, exits=(exits,))
+        return json.loads(done.stdout)
+
+    return run

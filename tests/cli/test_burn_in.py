@@ -15,15 +15,6 @@ XID = "NVRM: Xid (PCI:<gpu{}.slot>): {}, pid=4021, name={}, a fault"
 
 
 @pytest.fixture
-def check(gpunode):
-    def run(built, *args, exits=0):
-        done = gpunode("check", "--root", built.root, "--output", "json", *args, exits=(exits,))
-        return json.loads(done.stdout)
-
-    return run
-
-
-@pytest.fixture
 def burning(binary):
     """Starts a burn-in, and returns once it has logged its progress."""
     children = []

@@ -9,15 +9,6 @@ LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 HGX = {"model": "H100", "gpus": 3, "nccl": LIBRARIES, "engine": None}
 
 
-@pytest.fixture
-def check(gpunode):
-    def run(built, *args, exits=0):
-        done = gpunode("check", "--root", built.root, "--output", "json", *args, exits=(exits,))
-        return json.loads(done.stdout)
-
-    return run
-
-
 def flawed(state, **node):
     return HGX | {"gpu": {1: state}} | node
 
