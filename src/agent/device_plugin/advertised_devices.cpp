@@ -77,7 +77,7 @@ const AdvertisedUnit* Resource::find(std::string_view id) const {
 }
 
 AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthState& state,
-                                       const PluginConfig& config) {
+                                       const PluginConfig& config, const Strings& held_back) {
   AdvertisedDevices advertised{.config = config,
                                .gpus = scan.gpus,
                                .control_files = scan.control_files,
@@ -112,7 +112,13 @@ AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthStat
          .is_error = unsplit.size() == advertised.gpus.size(),
          .subjects = unsplit});
   }
-  for (Resource& resource : advertised.resources) share_resource(resource, advertised);
+  for (Resource& resource : advertised.resources) {
+    share_resource(resource, advertised);
+    for (AdvertisedUnit& one : resource.units) {
+      if (has(held_back, one.unit.uuid) || has(held_back, advertised.gpus[one.gpu_index].whole.uuid))
+        one.healthy = false;
+    }
+  }
   return advertised;
 }
 

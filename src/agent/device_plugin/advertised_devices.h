@@ -37,7 +37,9 @@ struct AdvertisedDevices {
   Notices notices;  // where the configuration does not fit the GPUs
 };
 
+// The GPUs and MIG instances whose UUIDs are `held_back` are listed as unhealthy. A GPU's covers its
+// instances.
 AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthState& state,
-                                       const PluginConfig& config);
+                                       const PluginConfig& config, const Strings& held_back = {});
 
 }  // namespace gpunode

@@ -49,7 +49,10 @@ struct PluginConfig {
 
   std::map<std::string, int64_t> replicas;  // by the resource's name
   bool renames_shared = false, refuses_several_shares = false;
-  Strings ignored;  // keys that were given but have no effect
+  bool uses_mps = false;  // the replicas are those of sharing.mps
+  Strings ignored;        // keys that were given but have no effect
+
+  bool operator==(const PluginConfig&) const = default;
 
   // Sets a key of the file, such as "flags.migStrategy". A list is given as comma-separated values.
   [[nodiscard]] Result<void> set(std::string_view key, std::string_view value);
