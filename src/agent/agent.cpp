@@ -1,15 +1,18 @@
 #include "agent/agent.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 
 #include <algorithm>
 
 #include "agent/scan/scan_job.h"
 #include "agent/state_file.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "knowledge/xids.h"
 #include "metrics/exposition.h"
+#include "runtimes/services.h"
 
 namespace gpunode {
 namespace {
@@ -20,6 +23,8 @@ constexpr Milliseconds kFirstPause{500}, kLongestPause{60'000};
 // Beyond `doctor`'s timeout, a scan makes device nodes and lets late workers die.
 constexpr Milliseconds kScanGrace{2000};
 constexpr Seconds kTimeForLogVerdict{10};
+// The first scan waits this long for the Node's labels. A configuration's file is read at this period.
+constexpr Milliseconds kTimeForLabels{2000}, kConfigPeriod{2000};
 constexpr size_t kMostUnscanned = 256;
 
 // A GPU that has stopped answering keeps its place in the kubelet's list, and its part in the labels.
@@ -51,8 +56,23 @@ std::string describe_offer(const AdvertisedDevices& offer) {
   return fmt::format("offering {} through {}", join(parts), join(offer.config.list_strategies, " and "));
 }
 
-void log_on_change(std::string& last, const std::string& line) {
-  if (std::exchange(last, line) != line && !line.empty()) log_line(line);
+std::string describe_config(const Assignment& assignment) {
+  const std::optional<NamedConfig>& named = assignment.choices.config;
+  if (!named || named->name.empty() || assignment.mode != AgentMode::plugin) return "";
+  const Strings& ignored = assignment.config.ignored;
+  return printable(fmt::format("using the configuration '{}'{}", named->name,
+                               ignored.empty() ? "" : "; of no effect in gpunode: " + join(ignored)));
+}
+
+// `doctor` takes a process of the second name for the one that offers the GPUs.
+void name_process(AgentMode mode) {
+  const UniqueFd name(::open("/proc/self/comm", O_WRONLY | O_CLOEXEC));
+  std::ignore = write_all(name.get(), "comm", mode == AgentMode::watch ? "gpunode" : kAgentProcess);
+}
+
+bool differ(const Assignment& one, const Assignment& other) {
+  return one.choices != other.choices ||
+         !std::ranges::equal(one.notices, other.notices, {}, &Notice::text, &Notice::text);
 }
 
 }  // namespace
@@ -65,15 +85,29 @@ Agent::Agent(AgentSettings settings, Host host, Lifecycle& lifecycle, Exporter& 
       listener_(host_),
       series_(lifecycle),
       repairer_({.kubeconfig = settings_.kubeconfig.value_or(""), .node_name = settings_.node_name},
-                settings_.root, settings_.repair_flags, lifecycle, [this] { ask_for_scan(); }) {
+                settings_.root, settings_.repair_flags, lifecycle, [this] { ask_for_scan(); }),
+      parts_(settings_, {.host = &host_,
+                         .lifecycle = &lifecycle,
+                         .root = settings_.root,
+                         .driver_root = settings_.driver_root,
+                         .hook_path = settings_.hook_path,
+                         .node_name = settings_.node_name,
+                         .pod_resources_socket = settings_.pod_resources_socket,
+                         .kubeconfig = settings_.kubeconfig,
+                         .ask_for_scan = [this] { ask_for_scan(); },
+                         .ask_to_follow = [this] { ask_to_follow(); }}) {
   const Result<GpuHealthState> state = load_agent_state(host_);
   if (!state) log_line(state.error().message + "; starting without it, from what the node shows now");
   state_ = state.value_or(GpuHealthState{.boot = read_boot_id(host_)});
+  wanted_ = choose_assignment(settings_.rules, nullptr, state_.chosen);
+  has_assignment_ = !settings_.needs_labels();
   if (!settings_.watch_only) plugin_.emplace(host_);
   if (settings_.kubeconfig) reporter_.emplace(*settings_.kubeconfig, settings_.node_name);
   threads_.emplace_back([this] { keep_scanning(); });
   threads_.emplace_back([this] { keep_listening(); });
   threads_.emplace_back([this] { keep_watching_files(); });
+  threads_.emplace_back([this] { keep_following(); });
+  if (settings_.needs_labels()) threads_.emplace_back([this] { keep_reading_labels(); });
   if (settings_.may_reset || settings_.may_reboot)
     threads_.emplace_back([this] { repairer_.keep_repairing(); });
 }
@@ -82,9 +116,45 @@ void Agent::ask_for_scan() {
   lifecycle_->change([this] { scan_is_due_ = true; });
 }
 
-ScanRequest Agent::next_request() {
-  const PluginConfig& plugin = settings_.plugin;
+void Agent::ask_to_follow() {
+  lifecycle_->change([this] { follow_is_due_ = true; });
+}
+
+void Agent::keep_reading_labels() {
+  keep_watching_labels({.kubeconfig = settings_.kubeconfig.value_or(""), .node_name = settings_.node_name},
+                       *lifecycle_, [this](const NodeLabels& labels) {
+                         const std::scoped_lock lock(mutex_);
+                         labels_ = labels;
+                         ask_to_follow();
+                       });
+}
+
+// Follows the Node's labels, the configuration's file and the parts.
+void Agent::keep_following() {
+  const auto next_reading = [&] {
+    return settings_.rules.config_directory.empty() ? Clock::time_point::max() : Clock::now() + kConfigPeriod;
+  };
+  while (lifecycle_->wait_until(next_reading(), [&] { return follow_is_due_.load(); })) {
+    const bool has_news = follow_is_due_.exchange(false);
+    std::unique_lock lock(mutex_);
+    const std::optional<NodeLabels> labels = labels_;
+    const LabelChoices earlier = wanted_.choices;
+    lock.unlock();
+    Assignment wanted = choose_assignment(settings_.rules, labels ? &*labels : nullptr, earlier);
+    lock.lock();
+    if (differ(wanted, wanted_)) ask_for_scan();
+    wanted_ = std::move(wanted);
+    if (labels && !has_assignment_) lifecycle_->change([this] { has_assignment_ = true; });
+    if (has_news && has_scanned_) publish({});
+  }
+}
+
+ScanRequest Agent::next_request(Assignment& assignment) {
   const std::scoped_lock lock(mutex_);
+  assignment = wanted_;
+  name_process(assignment.mode);
+  // The plugin's configuration says nothing about claims.
+  const PluginConfig plugin = assignment.mode == AgentMode::dra ? PluginConfig() : assignment.config;
   unscanned_.clear();
   ScanRequest request{
       .root = settings_.root,
@@ -93,7 +163,7 @@ ScanRequest Agent::next_request() {
       .timeout = settings_.timeout,
       .policy = settings_.policy,
       .confirm_silence = must_confirm_silence_ ? std::optional(settings_.max_silence) : std::nullopt,
-      .watch_only = settings_.watch_only,
+      .watch_only = assignment.mode == AgentMode::watch,
       .may_reset = settings_.may_reset,
       .may_reboot = settings_.may_reboot,
       .list_strategies = plugin.list_strategies,
@@ -112,12 +182,14 @@ ScanRequest Agent::next_request() {
 void Agent::keep_scanning() {
   Backoff pauses(kFirstPause, std::min(kLongestPause, settings_.scan_interval));
   const auto is_due = [&] { return scan_is_due_ && !lifecycle_->is_released(); };
+  lifecycle_->wait_until(Clock::now() + kTimeForLabels, [&] { return has_assignment_.load(); });
   for (Clock::time_point next; lifecycle_->wait_until(next, is_due);) {
     if (scan_is_due_.exchange(false)) pauses.reset();
     const Clock::time_point start = Clock::now();
     Result<NodeScan> scan;
+    Assignment assignment;
     const bool has_run = lifecycle_->use_devices([&] {
-      const ScanRequest request = next_request();
+      const ScanRequest request = next_request(assignment);
       const Clock::time_point end = Clock::now() + request.to_collect().longest_time() * 3 / 2 + kScanGrace;
       scan = call_worker<NodeScan>(lifecycle_->worker_call(kScanJob, request.root, end), request);
     });
@@ -128,14 +200,14 @@ void Agent::keep_scanning() {
       continue;
     }
     if (!scan || !scan->is_inconclusive) repairer_.take_scan(scan ? scan->repair : RepairReport(), start);
-    const bool all_is_well = apply_scan(std::move(scan));
+    const bool all_is_well = apply_scan(std::move(scan), std::move(assignment));
     ::malloc_trim(0);
     next = Clock::now() + (all_is_well ? settings_.scan_interval : pauses.next());
     lifecycle_->sleep_for(kFirstPause);
   }
 }
 
-bool Agent::apply_scan(Result<NodeScan> scan) {
+bool Agent::apply_scan(Result<NodeScan> scan, Assignment assignment) {
   const std::scoped_lock lock(mutex_);
   scan_failure_ = scan ? "" : "the scan of the node failed: " + scan.error().message;
   if (!scan) {  // which says nothing about a GPU
@@ -153,6 +225,10 @@ bool Agent::apply_scan(Result<NodeScan> scan) {
   }
   silent_ = scan->silent;
   for (const std::string& change : scan->changes_made) log_line(change);
+  assignment_ = std::move(assignment);
+  state_.chosen = assignment_.choices;
+  // The GPU Operator unloads the driver and reconfigures MIG, which an open device would prevent.
+  scan->diagnosis.health.needs_devices_closed |= assignment_.mode == AgentMode::watch;
   exporter_->set_diagnosis(scan->diagnosis, scan->has_no_gpu);
   const Strings recovered = state_.apply(*scan);
   state_.unsaved_faults.insert(state_.unsaved_faults.end(), unscanned_.begin(), unscanned_.end());
@@ -160,7 +236,7 @@ bool Agent::apply_scan(Result<NodeScan> scan) {
   scan_ = std::move(*scan);
   publish(recovered);
   if (state_.awaits_confirmation()) ask_for_scan();
-  const bool cannot_inject = plugin_ && scan_.injection.strategies.empty();
+  const bool cannot_inject = assignment_.mode != AgentMode::watch && scan_.injection.strategies.empty();
   return scan_.has_no_gpu ||
          (state_.withdrawn.empty() && scan_.diagnosis.health.unknown_reason.empty() && !cannot_inject);
 }
@@ -269,11 +345,32 @@ std::string Agent::own_series() const {
   return series_.read([](const std::string& series) { return series; });
 }
 
+AgentMode Agent::mode() const { return scan_.has_other_plugin ? AgentMode::watch : assignment_.mode; }
+
+// Returns what the node's labels describe, and adds the offer's notices to `status`.
+AdvertisedDevices Agent::offer_devices(PartStatus& status) {
+  AdvertisedDevices offer;
+  if (mode() != AgentMode::watch)
+    offer = devices_to_advertise(scan_, state_, assignment_.config, status.held_back);
+  const bool is_the_plugin = mode() == AgentMode::plugin;
+  if (plugin_) plugin_->set_offer(is_the_plugin ? offer : AdvertisedDevices());
+  if (is_the_plugin)
+    status.notices.insert(status.notices.begin(), offer.notices.begin(), offer.notices.end());
+  state_.mode = mode();
+  state_.held_back = status.held_back;
+  return offer;
+}
+
 void Agent::publish(const Strings& recovered) {
-  const bool is_the_plugin = plugin_ && !scan_.has_other_plugin;
-  const AdvertisedDevices offer =
-      is_the_plugin ? devices_to_advertise(scan_, state_, settings_.plugin) : AdvertisedDevices();
-  if (plugin_) plugin_->set_offer(offer);
+  // Before a scan has been conclusive, a part could take the missing GPUs and mode for real.
+  PartStatus status;
+  if (silent_)
+    status = parts_.follow({.scan = &scan_,
+                            .health = &state_,
+                            .config = &assignment_.config,
+                            .labels = labels_ ? &*labels_ : nullptr,
+                            .mode = mode()});
+  const AdvertisedDevices offer = offer_devices(status);
   has_scanned_ = true;
 
   // The causes of withdrawals come first. The last scan may not have found them yet, or may no longer find
@@ -286,7 +383,7 @@ void Agent::publish(const Strings& recovered) {
     if (std::ranges::none_of(scan_.notices, is_it) && std::ranges::none_of(notices, is_it))
       notices.push_back(withdrawal.cause);
   }
-  for (const Notices* more : {&std::as_const(scan_.notices), &offer.notices})
+  for (const Notices* more : {&scan_.notices, &assignment_.notices, &status.notices})
     notices.insert(notices.end(), more->begin(), more->end());
   const Health health =
       scan_failure_.empty() ? scan_.diagnosis.health : Health{.unknown_reason = scan_failure_};
@@ -297,20 +394,22 @@ void Agent::publish(const Strings& recovered) {
   const RepairReport repair = repairer_.report();
   if (reporter_)
     reporter_->report({.labels = labels_of(scan_, offer),
+                       .state_labels = status.labels,
                        .condition = news.condition,
                        .has_no_gpu = scan_.has_no_gpu,
-                       .repair_report = plugin_ ? to_annotation(repair) : "",
+                       .repair_report = assignment_.mode != AgentMode::watch ? to_annotation(repair) : "",
                        .needs_repair = !repair.unfit.empty()},
                       news.events);
 
   for (const std::string& line : news.lines) log_line(line);
-  log_on_change(logged_devices_, scan_.has_no_gpu ? "this node has no NVIDIA GPU for containers"
-                                 : is_the_plugin  ? describe_offer(offer)
-                                                  : "watching only");
+  config_line_.set(describe_config(assignment_));
+  offer_line_.set(scan_.has_no_gpu              ? "this node has no NVIDIA GPU for containers"
+                  : mode() == AgentMode::plugin ? describe_offer(offer)
+                  : mode() == AgentMode::dra    ? "offering the GPUs to claims only"
+                                                : "watching only");
   if (scan_.has_no_gpu) return;
   const Result<void> saved = save_agent_state(host_, state_);
-  log_on_change(logged_save_error_,
-                saved ? "" : saved.error().message + "; a restart would forget what is withdrawn");
+  save_error_line_.set(saved ? "" : saved.error().message + "; a restart would forget what is withdrawn");
 }
 
 }  // namespace gpunode

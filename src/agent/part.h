@@ -1,9 +1,8 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <functional>
-#include <string_view>
+#include <optional>
+#include <string>
 
 #include "agent/device_plugin/plugin_config.h"
 #include "agent/gpu_health_state.h"
@@ -12,12 +11,6 @@
 
 // The parts of the agent that work beside the scans: the DRA driver, the MIG manager and the like.
 namespace gpunode {
-
-// Who gives the node's GPUs to pods: nobody, the device plugin, or the DRA driver.
-enum class AgentMode : uint8_t { watch, plugin, dra };
-constexpr auto names_of(AgentMode /*tag*/) {
-  return std::to_array<std::string_view>({"watch", "plugin", "dra"});
-}
 
 // The node as the agent knows it now. It is valid only during AgentPart::follow().
 struct AgentView {

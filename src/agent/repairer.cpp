@@ -12,12 +12,11 @@
 #include "configure/node_files.h"
 #include "daemon/backoff.h"
 #include "daemon/device_release.h"
-#include "kube/api_client.h"
+#include "daemon/status_line.h"
 
 namespace gpunode {
 namespace {
 
-constexpr std::chrono::seconds kGrantWatchTime{240}, kGrantWatchGrace{20};
 constexpr std::chrono::seconds kFirstRepairPause{1}, kLongestRepairPause{60};
 // Beyond the executor's own limit.
 constexpr std::chrono::minutes kLongestRepair{150};
@@ -72,16 +71,9 @@ void end_abandoned_release(const std::string& root) {
 
 }  // namespace
 
-void serve_grant_job(const GrantRequest& request) {
-  // Without a resourceVersion, a watch starts with the Node as it is now.
-  const std::string query =
-      fmt::format("timeoutSeconds={}&{}", kGrantWatchTime.count(),
-                  query_parameter("fieldSelector", "metadata.name=" + request.node_name));
-  const Result<void> watched = read_api_access(request.kubeconfig).and_then([&](const ApiAccess& access) {
-    return ApiClient(access).watch("/api/v1/nodes", query, [](const std::string& type, const Tree& node) {
-      if (type != "DELETED")
-        send_message(encode(GrantReply{.grant = read_watched_node(node).standing_grant()}));
-    });
+void serve_grant_job(const NodeAccess& request) {
+  const Result<void> watched = watch_own_node(request, [](const Tree& node) {
+    send_message(encode(GrantReply{.grant = read_watched_node(node).standing_grant()}));
   });
   if (!watched) send_message(encode(GrantReply{.problem = watched.error().message}));
 }
@@ -103,7 +95,7 @@ bool Repairer::is_planned(const PlannedStep& step) const { return report().next 
 
 Result<bool> Repairer::wait_for_grant(const PlannedStep& step) const {
   const Lifecycle& lifecycle = shared_.lifecycle();
-  const Clock::time_point end = Clock::now() + kGrantWatchTime + kGrantWatchGrace;
+  const Clock::time_point end = end_of_node_watch();
   GrantReply reply;
   WorkerCall call = lifecycle.worker_call(kGrantJob, "/", end);
   call.deadline = [end] { return std::min(end, Clock::now() + kFirstRepairPause); };
@@ -136,7 +128,7 @@ void Repairer::keep_repairing() {
   end_abandoned_release(root_);
   Backoff pauses(kFirstRepairPause, kLongestRepairPause);
   PlannedStep last;
-  std::string logged;
+  StatusLine status;
   const auto has_step = [](const Progress& progress) {
     return progress.is_current && progress.report.next.action != RepairAction::none;
   };
@@ -146,8 +138,7 @@ void Repairer::keep_repairing() {
     if (step.action == RepairAction::none) continue;
     // Each try reads the grant anew, so none is made without the API server.
     const Result<bool> is_granted = wait_for_grant(step);
-    const std::string problem = is_granted ? "" : is_granted.error().message;
-    if (std::exchange(logged, problem) != problem && !is_granted) log_line("waiting for a grant: " + problem);
+    status.set(is_granted ? "" : "waiting for a grant: " + is_granted.error().message);
     if (is_granted == true) repair(step);
     if (is_granted == false) pauses.reset();
     shared_.wait_until(Clock::now() + pauses.next(),

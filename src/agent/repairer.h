@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/node_status/label_watch.h"
 #include "daemon/shared_state.h"
 #include "repair/cluster_protocol.h"
 
@@ -11,19 +12,14 @@ namespace gpunode {
 
 constexpr std::string_view kGrantJob = "agent-grant";
 
-struct GrantRequest {
-  std::string kubeconfig, node_name;
-  GPUNODE_FIELDS(kubeconfig, node_name)
-};
-
 // Watches the Node, and replies with its standing grant at each change.
-void serve_grant_job(const GrantRequest& request);
+void serve_grant_job(const NodeAccess& request);
 
 // Runs `gpunode repair` for the step that the last scan planned, once the controller has granted that very
 // step. It asks the API server only while there is such a step.
 class Repairer {
  public:
-  Repairer(GrantRequest node, std::string root, Strings flags, Lifecycle& lifecycle,
+  Repairer(NodeAccess node, std::string root, Strings flags, Lifecycle& lifecycle,
            std::function<void()> ask_for_scan)
       : node_(std::move(node)),
         root_(std::move(root)),
@@ -51,7 +47,7 @@ class Repairer {
   [[nodiscard]] Result<bool> wait_for_grant(const PlannedStep& step) const;
   void repair(const PlannedStep& step);
 
-  GrantRequest node_;
+  NodeAccess node_;
   std::string root_;
   Strings flags_;
   std::function<void()> ask_for_scan_;

@@ -1,5 +1,3 @@
-#include <sys/prctl.h>
-
 #include <algorithm>
 #include <array>
 
@@ -14,7 +12,6 @@
 #include "daemon/daemon.h"
 #include "host/process.h"
 #include "kube/api_client.h"
-#include "runtimes/services.h"
 
 namespace gpunode {
 namespace {
@@ -50,22 +47,26 @@ constexpr std::array kPluginFlags = {
 struct AgentOptions {
   MetricsOptions metrics;
   std::string config_file, kubeconfig, hook_path, kubelet_root, reboot_program;
+  std::string mode, config_directory, default_config;
   RepairRules allowed{.may_reset = false};
   double max_silence_seconds = kSilenceToActOn.count();
   bool watch_only = false;
   std::map<std::string, std::string> plugin_values;  // by the file's keys
 };
 
-Result<PluginConfig> resolve_plugin(const AgentOptions& options) {
-  Result<PluginConfig> config = PluginConfig();
-  if (const std::string& file = options.config_file; !file.empty())
-    config = read_input(file, kMebibyte).and_then([&](const std::string& bytes) {
-      return parse_plugin_config(bytes, file);
-    });
-  for (const auto& [key, value] : options.plugin_values) {
-    if (config) std::ignore = config->set(key, value);  // it was tried when it was given
-  }
-  return config;
+Result<AssignmentRules> resolve_rules(const AgentOptions& options) {
+  AssignmentRules rules{.follows_mode_label = !options.mode.empty() && !options.watch_only,
+                        .config_directory = options.watch_only ? "" : options.config_directory,
+                        .default_config = options.default_config,
+                        .config_flags = options.plugin_values};
+  rules.mode =
+      options.watch_only ? AgentMode::watch : from_name<AgentMode>(options.mode).value_or(AgentMode::plugin);
+  const std::string& file = options.config_file;
+  const Result<std::string> bytes = file.empty() ? std::string() : read_input(file, kMebibyte);
+  const Result<PluginConfig> config = bytes ? rules.parse(*bytes, file) : fail(bytes.error());
+  if (!config) return fail(config.error());
+  rules.config = *config;
+  return rules;
 }
 
 Result<void> resolve_cluster(const AgentOptions& options, const Host& host, AgentSettings& settings) {
@@ -110,27 +111,29 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
     if (!path.empty() && !path.starts_with('/'))
       return fail(fmt::format("{}: '{}' is not an absolute path", flag, path));
   }
-  Result<PluginConfig> plugin = resolve_plugin(options);
-  Result<MetricsSettings> metrics = plugin ? resolve_daemon_settings(options.metrics) : fail(plugin.error());
+  const Result<AssignmentRules> rules = resolve_rules(options);
+  Result<MetricsSettings> metrics = rules ? resolve_daemon_settings(options.metrics) : fail(rules.error());
   if (!metrics) return fail(metrics.error());
-  if (!plugin->ignored.empty())
-    log_line(fmt::format("{}: of no effect in gpunode: {}", options.config_file, join(plugin->ignored)));
+  const PluginConfig& plugin = rules->config;
+  if (!plugin.ignored.empty())
+    log_line(fmt::format("{}: of no effect in gpunode: {}", options.config_file, join(plugin.ignored)));
   // NVIDIA's chart always writes "/", and gpunode finds the driver by itself.
-  if (metrics->driver_root.empty() && plugin->driver_root != "/") metrics->driver_root = plugin->driver_root;
+  if (metrics->driver_root.empty() && plugin.driver_root != "/") metrics->driver_root = plugin.driver_root;
   if (!options.kubelet_root.empty())
     metrics->kubernetes.socket = options.kubelet_root + "/pod-resources/kubelet.sock";
   metrics->diagnoses = false;
-  // The GPU Operator unloads the driver and reconfigures MIG, which an open device would prevent.
+  // A watcher closes the devices at its first scan anyway. This spares the time until then.
   metrics->hold_devices = metrics->hold_devices && !options.watch_only;
   AgentSettings agent{.root = metrics->root,
                       .driver_root = metrics->driver_root,
                       .node_name = metrics->node_name,
                       .hook_path = options.hook_path,
+                      .pod_resources_socket = metrics->kubernetes.socket,
                       .timeout = metrics->timeout,
                       .policy = metrics->policy,
                       .scan_interval = metrics->findings_interval,
                       .max_silence = Seconds(options.max_silence_seconds),
-                      .plugin = std::move(*plugin),
+                      .rules = *rules,
                       .watch_only = options.watch_only,
                       .may_reset = options.allowed.may_reset,
                       .may_reboot = options.allowed.may_reboot,
@@ -139,6 +142,8 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
     return fail(cluster.error());
   if ((agent.may_reset || agent.may_reboot) && (agent.watch_only || !agent.kubeconfig))
     return fail("--allow: a repair needs an agent that offers the GPUs, and an API server for the grant");
+  if (agent.rules.follows_labels() && !agent.kubeconfig)
+    return fail("--mode and --config-dir follow the Node's labels, so they need an API server");
   metrics->node_name = agent.node_name;
   return DaemonSettings{.agent = std::move(agent), .metrics = std::move(*metrics)};
 }
@@ -147,7 +152,6 @@ int run_agent(const AgentOptions& options) {
   Result<Host> host = open_root(options.metrics.node.root);
   const Result<DaemonSettings> settings = host ? resolve_agent(options, *host) : fail(host.error());
   if (!settings) return print_error(settings.error().message, kExitUsage);
-  if (!options.watch_only) ::prctl(PR_SET_NAME, std::string(kAgentProcess).c_str());  // `doctor` looks for it
   const auto body = [&](Lifecycle& lifecycle, const ServeUntilStopped& serve) {
     Exporter exporter(settings->metrics, lifecycle);
     Agent agent(settings->agent, std::move(*host), lifecycle, exporter);
@@ -167,6 +171,13 @@ int run_agent(const AgentOptions& options) {
 void declare_plugin_flags(Arguments command, AgentOptions& options) {
   command.text("--config-file", "FILE", options.config_file, "The configuration of NVIDIA's device plugin")
       .from_environment("CONFIG_FILE");
+  const Flag directory =
+      command.text("--config-dir", "DIR", options.config_directory,
+                   "Such configurations, of which the label nvidia.com/device-plugin.config names one");
+  command
+      .text("--default-config", "NAME", options.default_config,
+            "The one for a node without that label (default: default, if there is one)")
+      .needs(directory);
   for (const PluginFlag& flag : kPluginFlags) {
     const auto take = [&options, key = flag.key](const std::string& value) {
       options.plugin_values[key] = value;
@@ -188,6 +199,8 @@ void declare_agent(Arguments program) {
       [options] { return run_agent(*options); });
   command.flag("--watch-only", options->watch_only,
                "Offer nothing, and change nothing but the condition and events");
+  command.choice("--mode", {"watch", "plugin", "dra"}, options->mode,
+                 "Follow the Node's label gpunode/mode, and use this mode where there is none");
   command.text("--kubeconfig", "FILE", options->kubeconfig,
                "How to reach the API server (default: the pod's service account)");
   command.text("--hook-path", "FILE", options->hook_path,

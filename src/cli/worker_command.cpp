@@ -4,6 +4,7 @@
 #include <array>
 
 #include "agent/node_status/cluster_job.h"
+#include "agent/node_status/label_watch.h"
 #include "agent/repairer.h"
 #include "agent/scan/scan_job.h"
 #include "checks/node_info.h"
@@ -74,6 +75,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kScanJob, decoded<serve_scan_job>},
     {kLogVerdictJob, decoded<serve_log_verdict_job>},
     {kClusterJob, decoded<serve_cluster_job>},
+    {kLabelsJob, decoded<serve_labels_job>},
     {kGrantJob, decoded<serve_grant_job>},
     {kApiCallJob, decoded<serve_api_call_job>},
     {kNodesJob, decoded<serve_nodes_job>},

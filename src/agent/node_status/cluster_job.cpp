@@ -17,23 +17,27 @@ namespace {
 constexpr int64_t kHeartbeatSeconds = 300;
 
 // Returns null if nothing differs.
-Tree label_changes(const Tree& present, const NodeLabels& wanted) {
+Tree label_changes(const Tree& present, const NodeStatus& wanted) {
   Tree changes;
-  if (wanted.empty()) return changes;
-  for (const auto& [key, value] : wanted) {
-    if (!present[key].is_text() || present[key].text() != value) changes.append(key, value);
-  }
+  const auto set_all = [&](const NodeLabels& labels) {
+    for (const auto& [key, value] : labels) {
+      if (!present[key].is_text() || present[key].text() != value) changes.append(key, value);
+    }
+  };
+  set_all(wanted.labels);
   for (const auto& [key, value] : present.members()) {
-    if (is_removable_label(key) && !wanted.contains(key)) changes.append(key, {});
+    if (!wanted.labels.empty() && is_removable_label(key) && !wanted.labels.contains(key))
+      changes.append(key, {});
   }
   if (!changes.is_null()) changes.append(std::string(kTimestampLabel), std::to_string(std::time(nullptr)));
+  set_all(wanted.state_labels);
   return changes;
 }
 
 // Returns null if nothing differs.
 Tree metadata_changes(const Tree& present, const NodeStatus& wanted) {
   Tree changes;
-  if (const Tree labels = label_changes(present["labels"], wanted.labels); !labels.is_null())
+  if (const Tree labels = label_changes(present["labels"], wanted); !labels.is_null())
     changes.append("labels", labels);
   const Tree& report = present["annotations"][kReportAnnotation];
   const bool is_read =

@@ -19,13 +19,14 @@ struct Condition {
 
 // The desired state of the Node object. Only what differs is written.
 struct NodeStatus {
-  NodeLabels labels;  // if empty, the labels are left as they are
+  NodeLabels labels;        // if empty, the labels are left as they are
+  NodeLabels state_labels;  // they are only ever set
   Condition condition;
   bool has_no_gpu = false;    // reported only on a node that has had a GPU before
   std::string repair_report;  // the annotation; if empty, it is left as it is
   bool needs_repair = false;  // else the report is written only to a node that has had one
   bool operator==(const NodeStatus&) const = default;
-  GPUNODE_FIELDS(labels, condition, has_no_gpu, repair_report, needs_repair)
+  GPUNODE_FIELDS(labels, state_labels, condition, has_no_gpu, repair_report, needs_repair)
 };
 
 struct ClusterRequest {
