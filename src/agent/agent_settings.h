@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/assignment.h"
+#include "metrics/settings.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {

@@ -46,16 +46,16 @@ bool is_comment_or_empty(std::string_view line) {
 
 bool is_header(const Row& row) { return contains(row.type, "type") && !lower(row.name).starts_with("dcgm_"); }
 
-std::string quoted(std::string_view text) { return fmt::format("'{}'", shorten(text, 80)); }
+std::string in_quotes(std::string_view text) { return fmt::format("'{}'", shorten(text, 80)); }
 
 // Returns why the row was left out, or "" if it was added.
 Result<std::string> add_row(const Row& row, std::vector<Counter>& counters) {
   const Field* field = find_field(row.name);
-  if (row.type.empty()) return fail(quoted(row.name) + " has no type; a row is FIELD, type, help");
+  if (row.type.empty()) return fail(in_quotes(row.name) + " has no type; a row is FIELD, type, help");
   if (field == nullptr && why_unsupplied(row.name).empty())
-    return fail(quoted(row.name) + " is not a DCGM field");
+    return fail(in_quotes(row.name) + " is not a DCGM field");
   if (!has({"gauge", "counter", "histogram", "summary", "label"}, row.type))
-    return fail(quoted(row.type) + " is not a type; use gauge, counter or label");
+    return fail(in_quotes(row.type) + " is not a type; use gauge, counter or label");
   if (field == nullptr) return fmt::format("gpunode does not supply it: {}", why_unsupplied(row.name));
   if (std::ranges::count(counters, row.name, &Counter::name) > 0) return "an earlier row has it";
   if (field->is_text() && row.type != "label") return "it is text, so its type has to be label";

@@ -8,6 +8,7 @@
 #include "checks/choice.h"
 #include "health/health.h"
 #include "host/rdma_roles.h"
+#include "network_check/protocol.h"
 #include "snapshot/collect.h"
 
 namespace gpunode {
