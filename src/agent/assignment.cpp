@@ -11,20 +11,20 @@ constexpr const char* kConfigLabel = "nvidia.com/device-plugin.config";
 // NVIDIA's chart falls back to this name too.
 constexpr const char* kFallbackConfig = "default";
 
-std::string label_value(const NodeLabels& labels, const char* key) {
+std::string value_of_label(const NodeLabels& labels, const char* key) {
   const auto found = labels.find(key);
   return found != labels.end() ? found->second : "";
 }
 
 Result<AgentMode> mode_by_label(const AssignmentRules& rules, const NodeLabels& labels) {
-  const std::string value = label_value(labels, kModeLabel);
+  const std::string value = value_of_label(labels, kModeLabel);
   const std::optional<AgentMode> mode = value.empty() ? rules.mode : from_name<AgentMode>(value);
   if (mode) return *mode;
   return fail(fmt::format("the label {} is '{}', not watch, plugin or dra", kModeLabel, value));
 }
 
 Result<NamedConfig> config_by_label(const AssignmentRules& rules, const NodeLabels& labels) {
-  NamedConfig config{.name = label_value(labels, kConfigLabel)};
+  NamedConfig config{.name = value_of_label(labels, kConfigLabel)};
   if (config.name.empty()) config.name = rules.default_config;
   const bool is_asked_for = !config.name.empty();
   if (!is_asked_for) config.name = kFallbackConfig;

@@ -71,7 +71,7 @@ void end_abandoned_release(const std::string& root) {
 
 }  // namespace
 
-void serve_grant_job(const NodeAccess& request) {
+void serve_grant_job(const NodeEndpoint& request) {
   const Result<void> watched = watch_own_node(request, [](const Tree& node) {
     send_message(encode(GrantReply{.grant = read_watched_node(node).standing_grant()}));
   });

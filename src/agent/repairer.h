@@ -13,13 +13,13 @@ namespace gpunode {
 constexpr std::string_view kGrantJob = "agent-grant";
 
 // Watches the Node, and replies with its standing grant at each change.
-void serve_grant_job(const NodeAccess& request);
+void serve_grant_job(const NodeEndpoint& request);
 
 // Runs `gpunode repair` for the step that the last scan planned, once the controller has granted that very
 // step. It asks the API server only while there is such a step.
 class Repairer {
  public:
-  Repairer(NodeAccess node, std::string root, Strings flags, Lifecycle& lifecycle,
+  Repairer(NodeEndpoint node, std::string root, Strings flags, Lifecycle& lifecycle,
            std::function<void()> ask_for_scan)
       : node_(std::move(node)),
         root_(std::move(root)),
@@ -47,7 +47,7 @@ class Repairer {
   [[nodiscard]] Result<bool> wait_for_grant(const PlannedStep& step) const;
   void repair(const PlannedStep& step);
 
-  NodeAccess node_;
+  NodeEndpoint node_;
   std::string root_;
   Strings flags_;
   std::function<void()> ask_for_scan_;

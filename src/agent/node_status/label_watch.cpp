@@ -13,7 +13,7 @@ constexpr std::chrono::seconds kFirstWatchPause{1}, kLongestWatchPause{30};
 
 }  // namespace
 
-Result<void> watch_own_node(const NodeAccess& node, const std::function<void(const Tree&)>& take) {
+Result<void> watch_own_node(const NodeEndpoint& node, const std::function<void(const Tree&)>& take) {
   // Without a resourceVersion, a watch starts with the Node as it is now.
   const std::string query = fmt::format("timeoutSeconds={}&{}", kNodeWatchTime.count(),
                                         query_parameter("fieldSelector", "metadata.name=" + node.node_name));
@@ -26,14 +26,14 @@ Result<void> watch_own_node(const NodeAccess& node, const std::function<void(con
 
 Clock::time_point end_of_node_watch() { return Clock::now() + kNodeWatchTime + kNodeWatchGrace; }
 
-void serve_labels_job(const NodeAccess& node) {
+void serve_labels_job(const NodeEndpoint& node) {
   const Result<void> watched = watch_own_node(node, [](const Tree& object) {
     send_message(Tree::object({{"labels", object["metadata"]["labels"]}}));
   });
   if (!watched) send_message(Tree::object({{"problem", watched.error().message}}));
 }
 
-void keep_watching_labels(const NodeAccess& node, const Lifecycle& lifecycle,
+void keep_watching_labels(const NodeEndpoint& node, const Lifecycle& lifecycle,
                           const std::function<void(const NodeLabels&)>& take) {
   Backoff pauses(kFirstWatchPause, kLongestWatchPause);
   StatusLine status;
