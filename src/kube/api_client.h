@@ -26,6 +26,10 @@ class ApiClient {
   [[nodiscard]] Result<Tree> patch(std::string_view path, const Tree& changes) {
     return exchange("PATCH", path, "application/strategic-merge-patch+json", changes);
   }
+  [[nodiscard]] Result<Tree> replace(std::string_view path, const Tree& object) {
+    return exchange("PUT", path, "application/json", object);
+  }
+  [[nodiscard]] Result<Tree> remove(std::string_view path) { return exchange("DELETE", path, "", {}); }
 
   // `query` is "" or "name=value". It asks for a few items at a time, and returns the list's resourceVersion.
   [[nodiscard]] Result<std::string> list(std::string_view path, std::string_view query,

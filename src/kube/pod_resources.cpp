@@ -37,12 +37,6 @@ void add_pod(std::string_view pod, std::vector<PodDevices>& all) {
   }
 }
 
-std::string_view find_socket(const Host& host) {
-  const auto* found =
-      std::ranges::find_if(kUsualSockets, [&](std::string_view path) { return host.exists(path); });
-  return found != kUsualSockets.end() ? *found : kUsualSockets.front();
-}
-
 Result<std::vector<PodDevices>> decode_allocatable(std::string_view reply) {
   std::vector<PodDevices> all;
   try {
@@ -57,7 +51,7 @@ Result<std::vector<PodDevices>> decode_allocatable(std::string_view reply) {
 Result<std::vector<PodDevices>> call_lister(const Host& host, std::string_view socket,
                                             std::string_view method, decltype(decode_allocatable) decode,
                                             Clock::time_point deadline) {
-  const std::string_view path = socket.empty() ? find_socket(host) : socket;
+  const std::string_view path = find_pod_resources_socket(host, socket);
   const Result<UniqueFd> connection = connect_under(host, path);
   if (!connection) return fail(connection.error());
   Result<std::vector<PodDevices>> all = call_grpc(*connection, method, "", deadline).and_then(decode);
@@ -66,6 +60,13 @@ Result<std::vector<PodDevices>> call_lister(const Host& host, std::string_view s
 }
 
 }  // namespace
+
+std::string_view find_pod_resources_socket(const Host& host, std::string_view socket) {
+  if (!socket.empty()) return socket;
+  const auto* found =
+      std::ranges::find_if(kUsualSockets, [&](std::string_view path) { return host.exists(path); });
+  return found != kUsualSockets.end() ? *found : kUsualSockets.front();
+}
 
 Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply) {
   std::vector<PodDevices> all;

@@ -22,6 +22,7 @@ struct PodDevices {
 [[nodiscard]] Result<std::vector<PodDevices>> decode_pod_resources(std::string_view reply);
 
 // `socket` is a path under the root; with "", the paths of known distributions are tried.
+std::string_view find_pod_resources_socket(const Host& host, std::string_view socket);
 [[nodiscard]] Result<std::vector<PodDevices>> list_pod_resources(const Host& host, std::string_view socket,
                                                                  Clock::time_point deadline);
 // The healthy devices, in use or not. Their pod and container fields are empty.

@@ -65,9 +65,10 @@ class GrpcConnection {
            (nghttp2_session_want_read(session) != 0 || nghttp2_session_want_write(session) != 0);
   }
 
-  void publish(std::string_view message) {
+  // To the call with that ticket, or with 0 to every open stream.
+  void send(uint64_t ticket, std::string_view message) {
     for (auto& [id, stream] : streams_) {
-      if (!stream.stays_open) continue;
+      if (ticket != 0 ? stream.ticket != ticket : !stream.stays_open) continue;
       stream.next = frame_message(message);
       nghttp2_session_resume_data(session_.get(), id);
     }
@@ -82,6 +83,7 @@ class GrpcConnection {
     std::string method, request;
     std::string sending, next;  // framed messages
     size_t sent = 0;
+    uint64_t ticket = 0;
     bool stays_open = false;
   };
 
@@ -159,7 +161,8 @@ class GrpcConnection {
                                 http2::header("content-type", "application/grpc"),
                                 http2::header("grpc-status", status), http2::header("grpc-message", text)};
     const nghttp2_data_provider body{.read_callback = read_reply};
-    if (!failed) stream.next = frame_message(reply.message);
+    if (!failed && reply.ticket == 0) stream.next = frame_message(reply.message);
+    stream.ticket = reply.ticket;
     stream.stays_open = reply.stays_open;
     nghttp2_submit_response(session_.get(), id, headers.data(), failed ? headers.size() : 2,
                             failed ? nullptr : &body);
@@ -194,7 +197,11 @@ void GrpcServer::advance() {
 }
 
 void GrpcServer::publish(std::string_view message) {
-  for (GrpcConnection& connection : connections_) connection.publish(message);
+  for (GrpcConnection& connection : connections_) connection.send(0, message);
+}
+
+void GrpcServer::finish(uint64_t ticket, std::string_view message) {
+  for (GrpcConnection& connection : connections_) connection.send(ticket, message);
 }
 
 bool GrpcServer::has_open_stream() const {

@@ -19,6 +19,7 @@ struct GrpcReply {
   GrpcStatus status = GrpcStatus::ok;
   std::string message;      // encoded protobuf, or the error's text
   bool stays_open = false;  // the call is a stream, and publish() sends its further messages
+  uint64_t ticket = 0;      // if not 0, the message comes later, from finish()
 };
 using GrpcHandler = std::function<GrpcReply(std::string_view method, std::string_view request)>;
 
@@ -39,6 +40,8 @@ class GrpcServer {
   void advance();
   // Sends to every open stream. A slow reader gets only the latest message.
   void publish(std::string_view message);
+  // Answers the call whose reply had that ticket, if its client still waits.
+  void finish(uint64_t ticket, std::string_view message);
   [[nodiscard]] bool has_open_stream() const;
 
  private:
