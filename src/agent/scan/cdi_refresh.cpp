@@ -15,7 +15,7 @@
 namespace gpunode {
 namespace {
 
-NodeEndpoint access_of(const ScanRequest& request) {
+NodeAccess access_of(const ScanRequest& request) {
   return access_for(request.root, request.driver_root, request.timeout.value_or(kSilenceOfAHang) / 4);
 }
 
@@ -97,7 +97,7 @@ class SpecWriter {
 }  // namespace
 
 void make_device_nodes(const ScanRequest& request, Strings& changes_made) {
-  const NodeEndpoint node = access_of(request);
+  const NodeAccess node = access_of(request);
   for (const MissingDeviceNode& device :
        missing_device_nodes(node).value_or(std::vector<MissingDeviceNode>())) {
     if (create_device_node(node.root, device)) changes_made.push_back("created " + device.path);
@@ -108,7 +108,7 @@ void make_device_nodes(const ScanRequest& request, Strings& changes_made) {
 
 Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const ScanRequest& request,
                            NodeScan& scan) {
-  NodeEndpoint node = access_of(request);
+  NodeAccess node = access_of(request);
   node.known_driver = &snapshot.driver;
   const Result<Inventory> inventory = take_inventory(node);
   if (!inventory) return fail(inventory.error());
