@@ -16,17 +16,6 @@
 namespace gpunode {
 namespace {
 
-std::vector<GpuSlot> read_gpu_slots(const Host& host) {
-  std::vector<GpuSlot> slots;
-  for (const PciDevice& device : read_pci(host).value_or(PciBus()).gpus) {
-    if (device.driver != "nvidia") continue;
-    GpuSlot& slot = slots.emplace_back(GpuSlot{.address = device.address, .width = device.port_max_width});
-    if (const auto node = to_unsigned(host.value("/sys/bus/pci/devices/" + device.address + "/numa_node")))
-      slot.numa_node = static_cast<unsigned>(*node);
-  }
-  return slots;
-}
-
 // The loader's directories, then where NCCL's own build, the toolkits and pip put it.
 Strings nccl_directories(const Host& host, const std::string& library_path) {
   Strings directories = owned(words(library_path, ":"));
@@ -55,6 +44,17 @@ Fact<std::string> find_nccl(const Host& host, const std::string& library_path) {
 }
 
 }  // namespace
+
+std::vector<GpuSlot> read_gpu_slots(const Host& host) {
+  std::vector<GpuSlot> slots;
+  for (const PciDevice& device : read_pci(host).value_or(PciBus()).gpus) {
+    if (device.driver != "nvidia") continue;
+    GpuSlot& slot = slots.emplace_back(GpuSlot{.address = device.address, .width = device.port_max_width});
+    if (const auto node = to_unsigned(host.value("/sys/bus/pci/devices/" + device.address + "/numa_node")))
+      slot.numa_node = static_cast<unsigned>(*node);
+  }
+  return slots;
+}
 
 CheckNodeInfo read_check_node_info(const CheckRequest& request, Clock::time_point deadline) {
   CheckNodeInfo found{

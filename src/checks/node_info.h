@@ -31,7 +31,10 @@ struct RunningJob {
   bool runs_gpunode = false;
   // PCI addresses or device files. std::nullopt if it is unknown whether and which GPUs the job has.
   std::optional<Strings> gpus;
-  GPUNODE_FIELDS(id, runs_gpunode, gpus)
+  // These two come from its processes' environments, which its user controls.
+  std::string account;
+  Strings uuids;  // of GPUs or MIG instances, where CUDA_VISIBLE_DEVICES has them
+  GPUNODE_FIELDS(id, runs_gpunode, gpus, account, uuids)
 };
 
 struct CheckNodeInfo {
@@ -46,6 +49,7 @@ struct CheckNodeInfo {
 CheckNodeInfo read_check_node_info(const CheckRequest& request, Clock::time_point deadline);
 void serve_check_node_info(const Host& host, const CheckNodeInfoRequest& request);
 
+std::vector<GpuSlot> read_gpu_slots(const Host& host);
 // Reads the jobs' processes and cgroups, since Slurm's own commands must not be called from its hooks.
 [[nodiscard]] Result<std::vector<RunningJob>> find_running_jobs(const Host& host,
                                                                 const std::vector<GpuSlot>& slots);

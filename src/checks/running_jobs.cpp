@@ -68,17 +68,40 @@ std::optional<Strings> gpus_by_cgroup(const Host& host, int pid) {
   return allowed;
 }
 
-std::optional<Strings> gpus_of_job(const Host& host, const std::vector<int>& pids, const Strings& devices) {
-  std::optional<Strings> gpus;
+// By PID, for those of a job's first processes that have Slurm's variables.
+using JobEnvironments = std::map<int, Environment>;
+
+JobEnvironments read_job_environments(const Host& host, const std::vector<int>& pids) {
+  JobEnvironments environments;
   for (size_t at = 0; at < std::min(pids.size(), kMostProcessesRead); ++at) {
-    const Environment environment = read_environment(host, pids[at]).value_or(Environment());
-    if (!environment.contains("SLURM_JOB_ID")) continue;
+    Environment environment = read_environment(host, pids[at]).value_or(Environment());
+    if (environment.contains("SLURM_JOB_ID")) environments[pids[at]] = std::move(environment);
+  }
+  return environments;
+}
+
+void add_account_and_uuids(const JobEnvironments& environments, RunningJob& job) {
+  constexpr size_t kLongestAccount = 64;
+  for (const auto& [pid, environment] : environments) {
+    if (job.account.empty())
+      job.account = shorten(value_or_empty(environment, "SLURM_JOB_ACCOUNT"), kLongestAccount);
+    const std::string visible = value_or_empty(environment, "CUDA_VISIBLE_DEVICES");
+    for (const std::string_view name : words(visible, ",")) {
+      if (name.starts_with("GPU-") || name.starts_with("MIG-")) add_once(job.uuids, std::string(name));
+    }
+  }
+}
+
+std::optional<Strings> gpus_of_job(const Host& host, const std::vector<int>& pids,
+                                   const JobEnvironments& environments, const Strings& devices) {
+  std::optional<Strings> gpus;
+  for (const auto& [pid, environment] : environments) {
     Strings& named = gpus ? *gpus : gpus.emplace();
     const std::string indexes =
         value_or_empty(environment, "SLURM_JOB_GPUS") + "," + value_or_empty(environment, "SLURM_STEP_GPUS");
     for (const std::string_view word : words(indexes, ",")) {
       const std::optional<uint64_t> index = to_unsigned(word);
-      if (!index || *index >= devices.size()) return gpus_by_cgroup(host, pids[at]);
+      if (!index || *index >= devices.size()) return gpus_by_cgroup(host, pid);
       add_once(named, devices[*index]);
     }
   }
@@ -104,9 +127,11 @@ Result<std::vector<RunningJob>> find_running_jobs(const Host& host, const std::v
   const Strings devices = gres_devices(host, slots);
   const int self = own_pid(host).value_or(0);
   for (const auto& [id, own] : members) {
+    const JobEnvironments environments = read_job_environments(host, own);
     jobs.push_back({.id = id,
                     .runs_gpunode = std::ranges::count(own, self) > 0,
-                    .gpus = gpus_of_job(host, own, devices)});
+                    .gpus = gpus_of_job(host, own, environments, devices)});
+    add_account_and_uuids(environments, jobs.back());
   }
   return jobs;
 }

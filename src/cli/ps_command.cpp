@@ -19,8 +19,12 @@ struct PsOptions {
   bool holders = false, watch = false, json = false;
   double interval_seconds = 1;
 
-  [[nodiscard]] Result<Snapshot> scan() const {
-    return observe(node, holders ? Scope::holders : Scope::processes, {}, watch ? nullptr : progress_line());
+  [[nodiscard]] Result<PsScan> scan() const {
+    Result<Snapshot> snapshot =
+        observe(node, holders ? Scope::holders : Scope::processes, {}, watch ? nullptr : progress_line());
+    if (!snapshot) return fail(snapshot.error());
+    IdleView idle = look_for_idle_gpus(node, *snapshot);
+    return PsScan{.snapshot = std::move(*snapshot), .idle = std::move(idle)};
   }
 };
 
@@ -31,9 +35,9 @@ void pause_for(const PsOptions& options) {
 // For --watch into a pipe or a file: writes one frame after another, as text or as one line of JSON each.
 int stream_frames(const PsOptions& options) {
   for (;; pause_for(options)) {
-    const Result<Snapshot> snapshot = options.scan();
-    if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
-    const PsView view(*snapshot, options.holders);
+    const Result<PsScan> scan = options.scan();
+    if (!scan) return print_error(scan.error().message, kExitUsage);
+    const PsView view(*scan, options.holders);
     const std::string frame = options.json ? to_json(ps_to_json(view), JsonStyle::one_line)
                                            : render_ps(Terminal::detect(), view, false);
     const Result<void> written = write_all(STDOUT_FILENO, "standard output", frame + "\n");
@@ -46,13 +50,13 @@ int stream_frames(const PsOptions& options) {
 struct Scanner {
   UniqueFd wakeup_fd{::eventfd(0, EFD_CLOEXEC)};
   std::mutex mutex;
-  std::optional<Result<Snapshot>> latest;
+  std::optional<Result<PsScan>> latest;
 
   [[noreturn]] void run(const PsOptions& options) {
     for (;; pause_for(options)) {
-      Result<Snapshot> snapshot = options.scan();
+      Result<PsScan> scan = options.scan();
       const std::scoped_lock lock(mutex);
-      latest = std::move(snapshot);
+      latest = std::move(scan);
       ::eventfd_write(wakeup_fd.get(), 1);
     }
   }
@@ -85,9 +89,9 @@ std::string show_frames(const PsOptions& options, Scanner& scanner) {
 int run_ps(const PsOptions& options) {
   if (options.watch && (options.json || ::isatty(STDOUT_FILENO) == 0)) return stream_frames(options);
   if (options.watch) watch_on_screen(options);
-  const Result<Snapshot> snapshot = options.scan();
-  if (!snapshot) return print_error(snapshot.error().message, kExitUsage);
-  const PsView view(*snapshot, options.holders);
+  const Result<PsScan> scan = options.scan();
+  if (!scan) return print_error(scan.error().message, kExitUsage);
+  const PsView view(*scan, options.holders);
   return options.json ? print_json(ps_to_json(view), view.exit_code())
                       : print(render_ps(Terminal::detect(), view, false), view.exit_code());
 }

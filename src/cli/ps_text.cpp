@@ -134,6 +134,7 @@ std::string render_ps(const Terminal& terminal, const PsView& view, bool bars) {
   std::string out = render_headline(terminal, *view.snapshot);
   if (!view.usage.empty())
     out += render_gpus(terminal, view, bars) + render_processes(terminal, view, bars && terminal.width < 100);
+  out += render_idle(*view.idle);
   if (view.holders) out += render_holders(view);
   if (std::ranges::count(view.findings, "pid-namespace-hides-processes", &Finding::id) > 0) {
     out += "\n" +

@@ -96,12 +96,14 @@ Tree holders_to_json(const PsView& view) {
 
 }  // namespace
 
-PsView::PsView(const Snapshot& seen, bool with_holders)
-    : snapshot(&seen),
+PsView::PsView(const PsScan& scan, bool with_holders)
+    : snapshot(&scan.snapshot),
+      idle(&scan.idle.devices),
       holders(with_holders),
-      usage(find_usage(seen)),
-      findings(judge_usage(seen, usage)),
-      gaps(driver_gaps(seen)) {
+      usage(find_usage(*snapshot)),
+      findings(judge_usage(*snapshot, usage)),
+      gaps(driver_gaps(*snapshot)) {
+  const Snapshot& seen = *snapshot;
   for (const Gpu& gpu : seen.driver.gpus) {
     if (!gpu.fault && gpu.processes.is_unreadable())
       gaps.push_back(
@@ -109,6 +111,7 @@ PsView::PsView(const Snapshot& seen, bool with_holders)
   }
   if (seen.checkpoint.is_unreadable() && seen.users.known())
     gaps.push_back({.area = "allocations", .reason = seen.checkpoint.reason()});
+  if (!scan.idle.error.empty()) gaps.push_back({.area = "idle-gpus", .reason = scan.idle.error});
   if (!holders) return;
   if (seen.holders.is_unreadable()) gaps.push_back({.area = "holders", .reason = seen.holders.reason()});
   if (seen.holders->unreadable > 0) {
@@ -159,6 +162,8 @@ Tree ps_to_json(const PsView& view) {
        {"findings", findings_to_json(view.findings)},
        {"gpus", gpus},
        {"processes", processes},
+       {"idle", idle_to_json(*view.idle)},
+       {"idle_totals", idle_totals_to_json(*view.idle)},
        {"holders", view.holders ? holders_to_json(view) : Tree()},
        {"holding_modules",
         view.holders && view.snapshot->holders.known() ? Tree(view.snapshot->holders->modules) : Tree()},

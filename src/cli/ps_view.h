@@ -4,14 +4,20 @@
 #include <vector>
 
 #include "base/tree.h"
+#include "cli/ps_idle.h"
 #include "cli/terminal.h"
 #include "diagnose/usage.h"
 
 namespace gpunode {
 
-// Everything that `ps` shows. It points into the snapshot.
+struct PsScan {
+  Snapshot snapshot;
+  IdleView idle;
+};
+
+// Everything that `ps` shows. It points into the scan.
 struct PsView {
-  PsView(const Snapshot& seen, bool with_holders);
+  PsView(const PsScan& scan, bool with_holders);
 
   // Inside a container, a process's PID on the node cannot be known.
   [[nodiscard]] std::optional<int> host_pid(const GpuUser& user) const;
@@ -20,6 +26,7 @@ struct PsView {
   [[nodiscard]] int exit_code() const;
 
   const Snapshot* snapshot;
+  const AllottedDevices* idle;
   bool holders;
   std::vector<GpuUse> usage;
   std::vector<Finding> findings;

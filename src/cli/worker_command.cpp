@@ -17,6 +17,7 @@
 #include "history/jobs.h"
 #include "inject/device_setup.h"
 #include "metrics/findings_job.h"
+#include "metrics/idle_job.h"
 #include "metrics/sampling_job.h"
 #include "metrics/workload_job.h"
 #include "network_check/endpoint_job.h"
@@ -66,6 +67,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},
     {kSamplingJob, decoded<serve_sampling_job>},
     {kWorkloadJob, decoded<serve_workload_job>},
+    {kIdleJob, decoded<serve_idle_job>},
     {kFindingsJob, decoded<serve_findings_job>},
     {kCheckJob, decoded<serve_steps>},
     {kCheckRecordJob, decoded<serve_check_record>},

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "metrics/change_logger.h"
+#include "metrics/idle_job.h"
 #include "metrics/sampler.h"
 #include "snapshot/collect.h"
 #include "snapshot/fault_memory.h"
@@ -14,6 +15,8 @@ constexpr Milliseconds kDiagnosisGrace{1500};
 constexpr Milliseconds kLeastTimeAfterSampling{500};
 // The GPUs of one round report within moments of each other, and share one rendering.
 constexpr Milliseconds kGatheringTime{50};
+// A spell of idleness lasts through a restart of the daemon, unless the GPU goes unread for longer than this.
+constexpr std::chrono::minutes kLongestUnwatchedTime{5};
 
 void update_workloads(const MetricsSettings& settings, SharedNodeState& shared, Clock::duration timeout) {
   WorkloadRequest request{.root = settings.root,
@@ -36,6 +39,31 @@ void update_workloads(const MetricsSettings& settings, SharedNodeState& shared, 
   shared.edit([&](NodeState& node) {
     if (found.xid_log.known()) node.xids.add_log(*found.xid_log, Clock::now(), settings.xid_window);
     node.workloads = std::move(found);
+  });
+}
+
+AllottedDevices devices_of(const NodeState& node, const MetricsSettings& settings) {
+  Snapshot read;
+  for (const GpuState& gpu : node.gpus) {
+    if (gpu.reading) read.driver.gpus.push_back(gpu.reading->gpu);
+  }
+  return list_allotted_devices(find_usage(read), node.workloads, settings.kubernetes);
+}
+
+// `request` is kept from one round to the next.
+void update_idle_gpus(const MetricsSettings& settings, SharedNodeState& shared, Clock::time_point deadline,
+                      IdleRequest& request) {
+  request.devices = shared.read([&](const NodeState& node) { return devices_of(node, settings); });
+  IdleReply reply;
+  // A daemon asks even if every device is in use, since that ends their spells.
+  if (request.longest_gap ? !request.devices.empty() : request.has_unused_device()) {
+    if (call_worker(shared.lifecycle().worker_call(kIdleJob, settings.root, deadline), request, reply)
+            .is_finished())
+      request.unsaved = std::move(reply.unsaved);
+  }
+  shared.edit([&](NodeState& node) {
+    node.idle = std::move(reply.idle);
+    node.idle_meter.add_round(node.idle, Clock::now());
   });
 }
 
@@ -96,8 +124,13 @@ NodeState measure_once(const MetricsSettings& settings) {
   if (settings.timeout)
     left = std::max<Seconds>(kLeastTimeAfterSampling, *settings.timeout - (Clock::now() - start));
   {
-    const std::jthread beside(
-        [&] { update_workloads(settings, shared, left ? to_duration(*left) : settings.reading_timeout()); });
+    const std::jthread beside([&] {
+      const Clock::duration timeout = left ? to_duration(*left) : settings.reading_timeout();
+      const Clock::time_point deadline = Clock::now() + timeout;
+      update_workloads(settings, shared, timeout);
+      IdleRequest request;
+      update_idle_gpus(settings, shared, deadline, request);
+    });
     KernelLog unsaved_faults;
     update_diagnosis(settings, shared, left, unsaved_faults);
   }
@@ -160,8 +193,12 @@ void Exporter::keep_reading_workloads() {
   const auto has_new_round = [&](const NodeState& node) {
     return std::exchange(rounds, node.rounds) != node.rounds;
   };
-  while (shared_.wait_until(Clock::now() + settings_.interval + settings_.reading_timeout(), has_new_round))
+  const Milliseconds longest_gap = std::max<Milliseconds>(kLongestUnwatchedTime, 3 * settings_.interval);
+  IdleRequest idle{.longest_gap = std::chrono::ceil<std::chrono::seconds>(longest_gap).count()};
+  while (shared_.wait_until(Clock::now() + settings_.interval + settings_.reading_timeout(), has_new_round)) {
     update_workloads(settings_, shared_, settings_.reading_timeout());
+    update_idle_gpus(settings_, shared_, Clock::now() + settings_.reading_timeout(), idle);
+  }
 }
 
 void Exporter::keep_diagnosing() {

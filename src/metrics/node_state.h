@@ -8,6 +8,7 @@
 #include "daemon/shared_state.h"
 #include "metrics/device_choice.h"
 #include "metrics/findings_job.h"
+#include "metrics/idle.h"
 #include "metrics/reading.h"
 #include "metrics/workload_job.h"
 #include "metrics/xid_history.h"
@@ -41,6 +42,8 @@ struct NodeState {
   std::optional<Outage> outage;  // of the driver as a whole
   std::vector<GpuState> gpus;    // by NVML's index
   WorkloadInfo workloads;
+  AllottedDevices idle;
+  IdleMeter idle_meter;
   XidHistory xids;
   Fact<Diagnosis> diagnosis;
   Clock::time_point diagnosed_at;

@@ -15,6 +15,7 @@ Page render_page(const NodeState& node, const MetricsSettings& settings, Clock::
   Page page;
   write_dcgm_series(node, settings, now, page.text);
   write_own_series(node, settings, page);
+  write_idle_series(node, settings, page.text);
   write_port_series(node, settings, page.text);
   return page;
 }

@@ -31,6 +31,7 @@ Page render_page(const NodeState& node, const MetricsSettings& settings, Clock::
 void write_dcgm_series(const NodeState& node, const MetricsSettings& settings, Clock::time_point now,
                        std::string& out);
 void write_own_series(const NodeState& node, const MetricsSettings& settings, Page& page);
+void write_idle_series(const NodeState& node, const MetricsSettings& settings, std::string& out);
 void write_port_series(const NodeState& node, const MetricsSettings& settings, std::string& out);
 Labels gpu_labels(const NodeState& node, const MetricsSettings& settings, unsigned gpu);
 Labels instance_labels(const InstanceReading* instance);

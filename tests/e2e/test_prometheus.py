@@ -55,7 +55,8 @@ def test_the_alerts_pass_their_own_tests(programs):
 def test_a_hung_gpu_fires_the_shipped_alert(node, programs, tmp_path):
     healthy = build(
         tmp_path / "healthy",
-        "{model: H100, adapters: roce, gpu: {0: {xid_events: [13]}}, processes: [{uses: [{gpu: 0}]}]}",
+        "{model: H100, adapters: roce, gpu: {0: {xid_events: [13]}}, processes: [{uses: [{gpu: 0}]}],"
+        " containers: [{gpus: [1]}]}",
     )
     hanging = build(tmp_path / "hanging", "{model: H100, gpu: {1: {fault: {kind: hang}}}}")
     exporter = ["metrics", "--listen", "127.0.0.1", "--collect-interval", "500", "--timeout", "3"]
