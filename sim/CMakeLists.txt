@@ -11,7 +11,7 @@ function(add_simulated_library target soname)
 endfunction()
 
 set(answering driver/answers.cpp driver/faults.cpp driver/state.cpp driver/timing.cpp)
-add_simulated_library(sim_nvml libnvidia-ml.so.1 driver/nvml.cpp driver/reset.cpp ${answering})
+add_simulated_library(sim_nvml libnvidia-ml.so.1 driver/nvml.cpp driver/mig.cpp driver/reset.cpp ${answering})
 target_link_libraries(sim_nvml PRIVATE ${CMAKE_DL_LIBS})
 add_simulated_library(sim_cuda libcuda.so.1 driver/cuda.cpp driver/cuda_device.cpp driver/cuda_kernels.cpp
                       driver/fabric.cpp driver/mps.cpp ${answering})

@@ -103,6 +103,8 @@ bool set_line(std::string_view line) {
   return state.append(whole.data());
 }
 
+bool set_lines(std::string_view lines) { return state.append(lines); }
+
 void hold_devices(bool holds) { state.hold(holds); }
 bool has_other_clients() { return state.is_held(); }
 

@@ -43,6 +43,9 @@ bool set_answer(Handle device, const char* call, unsigned value);
 // The same for a whole line of the table, without its line break.
 bool set_line(std::string_view line);
 
+// Adds whole lines, of which a reader sees all or none.
+bool set_lines(std::string_view lines);
+
 // Marks this process as a client of the node's driver, or ends that.
 void hold_devices(bool holds);
 bool has_other_clients();

@@ -15,6 +15,7 @@
 #include "cuda_load.h"
 #include "driver/nvml_api.h"
 #include "faults.h"
+#include "mig.h"
 #include "timing.h"
 
 using namespace gpunode::nvml;
@@ -339,21 +340,61 @@ Status nvmlDeviceGetNvLinkRemotePciInfo_v2(Device device, unsigned link, PciInfo
   return fill_pci(Call(__func__, device, {link}).on_link(device, link), out);
 }
 
-// A GPU instance's handle is that of its one MIG device.
+Status nvmlDeviceSetMigMode(Device device, unsigned mode, Status* activation) {
+  const Status status = enter(__func__, device);
+  return status != kSuccess ? status : sim::set_mig_mode(handle_of(device), mode, *activation);
+}
+
+// Each enters the call on the GPU of its first argument, and hands over to mig.cpp.
+#define GPUNODE_MIG_CALL(first, function, ...)              \
+  const auto handle = std::bit_cast<Handle>(first);         \
+  const Status status = enter(__func__, device_of(handle)); \
+  return status != kSuccess ? status : sim::function(handle __VA_OPT__(, ) __VA_ARGS__)
+
+Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned kind, InstanceProfile* out) {
+  if (out->version != kInstanceProfileVersion2) return kArgumentVersionMismatch;
+  GPUNODE_MIG_CALL(device, describe_profile, kind, *out);
+}
+
+Status nvmlDeviceGetGpuInstancePossiblePlacements_v2(Device device, unsigned profile, InstancePlacement* out,
+                                                     unsigned* count) {
+  GPUNODE_MIG_CALL(device, list_placements, profile, out, *count);
+}
+
+Status nvmlDeviceGetGpuInstances(Device device, unsigned profile, GpuInstance* out, unsigned* count) {
+  GPUNODE_MIG_CALL(device, list_gpu_instances, profile, out, *count);
+}
+
 Status nvmlDeviceGetGpuInstanceById(Device device, unsigned id, GpuInstance* out) {
-  Handle instance = 0;
-  const Status status = Call(__func__, device, {id}).numbers(instance);
-  *out = std::bit_cast<GpuInstance>(instance);
-  return status;
+  GPUNODE_MIG_CALL(device, find_gpu_instance, id, *out);
 }
 
 Status nvmlGpuInstanceGetInfo(GpuInstance instance, InstanceInfo* out) {
-  return Call(__func__, device_of(std::bit_cast<Handle>(instance))).numbers(out->id, out->profile_id);
+  GPUNODE_MIG_CALL(instance, describe_gpu_instance, *out);
 }
 
-Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned kind, InstanceProfile* out) {
-  out->id = kind;
-  return Call(__func__, device, {kind}).versioned(out->version == kInstanceProfileVersion2).text(out->name);
+Status nvmlDeviceCreateGpuInstanceWithPlacement(Device device, unsigned profile,
+                                                const InstancePlacement* place, GpuInstance* out) {
+  GPUNODE_MIG_CALL(device, create_gpu_instance, profile, *place, *out);
+}
+
+Status nvmlGpuInstanceDestroy(GpuInstance instance) { GPUNODE_MIG_CALL(instance, destroy_gpu_instance); }
+
+Status nvmlGpuInstanceGetComputeInstanceProfileInfo(GpuInstance instance, unsigned kind, unsigned /*engines*/,
+                                                    ComputeProfile* out) {
+  GPUNODE_MIG_CALL(instance, describe_compute_profile, kind, *out);
+}
+
+Status nvmlGpuInstanceGetComputeInstanceById(GpuInstance instance, unsigned id, ComputeInstance* out) {
+  GPUNODE_MIG_CALL(instance, find_compute_instance, id, *out);
+}
+
+Status nvmlGpuInstanceCreateComputeInstance(GpuInstance instance, unsigned profile, ComputeInstance* out) {
+  GPUNODE_MIG_CALL(instance, create_compute_instance, profile, *out);
+}
+
+Status nvmlComputeInstanceDestroy(ComputeInstance instance) {
+  GPUNODE_MIG_CALL(instance, destroy_compute_instance);
 }
 
 Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "answers.h"
+#include "mig.h"
 
 // The private entry by which the simulated nvidia-smi resets a GPU, as the real one has in NVML. It returns
 // nvidia-smi's exit code.
@@ -42,6 +43,7 @@ extern "C" __attribute__((visibility("default"))) int gpusim_reset(const char* g
     if (!sim::Answer(device, "after-reset", {at}).text(line) || !sim::set_line(line.data()))
       return refuse(gpu, "Unknown Error", kOtherError);
   }
+  sim::reset_mig(device);
   std::printf("GPU %s was successfully reset.\n", gpu);
   return 0;
 }

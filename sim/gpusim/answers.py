@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 from .description import UPTIME
+from .mig import mig_lines
 from .models import branch, cuda_level, numeric
 from .node import MIB, Caller, Client, Gpu, Node
 
@@ -36,6 +37,8 @@ NOT_FOUND = Error(6)
 
 def nvml_answers(node: Node, caller: Caller) -> str:
     lines = [*_lines(0, _system(node, caller)), *_start_and_exit(node, caller)]
+    if _cuda_status(node, caller) and not _cuda_status(node, caller, needs_instance=False):
+        lines.append("0 cuda-awaits-instance=\n")
     for handle, gpu in enumerate(caller.gpus, 1):
         table = _identity(node, gpu) | _health(node, gpu) | _links(node, gpu) | _load(node, gpu, caller)
         table |= _mig_slots(gpu, handle)
@@ -46,7 +49,7 @@ def nvml_answers(node: Node, caller: Caller) -> str:
             lines += _lines(_mig_handle(handle, slot), _instance(node, gpu, slot, caller), "nvmlDeviceGet")
             clients = [client for client in gpu.clients if client.use.mig == slot]
             lines += _lines(_mig_handle(handle, slot), _profile_of(clients))
-            lines += _lines(_mig_handle(handle, slot), {"nvmlGpuInstanceGetInfo": (slot + 1, slot)})
+        lines += mig_lines(gpu, handle)
     return "".join(lines)
 
 
@@ -100,7 +103,7 @@ def _start_and_exit(node: Node, caller: Caller) -> Iterator[str]:
         yield from _lines(handle, {"nvmlDeviceGetPersistenceMode": gpu.state.persistence})
 
 
-def _cuda_status(node: Node, caller: Caller) -> int:
+def _cuda_status(node: Node, caller: Caller, needs_instance: bool = True) -> int:
     if node.driver.cuda_init is not None:
         return node.driver.cuda_init
     causes = [
@@ -108,7 +111,7 @@ def _cuda_status(node: Node, caller: Caller) -> int:
         (node.library_version != node.driver.version, 803),
         (not node.driver.uvm, 999),
         (node.has_fabric and not node.fabric_ready, 802),
-        (all(gpu.state.mig == [] for gpu in caller.gpus), 100),
+        (needs_instance and all(gpu.state.mig == [] for gpu in caller.gpus), 100),
     ]
     return next((code for applies, code in causes if applies), 0)
 
@@ -376,9 +379,6 @@ def _mig_slots(gpu: Gpu, handle: int) -> Table:
     for slot in range(slots):
         filled = slot < len(profiles or [])
         table[f"MigDeviceHandleByIndex {slot}"] = _mig_handle(handle, slot) if filled else NOT_FOUND
-    for slot, profile in enumerate(profiles or []):
-        table[f"GpuInstanceById {slot + 1}"] = _mig_handle(handle, slot)
-        table[f"GpuInstanceProfileInfoV {slot}"] = f"MIG {profile}"
     return table
 
 

@@ -109,6 +109,7 @@ class GpuState:
     vgpu: Literal["licensed", "unlicensed"] | None = None
     mig: list[str] | None = None  # profiles such as 3g.40gb; [] is MIG on with no instance
     mig_uuids: list[str] = field(default_factory=list)  # of the first instances, in place of made-up ones
+    mig_mode_needs_reboot: bool = False  # as on an Ampere GPU that is passed through to a VM
     xid_events: list[int] = field(default_factory=list)  # NVML gives these to each new listener
     unlisted_mib: int = 0  # in use by no process that NVML lists
     fault: Faults = None

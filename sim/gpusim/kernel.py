@@ -125,15 +125,20 @@ def _write_mig_capabilities(node: Node) -> Devices:
     devices: Devices = {}
     listing = "config 1\nmonitor 2\n"
     for gpu in node.bound_gpus:
+        if not gpu.model.mig_slots and not gpu.state.mig:
+            continue
+        names = [
+            f"gi{gi}/{part}access" for gi in range(15) for part in ("", *(f"ci{ci}/" for ci in range(8)))
+        ]
+        minors = {name: minor for minor, name in enumerate(names, 3 + 135 * gpu.minor)}
+        listing += "".join(f"gpu{gpu.minor}/{name} {minor}\n" for name, minor in minors.items())
+        node.tree.write("/proc/driver/nvidia-caps/mig-minors", listing)
         for instance in range(1, len(gpu.state.mig or []) + 1):
-            first = 3 + 135 * gpu.minor + 9 * instance
-            for name, minor in ((f"gi{instance}/access", first), (f"gi{instance}/ci0/access", first + 1)):
-                listing += f"gpu{gpu.minor}/{name} {minor}\n"
+            for name in (f"gi{instance}/access", f"gi{instance}/ci0/access"):
+                minor = minors[name]
                 access = f"/proc/driver/nvidia/capabilities/gpu{gpu.minor}/mig/{name}"
                 node.tree.write(access, f"DeviceFileMinor: {minor}\nDeviceFileMode: 292\n")
                 devices[f"/dev/nvidia-caps/nvidia-cap{minor}"] = (CAPS_MAJOR, minor)
-    if devices:
-        node.tree.write("/proc/driver/nvidia-caps/mig-minors", listing)
     return devices
 
 

@@ -82,6 +82,7 @@ def library_content(node: Node, soname: str, root: str = "") -> bytes:
     answers = _own_answers(node, soname, caller)
     answers += fault_answers(node, caller.gpus, "nvml" if soname == NVML else "cu")
     answers += f"0 state={home}/{STATE}\n0 mps-directory={home}/tmp/nvidia-mps\n"
+    answers += f"0 capabilities={home}/proc/driver/nvidia/capabilities\n"
     library = _with_answers(_template(node.libraries / soname), answers)
     too_new = [name for name, first in FIRST_BRANCH_WITH.items() if branch(node.driver.version) < first]
     for symbol in too_new + node.driver.missing_symbols:

@@ -13,6 +13,7 @@
 #include "controller/api_jobs.h"
 #include "controller/drain.h"
 #include "driver/driver_job.h"
+#include "driver/mig_job.h"
 #include "driver/settings_job.h"
 #include "history/jobs.h"
 #include "inject/device_setup.h"
@@ -64,6 +65,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kNetworkJob, decoded<serve_network_job>},
     {kDriverJob, decoded<serve_driver_job>},
     {kSettingsJob, decoded<serve_settings_job>},
+    {kMigJob, decoded<serve_mig_job>},
     {kDeviceNodesJob, decoded<serve_device_nodes_job>},
     {kSamplingJob, decoded<serve_sampling_job>},
     {kWorkloadJob, decoded<serve_workload_job>},

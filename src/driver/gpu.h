@@ -64,7 +64,9 @@ struct MigInstance {
   std::optional<uint64_t> used_bytes;
   std::map<std::string, uint64_t> shares;  // its share of the GPU, keyed as in node labels: "engines.copy"
   std::string variant;                     // the suffix of its GPU instance's profile: "+me", "+gfx"
-  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares, variant)
+  std::optional<unsigned> profile_id, start, size;  // of its GPU instance; the place is in memory slices
+  GPUNODE_FIELDS(index, uuid, name, gpu_instance, compute_instance, used_bytes, shares, variant, profile_id,
+                 start, size)
 
   // "1g.10gb", or "1c.3g.40gb" for a part of a GPU instance; "" if it is not known.
   [[nodiscard]] std::string profile() const;

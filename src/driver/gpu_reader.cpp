@@ -16,7 +16,6 @@ using nvml::Wide;
 constexpr unsigned kMaxProcesses = 16384;
 constexpr unsigned kLinksOfOlderGpus = 18;
 constexpr unsigned kMaxMigDevices = 64;
-constexpr unsigned kMaxMigProfiles = 32;  // NVML 13 has 18
 
 template <size_t Size>
 std::string text_of(const std::array<char, Size>& buffer) {
@@ -220,7 +219,7 @@ void GpuReader::read_topology() {
 void GpuReader::read_mig_variants(std::vector<MigInstance>& instances) {
   const std::vector<FailedCall> failed_before = gpu_.failed_calls;
   std::map<unsigned, std::string> variants;  // by the profile's id
-  for (unsigned kind = 0; kind < kMaxMigProfiles; ++kind) {
+  for (unsigned kind = 0; kind < nvml::kMaxMigProfiles; ++kind) {
     nvml::InstanceProfile profile{.version = nvml::kInstanceProfileVersion2};
     if (call(nvml_->nvmlDeviceGetGpuInstanceProfileInfoV, device_, kind, &profile) != kSuccess) continue;
     variants[profile.id] = cut(text_of(profile.name), "gb").second;  // "MIG 1g.10gb+me"
@@ -230,7 +229,11 @@ void GpuReader::read_mig_variants(std::vector<MigInstance>& instances) {
     const auto handle =
         get<nvml::GpuInstance>(nvml_->nvmlDeviceGetGpuInstanceById, device_, *instance.gpu_instance);
     const auto info = handle ? get<nvml::InstanceInfo>(nvml_->nvmlGpuInstanceGetInfo, *handle) : std::nullopt;
-    if (info) instance.variant = variants[info->profile_id];
+    if (!info) continue;
+    instance.variant = variants[info->profile_id];
+    instance.profile_id = info->profile_id;
+    instance.start = info->placement.start;
+    instance.size = info->placement.size;
   }
   gpu_.failed_calls = failed_before;
 }

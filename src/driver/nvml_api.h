@@ -10,6 +10,7 @@ using Status = unsigned;
 using Wide = unsigned long long;
 using Device = struct OpaqueDevice*;
 using GpuInstance = struct OpaqueGpuInstance*;
+using ComputeInstance = struct OpaqueComputeInstance*;
 using EventSet = struct OpaqueEventSet*;
 using GpmSample = struct OpaqueGpmSample*;
 
@@ -33,6 +34,8 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kResetRequired, 16, NVML_ERROR_RESET_REQUIRED)                                \
   X(kOperatingSystem, 17, NVML_ERROR_OPERATING_SYSTEM)                            \
   X(kVersionMismatch, 18, NVML_ERROR_LIB_RM_VERSION_MISMATCH)                     \
+  X(kInUse, 19, NVML_ERROR_IN_USE)                                                \
+  X(kInsufficientResources, 23, NVML_ERROR_INSUFFICIENT_RESOURCES)                \
   X(kArgumentVersionMismatch, 25, NVML_ERROR_ARGUMENT_VERSION_MISMATCH)           \
   X(kDeprecated, 26, NVML_ERROR_DEPRECATED)                                       \
   X(kNotReady, 27, NVML_ERROR_NOT_READY)                                          \
@@ -112,6 +115,9 @@ GPUNODE_NVML_CONSTANTS(GPUNODE_DECLARE)
 constexpr unsigned kMaxNvLinks = 36;
 constexpr unsigned kRecoveryImexDomain = 5;
 constexpr unsigned kRecoverySystemReboot = 7;
+
+// A bound on the indexes of GPU and compute instance profiles. NVML 13 has 18 and 9.
+constexpr unsigned kMaxMigProfiles = 32;
 
 // nvmlPciInfo_t
 struct PciInfo {
@@ -261,6 +267,12 @@ struct InstanceProfile {
   std::array<char, kTextSize> name;
 };
 
+// nvmlComputeInstanceProfileInfo_t
+struct ComputeProfile {
+  unsigned id, slices, instances, multiprocessors;
+  unsigned copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
+};
+
 // nvmlDeviceAttributes_t
 struct Attributes {
   unsigned multiprocessors, copy_engines, decoders, encoders, jpeg_engines, ofa_engines;
@@ -299,107 +311,116 @@ struct GpmQuery {
 };
 
 // X(symbol, parameters...). All return a Status.
-#define GPUNODE_NVML_FUNCTIONS(X)                                                  \
-  X(nvmlInit_v2, void)                                                             \
-  X(nvmlShutdown, void)                                                            \
-  X(nvmlSystemGetDriverVersion, char*, unsigned)                                   \
-  X(nvmlSystemGetCudaDriverVersion_v2, int*)                                       \
-  X(nvmlDeviceGetCount_v2, unsigned*)                                              \
-  X(nvmlDeviceGetHandleByIndex_v2, unsigned, Device*)                              \
-  X(nvmlDeviceGetPciInfo_v3, Device, PciInfo*)                                     \
-  X(nvmlDeviceGetName, Device, char*, unsigned)                                    \
-  X(nvmlDeviceGetUUID, Device, char*, unsigned)                                    \
-  X(nvmlDeviceGetMinorNumber, Device, unsigned*)                                   \
-  X(nvmlDeviceGetBrand, Device, unsigned*)                                         \
-  X(nvmlDeviceGetCudaComputeCapability, Device, int*, int*)                        \
-  X(nvmlDeviceGetMemoryInfo, Device, Memory*)                                      \
-  X(nvmlDeviceGetMemoryInfo_v2, Device, Memory2*)                                  \
-  X(nvmlDeviceGetUtilizationRates, Device, Utilization*)                           \
-  X(nvmlDeviceGetTemperature, Device, unsigned, unsigned*)                         \
-  X(nvmlDeviceGetTemperatureThreshold, Device, unsigned, unsigned*)                \
-  X(nvmlDeviceGetPowerUsage, Device, unsigned*)                                    \
-  X(nvmlDeviceGetEnforcedPowerLimit, Device, unsigned*)                            \
-  X(nvmlDeviceGetCurrentClocksEventReasons, Device, Wide*)                         \
-  X(nvmlDeviceGetCurrentClocksThrottleReasons, Device, Wide*)                      \
-  X(nvmlDeviceGetCurrPcieLinkWidth, Device, unsigned*)                             \
-  X(nvmlDeviceGetMaxPcieLinkWidth, Device, unsigned*)                              \
-  X(nvmlDeviceGetCurrPcieLinkGeneration, Device, unsigned*)                        \
-  X(nvmlDeviceGetMaxPcieLinkGeneration, Device, unsigned*)                         \
-  X(nvmlDeviceGetTotalEccErrors, Device, unsigned, unsigned, Wide*)                \
-  X(nvmlDeviceGetRemappedRows, Device, unsigned*, unsigned*, unsigned*, unsigned*) \
-  X(nvmlDeviceGetRetiredPagesPendingStatus, Device, unsigned*)                     \
-  X(nvmlDeviceGetNvLinkState, Device, unsigned, unsigned*)                         \
-  X(nvmlDeviceGetNvLinkRemotePciInfo_v2, Device, unsigned, PciInfo*)               \
-  X(nvmlDeviceGetAttributes_v2, Device, Attributes*)                               \
-  X(nvmlDeviceGetGpuInstanceById, Device, unsigned, GpuInstance*)                  \
-  X(nvmlGpuInstanceGetInfo, GpuInstance, InstanceInfo*)                            \
-  X(nvmlDeviceGetGpuInstanceProfileInfoV, Device, unsigned, InstanceProfile*)      \
-  X(nvmlDeviceGetGpuFabricInfo, Device, FabricInfo*)                               \
-  X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                            \
-  X(nvmlDeviceGetComputeMode, Device, unsigned*)                                   \
-  X(nvmlDeviceGetPersistenceMode, Device, unsigned*)                               \
-  X(nvmlDeviceGetVirtualizationMode, Device, unsigned*)                            \
-  X(nvmlDeviceGetGridLicensableFeatures_v4, Device, LicensableFeatures*)           \
-  X(nvmlDeviceGetMigMode, Device, unsigned*, unsigned*)                            \
-  X(nvmlDeviceGetMaxMigDeviceCount, Device, unsigned*)                             \
-  X(nvmlDeviceGetMigDeviceHandleByIndex, Device, unsigned, Device*)                \
-  X(nvmlDeviceGetGpuInstanceId, Device, unsigned*)                                 \
-  X(nvmlDeviceGetComputeInstanceId, Device, unsigned*)                             \
-  X(nvmlDeviceGetComputeRunningProcesses_v2, Device, unsigned*, ProcessInfo*)      \
-  X(nvmlDeviceGetGraphicsRunningProcesses_v2, Device, unsigned*, ProcessInfo*)     \
-  X(nvmlDeviceGetMPSComputeRunningProcesses_v2, Device, unsigned*, ProcessInfo*)   \
-  X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)      \
-  X(nvmlDeviceGetGraphicsRunningProcesses_v3, Device, unsigned*, ProcessInfo*)     \
-  X(nvmlDeviceGetMPSComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)   \
-  X(nvmlDeviceGetFanSpeed, Device, unsigned*)                                      \
-  X(nvmlDeviceGetPerformanceState, Device, unsigned*)                              \
-  X(nvmlDeviceGetPcieReplayCounter, Device, unsigned*)                             \
-  X(nvmlDeviceGetPowerManagementLimit, Device, unsigned*)                          \
-  X(nvmlDeviceGetPowerManagementDefaultLimit, Device, unsigned*)                   \
-  X(nvmlDeviceGetEncoderUtilization, Device, unsigned*, unsigned*)                 \
-  X(nvmlDeviceGetDecoderUtilization, Device, unsigned*, unsigned*)                 \
-  X(nvmlDeviceGetEccMode, Device, unsigned*, unsigned*)                            \
-  X(nvmlDeviceGetPowerManagementLimitConstraints, Device, unsigned*, unsigned*)    \
-  X(nvmlDeviceGetClockInfo, Device, unsigned, unsigned*)                           \
-  X(nvmlDeviceGetMaxClockInfo, Device, unsigned, unsigned*)                        \
-  X(nvmlDeviceGetApplicationsClock, Device, unsigned, unsigned*)                   \
-  X(nvmlDeviceGetPcieThroughput, Device, unsigned, unsigned*)                      \
-  X(nvmlDeviceGetSerial, Device, char*, unsigned)                                  \
-  X(nvmlDeviceGetBoardPartNumber, Device, char*, unsigned)                         \
-  X(nvmlDeviceGetGspFirmwareVersion, Device, char*)                                \
-  X(nvmlDeviceGetVbiosVersion, Device, char*, unsigned)                            \
-  X(nvmlDeviceGetInforomImageVersion, Device, char*, unsigned)                     \
-  X(nvmlDeviceGetInforomVersion, Device, unsigned, char*, unsigned)                \
-  X(nvmlDeviceGetTotalEnergyConsumption, Device, Wide*)                            \
-  X(nvmlDeviceGetBAR1MemoryInfo, Device, Bar1Memory*)                              \
-  X(nvmlDeviceGetP2PStatus, Device, Device, unsigned, unsigned*)                   \
-  X(nvmlDeviceGetMemoryErrorCounter, Device, unsigned, unsigned, unsigned, Wide*)  \
-  X(nvmlDeviceGetNvLinkErrorCounter, Device, unsigned, unsigned, Wide*)            \
-  X(nvmlDeviceGetRowRemapperHistogram, Device, SpareRows*)                         \
-  X(nvmlDeviceGetSramEccErrorStatus, Device, SramErrors*)                          \
-  X(nvmlDeviceGetUnrepairableMemoryFlag_v1, Device, Unrepairable*)                 \
-  X(nvmlDeviceGetMarginTemperature, Device, Margin*)                               \
-  X(nvmlDeviceGetGpuFabricInfoV, Device, FabricHealth*)                            \
-  X(nvmlDeviceGetPlatformInfo, Device, Platform*)                                  \
-  X(nvmlDeviceGetCpuAffinity, Device, unsigned, unsigned long*)                    \
-  X(nvmlDeviceGetMemoryAffinity, Device, unsigned, unsigned long*, unsigned)       \
-  X(nvmlDeviceGetAutoBoostedClocksEnabled, Device, unsigned*, unsigned*)           \
-  X(nvmlDeviceGetInforomConfigurationChecksum, Device, unsigned*)                  \
-  X(nvmlDeviceValidateInforom, Device)                                             \
-  X(nvmlDeviceSetPersistenceMode, Device, unsigned)                                \
-  X(nvmlDeviceSetComputeMode, Device, unsigned)                                    \
-  X(nvmlDeviceSetPowerManagementLimit, Device, unsigned)                           \
-  X(nvmlSystemGetConfComputeState, ConfidentialState*)                             \
-  X(nvmlSystemGetNVMLVersion, char*, unsigned)                                     \
-  X(nvmlEventSetCreate, EventSet*)                                                 \
-  X(nvmlDeviceRegisterEvents, Device, Wide, EventSet)                              \
-  X(nvmlEventSetWait_v2, EventSet, Event*, unsigned)                               \
-  X(nvmlGpmQueryDeviceSupport, Device, GpmSupport*)                                \
-  X(nvmlGpmSampleAlloc, GpmSample*)                                                \
-  X(nvmlGpmSampleFree, GpmSample)                                                  \
-  X(nvmlGpmSampleGet, Device, GpmSample)                                           \
-  X(nvmlGpmMigSampleGet, Device, unsigned, GpmSample)                              \
-  X(nvmlGpmMetricsGet, GpmQuery*)                                                  \
+#define GPUNODE_NVML_FUNCTIONS(X)                                                                       \
+  X(nvmlInit_v2, void)                                                                                  \
+  X(nvmlShutdown, void)                                                                                 \
+  X(nvmlSystemGetDriverVersion, char*, unsigned)                                                        \
+  X(nvmlSystemGetCudaDriverVersion_v2, int*)                                                            \
+  X(nvmlDeviceGetCount_v2, unsigned*)                                                                   \
+  X(nvmlDeviceGetHandleByIndex_v2, unsigned, Device*)                                                   \
+  X(nvmlDeviceGetPciInfo_v3, Device, PciInfo*)                                                          \
+  X(nvmlDeviceGetName, Device, char*, unsigned)                                                         \
+  X(nvmlDeviceGetUUID, Device, char*, unsigned)                                                         \
+  X(nvmlDeviceGetMinorNumber, Device, unsigned*)                                                        \
+  X(nvmlDeviceGetBrand, Device, unsigned*)                                                              \
+  X(nvmlDeviceGetCudaComputeCapability, Device, int*, int*)                                             \
+  X(nvmlDeviceGetMemoryInfo, Device, Memory*)                                                           \
+  X(nvmlDeviceGetMemoryInfo_v2, Device, Memory2*)                                                       \
+  X(nvmlDeviceGetUtilizationRates, Device, Utilization*)                                                \
+  X(nvmlDeviceGetTemperature, Device, unsigned, unsigned*)                                              \
+  X(nvmlDeviceGetTemperatureThreshold, Device, unsigned, unsigned*)                                     \
+  X(nvmlDeviceGetPowerUsage, Device, unsigned*)                                                         \
+  X(nvmlDeviceGetEnforcedPowerLimit, Device, unsigned*)                                                 \
+  X(nvmlDeviceGetCurrentClocksEventReasons, Device, Wide*)                                              \
+  X(nvmlDeviceGetCurrentClocksThrottleReasons, Device, Wide*)                                           \
+  X(nvmlDeviceGetCurrPcieLinkWidth, Device, unsigned*)                                                  \
+  X(nvmlDeviceGetMaxPcieLinkWidth, Device, unsigned*)                                                   \
+  X(nvmlDeviceGetCurrPcieLinkGeneration, Device, unsigned*)                                             \
+  X(nvmlDeviceGetMaxPcieLinkGeneration, Device, unsigned*)                                              \
+  X(nvmlDeviceGetTotalEccErrors, Device, unsigned, unsigned, Wide*)                                     \
+  X(nvmlDeviceGetRemappedRows, Device, unsigned*, unsigned*, unsigned*, unsigned*)                      \
+  X(nvmlDeviceGetRetiredPagesPendingStatus, Device, unsigned*)                                          \
+  X(nvmlDeviceGetNvLinkState, Device, unsigned, unsigned*)                                              \
+  X(nvmlDeviceGetNvLinkRemotePciInfo_v2, Device, unsigned, PciInfo*)                                    \
+  X(nvmlDeviceGetAttributes_v2, Device, Attributes*)                                                    \
+  X(nvmlDeviceGetGpuInstanceById, Device, unsigned, GpuInstance*)                                       \
+  X(nvmlGpuInstanceGetInfo, GpuInstance, InstanceInfo*)                                                 \
+  X(nvmlDeviceGetGpuInstanceProfileInfoV, Device, unsigned, InstanceProfile*)                           \
+  X(nvmlDeviceGetGpuInstancePossiblePlacements_v2, Device, unsigned, InstancePlacement*, unsigned*)     \
+  X(nvmlDeviceGetGpuInstances, Device, unsigned, GpuInstance*, unsigned*)                               \
+  X(nvmlDeviceCreateGpuInstanceWithPlacement, Device, unsigned, const InstancePlacement*, GpuInstance*) \
+  X(nvmlGpuInstanceDestroy, GpuInstance)                                                                \
+  X(nvmlGpuInstanceGetComputeInstanceProfileInfo, GpuInstance, unsigned, unsigned, ComputeProfile*)     \
+  X(nvmlGpuInstanceGetComputeInstanceById, GpuInstance, unsigned, ComputeInstance*)                     \
+  X(nvmlGpuInstanceCreateComputeInstance, GpuInstance, unsigned, ComputeInstance*)                      \
+  X(nvmlComputeInstanceDestroy, ComputeInstance)                                                        \
+  X(nvmlDeviceSetMigMode, Device, unsigned, Status*)                                                    \
+  X(nvmlDeviceGetGpuFabricInfo, Device, FabricInfo*)                                                    \
+  X(nvmlDeviceGetFieldValues, Device, int, FieldValue*)                                                 \
+  X(nvmlDeviceGetComputeMode, Device, unsigned*)                                                        \
+  X(nvmlDeviceGetPersistenceMode, Device, unsigned*)                                                    \
+  X(nvmlDeviceGetVirtualizationMode, Device, unsigned*)                                                 \
+  X(nvmlDeviceGetGridLicensableFeatures_v4, Device, LicensableFeatures*)                                \
+  X(nvmlDeviceGetMigMode, Device, unsigned*, unsigned*)                                                 \
+  X(nvmlDeviceGetMaxMigDeviceCount, Device, unsigned*)                                                  \
+  X(nvmlDeviceGetMigDeviceHandleByIndex, Device, unsigned, Device*)                                     \
+  X(nvmlDeviceGetGpuInstanceId, Device, unsigned*)                                                      \
+  X(nvmlDeviceGetComputeInstanceId, Device, unsigned*)                                                  \
+  X(nvmlDeviceGetComputeRunningProcesses_v2, Device, unsigned*, ProcessInfo*)                           \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v2, Device, unsigned*, ProcessInfo*)                          \
+  X(nvmlDeviceGetMPSComputeRunningProcesses_v2, Device, unsigned*, ProcessInfo*)                        \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)                           \
+  X(nvmlDeviceGetGraphicsRunningProcesses_v3, Device, unsigned*, ProcessInfo*)                          \
+  X(nvmlDeviceGetMPSComputeRunningProcesses_v3, Device, unsigned*, ProcessInfo*)                        \
+  X(nvmlDeviceGetFanSpeed, Device, unsigned*)                                                           \
+  X(nvmlDeviceGetPerformanceState, Device, unsigned*)                                                   \
+  X(nvmlDeviceGetPcieReplayCounter, Device, unsigned*)                                                  \
+  X(nvmlDeviceGetPowerManagementLimit, Device, unsigned*)                                               \
+  X(nvmlDeviceGetPowerManagementDefaultLimit, Device, unsigned*)                                        \
+  X(nvmlDeviceGetEncoderUtilization, Device, unsigned*, unsigned*)                                      \
+  X(nvmlDeviceGetDecoderUtilization, Device, unsigned*, unsigned*)                                      \
+  X(nvmlDeviceGetEccMode, Device, unsigned*, unsigned*)                                                 \
+  X(nvmlDeviceGetPowerManagementLimitConstraints, Device, unsigned*, unsigned*)                         \
+  X(nvmlDeviceGetClockInfo, Device, unsigned, unsigned*)                                                \
+  X(nvmlDeviceGetMaxClockInfo, Device, unsigned, unsigned*)                                             \
+  X(nvmlDeviceGetApplicationsClock, Device, unsigned, unsigned*)                                        \
+  X(nvmlDeviceGetPcieThroughput, Device, unsigned, unsigned*)                                           \
+  X(nvmlDeviceGetSerial, Device, char*, unsigned)                                                       \
+  X(nvmlDeviceGetBoardPartNumber, Device, char*, unsigned)                                              \
+  X(nvmlDeviceGetGspFirmwareVersion, Device, char*)                                                     \
+  X(nvmlDeviceGetVbiosVersion, Device, char*, unsigned)                                                 \
+  X(nvmlDeviceGetInforomImageVersion, Device, char*, unsigned)                                          \
+  X(nvmlDeviceGetInforomVersion, Device, unsigned, char*, unsigned)                                     \
+  X(nvmlDeviceGetTotalEnergyConsumption, Device, Wide*)                                                 \
+  X(nvmlDeviceGetBAR1MemoryInfo, Device, Bar1Memory*)                                                   \
+  X(nvmlDeviceGetP2PStatus, Device, Device, unsigned, unsigned*)                                        \
+  X(nvmlDeviceGetMemoryErrorCounter, Device, unsigned, unsigned, unsigned, Wide*)                       \
+  X(nvmlDeviceGetNvLinkErrorCounter, Device, unsigned, unsigned, Wide*)                                 \
+  X(nvmlDeviceGetRowRemapperHistogram, Device, SpareRows*)                                              \
+  X(nvmlDeviceGetSramEccErrorStatus, Device, SramErrors*)                                               \
+  X(nvmlDeviceGetUnrepairableMemoryFlag_v1, Device, Unrepairable*)                                      \
+  X(nvmlDeviceGetMarginTemperature, Device, Margin*)                                                    \
+  X(nvmlDeviceGetGpuFabricInfoV, Device, FabricHealth*)                                                 \
+  X(nvmlDeviceGetPlatformInfo, Device, Platform*)                                                       \
+  X(nvmlDeviceGetCpuAffinity, Device, unsigned, unsigned long*)                                         \
+  X(nvmlDeviceGetMemoryAffinity, Device, unsigned, unsigned long*, unsigned)                            \
+  X(nvmlDeviceGetAutoBoostedClocksEnabled, Device, unsigned*, unsigned*)                                \
+  X(nvmlDeviceGetInforomConfigurationChecksum, Device, unsigned*)                                       \
+  X(nvmlDeviceValidateInforom, Device)                                                                  \
+  X(nvmlDeviceSetPersistenceMode, Device, unsigned)                                                     \
+  X(nvmlDeviceSetComputeMode, Device, unsigned)                                                         \
+  X(nvmlDeviceSetPowerManagementLimit, Device, unsigned)                                                \
+  X(nvmlSystemGetConfComputeState, ConfidentialState*)                                                  \
+  X(nvmlSystemGetNVMLVersion, char*, unsigned)                                                          \
+  X(nvmlEventSetCreate, EventSet*)                                                                      \
+  X(nvmlDeviceRegisterEvents, Device, Wide, EventSet)                                                   \
+  X(nvmlEventSetWait_v2, EventSet, Event*, unsigned)                                                    \
+  X(nvmlGpmQueryDeviceSupport, Device, GpmSupport*)                                                     \
+  X(nvmlGpmSampleAlloc, GpmSample*)                                                                     \
+  X(nvmlGpmSampleFree, GpmSample)                                                                       \
+  X(nvmlGpmSampleGet, Device, GpmSample)                                                                \
+  X(nvmlGpmMigSampleGet, Device, unsigned, GpmSample)                                                   \
+  X(nvmlGpmMetricsGet, GpmQuery*)                                                                       \
   X(nvmlDeviceGetProcessUtilization, Device, ProcessSample*, unsigned*, Wide)
 
 // NOLINTEND(*macro*)

@@ -23,6 +23,12 @@ Operand operand_of(action::Drain& drain) { return {&drain.node}; }
 Operand operand_of(action::ResetGpu& reset) { return {&reset.gpu, "gpu"}; }
 Operand operand_of(action::EndProcess& end) { return {&end.pid, "pid"}; }
 Operand operand_of(action::TestGpu& test) { return {&test.gpu}; }
+Operand operand_of(action::SetMigMode& set) { return {&set.gpu}; }
+Operand operand_of(action::ChangeMigInstances& change) { return {&change.gpu}; }
+Operand operand_of(action::SetComputeMode& set) { return {&set.gpu}; }
+Operand operand_of(action::StartMps& start) { return {&start.gpu}; }
+Operand operand_of(action::StopMps& stop) { return {&stop.gpu}; }
+Operand operand_of(action::Remove& remove) { return {&remove.what}; }
 template <class Other>
 Operand operand_of(Other& /*action*/) {
   return {};
@@ -109,6 +115,23 @@ std::string render(const action::TestGpu& test) {
 std::string render(const action::Reboot& reboot) {
   return reboot.is_talos ? "talosctl reboot --nodes <this-node>" : "sudo reboot";
 }
+
+std::string render(const action::SetMigMode& set) {
+  return fmt::format("sudo nvidia-smi -i {} -mig {}", operand_word(set), set.enabled ? 1 : 0);
+}
+
+std::string render(const action::ChangeMigInstances& /*change*/) { return "sudo gpunode mig restore"; }
+
+std::string render(const action::SetComputeMode& set) {
+  return fmt::format("sudo nvidia-smi -i {} -c {}", operand_word(set),
+                     set.is_exclusive ? "EXCLUSIVE_PROCESS" : "DEFAULT");
+}
+
+std::string render(const action::StartMps& /*start*/) { return {}; }
+
+std::string render(const action::StopMps& /*stop*/) { return "sudo gpunode mps --stop"; }
+
+std::string render(const action::Remove& /*remove*/) { return "sudo gpunode cleanup"; }
 
 }  // namespace
 

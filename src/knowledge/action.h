@@ -123,13 +123,56 @@ struct TestGpu {
   bool operator==(const TestGpu&) const = default;
 };
 
+struct SetMigMode {
+  std::string gpu;  // its PCI address
+  bool enabled = false;
+  GPUNODE_FIELDS(gpu, enabled)
+  bool operator==(const SetMigMode&) const = default;
+};
+
+// Destroys and creates MIG instances of one GPU.
+struct ChangeMigInstances {
+  std::string gpu;  // its PCI address
+  GPUNODE_FIELDS(gpu)
+  bool operator==(const ChangeMigInstances&) const = default;
+};
+
+struct SetComputeMode {
+  std::string gpu;  // its PCI address
+  bool is_exclusive = false;
+  GPUNODE_FIELDS(gpu, is_exclusive)
+  bool operator==(const SetComputeMode&) const = default;
+};
+
+// These two start and stop an MPS control daemon.
+struct StartMps {
+  std::string gpu;  // its UUID, or the name of a daemon for several
+  GPUNODE_FIELDS(gpu)
+  bool operator==(const StartMps&) const = default;
+};
+
+struct StopMps {
+  std::string gpu;
+  GPUNODE_FIELDS(gpu)
+  bool operator==(const StopMps&) const = default;
+};
+
+// Takes something that gpunode has installed off the node.
+struct Remove {
+  std::string what;
+  GPUNODE_FIELDS(what)
+  bool operator==(const Remove&) const = default;
+};
+
 }  // namespace action
 
 // In the order in which a repair makes them. ActionKind has the same order.
 using Action = std::variant<action::CreateDeviceNodes, action::CreateLinks, action::InstallProgram,
                             action::InstallDropIns, action::WriteCdiSpec, action::ConfigureRuntime,
                             action::LoadModule, action::EnableUnits, action::RestartUnit, action::Drain,
-                            action::EndProcess, action::ResetGpu, action::Reboot, action::TestGpu>;
+                            action::EndProcess, action::ResetGpu, action::Reboot, action::TestGpu,
+                            action::SetMigMode, action::ChangeMigInstances, action::SetComputeMode,
+                            action::StartMps, action::StopMps, action::Remove>;
 
 enum class ActionKind : uint8_t {
   create_device_nodes,
@@ -145,13 +188,35 @@ enum class ActionKind : uint8_t {
   end_process,
   reset,
   reboot,
-  test
+  test,
+  set_mig_mode,
+  change_mig_instances,
+  set_compute_mode,
+  start_mps,
+  stop_mps,
+  remove
 };
 constexpr auto names_of(ActionKind /*tag*/) {
-  return std::to_array<std::string_view>({"create-device-nodes", "create-links", "install-program",
-                                          "install-drop-ins", "write-cdi-spec", "configure-runtime",
-                                          "load-module", "enable-units", "restart-unit", "drain",
-                                          "end-process", "reset", "reboot", "test"});
+  return std::to_array<std::string_view>({"create-device-nodes",
+                                          "create-links",
+                                          "install-program",
+                                          "install-drop-ins",
+                                          "write-cdi-spec",
+                                          "configure-runtime",
+                                          "load-module",
+                                          "enable-units",
+                                          "restart-unit",
+                                          "drain",
+                                          "end-process",
+                                          "reset",
+                                          "reboot",
+                                          "test",
+                                          "set-mig-mode",
+                                          "change-mig-instances",
+                                          "set-compute-mode",
+                                          "start-mps",
+                                          "stop-mps",
+                                          "remove"});
 }
 static_assert(names_of(ActionKind{}).size() == std::variant_size_v<Action>);
 

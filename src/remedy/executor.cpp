@@ -10,6 +10,7 @@ namespace gpunode {
 namespace {
 
 constexpr size_t kLongestJournalText = 400;
+constexpr std::ptrdiff_t kRoutineRecords = 16;
 
 StepOutcome outcome_of_step(StepStatus status, const NodeChange& change, std::string error = "") {
   return {.status = status, .error = std::move(error), .summary = change.summary, .edit = change.edit};
@@ -68,7 +69,11 @@ Result<void> Executor::record_intent(const RepairRecord& step, RepairRecords& jo
   Result<RepairRecords> stored = read_repair_journal(*host_);
   if (!stored) return fail(stored.error());
   journal = std::move(*stored);
+  // A routine action, such as a MIG instance for each claim, must not push the resets and reboots out.
+  const bool is_routine = limit_of(step.action) == nullptr &&
+                          std::ranges::count(journal, step.action, &RepairRecord::action) > kRoutineRecords;
   make_room_for_record(journal, [&](const RepairRecord& earlier) {
+    if (is_routine) return earlier.action != step.action;
     const ActionLimit* limit = limit_of(earlier.action);
     return limit != nullptr && is_in_window(*limit, earlier, step);
   });
@@ -92,7 +97,7 @@ StepOutcome Executor::make(const RepairRecord& step, const NodeChange& change) {
       return refuse(marked.error());
   }
   RepairRecords journal;
-  Result<void> recorded = record_intent(step, journal);
+  Result<void> recorded = settings_.keeps_journal ? record_intent(step, journal) : fail("no journal is kept");
   if (!recorded && limit != nullptr && limit->marker.empty()) return refuse(recorded.error());
 
   const Result<void> applied = change.apply();
@@ -105,7 +110,7 @@ StepOutcome Executor::make(const RepairRecord& step, const NodeChange& change) {
     journal.back().error = shorten(error, kLongestJournalText);
     recorded = write_repair_journal(*host_, journal);
   }
-  if (!recorded) warn_of_journal(recorded.error());
+  if (!recorded && settings_.keeps_journal) warn_of_journal(recorded.error());
   if (is_unknown) stop_reason_ = "the result of an earlier step is not known";
   return outcome_of_step(applied      ? StepStatus::made
                          : is_unknown ? StepStatus::unknown

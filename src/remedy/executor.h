@@ -33,7 +33,8 @@ constexpr const char* kRestartedMarker = "/run/gpunode/engine-restarted";
 
 struct ExecutorSettings {
   bool dry_run = false;
-  Seconds time_limit{600};  // no step starts after it
+  bool keeps_journal = true;  // cleanup removes the journal's directory
+  Seconds time_limit{600};    // no step starts after it
   std::vector<ActionLimit> limits = {{.kind = ActionKind::restart_unit, .marker = kRestartedMarker}};
   std::function<void(const std::string&)> warn = [](const std::string& /*text*/) {};
   std::function<Clock::time_point()> now = Clock::now;
