@@ -13,11 +13,13 @@ from bug_reports import measure_bug_reports
 from busy_node import GPU_PROCESSES, busy_node
 from fleet_reports import measure_fleet
 from gpusim import build_node
+from handler import measure_handler
 from injection import beside_toolkit
 from job_log import measure_explain
 from measure import Command, CommandFailed, median_milliseconds, peak_megabytes
 from metrics_server import measure_metrics
 from network_ranks import measure_network_check
+from plain_reader import files_of_doctor, files_of_ps, reader_of
 
 from controller import measure_controller
 
@@ -55,15 +57,31 @@ class Bench:
 
 
 def start_up(bench: Bench) -> list[Figure]:
-    floor, version = median_milliseconds([["/bin/true"], [bench.gpunode, "--version"]], 20 * bench.runs)
-    return [Figure("/bin/true", floor, "ms"), Figure("gpunode --version", version, "ms", 2 * floor + 1)]
+    least, version = median_milliseconds([["/bin/true"], [bench.gpunode, "--version"]], 20 * bench.runs)
+    return [Figure("/bin/true", least, "ms"), Figure("gpunode --version", version, "ms", 2 * least + 1)]
+
+
+def floor(bench: Bench) -> list[Figure]:
+    figures = []
+    for command, files_of, target in (
+        (bench.on_node("doctor", 100, 2_000), files_of_doctor, 1.5),
+        (bench.on_node("ps", GPU_PROCESSES, 10_000), files_of_ps, 3),
+    ):
+        files = files_of(Path(command[-1]))
+        ours, plain = median_milliseconds([command, reader_of(files, bench.scratch)], 5 * bench.runs)
+        figures += [
+            Figure(f"{command[1]} on the busy node", ours, "ms"),
+            Figure(f"  a plain program that reads its {len(files):,} files", plain, "ms"),
+            Figure("  gpunode against that program", ours / plain, "x", target),
+        ]
+    return figures
 
 
 def doctor(bench: Bench) -> list[Figure]:
     usual, tenfold = bench.on_node("doctor", 100, 2_000), bench.on_node("doctor", 1_000, 20_000)
     usual_time, tenfold_time = median_milliseconds([usual, tenfold], bench.runs)
     return [
-        Figure("doctor, 100 containers, 2,000 processes", usual_time, "ms", 100),
+        Figure("doctor, 100 containers, 2,000 processes", usual_time, "ms"),
         Figure("  peak memory of the largest process", peak_megabytes(usual), "MB", 20),
         Figure("doctor, 1,000 containers, 20,000 processes", tenfold_time, "ms"),
         Figure("  peak memory of the largest process", peak_megabytes(tenfold), "MB"),
@@ -80,7 +98,7 @@ def ps(bench: Bench) -> list[Figure]:
     quiet, crowded = bench.on_node("ps", GPU_PROCESSES, 1_000), bench.on_node("ps", GPU_PROCESSES, 10_000)
     quiet_time, crowded_time = median_milliseconds([quiet, crowded], bench.runs)
     return [
-        Figure("ps, 64 GPU processes among 10,000", crowded_time, "ms", 20),
+        Figure("ps, 64 GPU processes among 10,000", crowded_time, "ms"),
         Figure("  peak memory of the largest process", peak_megabytes(crowded), "MB"),
         Figure("  time against the same among 1,000", crowded_time / quiet_time, "x", 1.5),
     ]
@@ -88,6 +106,12 @@ def ps(bench: Bench) -> list[Figure]:
 
 def cdi(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in beside_toolkit(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
+
+
+def handler(bench: Bench) -> list[Figure]:
+    return [
+        Figure(*row) for row in measure_handler(bench.gpunode, bench.libraries, bench.scratch, bench.runs)
+    ]
 
 
 def metrics(bench: Bench) -> list[Figure]:
@@ -141,10 +165,12 @@ def against_previous(bench: Bench) -> list[Figure]:
 
 BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "start-up": start_up,
+    "floor": floor,
     "doctor": doctor,
     "adapters": adapters,
     "ps": ps,
     "cdi": cdi,
+    "handler": handler,
     "metrics": metrics,
     "agent": agent,
     "controller": controller,

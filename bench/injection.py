@@ -11,7 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -72,8 +72,10 @@ def build_image(root: Path) -> None:
 class Bundle:
     """One container, on a fresh overlay of the image for each run."""
 
-    def __init__(self, directory: Path, image: Path, spec: Json | None, source_root: str) -> None:
-        self.directory, self.image = directory, image
+    def __init__(
+        self, directory: Path, image: Path, spec: Json | None, source_root: str, env: Sequence[str] = ()
+    ) -> None:
+        self.directory, self.image, self.env = directory, image, env
         directory.mkdir()
         edits = spec["containerEdits"] if spec else {}
         gpus = spec["devices"][-1]["containerEdits"]["deviceNodes"] if spec else []
@@ -87,7 +89,7 @@ class Bundle:
             {"path": node["path"], "type": "c", "major": os.major(n), "minor": os.minor(n)}
             for node, n in nodes
         ]
-        (directory / "config.json").write_text(json.dumps(self._config(devices)))
+        self.config = json.dumps(self._config(devices))
         state = {
             "ociVersion": "1.0.2",
             "id": "bench",
@@ -108,7 +110,7 @@ class Bundle:
         return {
             "ociVersion": "1.0.2",
             "root": {"path": "rootfs"},
-            "process": {"args": ["/usr/bin/true"], "cwd": "/", "env": ["PATH=/usr/bin"]},
+            "process": {"args": ["/usr/bin/true"], "cwd": "/", "env": ["PATH=/usr/bin", *self.env]},
             "mounts": mounts,
             "hooks": {"createContainer": self.hooks},
             "linux": {"namespaces": [{"type": "pid"}, {"type": "mount"}], "devices": devices},
@@ -119,6 +121,7 @@ class Bundle:
         root, upper, work = (self.directory / name for name in ("rootfs", "upper", "work"))
         for directory in (root, upper, work):
             directory.mkdir()
+        (self.directory / "config.json").write_text(self.config)  # a handler edits it
         options = f"lowerdir={self.image},upperdir={upper},workdir={work}"
         run(["mount", "-t", "overlay", "-o", options, "overlay", str(root)])
         yield root
@@ -143,6 +146,16 @@ class Bundle:
             return milliseconds(
                 [runc, "--root", state, "run", "--bundle", str(self.directory), f"bench-{os.getpid()}"]
             )
+
+    def time_creation(self, handler: str, *, gets_gpu: bool) -> float:
+        """As an engine calls its handler. The edits, the mounts and the hooks all fall in this step."""
+        command = [handler, "--root", str(self.directory / "state")]
+        with self._fresh_root() as root:
+            elapsed = milliseconds([*command, "create", "--bundle", str(self.directory), "bench"])
+            run([*command, "delete", "--force", "bench"])
+            if (b"libcuda.so.1" in (root / "etc/ld.so.cache").read_bytes()) != gets_gpu:
+                sys.exit(f"{handler} {'left libcuda out of' if gets_gpu else 'put libcuda in'} the cache")
+            return elapsed
 
 
 def medians(rounds: list[list[float]]) -> list[float]:
@@ -177,13 +190,19 @@ def main(gpunode: str, libraries: str, toolkit: str, scratch_name: str, runs: st
     print(json.dumps(figures))
 
 
+def find_toolkit(benchmark: str) -> Path | None:
+    """GPUNODE_TOOLKIT names a directory that holds nvidia-ctk, nvidia-cdi-hook and nvidia-container-runtime."""
+    if toolkit := os.environ.get("GPUNODE_TOOLKIT"):
+        return Path(toolkit).absolute()
+    print(f"{benchmark}: skipped, GPUNODE_TOOLKIT names no directory with NVIDIA's programs")
+    return None
+
+
 def beside_toolkit(gpunode: str, libraries: Path, scratch: Path, runs: int) -> list[Row]:
-    """GPUNODE_TOOLKIT names a directory that holds nvidia-ctk and nvidia-cdi-hook."""
-    toolkit = os.environ.get("GPUNODE_TOOLKIT")
-    if not toolkit:
-        print("cdi: skipped, GPUNODE_TOOLKIT names no directory with nvidia-ctk and nvidia-cdi-hook")
+    toolkit = find_toolkit("cdi")
+    if toolkit is None:
         return []
-    arguments = [gpunode, libraries.absolute(), Path(toolkit).absolute(), scratch, runs]
+    arguments = [gpunode, libraries.absolute(), toolkit, scratch, runs]
     command = ["unshare", "--mount", "--net", sys.executable, __file__, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:

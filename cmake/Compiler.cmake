@@ -37,6 +37,16 @@ target_compile_options(gpunode_options INTERFACE $<$<CONFIG:Release>:-fno-rtti>)
 # Nothing replaces the functions of an executable, so the compiler may inline them.
 target_compile_options(gpunode_options INTERFACE $<$<CONFIG:Release>:-fPIE>)
 target_link_options(gpunode_options INTERFACE LINKER:--gc-sections,-z,relro,-z,now)
+# Templates give many functions with the same code, and gold keeps one of each. Nothing compares their addresses.
+# Unless it is told otherwise, gold also exports the static variables of templates and makes constants executable.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  include(CheckLinkerFlag)
+  set(fold_code -fuse-ld=gold LINKER:--icf=all,--icf-iterations=5,--no-gnu-unique,--rosegment)
+  check_linker_flag(CXX "${fold_code}" CAN_FOLD_CODE)
+  if(CAN_FOLD_CODE)
+    target_link_options(gpunode_options INTERFACE ${fold_code})
+  endif()
+endif()
 if(GPUNODE_SANITIZE)
   target_compile_options(gpunode_options INTERFACE -fsanitize=${GPUNODE_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(gpunode_options INTERFACE -fsanitize=${GPUNODE_SANITIZE})
@@ -66,3 +76,21 @@ set(OPTIMISE_FOR_SIZE -Os)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(APPEND OPTIMISE_FOR_SIZE -mstringop-strategy=libcall)
 endif()
+
+# The code that cleans up after an exception is large. Only a bug or a lack of memory throws through
+# most sources, and the process then ends, so they do without it. They keep their unwind tables: the exception still
+# reaches its handler, whichever copy of a template the linker keeps. A source that throws or catches is left as it is.
+function(leave_out_exception_cleanup target)
+  if(NOT CMAKE_BUILD_TYPE STREQUAL Release)
+    return()
+  endif()
+  target_compile_options(${target} PRIVATE -fno-exceptions -fasynchronous-unwind-tables)
+  target_include_directories(${target} BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/cmake/without_exceptions)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} uses REGEX "^ *try {|^[^/\"]* throw [a-z]+::|^#include <(CLI|protozero)/")
+    if(uses)
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -fexceptions)
+    endif()
+  endforeach()
+endfunction()

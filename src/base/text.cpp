@@ -39,9 +39,11 @@ void append_escaped(std::string& out, std::string_view bytes) {
 }  // namespace
 
 std::string_view trim(std::string_view text, std::string_view blanks) {
-  const size_t first = text.find_first_not_of(blanks);
-  if (first == kNowhere) return {};
-  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+  // find_first_not_of() would call memchr() for each character.
+  const auto is_blank = [&](char one) { return std::ranges::find(blanks, one) != blanks.end(); };
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
 }
 
 std::string lower(std::string_view text) {
@@ -87,14 +89,14 @@ Views words(std::string_view text, std::string_view separators) {
 }
 
 std::pair<std::string_view, std::string_view> cut(std::string_view text, std::string_view separator) {
-  const size_t at = text.find(separator);
+  const size_t at = separator.size() == 1 ? text.find(separator.front()) : text.find(separator);
   if (at == kNowhere) return {text, {}};
   return {text.substr(0, at), text.substr(at + separator.size())};
 }
 
 std::optional<std::string_view> value_of(std::string_view text, std::string_view key, char separator) {
-  while (!text.empty()) {
-    const auto [line, rest] = cut(text, "\n");
+  for (size_t found = text.find(key); found != kNowhere && !text.empty(); found = text.find(key)) {
+    const auto [line, rest] = cut(text.substr(text.substr(0, found).rfind('\n') + 1), "\n");
     const size_t at = line.find(separator);
     if (at != kNowhere && trim(line.substr(0, at)) == key) return trim(line.substr(at + 1));
     text = rest;

@@ -11,7 +11,7 @@ namespace {
 // Whether a key needs no quotes. Any other key could be read as a number, a boolean or null.
 bool is_plain_key(std::string_view key) {
   const auto is_letter = [](char one) { return (one >= 'a' && one <= 'z') || (one >= 'A' && one <= 'Z'); };
-  const Strings reserved = {"", "y", "n", "yes", "no", "on", "off", "true", "false", "null"};
+  static const Strings reserved = {"", "y", "n", "yes", "no", "on", "off", "true", "false", "null"};
   return std::ranges::all_of(key, is_letter) && !has(reserved, lower(key));
 }
 
