@@ -163,7 +163,8 @@ ScanRequest Agent::next_request(Assignment& assignment) {
       .timeout = settings_.timeout,
       .policy = settings_.policy,
       .confirm_silence = must_confirm_silence_ ? std::optional(settings_.max_silence) : std::nullopt,
-      .watch_only = assignment.mode == AgentMode::watch,
+      // A bad configuration alone must not look like a node that is not set up for GPUs.
+      .watch_only = assignment.choices.mode.value_or(AgentMode::watch) == AgentMode::watch,
       .may_reset = settings_.may_reset,
       .may_reboot = settings_.may_reboot,
       .list_strategies = plugin.list_strategies,

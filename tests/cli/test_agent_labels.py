@@ -94,8 +94,8 @@ def test_an_unknown_name_at_the_start_offers_nothing(rig, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [["--mode", "plugin"], ["--config-dir", "/etc"]])
-def test_labels_need_an_api_server(binary, tmp_path, flags):
+def test_labels_need_an_api_server(binary, node, flags):
     done = subprocess.run(
-        [binary, "agent", "--root", tmp_path, *flags], capture_output=True, text=True, env={}
+        [binary, "agent", "--root", node({}).root, *flags], capture_output=True, text=True, env={}
     )
     assert done.returncode == 2 and "need an API server" in done.stderr
