@@ -1,5 +1,6 @@
 # Every target installs what it needs first. docs/development.md describes them.
 PREFIX ?= /usr/local
+ARM64 ?= yes
 export GPUNODE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpunode
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
@@ -7,7 +8,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 build = tools/check_directories.py && cmake --preset $(1) --log-level=NOTICE >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
-.PHONY: all run test test-gpu test-arm64 asan asan-build tsan tsan-build lint format bench install package package-arm64 clean
+.PHONY: all run test test-gpu test-arm64 asan asan-build tsan tsan-build lint format bench install package package-arm64 release clean
 .NOTPARALLEL:
 
 all:
@@ -68,6 +69,11 @@ package: all
 package-arm64:
 	@scripts/setup build package arm64
 	$(call build,arm64,packages)
+
+release: package $(if $(filter no,$(ARM64)),,package-arm64)
+	@scripts/setup kubernetes
+	tools/build_release.py --helm "$(GPUNODE_CACHE)/kubelet/bin/helm" --url "$(RELEASE_URL)" \
+	  build/release $(if $(filter no,$(ARM64)),,build/arm64)
 
 clean:
 	rm -rf build

@@ -31,7 +31,7 @@ install(FILES ${manual}/gpunode.fish DESTINATION ${data}/fish/vendor_completions
 foreach(directory site-functions vendor-completions)
   install(FILES ${manual}/gpunode.zsh DESTINATION ${data}/zsh/${directory} RENAME _gpunode)
 endforeach()
-install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md SECURITY.md TYPE DOC)
 install(DIRECTORY docs ${GPUNODE_LICENSES} TYPE DOC)
 
 set(packages ${PROJECT_BINARY_DIR}/packages)
@@ -79,6 +79,9 @@ if(MISSING_LICENSES)
     VERBATIM)
   return()
 endif()
+if(GPUNODE_SYSROOT)
+  set(toolchain_flag --toolchain ${GPUNODE_SYSROOT}/../..)
+endif()
 add_custom_target(packages
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${packages}
   COMMAND ${CMAKE_CPACK_COMMAND} --config CPackConfig.cmake
@@ -86,5 +89,7 @@ add_custom_target(packages
   COMMAND ${CMAKE_STRIP} -o gpunode.stripped $<TARGET_FILE:gpunode>
   COMMAND ${PROJECT_SOURCE_DIR}/tools/build_image.py --binary gpunode.stripped --licenses ${GPUNODE_LICENSES}
           --output ${packages}/gpunode-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}.oci.tar
+  COMMAND ${PROJECT_SOURCE_DIR}/tools/build_sbom.py --binary gpunode.stripped --libraries ${GPUNODE_LIBRARIES}
+          ${toolchain_flag} --output ${packages}/gpunode-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}.cdx.json
   DEPENDS manual
   VERBATIM)
