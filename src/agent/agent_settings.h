@@ -21,6 +21,7 @@ struct AgentSettings {
   bool watch_only = false;                     // whatever the labels say
   bool may_reset = false, may_reboot = false;  // once the controller grants it
   Strings repair_flags;                        // for `gpunode repair`
+  std::optional<Seconds> tenant_interval;      // none: tenants get no answer
 
   [[nodiscard]] bool needs_labels() const { return kubeconfig && rules.follows_labels(); }
 };

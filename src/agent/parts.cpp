@@ -1,6 +1,7 @@
 #include "agent/parts.h"
 
 #include "agent/sharing_guard.h"
+#include "agent/tenants/tenant_desk.h"
 
 namespace gpunode {
 namespace {
@@ -12,6 +13,8 @@ std::vector<std::unique_ptr<AgentPart>> make_parts(const AgentSettings& settings
                                                    const PartContext& context) {
   std::vector<std::unique_ptr<AgentPart>> parts;
   if (!settings.rules.config_directory.empty()) parts.push_back(make_sharing_guard(context));
+  if (settings.tenant_interval)
+    parts.push_back(make_tenant_desk(context, *settings.tenant_interval, settings.policy));
   return parts;
 }
 

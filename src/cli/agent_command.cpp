@@ -11,6 +11,7 @@
 #include "cli/terminal.h"
 #include "daemon/daemon.h"
 #include "host/process.h"
+#include "knowledge/fix_route.h"
 #include "kube/api_client.h"
 
 namespace gpunode {
@@ -51,6 +52,8 @@ struct AgentOptions {
   RepairRules allowed{.may_reset = false};
   double max_silence_seconds = kSilenceToActOn.count();
   bool watch_only = false;
+  bool answers_tenants = false;
+  double tenant_interval_seconds = 15;
   std::map<std::string, std::string> plugin_values;  // by the file's keys
 };
 
@@ -144,6 +147,8 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
     return fail("--allow: a repair needs an agent that offers the GPUs, and an API server for the grant");
   if (agent.rules.follows_labels() && !agent.kubeconfig)
     return fail("--mode and --config-dir follow the Node's labels, so they need an API server");
+  if (options.answers_tenants && !agent.kubeconfig) return fail("--answer-tenants needs an API server");
+  if (options.answers_tenants) agent.tenant_interval = Seconds(options.tenant_interval_seconds);
   metrics->node_name = agent.node_name;
   return DaemonSettings{.agent = std::move(agent), .metrics = std::move(*metrics)};
 }
@@ -152,6 +157,8 @@ int run_agent(const AgentOptions& options) {
   Result<Host> host = open_root(options.metrics.node.root);
   const Result<DaemonSettings> settings = host ? resolve_agent(options, *host) : fail(host.error());
   if (!settings) return print_error(settings.error().message, kExitUsage);
+  // An agent in a pod writes its fixes for a reader who has kubectl, and no shell on the node.
+  if (options.kubeconfig.empty() && runs_in_cluster()) set_remote_caller({.node = settings->agent.node_name});
   const auto body = [&](Lifecycle& lifecycle, const ServeUntilStopped& serve) {
     Exporter exporter(settings->metrics, lifecycle);
     Agent agent(settings->agent, std::move(*host), lifecycle, exporter);
@@ -213,6 +220,13 @@ void declare_agent(Arguments program) {
   command.text("--reboot-program", "PATH", options->reboot_program,
                "Run this to reboot (default: ask systemd)");
   declare_max_silence(command, options->max_silence_seconds, "a GPU is withdrawn");
+  const Flag tenants =
+      command.flag("--answer-tenants", options->answers_tenants,
+                   "Diagnose a pod that has the label gpunode/diagnose, and answer in an Event on it");
+  command
+      .seconds("--tenant-interval", options->tenant_interval_seconds,
+               "The least time between two such diagnoses for one namespace (default: 15)")
+      .needs(tenants);
   declare_plugin_flags(command, *options);
   declare_metrics_flags(command, options->metrics,
                         {.timeout = "Time allowed for each scan of the node (default: 40 for each call into "

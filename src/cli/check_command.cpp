@@ -1,15 +1,12 @@
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <memory>
 #include <tuple>
 
-#include "base/atomic_write.h"
 #include "base/documents.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/interruption.h"
-#include "base/output_path.h"
 #include "burn_in/page.h"
 #include "burn_in/past_events.h"
 #include "burn_in/standing_faults.h"
@@ -21,6 +18,7 @@
 #include "cli/commands.h"
 #include "cli/network_check_command.h"
 #include "cli/observe.h"
+#include "cli/writable_path.h"
 #include "history/checks.h"
 
 namespace gpunode {
@@ -63,17 +61,9 @@ Result<CheckRequest> make_check_request(const CheckOptions& options) {
   return chosen;
 }
 
-// Hours of load must not end in a page that cannot be written.
 Result<void> check_page_path(const std::string& path) {
-  struct stat info {};
-  // The reader of a pipe would take a trial for the page.
-  if (path.empty() || (::stat(path.c_str(), &info) == 0 && S_ISFIFO(info.st_mode))) return {};
-  const Result<OutputPlace> place = open_output_path(path, MakeParents::no);
-  if (!place) return fail("--report: " + place.error().message);
-  if (place->stream) return {};
-  const Result<TemporaryFile> trial = TemporaryFile::create(place->directory, path);
-  if (!trial) return fail("--report: " + trial.error().message);
-  return {};
+  const Result<void> writable = path.empty() ? Result<void>() : check_writable(path);
+  return writable ? writable : fail("--report: " + writable.error().message);
 }
 
 // Where no terminal shows a line of progress, a burn-in logs each tenth.

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "checks/steps.h"
 #include "checks/wording.h"
+#include "knowledge/fix_route.h"
 #include "metrics/exposition.h"
 
 namespace gpunode {
@@ -43,7 +44,8 @@ std::string render_chain_causes(const Terminal& terminal, const std::vector<Chai
     out += chain_row(terminal, &step == first.fix.data() ? "fix" : "", step.text);
     // A command is never wrapped, so that it can be pasted.
     if (!step.command.empty())
-      out += std::string(kChainIndent + 2, ' ') + terminal.paint(Tone::cyan, printable(step.command)) + "\n";
+      out += std::string(kChainIndent + 2, ' ') +
+             terminal.paint(Tone::cyan, printable(command_for_reader(step))) + "\n";
   }
   Strings others;
   for (size_t at = 1; at < causes.size() && !first.is_confirmed; ++at) others.push_back(causes[at].id);

@@ -8,12 +8,16 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/text.h"
+#include "knowledge/fix_route.h"
 
 namespace gpunode {
 
 void print_dialogue(std::string_view text) { std::ignore = write_all(STDERR_FILENO, "standard error", text); }
 
-bool can_ask() { return ::isatty(STDIN_FILENO) != 0; }
+bool can_ask() {
+  const std::optional<RemoteCaller> caller = remote_caller();
+  return ::isatty(STDIN_FILENO) != 0 || (caller && caller->has_terminal);
+}
 
 bool confirm(std::string_view question, std::string_view command) {
   if (!can_ask()) {

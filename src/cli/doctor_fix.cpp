@@ -10,6 +10,7 @@
 #include "cli/runtime_command.h"
 #include "diagnose/node.h"
 #include "diagnose/report_json.h"
+#include "knowledge/fix_route.h"
 #include "remedy/file_changes.h"
 #include "remedy/fix.h"
 
@@ -50,7 +51,7 @@ void print_left_step(const LeftStep& left) {
                       : left.reason == LeftBecause::already_done ? "Not needed"
                                                                  : "Left to you";
   print_dialogue(printable(fmt::format("{} ({}): {}", label, describe_reason(left),
-                                       trim(step.text + " " + step.command))) +
+                                       trim(step.text + " " + command_for_reader(step)))) +
                  "\n");
 }
 

@@ -9,6 +9,7 @@
 #include "cli/container_cli_command.h"
 #include "cli/ctk_config_command.h"
 #include "cli/hook_command.h"
+#include "cli/kubectl_relay.h"
 #include "cli/shim_command.h"
 #include "remedy/drop_ins.h"
 
@@ -72,6 +73,7 @@ std::optional<int> run_by_name(std::span<char*> words) {
     return run_program(kubectl_plugin(), static_cast<int>(words.size()), words.data());
   const std::string_view command = words.size() > 1 ? words[1] : "";
   if (command == "hook") return run_hook_command(after(2));
+  if (command == "relay" && words.size() > 2) return run_relay(after(3));
   if (command == "shim") return run_shim(after(2));
   return std::nullopt;
 }

@@ -11,6 +11,7 @@
 #include "cli/report_output.h"
 #include "cli/terminal.h"
 #include "diagnose/explanation.h"
+#include "knowledge/fix_route.h"
 #include "snapshot/import/capture.h"
 
 namespace gpunode {
@@ -53,6 +54,8 @@ std::string row(const Terminal& terminal, std::string_view label, std::string_vi
          terminal.wrap(text, kTextColumn) + "\n";
 }
 
+std::string confirm_command() { return command_for_reader({.command = std::string(kConfirmCommand)}); }
+
 // Commands are never wrapped, so that they can be pasted.
 std::string fix_rows(const Terminal& terminal, const std::vector<FixStep>& steps) {
   std::string out;
@@ -62,7 +65,7 @@ std::string fix_rows(const Terminal& terminal, const std::vector<FixStep>& steps
     out += terminal.paint(Tone::dim, pad(at == 0 ? "  fix" : "", kTextColumn));
     out += number + terminal.wrap(steps[at].text, indent) + "\n";
     if (steps[at].command.empty()) continue;
-    out += std::string(indent + 2, ' ') + terminal.paint(Tone::cyan, steps[at].command) + "\n";
+    out += std::string(indent + 2, ' ') + terminal.paint(Tone::cyan, command_for_reader(steps[at])) + "\n";
   }
   return out;
 }
@@ -144,8 +147,8 @@ std::string render_reporter(const Terminal& terminal, const ErrorReporter& repor
       fmt::format("The words of this error are not known. It comes from {}, in the {} layer.",
                   reporter.program, name_of(reporter.layer));
   return terminal.wrap(heading, 0) + "\n" + row(terminal, "seen", reporter.line) +
-         terminal.paint(Tone::dim, pad("  run", kTextColumn)) + terminal.paint(Tone::cyan, reporter.next) +
-         "\n";
+         terminal.paint(Tone::dim, pad("  run", kTextColumn)) +
+         terminal.paint(Tone::cyan, command_for_reader({.command = std::string(reporter.next)})) + "\n";
 }
 
 // A cause that is neither the first nor decisive shows only the check that distinguishes it from the others.
@@ -199,7 +202,7 @@ std::string render(const Terminal& terminal, const Explanation& explanation) {
     blocks.push_back(paragraph(fmt::format(
         "To decide, run `{}` on the node, or in the container that failed. `gpunode explain <id>` shows any "
         "cause with its fix.",
-        kConfirmCommand)));
+        confirm_command())));
   }
   return join(blocks, "\n");
 }
@@ -210,7 +213,7 @@ std::string render_nothing(const Terminal& terminal, const ExplainOptions& optio
   std::string advice = fmt::format(
       "Run `{}` on the node, or pass more of the log. For memory in use without a process, run `gpunode ps` "
       "there.",
-      kConfirmCommand);
+      confirm_command());
   if (!suggestion.empty()) {
     advice = fmt::format("The nearest finding id is {}.", suggestion);
   } else if (options.words.size() == 1 && to_unsigned(first)) {

@@ -6,6 +6,7 @@
 #include "cli/fleet_command.h"
 #include "cli/history_output.h"
 #include "cli/report_output.h"
+#include "knowledge/fix_route.h"
 
 namespace gpunode {
 namespace {
@@ -193,7 +194,9 @@ std::string render_fleet(const Terminal& terminal, const Fleet& fleet) {
       fleet.faults, [](const FleetFault& fault) { return find_entry(fault.id) != nullptr; });
   if (known != fleet.faults.end())
     out += fmt::format(
-        "\nFor a node's fix, run gpunode doctor there. For the background: gpunode explain {}\n", known->id);
+        "\nFor a node's fix, run {}. For the background: {}\n",
+        remote_caller() ? command_for_reader({.command = "gpunode doctor"}) : "gpunode doctor there",
+        command_for_reader({.command = "gpunode explain " + known->id}));
   if (std::ranges::any_of(fleet.faults,
                           [](const FleetFault& fault) { return fault.id.starts_with("check"); }))
     out += "\nWhere a test failed, drain the node and run gpunode check --level long there.\n";

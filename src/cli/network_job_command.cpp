@@ -193,12 +193,11 @@ void declare_rank_pod(Arguments command, NetworkJobOptions& options) {
 
 }  // namespace
 
-Arguments declare_network_job(Arguments program, const std::function<ClusterChoice()>& cluster) {
+Arguments declare_network_job(Arguments check, const std::function<ClusterChoice()>& cluster) {
   const auto options = std::make_shared<NetworkJobOptions>();
   Arguments command =
-      program.command("check", "Run an active test as a Job")
-          .command("network", "Test NCCL between nodes, and name the bad node, adapter or switch",
-                   [options, cluster] { return run_network_job_command(*options, cluster()); });
+      check.command("network", "Test NCCL between nodes with a Job, and name the bad node, adapter or switch",
+                    [options, cluster] { return run_network_job_command(*options, cluster()); });
   command.list("NODE", "NAME", options->nodes,
                "Nodes, or lists such as gpu[01-16] (default: all with idle GPUs)");
   declare_rank_pod(command, *options);

@@ -15,6 +15,6 @@ struct ClusterChoice {
 };
 
 // `kubectl gpunode check network`. `cluster` is asked when it runs. Returns the command.
-Arguments declare_network_job(Arguments program, const std::function<ClusterChoice()>& cluster);
+Arguments declare_network_job(Arguments check, const std::function<ClusterChoice()>& cluster);
 
 }  // namespace gpunode

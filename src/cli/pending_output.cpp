@@ -7,6 +7,7 @@
 #include "cli/terminal.h"
 #include "diagnose/report_json.h"
 #include "fleet/host_range.h"
+#include "knowledge/fix_route.h"
 
 namespace gpunode {
 namespace {
@@ -79,8 +80,8 @@ std::string render_pending(const std::string& name, const PendingPod& pending, c
     add_row("note", "The scheduler says: " + scheduler);
   add_row("fix", pending.fix.text);
   if (!pending.fix.command.empty())
-    out += std::string(kPendingIndent + 2, ' ') + terminal.paint(Tone::cyan, printable(pending.fix.command)) +
-           "\n";
+    out += std::string(kPendingIndent + 2, ' ') +
+           terminal.paint(Tone::cyan, printable(command_for_reader(pending.fix))) + "\n";
   out += render_offers(pending.offers);
   for (const std::string& gap : pending.unchecked) out += terminal.wrap("not checked: " + gap, 0) + "\n";
   return out;

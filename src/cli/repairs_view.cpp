@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "controller/lease.h"
 #include "controller/state_machine.h"
+#include "knowledge/fix_route.h"
 
 namespace gpunode {
 namespace {
@@ -96,8 +97,9 @@ std::string render_repair_rows(const std::vector<RepairRow>& rows,
   std::string text =
       breakers ? "" : "not checked: the breaker: " + printable(breakers.error().message) + "\n\n";
   for (const OpenBreaker& breaker : breakers.value_or(std::vector<OpenBreaker>()))
-    text += fmt::format("The breaker is open: {}.\nOnce the cause is understood, close it:\n  {}\n\n",
-                        printable(breaker.reason), printable(breaker.command));
+    text +=
+        fmt::format("The breaker is open: {}.\nOnce the cause is understood, close it:\n  {}\n\n",
+                    printable(breaker.reason), printable(command_for_reader({.command = breaker.command})));
   if (rows.empty()) return text + "No agent reports a GPU to repair.\n";
   const auto cell = [](const std::string& value) { return value.empty() ? "-" : printable(value); };
   std::vector<Strings> table = {{"NODE", "PHASE", "FOR", "CAUSE", "GPUS", "PODS", "DETAIL"}};

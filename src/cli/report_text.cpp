@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "cli/report_output.h"
 #include "health/health.h"
+#include "knowledge/fix_route.h"
 #include "snapshot/snapshot.h"
 
 namespace gpunode {
@@ -137,32 +138,10 @@ std::string render_fix(const Terminal& terminal, const std::vector<FixStep>& ste
     }
     // Never wrapped, so that it can be pasted.
     if (!steps[at].command.empty())
-      out += std::string(kIndent + 5, ' ') + terminal.paint(Tone::bold, printable(steps[at].command)) + "\n";
+      out += std::string(kIndent + 5, ' ') +
+             terminal.paint(Tone::bold, printable(command_for_reader(steps[at]))) + "\n";
   }
   return out;
-}
-
-std::string render_finding(const Terminal& terminal, const Finding& finding) {
-  const std::string label = fmt::format("{}[{}]:", name_of(finding.severity), finding.id);
-  // Wrapped as if it began at the margin, so that further lines hang there.
-  const std::string headline = terminal.wrap(label + " " + finding.summary, 2);
-  std::string out = fmt::format("\n{}{}\n", terminal.paint(tone_of(finding.severity), label),
-                                headline.substr(label.size()));
-  const auto is_shown = [&](const std::string& subject) {
-    return std::ranges::any_of(finding.evidence,
-                               [&](const Evidence& one) { return contains(one.source, subject); }) ||
-           contains(finding.summary, subject);
-  };
-  if (finding.evidence.size() > kMostEvidence || !std::ranges::all_of(finding.subjects, is_shown)) {
-    out += margin(terminal, "on", true) + terminal.wrap(join_some(finding.subjects, 16), kIndent) + "\n";
-  }
-  out += render_evidence(terminal, finding.evidence);
-  for (const std::string& note : finding.notes)
-    out += margin(terminal, "note", true) + terminal.wrap(note, kIndent) + "\n";
-  if (!finding.explains.empty())
-    out +=
-        margin(terminal, "also", true) + terminal.wrap("explains " + join(finding.explains), kIndent) + "\n";
-  return out + render_fix(terminal, finding.fix);
 }
 
 // Only where it adds to the verdict: some GPUs are unfit, or all the errors are a workload's own.
@@ -200,9 +179,11 @@ std::string render_verdict(const Terminal& terminal, const Report& report) {
                                 report.unchecked.empty() ? "" : " in what could be checked"));
   }
   constexpr std::array kTones = {Tone::green, Tone::yellow, Tone::yellow, Tone::red};
-  const std::string more = errors + warnings > 0 ? fmt::format(" For the background: gpunode explain {}",
-                                                               report.findings.front().id)
-                                                 : "";
+  const std::string more =
+      errors + warnings > 0
+          ? " For the background: " +
+                command_for_reader({.command = "gpunode explain " + report.findings.front().id})
+          : "";
   return fmt::format("\n{}: {}.{}\n",
                      terminal.paint(kTones.at(static_cast<size_t>(report.verdict)), name_of(report.verdict)),
                      join(parts), more);
@@ -235,6 +216,29 @@ std::string render_headline(const Terminal& terminal, const Snapshot& snapshot) 
     if (!part.empty()) line += " · " + printable(part);
   }
   return line + "\n";
+}
+
+std::string render_finding(const Terminal& terminal, const Finding& finding) {
+  const std::string label = fmt::format("{}[{}]:", name_of(finding.severity), finding.id);
+  // Wrapped as if it began at the margin, so that further lines hang there.
+  const std::string headline = terminal.wrap(label + " " + finding.summary, 2);
+  std::string out = fmt::format("\n{}{}\n", terminal.paint(tone_of(finding.severity), label),
+                                headline.substr(label.size()));
+  const auto is_shown = [&](const std::string& subject) {
+    return std::ranges::any_of(finding.evidence,
+                               [&](const Evidence& one) { return contains(one.source, subject); }) ||
+           contains(finding.summary, subject);
+  };
+  if (finding.evidence.size() > kMostEvidence || !std::ranges::all_of(finding.subjects, is_shown)) {
+    out += margin(terminal, "on", true) + terminal.wrap(join_some(finding.subjects, 16), kIndent) + "\n";
+  }
+  out += render_evidence(terminal, finding.evidence);
+  for (const std::string& note : finding.notes)
+    out += margin(terminal, "note", true) + terminal.wrap(note, kIndent) + "\n";
+  if (!finding.explains.empty())
+    out +=
+        margin(terminal, "also", true) + terminal.wrap("explains " + join(finding.explains), kIndent) + "\n";
+  return out + render_fix(terminal, finding.fix);
 }
 
 std::string render_gaps(const Terminal& terminal, const Gaps& gaps) {

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
+#include "knowledge/fix_route.h"
 #include "remedy/after_configure.h"
 
 namespace gpunode {
@@ -68,7 +69,7 @@ std::string render_text(const ConfigureOptions& options, const Plan& plan, const
   for (size_t at = 0; at < steps.size(); ++at) {
     out += fmt::format("  {}. {}\n", at + 1, terminal.wrap(steps[at].text, 5));
     if (!steps[at].command.empty())
-      out += fmt::format("     {}\n", terminal.paint(Tone::cyan, printable(steps[at].command)));
+      out += fmt::format("     {}\n", terminal.paint(Tone::cyan, printable(command_for_reader(steps[at]))));
   }
   return out;
 }

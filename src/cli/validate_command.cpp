@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/observe.h"
 #include "cli/report_output.h"
+#include "knowledge/fix_route.h"
 #include "validate/validate.h"
 
 namespace gpunode {
@@ -42,7 +43,7 @@ int print_validation(const ValidateOptions& options, const ValidateOutcome& outc
     text += printable(fmt::format("  seen  {}: {}", one.source, one.observed)) + "\n";
   for (const FixStep& step : cause.fix) {
     text += fmt::format("  fix   {}\n", printable(step.text));
-    if (!step.command.empty()) text += fmt::format("        {}\n", printable(step.command));
+    if (!step.command.empty()) text += fmt::format("        {}\n", printable(command_for_reader(step)));
   }
   for (const Gap& gap : validation.is_ready() ? validation.unchecked : Gaps())
     text += printable(fmt::format("  not checked  {}: {}", gap.area, gap.reason)) + "\n";

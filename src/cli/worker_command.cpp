@@ -7,6 +7,7 @@
 #include "agent/node_status/label_watch.h"
 #include "agent/repairer.h"
 #include "agent/scan/scan_job.h"
+#include "agent/tenants/tenant_jobs.h"
 #include "checks/node_info.h"
 #include "checks/records/record_job.h"
 #include "checks/session.h"
@@ -80,6 +81,9 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kLogVerdictJob, decoded<serve_log_verdict_job>},
     {kClusterJob, decoded<serve_cluster_job>},
     {kLabelsJob, decoded<serve_labels_job>},
+    {kQuestionsJob, decoded<serve_questions_job>},
+    {kPodDiagnosisJob, decoded<serve_pod_diagnosis_job>},
+    {kAnswerJob, decoded<serve_answer_job>},
     {kGrantJob, decoded<serve_grant_job>},
     {kApiCallJob, decoded<serve_api_call_job>},
     {kNodesJob, decoded<serve_nodes_job>},

@@ -1,6 +1,7 @@
 #include "diagnose/report_json.h"
 
 #include "base/codec.h"
+#include "knowledge/fix_route.h"
 
 namespace gpunode {
 namespace {
@@ -78,7 +79,7 @@ Tree steps_to_json(const std::vector<FixStep>& steps) {
   Tree list = Tree::List();
   for (const FixStep& step : steps)
     list.push(Tree::object({{"text", step.text},
-                            {"command", Tree::text_or_null(step.command)},
+                            {"command", Tree::text_or_null(command_for_reader(step))},
                             {"action", step.action ? Tree(name_of(kind_of(*step.action))) : Tree()}}));
   return list;
 }

@@ -4,12 +4,13 @@ import json
 
 import pytest
 from harness import needs
-from harness.cluster import ControlPlane
+from harness.cluster import DAEMONS, ControlPlane
 from harness.node import booted_node
 from harness.waiting import wait_until
 
 GPU, MIG = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
 DRA = "resource.k8s.io/v1"
+GATES = "--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true"
 FAULT = "GPU 3 has fallen off the bus"
 
 
@@ -40,9 +41,23 @@ def a_claim(name, device_class="gpu.nvidia.com", **more):
     return an_object("ResourceClaim", name, DRA, spec={"devices": {"requests": [request]}})
 
 
-def a_class(name):
-    selector = {"cel": {"expression": f"device.driver == '{name}'"}}
-    return an_object("DeviceClass", name, DRA, spec={"selectors": [selector]})
+def a_class(name, driver=None, kind=None, **spec):
+    expression = f"device.driver == '{driver or name}'"
+    if kind:
+        expression += f" && device.attributes['{driver}'].type == '{kind}'"
+    return an_object(
+        "DeviceClass", name, DRA, spec={"selectors": [{"cel": {"expression": expression}}]} | spec
+    )
+
+
+def a_slice(node, driver, *devices):
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    listed = [
+        {"name": f"gpu-{at}", "attributes": {"type": {"string": "gpu"}}} | more
+        for at, more in enumerate(devices)
+    ]
+    spec = {"driver": driver, "nodeName": node, "pool": pool, "devices": listed}
+    return an_object("ResourceSlice", f"{node}-{driver}", DRA, spec=spec)
 
 
 def claiming(name, claim):
@@ -70,17 +85,17 @@ NODES = {
     "mig": (a_node("mig", {MIG: "7"}), {}),
     "dra": (a_node("dra", {}), {}),
 }
-SLICE = {
-    "driver": "gpu.nvidia.com",
-    "nodeName": "dra",
-    "pool": {"name": "dra", "generation": 1, "resourceSliceCount": 1},
-    "devices": [{"name": "gpu-0"}, {"name": "gpu-1"}],
-}
+LOST = {"key": "gpu.nvidia.com/gpu-lost", "value": "gpu-fell-off-bus", "effect": "NoSchedule"}
 OTHERS = [
     an_object("ServiceAccount", "default"),
     an_object("RuntimeClass", "nvidia", "node.k8s.io/v1", handler="nvidia"),
-    an_object("ResourceSlice", "dra", DRA, spec=SLICE),
-    a_class("gpu.nvidia.com"),
+    a_slice("dra", "gpu.nvidia.com", {}, {}),
+    a_slice("dra", "sick.example.com", {"taints": [LOST]}),
+    a_class("gpu.nvidia.com", "gpu.nvidia.com", "gpu", extendedResourceName="example.com/gpu"),
+    a_class("mig.nvidia.com", "gpu.nvidia.com", "mig"),
+    a_class("sick.example.com"),
+    a_claim("mig", "mig.nvidia.com"),
+    a_claim("sick", "sick.example.com"),
     a_class("absent.nvidia.com"),
     a_claim("held"),
     a_claim("two", count=2),
@@ -120,6 +135,9 @@ PENDING = [
     (claiming("dra-absent", "absent"), "claim-missing", "ResourceClaim absent"),
     (claiming("dra-class", "no-class"), "device-class-missing", "typo.nvidia.com"),
     (claiming("dra-driver", "no-driver"), "resource-not-offered", "no node offers absent.nvidia.com (DRA)"),
+    (claiming("dra-mig", "mig"), "resource-not-offered", "gpu.nvidia.com (DRA) 2 1 2 dra"),
+    (claiming("dra-sick", "sick"), "devices-tainted", "gpu.nvidia.com/gpu-lost=gpu-fell-off-bus:NoSchedule"),
+    (a_pod("dra-extended", {"example.com/gpu": 2}), "gpus-taken", "held by default/held"),
     (claiming("dra-three", "three"), "too-many-gpus", "its claim three is not allocated"),
     (claiming("dra-two", "two"), "gpus-taken", "held by default/held"),
     (claiming("dra-picky", "picky"), "claim-unallocated", "does not evaluate"),
@@ -131,7 +149,12 @@ HUNGRY = a_pod("hungry", {GPU: 1, "cpu": 100})
 def cluster(tmp_path_factory):
     with booted_node(tmp_path_factory.mktemp("cluster")) as node:
         node.run("ln", "-s", needs.GPUNODE, "/usr/local/bin/kubectl-gpunode")
-        plane = ControlPlane(node)
+        with pytest.MonkeyPatch.context() as patch:
+            for daemon in ("kube-apiserver", "kube-scheduler"):
+                patch.setitem(DAEMONS, daemon, [*DAEMONS[daemon], GATES])
+            alpha = "--runtime-config=resource.k8s.io/v1alpha3=true"  # the scheduler reads DeviceTaintRules
+            DAEMONS["kube-apiserver"].append(alpha)
+            plane = ControlPlane(node)
         plane.create(*(document for document, _ in NODES.values()), *OTHERS)
         # A new Node is tainted as not ready, and no controller is here to end that.
         replaced = [document | {"spec": spec} for document, spec in NODES.values()]
@@ -195,3 +218,14 @@ def test_a_user_who_may_not_list_pods_is_told_what_was_not_checked(cluster):
     answer = json.loads(doctor(cluster, "five", *flags, exits=3))
     assert answer["cause"] is None and "forbidden" in answer["unchecked"][0]
     assert {offer["free"] for offer in answer["offers"]} == {None}
+
+
+def test_a_claim_that_its_node_refuses(cluster):
+    pod = cluster.get("namespaces/default/pods/claimer")["metadata"]
+    about = {"kind": "Pod", "namespace": "default", "name": "claimer", "uid": pod["uid"]}
+    reason = "FailedPrepareDynamicResources"
+    cluster.create(
+        an_object("Event", "claimer.1", involvedObject=about, reason=reason, message="unknown key")
+    )
+    text = doctor(cluster, "claimer")
+    assert text.startswith("pending[claim-not-prepared]") and "dra: unknown key" in text

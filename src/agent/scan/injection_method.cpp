@@ -8,6 +8,7 @@
 #include "diagnose/advice.h"
 #include "diagnose/engine_rules.h"
 #include "diagnose/node.h"
+#include "knowledge/fix_route.h"
 #include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
 
@@ -54,7 +55,7 @@ bool lags_behind_files(const Snapshot& snapshot, const Engine& engine, const Str
 }
 
 std::string in_words(const FixStep& step) {
-  return step.command.empty() ? step.text : fmt::format("`{}`", step.command);
+  return step.command.empty() ? step.text : fmt::format("`{}`", command_for_reader(step));
 }
 
 Notice no_injection_method(const Engine& engine, const Strings& wanted) {

@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "diagnose/node.h"
 #include "diagnose/usage.h"
+#include "knowledge/fix_route.h"
 
 namespace gpunode {
 namespace {
@@ -16,8 +17,9 @@ std::string text_of(const Finding& finding) {
     text += ". Seen: " + shorten(trim(finding.evidence.front().observed, "."), 300);
   text += ". Fix:";
   for (const FixStep& step : finding.fix)
-    text += step.command.empty() ? " " + step.text : fmt::format(" {} `{}`", step.text, step.command);
-  const std::string tail = " More: gpunode explain " + finding.id;
+    text +=
+        step.command.empty() ? " " + step.text : fmt::format(" {} `{}`", step.text, command_for_reader(step));
+  const std::string tail = " More: " + command_for_reader({.command = "gpunode explain " + finding.id});
   return shorten(printable(text), kLongestNotice - tail.size()) + tail;
 }
 

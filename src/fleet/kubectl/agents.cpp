@@ -41,12 +41,24 @@ void record_agent(const Views& row, ClusterNode& node) {
   node.agent_namespace = row[1];
   node.agent_pod = row[2];
   node.agent_problem = problem_of_container(parse_json(row[4]).value_or(Tree()));
-  node.root_flags.clear();
+  node.agent_flags.clear();
   const Strings arguments = parse_json(row[5]).value_or(Tree()).texts();
-  for (const std::string flag : {"--root", "--driver-root"}) {
+  for (const std::string flag : {"--root", "--driver-root", "--kubelet-root", "--hook-path"}) {
     if (const std::string value = option_value(arguments, {flag}); !value.empty())
-      node.root_flags.push_back(fmt::format("{}={}", flag, value));
+      node.agent_flags.push_back(fmt::format("{}={}", flag, value));
   }
+}
+
+Result<CommandResult> ask_agent(const Kubectl& kubectl, const ClusterNode& node, Strings command) {
+  if (!node.agent_problem.empty()) return fail(node.agent_problem, EIO);
+  command.insert(command.begin(), "gpunode");
+  for (const std::string& flag : node.agent_flags) {
+    if (flag.starts_with("--root=") || flag.starts_with("--driver-root=")) command.push_back(flag);
+  }
+  command.push_back(fmt::format("--timeout={:.1f}", timeout_on_node(kubectl)));
+  Result<CommandResult> answer = kubectl.run(exec_in_agent(node, command, false));
+  if (answer && answer->output.empty()) return fail(error_of_exec(*answer));
+  return answer;
 }
 
 NodeAnswer ask_for_report(const Kubectl& kubectl, const ClusterNode& node, const Strings& command) {
@@ -90,6 +102,16 @@ Result<std::vector<ClusterNode>> find_cluster_nodes(const Kubectl& kubectl, cons
     if (const auto place = places.find(row[0]); place != places.end() && row.size() == kAgentColumnCount)
       record_agent(row, nodes[place->second]);
   }
+  if (!filter.name.empty() || std::ranges::all_of(nodes, &ClusterNode::claims_gpus)) return nodes;
+  // Under DRA a node has no capacity of GPUs. A cluster without DRA has no such API.
+  const std::string publishers =
+      kubectl
+          .get({"resourceslices", "--field-selector=spec.driver=gpu.nvidia.com",
+                R"(--output=jsonpath={range .items[*]}{.spec.nodeName}{"\n"}{end})"})
+          .value_or("");
+  for (const std::string_view name : lines(publishers)) {
+    if (const auto place = places.find(name); place != places.end()) nodes[place->second].claims_gpus = true;
+  }
   return nodes;
 }
 
@@ -118,22 +140,22 @@ Strings remove_unrelated_nodes(std::vector<ClusterNode>& nodes) {
   return names;
 }
 
-Result<CommandResult> ask_agent(const Kubectl& kubectl, const ClusterNode& node, const Strings& command) {
-  if (!node.agent_problem.empty()) return fail(node.agent_problem, EIO);
-  Strings arguments = {
-      "exec",   "--namespace=" + node.agent_namespace, "--container=agent", "pod/" + node.agent_pod, "--",
-      "gpunode"};
+Strings exec_in_agent(const ClusterNode& node, const Strings& command, bool has_input) {
+  Strings arguments = {"exec", "--namespace=" + node.agent_namespace, "--container=agent",
+                       "pod/" + node.agent_pod, "--"};
+  if (has_input) arguments.insert(arguments.begin() + 1, "--stdin");
   arguments.insert(arguments.end(), command.begin(), command.end());
-  arguments.insert(arguments.end(), node.root_flags.begin(), node.root_flags.end());
+  return arguments;
+}
+
+Error error_of_exec(const CommandResult& result) {
+  return {.code = result.exit_code == kAgentUsageExitCode ? EINVAL : code_of_failure(result),
+          .message = last_kubectl_error(result)};
+}
+
+double timeout_on_node(const Kubectl& kubectl) {
   constexpr double kTimeForKubectl = 15;
-  // The agent's timeout is shorter than ours, so that its report of a hung driver arrives in time.
-  arguments.push_back(
-      fmt::format("--timeout={:.1f}",
-                  std::max({kubectl.timeout_seconds / 3, kubectl.timeout_seconds - kTimeForKubectl, 0.1})));
-  Result<CommandResult> answer = kubectl.run(arguments);
-  if (answer && answer->output.empty())
-    return fail(last_kubectl_error(*answer), answer->exit_code == kAgentUsageExitCode ? EINVAL : EIO);
-  return answer;
+  return std::max({kubectl.timeout_seconds / 3, kubectl.timeout_seconds - kTimeForKubectl, 0.1});
 }
 
 ClusterReports collect_cluster_reports(const Kubectl& kubectl, const std::vector<ClusterNode>& nodes,

@@ -12,10 +12,10 @@ namespace gpunode {
 
 struct ClusterNode {
   std::string name;
-  bool claims_gpus = false;                // by its capacity or its labels
+  bool claims_gpus = false;                // by its capacity, its labels or its ResourceSlices
   std::string agent_namespace, agent_pod;  // empty without an agent
   std::string agent_problem;               // why the agent cannot be asked; "" if it can
-  Strings root_flags;                      // the agent's own --root and --driver-root
+  Strings agent_flags;                     // those of the agent that say where things are on the node
 };
 
 struct NodeFilter {
@@ -33,9 +33,12 @@ struct NodeFilter {
 // plane node would make every verdict on the cluster "unknown".
 Strings remove_unrelated_nodes(std::vector<ClusterNode>& nodes);
 
-// Runs `gpunode COMMAND...` in the agent's pod. Fails if that printed nothing, with EINVAL for a usage error.
-[[nodiscard]] Result<CommandResult> ask_agent(const Kubectl& kubectl, const ClusterNode& node,
-                                              const Strings& command);
+// kubectl's arguments that run the command in the agent's pod.
+Strings exec_in_agent(const ClusterNode& node, const Strings& command, bool has_input);
+// Why that printed nothing: EINVAL for a usage error, and EACCES if the user may not exec there.
+Error error_of_exec(const CommandResult& result);
+// It is shorter than kubectl's, so that the report of a hung driver arrives in time.
+double timeout_on_node(const Kubectl& kubectl);
 
 struct ClusterReports {
   RollCall roll;

@@ -24,14 +24,28 @@ std::string last_kubectl_error(const CommandResult& result) {
                         : shorten(trim(errors.back()), 500);
 }
 
-Result<CommandResult> Kubectl::run(const Strings& arguments) const {
-  Strings words = {"kubectl"};
-  if (!context.empty()) words.push_back("--context=" + context);
-  if (!kubeconfig.empty()) words.push_back("--kubeconfig=" + kubeconfig);
+int code_of_failure(const CommandResult& result) {
+  // kubectl exits with 1 for everything, so only its words give the API server's reason.
+  return contains(lower(last_kubectl_error(result)), "forbidden") ? EACCES : EIO;
+}
+
+Strings Kubectl::access_flags() const {
+  Strings flags;
+  if (!context.empty()) flags.push_back("--context=" + context);
+  if (!kubeconfig.empty()) flags.push_back("--kubeconfig=" + kubeconfig);
+  return flags;
+}
+
+Command Kubectl::command(const Strings& arguments) const {
+  Strings words = access_flags();
+  words.insert(words.begin(), "kubectl");
   words.insert(words.end(), arguments.begin(), arguments.end());
+  return {.program = "kubectl", .arguments = std::move(words)};
+}
+
+Result<CommandResult> Kubectl::run(const Strings& arguments) const {
   Result<CommandResult> result =
-      run_command({.program = "kubectl", .arguments = std::move(words)},
-                  {.timeout = Seconds(timeout_seconds), .max_output = kMaxKubectlOutput});
+      run_command(command(arguments), {.timeout = Seconds(timeout_seconds), .max_output = kMaxKubectlOutput});
   // It is nearly always the node or the API server that is late, not kubectl.
   if (!result && result.error().code == ETIMEDOUT)
     return fail(fmt::format("no answer within {} s", timeout_seconds), ETIMEDOUT);
@@ -45,7 +59,7 @@ Result<std::string> Kubectl::output_of(const Strings& arguments) const {
   if (result && result->exit_code == 0) return std::move(result->output);
   return fail(fmt::format("kubectl {} {}: {}", arguments[0], arguments[1],
                           result ? last_kubectl_error(*result) : result.error().message),
-              EIO);
+              result ? code_of_failure(*result) : EIO);
 }
 
 Result<std::string> Kubectl::get(Strings arguments) const {

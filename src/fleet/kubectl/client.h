@@ -15,9 +15,12 @@ struct Kubectl {
   std::string context, kubeconfig;
   double timeout_seconds = 60;  // for each call
 
+  [[nodiscard]] Strings access_flags() const;
+  [[nodiscard]] Command command(const Strings& arguments) const;
   // Fails if kubectl cannot be started or does not end in time. Safe in several threads.
   [[nodiscard]] Result<CommandResult> run(const Strings& arguments) const;
-  // Fails unless it exits 0. The arguments start with a verb and its object.
+  // Fails unless it exits 0, with EACCES if the user may not do it. The arguments start with a verb and its
+  // object.
   [[nodiscard]] Result<std::string> output_of(const Strings& arguments) const;
   [[nodiscard]] Result<std::string> get(Strings arguments) const;
   // Returns the object's uid.
@@ -31,5 +34,7 @@ struct Kubectl {
 
 // The last error that kubectl, or the program that it ran in a pod, printed.
 std::string last_kubectl_error(const CommandResult& result);
+// EACCES if the API server refused, and otherwise EIO.
+int code_of_failure(const CommandResult& result);
 
 }  // namespace gpunode

@@ -12,6 +12,7 @@ namespace {
 enum class Hurdle : uint8_t {
   taken,
   unfit,
+  devices_tainted,
   no_plugin,
   not_ready,
   cordoned,
@@ -27,6 +28,9 @@ constexpr auto kHurdleWords = std::to_array<HurdleWords>({
     {"gpus-taken", "other pods hold them", "Wait for a pod to end, or see which GPUs are idle.",
      "kubectl gpunode ps"},
     {"nodes-unfit", "a node that has them is unfit", "Find the fault, and repair the node.",
+     "kubectl gpunode doctor node/<node>"},
+    {"devices-tainted", "the claim does not tolerate their taint",
+     "Find the fault that the taint stands for. If there is none, add a toleration to the claim's request.",
      "kubectl gpunode doctor node/<node>"},
     {"gpus-not-advertised", "a node that has GPUs offers none", "Find out why its device plugin offers none.",
      "kubectl gpunode doctor node/<node>"},
@@ -89,8 +93,11 @@ void add_shortage(const std::string& resource, int64_t count, NodeHurdles& out) 
     out.add(problem.empty() ? Hurdle::no_plugin : Hurdle::unfit,
             fmt::format("has GPUs, and offers no {}{}", resource, problem));
   } else if (allocatable < count || (allocatable - used < count && capacity - used >= count)) {
-    out.add(Hurdle::unfit, fmt::format("withholds {} of its {} × {}{}", capacity - allocatable, capacity,
-                                       resource, problem));
+    const auto taints = node.device_taints.find(resource);
+    const bool is_tainted = taints != node.device_taints.end() && !taints->second.empty();
+    out.add(is_tainted ? Hurdle::devices_tainted : Hurdle::unfit,
+            fmt::format("withholds {} of its {} × {}{}{}", capacity - allocatable, capacity, resource,
+                        is_tainted ? " by the taint " + join_some(taints->second) : "", problem));
   } else if (allocatable - used < count) {
     out.add(Hurdle::taken,
             fmt::format("has {} of {} × {} free; held by {}", std::max<int64_t>(allocatable - used, 0),
@@ -100,12 +107,10 @@ void add_shortage(const std::string& resource, int64_t count, NodeHurdles& out) 
 
 void add_taint(const Tree& taint, NodeHurdles& out) {
   const std::string& key = taint["key"].text();
-  const std::string& value = taint["value"].text();
   if (key == kCordonTaint) {
     out.add(Hurdle::cordoned, "is cordoned");
   } else if (key != "node.kubernetes.io/not-ready" && key != "node.kubernetes.io/unreachable") {
-    out.add(Hurdle::tainted, fmt::format("has the taint {}{}:{}", key, value.empty() ? "" : "=" + value,
-                                         taint["effect"].text()));
+    out.add(Hurdle::tainted, "has the taint " + describe_taint(taint));
   } else if (std::ranges::count(out.kinds, Hurdle::not_ready) == 0) {
     out.add(Hurdle::not_ready, "is not ready");
   }
@@ -156,6 +161,7 @@ PendingPod not_offered(const Amounts& wanted, const ClusterOffer& offer) {
       missing.push_back(entry.first);
   }
   const bool is_mig = contains(join(missing), "/mig-");
+  const bool is_dra = join(missing).ends_with(dra_resource(""));
   PendingPod pod{
       .cause = is_mig ? "mig-profile-not-offered" : "resource-not-offered",
       .summary = fmt::format("{}, and no node offers {}", describe_request(wanted),
@@ -165,6 +171,12 @@ PendingPod not_offered(const Amounts& wanted, const ClusterOffer& offer) {
                       ? "Ask for a resource that the cluster offers, or partition a GPU with that "
                         "profile. Profiles are resources only under the MIG strategy mixed."
                       : "Ask for a resource that the cluster offers, or add a node that offers this one."}};
+  if (is_dra) {
+    pod.fix = {.text =
+                   "No ResourceSlice has a device of that class. Ask for something that the cluster offers, "
+                   "or have a node's DRA driver publish such devices.",
+               .command = "kubectl get resourceslices"};
+  }
   BlockedNodes hidden{.obstacle = "has GPUs, and offers none"};
   for (const NodeOffer& node : offer.nodes) {
     if (has_hidden_gpus(node)) hidden.nodes.push_back(node.name);

@@ -50,21 +50,10 @@ Tree::List limits_in_cell(std::string_view cell) {
   return list;
 }
 
-// The nodes are sorted by name.
-NodeOffer* find_offer(ClusterOffer& offer, const std::string& name) {
-  const auto found = std::ranges::lower_bound(offer.nodes, name, {}, &NodeOffer::name);
-  return found != offer.nodes.end() && found->name == name ? &*found : nullptr;
-}
-
 void record_use(NodeOffer* node, const std::string& resource, int64_t count, const std::string& user) {
   if (node == nullptr) return;
   node->used[resource] += count;
   add_once(node->users[resource], user);
-}
-
-Rows rows_of_users(const Result<Rows>& rows, ClusterOffer& offer) {
-  if (!rows) offer.unchecked.push_back("what is taken: " + rows.error().message);
-  return rows.value_or(Rows());
 }
 
 void add_use_by_pods(const Kubectl& kubectl, ClusterOffer& offer) {
@@ -75,14 +64,20 @@ void add_use_by_pods(const Kubectl& kubectl, ClusterOffer& offer) {
       {".spec.nodeName", ".metadata.namespace", ".metadata.name", ".spec.containers[*].resources.limits",
        R"(.spec.initContainers[?(@.restartPolicy=="Always")].resources.limits)",
        ".spec.initContainers[*].resources.limits"});
-  for (const Strings& pod : rows_of_users(pods, offer)) {
+  if (!pods) return offer.unchecked.push_back("what is taken: " + pods.error().message);
+  for (const Strings& pod : *pods) {
     for (const auto& [name, count] :
          reserved_for(limits_in_cell(pod[3] + " " + pod[4]), limits_in_cell(pod[5])))
-      record_use(find_offer(offer, pod[0]), name, count, pod[1] + "/" + pod[2]);
+      record_use(offer.find(pod[0]), name, count, pod[1] + "/" + pod[2]);
   }
 }
 
 }  // namespace
+
+NodeOffer* ClusterOffer::find(const std::string& name) {
+  const auto found = std::ranges::lower_bound(nodes, name, {}, &NodeOffer::name);
+  return found != nodes.end() && found->name == name ? &*found : nullptr;
+}
 
 int64_t amount_of(const Amounts& amounts, const std::string& resource) {
   const auto found = amounts.find(resource);
@@ -123,38 +118,6 @@ Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl, const std::strin
   }
   add_use_by_pods(kubectl, offer);
   return offer;
-}
-
-Result<Strings> add_dra_devices(const Kubectl& kubectl, ClusterOffer& offer) {
-  const Result<Rows> slices =
-      list_fields(kubectl, {"resourceslices"},
-                  {".spec.nodeName", ".spec.driver", ".spec.pool.name", ".spec.devices[*].name"});
-  if (!slices) return fail(slices.error());
-  Strings shared_drivers;
-  std::map<std::string, NodeOffer*> pools;
-  for (const Strings& slice : *slices) {
-    if (slice[0].empty()) add_once(shared_drivers, slice[1]);
-    NodeOffer* node = find_offer(offer, slice[0]);
-    if (node == nullptr) continue;
-    pools[slice[1] + " " + slice[2]] = node;
-    const std::string resource = dra_resource(slice[1]);
-    node->capacity[resource] += static_cast<int64_t>(words(slice[3]).size());
-    node->allocatable[resource] = node->capacity[resource];
-  }
-  const Result<Rows> claims =
-      list_fields(kubectl, {"resourceclaims", "--all-namespaces"},
-                  {".metadata.namespace", ".metadata.name", ".status.allocation.devices.results"});
-  for (const Strings& claim : rows_of_users(claims, offer)) {
-    const Tree results = tree_in_cell(claim[2]);
-    for (const Tree& result : results.items()) {
-      // These two leave the device to others as well.
-      if (result["adminAccess"].boolean() == true || result["shareID"].is_text()) continue;
-      const std::string& driver = result["driver"].text();
-      record_use(pools[driver + " " + result["pool"].text()], dra_resource(driver), 1,
-                 claim[0] + "/" + claim[1]);
-    }
-  }
-  return shared_drivers;
 }
 
 }  // namespace gpunode

@@ -16,8 +16,8 @@ constexpr const char* kWholeGpus = "nvidia.com/gpu";
 // By the name of an extended resource, or by dra_resource().
 using Amounts = std::map<std::string, int64_t>;
 int64_t amount_of(const Amounts& amounts, const std::string& resource);
-// A DRA driver's devices are counted like a resource, under this name.
-inline std::string dra_resource(const std::string& driver) { return driver + " (DRA)"; }
+// A DeviceClass's devices are counted like a resource, under this name.
+inline std::string dra_resource(const std::string& device_class) { return device_class + " (DRA)"; }
 
 struct NodeOffer {
   std::string name;
@@ -25,11 +25,15 @@ struct NodeOffer {
   Amounts capacity, allocatable, used;
   std::string problem;                   // the message of its GPUProblem condition, if that is true
   std::map<std::string, Strings> users;  // the pods or claims that hold each resource
+  std::map<std::string, Strings>
+      device_taints;  // those that keep a resource's devices from being allocatable
 };
 
 struct ClusterOffer {
-  std::vector<NodeOffer> nodes;
-  Strings unchecked;  // why `used` is not known; empty if it is
+  std::vector<NodeOffer> nodes;  // sorted by name
+  Strings unchecked;             // why `used` is not known; empty if it is
+
+  NodeOffer* find(const std::string& name);
 };
 
 // The extended resources that the scheduler reserves for a pod with this spec.
@@ -38,8 +42,5 @@ Amounts resources_of_pod(const Tree& pod_spec);
 // Fails only if the nodes cannot be listed.
 [[nodiscard]] Result<ClusterOffer> read_cluster_offer(const Kubectl& kubectl,
                                                       const std::string& selector = "");
-// Fails if the ResourceSlices cannot be listed. Returns the drivers with devices that belong to no single
-// node.
-[[nodiscard]] Result<Strings> add_dra_devices(const Kubectl& kubectl, ClusterOffer& offer);
 
 }  // namespace gpunode

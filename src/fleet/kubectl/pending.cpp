@@ -1,7 +1,10 @@
 #include "fleet/kubectl/pending.h"
 
+#include <algorithm>
+
 #include "base/documents.h"
 #include "base/format.h"
+#include "fleet/kubectl/dra_offers.h"
 
 namespace gpunode {
 namespace {
@@ -15,23 +18,12 @@ Result<Tree> get_object(const Kubectl& kubectl, std::string_view kind, const std
       [](const std::string& text) { return trim(text).empty() ? Result<Tree>(Tree()) : parse_json(text); });
 }
 
-// The one driver to which a DeviceClass is limited, or "". Its CEL is not evaluated, so only the usual
-// `device.driver == "NAME"` is understood.
-std::string driver_of_class(const Tree& device_class) {
-  for (const Tree& selector : device_class["spec"]["selectors"].items()) {
-    const std::string& expression = selector["cel"]["expression"].text();
-    if (contains(expression, "||") || contains(expression, "!(") || contains(expression, "?")) continue;
-    const Views parts = words(cut(expression, "device.driver").second, " \t\n\"')");
-    if (parts.size() >= 2 && parts[0] == "==") return std::string(parts[1]);
-  }
-  return {};
-}
-
 // What a pod's DRA claims ask for.
 struct ClaimNeeds {
   Strings unallocated;
-  std::map<std::string, int64_t> devices;  // by driver
-  std::optional<PendingPod> missing;       // an object that they name does not exist
+  std::map<std::string, int64_t> devices;  // by class
+  DraDemand demand;
+  std::optional<PendingPod> missing;  // an object that they name does not exist
   Strings unchecked;
 };
 
@@ -54,9 +46,11 @@ void add_requests_of_claim(const Kubectl& kubectl, const Tree& claim, ClaimNeeds
     } else if (device_class->is_null()) {
       needs.missing =
           missing_object("device-class-missing", "DeviceClass", name, "kubectl get deviceclasses");
-    } else if (const std::string driver = driver_of_class(*device_class);
-               !driver.empty() && request["adminAccess"].boolean() != true) {
-      needs.devices[driver] += request["count"].integer().value_or(1);
+    } else if (request["adminAccess"].boolean() != true) {
+      if (!needs.devices.contains(name)) needs.demand.classes.push_back(read_device_class(*device_class));
+      needs.devices[name] += request["count"].integer().value_or(1);
+      for (const Tree& toleration : request["tolerations"].items())
+        needs.demand.tolerations[name].push_back(toleration);
     }
   }
 }
@@ -91,14 +85,15 @@ ClaimNeeds read_claims(const Kubectl& kubectl, const Tree& pod) {
 }
 
 void add_claimed_devices(const Kubectl& kubectl, ClaimNeeds& needs, ClusterOffer& offer, Amounts& wanted) {
-  const Result<Strings> shared_drivers = add_dra_devices(kubectl, offer);
+  const Result<Strings> shared_drivers = add_dra_devices(kubectl, needs.demand, offer);
   if (!shared_drivers) {
     // A cluster without DRA has no such API, which matters only to a pod with a claim.
     if (!needs.unallocated.empty()) needs.unchecked.push_back(shared_drivers.error().message);
     return;
   }
-  for (const auto& [driver, count] : needs.devices) {
-    if (!has(*shared_drivers, driver)) wanted[dra_resource(driver)] = count;
+  for (const DeviceClass& kind : needs.demand.classes) {
+    if (!kind.driver.empty() && !has(*shared_drivers, kind.driver))
+      wanted[dra_resource(kind.name)] = needs.devices[kind.name];
   }
 }
 
@@ -131,6 +126,35 @@ std::optional<PendingPod> find_missing_runtime_class(const Kubectl& kubectl, con
   return missing_object("runtime-class-missing", "RuntimeClass", name, "kubectl get runtimeclasses");
 }
 
+std::optional<PendingPod> find_unprepared_claim(const Kubectl& kubectl, const Tree& pod) {
+  const Tree& status = pod["status"];
+  const auto has_sandbox = [](const Tree& condition) {
+    return condition["type"].text() == "PodReadyToStartContainers" && condition["status"].text() == "True";
+  };
+  const bool has_claims =
+      !pod["spec"]["resourceClaims"].items().empty() || status["extendedResourceClaimStatus"].is_map();
+  const std::string& node = pod["spec"]["nodeName"].text();
+  if (node.empty() || !has_claims || std::ranges::any_of(status["conditions"].items(), has_sandbox))
+    return std::nullopt;
+  const Tree events =
+      kubectl
+          .get({"events", "--namespace=" + pod["metadata"]["namespace"].text(), "--output=json",
+                "--field-selector=reason=FailedPrepareDynamicResources,involvedObject.uid=" +
+                    pod["metadata"]["uid"].text()})
+          .and_then(parse_json)
+          .value_or(Tree());
+  const Tree::List& items = events["items"].items();
+  const auto latest =
+      std::ranges::max_element(items, {}, [](const Tree& event) { return event["lastTimestamp"].text(); });
+  if (latest == items.end()) return std::nullopt;
+  return PendingPod{
+      .cause = "claim-not-prepared",
+      .summary = "its node has not prepared its claim",
+      .fix = {.text = "Correct the claim if the kubelet's message blames it. Otherwise examine the node.",
+              .command = "kubectl gpunode doctor node/" + shell_word(node)},
+      .groups = {{.nodes = {node}, .obstacle = (*latest)["message"].text()}}};
+}
+
 PendingPod explain_unscheduled(const Kubectl& kubectl, const Tree& pod) {
   Strings gates;
   for (const Tree& gate : pod["spec"]["schedulingGates"].items()) gates.push_back(gate["name"].text());
@@ -143,8 +167,13 @@ PendingPod explain_unscheduled(const Kubectl& kubectl, const Tree& pod) {
   if (wanted.empty() && pod["spec"]["resourceClaims"].items().empty())
     return {.summary = "it asks for no GPU"};
   Result<ClusterOffer> offer = read_cluster_offer(kubectl);
-  if (!offer) return {.summary = "the nodes could not be listed", .unchecked = {offer.error().message}};
   ClaimNeeds needs = read_claims(kubectl, pod);
+  if (!offer) {
+    // A tenant can still read its own claims.
+    PendingPod pending = needs.missing.value_or(PendingPod{.summary = "the nodes could not be listed"});
+    pending.unchecked = {offer.error().message};
+    return pending;
+  }
   add_claimed_devices(kubectl, needs, *offer, wanted);
   PendingPod pending = judge_claims_and_fit(pod, needs, wanted, *offer);
   pending.offers = sum_up_offers(wanted, *offer);

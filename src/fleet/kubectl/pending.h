@@ -7,7 +7,7 @@
 #include "fleet/kubectl/offers.h"
 #include "knowledge/fix_step.h"
 
-// Why a pod is Pending. docs/kubernetes.md lists the causes.
+// Why a pod is Pending. docs/kubectl.md lists the causes.
 namespace gpunode {
 
 struct BlockedNodes {
@@ -33,6 +33,8 @@ struct PendingPod {
 
 // For a Pending pod, even one that has a node. Nothing if its RuntimeClass exists, or cannot be looked up.
 std::optional<PendingPod> find_missing_runtime_class(const Kubectl& kubectl, const Tree& pod);
+// For a Pending pod. Nothing unless the kubelet has reported that a DRA driver failed it.
+std::optional<PendingPod> find_unprepared_claim(const Kubectl& kubectl, const Tree& pod);
 // For a pod that has no node.
 PendingPod explain_unscheduled(const Kubectl& kubectl, const Tree& pod);
 

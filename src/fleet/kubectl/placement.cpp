@@ -64,11 +64,17 @@ Tree::List find_untolerated_taints(const Tree& pod_spec, const Tree& node_spec) 
   if (node_spec["unschedulable"].boolean() == true && std::ranges::none_of(taints, is_cordon))
     taints.push_back(Tree::object({{"key", kCordonTaint}, {"effect", "NoSchedule"}}));
   std::erase_if(taints, [&](const Tree& taint) {
-    return taint["effect"].text() == "PreferNoSchedule" ||
+    return has({"PreferNoSchedule", "None"}, taint["effect"].text()) ||
            std::ranges::any_of(pod_spec["tolerations"].items(),
                                [&](const Tree& toleration) { return tolerates(toleration, taint); });
   });
   return taints;
+}
+
+std::string describe_taint(const Tree& taint) {
+  const std::string& value = taint["value"].text();
+  return fmt::format("{}{}:{}", taint["key"].text(), value.empty() ? "" : "=" + value,
+                     taint["effect"].text());
 }
 
 }  // namespace gpunode
