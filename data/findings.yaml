@@ -757,6 +757,24 @@
     - text: If it stops again, read the reason.
       command: journalctl -b -u nvidia-fabricmanager | gpunode explain -
 
+- id: mig-layout-lost
+  layer: driver
+  severity: error
+  impact: gpu
+  cure: partition
+  explains_on_same_subject: [mig-without-instances]
+  title: A GPU no longer has the MIG layout that was applied to it
+  cause: >-
+    A reboot, a reset or a reload of the driver destroys every MIG instance, and nothing has made them again. Or
+    another program has changed them. It is a warning while something can still run on the GPU.
+  confirm: >-
+    `gpunode mig export` differs from the layout in /var/lib/gpunode/mig.json.
+  fix:
+    - text: Restore the layout. If the change was meant, apply the new layout with `gpunode mig apply` instead.
+      command: sudo gpunode mig restore
+    - text: Have it restored at every boot, unless gpunode's agent manages MIG on this node.
+      command: sudo systemctl enable gpunode-mig.service
+
 - id: mig-without-instances
   layer: driver
   severity: error
@@ -825,6 +843,39 @@
   avoid: Changing the system around the faulty version, such as booting back to cgroup v1.
   fix:
     - text: Move the named component to a version without the fault.
+
+- id: mps-daemon-down
+  layer: driver
+  severity: warning
+  impact: gpu
+  stops: device-plugin
+  cure: restart-service
+  explains_on_same_subject: [exclusive-mode-left-over, plugin-health-stuck]
+  title: A GPU is to be shared through MPS, and its daemon does not run
+  cause: >-
+    The device plugin's configuration or a claim asks for MPS. Either `gpunode mps` does not run on the node, or the
+    control daemon that it starts has failed. Until the daemon runs, the GPU's shares are not offered.
+  confirm: >-
+    The daemon's status.json under /run/gpunode/mps says why, and its log is beside it.
+  fix:
+    - text: Run `gpunode mps` on the node, through the chart's mps.enabled or as a service.
+      command: sudo systemctl enable --now gpunode-mps.service
+
+- id: exclusive-mode-left-over
+  layer: driver
+  severity: warning
+  impact: gpu
+  cure: person
+  explains_on_same_subject: [compute-mode-exclusive]
+  title: MPS has left a GPU in exclusive mode
+  cause: >-
+    `gpunode mps` makes a GPU exclusive for its daemon, and restores the mode when it ends. It was killed before it
+    could. A second process on the GPU now gets CUDA error 46, busy or unavailable.
+  confirm: >-
+    `nvidia-smi -q -d COMPUTE` shows Exclusive_Process, and `gpunode mps` does not run.
+  fix:
+    - text: Restore the mode. Starting `gpunode mps` again does that too.
+      command: sudo gpunode mps --stop
 
 - id: compute-mode-exclusive
   layer: driver
@@ -1267,6 +1318,86 @@
       command: kubectl -n <namespace> delete pod <pod>
       is_remote: true
 
+- id: dra-driver-missing
+  layer: runtime
+  severity: error
+  impact: node
+  stops: device-plugin
+  cure: person
+  explains: [claim-not-prepared]
+  title: No DRA driver serves the kubelet
+  cause: >-
+    The node has claims for gpu.nvidia.com, or was set to serve them, and that driver does not run. New pods with a
+    claim stay in ContainerCreating, and old ones in Terminating. It is a warning while the node has no claim.
+  confirm: >-
+    The pod's events say that the driver is not registered, and `kubectl get resourceslices` lists none for the node.
+  avoid: Deleting the pods by force, which leaves their claims prepared on the node.
+  fix:
+    - text: Find the node's pod of gpunode's agent or of NVIDIA's DRA driver, and read why it does not run.
+      command: kubectl get pods --all-namespaces --field-selector spec.nodeName=<node>
+      is_remote: true
+    - text: If the driver was uninstalled, install it again until the pods with claims have ended.
+
+- id: claim-spec-lost
+  layer: runtime
+  severity: error
+  impact: workload
+  explains_on_same_subject: [driver-libs-not-injected]
+  title: The CDI spec of a prepared claim is gone
+  cause: >-
+    The kubelet has a claim prepared once, and not again when a container restarts. If the spec is removed after
+    that, the container fails with "unresolvable CDI devices". It is a warning while the container still runs.
+  confirm: >-
+    `gpunode cdi list` does not show the device that the kubelet's dra_manager_state has for the claim.
+  avoid: Running `cdi generate`, whose spec does not define a claim's devices.
+  fix:
+    - text: End every pod that shares the claim. The kubelet has it prepared again only after the last has gone.
+
+- id: claim-not-prepared
+  layer: runtime
+  severity: error
+  impact: workload
+  title: The DRA driver has not prepared a pod's claim
+  cause: >-
+    The kubelet asked the driver for the claim's devices, and got an error or no answer. The claim's parameters may
+    be wrong, its GPU may be unfit, or another claim may still hold it. The pod stays in ContainerCreating.
+  confirm: >-
+    The pod has an event FailedPrepareDynamicResources.
+  fix:
+    - text: Read the driver's answer in the pod's events.
+      command: kubectl -n <namespace> get events --field-selector reason=FailedPrepareDynamicResources
+      is_remote: true
+
+- id: gpu-offered-twice
+  layer: runtime
+  severity: warning
+  impact: node
+  stops: containers
+  cure: person
+  title: A device plugin and a DRA driver both offer a GPU
+  cause: >-
+    Kubernetes does not know that the two mean the same device. A pod with a claim and a pod with a limit of
+    nvidia.com/gpu can each get it, and then compete for its memory.
+  confirm: >-
+    The node has nvidia.com/gpu allocatable, and `kubectl get resourceslices` lists gpu.nvidia.com for it too.
+  fix:
+    - text: Run only one of them on this node. For ComputeDomains alone, install NVIDIA's DRA driver with resources.gpus.enabled=false.
+
+- id: handler-open-to-all-pods
+  layer: runtime
+  severity: warning
+  impact: workload
+  title: A pod that asks for no GPU can get all of them
+  cause: >-
+    The nvidia handler gives a container the GPUs that NVIDIA_VISIBLE_DEVICES names, whatever Kubernetes allocated.
+    Any pod can set that variable, and every CUDA image sets it to all. It is reported where the GPUs are handed out
+    by something that can do without the variable, so not under the defaults of NVIDIA's device plugin.
+  confirm: >-
+    `nvidia-smi -L` lists GPUs in a pod from a CUDA image that has no GPU limit and runs under that handler.
+  fix:
+    - text: Close the handler. With the chart, set prepare.closeHandler=true instead. Unprivileged monitoring pods that rely on the variable lose their GPUs.
+      command: sudo gpunode prepare --handler closed
+
 - id: inotify-exhausted
   layer: runtime
   severity: error
@@ -1664,6 +1795,19 @@
   avoid: Putting NVIDIA_VISIBLE_DEVICES=all into images for shared nodes.
   fix:
     - text: Create the container again with a request. Docker takes --gpus all, Podman --device nvidia.com/gpu=all, Kubernetes a limit of nvidia.com/gpu, and Slurm --gpus.
+
+- id: claim-not-used
+  layer: container
+  severity: error
+  impact: workload
+  title: A pod holds a claim that its containers do not use
+  cause: >-
+    A claim under the pod's resourceClaims reserves the GPU. Only a container that names it too is given that GPU.
+  confirm: >-
+    The container has no entry under resources.claims. If it has one, the runtime ignores CDI devices, as
+    containerd before 1.7 does.
+  fix:
+    - text: Name the claim in the container's resources.claims.
 
 - id: driver-libs-not-injected
   layer: container

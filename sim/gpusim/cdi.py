@@ -10,7 +10,7 @@ from .libraries import CAPABILITIES, installed_path
 from .node import Node
 
 
-def write_spec(node: Node, spec: CdiSpec) -> None:
+def common_edits(node: Node, spec: CdiSpec) -> dict[str, object]:
     edits: dict[str, object] = {
         "env": ["NVIDIA_VISIBLE_DEVICES=void"],
         "deviceNodes": _common_devices(node, spec),
@@ -19,11 +19,15 @@ def write_spec(node: Node, spec: CdiSpec) -> None:
     }
     if spec.additional_gids:
         edits["additionalGids"] = [44]
+    return edits
+
+
+def write_spec(node: Node, spec: CdiSpec) -> None:
     document = {
         "cdiVersion": spec.version,
         "kind": spec.kind,
         "devices": _devices(node),
-        "containerEdits": edits,
+        "containerEdits": common_edits(node, spec),
     }
     text = (
         json.dumps(document) if spec.path.endswith(".json") else yaml.dump(document, Dumper=yaml.CSafeDumper)

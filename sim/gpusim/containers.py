@@ -2,6 +2,7 @@
 
 from . import bundles, kubelet
 from .adapters import verbs_devices
+from .claims import write_claims
 from .description import Container, Engine, Environment, Process
 from .engines import PRODUCTS
 from .kernel import device_nodes
@@ -17,12 +18,15 @@ SCOPE_PREFIXES = {"crio": "crio", "docker": "docker", "podman": "libpod"}
 def start_containers(node: Node, engine: Engine) -> list[Workload]:
     workloads = [_plan(node, engine, container) for container in node.described.containers]
     for workload in workloads:
-        _start(node, engine, workload)
+        claim = workload.described.claim
+        if claim is None or claim.prepared:
+            _start(node, engine, workload)
     if engine.name == "podman":
         bundles.write_podman_index(node, workloads)
     if PRODUCTS[engine.name].kubernetes:
         kubelet.write_checkpoint(node, workloads)
         _start_device_plugin(node)
+        write_claims(node, workloads)
     return workloads
 
 

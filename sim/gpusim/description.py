@@ -251,6 +251,22 @@ class Process:
 
 
 @dataclass
+class DraDriver:
+    name: Literal["nvidia", "gpunode"] = "nvidia"
+    runs: bool = True
+
+
+@dataclass
+class Claim:
+    """The pod has its `gpus` through a claim of the node's `dra_driver`, and not from the device plugin."""
+
+    prepared: bool = True  # until it is, the pod has no sandbox and no logs
+    has_spec: bool = True
+    admin: bool = False
+    mig: int | None = None  # the instance of each GPU
+
+
+@dataclass
 class Container(Process):
     """A pod with one container, a Docker or Podman container, or an Enroot job's image."""
 
@@ -262,6 +278,7 @@ class Container(Process):
     gpus: list[int] = field(default_factory=lambda: [0])
     device_ids: list[str] | None = None  # what the kubelet allocated, in place of the UUIDs of `gpus`
     cdi_devices: list[str] = field(default_factory=list)
+    claim: Claim | None = None
     injection: Literal["hook", "cdi", "mount", "none"] | None = None  # by default, what the node does
     handler: Literal["nvidia", "runc"] | None = None  # by default nvidia, if the hook injected
     ldcache_updated: bool = True
@@ -339,6 +356,7 @@ class Description:
     engine: Engine | None = field(default_factory=Engine)
     toolkit: Toolkit | None = field(default_factory=Toolkit)
     device_plugin: DevicePlugin | None = field(default_factory=DevicePlugin)
+    dra_driver: DraDriver | None = None
     cdi: list[CdiSpec] = field(default_factory=list)
     slurm: Slurm | None = None
     containers: list[Container] = field(default_factory=list)

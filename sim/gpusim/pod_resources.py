@@ -27,6 +27,13 @@ def pod(name: str, ids: list[str], resource: str = "nvidia.com/gpu") -> bytes:
     return field(1, field(1, name) + field(2, "ml") + field(3, container))
 
 
+def pod_with_claim(name: str, device: str, driver: str = "gpu.nvidia.com") -> bytes:
+    """As pod(), for the claim that a simulated pod of that name has."""
+    resource = field(2, driver) + field(3, "worker-0") + field(4, device)
+    claim = field(2, f"{name}-gpu-x7k2p") + field(3, "ml") + field(4, resource)
+    return field(1, field(1, name) + field(2, "ml") + field(3, field(1, "main") + field(5, claim)))
+
+
 @contextlib.contextmanager
 def serve(socket: Path, reply: Callable[[], bytes], call: str = "List") -> Iterator[None]:
     """If `reply` raises, the call fails with a gRPC status."""

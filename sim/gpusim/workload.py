@@ -34,9 +34,14 @@ def plan(node: Node, container: Container, default_injection: str) -> Workload:
     gpus = [node.gpu(index) for index in container.gpus]
     ids = [gpu.uuid for gpu in gpus] if container.device_ids is None else container.device_ids
     ids = [node.expand(each) for each in ids]
-    injection = container.injection or ("cdi" if container.cdi_devices else default_injection)
+    injection = container.injection or (
+        "cdi" if container.cdi_devices or container.claim else default_injection
+    )
     env = _image_environment(container.cuda)
-    if ids and injection != "mount":
+    if container.claim:
+        ids = []
+        env |= {"NVIDIA_VISIBLE_DEVICES": "void"} if injection == "cdi" else {}
+    elif ids and injection != "mount":
         env["NVIDIA_VISIBLE_DEVICES"] = "void" if injection == "cdi" else ",".join(ids)
     # A CUDA image asks for every GPU, and the hook injects them even if none was allocated.
     visible = (env | container.env).get("NVIDIA_VISIBLE_DEVICES")

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/format.h"
@@ -74,15 +76,8 @@ std::string holder_among_jobs(const CheckRequest& request, const NodeView& view,
 }
 
 std::string holder_among_pods(const NodeView& view, const GpuUse& use, const MigInstance* instance) {
-  for (const Owner* owner : use.allocated_to) {
-    if (owner->pod_uid == view.node_info.own_pod_uid) continue;
-    const auto holds_instance = [&](const Allocation& allocation) {
-      return allocation.pod_uid == owner->pod_uid &&
-             std::ranges::any_of(allocation.devices,
-                                 [&](const std::string& id) { return id.starts_with(instance->uuid); });
-    };
-    if (instance == nullptr || std::ranges::any_of(view.snapshot.checkpoint->allocations, holds_instance))
-      return "allocated to pod " + owner->label();
+  for (const Owner* owner : pods_holding(view.snapshot, *use.gpu, instance)) {
+    if (owner->pod_uid != view.node_info.own_pod_uid) return "allocated to pod " + owner->label();
   }
   return {};
 }
@@ -91,6 +86,9 @@ std::string holder_among_pods(const NodeView& view, const GpuUse& use, const Mig
 // and there the node's own view of the list has to agree with the utilisation.
 std::string doubt_about(const NodeView& view, const Gpu& gpu, std::optional<uint64_t> unexplained_bytes) {
   if (view.node_info.jobs.is_unreadable()) return view.node_info.jobs.reason();
+  // Only root can read the kubelet's records, so for any other user they prove nothing.
+  const Fact<Checkpoint>& checkpoint = view.snapshot.checkpoint;
+  if (checkpoint.is_unreadable() && ::geteuid() == 0) return checkpoint.reason();
   if (unexplained_bytes) return {};
   const bool sees_all = view.snapshot.system->host_pid_namespace == true && gpu.processes.known();
   return sees_all && gpu.utilization == 0U ? "" : "NVML does not say how much of its memory is in use";

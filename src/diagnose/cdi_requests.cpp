@@ -108,8 +108,10 @@ void requests(const Node& node, const Specs& searched, Findings& out) {
     if (examined.view.known() && is_injected(*examined.view)) continue;
     if (examined.view.is_unreadable() || !node.asks_through_cdi(container)) continue;
     const Engine* engine = node.engine_of(container);
-    // The nvidia handler resolves CDI names by itself.
-    if (engine != nullptr && lacks_cdi(*engine) && !is_nvidia_binary(container.handler.value_or(""))) {
+    // The nvidia handler resolves CDI names by itself, but never learns those of a claim.
+    const bool handler_steps_in =
+        container.claims.empty() && is_nvidia_binary(container.handler.value_or(""));
+    if (engine != nullptr && lacks_cdi(*engine) && !handler_steps_in) {
       raise_lack_of_cdi(*engine, subject_of(examined), out)
           .seen(describe(examined),
                 "asks for " +
@@ -118,6 +120,7 @@ void requests(const Node& node, const Specs& searched, Findings& out) {
       continue;
     }
     if (engine != nullptr && awaits_restart(node, *engine, examined, out)) continue;
+    if (!container.claims.empty()) continue;  // a claim's spec is its driver's to write
     for (const std::string& device : container.cdi_devices) request(node, examined, device, defined, out);
   }
 }
@@ -151,6 +154,8 @@ void engine_without_cdi(const Node& node, const Specs& searched, Findings& out) 
                                   has(node->device_plugin->list_strategies, "cdi-annotations");
     if (engine.serves_kubernetes && node.plugin_uses_cdi() && !handler_steps_in) {
       raise_lack_of_cdi(engine, "", out).seen("the device plugin", "hands out GPUs as CDI devices");
+    } else if (engine.serves_kubernetes && running_dra_driver(*node) != nullptr) {
+      raise_lack_of_cdi(engine, "", out).seen("the DRA driver", "hands out GPUs as CDI devices");
     } else if (&engine == podman_if_alone(node) && !searched.empty()) {
       raise_lack_of_cdi(engine, "", out).seen(searched.front()->path, "a CDI spec for the GPUs");
     }

@@ -134,10 +134,15 @@ class ChainTracer {
 
   void add_schedulers() {
     const Snapshot& snapshot = **node_;
-    const bool uses_dra = find_component(snapshot, ComponentKind::dra_driver) != nullptr;
-    const bool plugin_runs = find_device_plugin(*snapshot.services) != nullptr;
-    if (uses_dra) add("DRA claim", {component_link("dra-driver", ComponentKind::dra_driver, false)});
-    if (find_kubelet(*snapshot.services) != nullptr && (plugin_runs || !uses_dra)) {
+    const bool plugin_runs = running_device_plugin(snapshot) != nullptr;
+    if (uses_dra(snapshot)) {
+      const ChainLink driver =
+          component_link("dra-driver", ComponentKind::dra_driver, running_dra_driver(snapshot) != nullptr);
+      const ChainLink registered =
+          link("dra-driver", false, {"dra-driver-missing", "runtime-lacks-cdi-support"}, "");
+      add("DRA claim", {registered.state == LinkState::broken ? registered : driver});
+    }
+    if (find_kubelet(*snapshot.services) != nullptr && (plugin_runs || !uses_dra(snapshot))) {
       add("device plugin",
           {component_link("plugin", ComponentKind::device_plugin, plugin_runs),
            link("kubelet", !snapshot.checkpoint->healthy_devices.empty(), {"inotify-exhausted"}, "")});

@@ -101,7 +101,7 @@ void slurmd_down(const Node& node, const Component& slurmd, Findings& out) {
 }
 
 void plugin_not_registered(const Node& node, Findings& out) {
-  const Process* plugin = find_device_plugin(*node->services);
+  const Process* plugin = running_device_plugin(*node);
   const Process* kubelet = find_kubelet(*node->services);
   // The agent says itself why it offers nothing. A kubelet in a container, as under kind, has its own files.
   if (plugin == nullptr || is_named(*plugin, kAgentProcess) || kubelet == nullptr || kubelet->inner_pid ||

@@ -19,6 +19,9 @@ std::string how_to_ask(const Node& node, const ExaminedContainer& examined) {
     return "Set NVIDIA_VISIBLE_DEVICES=all in the image or the job's environment. Enroot needs it, whatever "
            "Slurm allocated.";
   if (!owner.slurm_job.empty()) return "Ask Slurm for a GPU, with --gpus or --gres.";
+  if (owner.is_pod() && running_dra_driver(*node) != nullptr && running_device_plugin(*node) == nullptr)
+    return "Give the pod a ResourceClaim, name it in the container's resources.claims, and create the pod "
+           "again.";
   if (owner.is_pod() || !container.variable("KUBERNETES_SERVICE_PORT").empty())
     return "Give the container a limit of nvidia.com/gpu: 1, and create the pod again.";
   if (node->system->tegra) return "Create the container again with --runtime nvidia, which a Jetson needs.";
@@ -278,6 +281,7 @@ void access(const Node& node, const ExaminedContainer& examined, Findings& out) 
 void check_container(const Node& node, const ExaminedContainer& examined, Findings& out) {
   if (examined.view.is_unreadable())
     return out.unchecked("container", describe(examined) + ": " + examined.view.reason());
+  if (has_unused_claim(node, examined)) return;  // see claim_rules.cpp
   if (node.lacks_driver(examined)) return not_injected(node, examined, out);
   if (!examined.view.known()) return;
   const ContainerView& view = *examined.view;

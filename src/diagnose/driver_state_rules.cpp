@@ -123,10 +123,13 @@ void fabric(const Node& node, Findings& out) {
 
 void gpu_modes(const Node& node, const Gpu& gpu, Findings& out) {
   const std::string subject = subject_of(gpu);
-  if (gpu.mig_enabled == true && gpu.mig_instances.known() && gpu.mig_instances->empty()) {
+  if (gpu.mig_enabled == true && gpu.mig_instances.known() && gpu.mig_instances->empty() &&
+      !has(node->agent->on_demand, gpu.uuid) && !has(node->agent->published, gpu.uuid)) {
     // A container sees only the instances that it was given.
     if (node->system->confined && !node.inside()) {
       out.unchecked("mig", subject + ": its instances may be hidden from gpunode's own container or job");
+    } else if (is_held_back(*node, gpu)) {
+      out.unchecked("mig", subject + ": gpunode's agent is changing its instances");
     } else {
       out.raise("mig-without-instances", subject,
                 "a GPU is in MIG mode and has no instances, so nothing can run on it")
@@ -137,7 +140,10 @@ void gpu_modes(const Node& node, const Gpu& gpu, Findings& out) {
   }
   if (gpu.mig_instances.is_unreadable() && gpu.mig_enabled == true)
     out.unchecked("mig", subject + ": " + gpu.mig_instances.reason());
-  if (gpu.compute_mode == nvml::kComputeExclusiveProcess || gpu.compute_mode == nvml::kComputeProhibited) {
+  const bool is_for_mps =
+      std::ranges::any_of(*node->mps, [&](const MpsRecord& one) { return is_for_gpu(one, gpu); });
+  if ((gpu.compute_mode == nvml::kComputeExclusiveProcess && !is_for_mps) ||
+      gpu.compute_mode == nvml::kComputeProhibited) {
     const bool prohibited = gpu.compute_mode == nvml::kComputeProhibited;
     Draft& draft = out.raise("compute-mode-exclusive", subject,
                              prohibited ? "a GPU admits no CUDA program"

@@ -171,8 +171,7 @@ bool does_without_handler(const Node& node, const Engine& engine) {
       node->driver_files->layout == DriverLayout::gke)
     return true;
   // DRA writes a CDI spec only while a claim is in use.
-  if (engine.serves_kubernetes && acts_on_cdi(engine) &&
-      find_component(*node, ComponentKind::dra_driver) != nullptr &&
+  if (engine.serves_kubernetes && acts_on_cdi(engine) && uses_dra(*node) &&
       !component_runs(*node, ComponentKind::device_plugin))
     return true;
   if (engine.serves_kubernetes)

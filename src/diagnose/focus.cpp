@@ -31,7 +31,7 @@ Focus focus_of(const Node& node) {
     focus.has_started &= !examined.view.is_absent();
     const Strings ids = device_ids_of(examined.container);
     focus.device_ids.insert(focus.device_ids.end(), ids.begin(), ids.end());
-    // A container without a list of devices, as under DRA, has the nodes of its own GPUs only.
+    // A container without a list of devices, as through plain CDI, has the nodes of its own GPUs only.
     for (const ProcGpu& gpu :
          ids.empty() && examined.view->own_root ? node->driver_proc->gpus : std::vector<ProcGpu>()) {
       if (find_node(examined.view->nodes, device_file_of(gpu.minor_number)) != nullptr)
@@ -42,7 +42,9 @@ Focus focus_of(const Node& node) {
     const auto by_nvml =
         std::ranges::find_if(node->driver.gpus, [&](const Gpu& gpu) { return names_gpu(id, gpu); });
     // A GPU that no longer answers NVML is still listed in /proc.
-    const auto by_proc = std::ranges::find(node->driver_proc->gpus, cut(id, "::").first, &ProcGpu::uuid);
+    const auto by_proc = std::ranges::find_if(node->driver_proc->gpus, [&](const ProcGpu& gpu) {
+      return names_gpu(id, Gpu{.index = UINT32_MAX, .uuid = gpu.uuid, .minor_number = gpu.minor_number});
+    });
     if (by_nvml != node->driver.gpus.end()) {
       add_once(focus.gpus, subject_of(*by_nvml));
     } else if (by_proc != node->driver_proc->gpus.end()) {
@@ -60,7 +62,9 @@ bool hits_another_instance(const Node& node, const Focus& focus, const Finding& 
   if (!finding.gpu_instance || gpu == nullptr) return false;
   bool has_instance = false;
   for (const MigInstance& instance : *gpu->mig_instances) {
-    if (!has(focus.device_ids, instance.uuid)) continue;
+    if (std::ranges::none_of(focus.device_ids,
+                             [&](const std::string& id) { return names_instance(id, *gpu, instance); }))
+      continue;
     if (instance.gpu_instance.value_or(*finding.gpu_instance) == finding.gpu_instance) return false;
     has_instance = true;
   }

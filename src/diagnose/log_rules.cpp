@@ -82,7 +82,7 @@ bool judge_request(const Node& node, const ExaminedContainer& examined, Findings
     return has(error.causes, "driver-libs-not-injected");
   });
   const bool has_logged_it = missed_the_driver != examined.errors.end();
-  // A stopped pod's DRA claims cannot be seen, so only its log shows that it had no GPU.
+  // The kubelet forgets the claims of a pod that has ended, so only its log shows that it had no GPU.
   if (owner.is_pod() ? !has_logged_it || !node->checkpoint.known() : !node->target.is_named()) return false;
   Draft& draft = raise_not_requested(
       node, examined, owner.is_pod() ? "the kubelet allocated no GPU to it" : "its settings ask for no GPU",
@@ -101,6 +101,9 @@ void note_undecided(const Node& node, const ExaminedContainer& examined, Finding
             }));
   };
   if (examined.errors.empty()) {
+    if (!examined.container.claims.empty() &&
+        out.any([&](const Finding& one) { return has(one.subjects, subject); }))
+      return;
     if (examined.container.wants_gpu || node->target.is_named())
       out.unchecked("container",
                     describe(examined) + " does not run, and has logged no GPU error that gpunode knows");

@@ -39,9 +39,30 @@ const Component* find_component(const Snapshot& snapshot, ComponentKind kind) {
 }
 
 bool component_runs(const Snapshot& snapshot, ComponentKind kind) {
-  if (kind == ComponentKind::device_plugin && find_device_plugin(*snapshot.services) != nullptr) return true;
+  if (kind == ComponentKind::device_plugin && running_device_plugin(snapshot) != nullptr) return true;
+  if (kind == ComponentKind::dra_driver && running_dra_driver(snapshot) != nullptr) return true;
   const Component* component = find_component(snapshot, kind);
   return component != nullptr && component->state == ComponentState::running;
+}
+
+const Process* running_device_plugin(const Snapshot& snapshot) {
+  const bool agent_is_none = snapshot.agent.known() && snapshot.agent->mode != "plugin";
+  for (const Process& process : *snapshot.services) {
+    if (is_device_plugin(process) && !(agent_is_none && is_named(process, kAgentProcess))) return &process;
+  }
+  return nullptr;
+}
+
+const Process* running_dra_driver(const Snapshot& snapshot) {
+  const Process* nvidias = find_service(*snapshot.services, kNvidiaDraProcess);
+  if (nvidias != nullptr && snapshot.dra_socket.exists) return nvidias;
+  return snapshot.agent->mode == "dra" ? find_service(*snapshot.services, kAgentProcess) : nullptr;
+}
+
+bool uses_dra(const Snapshot& snapshot) {
+  return find_component(snapshot, ComponentKind::dra_driver) != nullptr ||
+         running_dra_driver(snapshot) != nullptr || snapshot.agent->mode == "dra" ||
+         std::ranges::any_of(snapshot.checkpoint->allocations, &Allocation::is_of_claim);
 }
 
 NodeKind kind_of_node(const Snapshot& snapshot) {

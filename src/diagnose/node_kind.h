@@ -37,4 +37,10 @@ NodeKind kind_of_node(const Snapshot& snapshot);
 const Component* find_component(const Snapshot& snapshot, ComponentKind kind);
 bool component_runs(const Snapshot& snapshot, ComponentKind kind);
 
+// gpunode's agent counts as the one or the other, by its mode.
+const Process* running_device_plugin(const Snapshot& snapshot);
+const Process* running_dra_driver(const Snapshot& snapshot);
+// Whether a DRA driver is meant to run here, or has left claims.
+bool uses_dra(const Snapshot& snapshot);
+
 }  // namespace gpunode

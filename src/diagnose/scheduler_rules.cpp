@@ -60,9 +60,12 @@ void withheld_by_agent(const Node& node, const Gpu& gpu, Findings& out) {
 // healthy again.
 void plugin_health(const Node& node, Findings& out) {
   const Checkpoint& checkpoint = *node->checkpoint;
-  if (checkpoint.resources.empty()) {
+  // The kubelet keeps a plugin's resource for some minutes after the node has been moved away from it.
+  const bool has_moved = running_device_plugin(*node) == nullptr &&
+                         (running_dra_driver(*node) != nullptr || has({"watch", "dra"}, node->agent->mode));
+  if (checkpoint.resources.empty() || has_moved) {
     if (node->checkpoint.is_unreadable() || find_kubelet(*node->services) == nullptr ||
-        !node->driver.answered() || component_runs(*node, ComponentKind::dra_driver))
+        !node->driver.answered() || uses_dra(*node))
       return;
     return out.unchecked(
         "kubelet",
@@ -71,8 +74,9 @@ void plugin_health(const Node& node, Findings& out) {
   for (const Gpu& gpu : node->driver.gpus) {
     const bool advertised = std::ranges::any_of(checkpoint.healthy_devices,
                                                 [&](const std::string& id) { return names_gpu(id, gpu); });
-    if (gpu.fault || gpu.uuid.empty() || gpu.mig_enabled == true || advertised) continue;
-    if (find_service(*node->services, kAgentProcess) != nullptr) {
+    if (gpu.fault || gpu.uuid.empty() || gpu.mig_enabled == true || advertised || is_held_back(*node, gpu))
+      continue;
+    if (find_service(*node->services, kAgentProcess) != nullptr && node->agent->mode != "dra") {
       withheld_by_agent(node, gpu, out);
       continue;
     }
@@ -87,7 +91,7 @@ void plugin_health(const Node& node, Findings& out) {
                        .as(is_certain ? Severity::error : Severity::warning)
                        .seen(checkpoint.path, fmt::format("{} is not among the healthy devices", gpu.uuid));
     if (xid != log.rend()) draft.seen(node.source_of(*xid), xid->text);
-    if (node->services.known() && find_device_plugin(*node->services) == nullptr)
+    if (node->services.known() && running_device_plugin(*node) == nullptr)
       draft.seen("processes", "no device plugin");
   }
 }

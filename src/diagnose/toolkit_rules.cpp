@@ -6,6 +6,7 @@
 #include "diagnose/advice.h"
 #include "diagnose/engine_rules.h"
 #include "diagnose/rules.h"
+#include "runtimes/gpu_route.h"
 
 // The settings of the NVIDIA Container Toolkit.
 namespace gpunode {
@@ -164,6 +165,44 @@ void list_strategy(const Node& node, Findings& out) {
   }
 }
 
+// Who hands out the GPUs without needing NVIDIA_VISIBLE_DEVICES; "" if the node depends on that variable, as
+// it does with the defaults of NVIDIA's device plugin.
+std::string who_needs_no_variable(const Node& node) {
+  const Process* plugin = running_device_plugin(*node);
+  if (plugin == nullptr) return running_dra_driver(*node) != nullptr ? "a DRA driver" : "";
+  if (find_service(*node->services, "nvidia-device-plugin") == nullptr)
+    return is_named(*plugin, kAgentProcess) ? "gpunode's agent" : "";
+  const Strings& strategies = node->device_plugin->list_strategies;
+  return strategies.empty() || has(strategies, "envvar") ? "" : "the device plugin";
+}
+
+void open_handler(const Node& node, Findings& out) {
+  const Toolkit& toolkit = *node->toolkit;
+  const Engine* engine = kubelets_engine(*node->engines);
+  if (engine == nullptr || !has_working_handler(*engine) || !node->toolkit.known() ||
+      !toolkit.accepts_variable)
+    return;
+  const std::string allocator = who_needs_no_variable(node);
+  if (allocator.empty()) return;
+  const Handler& handler = *engine->config.nvidia_handler();
+  const std::string key = "accept-nvidia-visible-devices-envvar-when-unprivileged";
+  Draft& draft =
+      out.raise("handler-open-to-all-pods", "",
+                "a pod that asks for no GPU can get all of them through NVIDIA_VISIBLE_DEVICES")
+          .seen(handler.file, engine->config.defaults_to_nvidia()
+                                  ? fmt::format("the default handler is {}", handler.name)
+                                  : fmt::format("has the handler {}, for any pod that names its RuntimeClass",
+                                                handler.name))
+          .seen(toolkit.config_path.empty() ? "the handler's settings" : toolkit.config_path,
+                key + " is not false")
+          .note(fmt::format("Here {} hands out the GPUs, and can do without that variable.", allocator));
+  if (find_service(*node->services, kAgentProcess) == nullptr && !toolkit.config_path.empty())
+    draft.fix(
+        "Have the handler ignore the variable of an unprivileged container. Under the GPU Operator, set that "
+        "in toolkit.env.",
+        set_option(toolkit, key + "=false"));
+}
+
 }  // namespace
 
 void check_toolkit(const Node& node, Findings& out) {
@@ -189,6 +228,7 @@ void check_toolkit(const Node& node, Findings& out) {
     hardened_bpf(node, out);
   }
   if (!toolkit.config_path.empty()) list_strategy(node, out);
+  open_handler(node, out);
 }
 
 }  // namespace gpunode

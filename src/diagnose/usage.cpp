@@ -19,15 +19,17 @@ bool is_allocated(const Allocation& allocation, const Gpu& gpu) {
 bool lacks_allocation(const Snapshot& snapshot, const GpuUser& user, const Gpu& gpu) {
   const Checkpoint& checkpoint = *snapshot.checkpoint;
   const Owner& owner = user.owner;
-  // Without a device plugin there are no allocations to go by. NVIDIA's own pods serve every GPU.
-  if (owner.pod_uid.empty() || owner.has_ended || checkpoint.resources.empty() || gpu.uuid.empty() ||
+  // Without a device plugin or a claim there are no allocations to go by. NVIDIA's own pods serve every GPU.
+  const bool is_allocating =
+      !checkpoint.resources.empty() || std::ranges::any_of(checkpoint.allocations, &Allocation::is_of_claim);
+  if (owner.pod_uid.empty() || owner.has_ended || !is_allocating || gpu.uuid.empty() ||
       gpu.mig_instances.is_unreadable())
     return false;
   if (is_gpu_system_pod(owner.pod_name) || user.process.name.starts_with("nvidia-cuda-mps")) return false;
   bool has_allocation = false;
   for (const Allocation& allocation : checkpoint.allocations) {
     if (allocation.pod_uid != owner.pod_uid) continue;
-    if (is_allocated(allocation, gpu)) return false;
+    if (allocation.is_for_admin || is_allocated(allocation, gpu)) return false;
     has_allocation = true;
   }
   return has_allocation || !user.is_granted;
@@ -80,14 +82,7 @@ std::optional<uint64_t> unattributed(const GpuUse& use) {
 }
 
 void add_allocations(const Snapshot& snapshot, GpuUse& use) {
-  for (const Allocation& allocation : snapshot.checkpoint->allocations) {
-    if (!is_allocated(allocation, *use.gpu)) continue;
-    const auto owner = std::ranges::find_if(snapshot.live_pods, [&](const Owner& one) {
-      return one.pod_uid == allocation.pod_uid && one.container_name == allocation.container;
-    });
-    if (owner != snapshot.live_pods.end() && std::ranges::count(use.allocated_to, &*owner) == 0)
-      use.allocated_to.push_back(&*owner);
-  }
+  use.allocated_to = pods_holding(snapshot, *use.gpu);
   // An empty list proves nothing by itself: memory and utilisation have to agree.
   const Gpu& gpu = *use.gpu;
   use.idle = !use.allocated_to.empty() && !gpu.fault && gpu.processes.known() && gpu.processes->empty() &&
@@ -152,6 +147,46 @@ bool names_gpu(std::string_view id, const Gpu& gpu) {
   if (id.starts_with("nvidia"))
     return gpu.minor_number && to_unsigned(cut(id.substr(6), "/").first) == *gpu.minor_number;
   return to_unsigned(cut(id, ":").first) == gpu.index;
+}
+
+bool names_gpu(std::string_view id, const GpuRecord& record) {
+  Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = UINT32_MAX};
+  gpu.uuid = record.uuid;
+  gpu.minor_number = record.minor_number;
+  return names_gpu(id, gpu);
+}
+
+std::optional<uint64_t> instance_named(std::string_view id, const Gpu& gpu) {
+  id = cut(id, "::").first;
+  if (id.starts_with("MIG-GPU-")) return to_unsigned(cut(cut(id, "/").second, "/").first);
+  if (contains(id, "/gi")) return to_unsigned(cut(cut(id, "/gi").second, "/").first);
+  const auto [index, slot] = cut(id, ":");
+  for (const MigInstance& instance : *gpu.mig_instances) {
+    if (instance.uuid == id || to_unsigned(slot) == instance.index) return instance.gpu_instance;
+  }
+  return std::nullopt;
+}
+
+bool names_instance(std::string_view id, const Gpu& gpu, const MigInstance& instance) {
+  if (id.starts_with("MIG-") && !contains(id, "/")) return cut(id, "::").first == instance.uuid;
+  const std::optional<uint64_t> named = instance_named(id, gpu);
+  return names_gpu(id, gpu) && (!named || named == instance.gpu_instance);
+}
+
+std::vector<const Owner*> pods_holding(const Snapshot& snapshot, const Gpu& gpu,
+                                       const MigInstance* instance) {
+  const auto names_it = [&](const std::string& id) {
+    return instance != nullptr ? names_instance(id, gpu, *instance) : names_gpu(id, gpu);
+  };
+  std::vector<const Owner*> pods;
+  for (const Allocation& allocation : snapshot.checkpoint->allocations) {
+    if (std::ranges::none_of(allocation.devices, names_it)) continue;
+    const auto owner = std::ranges::find_if(snapshot.live_pods, [&](const Owner& one) {
+      return one.pod_uid == allocation.pod_uid && one.container_name == allocation.container;
+    });
+    if (owner != snapshot.live_pods.end() && std::ranges::count(pods, &*owner) == 0) pods.push_back(&*owner);
+  }
+  return pods;
 }
 
 const MigInstance* find_instance(const Gpu& gpu, const GpuProcess& process) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "diagnose/report.h"
+#include "snapshot/gpu_record.h"
 #include "snapshot/snapshot.h"
 
 // Who uses each GPU. The pointers point into the snapshot.
@@ -33,6 +34,11 @@ struct GpuUse {
 
 std::vector<GpuUse> find_usage(const Snapshot& snapshot);
 
+// The pods that hold a GPU, through a device plugin or a claim; with `instance`, only those that hold that
+// MIG instance. The snapshot must be one that lists processes.
+std::vector<const Owner*> pods_holding(const Snapshot& snapshot, const Gpu& gpu,
+                                       const MigInstance* instance = nullptr);
+
 // A process that still uses a GPU after its Slurm job or its pod has ended.
 struct Orphan {
   const Gpu* gpu = nullptr;
@@ -48,5 +54,11 @@ std::vector<Finding> judge_usage(const Snapshot& snapshot, const std::vector<Gpu
 const MigInstance* find_instance(const Gpu& gpu, const GpuProcess& process);
 // Whether a device plugin's or a container's device id means this GPU, or one of its MIG instances.
 bool names_gpu(std::string_view id, const Gpu& gpu);
+// The same, even if NVML has lost the GPU.
+bool names_gpu(std::string_view id, const GpuRecord& record);
+// Whether it means this MIG instance, or all of its GPU.
+bool names_instance(std::string_view id, const Gpu& gpu, const MigInstance& instance);
+// The GPU instance that an id of this GPU means; nothing for the whole GPU.
+std::optional<uint64_t> instance_named(std::string_view id, const Gpu& gpu);
 
 }  // namespace gpunode

@@ -120,7 +120,8 @@ void several_mig_instances(const Node& node, const GpuProgram& program, Findings
   Strings instances;
   for (const std::string& device : devices) {
     const std::string_view name = cut(device, "::").first;
-    if (name.starts_with("MIG-") || contains(name, ":")) add_once(instances, std::string(name));
+    if (name.starts_with("MIG-") || contains(name, ":") || contains(name, "/gi"))
+      add_once(instances, std::string(name));
   }
   if (instances.size() < 2) return;
   out.raise("several-mig-instances-visible", program.subject,

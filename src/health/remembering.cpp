@@ -28,14 +28,12 @@ void add_tenants(const Snapshot& snapshot, std::vector<GpuTenant>& tenants) {
   }
   // A fault often ends the process, and its pod stays. NVML may no longer know the GPU's UUID.
   for (const GpuRecord& record : gpu_records(snapshot)) {
-    Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = ~0U};
-    gpu.uuid = record.uuid;
     for (const ExaminedContainer& examined : *snapshot.containers) {
       const Container& one = examined.container;
       const std::optional<int64_t> since =
           one.sandbox_started || !one.pid ? one.sandbox_started : one.started;
       if (since &&
-          std::ranges::any_of(one.allocated, [&](const std::string& id) { return names_gpu(id, gpu); }))
+          std::ranges::any_of(one.allocated, [&](const std::string& id) { return names_gpu(id, record); }))
         tenants.push_back({.gpu = record.address, .owner = one.owner.label(), .since = *since});
     }
   }

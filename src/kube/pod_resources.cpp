@@ -18,8 +18,10 @@ using protobuf::text;
 // Field numbers of k8s.io/kubelet/pkg/apis/podresources/v1/api.proto.
 constexpr uint32_t kPods = 1, kAllocatableDevices = 1;
 constexpr uint32_t kPodName = 1, kPodNamespace = 2, kPodContainers = 3;
-constexpr uint32_t kContainerName = 1, kContainerDevices = 2;
+constexpr uint32_t kContainerName = 1, kContainerDevices = 2, kContainerClaims = 5;
 constexpr uint32_t kResourceName = 1, kDeviceIds = 2;
+constexpr uint32_t kClaimName = 2, kClaimNamespace = 3, kClaimResources = 4;
+constexpr uint32_t kClaimDriver = 2, kClaimDevice = 4;
 
 constexpr std::array<std::string_view, 3> kUsualSockets = {
     "/var/lib/kubelet/pod-resources/kubelet.sock", "/var/lib/k0s/kubelet/pod-resources/kubelet.sock",
@@ -33,6 +35,16 @@ void add_pod(std::string_view pod, std::vector<PodDevices>& all) {
                      .container = text(container, kContainerName),
                      .resource = text(devices, kResourceName),
                      .ids = owned(repeated(devices, kDeviceIds))});
+    }
+    for (const std::string_view claim : repeated(container, kContainerClaims)) {
+      for (const std::string_view device : repeated(claim, kClaimResources)) {
+        all.push_back({.pod_namespace = text(pod, kPodNamespace),
+                       .pod_name = text(pod, kPodName),
+                       .container = text(container, kContainerName),
+                       .resource = text(device, kClaimDriver),
+                       .ids = {text(device, kClaimDevice)},
+                       .claim = text(claim, kClaimNamespace) + "/" + text(claim, kClaimName)});
+      }
     }
   }
 }

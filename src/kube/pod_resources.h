@@ -13,9 +13,10 @@ namespace gpunode {
 
 struct PodDevices {
   std::string pod_namespace, pod_name, container, resource;
-  Strings ids;  // as the device plugin names them
+  Strings ids;        // as the device plugin names them, or the DRA driver in its ResourceSlice
+  std::string claim;  // "ml/train-gpu" for a DRA claim; `resource` is then the driver's name
   bool operator==(const PodDevices&) const = default;
-  GPUNODE_FIELDS(pod_namespace, pod_name, container, resource, ids)
+  GPUNODE_FIELDS(pod_namespace, pod_name, container, resource, ids, claim)
 };
 
 // Decodes a v1.ListPodResourcesResponse.

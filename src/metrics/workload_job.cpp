@@ -1,5 +1,7 @@
 #include "metrics/workload_job.h"
 
+#include <algorithm>
+
 #include "base/path.h"
 #include "base/worker.h"
 #include "snapshot/jobs.h"
@@ -54,7 +56,9 @@ void serve_workload_job(const Host& host, const WorkloadRequest& request) {
     pods = list_pod_resources(host, request.kubelet_socket,
                               Clock::now() + std::chrono::milliseconds(request.kubelet_ms));
   send_section("pod_resources", pods);
-  send_users(host, request, request.pods && (request.pod_uids || !pods.known()));
+  const bool has_claims =
+      std::ranges::any_of(*pods, [](const PodDevices& one) { return !one.claim.empty(); });
+  send_users(host, request, request.pods && (request.pod_uids || has_claims || !pods.known()));
   // This comes last, since the directory may be on a network mount that hangs.
   send_section("jobs", request.job_directory.empty() ? Fact<JobFiles>::absent()
                                                      : read_job_files(host, request.job_directory));

@@ -4,22 +4,13 @@
 
 #include "base/format.h"
 #include "diagnose/usage.h"
+#include "runtimes/claims.h"
+#include "runtimes/prepared_claims.h"
 
 namespace gpunode {
 namespace {
 
 PodName name_of(const Owner& owner) { return {owner.pod_namespace, owner.pod_name, owner.container_name}; }
-
-std::optional<uint64_t> instance_named(std::string_view id, const Gpu& gpu) {
-  id = cut(id, "::").first;
-  if (id.starts_with("MIG-GPU-")) return to_unsigned(cut(cut(id, "/").second, "/").first);
-  if (contains(id, "/gi")) return to_unsigned(cut(cut(id, "/gi").second, "/").first);
-  const auto [index, slot] = cut(id, ":");
-  for (const MigInstance& instance : *gpu.mig_instances) {
-    if (instance.uuid == id || to_unsigned(slot) == instance.index) return instance.gpu_instance;
-  }
-  return std::nullopt;
-}
 
 bool names_device(std::string_view id, const Device& device) {
   if (!names_gpu(id, *device.gpu)) return false;
@@ -38,6 +29,17 @@ void add_if_named(const PodName& name, const Strings& ids, const Device& device,
       add_share({.name = name, .replica = std::string(cut(id, contains(id, "::") ? "::" : "/vgpu").second)},
                 shares);
   }
+}
+
+// The kubelet's socket names a claim's device as its ResourceSlice does. Its checkpoint says which that is.
+Strings ids_of_claimed(const PodDevices& devices, const WorkloadInfo& workloads) {
+  for (const Allocation& allocation : workloads.checkpoint->allocations) {
+    if (allocation.claim == devices.claim && has(devices.ids, allocation.claim_device))
+      return allocation.devices;
+  }
+  // The name of a MIG instance does not say which it is.
+  const std::string& name = devices.ids.front();
+  return contains(name, "-mig-") ? Strings() : Strings{gpu_of_dra_device(name)};
 }
 
 void add_from_checkpoint(const Device& device, const WorkloadInfo& workloads, std::vector<PodShare>& shares) {
@@ -71,8 +73,13 @@ std::vector<PodShare> pods_of(const Device& device, const WorkloadInfo& workload
   std::vector<PodShare> shares;
   if (!settings.enabled) return shares;
   for (const PodDevices& devices : *workloads.pod_resources) {
-    if (devices.resource.starts_with("nvidia.com/") || has(settings.resource_names, devices.resource))
-      add_if_named({devices.pod_namespace, devices.pod_name, devices.container}, devices.ids, device, shares);
+    const PodName name{devices.pod_namespace, devices.pod_name, devices.container};
+    if (devices.resource == kDraDriver && !devices.claim.empty()) {
+      add_if_named(name, ids_of_claimed(devices, workloads), device, shares);
+    } else if (devices.resource.starts_with("nvidia.com/") ||
+               has(settings.resource_names, devices.resource)) {
+      add_if_named(name, devices.ids, device, shares);
+    }
   }
   if (!workloads.pod_resources.known()) add_from_checkpoint(device, workloads, shares);
   for (PodShare& share : shares) share.uid = uid_of(share.name, workloads);

@@ -59,8 +59,10 @@ void read_devices(const Tree& spec, Container& container) {
     return DeviceNode{.path = path.text()}.is_gpu() || path.text() == "/dev/dxg";
   };
   bool mounts_driver = false;
-  for (const Tree& device : spec["linux"]["devices"].items())
-    container.devices_in_spec |= is_gpu(device["path"]);
+  for (const Tree& device : spec["linux"]["devices"].items()) {
+    if (is_gpu(device["path"])) container.granted_gpu_nodes.push_back(device["path"].text());
+  }
+  container.devices_in_spec = !container.granted_gpu_nodes.empty();
   for (const Tree& mount : spec["mounts"].items()) {
     const std::string& target = mount["destination"].text();
     container.devices_in_spec |= is_gpu(mount["destination"]);  // rootless engines bind device nodes
@@ -85,6 +87,7 @@ void read_devices(const Tree& spec, Container& container) {
   // A privileged container gets every device, so its devices do not show that it wants a GPU.
   container.wants_gpu =
       (container.devices_in_spec && !container.privileged) || (mounts_driver && !container.owner.is_pod());
+  if (container.privileged && !mounts_driver) container.granted_gpu_nodes.clear();
 }
 
 std::optional<std::string> read_handler(const Host& host, const Bundle& bundle, const Tree& annotations,

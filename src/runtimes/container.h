@@ -31,6 +31,7 @@ struct Container {
   Strings allocated;  // device ids, from the kubelet or the engine
   Delivery delivery = Delivery::unknown;
   Strings cdi_devices;
+  Strings claims;  // the DRA claims that it uses, or that its pod holds and no container is seen to use
   Environment environment;  // only what keep_allowed() keeps
   bool privileged = false, rootless = false;
   bool devices_in_spec = false, has_legacy_hook = false, mounts_host_run = false;
@@ -42,9 +43,10 @@ struct Container {
   std::string start_error;
   Strings log_files;  // the newest first
   bool just_restarted = false;
+  Strings granted_gpu_nodes;  // in its specification, and not only because it is privileged
   GPUNODE_FIELDS(owner, pid, started, sandbox_started, created, handler, source, wants_gpu, allocated,
-                 delivery, cdi_devices, environment, privileged, rootless, devices_in_spec, has_legacy_hook,
-                 mounts_host_run, has_rdma_devices, compose_service, injection_failed)
+                 delivery, cdi_devices, claims, environment, privileged, rootless, devices_in_spec,
+                 has_legacy_hook, mounts_host_run, has_rdma_devices, compose_service, injection_failed)
 
   [[nodiscard]] std::string variable(const std::string& name) const {
     return value_or_empty(environment, name);

@@ -18,6 +18,7 @@ struct ContainerSources {
   const Checkpoint* checkpoint = nullptr;
   // Containers that exited normally, or failed long ago, are wanted only when the user names one.
   bool include_ended = false;
+  std::string named_pod;  // "name" or "namespace/name"
 };
 
 // Every container and sandbox of every engine, with what the kubelet allocated to it. Containers of pods

@@ -5,6 +5,7 @@
 #include "base/base64.h"
 #include "base/documents.h"
 #include "base/format.h"
+#include "runtimes/claims.h"
 
 namespace gpunode {
 namespace {
@@ -34,9 +35,7 @@ Allocation read_allocation(const Tree& entry) {
   return allocation;
 }
 
-}  // namespace
-
-Result<Checkpoint> read_checkpoint(const Host& host) {
+Result<Checkpoint> read_plugins_checkpoint(const Host& host) {
   // This directory does not follow the kubelet's --root-dir, except in MicroK8s.
   Checkpoint checkpoint{.path = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"};
   if (const std::string snap = "/var/snap/microk8s/common" + checkpoint.path;
@@ -58,6 +57,19 @@ Result<Checkpoint> read_checkpoint(const Host& host) {
     checkpoint.resources.push_back(resource);
     for (std::string& device : devices.texts()) checkpoint.healthy_devices.push_back(std::move(device));
   }
+  return checkpoint;
+}
+
+}  // namespace
+
+Result<Checkpoint> read_checkpoint(const Host& host, const Services* services) {
+  Result<Checkpoint> checkpoint = read_plugins_checkpoint(host);
+  if (!checkpoint && !checkpoint.error().is_absence()) return checkpoint;
+  const Result<std::vector<Allocation>> claimed =
+      read_claims_of_kubelet(host, find_kubelet_root(host, services));
+  if (!claimed) return claimed.error().is_absence() ? checkpoint : fail(claimed.error());
+  if (!checkpoint) checkpoint = Checkpoint();
+  checkpoint->allocations.insert(checkpoint->allocations.end(), claimed->begin(), claimed->end());
   return checkpoint;
 }
 

@@ -14,7 +14,8 @@ constexpr std::array<std::string_view, 5> kKubelets = {"kubelet", "kubelite", "k
                                                        "k3s"};
 constexpr std::array<std::string_view, 3> kDevicePlugins = {kAgentProcess, "nvidia-device-plugin",
                                                             "nvidia-gpu-device-plugin"};
-constexpr std::array<std::string_view, 14> kOthers = {"containerd",
+constexpr std::array<std::string_view, 15> kOthers = {kNvidiaDraProcess,
+                                                      "containerd",
                                                       "dockerd",
                                                       "crio",
                                                       "conmon",
@@ -69,6 +70,7 @@ bool is_named(const Process& process, std::string_view name) { return same_name(
 const Process* find_service(const Services& services, std::string_view name) {
   return find_any(services, std::array{name});
 }
+bool is_device_plugin(const Process& process) { return is_among(process.name, kDevicePlugins); }
 const Process* find_device_plugin(const Services& services) { return find_any(services, kDevicePlugins); }
 const Process* find_kubelet(const Services& services) { return find_any(services, kKubelets); }
 

@@ -1,9 +1,12 @@
 #include <algorithm>
 
+#include "base/format.h"
 #include "base/path.h"
 #include "base/version.h"
+#include "runtimes/claims.h"
 #include "runtimes/container_list.h"
 #include "runtimes/gpu_route.h"
+#include "runtimes/prepared_claims.h"
 #include "snapshot/examine.h"
 #include "snapshot/fabric_log.h"
 #include "snapshot/jobs.h"
@@ -68,6 +71,23 @@ Strings cdi_directories_of(const std::vector<Engine>& engines, const Toolkit& to
   return directories;
 }
 
+// A pod whose claims are not prepared has no files under its name, so it cannot be found.
+std::string hint_at_claims(const Host& host, const Checkpoint& checkpoint, const DraSocket& socket) {
+  Strings unprepared;
+  for (const Allocation& allocation : checkpoint.allocations) {
+    if (allocation.awaits_driver()) add_once(unprepared, printable(allocation.claim));
+  }
+  if (!unprepared.empty())
+    return fmt::format(". It may be waiting for a claim that is not prepared: {}", join_some(unprepared));
+  // A DRA driver has run here if it has a directory.
+  const bool had_driver =
+      host.exists(fmt::format("{}/plugins/{}", parent_of(parent_of(socket.path)), kDraDriver));
+  return socket.exists || !had_driver
+             ? ""
+             : fmt::format(". If it has a claim, it cannot start: no DRA driver is registered at {}",
+                           socket.path);
+}
+
 }  // namespace
 
 void serve_runtimes_job(const Host& host, const JobRequest& request) {
@@ -86,8 +106,12 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   const Fact slurm(read_slurm_config(host, services, system.hostname));
   send_section(&Snapshot::slurm, slurm);
   send_section(&Snapshot::launchers, Fact(read_launchers(host, system)));
-  const Fact checkpoint(read_checkpoint(host));
+  const Fact checkpoint(read_checkpoint(host, &services));
   send_section(&Snapshot::checkpoint, checkpoint);
+  send_section(&Snapshot::agent, Fact(read_agent_record(host, system.boot_id)));
+  send_section(&Snapshot::mps, Fact(read_mps_records(host)));
+  const DraSocket dra_socket = find_dra_socket(host, find_kubelet_root(host, &services));
+  send_section(&Snapshot::dra_socket, dra_socket);
 
   Target target = request.target;
   const ContainerSources sources{.host = &host,
@@ -95,7 +119,8 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
                                  .services = &services,
                                  .engines = &engines,
                                  .checkpoint = &*checkpoint,
-                                 .include_ended = target.is_named()};
+                                 .include_ended = target.is_named(),
+                                 .named_pod = target.pod};
   const std::vector<Container> containers = list_containers(sources, gaps);
   // A component would seem to be down if its process or its container were merely hidden.
   if (request.services.known() && std::ranges::count(gaps, "containers", &Gap::area) == 0)
@@ -104,6 +129,8 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   send_section(&Snapshot::engines, engines);
   send_section(&Snapshot::containers, examine_containers(host, system, containers,
                                                          is_inside_container(system, engines), target, gaps));
+  if (target.not_found && !target.pod.empty() && checkpoint.known())
+    target.problem += hint_at_claims(host, *checkpoint, dra_socket);
   send_section(&Snapshot::target, target);
   send_section(&Snapshot::gaps, gaps);
   // Counting inotify instances is slow, and is useful only when the device plugin cannot start.

@@ -8,6 +8,7 @@
 #include "driver/discovery.h"
 #include "driver/gpu.h"
 #include "driver/kernel_module.h"
+#include "driver/mig_record.h"
 #include "host/kernel_log.h"
 #include "host/pci.h"
 #include "host/saved_log.h"
@@ -24,6 +25,7 @@
 #include "snapshot/container_view.h"
 #include "snapshot/incidents.h"
 #include "snapshot/network.h"
+#include "snapshot/sharing.h"
 #include "snapshot/workload.h"
 
 namespace gpunode {
@@ -120,6 +122,10 @@ struct Snapshot {
   Fact<std::vector<CdiSpec>> cdi_specs;
   Fact<Checkpoint> checkpoint;
   Fact<DevicePlugin> device_plugin;
+  Fact<AgentRecord> agent = Fact<AgentRecord>::absent();
+  DraSocket dra_socket;
+  Fact<std::vector<MpsRecord>> mps = Fact<std::vector<MpsRecord>>::absent();
+  Fact<MigRecord> mig_record = Fact<MigRecord>::absent();
   Fact<InotifyUse> inotify;
   Fact<SlurmConfig> slurm;
   Fact<Launchers> launchers = Fact<Launchers>::absent();
@@ -128,14 +134,15 @@ struct Snapshot {
   Fact<std::vector<Workload>> workloads = Fact<std::vector<Workload>>::absent();
   Fact<std::vector<GpuUser>> users;
   Fact<Holders> holders;
-  std::vector<Owner> live_pods;  // their containers that have an allocation and are running; only for `ps`
+  std::vector<Owner>
+      live_pods;  // running containers with an allocation, and pods with a claim; only for `ps`
   Gaps gaps;
   Gaps lost_workers;  // what they did not read may hold any fault
   GPUNODE_FIELDS(target, system, pci, kernel_log, saved_log, remembered_faults, cured_faults, incidents,
                  policy, module, driver_proc, driver_files, driver_roots, driver, fabric, network,
-                 port_history, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, inotify,
-                 slurm, launchers, components, containers, workloads, users, holders, live_pods, gaps,
-                 lost_workers)
+                 port_history, services, engines, toolkit, cdi_specs, checkpoint, device_plugin, agent,
+                 dra_socket, mps, mig_record, inotify, slurm, launchers, components, containers, workloads,
+                 users, holders, live_pods, gaps, lost_workers)
 
   void adopt_saved_events() {
     if (saved_log.this_boot) kernel_log = std::move(*saved_log.this_boot);
@@ -170,6 +177,9 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"cdi_specs", "cdi", Layer::runtime, Needed::on_the_node},
     {"checkpoint", "kubelet", Layer::runtime, Needed::on_the_node},
     {"device_plugin", "kubelet", Layer::runtime, Needed::on_the_node},
+    {"agent", "kubelet", Layer::runtime, Needed::on_the_node},
+    {"mps", "mps", Layer::runtime, Needed::on_the_node},
+    {"mig_record", "mig", Layer::driver, Needed::on_the_node},
     {"inotify", "kubelet", Layer::runtime, Needed::on_the_node},
     {"slurm", "slurm", Layer::runtime, Needed::on_the_node},
     {"launchers", "runtime", Layer::runtime, Needed::on_the_node},

@@ -41,6 +41,7 @@ void serve_system_job(const Host& host, const JobRequest& request) {
   if (request.only_driver) return;
   send_section(&Snapshot::policy, read_site_policy(host));
   send_section(&Snapshot::incidents, Fact(read_incidents(host)));
+  send_section(&Snapshot::mig_record, Fact(read_mig_record(host)));
 }
 
 void serve_saved_log_job(const Host& host, const JobRequest& request) {

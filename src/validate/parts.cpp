@@ -74,7 +74,8 @@ bool has_spec_for_gpus(const Node& node) {
 // "" if it has no way to inject a GPU.
 std::string describe_route(const Node& node, const Engine& engine) {
   const bool by_cdi = engine.kind == EngineKind::podman || acts_on_cdi(engine);
-  if (by_cdi && has_spec_for_gpus(node)) return "CDI";
+  // NVIDIA's DRA driver writes a spec only for a claim.
+  if (by_cdi && (has_spec_for_gpus(node) || running_dra_driver(*node) != nullptr)) return "CDI";
   if (has_working_handler(engine)) return fmt::format("its {} handler", engine.config.nvidia_handler()->name);
   return engine.has_gpus_hook ? "--gpus" : "";
 }
@@ -135,8 +136,30 @@ Validation validate_cuda(const Node& node, const Report& report, const Health& h
   return {.status = CheckStatus::skipped, .reason = "CUDA starts, and no kernel was run: " + checked->reason};
 }
 
-Validation validate_plugin(const Host& host, const Report& report, const Health& health,
+// A DRA driver's devices are in its ResourceSlices, and never among the kubelet's allocatable ones.
+Validation validate_dra_driver(const Node& node, const Process& driver) {
+  if (!is_named(driver, kAgentProcess))
+    return {.status = CheckStatus::passed,
+            .reason = "NVIDIA's DRA driver runs, and has its socket for the kubelet"};
+  const size_t devices = node->agent->published.size();
+  if (devices == 0 || !node->dra_socket.exists)
+    return {.status = CheckStatus::failed, .reason = "gpunode's DRA driver has published no healthy GPU"};
+  return {.status = CheckStatus::passed,
+          .reason = fmt::format("claims can get {} from gpunode's DRA driver", count_of(devices, "device"))};
+}
+
+Validation validate_plugin(const Host& host, const Node& node, const Report& report, const Health& health,
                            const PartRequest& request) {
+  // One GPU's fault does not explain why the usable ones are missing too.
+  const bool some_are_usable = !usable_gpus(health).empty();
+  const std::optional<Finding> cause =
+      first_cause(report, health, [&](const Fault& fault) { return !some_are_usable || fault.is_node_wide; });
+  if (const Process* driver = running_dra_driver(*node);
+      driver != nullptr && running_device_plugin(*node) == nullptr) {
+    Validation validation = validate_dra_driver(node, *driver);
+    if (!validation.is_ready()) validation.cause = cause;
+    return validation;
+  }
   const std::string socket =
       request.kubelet_root.empty() ? "" : join_path(request.kubelet_root, "pod-resources/kubelet.sock");
   const Result<std::vector<PodDevices>> devices = list_allocatable_devices(
@@ -152,17 +175,14 @@ Validation validate_plugin(const Host& host, const Report& report, const Health&
   for (const auto& [resource, own] : ids) counts.push_back(fmt::format("{} × {}", own.size(), resource));
   if (!counts.empty())
     return {.status = CheckStatus::passed, .reason = "the kubelet can allocate " + join(counts)};
-  // One GPU's fault does not explain why the usable ones are missing too.
-  const bool some_are_usable = !usable_gpus(health).empty();
   return {.status = CheckStatus::failed,
           .reason = "no device plugin offers the kubelet a healthy GPU",
-          .cause = first_cause(report, health,
-                               [&](const Fault& fault) { return !some_are_usable || fault.is_node_wide; })};
+          .cause = cause};
 }
 
 Validation judge_part(const Host& host, const Node& node, const Report& report, const Health& health,
                       const PartRequest& request) {
-  if (request.part == NodePart::plugin) return validate_plugin(host, report, health, request);
+  if (request.part == NodePart::plugin) return validate_plugin(host, node, report, health, request);
   Validation driver = validate_driver(node, report, health);
   if (request.part == NodePart::driver || !driver.is_ready()) return driver;
   return request.part == NodePart::cuda ? validate_cuda(node, report, health, request)

@@ -28,12 +28,6 @@ bool is_named_in(const Finding& finding, const ExaminedContainer& examined) {
          std::ranges::count(finding.evidence, describe(examined), &Evidence::source) > 0;
 }
 
-bool is_id_of(const std::string& id, const GpuRecord& record) {
-  Gpu gpu = record.nvml != nullptr ? *record.nvml : Gpu{.index = UINT32_MAX};
-  gpu.uuid = record.uuid;
-  return names_gpu(id, gpu);
-}
-
 AffectedPod pod_of(const Container& container) {
   return {container.owner.pod_namespace, container.owner.pod_name, container.owner.pod_uid};
 }
@@ -43,7 +37,8 @@ bool has_one_of(const Snapshot& snapshot, const Container& container, const Stri
   const std::vector<GpuRecord> records = gpu_records(snapshot);
   const auto is_nameless = [](const GpuRecord& gpu) { return gpu.uuid.empty() && !gpu.is_set_aside(); };
   return std::ranges::any_of(container.allocated, [&](const std::string& id) {
-    const auto named = std::ranges::find_if(records, [&](const GpuRecord& gpu) { return is_id_of(id, gpu); });
+    const auto named =
+        std::ranges::find_if(records, [&](const GpuRecord& gpu) { return names_gpu(id, gpu); });
     if (named != records.end()) return has(addresses, named->address);
     // A lost GPU no longer gives its UUID, so one that no GPU has is its.
     return id.starts_with("GPU-") && std::ranges::any_of(records, is_nameless) &&

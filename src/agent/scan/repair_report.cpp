@@ -4,6 +4,7 @@
 
 #include "agent/scan/notices.h"
 #include "base/format.h"
+#include "diagnose/usage.h"
 #include "host/boot.h"
 #include "repair/device_control.h"
 
@@ -40,6 +41,22 @@ void add_incidents(const Incidents& incidents, RepairReport& summary) {
   summary.next.incident += std::to_string(summary.tested);
 }
 
+// A GPU of the last repair that no ResourceSlice offers yet; "" if there is none.
+std::string awaited_in_slices(const Snapshot& snapshot, int64_t last_tested) {
+  const AgentRecord& agent = *snapshot.agent;
+  Strings offered = agent.published;
+  offered.insert(offered.end(), agent.on_demand.begin(), agent.on_demand.end());
+  for (const Incident& incident : *snapshot.incidents) {
+    if (agent.mode != "dra" || incident.changed != last_tested) continue;
+    if (incident.gpu.empty() && offered.empty()) return "a GPU";
+    const auto gpu = std::ranges::find(snapshot.driver.gpus, incident.gpu, &Gpu::address);
+    if (gpu != snapshot.driver.gpus.end() &&
+        std::ranges::none_of(offered, [&](const std::string& uuid) { return names_gpu(uuid, *gpu); }))
+      return "GPU " + incident.gpu;
+  }
+  return {};
+}
+
 }  // namespace
 
 RepairReport report_repairs(const Host& host, const Snapshot& snapshot, const Report& report,
@@ -57,6 +74,12 @@ RepairReport report_repairs(const Host& host, const Snapshot& snapshot, const Re
                        .is_certain = plan.doubt.empty()};
   if (rules.may_reset || rules.may_reboot) summary.next.action = plan.next_action();
   add_incidents(*snapshot.incidents, summary);
+  // The controller keeps its cordon, and starts on no other node, until claims can get the GPU again.
+  const std::string awaited = plan.repairs.empty() ? awaited_in_slices(snapshot, summary.tested) : "";
+  if (!awaited.empty() && summary.is_certain) {
+    summary.is_certain = false;
+    summary.reason = fmt::format("no ResourceSlice offers {} yet", awaited);
+  }
   for (const GpuRepair& repair : plan.repairs) {
     summary.unfit.push_back(repair.gpu.empty() ? kEveryGpu : repair.gpu);
     if (repair.is_planned()) summary.next.gpus.push_back(summary.unfit.back());
