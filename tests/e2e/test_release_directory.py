@@ -176,8 +176,12 @@ def test_one_command_installs_on_a_cluster(node, paste, archive):
     for command in commands[1:]:
         paste(command)
     assert values().keys() >= first.keys() > {"image"}
+    # Some of these wait for nodes to change, so Helm only checks them against the cluster.
+    for command in documented(r"helm (install|upgrade) gpunode (deploy/|gpunode-)"):
+        directory = needs.PROJECT if " deploy/" in command else "."
+        paste(f'cd "{directory}"; {command.replace("REGISTRY", REGISTRY)} --dry-run=server')
 
-    paste(*documented(r"sudo ctr .*images import"))
+    paste(*documented(r"sudo ctr .*images import gpunode"))
     paste("./install cluster localhost")
     assert values()["image"]["repository"] == "localhost/gpunode"
     assert f"localhost/gpunode:{build_release.VERSION}" in node.run("ctr", "-n", "k8s.io", "images", "list")

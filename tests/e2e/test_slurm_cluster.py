@@ -82,6 +82,14 @@ def test_no_test_runs_while_a_job_holds_a_gpu(slurm):
     assert slurm.run(f"{HOOKS}/periodic") == "No GPU node is idle."
 
 
+def test_an_idle_gpu_is_put_down_to_its_job_and_account(slurm):
+    job = slurm.submit("--gres=gpu:1", "--account=physics", command="touch started; exec sleep 600")
+    wait_until(lambda: slurm.node.succeeds("rm", "/run/started"), "the job runs")
+    [device] = slurm.node.gpunode("ps")["idle"]
+    [owner] = device["allocated_to"]
+    assert (device["gpu"], owner["job"], owner["account"]) == (1, str(job), "physics")
+
+
 def test_the_prolog_tests_the_jobs_own_gpu_and_no_other(slurm):
     slurm.gpus.behave_as(KERNELS_FAIL)
     slurm.run("srun", "--gres=gpu:1", "true")
