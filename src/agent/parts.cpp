@@ -1,5 +1,6 @@
 #include "agent/parts.h"
 
+#include "agent/mps/requester.h"
 #include "agent/sharing_guard.h"
 #include "agent/tenants/tenant_desk.h"
 
@@ -15,6 +16,7 @@ std::vector<std::unique_ptr<AgentPart>> make_parts(const AgentSettings& settings
   if (!settings.rules.config_directory.empty()) parts.push_back(make_sharing_guard(context));
   if (settings.tenant_interval)
     parts.push_back(make_tenant_desk(context, *settings.tenant_interval, settings.policy));
+  parts.push_back(make_mps_requester(context));
   return parts;
 }
 

@@ -23,7 +23,9 @@ Sharings sharings_of(const AgentView& view) {
   Sharings sharings;
   for (const Resource& resource : devices_to_advertise(*view.scan, *view.health, *view.config).resources) {
     for (const AdvertisedUnit& entry : resource.units)
-      sharings[entry.unit.uuid] = fmt::format("{} x {}", resource.replicas, resource.name);
+      sharings[entry.unit.uuid] =
+          fmt::format("{} x {}{}", resource.replicas, resource.name,
+                      view.config->uses_mps && resource.replicas > 1 ? " with MPS" : "");
   }
   return sharings;
 }

@@ -10,27 +10,17 @@ struct NamedCommand {
   void (*declare)(Arguments);
 };
 constexpr std::array kNamedCommands = {
-    NamedCommand{"agent", declare_agent},
-    NamedCommand{"cdi", declare_cdi},
-    NamedCommand{"check", declare_check},
-    NamedCommand{"controller", declare_controller},
-    NamedCommand{"doctor", declare_doctor},
-    NamedCommand{"drop-in", declare_drop_in},
-    NamedCommand{"explain", declare_explain},
-    NamedCommand{"fleet", declare_fleet},
-    NamedCommand{"gpus", declare_gpus},
-    NamedCommand{"history", declare_history},
-    NamedCommand{"metrics", declare_metrics},
-    NamedCommand{"nics", declare_nics},
-    NamedCommand{"prepare", declare_prepare},
-    NamedCommand{"probe", declare_probe},
-    NamedCommand{"ps", declare_ps},
-    NamedCommand{"release", declare_release},
-    NamedCommand{"repair", declare_repair},
-    NamedCommand{"runtime", declare_runtime},
-    NamedCommand{"slurm", declare_slurm},
-    NamedCommand{"snapshot", declare_snapshot},
-    NamedCommand{"validate", declare_validate},
+    NamedCommand{"agent", declare_agent},       NamedCommand{"cdi", declare_cdi},
+    NamedCommand{"check", declare_check},       NamedCommand{"controller", declare_controller},
+    NamedCommand{"doctor", declare_doctor},     NamedCommand{"drop-in", declare_drop_in},
+    NamedCommand{"explain", declare_explain},   NamedCommand{"fleet", declare_fleet},
+    NamedCommand{"gpus", declare_gpus},         NamedCommand{"history", declare_history},
+    NamedCommand{"metrics", declare_metrics},   NamedCommand{"mps", declare_mps},
+    NamedCommand{"nics", declare_nics},         NamedCommand{"prepare", declare_prepare},
+    NamedCommand{"probe", declare_probe},       NamedCommand{"ps", declare_ps},
+    NamedCommand{"release", declare_release},   NamedCommand{"repair", declare_repair},
+    NamedCommand{"runtime", declare_runtime},   NamedCommand{"slurm", declare_slurm},
+    NamedCommand{"snapshot", declare_snapshot}, NamedCommand{"validate", declare_validate},
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ void declare_gpus(Arguments program);
 void declare_history(Arguments program);
 void declare_manual(Arguments program);
 void declare_metrics(Arguments program);
+void declare_mps(Arguments program);
 void declare_nics(Arguments program);
 void declare_prepare(Arguments program);
 void declare_probe(Arguments program);

@@ -40,10 +40,6 @@ def refused(gpunode, tmp_path):
             SLICING % "{name: amd.com/gpu, replicas: 2}",
             "sharing.timeSlicing.resources[0].name: 'amd.com/gpu'",
         ),
-        (
-            "sharing: {mps: {resources: [{name: gpu, replicas: 2}]}}",
-            "sharing.mps: gpunode runs no MPS daemon",
-        ),
         ("kind: ConfigMap\ndata: {}", "it is a ConfigMap"),
         ("flags:\n  a: [", "line 3"),
         ("---\nversion: v1\n---\nflags: {}", "it holds several YAML documents"),

@@ -34,6 +34,25 @@ void share_resource(Resource& resource, AdvertisedDevices& advertised) {
        .subjects = {resource.name}});
 }
 
+void withdraw_unfit_for_mps(Resource& resource, AdvertisedDevices& advertised) {
+  std::map<std::string, Strings> gpus_by_reason;
+  size_t withdrawn = 0;
+  for (AdvertisedUnit& one : resource.units) {
+    const ScannedGpu& gpu = advertised.gpus[one.gpu_index];
+    const std::string reason = why_not_for_mps(gpu, resource.replicas);
+    if (reason.empty()) continue;
+    one.healthy = false;
+    ++withdrawn;
+    add_once(gpus_by_reason[reason], gpu.address);
+  }
+  for (const auto& [reason, gpus] : gpus_by_reason) {
+    advertised.notices.push_back({.id = "mps-unsupported",
+                                  .text = fmt::format("{} cannot be offered: {}", join_some(gpus), reason),
+                                  .is_error = withdrawn == resource.units.size(),
+                                  .subjects = gpus});
+  }
+}
+
 // Lists the kinds of device on the node. "" if all GPUs are whole, or all have MIG instances of one profile.
 std::string why_not_uniform(const std::vector<ScannedGpu>& gpus) {
   Strings kinds;
@@ -76,6 +95,17 @@ const AdvertisedUnit* Resource::find(std::string_view id) const {
   return found != units.end() ? &*found : nullptr;
 }
 
+std::string why_not_for_mps(const ScannedGpu& gpu, int64_t replicas) {
+  constexpr int64_t kVolta = 7, kMostClientsBeforeVolta = 16;
+  if (gpu.mig_enabled == true) return "sharing.mps does not work in MIG mode";
+  if (gpu.answered && !gpu.total_bytes)
+    return "NVML does not give the size of the memory that MPS is to divide";
+  if (to_integer(cut(gpu.compute_capability, ".").first).value_or(kVolta) < kVolta &&
+      replicas > kMostClientsBeforeVolta)
+    return fmt::format("before Volta, MPS takes {} replicas, not {}", kMostClientsBeforeVolta, replicas);
+  return "";
+}
+
 AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthState& state,
                                        const PluginConfig& config, const Strings& held_back) {
   AdvertisedDevices advertised{.config = config,
@@ -114,6 +144,7 @@ AdvertisedDevices devices_to_advertise(const NodeScan& scan, const GpuHealthStat
   }
   for (Resource& resource : advertised.resources) {
     share_resource(resource, advertised);
+    if (advertised.uses_mps(resource)) withdraw_unfit_for_mps(resource, advertised);
     for (AdvertisedUnit& one : resource.units) {
       if (has(held_back, one.unit.uuid) || has(held_back, advertised.gpus[one.gpu_index].whole.uuid))
         one.healthy = false;

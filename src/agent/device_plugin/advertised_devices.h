@@ -35,7 +35,14 @@ struct AdvertisedDevices {
   Strings extra_cdi_devices;
   bool breaks_single_strategy = false;
   Notices notices;  // where the configuration does not fit the GPUs
+
+  [[nodiscard]] bool uses_mps(const Resource& resource) const {
+    return config.uses_mps && resource.replicas > 1;
+  }
 };
+
+// "" if MPS can share the GPU among that many replicas.
+std::string why_not_for_mps(const ScannedGpu& gpu, int64_t replicas);
 
 // The GPUs and MIG instances whose UUIDs are `held_back` are listed as unhealthy. A GPU's covers its
 // instances.

@@ -5,6 +5,7 @@
 #include "agent/device_plugin/plugin_names.h"
 #include "agent/device_plugin/preference.h"
 #include "base/format.h"
+#include "mps/daemons.h"
 #include "net/protobuf.h"
 
 namespace gpunode {
@@ -68,6 +69,22 @@ std::string handler_fields(const PluginConfig& config, Strings names, const Devi
   return fields;
 }
 
+Result<std::string> mps_fields(const Resource& resource, const Views& ids) {
+  const AdvertisedUnit* gpu = resource.find(ids.front());
+  if (std::ranges::any_of(ids, [&](std::string_view id) { return resource.find(id) != gpu; }))
+    return fail("a container can use one MPS daemon, so its replicas must be of one GPU");
+  // Without its daemon, the container would run without limits.
+  if (!gpu->healthy) return fail(fmt::format("{} is withdrawn; see the node's events", gpu->unit.uuid));
+  const MpsContainerEdits edits =
+      mps_container_edits(gpu->unit.uuid, fmt::format("/mps/{}/pipe", resource.name));
+  std::string fields;
+  for (const auto& [name, value] : edits.variables)
+    fields += bytes_field(kVariables, string_pair(name, value));
+  for (const auto& [inside, outside] : edits.mounts)
+    fields += bytes_field(kMountList, string_pair(inside, outside));
+  return fields;
+}
+
 Result<std::string> allocate(const AdvertisedDevices& advertised, const Resource& resource,
                              std::string_view request) {
   const PluginConfig& config = advertised.config;
@@ -85,7 +102,9 @@ Result<std::string> allocate(const AdvertisedDevices& advertised, const Resource
     add_once(names, by_index ? entry->unit.index : entry->unit.uuid);
     files.insert(entry->unit.files.begin(), entry->unit.files.end());
   }
-  return (uses_cdi(config.list_strategies) ? cdi_fields(advertised, resource, names) : "") +
+  Result<std::string> mps = advertised.uses_mps(resource) && !ids.empty() ? mps_fields(resource, ids) : "";
+  if (!mps) return mps;
+  return *mps + (uses_cdi(config.list_strategies) ? cdi_fields(advertised, resource, names) : "") +
          (uses_handler(config.list_strategies) ? handler_fields(config, names, files) : "");
 }
 

@@ -11,6 +11,7 @@ namespace gpunode {
 namespace {
 
 constexpr int64_t kMostReplicas = 16384;
+constexpr int64_t kMostMpsReplicas = 48;  // the clients that a server takes
 
 // Keys that are accepted and ignored: they configure NVIDIA's own programs and containers, or NVIDIA's plugin
 // ignores them too.
@@ -74,10 +75,13 @@ Result<void> add_shared_resource(const Tree& entry, const std::string& place, Pl
   const std::string name = given.starts_with("nvidia.com/") ? given : "nvidia.com/" + given;
   if (name != "nvidia.com/gpu" && !name.starts_with("nvidia.com/mig-"))
     return fail(fmt::format("{}.name: '{}' is not nvidia.com/gpu or nvidia.com/mig-PROFILE", place, given));
+  if (config.uses_mps && name != "nvidia.com/gpu")
+    return fail(fmt::format("{}.name: MPS shares only nvidia.com/gpu, not {}", place, name));
   const int64_t replicas = entry["replicas"].integer().value_or(0);
-  if (replicas < 2 || replicas > kMostReplicas)
+  const int64_t most = config.uses_mps ? kMostMpsReplicas : kMostReplicas;
+  if (replicas < 2 || replicas > most)
     return fail(fmt::format("{}.replicas: {} is not a whole number from 2 to {}", place,
-                            to_json(entry["replicas"], JsonStyle::one_line), kMostReplicas));
+                            to_json(entry["replicas"], JsonStyle::one_line), most));
   if (!config.replicas.emplace(name, replicas).second)
     return fail(fmt::format("{}.name: {} is listed twice", place, name));
   return {};
@@ -93,15 +97,24 @@ Result<void> take_shared_resources(const Tree& list, const std::string& place, P
   return {};
 }
 
+// Anything but an empty list counts, so that a mistake there gets its error.
+bool has_resources(const Tree& sharing) {
+  const Tree& resources = sharing["resources"];
+  return resources.is_list() ? !resources.items().empty() : !resources.is_null();
+}
+
 Result<void> take_section(const Tree& section, const std::string& prefix, PluginConfig& config);
 
 Result<void> take_setting(const std::string& key, const Tree& value, PluginConfig& config) {
-  if (has({"flags", "flags.plugin", "sharing", "sharing.timeSlicing", "imex"}, key))
+  const std::string sharing = config.uses_mps ? "sharing.mps" : "sharing.timeSlicing";
+  if (has({"flags", "flags.plugin", "sharing", sharing, "imex"}, key))
     return value.is_map() ? take_section(value, key + ".", config) : fail(key + ": it must hold keys");
-  if (key == "sharing.timeSlicing.resources") return take_shared_resources(value, key, config);
-  if (key == "sharing.mps" && !value["resources"].items().empty())
-    return fail("sharing.mps: gpunode runs no MPS daemon; use sharing.timeSlicing, or NVIDIA's plugin");
-  if (key == "sharing.mps" || has(owned(words(kIgnoredKeys)), key)) {
+  if (key == sharing + ".resources") return take_shared_resources(value, key, config);
+  const bool is_other_sharing = key == "sharing.mps" || key == "sharing.timeSlicing";
+  if (is_other_sharing && !value.is_map()) return fail(key + ": it must hold keys");
+  if (is_other_sharing && has_resources(value))
+    return fail(key + ": it cannot be combined with sharing.mps; choose one of the two");
+  if (is_other_sharing || has(owned(words(kIgnoredKeys)), key)) {
     config.ignored.push_back(key);
     return {};
   }
@@ -140,13 +153,14 @@ Result<PluginConfig> config_in(const Tree& document) {
     return fail("it is a ConfigMap; mount that, and name the file of one of its keys");
   if (!document.is_map() && !document.is_null()) return fail("it must hold keys, such as `version: v1`");
   PluginConfig config;
+  config.uses_mps = config.refuses_several_shares = has_resources(document["sharing"]["mps"]);
   return take_section(document, "", config).map([&] { return config; });
 }
 
 }  // namespace
 
 Result<void> PluginConfig::set(std::string_view key, std::string_view value) {
-  const std::array<std::pair<std::string_view, bool*>, 7> switches = {{
+  const std::array<std::pair<std::string_view, bool*>, 9> switches = {{
       {"flags.plugin.passDeviceSpecs", &passes_device_specs},
       {"flags.gdsEnabled", &gds},
       {"flags.mofedEnabled", &mofed},
@@ -154,6 +168,8 @@ Result<void> PluginConfig::set(std::string_view key, std::string_view value) {
       {"imex.required", &imex_required},
       {"sharing.timeSlicing.renameByDefault", &renames_shared},
       {"sharing.timeSlicing.failRequestsGreaterThanOne", &refuses_several_shares},
+      {"sharing.mps.renameByDefault", &renames_shared},
+      {"sharing.mps.failRequestsGreaterThanOne", &refuses_several_shares},
   }};
   for (const auto& [name, target] : switches) {
     if (key == name) return set_switch(*target, value);

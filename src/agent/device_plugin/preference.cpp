@@ -80,6 +80,13 @@ Strings balanced(const AdvertisedDevices& advertised, const Resource& resource, 
     spare[gpu].push_back(ids[at]);
     --in_use[gpu];
   }
+  if (advertised.uses_mps(resource)) {
+    // A container can use one MPS daemon.
+    std::erase_if(spare, [&](const auto& gpu) {
+      return gpu.second.size() < count - fixed ||
+             (fixed > 0 && gpu.first != resource.find(ids.front())->gpu_index);
+    });
+  }
   const int64_t order = advertised.config.sharing_policy == SharingPolicy::packed ? -1 : 1;
   Strings chosen(ids.begin(), std::next(ids.begin(), static_cast<ptrdiff_t>(fixed)));
   while (chosen.size() < count && !spare.empty()) {
@@ -88,6 +95,7 @@ Strings balanced(const AdvertisedDevices& advertised, const Resource& resource, 
     chosen.emplace_back(next->second.back());
     ++in_use[next->first];
     next->second.pop_back();
+    if (advertised.uses_mps(resource)) std::erase_if(spare, [&](const auto& gpu) { return &gpu != &*next; });
     if (next->second.empty()) spare.erase(next);
   }
   return chosen;

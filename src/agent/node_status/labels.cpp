@@ -63,7 +63,9 @@ class LabelWriter {
         replicas > 1 && !advertised_->config.renames_shared ? product + " SHARED" : product);
     set(key + ".count", std::to_string(count));
     set(key + ".replicas", std::to_string(replicas));
-    set(key + ".sharing-strategy", replicas > 1 ? "time-slicing" : "none");
+    set(key + ".sharing-strategy", replicas <= 1                  ? "none"
+                                   : advertised_->config.uses_mps ? "mps"
+                                                                  : "time-slicing");
   }
 
   void describe_gpus(const ScannedGpu& gpu) {
@@ -138,7 +140,7 @@ NodeLabels labels_of(const NodeScan& scan, const AdvertisedDevices& advertised) 
   labels.set("gpu.machine", scan.machine.empty() ? "unknown" : scan.machine);
   labels.set("mig.capable", any([](const ScannedGpu& gpu) { return gpu.mig_enabled.has_value(); }));
   labels.set("vgpu.present", any(&ScannedGpu::is_virtual));
-  labels.set("mps.capable", "false");
+  labels.set("mps.capable", advertised.config.uses_mps ? "true" : "false");
   if (advertised.config.mig_strategy != MigStrategy::none)
     labels.set("mig.strategy", name_of(advertised.config.mig_strategy));
   Strings cliques;
