@@ -11,6 +11,7 @@ from adapters import measure_adapters
 from agent_daemon import measure_agent
 from bug_reports import measure_bug_reports
 from busy_node import GPU_PROCESSES, busy_node
+from dra import measure_dra
 from fleet_reports import measure_fleet
 from gpusim import build_node
 from handler import measure_handler
@@ -122,6 +123,10 @@ def agent(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_agent(bench.gpunode, bench.libraries, bench.scratch, bench.runs)]
 
 
+def dra(bench: Bench) -> list[Figure]:
+    return [Figure(*row) for row in measure_dra(bench.gpunode, bench.libraries, bench.scratch)]
+
+
 def controller(bench: Bench) -> list[Figure]:
     return [Figure(*row) for row in measure_controller(bench.gpunode, bench.libraries, bench.scratch)]
 
@@ -173,6 +178,7 @@ BENCHMARKS: dict[str, Callable[[Bench], list[Figure]]] = {
     "handler": handler,
     "metrics": metrics,
     "agent": agent,
+    "dra": dra,
     "controller": controller,
     "fleet": fleet,
     "bug-report": bug_report,

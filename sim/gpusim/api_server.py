@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from .cluster_objects import ClusterObjects, Object, Reply
+from .resource_api import PREFIX, ResourceApi
 
 TOKEN = "simulated-token"
 
@@ -60,7 +61,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             for event in events:
                 self.send_chunk(json.dumps(event) + "\n")
 
-    do_GET = do_PATCH = do_POST = answer
+    do_GET = do_PATCH = do_POST = do_PUT = do_DELETE = answer
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
@@ -83,6 +84,7 @@ class ApiServer(http.server.ThreadingHTTPServer):
         self.socket = self.tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.objects = ClusterObjects()
         self.objects.change_node(node_name, {})
+        self.resources = ResourceApi(node_name)
         self.events = self.objects.events
         self.calls: list[tuple[str, str]] = []  # the method, or WATCH, and the path
         # It is called with the method, the path and the body before each answer, and may give its own.
@@ -134,4 +136,5 @@ class ApiServer(http.server.ThreadingHTTPServer):
         with self.objects.changed:
             self.reads += method == "GET"
             self.writes += method != "GET"
-        return self.intercept(method, path, body) or self.objects.answer(method, path, query, body)
+        store = self.resources if path.startswith(PREFIX) else self.objects
+        return self.intercept(method, path, body) or store.answer(method, path, query, body)

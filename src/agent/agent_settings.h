@@ -22,6 +22,7 @@ struct AgentSettings {
   bool may_reset = false, may_reboot = false;  // once the controller grants it
   Strings repair_flags;                        // for `gpunode repair`
   std::optional<Seconds> tenant_interval;      // none: tenants get no answer
+  bool makes_mig_on_demand = false;            // for claims
 
   [[nodiscard]] bool needs_labels() const { return kubeconfig && rules.follows_labels(); }
 };

@@ -1,5 +1,6 @@
 #include "agent/parts.h"
 
+#include "agent/dra/dra_driver.h"
 #include "agent/mps/requester.h"
 #include "agent/sharing_guard.h"
 #include "agent/tenants/tenant_desk.h"
@@ -17,6 +18,7 @@ std::vector<std::unique_ptr<AgentPart>> make_parts(const AgentSettings& settings
   if (settings.tenant_interval)
     parts.push_back(make_tenant_desk(context, *settings.tenant_interval, settings.policy));
   parts.push_back(make_mps_requester(context));
+  if (settings.kubeconfig && !settings.watch_only) parts.push_back(make_dra_driver(context));
   return parts;
 }
 

@@ -51,9 +51,9 @@ struct AgentOptions {
   std::string mode, config_directory, default_config;
   RepairRules allowed{.may_reset = false};
   double max_silence_seconds = kSilenceToActOn.count();
-  bool watch_only = false;
   bool answers_tenants = false;
   double tenant_interval_seconds = 15;
+  bool watch_only = false, makes_mig_on_demand = false;
   std::map<std::string, std::string> plugin_values;  // by the file's keys
 };
 
@@ -140,7 +140,8 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
                       .watch_only = options.watch_only,
                       .may_reset = options.allowed.may_reset,
                       .may_reboot = options.allowed.may_reboot,
-                      .repair_flags = repair_flags_of(options, *metrics)};
+                      .repair_flags = repair_flags_of(options, *metrics),
+                      .makes_mig_on_demand = options.makes_mig_on_demand};
   if (const Result<void> cluster = resolve_cluster(options, host, agent); !cluster)
     return fail(cluster.error());
   if ((agent.may_reset || agent.may_reboot) && (agent.watch_only || !agent.kubeconfig))
@@ -208,6 +209,8 @@ void declare_agent(Arguments program) {
                "Offer nothing, and change nothing but the condition and events");
   command.choice("--mode", {"watch", "plugin", "dra"}, options->mode,
                  "Follow the Node's label gpunode/mode, and use this mode where there is none");
+  command.flag("--mig-on-demand", options->makes_mig_on_demand,
+               "In the mode dra, make instances for claims on the GPUs that are in MIG mode");
   command.text("--kubeconfig", "FILE", options->kubeconfig,
                "How to reach the API server (default: the pod's service account)");
   command.text("--hook-path", "FILE", options->hook_path,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/dra/api_jobs.h"
 #include "agent/node_status/cluster_job.h"
 #include "agent/node_status/label_watch.h"
 #include "agent/repairer.h"
@@ -84,6 +85,8 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kQuestionsJob, decoded<serve_questions_job>},
     {kPodDiagnosisJob, decoded<serve_pod_diagnosis_job>},
     {kAnswerJob, decoded<serve_answer_job>},
+    {kSlicesJob, decoded<serve_slices_job>},
+    {kClaimJob, decoded<serve_claim_job>},
     {kGrantJob, decoded<serve_grant_job>},
     {kApiCallJob, decoded<serve_api_call_job>},
     {kNodesJob, decoded<serve_nodes_job>},

@@ -142,6 +142,12 @@ void cuda_start(const Node& node, Findings& out) {
   constexpr unsigned kLastOfMps = 810;
   if (status >= kFirstOfMps && status <= kLastOfMps)
     return out.unchecked("cuda", observed + ", which is about MPS and says nothing of the GPUs");
+  constexpr unsigned kNoDevice = 100;
+  const auto awaits_claim = [&](const Gpu& gpu) {
+    return has(node->agent->on_demand, gpu.uuid) && gpu.mig_instances->empty();
+  };
+  const std::vector<Gpu>& gpus = node->driver.gpus;
+  if (status == kNoDevice && !gpus.empty() && std::ranges::all_of(gpus, awaits_claim)) return;
   // From a pod that mounts the node, CUDA opens that pod's devices, not the node's.
   if (node->system->confined && !node.inside() && status != DriverState::kCudaNotReady)
     return out.unchecked("cuda", observed + " from gpunode's own container or job");

@@ -21,15 +21,7 @@ int64_t pcie_closeness(const ScannedGpu& one, const ScannedGpu& other) {
 }
 
 int64_t closeness(const std::vector<ScannedGpu>& gpus, const ScannedGpu& one, const ScannedGpu& other) {
-  // A link whose peer is not a GPU goes to an NVSwitch, which reaches all GPUs.
-  const auto to_switches = [&](const ScannedGpu& gpu) {
-    return gpu.nvlinks - std::ranges::count_if(gpu.nvlink_peers, [&](const std::string& peer) {
-             return std::ranges::count(gpus, peer, &ScannedGpu::address) > 0;
-           });
-  };
-  const int64_t links =
-      std::ranges::count(one.nvlink_peers, other.address) + std::min(to_switches(one), to_switches(other));
-  return kNvLinkScore * links + pcie_closeness(one, other);
+  return kNvLinkScore * nvlinks_between(gpus, one, other) + pcie_closeness(one, other);
 }
 
 // Picks the set with the best links, always including the first `fixed` ids. A tie goes to the set that

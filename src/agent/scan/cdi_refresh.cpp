@@ -4,13 +4,16 @@
 
 #include "agent/device_plugin/plugin_config.h"
 #include "agent/device_plugin/plugin_names.h"
+#include "agent/dra/devices.h"
 #include "agent/scan/injection_method.h"
 #include "base/documents.h"
 #include "base/format.h"
+#include "host/write.h"
 #include "inject/extras.h"
 #include "inject/spec.h"
 #include "inject/spec_files.h"
 #include "runtimes/gpu_route.h"
+#include "runtimes/prepared_claims.h"
 
 namespace gpunode {
 namespace {
@@ -38,6 +41,19 @@ std::string spec_directory(const Snapshot& snapshot) {
   return has(directories, "/var/run/cdi") ? "/var/run/cdi" : directories.back();
 }
 
+// The kubelet keeps a claim's CDI names across a reboot, which can change the UUID behind a device's name. So
+// claims use the names that the scheduler counts by.
+void add_claim_names(Tree& spec, const std::vector<ScannedGpu>& gpus) {
+  for (const DraDevice& device : existing_devices(gpus)) {
+    const Tree::List& entries = spec["devices"].items();
+    const auto found = std::ranges::find_if(
+        entries, [&](const Tree& entry) { return entry["name"].text() == device.uuid(); });
+    if (found != entries.end())
+      spec.at("devices").push(
+          Tree::object({{"name", device.name}, {"containerEdits", (*found)["containerEdits"]}}));
+  }
+}
+
 class SpecWriter {
  public:
   SpecWriter(const Host& host, const ScanRequest& request, std::string directory, NodeScan& scan)
@@ -54,8 +70,17 @@ class SpecWriter {
       return fail(fmt::format(
           "the node has no {}, which the CDI spec's hook runs; install gpunode there, or give --hook-path",
           hook));
+    // A spec needs a device. Where all are made on demand, there may be none yet.
+    const auto has_profiles = [](const ScannedGpu& gpu) { return !gpu.mig_profiles.empty(); };
+    const auto is_usable = [](const GpuDevice& device) { return !device.is_split && device.problem.empty(); };
+    if (std::ranges::any_of(scan_->gpus, has_profiles) && std::ranges::none_of(inventory.devices, is_usable))
+      return remove_entry(*host_, path_of(fmt::format("{}/gpu", kPluginVendor)));
     return gpu_spec(inventory, {.vendor = std::string(kPluginVendor), .edits = {.hook_path = hook}})
-        .and_then([&](const Tree& spec) { return save(spec); });
+        .and_then([&](Tree spec) {
+          if (request_->may_offer_claims || host_->exists(kPreparedClaimsPath))
+            add_claim_names(spec, scan_->gpus);
+          return save(spec).map([&] { scan_->gpu_spec_path = path_of(spec["kind"].text()); });
+        });
   }
 
   // Like NVIDIA's plugin, this skips an extra device that the node lacks.
@@ -76,9 +101,12 @@ class SpecWriter {
     return !host_->exists(own) && host_->exists(prepared) ? prepared : own;
   }
 
+  [[nodiscard]] std::string path_of(std::string_view kind) const {
+    return fmt::format("{}/{}.json", directory_, replace_all(kind, "/", "-"));
+  }
+
   Result<void> save(const Tree& spec) {
-    const std::string path =
-        fmt::format("{}/{}.json", directory_, replace_all(spec["kind"].text(), "/", "-"));
+    const std::string path = path_of(spec["kind"].text());
     const std::string before = stamp_of(*host_, path);
     Result<void> saved = check_no_rival(*host_, path, spec).and_then([&] {
       return write_spec(request_->root, path, to_json(spec) + "\n");
@@ -124,7 +152,7 @@ Result<void> prepare_units(const Host& host, const Snapshot& snapshot, const Sca
     if (!files.empty()) scan.imex_channels.push_back(channel);
     scan.control_files.merge(paths_of(files));
   }
-  if (!uses_cdi(scan.injection.strategies)) return {};
+  if (!uses_cdi(scan.injection.strategies) && !host.exists(kPreparedClaimsPath)) return {};
   SpecWriter writer(host, request, spec_directory(snapshot), scan);
   Result<void> written = writer.write_gpu_spec(*inventory);
   if (written && !scan.imex_channels.empty()) written = writer.write_extra_spec("imex", scan.imex_channels);

@@ -92,6 +92,19 @@ Notice no_injection_method(const Engine& engine, const Strings& wanted) {
           .subjects = {engine.label()}};
 }
 
+Notice no_cdi_for_claims(const Engine& engine) {
+  const std::string fix =
+      knows_cdi(engine) ? fmt::format("`{}`, then {}",
+                                      command_of(configure_action(engine, action::RuntimeEdit::enable_cdi)),
+                                      in_words(safe_restart(engine)))
+                        : "upgrade it, or use the mode plugin";
+  return {.id = "runtime-lacks-cdi-support",
+          .text = fmt::format(
+              "no GPU is offered, since claims need CDI, and {} is not known to have it on ({}). Fix: {}",
+              engine.label(), engine.config_path, fix),
+          .subjects = {engine.label()}};
+}
+
 }  // namespace
 
 const Engine* engine_for_pods(const Snapshot& snapshot) {
@@ -100,10 +113,12 @@ const Engine* engine_for_pods(const Snapshot& snapshot) {
                                                                   : likely_engine_for_pods(engines);
 }
 
-InjectionMethod choose_injection_method(const Snapshot& snapshot, const Strings& wanted,
-                                        const InjectionMethod& earlier, Notices& notices) {
+InjectionMethod choose_injection_method(const Snapshot& snapshot, const ScanRequest& request,
+                                        Notices& notices) {
+  const Strings& wanted = request.list_strategies;
+  const InjectionMethod& earlier = request.earlier_injection;
   const Engine* engine = engine_for_pods(snapshot);
-  const std::string requested = join(wanted, ",") + " ";
+  const std::string requested = (request.offers_claims ? "claims" : join(wanted, ",")) + " ";
   if (engine == nullptr) {  // it restarts, or has yet to start
     if (!has(wanted, strategy::kAuto)) return {.strategies = wanted};
     if (!earlier.strategies.empty() && earlier.cache_key.starts_with(requested)) return earlier;
@@ -118,8 +133,11 @@ InjectionMethod choose_injection_method(const Snapshot& snapshot, const Strings&
   const std::string cache_key = fmt::format("{}{} {}", requested, engine->kind, engine->pid.value_or(0));
   if (!earlier.strategies.empty() && earlier.cache_key == cache_key) return earlier;
   Strings strategies = possible_strategies(*engine, wanted);
+  if (request.offers_claims && !uses_cdi(strategies)) strategies.clear();
   if (strategies.empty()) {
-    notices.push_back(no_injection_method(*engine, wanted));
+    notices.push_back(request.offers_claims && engine->config.is_valid()
+                          ? no_cdi_for_claims(*engine)
+                          : no_injection_method(*engine, wanted));
   } else if (lags_behind_files(snapshot, *engine, strategies)) {
     notices.push_back(
         {.id = "runtime-restart-needed",

@@ -10,7 +10,7 @@ const Engine* engine_for_pods(const Snapshot& snapshot);
 
 // If the runtime has neither CDI nor the nvidia handler, a pod starts with no GPU and no error. So this is
 // checked before any GPU is advertised. If no method works, a notice says why.
-InjectionMethod choose_injection_method(const Snapshot& snapshot, const Strings& wanted,
-                                        const InjectionMethod& earlier, Notices& notices);
+InjectionMethod choose_injection_method(const Snapshot& snapshot, const ScanRequest& request,
+                                        Notices& notices);
 
 }  // namespace gpunode

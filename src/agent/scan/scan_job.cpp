@@ -10,7 +10,9 @@
 #include "agent/scan/repair_report.h"
 #include "base/format.h"
 #include "diagnose/node.h"
+#include "driver/driver_job.h"
 #include "net/unix_socket.h"
+#include "runtimes/prepared_claims.h"
 
 namespace gpunode {
 namespace {
@@ -57,10 +59,30 @@ bool is_inconclusive(const Snapshot& snapshot, const ScanRequest& request, const
   return is_news && (!request.confirm_silence || is_slow);
 }
 
+bool makes_instances(const Host& host, const ScanRequest& request) {
+  return request.makes_mig_on_demand && (request.offers_claims || host.exists(kPreparedClaimsPath));
+}
+
+// Such a GPU is not at fault for having no instance. The record says so only once it is published.
+void note_gpus_on_demand(const std::vector<ScannedGpu>& gpus, Snapshot& snapshot) {
+  AgentRecord record = *snapshot.agent;
+  for (const ScannedGpu& gpu : gpus) {
+    if (gpu.mig_enabled == true) add_once(record.on_demand, gpu.whole.uuid);
+  }
+  snapshot.agent = std::move(record);
+}
+
 Notices provide(const Host& host, Snapshot& snapshot, const ScanRequest& request, NodeScan& scan) {
   Notices obstacles;
-  scan.injection =
-      choose_injection_method(snapshot, request.list_strategies, request.earlier_injection, obstacles);
+  scan.injection = choose_injection_method(snapshot, request, obstacles);
+  if (const Result<void> read = makes_instances(host, request)
+                                    ? read_mig_profiles(snapshot, request.root, scan.gpus)
+                                    : Result<void>();
+      !read) {
+    obstacles.push_back({.id = "mig-on-demand-unavailable",
+                         .text = "the MIG profiles cannot be read: " + printable(read.error().message),
+                         .is_error = false});
+  }
   const Result<void> prepared = prepare_units(host, snapshot, request, scan);
   if (prepared || !snapshot.driver.answered()) return obstacles;
   Notice& notice = obstacles.emplace_back(
@@ -99,6 +121,7 @@ NodeScan scan_node(const Host& host, const ScanRequest& request) {
 
   Snapshot snapshot = collect(request.to_collect());
   scan.gpus = list_scanned_gpus(snapshot);
+  if (makes_instances(host, request)) note_gpus_on_demand(scan.gpus, snapshot);
   Report report = diagnose(snapshot);
   std::vector<Fault> certain = assess(snapshot, report).faults;
   std::erase_if(certain, [](const Fault& fault) { return fault.effect.is_silence; });
@@ -109,6 +132,7 @@ NodeScan scan_node(const Host& host, const ScanRequest& request) {
     return {.silent = scan.silent, .is_inconclusive = true, .notices = faults};
 
   scan.driver_version = snapshot.driver.version;
+  scan.session = session_for(*snapshot.driver_files);
   scan.cuda_version = snapshot.driver.cuda_version;
   const size_t earlier_changes = scan.changes_made.size();
   Notices obstacles =

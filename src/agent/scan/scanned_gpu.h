@@ -7,19 +7,28 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "driver/mig_gpu.h"
 
 namespace gpunode {
 
 using DevicePaths = std::map<std::string, std::string>;  // the host path for each path in the container
+using MigShares = std::map<std::string, uint64_t>;
+
+// Where a MIG instance lies on its GPU, in memory slices.
+struct InstancePlace {
+  unsigned profile_id = 0, start = 0, size = 0;
+  GPUNODE_FIELDS(profile_id, start, size)
+};
 
 // What one container can be given: a whole GPU or a MIG instance.
 struct Unit {
   std::string uuid, index;
   std::string profile;  // "1g.10gb"
-  std::map<std::string, uint64_t> shares;
+  MigShares shares;
   DevicePaths files;
   std::string problem;  // why a container cannot have it
-  GPUNODE_FIELDS(uuid, index, profile, shares, files, problem)
+  std::optional<InstancePlace> place;
+  GPUNODE_FIELDS(uuid, index, profile, shares, files, problem, place)
 };
 
 // A physical GPU. If it did not answer, only its place on the bus, and perhaps its name and UUID, are known.
@@ -36,8 +45,14 @@ struct ScannedGpu {
   Strings pci_route;  // from the host bridge down
   int64_t nvlinks = 0;
   Strings nvlink_peers;
+  std::optional<unsigned> minor_number, brand;
+  std::vector<MigProfile> mig_profiles;  // only where instances are made on demand
   GPUNODE_FIELDS(address, name, compute_capability, clique, answered, is_virtual, mig_enabled, total_bytes,
-                 whole, instances, numa_node, pci_class, pci_route, nvlinks, nvlink_peers)
+                 whole, instances, numa_node, pci_class, pci_route, nvlinks, nvlink_peers, minor_number,
+                 brand, mig_profiles)
 };
+
+// Directly or through NVSwitches. Both are among `gpus`.
+int64_t nvlinks_between(const std::vector<ScannedGpu>& gpus, const ScannedGpu& one, const ScannedGpu& other);
 
 }  // namespace gpunode
