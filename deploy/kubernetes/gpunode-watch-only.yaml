@@ -6,6 +6,31 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+# The kubelet's probes come from the pod's own node, which a NetworkPolicy always admits.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gpunode
+  namespace: "gpunode"
+  labels:
+    app.kubernetes.io/name: gpunode
+    app.kubernetes.io/instance: "gpunode"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/instance: "gpunode"
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [gpunode, gpunode-controller]}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 9400
+      from:
+        - podSelector: {}
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -62,6 +87,8 @@ metadata:
     app.kubernetes.io/name: gpunode
     app.kubernetes.io/instance: "gpunode"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    gpunode/defaults: safe
 spec:
   selector:
     matchLabels:
@@ -175,18 +202,35 @@ spec:
     - expression: object.metadata.name in request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
       message: a gpunode agent may change only its own node
       reason: Forbidden
-    - expression: object.?spec == oldObject.?spec
-      message: a gpunode agent may not change a node's spec
+    - expression: >-
+        object.?spec == oldObject.?spec &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
+      message: a gpunode agent may not change a node's spec, owners or finalizers
       reason: Forbidden
     - expression: >-
         [variables.newLabels, variables.oldLabels].all(labels, labels.all(key,
-        key.startsWith("nvidia.com/") || variables.newLabels[?key] == variables.oldLabels[?key]))
-      message: a gpunode agent may change only labels under nvidia.com/
+        variables.newLabels[?key] == variables.oldLabels[?key] ||
+        key.matches("^nvidia[.]com/(gpu[.](present|machine|product|count|replicas|sharing-strategy|memory|family|mode|clique|multiprocessors)|gpu[.](compute|slices|engines)[.].+|cuda[.](driver|runtime).+|mig-.+|mig[.](capable|strategy|config[.]state)|mps[.]capable|vgpu[.]present|gfd[.]timestamp)$")))
+      message: a gpunode agent may change only labels under nvidia.com/ that are its own
       reason: Forbidden
     - expression: >-
         [variables.newAnnotations, variables.oldAnnotations].all(annotations, annotations.all(key,
         key == "gpunode/repair-report" || variables.newAnnotations[?key] == variables.oldAnnotations[?key]))
       message: a gpunode agent may change only the annotation gpunode/repair-report
+      reason: Forbidden
+    - expression: >-
+        object.?status.?addresses == oldObject.?status.?addresses &&
+        object.?status.?allocatable == oldObject.?status.?allocatable &&
+        object.?status.?capacity == oldObject.?status.?capacity &&
+        object.?status.?daemonEndpoints == oldObject.?status.?daemonEndpoints &&
+        object.?status.?images == oldObject.?status.?images &&
+        object.?status.?nodeInfo == oldObject.?status.?nodeInfo &&
+        object.?status.?volumesAttached == oldObject.?status.?volumesAttached &&
+        object.?status.?volumesInUse == oldObject.?status.?volumesInUse &&
+        object.?status.?conditions.orValue([]).filter(each, each.type != "GPUProblem") ==
+        oldObject.?status.?conditions.orValue([]).filter(each, each.type != "GPUProblem")
+      message: of a node's status, a gpunode agent may change only the condition GPUProblem
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -8,6 +8,7 @@ namespace gpunode {
 void declare_agent(Arguments program);
 void declare_cdi(Arguments program);
 void declare_check(Arguments program);
+void declare_cleanup(Arguments program);
 void declare_controller(Arguments program);
 void declare_doctor(Arguments program);
 void declare_drop_in(Arguments program);

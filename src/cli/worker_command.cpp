@@ -12,6 +12,8 @@
 #include "checks/node_info.h"
 #include "checks/records/record_job.h"
 #include "checks/session.h"
+#include "cleanup/cluster_cleanup.h"
+#include "cleanup/node_object.h"
 #include "controller/api_jobs.h"
 #include "controller/drain.h"
 #include "driver/driver_job.h"
@@ -76,6 +78,8 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kCheckJob, decoded<serve_steps>},
     {kCheckRecordJob, decoded<serve_check_record>},
     {kCheckNodeInfoJob, decoded<serve_check_node_info>},
+    {kNodeObjectJob, decoded<serve_node_object_job>},
+    {kClusterCleanupJob, decoded<serve_cluster_cleanup_job>},
     {kEndpointJob, decoded<serve_endpoint_job>},
     {kPortCountsJob, decoded<serve_port_counts_job>},
     {kScanJob, decoded<serve_scan_job>},

@@ -20,23 +20,6 @@ Syntax syntax_for(const Engine& engine, const std::string& path) {
   return engine.kind == EngineKind::docker ? Syntax::json : syntax_of(path, Syntax::toml);
 }
 
-Result<void> plan_undo(const Host& host, Plan& plan) {
-  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_directory);
-  if (!backups) return fail(backups.error());
-  if (backups->empty()) plan.notes.push_back(fmt::format("There is no backup in {}.", plan.backup_directory));
-  for (const FileEdit& made : *backups) {
-    const Result<std::optional<std::string>> current = read_if_present(host, made.path);
-    if (!current) return fail(current.error());
-    const Result<std::optional<std::string>> restored =
-        revert(made, *current, syntax_for(plan.engine, made.path));
-    if (!restored) return fail_in(made.path, restored.error());
-    if (*restored == *current) continue;
-    plan.edits.push_back({made.path, *current, *restored});
-    if (*restored != made.before) plan.notes.push_back(made.path + " was edited since; those edits stay.");
-  }
-  return {};
-}
-
 Result<void> plan_handler(const Host& host, const ConfigureRequest& request, Plan& plan) {
   const Engine& engine = plan.engine;
   if (request.adds_handler) choose_binary(host, request, plan);
@@ -144,6 +127,23 @@ Result<void> add_edits(const std::vector<Document>& documents, Plan& plan) {
     Result<FileEdit> edit = document.edit();
     if (!edit) return fail(edit.error());
     if (edit->before != edit->after) plan.edits.push_back(std::move(*edit));
+  }
+  return {};
+}
+
+Result<void> plan_undo(const Host& host, Plan& plan) {
+  const Result<std::vector<FileEdit>> backups = read_backups(host, plan.backup_directory);
+  if (!backups) return fail(backups.error());
+  if (backups->empty()) plan.notes.push_back(fmt::format("There is no backup in {}.", plan.backup_directory));
+  for (const FileEdit& made : *backups) {
+    const Result<std::optional<std::string>> current = read_if_present(host, made.path);
+    if (!current) return fail(current.error());
+    const Result<std::optional<std::string>> restored =
+        revert(made, *current, syntax_for(plan.engine, made.path));
+    if (!restored) return fail_in(made.path, restored.error());
+    if (*restored == *current) continue;
+    plan.edits.push_back({made.path, *current, *restored});
+    if (*restored != made.before) plan.notes.push_back(made.path + " was edited since; those edits stay.");
   }
   return {};
 }

@@ -12,6 +12,7 @@
 #include "diagnose/engine_rules.h"
 #include "host/write.h"
 #include "remedy/file_changes.h"
+#include "remedy/handler_closing.h"
 #include "runtimes/engine_state.h"
 #include "runtimes/gpu_route.h"
 
@@ -202,7 +203,14 @@ PrepareResult prepare_node(const Host& host, const Snapshot& snapshot, const Pre
             .is_fatal = has_gpu};
   request.print(describe_install(installed.status, join_path(request.directory, "gpunode")));
 
-  if (request.runtime == RuntimeSetup::leave) return {};
+  // This comes before the edit that may add the handler.
+  Strings errors;
+  if (has_gpu && request.handler != HandlerSetup::leave) {
+    if (const Result<void> set = set_handler_access(host, snapshot, request, executor); !set)
+      errors.push_back(
+          fmt::format("The nvidia handler is not {}: {}.", request.handler, set.error().message));
+  }
+  if (request.runtime == RuntimeSetup::leave) return {.error = join(errors)};
   if (!has_gpu) {
     request.print(fmt::format(
         "The engine stays as it is: {}.",
@@ -211,7 +219,8 @@ PrepareResult prepare_node(const Host& host, const Snapshot& snapshot, const Pre
   }
   const Result<void> ready = find_runtime_to_prepare(snapshot).and_then(
       [&](const Engine* engine) { return RuntimePreparer(host, *engine, request, executor).run(); });
-  return {.error = ready ? "" : fmt::format("The engine is not set up: {}.", ready.error().message)};
+  if (!ready) errors.push_back(fmt::format("The engine is not set up: {}.", ready.error().message));
+  return {.error = join(errors, " ")};
 }
 
 }  // namespace gpunode

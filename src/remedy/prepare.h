@@ -17,9 +17,16 @@ constexpr auto names_of(RuntimeSetup /*tag*/) {
   return std::to_array<std::string_view>({"leave", "configure", "restart"});
 }
 
+// Whether a pod that was given no GPU can take them through the nvidia handler.
+enum class HandlerSetup : uint8_t { leave, closed, open };
+constexpr auto names_of(HandlerSetup /*tag*/) {
+  return std::to_array<std::string_view>({"leave", "closed", "open"});
+}
+
 struct PrepareRequest {
   std::string directory;  // where gpunode is installed
   RuntimeSetup runtime = RuntimeSetup::configure;
+  HandlerSetup handler = HandlerSetup::leave;
   Seconds restart_timeout{60};
   ExecutorSettings executor;
   std::function<void(const std::string&)> print;  // one line about a step

@@ -82,6 +82,9 @@ def test_the_charts_schema_refuses_nothing_that_it_took(release):
     then, now = (rules_of(schema, schema) for schema in schemas)
     for path, old in then.items():
         assert path in now
+        # The agent refused a wrong key in these, and now the schema does.
+        if path.startswith((".config.flags", ".config.imex", ".config.sharing.")):
+            continue
         for word, rule in now[path].items():
             is_wider = word == "enum" and word in old and set(rule) >= set(old[word])
             assert is_wider or rule == old.get(word), f"{path}: {word}"
@@ -212,15 +215,14 @@ def record_agent(here, directory):
 
 def test_this_build_can_be_recorded(gpunode, node, slurm, rig, tmp_path):
     directory = Path(os.environ.get("GPUNODE_RECORD_RELEASE", tmp_path / "release")).absolute()
-    for name in ("agent", "chart", "reports", "snapshots"):
+    for name in ("agent", "reports", "snapshots"):
         (directory / name).mkdir(parents=True)
     surface = sorted(list_surface(gpunode, node, slurm, tmp_path))
     ids = sorted(CATALOG)
     slurm.run("health", on=XID_48, exits=1)
     for name, lines in {"surface": surface, "finding-ids": ids, "drain-reason": [slurm.reason]}.items():
         (directory / f"{name}.txt").write_text("\n".join(lines) + "\n")
-    for name in ("values.yaml", "values.schema.json"):
-        shutil.copy(CHART / name, directory / "chart")
+    shutil.copytree(CHART, directory / "chart", ignore=shutil.ignore_patterns("examples"))
     gpunode(
         "check", "bandwidth", "--save-baseline", directory / "baseline.json", "--root", node(IDLE_NODE).root
     )

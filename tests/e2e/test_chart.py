@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,6 +12,7 @@ import yaml
 from harness import needs
 
 CHART = needs.PROJECT / "deploy/helm/gpunode"
+RELEASED = needs.PROJECT / "tests/released/95c57ac/chart"
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +24,20 @@ def attempt(*command):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def render(helm, *flags):
-    done = attempt(helm, "template", "gpunode", CHART, *flags)
+def render_all(helm, *flags, chart=CHART):
+    done = attempt(helm, "template", "gpunode", chart, *flags)
     assert done.returncode == 0, done.stderr
-    return {document["kind"]: document for document in yaml.safe_load_all(done.stdout) if document}
+    return [document for document in yaml.safe_load_all(done.stdout) if document]
+
+
+def render(helm, *flags, chart=CHART):
+    """The first object of each kind."""
+    return {document["kind"]: document for document in reversed(render_all(helm, *flags, chart=chart))}
+
+
+def pod_specs(objects):
+    templates = (each.get("spec", each).get("template") for each in objects)
+    return [template["spec"] for template in templates if template]
 
 
 def pod_of(objects):
@@ -48,6 +60,9 @@ EVERYTHING = [
     "--set=devicePlugin.deviceIDStrategy=index,existingConfig.name=mine,metrics.collectors=x,hostNetwork=true",
     "--set=controller.enabled=true,controller.allow.reboot=true,controller.budget=2",
     "--set=metrics.podMonitor.enabled=true,runtimeClass.create=true,image.pullSecrets={key}",
+    "--set=cleanup.enabled=true,tenantDiagnosis.enabled=true,mps.enabled=true,kubelet.root=/data,driver.root=/d",
+    "--set=dra.enabled=true,dra.migOnDemand=true,nodeConfigs.existingConfigMap=mine",
+    "--set=mig.manage=true,mig.default=all-disabled,mig.existingConfigMap=mine,nodeConfigs.default=one",
 ]
 VALUES = {file.stem: [f"--values={file}"] for file in sorted(CHART.glob("examples/*.yaml"))} | {
     "all": EVERYTHING
@@ -56,17 +71,83 @@ VALUES = {file.stem: [f"--values={file}"] for file in sorted(CHART.glob("example
 
 @pytest.mark.parametrize("flags", VALUES.values(), ids=VALUES)
 def test_every_flag_and_volume_exists(helm, flags):
+    for pod in pod_specs(render_all(helm, *flags)):
+        volumes = {volume["name"] for volume in pod.get("volumes", [])}
+        for container in pod["containers"] + pod.get("initContainers", []):
+            command, *arguments = container["args"]
+            known = attempt(needs.GPUNODE, command, "--help").stdout.replace(",", " ").split()
+            assert {argument.partition("=")[0] for argument in arguments} <= set(known)
+            assert {mount["name"] for mount in container.get("volumeMounts", [])} <= volumes
+
+
+@pytest.fixture(scope="module")
+def with_released_values(tmp_path_factory):
+    """The chart as `--reuse-values` sees it: with the released defaults in place of its own."""
+    chart = shutil.copytree(CHART, tmp_path_factory.mktemp("reused") / "chart")
+    shutil.copy(RELEASED / "values.yaml", chart)
+    return chart
+
+
+def test_an_upgrade_keeps_the_released_pod_and_rights(helm, with_released_values):
+    then = render(helm, chart=RELEASED)
+    for chart in (CHART, with_released_values):
+        now = render(helm, "--is-upgrade", chart=chart)
+        assert now.keys() == then.keys()
+        assert pod_of(now) == pod_of(then) and now["ClusterRole"] == then["ClusterRole"]
+
+
+def test_each_new_part_can_be_added_to_reused_values(helm, with_released_values):
+    flags = [flag for flag in EVERYTHING if "controller" not in flag]
+    assert render_all(helm, *flags, chart=with_released_values) == render_all(helm, *flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "handler", "has_policy"),
+    [
+        ([], "closed", True),
+        (["--is-upgrade", "--set=defaults=safe"], "closed", True),
+        (["--set=defaults=released"], None, False),
+        (["--set=prepare.closeHandler=false"], "open", True),
+        (["--set=metrics.networkPolicy.enabled=false"], "closed", False),
+        (["--is-upgrade", "--set=prepare.closeHandler=true"], "closed", False),
+    ],
+)
+def test_a_new_install_is_safe_and_each_safeguard_has_a_value(helm, flags, handler, has_policy):
     objects = render(helm, *flags)
-    pod = pod_of(objects)["spec"]
-    volumes = {volume["name"] for volume in pod["volumes"]}
-    controllers = (
-        objects["Deployment"]["spec"]["template"]["spec"]["containers"] if "Deployment" in objects else []
+    [prepare] = pod_of(objects)["spec"]["initContainers"]
+    assert dict(each.partition("=")[::2] for each in prepare["args"]).get("--handler") == handler
+    assert ("NetworkPolicy" in objects) == has_policy
+
+
+def test_the_network_policy_admits_only_the_named_peers_to_both_ports(helm):
+    peer = "--set=metrics.networkPolicy.from[0].ipBlock.cidr=192.0.2.0/24"
+    assert render(helm, peer, "--set=controller.enabled=true")["NetworkPolicy"]["spec"]["ingress"] == [
+        {"ports": [{"port": 9400}, {"port": 9401}], "from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}
+    ]
+
+
+def test_a_right_comes_only_with_the_value_that_needs_it(helm):
+    plain = {"nodes": ["get", "patch"], "nodes/status": ["patch"], "events": ["create"]}
+    assert rights(helm) == {"gpunode": plain}
+    assert rights(helm, "--set=tenantDiagnosis.enabled=true") == {"gpunode": plain | {"pods": ["watch"]}}
+    for name in ("migration", "node-configs", "mig-manager"):
+        assert rights(helm, *VALUES[name]) == {"gpunode": plain | {"nodes": ["get", "patch", "watch"]}}
+    assert rights(helm, *VALUES["dra"])["gpunode"].keys() - plain == {"resourceclaims", "resourceslices"}
+    assert "DeviceClass" in render(helm, *VALUES["dra"])
+    assert "DeviceClass" not in render(helm, *VALUES["dra"], "--set=dra.deviceClasses=false")
+
+
+def test_a_change_that_the_agent_follows_restarts_no_pod(helm):
+    values = [*VALUES["node-configs"], *VALUES["mig-manager"], *VALUES["mps"]]
+    before = render_all(helm, *values)
+    after = render_all(
+        helm,
+        *values,
+        "--set=nodeConfigs.configs.whole.flags.gdsEnabled=true,mig.layouts.halves=null"
+        ",mig.layouts.off[0].devices=all,mig.layouts.off[0].mig-enabled=false",
     )
-    for container in pod["containers"] + pod.get("initContainers", []) + controllers:
-        command, *arguments = container["args"]
-        known = attempt(needs.GPUNODE, command, "--help").stdout.replace(",", " ").split()
-        assert {argument.partition("=")[0] for argument in arguments} <= set(known)
-        assert {mount["name"] for mount in container.get("volumeMounts", [])} <= volumes
+    changed = {each["metadata"]["name"] for each in after if each not in before}
+    assert changed == {"gpunode-node-configs", "gpunode-mig-layouts"}
 
 
 def test_watching_gets_no_way_to_change_the_node(helm):
@@ -88,6 +169,9 @@ def test_a_changed_configuration_restarts_the_agents(helm):
     assert pod_of(sliced)["metadata"]["annotations"] != pod_of(mig)["metadata"]["annotations"]
 
 
+SLICED = "sharing.timeSlicing.resources[0]"
+
+
 @pytest.mark.parametrize(
     ("values", "says"),
     [
@@ -95,6 +179,22 @@ def test_a_changed_configuration_restarts_the_agents(helm):
         ("prepare.engine=reboot", "engine"),
         ("kubelet.root=data", "root"),
         ("config.version=v1,existingConfig.name=mine", "not both"),
+        (f"config.{SLICED}.name=nvidia.com/gpu,config.{SLICED}.replica=4", "replica"),
+        (f"config.{SLICED}.name=nvidia.com/gpu,config.{SLICED}.replicas=1", "replicas"),
+        (f"nodeConfigs.configs.a.{SLICED}.name=gpus,nodeConfigs.configs.a.{SLICED}.replicas=2", "name"),
+        ("config.sharing.timeSlicing.resource=x", "resource"),
+        ("config.flags.migStrategy=all", "migStrategy"),
+        ("config.flags.plugin.deviceListStrategy=cdi", "deviceListStrategy"),
+        (
+            "config.sharing.mps.resources[0].name=gpu,config.sharing.mps.resources[0].replicas=2",
+            "mps.enabled",
+        ),
+        ("mig.manage=true,mig.layouts.a[0].devices=all,mig.layouts.a[0].mig-enable=true", "mig-enable"),
+        ("mig.default=all-disabled", "mig.manage"),
+        ("nodeConfigs.default=missing", "names none"),
+        ("dra.migOnDemand=true", "dra.enabled"),
+        ("mode=plugin,watchOnly=true", "mode=watch"),
+        ("metrics.networkPolicy.from[0].namespace=monitoring", "namespace"),
         ("controller.budget=0", "budget"),
         ("controller.allow.drain=true", "drain"),
         ("controller.enabled=true,controller.allow.evict=true,watchOnly=true", "watchOnly"),

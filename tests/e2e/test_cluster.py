@@ -157,6 +157,11 @@ def test_an_agent_may_label_only_its_own_node(site):
     label = ("label", "node", NODE_NAME, "nvidia.com/gpu.count=9", "--overwrite")
     assert attempt(NODE_NAME, *label).returncode == 0
     assert "only its own node" in attempt("another", *label).stderr
+    for key in ("node-restriction.kubernetes.io/pool", "nvidia.com/mig.config", "gpunode/mode"):
+        assert "that are its own" in attempt(NODE_NAME, "label", "node", NODE_NAME, f"{key}=x").stderr
+    ready = json.dumps({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
+    status = attempt(NODE_NAME, "patch", "node", NODE_NAME, "--subresource=status", f"-p={ready}")
+    assert "only the condition GPUProblem" in status.stderr
     assert (
         "spec"
         in attempt(NODE_NAME, "patch", "node", NODE_NAME, '-p={"spec": {"unschedulable": true}}').stderr
@@ -278,6 +283,7 @@ def test_watching_offers_nothing_and_still_reports(site, workload):
     refusals = site.refusals()  # an API server that starts refuses all for a moment
     site.cluster.helm_install("--set=watchOnly=true")
     site.agent("--watch-only")
+    assert site.node.succeeds("kubectl", "get", "networkpolicy/gpunode", "-n", "gpunode"), "it stays safe"
     site.wait_for_allocatable(0)
     site.gpu.log(f"NVRM: Xid (PCI:{site.gpu.addresses[0][:-2]}): 79, GPU has fallen off the bus.")
     assert site.wait_for_condition("True")["reason"] == "GpuFellOffBus"

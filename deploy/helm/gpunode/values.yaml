@@ -12,6 +12,17 @@ image:
 # nothing is installed, so this is safe beside a GPU Operator.
 watchOnly: false
 
+# If set, the label gpunode/mode chooses what gpunode does on each node, and this is the mode of a node without
+# the label. If empty, every node has the device plugin.
+#   watch   only report, and leave the runtime alone
+#   plugin  offer the GPUs as a device plugin
+#   dra     offer them to claims. For single nodes, this needs dra.enabled
+mode: ""
+
+# What prepare.closeHandler and metrics.networkPolicy.enabled are when you do not set them: on for `safe`, off
+# for `released`. If empty, a new install is `safe`, and an upgrade keeps what it had.
+defaults: ""
+
 # The init container, `gpunode prepare`.
 prepare:
   # Turn it off if gpunode is already installed on the nodes, and set `folder` to its directory.
@@ -24,6 +35,15 @@ prepare:
   #   configure  edit its configuration, and leave the restart to you
   #   restart    also restart containerd, if that is sure to leave containers running
   engine: configure
+  # Whether the nvidia handler ignores NVIDIA_VISIBLE_DEVICES in unprivileged containers. While it obeys that, a
+  # pod that asked for no GPU can take them all. See `defaults`.
+  closeHandler: null
+
+# Makes `helm uninstall` remove all that gpunode left on the nodes. It refuses while a pod has a GPU.
+cleanup:
+  enabled: false
+  # Seconds. Keep it below the --timeout of helm.
+  timeout: 240
 
 driver:
   # The driver's directory on the node, such as /run/nvidia/driver. If empty, it is detected.
@@ -60,12 +80,57 @@ config: {}
 existingConfig:
   name: ""
   key: config.yaml
+# Several such configurations, of which the label nvidia.com/device-plugin.config names one for each node. A
+# change restarts nothing. See examples/node-configs.yaml.
+nodeConfigs:
+  configs: {}
+  # A ConfigMap of your own with one key for each, in place of `configs`.
+  existingConfigMap: ""
+  # For a node without the label. If empty, the one named `default`, or else `config`.
+  default: ""
+
+# The DRA driver gpu.nvidia.com, on Kubernetes 1.34 and newer. See docs/dra.md.
+dra:
+  # Lets a node have the mode dra. `mode: dra` implies it.
+  enabled: false
+  # The DeviceClasses gpu.nvidia.com and mig.nvidia.com. Turn it off if another release owns them.
+  deviceClasses: true
+  # Make MIG instances as claims ask for them.
+  migOnDemand: false
+
+# See docs/mig.md.
+mig:
+  # Give each node the layout that its label nvidia.com/mig.config names.
+  manage: false
+  # For a node without the label. If empty, such a node is left alone.
+  default: ""
+  # Layouts of your own: what mig-parted's file has under `mig-configs`.
+  layouts: {}
+  # A ConfigMap that has such a file as config.yaml, in place of `layouts`.
+  existingConfigMap: ""
+
+# A second pod on each node, which runs the MPS daemons for sharing.mps and for claims. See docs/mps.md.
+mps:
+  enabled: false
+  # In addition to the agents' nodeSelector.
+  nodeSelector: {}
+
+# Lets a tenant have its own pod diagnosed, with no right outside its namespace. The agents may then watch pods.
+tenantDiagnosis:
+  enabled: false
 
 metrics:
   # Serves /metrics, /healthz and /readyz.
   port: 9400
   # The text of a dcgm-exporter counters file. If empty, the default series are exported.
   collectors: ""
+  # The metrics name every tenant's pods, so this admits only `from` to the agents and the controller. It has no
+  # effect with hostNetwork, or with a network plugin that does not enforce policies.
+  networkPolicy:
+    # See `defaults`.
+    enabled: null
+    # Peers, as in a NetworkPolicy. If empty, the pods of this namespace and of the namespace `monitoring`.
+    from: []
   # Needs the Prometheus Operator.
   podMonitor:
     enabled: false
@@ -112,15 +177,15 @@ runtimeClass:
 
 rbac:
   create: true
-  # On Kubernetes 1.30 and newer, an admission policy restricts each agent to its own node, and keeps it from
-  # granting itself a repair.
+  # On Kubernetes 1.30 and newer, an admission policy restricts each agent to what is its own on its own node.
   ownNodeOnly: true
 serviceAccount:
   create: true
   # By default the release's full name.
   name: ""
 
-# The agent runs on every Linux node that it tolerates, and stays idle on those without a GPU.
+# The agent runs on every Linux node that it tolerates, and stays idle on those without a GPU. To keep it off
+# them, see examples/gpu-nodes-only.yaml.
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}

@@ -38,6 +38,18 @@ Strings possible_strategies(const Engine& engine, const Strings& wanted) {
   return has_handler ? owned({strategy::kVariable}) : Strings();
 }
 
+// A handler that is closed, or about to be, ignores the variable and takes mounts.
+Strings fitted_to_handler(const Fact<Toolkit>& toolkit, const Strings& wanted, Strings strategies) {
+  if (!toolkit.known() || !toolkit->unreadable.empty() || !uses_handler(strategies)) return strategies;
+  if (has(wanted, strategy::kAuto))
+    return owned({toolkit->accepts_mounts ? strategy::kMounts : strategy::kVariable});
+  strategies = wanted;
+  if (toolkit->accepts_mounts && !toolkit->accepts_variable &&
+      std::erase(strategies, strategy::kVariable) != 0)
+    add_once(strategies, std::string(strategy::kMounts));
+  return strategies;
+}
+
 // Whether the daemon is seen to lack what its files now have. A later time alone may be just a comment.
 bool lags_behind_files(const Snapshot& snapshot, const Engine& engine, const Strings& strategies) {
   if (engine.restart_is_due) return true;
@@ -131,8 +143,11 @@ InjectionMethod choose_injection_method(const Snapshot& snapshot, const ScanRequ
   }
   // An edit changes nothing until the engine restarts.
   const std::string cache_key = fmt::format("{}{} {}", requested, engine->kind, engine->pid.value_or(0));
-  if (!earlier.strategies.empty() && earlier.cache_key == cache_key) return earlier;
-  Strings strategies = possible_strategies(*engine, wanted);
+  const bool is_settled = !earlier.strategies.empty() && earlier.cache_key == cache_key;
+  // The handler reads its own file for each container.
+  Strings strategies = fitted_to_handler(
+      snapshot.toolkit, wanted, is_settled ? earlier.strategies : possible_strategies(*engine, wanted));
+  if (is_settled) return {.strategies = std::move(strategies), .cache_key = cache_key};
   if (request.offers_claims && !uses_cdi(strategies)) strategies.clear();
   if (strategies.empty()) {
     notices.push_back(request.offers_claims && engine->config.is_valid()

@@ -203,8 +203,7 @@ class Cluster(ControlPlane):
             self.start(name)
         wait_until(lambda: node.succeeds("kubectl", "get", "serviceaccount/default"), "pods are admitted")
 
-    def helm_install(self, *flags):
-        chart = needs.PROJECT / "deploy/helm/gpunode"
+    def helm_install(self, *flags, chart=needs.PROJECT / "deploy/helm/gpunode"):
         self.node.run(
             "helm", "upgrade", "--install", "gpunode", chart, "-n", "gpunode", "--create-namespace", *flags
         )

@@ -29,26 +29,14 @@ spec:
     spec:
       serviceAccountName: {{ include "gpunode.serviceAccount" . }}-controller
       enableServiceLinks: false
-      {{- range $key, $value := pick $controller "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
-      {{- if $value }}
-      {{- toYaml (dict $key $value) | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "gpunode.placement" $controller | nindent 6 }}
       {{- if .Values.image.pullSecrets }}
       {{- include "gpunode.pullSecrets" . | nindent 6 }}
       {{- end }}
       containers:
         - name: controller
           {{- include "gpunode.image" . | nindent 10 }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            runAsGroup: 65532
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
-          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "gpunode.unprivileged" . | nindent 10 }}
           resources:
             {{- toYaml $controller.resources | nindent 12 }}
           args:

@@ -1,5 +1,17 @@
 {{- $files := include "gpunode.files" . }}
 {{- $acts := not .Values.watchOnly }}
+{{- $mode := include "gpunode.mode" . }}
+{{- $dra := include "gpunode.dra" . }}
+{{- $kubelet := .Values.kubelet.root | default "/var/lib/kubelet" | clean }}
+{{- $nodeConfigs := include "gpunode.nodeConfigMap" . }}
+{{- $layouts := include "gpunode.migConfigMap" . }}
+{{- $prepare := list "prepare" "--root=/host" (printf "--folder=%s" .Values.prepare.folder) }}
+{{- $runtime := list (printf "--engine=%s" .Values.prepare.engine) }}
+{{- if include "gpunode.safeguard" (dict "chart" . "value" .Values.prepare.closeHandler) }}
+{{- $runtime = append $runtime "--handler=closed" }}
+{{- else if kindIs "bool" .Values.prepare.closeHandler }}
+{{- $runtime = append $runtime "--handler=open" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -7,6 +19,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "gpunode.labels" . | nindent 4 }}
+  annotations:
+    gpunode/defaults: {{ include "gpunode.defaults" . }}
 spec:
   selector:
     matchLabels:
@@ -40,11 +54,7 @@ spec:
       hostNetwork: true
       {{- end }}
       enableServiceLinks: false
-      {{- range $key, $value := pick .Values "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
-      {{- if $value }}
-      {{- toYaml (dict $key $value) | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "gpunode.placement" .Values | nindent 6 }}
       {{- if .Values.image.pullSecrets }}
       {{- include "gpunode.pullSecrets" . | nindent 6 }}
       {{- end }}
@@ -52,17 +62,18 @@ spec:
       initContainers:
         - name: prepare
           {{- include "gpunode.container" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
           args:
-            - prepare
-            - --root=/host
-            - {{ printf "--folder=%s" .Values.prepare.folder | quote }}
-            - --engine={{ .Values.prepare.engine }}
+            {{- concat $prepare (ternary $runtime (list "--engine=leave") (empty $mode)) | toYaml | nindent 12 }}
           volumeMounts:
             - {name: root, mountPath: /host, mountPropagation: HostToContainer}
       {{- end }}
       containers:
         - name: agent
           {{- include "gpunode.container" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
           args:
             - agent
             - --root=/host
@@ -74,6 +85,11 @@ spec:
             {{- end }}
             {{- range $flag, $value := dict
               "allow" (include "gpunode.allowed" (dict "Values" .Values "steps" (list "reset" "reboot")))
+              "mode" $mode
+              "config-dir" (ternary "" "/etc/gpunode-configs" (empty $nodeConfigs))
+              "default-config" (.Values.nodeConfigs).default
+              "mig-layouts" (ternary "" "/etc/gpunode-mig/config.yaml" (empty $layouts))
+              "mig-default" (.Values.mig).default
               "driver-root" .Values.driver.root
               "kubelet-root" .Values.kubelet.root
               "mig-strategy" .Values.devicePlugin.migStrategy
@@ -83,11 +99,15 @@ spec:
             - {{ printf "--%s=%s" $flag $value | quote }}
             {{- end }}
             {{- end }}
-            {{- if not .Values.driver.hold }}
-            - --no-hold
+            {{- range $flag, $isOn := dict
+              "no-hold" (not .Values.driver.hold)
+              "pass-device-specs" .Values.devicePlugin.passDeviceSpecs
+              "manage-mig" (.Values.mig).manage
+              "mig-on-demand" (.Values.dra).migOnDemand
+              "answer-tenants" (.Values.tenantDiagnosis).enabled }}
+            {{- if $isOn }}
+            - --{{ $flag }}
             {{- end }}
-            {{- if .Values.devicePlugin.passDeviceSpecs }}
-            - --pass-device-specs
             {{- end }}
             {{- if .Values.config }}
             - --config-file=/etc/gpunode/config.yaml
@@ -136,6 +156,16 @@ spec:
             - {name: cdi, mountPath: /host/run/cdi}
             - {name: device-plugins, mountPath: {{ printf "/host%s" .Values.kubelet.devicePlugins | quote }}}
             {{- end }}
+            {{- if $dra }}
+            - {name: plugin-registry, mountPath: {{ printf "/host%s/plugins_registry" $kubelet | quote }}}
+            - {name: dra-plugin, mountPath: {{ printf "/host%s/plugins/gpu.nvidia.com" $kubelet | quote }}}
+            {{- end }}
+            {{- if $nodeConfigs }}
+            - {name: node-configs, mountPath: /etc/gpunode-configs, readOnly: true}
+            {{- end }}
+            {{- if $layouts }}
+            - {name: mig-layouts, mountPath: /etc/gpunode-mig, readOnly: true}
+            {{- end }}
             {{- if $files }}
             - {name: files, mountPath: /etc/gpunode, readOnly: true}
             {{- end }}
@@ -145,6 +175,21 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if and $mode .Values.prepare.enabled }}
+        # The label can change at any time, and an init container runs only once.
+        - name: prepare-runtime
+          {{- include "gpunode.container" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          args:
+            {{- concat $prepare $runtime (list (printf "--mode=%s" $mode)) | toYaml | nindent 12 }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          volumeMounts:
+            - {name: root, mountPath: /host, mountPropagation: HostToContainer}
+        {{- end }}
       volumes:
         - name: root
           hostPath: {path: /, type: Directory}
@@ -159,6 +204,20 @@ spec:
           hostPath: {path: /run/cdi, type: DirectoryOrCreate}
         - name: device-plugins
           hostPath: {path: {{ quote .Values.kubelet.devicePlugins }}, type: Directory}
+        {{- end }}
+        {{- if $dra }}
+        - name: plugin-registry
+          hostPath: {path: {{ printf "%s/plugins_registry" $kubelet | quote }}, type: Directory}
+        - name: dra-plugin
+          hostPath: {path: {{ printf "%s/plugins/gpu.nvidia.com" $kubelet | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with $nodeConfigs }}
+        - name: node-configs
+          configMap: {name: {{ quote . }}}
+        {{- end }}
+        {{- with $layouts }}
+        - name: mig-layouts
+          configMap: {name: {{ quote . }}}
         {{- end }}
         {{- if $files }}
         - name: files

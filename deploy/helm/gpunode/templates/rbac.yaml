@@ -19,7 +19,8 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     {{- $repairs := include "gpunode.allowed" (dict "Values" .Values "steps" (list "reset" "reboot")) }}
-    verbs: [get{{ if not .Values.watchOnly }}, patch{{ end }}{{ if $repairs }}, watch{{ end }}]
+    {{- $watches := or $repairs (include "gpunode.mode" .) (include "gpunode.nodeConfigMap" .) (.Values.mig).manage }}
+    verbs: [get{{ if not .Values.watchOnly }}, patch{{ end }}{{ if $watches }}, watch{{ end }}]
   # The GPUProblem condition.
   - apiGroups: [""]
     resources: [nodes/status]
@@ -27,6 +28,20 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- if (.Values.tenantDiagnosis).enabled }}
+  # A tenant asks by a label on its pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
+  {{- end }}
+  {{- if include "gpunode.dra" . }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, create, update, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
