@@ -5,6 +5,7 @@ import re
 
 import pytest
 from gpusim import change_node
+from test_claims import dra_node
 from test_metrics_served import serve  # noqa: F401
 from test_metrics_support import PATIENCE_SECONDS, Scrape, wait_for
 
@@ -148,3 +149,10 @@ def test_a_daemon_that_cannot_write_still_counts(node, ps, serve):
     (built.root / RECORD).mkdir(parents=True)
     watch_for(built, serve, 180)
     assert ps(built)["idle"][0]["idle_seconds"] is None
+
+
+def test_a_claim_is_an_allocation(node, ps, serve):
+    halves = {"model": "H100", "gpu": {0: {"mig": ["3g.40gb", "3g.40gb"]}}}
+    built = node(dra_node("nvidia", NOTEBOOK, {"name": "half", "claim": {"mig": 1}}) | halves)
+    assert allottees(ps(built)) == [(0, 2, "half"), (1, None, "notebook")]
+    serve(built).until(lambda scrape: scrape.each(SECONDS, "pod") == {"half": 0, "notebook": 0})
