@@ -61,12 +61,12 @@ Result<void> check_memory_directory(const Host& host) {
   return fail(fmt::format("{} is a link, or another user can write to it; remove it", kMpsMemoryDirectory));
 }
 
-// A server runs as its client's user, so every user writes here.
-Result<UniqueFd> make_clients_directory(const Host& host, const std::string& path) {
+// A directory that containers mount, whatever their user.
+Result<UniqueFd> make_clients_directory(const Host& host, const std::string& path, mode_t mode) {
   Result<UniqueFd> directory = make_directories(host, path);
   if (!directory) return directory;
   const std::string handle = descriptor_path(*directory);
-  if (::chmod(handle.c_str(), S_ISVTX | ACCESSPERMS) != 0) return fail_errno(path);
+  if (::chmod(handle.c_str(), mode) != 0) return fail_errno(path);
   constexpr std::string_view kLabel = "system_u:object_r:container_file_t:s0";
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given
   if (!host.selinux_label(path).empty() &&
@@ -159,8 +159,9 @@ Result<void> MpsControlDaemon::prepare_directories(const MpsDriver& driver) cons
   Result<void> made =
       make_directories(*host_, kMpsMemoryDirectory)
           .and_then([&](const UniqueFd& /*directory*/) { return check_memory_directory(*host_); })
-          .and_then([&] { return make_clients_directory(*host_, paths_.memory); })
-          .and_then([&](const UniqueFd& /*memory*/) { return make_clients_directory(*host_, paths_.pipes); })
+          .and_then([&] { return make_clients_directory(*host_, paths_.memory, 01777); })
+          .and_then(
+              [&](const UniqueFd& /*memory*/) { return make_clients_directory(*host_, paths_.pipes, 0755); })
           .map([](const UniqueFd& pipes) { remove_contents(pipes); });
   // The daemon finds the server, and the server its libraries, by name. Their own directories would bring
   // the node's C library into a pod.
