@@ -1,5 +1,6 @@
 #include "agent/device_plugin/plugin_calls.h"
 
+#include <algorithm>
 #include <protozero/exception.hpp>
 
 #include "agent/device_plugin/plugin_names.h"

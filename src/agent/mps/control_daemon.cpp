@@ -9,8 +9,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "base/file.h"
 #include "base/format.h"

@@ -1,6 +1,8 @@
 #include "agent/mps/requester.h"
 
+#include <algorithm>
 #include <thread>
+#include <tuple>
 
 #include "agent/device_plugin/advertised_devices.h"
 #include "base/format.h"
