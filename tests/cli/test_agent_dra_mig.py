@@ -25,7 +25,7 @@ def start(dra, minor_version=34, description=SPLIT):
 def instances_of(here, gpu):
     """As the driver has them."""
     listed = subprocess.check_output([here.agent.binary, "gpus", "--root", here.root, "--output=json"])
-    return [each["profile"] for each in json.loads(listed)["gpus"][gpu]["mig_instances"]]
+    return [each["name"].split()[-1] for each in json.loads(listed)["gpus"][gpu]["mig_instances"]]
 
 
 @pytest.mark.parametrize("minor_version", [34, 35])
@@ -68,7 +68,8 @@ def test_an_instance_lives_as_long_as_its_claim(dra):
     # A reboot takes the instance away. A container that only restarts brings no call to prepare.
     here.agent.kill()
     shutil.rmtree(here.root / "run/cdi")
-    change_node(here.agent.built.host, {"boot_id": "22222222-2222-4222-8222-222222222222"})
+    for instances in (["7g.80gb"], []):
+        change_node(here.agent.built.host, {"gpu": {1: {"mig": instances}}})
     assert instances_of(here, 1) == []
     here.start("--mig-on-demand").until(lambda: here.nodes_in_spec(SMALL))
     assert here.kubelet.prepare(claim).cdi_devices == [f"{VENDOR}={SMALL}"]
