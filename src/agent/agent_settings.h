@@ -4,6 +4,7 @@
 #include <string>
 
 #include "agent/assignment.h"
+#include "agent/mig/mig_settings.h"
 #include "metrics/settings.h"
 #include "snapshot/collect.h"
 
@@ -17,6 +18,7 @@ struct AgentSettings {
   Milliseconds scan_interval{300'000};
   Seconds max_silence = kSilenceToActOn;
   AssignmentRules rules;
+  MigManagerSettings mig;
   std::optional<std::string> kubeconfig;       // "" for the pod's service account; none for no API server
   bool watch_only = false;                     // whatever the labels say
   bool may_reset = false, may_reboot = false;  // once the controller grants it
@@ -24,7 +26,7 @@ struct AgentSettings {
   std::optional<Seconds> tenant_interval;      // none: tenants get no answer
   bool makes_mig_on_demand = false;            // for claims
 
-  [[nodiscard]] bool needs_labels() const { return kubeconfig && rules.follows_labels(); }
+  [[nodiscard]] bool needs_labels() const { return kubeconfig && (rules.follows_labels() || mig.is_on); }
 };
 
 }  // namespace gpunode

@@ -1,6 +1,7 @@
 #include "agent/parts.h"
 
 #include "agent/dra/dra_driver.h"
+#include "agent/mig/mig_manager.h"
 #include "agent/mps/requester.h"
 #include "agent/sharing_guard.h"
 #include "agent/tenants/tenant_desk.h"
@@ -19,6 +20,8 @@ std::vector<std::unique_ptr<AgentPart>> make_parts(const AgentSettings& settings
     parts.push_back(make_tenant_desk(context, *settings.tenant_interval, settings.policy));
   parts.push_back(make_mps_requester(context));
   if (settings.kubeconfig && !settings.watch_only) parts.push_back(make_dra_driver(context));
+  if (settings.mig.is_on)
+    parts.push_back(make_mig_manager(context, settings.mig, settings.makes_mig_on_demand));
   return parts;
 }
 

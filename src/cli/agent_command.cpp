@@ -49,6 +49,7 @@ struct AgentOptions {
   MetricsOptions metrics;
   std::string config_file, kubeconfig, hook_path, kubelet_root, reboot_program;
   std::string mode, config_directory, default_config;
+  MigManagerSettings mig;
   RepairRules allowed{.may_reset = false};
   double max_silence_seconds = kSilenceToActOn.count();
   bool answers_tenants = false;
@@ -137,6 +138,7 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
                       .scan_interval = metrics->findings_interval,
                       .max_silence = Seconds(options.max_silence_seconds),
                       .rules = *rules,
+                      .mig = options.mig,
                       .watch_only = options.watch_only,
                       .may_reset = options.allowed.may_reset,
                       .may_reboot = options.allowed.may_reboot,
@@ -146,6 +148,8 @@ Result<DaemonSettings> resolve_agent(const AgentOptions& options, const Host& ho
     return fail(cluster.error());
   if ((agent.may_reset || agent.may_reboot) && (agent.watch_only || !agent.kubeconfig))
     return fail("--allow: a repair needs an agent that offers the GPUs, and an API server for the grant");
+  if (agent.mig.is_on && (agent.watch_only || !agent.kubeconfig))
+    return fail("--manage-mig: it needs an agent that offers the GPUs, and an API server for the label");
   if (agent.rules.follows_labels() && !agent.kubeconfig)
     return fail("--mode and --config-dir follow the Node's labels, so they need an API server");
   if (options.answers_tenants && !agent.kubeconfig) return fail("--answer-tenants needs an API server");
@@ -174,6 +178,17 @@ int run_agent(const AgentOptions& options) {
   const Result<void> ran =
       run_daemon(settings->agent.root, options.metrics.listen.value_or(ListenAddress()), body);
   return ran ? kExitFine : print_error(ran.error().message, kExitUsage);
+}
+
+void declare_mig_flags(Arguments command, MigManagerSettings& mig) {
+  const Flag manages = command.flag("--manage-mig", mig.is_on,
+                                    "Apply the MIG layout that the label nvidia.com/mig.config names");
+  command.text("--mig-layouts", "FILE", mig.layouts_file, "Further layouts, in mig-parted's format")
+      .needs(manages);
+  command
+      .text("--mig-default", "NAME", mig.default_name,
+            "The layout of a node without that label (default: leave it)")
+      .needs(manages);
 }
 
 void declare_plugin_flags(Arguments command, AgentOptions& options) {
@@ -217,6 +232,7 @@ void declare_agent(Arguments program) {
                "Where the node has gpunode, for the CDI spec (default: found by itself)");
   command.text("--kubelet-root", "DIR", options->kubelet_root,
                "The kubelet's --root-dir (default: found by itself)");
+  declare_mig_flags(command, options->mig);
   declare_allowed_steps(
       command, options->allowed,
       "What it does when the controller grants it: reset, reboot, reset,reboot or none (the default)");

@@ -22,6 +22,7 @@ constexpr std::array kNamedCommands = {
     NamedCommand{"gpus", declare_gpus},
     NamedCommand{"history", declare_history},
     NamedCommand{"metrics", declare_metrics},
+    NamedCommand{"mig", declare_mig},
     NamedCommand{"mps", declare_mps},
     NamedCommand{"nics", declare_nics},
     NamedCommand{"prepare", declare_prepare},

@@ -19,6 +19,7 @@ void declare_history(Arguments program);
 void declare_manual(Arguments program);
 void declare_metrics(Arguments program);
 void declare_mps(Arguments program);
+void declare_mig(Arguments program);
 void declare_nics(Arguments program);
 void declare_prepare(Arguments program);
 void declare_probe(Arguments program);
@@ -45,6 +46,8 @@ void declare_gres(Arguments slurm);
 void declare_ctk_runtime(Arguments program);
 // The whole command line under the name dcgm-exporter.
 void declare_dcgm_exporter(Arguments program);
+// The whole command line under the name nvidia-mig-parted.
+void declare_mig_parted(Arguments program);
 // The whole command line under the name kubectl-gpunode.
 void declare_kubectl_plugin(Arguments program);
 

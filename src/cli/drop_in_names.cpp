@@ -34,6 +34,15 @@ int run_ctk(const Strings& all_words) {
       static_cast<int>(words.size()), pointers_to(words).data());
 }
 
+int run_mig_parted(const Strings& all_words) {
+  Strings words = {"nvidia-mig-parted"};
+  for (const std::string& word : all_words) words.push_back(word == "-d" ? "--debug" : word);
+  return run_program({.name = "nvidia-mig-parted",
+                      .description = "gpunode, answering as nvidia-mig-parted.",
+                      .declare = declare_mig_parted},
+                     static_cast<int>(words.size()), pointers_to(words).data());
+}
+
 struct OtherName {
   std::string_view name;
   int (*run)(const Strings&);
@@ -44,6 +53,7 @@ constexpr std::array kDropIns = {
     OtherName{"nvidia-container-runtime", run_shim},
     OtherName{"nvidia-container-runtime-hook", run_prestart_hook},
     OtherName{"nvidia-ctk", run_ctk},
+    OtherName{"nvidia-mig-parted", run_mig_parted},
 };
 static_assert(std::ranges::equal(kDropIns, kDropInNames, {}, &OtherName::name));
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "agent/dra/api_jobs.h"
+#include "agent/mig/mig_round.h"
 #include "agent/node_status/cluster_job.h"
 #include "agent/node_status/label_watch.h"
 #include "agent/repairer.h"
@@ -91,6 +92,7 @@ constexpr auto kWorkerJobs = std::to_array<WorkerJob>({
     {kAnswerJob, decoded<serve_answer_job>},
     {kSlicesJob, decoded<serve_slices_job>},
     {kClaimJob, decoded<serve_claim_job>},
+    {kMigRoundJob, decoded<serve_mig_round_job>},
     {kGrantJob, decoded<serve_grant_job>},
     {kApiCallJob, decoded<serve_api_call_job>},
     {kNodesJob, decoded<serve_nodes_job>},

@@ -4,23 +4,21 @@
 
 #include "base/format.h"
 #include "inject/repairs.h"
-#include "remedy/executor.h"
 
 namespace gpunode {
-namespace {
 
-Result<MigGpu> edit_by_executor(const Host& host, const MigAccess& access, const std::string& address,
+Result<MigGpu> edit_by_executor(Executor& executor, const MigAccess& access, const std::string& address,
                                 const MigEdit& edit) {
   std::optional<Result<MigGpu>> edited;
   const auto apply = [&] {
     return edited.emplace(edit_mig_gpu(access, address, edit)).map([](const MigGpu& /*gpu*/) {});
   };
-  const StepOutcome outcome = Executor(host, {}).run(
-      action::ChangeMigInstances{address}, [&](ChangeUse /*use*/) { return NodeChange{.apply = apply}; });
+  const Action action =
+      edit.mode ? Action(action::SetMigMode{address, *edit.mode}) : action::ChangeMigInstances{address};
+  const StepOutcome outcome =
+      executor.run(action, [&](ChangeUse /*use*/) { return NodeChange{.apply = apply}; });
   return edited ? *edited : fail(outcome.error, EBUSY);
 }
-
-}  // namespace
 
 Result<void> create_capability_nodes(const std::string& root) {
   const NodeAccess node{.root = root};
@@ -42,8 +40,9 @@ Result<GpuInstance> create_mig_instance(const Host& host, const MigAccess& acces
   if (!gpu) return fail(gpu.error());
   const MigProfile* profile = gpu->find_profile(place.profile_id);
   if (profile == nullptr) return fail(fmt::format("GPU {} has no MIG profile {}", address, place.profile_id));
+  Executor executor(host, {});
   if (const GpuInstance* found = gpu->find_instance(place); found == nullptr || found->devices.empty())
-    gpu = edit_by_executor(host, access, address, {.create = {{place, {profile->slices}}}});
+    gpu = edit_by_executor(executor, access, address, {.create = {{place, {profile->slices}}}});
   if (!gpu) return fail(gpu.error());
   const GpuInstance* instance = gpu->find_instance(place);
   if (instance == nullptr || instance->devices.empty())
@@ -53,7 +52,8 @@ Result<GpuInstance> create_mig_instance(const Host& host, const MigAccess& acces
 
 Result<void> destroy_mig_instance(const Host& host, const MigAccess& access, const std::string& address,
                                   const MigPlace& place) {
-  return edit_by_executor(host, access, address, {.destroy = {place}}).map([](const MigGpu& /*gpu*/) {});
+  Executor executor(host, {});
+  return edit_by_executor(executor, access, address, {.destroy = {place}}).map([](const MigGpu& /*gpu*/) {});
 }
 
 }  // namespace gpunode

@@ -21,7 +21,7 @@ Result<Strings> missing_drop_ins(const Host& host, const std::string& directory,
     const std::string path = join_path(directory, name);
     const Result<std::string> target = host.link_target(path);
     const bool is_anothers = (target || host.exists(path)) && !has(ours, path);
-    if (is_anothers && name == "nvidia-container-cli") continue;
+    if (is_anothers && has({"nvidia-container-cli", "nvidia-mig-parted"}, name)) continue;
     if (is_anothers)
       return fail(path + " is another program's. Uninstall that first, or choose another --dir", EEXIST);
     if (!target || (*target != program && join_path(directory, *target) != program)) paths.push_back(path);

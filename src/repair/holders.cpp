@@ -4,25 +4,16 @@
 
 #include "base/format.h"
 #include "diagnose/usage.h"
+#include "remedy/gpu_users.h"
 
 namespace gpunode {
 namespace {
 
-// nvidia-persistenced closes a GPU when its persistence mode goes off, and Fabric Manager takes part in a
-// reset.
-bool lets_go(const Process& process) {
-  return is_named(process, "nvidia-persistenced") ||
-         (process.uid == 0 && (process.name.starts_with("gpunode") || is_named(process, "nv-fabricmanager")));
-}
-
 void add_user(const GpuUser& user, std::vector<Blocker>& blockers) {
   const Process& process = user.process;
   const auto is_same = [&](const Blocker& one) { return one.process && one.process->pid == process.pid; };
-  if (lets_go(process) || std::ranges::any_of(blockers, is_same)) return;
-  const std::string owner = user.owner.label();
-  blockers.push_back(
-      {.name = fmt::format("{} (pid {}{}{})", process.name, process.pid, owner.empty() ? "" : ", ", owner),
-       .process = process});
+  if (lets_go_when_asked(process) || std::ranges::any_of(blockers, is_same)) return;
+  blockers.push_back({.name = describe(user), .process = process});
 }
 
 void add_work(const GpuUse& use, std::vector<Blocker>& blockers) {

@@ -160,11 +160,17 @@ class Ladder {
 
   GpuRepair reboot(const std::string& why) { return take(RepairAction::reboot, why); }
 
+  [[nodiscard]] bool can_restore_instances(const Gpu& gpu) const {
+    const auto layout = snapshot_->mig_record->gpus.find(gpu.address);
+    return layout != snapshot_->mig_record->gpus.end() && !layout->second.mode_only &&
+           has_layout(gpu, layout->second);
+  }
+
   GpuRepair reset() {
     const Gpu* gpu = find_by_address(*snapshot_, repair_.gpu);
     if (const std::string obstacle = why_not_reset(*snapshot_, gpu, *rules_); !obstacle.empty())
       return reboot("it needs a reboot, since " + obstacle);
-    if (!gpu->mig_instances->empty())
+    if (!gpu->mig_instances->empty() && !can_restore_instances(*gpu))
       return stop(
           RepairStatus::needs_person,
           "a reset would destroy its MIG instances; reset it, create them again, and use --already-reset");

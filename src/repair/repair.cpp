@@ -14,6 +14,7 @@
 #include "host/signals.h"
 #include "repair/device_control.h"
 #include "repair/holders.h"
+#include "repair/mig_layouts.h"
 #include "repair/steps.h"
 #include "snapshot/collect.h"
 #include "snapshot/gpu_record.h"
@@ -75,6 +76,7 @@ class RepairRun {
     request_.rules.gpus = *named;
     if (const Result<std::string> program = find_nvidia_smi(*host_, *snapshot_.driver_files); !program)
       request_.rules.why_no_reset = program.error().message;
+    if (!request_.dry_run) restore_lost_layouts();
     plan();
     if (!request_.dry_run && plan_.status() == RepairStatus::planned) carry_out();
     add_steps_left();
@@ -109,6 +111,15 @@ class RepairRun {
     }
     if (snapshot_.driver.fault) request.timeout = kTimeWithoutDriver;
     return collect(request);
+  }
+
+  // Before the plan, which would take a GPU without instances for a faulty one.
+  void restore_lost_layouts() {
+    const Strings gpus = gpus_awaiting_layout(snapshot_);
+    if (gpus.empty()) return;
+    if (const Result<void> restored = restore_mig_layouts(*host_, request_, gpus, false); !restored)
+      request_.on_progress(restored.error().message);
+    snapshot_ = look();
   }
 
   [[nodiscard]] bool is_in_plan(const std::string& gpu) const {

@@ -9,6 +9,7 @@
 #include "driver/settings_job.h"
 #include "host/boot.h"
 #include "repair/device_control.h"
+#include "repair/mig_layouts.h"
 #include "repair/return_tests.h"
 #include "snapshot/fault_memory.h"
 
@@ -130,7 +131,12 @@ Result<void> RepairSteps::reset(const GpuRepair& repair) const {
       release_devices(request_->root, std::min(kLongestRelease, request_->reset_timeout + 3 * kTimeToRelease))
           .and_then([&] { return reset_released(repair); });
   std::ignore = release_devices(request_->root, {});
-  return done;
+  if (!done) return done;
+  // The reset has worked all the same. The next run tries again, and no test passes until then.
+  if (const Result<void> restored = restore_mig_layouts(*host_, *request_, repair.addresses(), true);
+      !restored)
+    request_->on_progress(restored.error().message);
+  return {};
 }
 
 Result<void> RepairSteps::test(const GpuRepair& repair, std::string& untested) const {
@@ -141,6 +147,10 @@ Result<void> RepairSteps::test(const GpuRepair& repair, std::string& untested) c
   if (ready && request_->rules.already_reset)
     ready = mark_faults_cured(*host_, events_of(*snapshot_, repair.addresses()));
   if (!ready) return not_tried(ready.error().message);
+  for (const std::string& gpu : gpus_awaiting_layout(*snapshot_)) {
+    if (repair.gpu.empty() || has(repair.addresses(), gpu))
+      return not_tried("its MIG layout is not back; `gpunode mig restore` says why");
+  }
 
   const TestVerdict verdict = run_return_tests(*request_, *snapshot_, repair.addresses());
   if (verdict.status == CheckStatus::unknown) return not_tried("it could not be tested: " + verdict.reason);

@@ -14,6 +14,7 @@ NAMES = [
     "nvidia-container-runtime",
     "nvidia-container-runtime-hook",
     "nvidia-ctk",
+    "nvidia-mig-parted",
 ]
 
 

@@ -9,6 +9,7 @@
 #include "cli/report_output.h"
 #include "host/device_filter.h"
 #include "knowledge/explain.h"
+#include "mig/layout_file.h"
 #include "net/protobuf.h"
 #include "runtimes/engine_configs.h"
 #include "snapshot/snapshot_file.h"
@@ -43,6 +44,8 @@ Outcome elf(std::string_view input) {
 }
 
 Outcome ld_cache(std::string_view input) { return refusal_has_a_reason(parse_ld_cache(input)); }
+
+Outcome mig_layouts(std::string_view input) { return refusal_has_a_reason(parse_layout_file(input)); }
 
 Outcome kernel_log(std::string_view input) {
   const KernelLog log = read_kernel_log(host_with({"/dev/kmsg"}, input)).value_or(KernelLog());
@@ -219,6 +222,10 @@ std::vector<FuzzTarget> fuzz_targets() {
        {"include *.conf\nNodeName=gpu[1-2] Gres=gpu:a:2(S:0) \\\n Name=gpu File=/dev/nvidia[0-1] "
         "AutoDetect=nvml"}},
       {"cdi", cdi, {kSpec}},
+      {"mig_layouts",
+       mig_layouts,
+       {"version: v1\nmig-configs:\n  a:\n  - {devices: [0], device-filter: ['0x233010DE:0x16C110DE'], "
+        "mig-enabled: true, mig-devices: {1c.3g.40gb: 3, 1g.10gb+me: 1}}\n"}},
       {"plugin_config",
        plugin_config,
        {"version: v1\nflags: {migStrategy: mixed, plugin: {deviceListStrategy: [envvar]}}\n"

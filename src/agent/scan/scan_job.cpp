@@ -22,6 +22,7 @@ constexpr std::string_view kWatchedPaths =
     "/sys/module/nvidia /sys/module/nvidia_uvm /dev/nvidiactl /dev/nvidia-uvm /dev/kmsg /etc/ld.so.cache "
     "/run/nvidia/driver/etc/ld.so.cache /run/nvidia/validations/.driver-ctr-ready "
     "/run/nvidia-persistenced/socket /run/nvidia-fabricmanager/socket /run/gpunode/dra.json "
+    "/var/lib/gpunode/mig.json "
     "/run/containerd/containerd.sock /run/k3s/containerd/containerd.sock /run/crio/crio.sock "
     "/etc/nvidia-container-runtime/config.toml";
 
