@@ -136,5 +136,5 @@ class ApiServer(http.server.ThreadingHTTPServer):
         with self.objects.changed:
             self.reads += method == "GET"
             self.writes += method != "GET"
-        store = self.resources if path.startswith(PREFIX) else self.objects
-        return self.intercept(method, path, body) or store.answer(method, path, query, body)
+        answer = self.resources.answer if path.startswith(PREFIX) else self.objects.answer
+        return self.intercept(method, path, body) or answer(method, path, query, body)

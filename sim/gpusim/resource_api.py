@@ -1,4 +1,4 @@
-"""The API server's resource.k8s.io/v1: ResourceSlices, with their validation and feature gates, and claims."""
+"""The API group resource.k8s.io: claims, and slices with their validation and feature gates."""
 
 import copy
 import itertools
@@ -33,7 +33,7 @@ class ResourceApi:
         specs = [spec for spec in specs if spec["pool"]["generation"] == newest]
         if specs and len(specs) != specs[0]["pool"]["resourceSliceCount"]:
             return None
-        return {device["name"]: device for spec in specs for device in spec.get("devices", [])}
+        return {device["name"]: device for spec in specs for device in spec["devices"] or []}
 
     def allocate(self, name: str, *devices: str | Object, config: Sequence[Object] = ()) -> Object:
         """Stores a claim as the scheduler leaves it. A device is its name, or part of a result."""
@@ -62,6 +62,7 @@ class ResourceApi:
             kept = self._without_gated_fields(body)
             if problem := next(self._problems(kept["spec"]), None):
                 return 422, {"message": f"ResourceSlice is invalid: {problem}"}
+            kept["spec"].setdefault("devices", None)
             name = name or f"{kept['metadata']['generateName']}{next(self._serial)}"
             kept["metadata"]["name"] = name
             if "dryRun" not in query:

@@ -51,7 +51,8 @@ CONSTANTS = {
         "kEach": "ListAndWatchResponse.devices AllocateRequest.container_requests "
         "AllocateResponse.container_responses PreferredAllocationRequest.container_requests "
         "PreferredAllocationResponse.container_responses",
-        "kIds": "ContainerAllocateRequest.devices_ids ContainerPreferredAllocationRequest.available_deviceIDs "
+        "kIds": "ContainerAllocateRequest.devices_ids "
+        "ContainerPreferredAllocationRequest.available_deviceIDs "
         "ContainerPreferredAllocationResponse.deviceIDs",
         "kApiVersion": "RegisterRequest.version",
         "kEndpoint": "RegisterRequest.endpoint",

@@ -12,13 +12,15 @@ namespace {
 constexpr std::string_view kSlicesPath = "/apis/resource.k8s.io/v1/resourceslices";
 constexpr std::chrono::seconds kTimeToFetchClaim{10};
 
-// The server sorts the keys, and stamps each taint.
+// The server sorts the keys, stamps each taint, and gives null for a list that was left out.
 bool is_stored_form(const Tree& stored, const Tree& sent) {
   if (sent.is_list()) return std::ranges::equal(stored.items(), sent.items(), is_stored_form);
   if (!sent.is_map()) return stored.text() == sent.text() && stored.integer() == sent.integer();
   const auto is_kept = [&](const Tree::Member& one) { return is_stored_form(stored[one.first], one.second); };
-  return stored.members().size() == sent.members().size() + (stored["timeAdded"].is_null() ? 0 : 1) &&
-         std::ranges::all_of(sent.members(), is_kept);
+  const auto was_sent = [&](const Tree::Member& one) {
+    return one.second.is_null() || one.first == "timeAdded" || sent.find(one.first) != nullptr;
+  };
+  return std::ranges::all_of(sent.members(), is_kept) && std::ranges::all_of(stored.members(), was_sent);
 }
 
 class SliceWriter {

@@ -65,10 +65,9 @@ Result<void> ClaimSetup::change_instance(const DraDevice& device, const DraNode&
     Result<void> changed = fail("the GPUs are released for a repair", EAGAIN);
     context_->lifecycle->use_devices([&] {
       const std::string& address = device.gpu->address;
-      changed =
-          is_wanted
-              ? create_mig_instance(*context_->host, access, address, place).map([](const GpuInstance&) {})
-              : destroy_mig_instance(*context_->host, access, address, place);
+      changed = is_wanted ? create_mig_instance(*context_->host, access, address, place)
+                                .map([](const GpuInstance& /*made*/) {})
+                          : destroy_mig_instance(*context_->host, access, address, place);
     });
     if (!changed) {
       return fail(fmt::format("cannot {} {}: {}", is_wanted ? "make" : "remove", device.name,
@@ -139,7 +138,7 @@ Result<void> ClaimSetup::remove(const PreparedClaim& claim, const DraNode& node,
     const DraDevice* device = find_device(devices, claimed.name);
     // A lost GPU must not keep its pod from ending. Its instances go with its reset.
     if (!claimed.is_made_on_demand || device == nullptr || !device->gpu->answered) continue;
-    if (Result<void> changed = change_instance(*device, node, false); !changed) removed = changed;
+    if (const Result<void> changed = change_instance(*device, node, false); !changed) removed = changed;
   }
   return removed;
 }
