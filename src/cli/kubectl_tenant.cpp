@@ -17,9 +17,9 @@ Result<Tree> wait_for_diagnosis(const Kubectl& kubectl, const TenantQuestion& qu
   const Clock::time_point deadline = Clock::now() + to_duration(Seconds(kubectl.timeout_seconds));
   Backoff pauses(std::chrono::milliseconds(250), std::chrono::seconds(2));
   while (Clock::now() < deadline) {
-    pollfd signal{.fd = interruption.fd(), .events = POLLIN};
+    pollfd entry{.fd = interruption.fd(), .events = POLLIN};
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(pauses.next());
-    if (::poll(&signal, 1, static_cast<int>(pause.count())) > 0) return fail("interrupted", EINTR);
+    if (::poll(&entry, 1, static_cast<int>(pause.count())) > 0) return fail("interrupted", EINTR);
     const Result<std::string> event =
         kubectl.get({"event/" + name_of_answer(question), "--namespace=" + question.pod.pod_namespace,
                      "--ignore-not-found", "--output=json"});

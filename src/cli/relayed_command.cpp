@@ -66,6 +66,10 @@ void RelayedLine::declare(Arguments command) {
       command.custom(join(names, ","), flag.type, take, flag.help);
     }
   }
+  declare_operands(command);
+}
+
+void RelayedLine::declare_operands(Arguments command) {
   Strings names;
   Strings helps;
   if (kind_->reach != RelayedCommand::Reach::local) {
@@ -140,6 +144,19 @@ Result<std::string> RelayedLine::pass_file(const std::string& path, bool is_writ
   return relayed_file_path(files_.size() - 1);
 }
 
+Result<void> RelayedLine::pass_flags(RelayCall& call) {
+  for (const GivenFlag& given : flags_) {
+    for (const std::string& text : given.values) {
+      const bool is_callers = names_a_file(*given.flag) && !is_listed(kFilesOfNode, given.name);
+      const Result<std::string> passed =
+          is_callers ? pass_file(text, is_listed(kWrittenFiles, given.name), call) : text;
+      if (!passed) return fail(fmt::format("{}: {}", given.name, passed.error().message));
+      call.command.push_back(flag_word(*given.flag, given.name, *passed));
+    }
+  }
+  return {};
+}
+
 Result<RelayCall> RelayedLine::prepare() {
   RelayCall call{.command = owned(words(fmt::format("gpunode {}", kind_->name)))};
   const Strings typed = owned(words(join(local_words(), " "), " ,"));
@@ -154,15 +171,7 @@ Result<RelayCall> RelayedLine::prepare() {
     operands_ = {value("--output")};
     set("--output", "json");
   }
-  for (const GivenFlag& given : flags_) {
-    for (const std::string& text : given.values) {
-      const bool is_callers = names_a_file(*given.flag) && !is_listed(kFilesOfNode, given.name);
-      const Result<std::string> passed =
-          is_callers ? pass_file(text, is_listed(kWrittenFiles, given.name), call) : text;
-      if (!passed) return fail(fmt::format("{}: {}", given.name, passed.error().message));
-      call.command.push_back(flag_word(*given.flag, given.name, *passed));
-    }
-  }
+  if (const Result<void> passed = pass_flags(call); !passed) return fail(passed.error());
   if (!kind_->added.empty()) call.command.emplace_back(kind_->added);
   if (is_debugging()) call.command.emplace_back("--debug");
   Strings operands;

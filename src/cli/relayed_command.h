@@ -51,6 +51,8 @@ class RelayedLine {
     bool is_written = false;
   };
 
+  void declare_operands(Arguments command);
+  [[nodiscard]] Result<void> pass_flags(RelayCall& call);
   [[nodiscard]] const GivenFlag* find(std::string_view flag) const;
   [[nodiscard]] Result<std::string> pass_file(const std::string& path, bool is_written, RelayCall& call);
 

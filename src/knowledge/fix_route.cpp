@@ -29,7 +29,7 @@ constexpr auto kRelayedCommands = std::to_array<RelayedCommand>({
     {.name = "metrics", .left_out = "--listen"},
     {.name = "cdi list", .reach = RelayedCommand::Reach::all},
     {.name = "mig assert", .reach = RelayedCommand::Reach::all},
-    {.name = "mig export"},
+    {.name = "mig export", .left_out = "--config-file"},
     {.name = "check",
      .reach = RelayedCommand::Reach::selected,
      .length = RelayedCommand::Length::open,
@@ -100,7 +100,7 @@ std::string route_command(const RemoteCaller& caller, const FixStep& step) {
   if (!caller.agent_namespace.empty()) flags += " --agent-namespace=" + shell_word(caller.agent_namespace);
   if (given.starts_with("kubectl gpunode ")) return given + flags;
 
-  const std::string command = without_sudo(given);
+  std::string command = without_sudo(given);
   if (command == given && !has(owned(words(kProgramsOfNode)), cut(command, " ").first)) return command;
   const bool is_plain = !needs_a_shell(command);
   if (const RelayedCommand* relayed = is_plain ? find_relayed(command) : nullptr) {

@@ -16,6 +16,7 @@ from harness.waiting import wait_until
 RESOURCE = "nvidia.com/gpu"
 NVML_ERROR_DRIVER_NOT_LOADED = 9
 SURVEY_SECONDS = 3
+ANSWER_TENANTS = "--set=tenantDiagnosis.enabled=true"
 QUIET_SECONDS = 3 * SURVEY_SECONDS
 
 
@@ -44,6 +45,11 @@ class Site:
         return self.node.attempt(
             "kubectl", "exec", "-n", "gpunode", "daemonset/gpunode", "--", "gpunode", *arguments
         )
+
+    def plugin(self, *arguments, exits=0):
+        done = self.node.attempt("kubectl", "gpunode", *arguments)
+        assert done.returncode == exits, done.stdout + done.stderr
+        return done.stdout
 
     def node_object(self):
         return self.cluster.get(f"nodes/{NODE_NAME}")
@@ -89,7 +95,9 @@ class Site:
         return [int(name[6:]) for name in names if name.startswith("nvidia") and name[6:].isdigit()]
 
     def writes(self):
-        return [one for one in self.cluster.requests_of_service_accounts() if one["verb"] != "get"]
+        return [
+            one for one in self.cluster.requests_of_service_accounts() if one["verb"] not in ("get", "watch")
+        ]
 
     def refusals(self):
         requests = self.cluster.requests_of_service_accounts()
@@ -113,7 +121,8 @@ def site(tmp_path_factory, archive, real_driver):
         site = Site(Cluster(node, archive, build_gpunode_image(state)), gpu)
         site.first_containerd = site.cluster.containerd.pid
         site.cluster.helm_install(
-            f"--set=prepare.engine=restart,extraArgs={{--findings-interval={SURVEY_SECONDS}}}"
+            f"--set=prepare.engine=restart,extraArgs={{--findings-interval={SURVEY_SECONDS},--tenant-interval=1}}",
+            ANSWER_TENANTS,
         )
         yield site
 
@@ -126,6 +135,15 @@ def workload(site):
     site.uses = {"processes": [{"pid": int(pid), "uses": [{"gpu": site.gpus_of(pid)[0], "mib": 4096}]}]}
     site.gpu.answer_as(site.uses)
     return pid
+
+
+@pytest.fixture(scope="module")
+def as_tenant(site):
+    """The flags of a user with the rules of the built-in role `edit`, in the namespace `default` alone."""
+    for role in ("system:aggregate-to-edit", "system:aggregate-to-view"):
+        site.cluster.kubectl("create", "rolebinding", role, f"--clusterrole={role}", "--user=tenant")
+    site.node.run("cp", site.cluster.kubeconfig_as("tenant", {}), "/run/tenant.json")
+    return ["--kubeconfig=/run/tenant.json", "--timeout=200"]
 
 
 def assert_undisturbed(site, workload):
@@ -210,9 +228,52 @@ def test_looking_at_the_node_writes_nothing_to_the_api(site, workload):
     assert site.writes() == writes
 
 
-def test_a_faulty_gpu_is_withdrawn_with_its_reason_and_returned(site, workload):
+def test_files_and_tests_through_kubectl(site, workload):
+    site.plugin("snapshot", "--pod=train", "/run/train.json", "--timeout=200")
+    assert json.loads(site.node.run("cat", "/run/train.json"))["target"]["pod"] == "default/train"
+    idle = str(1 - site.gpus_of(workload)[0])
+    site.plugin("check", NODE_NAME, "cuda", "--gpus", idle, "--report=/run/page.html", "--timeout=200")
+    assert "</html>" in site.node.run("cat", "/run/page.html")
+
+
+def test_a_printed_fix_works_as_pasted(site, workload):
+    """The agent's pod cannot write to /etc, and the node has no gpunode on its PATH."""
+    spec = "/etc/cdi/nvidia.yaml"
+
+    def make_stale():
+        site.node.run("sed", "-i", f"s/{site.gpu.driver}/470.1.1/g", spec)
+
+    site.plugin("exec", NODE_NAME, "--", "gpunode", "cdi", "generate", f"--output={spec}")
+    make_stale()
+    report = site.plugin("doctor", NODE_NAME, "--timeout=200", exits=1)
+    assert "error[cdi-spec-stale]" in report and "sudo" not in report
+    (fix,) = (line.strip() for line in report.splitlines() if "cdi generate" in line)
+    wait_until(
+        lambda: fix in str(site.node_object()["status"]["conditions"]), "the condition has the same fix"
+    )
+    site.node.shell(fix)
+    assert site.gpu.driver in site.node.run("cat", spec)
+    make_stale()
+    site.plugin("doctor", NODE_NAME, "--fix", "--yes", "--timeout=200")
+    script = f"[ -e {spec} ] && rm {spec} && hostname && [ -e {spec} ]"
+    assert site.plugin("exec", NODE_NAME, "--", "sh", "-c", script, exits=1) == f"{NODE_NAME}\n"
+    site.wait_for_condition("False")
+    site.wait_for_allocatable(2)
+
+
+def test_a_tenant_gets_its_own_pods_diagnosis_without_exec(site, workload, as_tenant):
+    assert "Forbidden" in site.node.attempt("kubectl", "gpunode", "ps", *as_tenant).stderr
+    answer = json.loads(site.plugin("doctor", "--pod=train", "-o", "json", *as_tenant))
+    assert (answer["schema"], answer["verdict"]) == ("gpunode.pod-diagnosis/1", "healthy")
+    assert answer["gpus"] == [{"address": site.gpu.addresses[site.gpus_of(workload)[0]], "state": "fit"}]
+    assert "labels" not in site.cluster.get("namespaces/default/pods/train")["metadata"]
+
+
+def test_a_faulty_gpu_is_withdrawn_with_its_reason_and_returned(site, workload, as_tenant):
     (index,) = site.gpus_of(workload)
-    site.gpu.log(f"NVRM: Xid (PCI:{site.gpu.addresses[index][:-2]}): 79, GPU has fallen off the bus.")
+    site.gpu.log(
+        f"NVRM: Xid (PCI:{site.gpu.addresses[index][:-2]}): 79, name=rival, GPU has fallen off the bus."
+    )
     site.wait_for_allocatable(1)
     assert site.wait_for_condition("True")["reason"] == "GpuFellOffBus"
     for target in (f"node/{NODE_NAME}", "pod/train"):
@@ -223,7 +284,10 @@ def test_a_faulty_gpu_is_withdrawn_with_its_reason_and_returned(site, workload):
             f"{target} has the Event",
         )
     done = site.node.attempt("kubectl", "gpunode", "doctor", "train", "--timeout=200")
-    assert done.returncode == 1 and "error[gpu-fell-off-bus]" in done.stdout
+    assert done.returncode == 1 and "error[gpu-fell-off-bus]" in done.stdout and "rival" in done.stdout
+    answer = site.plugin("doctor", "train", *as_tenant, exits=1)
+    assert "error[gpu-fell-off-bus]" in answer and "rival" not in answer
+    assert "rival" not in site.cluster.kubectl("describe", "pod/train")
 
     site.gpu.log(f"NVRM: loading NVIDIA UNIX x86_64 Kernel Module  {site.gpu.driver}")
     site.wait_for_allocatable(2)
@@ -281,7 +345,7 @@ def test_the_image_loads_nvidias_own_libraries_from_the_node(site, real_driver):
 
 def test_watching_offers_nothing_and_still_reports(site, workload):
     refusals = site.refusals()  # an API server that starts refuses all for a moment
-    site.cluster.helm_install("--set=watchOnly=true")
+    site.cluster.helm_install("--set=watchOnly=true", ANSWER_TENANTS)
     site.agent("--watch-only")
     assert site.node.succeeds("kubectl", "get", "networkpolicy/gpunode", "-n", "gpunode"), "it stays safe"
     site.wait_for_allocatable(0)

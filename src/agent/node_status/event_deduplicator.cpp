@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "knowledge/catalog.h"
 
 namespace gpunode {
 namespace {
@@ -38,13 +39,21 @@ std::string rest_of_condition(const Notices& notices) {
   return printable(text);
 }
 
+// A tenant reads its pod's events, and the text of a finding about more than that pod can name other tenants.
+std::string cause_for_pod(const Notice& notice, const AffectedPod& pod) {
+  const CatalogEntry* entry = find_entry(notice.id);
+  if (entry == nullptr || (!notice.is_of_node && notice.subjects == Strings{pod.label()})) return notice.text;
+  return printable(
+      fmt::format("{}. More: kubectl gpunode doctor --pod {}", entry->title, shell_word(pod.label())));
+}
+
 std::string message_for_pod(const Notice& notice, const AffectedPod& pod) {
-  if (notice.withdraws.empty()) return notice.text;
+  if (notice.withdraws.empty()) return cause_for_pod(notice, pod);
   return shorten(
       printable(fmt::format("This pod's GPU is out of service, and a restarted container gets the same one. "
                             "To get another, replace the pod: `kubectl delete pod -n {} {}`. The cause: ",
                             shell_word(pod.pod_namespace), shell_word(pod.name))) +
-          notice.text,
+          cause_for_pod(notice, pod),
       kLongestNotice);
 }
 

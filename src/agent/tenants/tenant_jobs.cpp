@@ -9,9 +9,11 @@
 namespace gpunode {
 
 void serve_questions_job(const NodeEndpoint& node) {
-  const std::string query = fmt::format("timeoutSeconds={}&{}&{}", kQuestionsWatchTime.count(),
-                                        query_parameter("fieldSelector", "spec.nodeName=" + node.node_name),
-                                        query_parameter("labelSelector", kDiagnoseLabel));
+  // With version 0 the server starts from its cache as it is. With none it waits for etcd, and may time out.
+  const std::string query =
+      fmt::format("resourceVersion=0&timeoutSeconds={}&{}&{}", kQuestionsWatchTime.count(),
+                  query_parameter("fieldSelector", "spec.nodeName=" + node.node_name),
+                  query_parameter("labelSelector", kDiagnoseLabel));
   const auto take = [](const std::string& type, const Tree& pod) {
     const Tree& metadata = pod["metadata"];
     const TenantQuestion question{

@@ -55,23 +55,28 @@ class RelaySession {
     return ChildProcess::start(std::move(command), {input_end.get(), output_end.get(), errors_end.get()});
   }
 
+  // Waits a moment, and passes on what has come from either side. Returns whether the node was heard.
+  bool exchange(bool has_exited) {
+    const bool takes_answers = input_ && has_begun_ && call_->request.caller.has_terminal;
+    std::array entries = {output_.poll_entry(), errors_.poll_entry(),
+                          pollfd{.fd = unsent_.empty() ? -1 : input_.get(), .events = POLLOUT},
+                          pollfd{.fd = takes_answers ? STDIN_FILENO : -1, .events = POLLIN}};
+    ::poll(entries.data(), entries.size(), has_exited ? 0 : output_.is_closed() ? 1 : kRelayPollMilliseconds);
+    if (entries[0].revents != 0) output_.read();
+    if (entries[1].revents != 0) errors_.read();
+    if (entries[2].revents != 0) send();
+    if (entries[3].revents != 0) take_answer();
+    take_lines(has_exited ? output_.take_all() : output_.take_whole_lines());
+    return entries[0].revents != 0;
+  }
+
   // Returns kubectl's wait status.
   Result<int> follow(ChildProcess& child) {
     const Clock::duration timeout = to_duration(Seconds(kubectl_->timeout_seconds));
     for (Clock::time_point deadline = Clock::now() + timeout; Clock::now() < deadline;) {
       const std::optional<int> status = child.wait_until(Clock::time_point());
-      const bool takes_answers = input_ && has_begun_ && call_->request.caller.has_terminal;
-      std::array entries = {output_.poll_entry(), errors_.poll_entry(),
-                            pollfd{.fd = unsent_.empty() ? -1 : input_.get(), .events = POLLOUT},
-                            pollfd{.fd = takes_answers ? STDIN_FILENO : -1, .events = POLLIN}};
-      ::poll(entries.data(), entries.size(), status ? 0 : output_.is_closed() ? 1 : kRelayPollMilliseconds);
-      if (entries[0].revents != 0) output_.read();
-      if (entries[1].revents != 0) errors_.read();
-      if (entries[2].revents != 0) send();
-      if (entries[3].revents != 0) take_answer();
-      take_lines(status ? output_.take_all() : output_.take_whole_lines());
       // The time that our own reader took is not the node's.
-      if (entries[0].revents != 0 && !call_->is_brief) deadline = Clock::now() + timeout;
+      if (exchange(status.has_value()) && !call_->is_brief) deadline = Clock::now() + timeout;
       if (output_.buffered() + errors_.buffered() + result_.output.size() + result_.errors.size() >
           kMaxRelayedSize)
         return fail(fmt::format("the answer is larger than {}", format_bytes(kMaxRelayedSize)), EFBIG);

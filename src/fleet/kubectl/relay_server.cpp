@@ -181,9 +181,9 @@ Result<void> serve_relay(const Strings& command) {
   const Result<RelayRequest> request = read_relay_request();
   if (!request) return fail(request.error());
   if (command.empty()) return fail("`kubectl gpunode` named no command");
-  if (const Result<void> entered = request->on_node ? enter_node(*request->on_node) : Result<void>();
-      !entered)
-    return entered;
+  if (const std::optional<NodeEntry>& node = request->on_node) {
+    if (const Result<void> entered = enter_node(*node); !entered) return fail(entered.error());
+  }
   set_remote_caller(request->caller);
   return RelayedChild(*request).run(command).map([](const Tree& frame) { send_frame(frame); });
 }
