@@ -37,7 +37,8 @@ class Figure:
         return self.budget is not None and self.value > self.budget
 
     def __str__(self) -> str:
-        line = f"{self.name:<52}{self.value:>9.2f} {self.unit:<2}"
+        digits = 3 if 0 < self.value < 0.1 else 2
+        line = f"{self.name:<52}{self.value:>9.{digits}f} {self.unit:<2}"
         if self.budget is None:
             return line
         return f"{line}   budget {self.budget:>6.2f} {self.unit:<2}   {'MISSED' if self.missed else 'met'}"

@@ -7,12 +7,11 @@ end-to-end tests do, and runs this file again inside it.
 import importlib
 import json
 import os
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from injection import Bundle, Row, build_image, compared, find_toolkit
+from injection import Bundle, Row, build_image, compared, find_toolkit, medians
 
 PROJECT = Path(__file__).resolve().parents[1]
 HANDLERS = ["/usr/bin/gpunode-runtime", "/usr/bin/nvidia-container-runtime"]
@@ -57,9 +56,9 @@ def measure_handler(gpunode: str, libraries: Path, scratch: Path, runs: int) -> 
         node.run("cp", gpunode, *toolkit.glob("nvidia-*"), "/usr/bin")
         node.run("ln", "-s", "gpunode", HANDLERS[0])
         inside = ["env", f"PYTHONPATH={PROJECT / 'sim'}", sys.executable, __file__]
-        # One round at a time, since the node gives each command a deadline.
-        rounds = [json.loads(node.run(*inside)) for _ in range(runs)]
-    ours, ours_plain, theirs, theirs_plain = map(statistics.median, zip(*rounds, strict=True))
+        # One round at a time, since the node gives each command a deadline. Each takes the toolkit seconds.
+        rounds: list[list[float]] = [json.loads(node.run(*inside)) for _ in range(runs // 3 + 2)]
+    ours, ours_plain, theirs, theirs_plain = medians(rounds)
     return [
         ("runc create through the handler, no GPU", ours_plain, "ms", None),
         ("  with NVIDIA's toolkit", theirs_plain, "ms", None),

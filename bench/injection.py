@@ -10,6 +10,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -36,12 +37,19 @@ def run(command: Command) -> str:
 
 def milliseconds(command: Command, stdin: Path | None = None) -> float:
     files: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 0, str(stdin or os.devnull), os.O_RDONLY, 0)]
-    files += [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
-    start = time.perf_counter()
-    _, status = os.waitpid(os.posix_spawn(command[0], command, SEARCH_PATH, file_actions=files), 0)
-    elapsed = time.perf_counter() - start
-    if status != 0:
-        sys.exit(f"{' '.join(command[:4])} exited {os.waitstatus_to_exitcode(status)}")
+    with tempfile.TemporaryFile("w+") as errors:
+        files += [
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_DUP2, errors.fileno(), 2),
+        ]
+        start = time.perf_counter()
+        _, status = os.waitpid(os.posix_spawn(command[0], command, SEARCH_PATH, file_actions=files), 0)
+        elapsed = time.perf_counter() - start
+        if status != 0:
+            errors.seek(0)
+            sys.exit(
+                f"{' '.join(command[:4])} exited {os.waitstatus_to_exitcode(status)}: {errors.read()[-500:]}"
+            )
     return elapsed * 1000
 
 
@@ -101,7 +109,8 @@ class Bundle:
 
     def _config(self, devices: list[Json]) -> Json:
         mounts: list[Json] = [
-            {"destination": "/proc", "type": "proc", "source": "proc"},
+            # A fresh /proc would lack the simulated /proc/driver, which both programs' hooks edit.
+            {"destination": "/proc", "type": "bind", "source": "/proc", "options": ["rbind", "rprivate"]},
             {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
         ]
         mounts += [
@@ -191,7 +200,7 @@ def main(gpunode: str, libraries: str, toolkit: str, scratch_name: str, runs: st
 
 
 def find_toolkit(benchmark: str) -> Path | None:
-    """GPUNODE_TOOLKIT names a directory that holds nvidia-ctk, nvidia-cdi-hook and nvidia-container-runtime."""
+    """GPUNODE_TOOLKIT names a directory with nvidia-ctk, nvidia-cdi-hook and nvidia-container-runtime."""
     if toolkit := os.environ.get("GPUNODE_TOOLKIT"):
         return Path(toolkit).absolute()
     print(f"{benchmark}: skipped, GPUNODE_TOOLKIT names no directory with NVIDIA's programs")

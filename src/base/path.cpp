@@ -9,7 +9,10 @@ namespace gpunode {
 std::string join_path(std::string_view directory, std::string_view name) {
   while (directory.ends_with('/')) directory.remove_suffix(1);
   while (name.starts_with('/')) name.remove_prefix(1);
-  return std::string(directory).append("/").append(name);
+  std::string path;
+  path.reserve(directory.size() + 1 + name.size());
+  path.append(directory).append(1, '/').append(name);
+  return path;
 }
 
 std::string absolute_from(std::string_view directory, std::string_view path) {

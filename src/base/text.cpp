@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bitset>
 #include <charconv>
 #include <ctime>
 
@@ -74,16 +73,19 @@ Views split(std::string_view text, char separator) {
 }
 
 Views words(std::string_view text, std::string_view separators) {
-  std::bitset<256> separates;
-  for (const char c : separators) separates[static_cast<unsigned char>(c)] = true;
+  // Lines are long, and usually only one kind of line end is there. memchr() then finds it fastest.
+  if (separators == "\r\n" && text.find('\r') == kNowhere) separators = "\n";
+  std::array<bool, 256> separates{};
+  for (const char c : separators) separates.at(static_cast<unsigned char>(c)) = true;
+  const auto is_separator = [&](char c) { return separates.at(static_cast<unsigned char>(c)); };
   Views parts;
-  size_t start = 0;
-  for (size_t at = 0; at <= text.size(); ++at) {
-    if (separators.size() == 1) at = std::min(text.find(separators.front(), at), text.size());
-    if (at < text.size() && !separates[static_cast<unsigned char>(text[at])]) continue;
-    if (parts.empty()) parts.reserve(8);
-    if (at > start) parts.push_back(text.substr(start, at - start));
-    start = at + 1;
+  parts.reserve(text.empty() ? 0 : 12);
+  while (!text.empty()) {
+    const size_t size = separators.size() == 1
+                            ? std::min(text.find(separators.front()), text.size())
+                            : static_cast<size_t>(std::ranges::find_if(text, is_separator) - text.begin());
+    if (size > 0) parts.push_back(text.substr(0, size));
+    text.remove_prefix(std::min(size + 1, text.size()));
   }
   return parts;
 }

@@ -41,8 +41,13 @@ std::string read_string(const ByteSource& source, uint64_t offset, size_t limit 
   return text.substr(0, text.find('\0'));
 }
 
+// The headers come in many small pieces, so the start of the file is read once.
 ByteSource source_of(const UniqueFd& file) {
-  return [&file](uint64_t offset, size_t size) { return read_at(file, offset, size); };
+  constexpr size_t kStartSize = 2 * kMaxNameSize;
+  return [&file, start = read_at(file, 0, kStartSize)](uint64_t offset, size_t size) {
+    const bool is_at_start = offset <= start.size() && size <= start.size() - offset;
+    return is_at_start ? start.substr(offset, size) : read_at(file, offset, size);
+  };
 }
 
 Result<std::string> read_symbol_section(const Host& host, std::string_view path, std::string_view name) {

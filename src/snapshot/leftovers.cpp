@@ -79,13 +79,14 @@ struct SlurmActivity {
 };
 
 // The kubelet keeps two directories for a pod until it has been deleted. Each can be set to lie elsewhere.
-bool pod_is_gone(const Host& host, const GpuUser& user) {
+// `logs` keeps the listing of one of them from one user to the next.
+bool pod_is_gone(const Host& host, const GpuUser& user, Strings& logs) {
   const std::string& uid = user.owner.pod_uid;
   // A cluster inside a container has a kubelet of its own.
   if (uid.empty() || parse_cgroup(user.process.cgroup).container_ids.size() > 1 ||
       host.exists("/var/lib/kubelet/pods/" + uid))
     return false;
-  const Strings logs = host.list("/var/log/pods").value_or(Strings());
+  if (logs.empty()) logs = host.list("/var/log/pods").value_or(Strings());
   if (logs.empty() || std::ranges::any_of(logs, [&](const std::string& name) { return name.ends_with(uid); }))
     return false;
   return !user.owner.is_pod() || !host.list("/var/lib/kubelet/pods").value_or(Strings()).empty();
@@ -95,12 +96,13 @@ bool pod_is_gone(const Host& host, const GpuUser& user) {
 
 bool mark_leftovers(const Host& host, std::vector<GpuUser>& users) {
   std::optional<SlurmActivity> slurm;
+  Strings pod_logs;
   bool has_found = false;
   for (GpuUser& user : users) {
     const std::string job = job_in_environment(host, user);
     const bool job_has_ended =
         !job.empty() && (slurm ? *slurm : slurm.emplace(host)).has_ended(job, user.process.uid);
-    if ((!job_has_ended && !pod_is_gone(host, user)) || !still_runs(host, user.process)) continue;
+    if ((!job_has_ended && !pod_is_gone(host, user, pod_logs)) || !still_runs(host, user.process)) continue;
     if (job_has_ended) user.owner.slurm_job = job;
     user.owner.has_ended = has_found = true;
   }
