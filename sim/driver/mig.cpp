@@ -8,9 +8,10 @@
 #include <array>
 #include <bit>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
-#include <tuple>
+#include <utility>
 
 namespace sim {
 namespace {
@@ -31,7 +32,8 @@ class Text {
   template <class... Values>
   Text& add(const char* format, Values... values) {
     const size_t used = std::strlen(text_.data());
-    std::ignore = std::snprintf(text_.data() + used, text_.size() - used, format, values...);
+    const int size = std::snprintf(text_.data() + used, text_.size() - used, format, values...);
+    if (size < 0 || std::cmp_greater_equal(size, text_.size() - used)) std::abort();
     return *this;
   }
   [[nodiscard]] const char* get() const { return text_.data(); }
@@ -237,6 +239,7 @@ void reset_mig(Handle gpu) {
 
 Status describe_profile(Handle gpu, unsigned index, InstanceProfile& out) {
   constexpr unsigned kKnownIndexes = 17;
+  if (out.version != kInstanceProfileVersion2) return kArgumentVersionMismatch;
   if (const Status status = check_profiles_known(gpu)) return status;
   const auto profile = profile_at(gpu, index);
   if (!profile) return index < kKnownIndexes ? kNotSupported : kInvalidArgument;

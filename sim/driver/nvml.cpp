@@ -352,7 +352,6 @@ Status nvmlDeviceSetMigMode(Device device, unsigned mode, Status* activation) {
   return status != kSuccess ? status : sim::function(handle __VA_OPT__(, ) __VA_ARGS__)
 
 Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned kind, InstanceProfile* out) {
-  if (out->version != kInstanceProfileVersion2) return kArgumentVersionMismatch;
   GPUNODE_MIG_CALL(device, describe_profile, kind, *out);
 }
 

@@ -1,4 +1,4 @@
-"""A GPU's MIG profiles, and the places of the instances that it starts with. sim/driver/mig.cpp reads them."""
+"""A GPU's MIG profiles, and the places of its first instances. sim/driver/mig.cpp reads them."""
 
 import itertools
 import math

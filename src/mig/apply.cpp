@@ -24,6 +24,12 @@ void conclude(GpuChange& change, MigStatus status, std::string reason = "") {
   change.reason = std::move(reason);
 }
 
+MigStatus status_after(const Error& error) {
+  if (error.code == EBUSY) return MigStatus::pending;
+  if (error.code == ETIMEDOUT) return MigStatus::unknown;
+  return error.code == EDOM ? MigStatus::impossible : MigStatus::failed;
+}
+
 class MigRun {
  public:
   MigRun(const Host& host, const MigRequest& request) : host_(&host), request_(&request) {}
@@ -128,14 +134,8 @@ class MigRun {
       if (change.status != MigStatus::planned) continue;
       change.was_touched = true;
       const Result<void> changed = change_gpu(executor, change);
-      const int code = changed ? 0 : changed.error().code;
-      conclude(change,
-               changed             ? MigStatus::changed
-               : code == EBUSY     ? MigStatus::pending
-               : code == ETIMEDOUT ? MigStatus::unknown
-               : code == EDOM      ? MigStatus::impossible
-                                   : MigStatus::failed,
-               changed ? "" : changed.error().message);
+      change.status = MigStatus::changed;
+      if (!changed) conclude(change, status_after(changed.error()), changed.error().message);
     }
     if (has_released_) std::ignore = request_release(request_->root, {}, Clock::now() + kSilenceOfAHang);
     if (const Result<void> created = create_capability_nodes(request_->root); !created)

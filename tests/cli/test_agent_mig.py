@@ -12,11 +12,11 @@ SMALL, LARGE = "nvidia.com/mig-1g.10gb", "nvidia.com/mig-3g.40gb"
 
 @pytest.fixture
 def site(rig, gpunode):  # noqa: F811
-    """Gives a Rig with one H100, whose `pods` are the kubelet's."""
+    """Gives a Rig with one GPU, whose `pods` are the kubelet's."""
     servers = []
 
-    def make(**gpu):
-        here = rig({"model": "H100", "gpus": 1, "gpu": {0: gpu}})
+    def make(model="H100", **gpu):
+        here = rig({"model": model, "gpus": 1, "gpu": {0: gpu}})
         here.pods, here.node = [], MigNode(here.built, gpunode)
         servers.append(pod_resources.serve(here.root / pod_resources.SOCKET, lambda: b"".join(here.pods)))
         servers[-1].__enter__()
@@ -36,12 +36,11 @@ def until_event(here, reason, text):
 
 
 def until_healthy(here, resource, count):
-    here.until(lambda: len(here.plugin(resource).healthy()) == count)
-    return here.plugin(resource).healthy()
+    return here.until(lambda: len(ids := here.plugin(resource).healthy()) == count and [ids])[0]
 
 
 def test_a_change_waits_for_the_pod_that_has_an_instance(site, tmp_path):
-    here = site()
+    here = site("A100-PCIe")  # its mode changes only while the agent has it closed
     file = tmp_path / "config.yaml"
     file.write_text(layouts_file(custom=[entry(MIXED)]))
     here.api.labels = {CONFIG: "custom"}
@@ -56,7 +55,7 @@ def test_a_change_waits_for_the_pod_that_has_an_instance(site, tmp_path):
     until_event(here, "MigChangePending", "pod ml/train")
     until_state(here, "pending")
     until_healthy(here, LARGE, 0)
-    assert here.plugin(SMALL).healthy() == small and here.node.counts() == [MIXED]
+    assert set(until_healthy(here, SMALL, 2)) == set(small) and here.node.counts() == [MIXED]
 
     here.pods.clear()
     until_state(here, "success")
@@ -65,7 +64,7 @@ def test_a_change_waits_for_the_pod_that_has_an_instance(site, tmp_path):
     file.write_text(layouts_file(**{"all-1g.10gb": [entry({"4g.40gb": 2})]}))
     until_event(here, "MigChangeFailed", "at most 1 x 4g.40gb")
     until_state(here, "failed")
-    assert len(here.plugin(SMALL).healthy()) == 7
+    until_healthy(here, SMALL, 7)
 
 
 def test_an_agent_that_is_killed_inside_a_change_completes_it(site):

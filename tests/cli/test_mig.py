@@ -273,3 +273,16 @@ def test_a_repair_brings_the_layout_back_before_its_test(machine, step):
     done = here.run(*repair)
     assert json.loads(done.stdout)["status"] == "repaired" and "Restore the MIG layout" in done.stderr
     assert here.counts() == [{"3g.40gb": 2}]
+
+
+def test_many_changes_do_not_push_a_reset_out_of_the_journal(machine):
+    here = machine(gpus=1, gpu={0: {"mig": []}})
+    journal = here.root / "var/lib/gpunode/repairs.json"
+    journal.parent.mkdir()
+    actions = ["reset"] + ["change-mig-instances"] * 255
+    journal.write_text(
+        json.dumps({"schema": "gpunode.repairs/1", "entries": [{"action": one} for one in actions]})
+    )
+    here.mig("apply", entry(MIXED))
+    entries = json.loads(journal.read_text())["entries"]
+    assert [one["action"] for one in entries] == actions and entries[-1]["result"] == "made"

@@ -3,6 +3,7 @@
 #include "agent/dra/claim_plan.h"
 #include "base/documents.h"
 #include "base/format.h"
+#include "base/log.h"
 #include "base/path.h"
 #include "host/write.h"
 #include "mig/instances.h"

@@ -84,6 +84,21 @@ Notice standing_back(std::string_view why) {
                     fmt::format("gpunode leaves the MIG layout alone, since {}", why));
 }
 
+// "" while the labels are not known.
+std::string label_in(const AgentView& view, const char* key, const std::string& usual = "") {
+  if (view.labels == nullptr) return {};
+  const auto found = view.labels->find(key);
+  return found != view.labels->end() ? found->second : usual;
+}
+
+std::string why_stand_back(const AgentView& view) {
+  if (!has({"", "false"}, label_in(view, kMigManagerLabel)))
+    return fmt::format("the label {} selects NVIDIA's MIG manager; set it to false to hand over",
+                       kMigManagerLabel);
+  return view.mode == AgentMode::watch ? "it does not offer the node's GPUs, and so cannot withdraw them"
+                                       : "";
+}
+
 class MigManager final : public AgentPart {
  public:
   MigManager(PartContext context, MigManagerSettings settings, bool makes_instances_on_demand)
@@ -94,30 +109,25 @@ class MigManager final : public AgentPart {
         thread_([this] { keep_applying(); }) {}
 
   PartStatus follow(const AgentView& view) override {
-    const auto label = [&](const char* key, const std::string& usual) {
-      return view.labels == nullptr ? "" : view.labels->contains(key) ? view.labels->at(key) : usual;
-    };
-    const MigTask task{.name = label(kMigConfigLabel, settings_.default_name),
+    const MigTask task{.name = label_in(view, kMigConfigLabel, settings_.default_name),
                        .units = mig_units_of(*view.scan),
                        .leaves_instances = makes_instances_on_demand_ && view.mode == AgentMode::dra};
-    const bool is_asked = !task.name.empty() || view.labels == nullptr;
-    const bool is_nvidias = !has({"", "false"}, label(kMigManagerLabel, ""));
+    const std::string obstacle = why_stand_back(view);
+    const bool has_task =
+        obstacle.empty() && !view.scan->has_no_gpu && (!task.name.empty() || view.labels == nullptr);
     const bool only_watches = view.mode == AgentMode::watch;
     PartStatus status;
-    if (!task.name.empty() && is_nvidias) {
-      status.notices = {standing_back(fmt::format(
-          "the label {} selects NVIDIA's MIG manager; set it to false to hand over", kMigManagerLabel))};
-    } else if (!task.name.empty() && only_watches) {
-      status.notices = {standing_back("it does not offer the node's GPUs, and so cannot withdraw them")};
-    }
+    if (!task.name.empty() && !obstacle.empty()) status.notices = {standing_back(obstacle)};
     const Strings units = all_units(task.units);
     shared_.edit([&](Progress& progress) {
-      progress.task.reset();
-      if (is_asked && !is_nvidias && !only_watches && !view.scan->has_no_gpu) progress.task = task;
-      if (!progress.task && !progress.is_in_round) progress.offered = only_watches ? Strings() : units;
+      progress.task = has_task ? std::optional(task) : std::nullopt;
+      if (!has_task && !progress.is_in_round) {
+        progress.offered = only_watches ? Strings() : units;
+        progress.round.reset();
+      }
       progress.is_followed = true;
       if (!only_watches) status.held_back = units_missing_from(progress.offered, units);
-      if (progress.task && !task.name.empty()) report(progress, task.name, units, status);
+      if (has_task) report(progress, task.name, units, status);
     });
     return status;
   }
@@ -134,7 +144,7 @@ class MigManager final : public AgentPart {
 
   static void report(const Progress& progress, const std::string& name, const Strings& units,
                      PartStatus& status) {
-    if (!progress.round) return;
+    if (!progress.round || progress.name_of_round.empty()) return;
     const MigRound& round = *progress.round;
     if (round.has_other_manager)
       return status.notices.push_back(standing_back("nvidia-mig-manager runs on the node"));
@@ -199,7 +209,7 @@ class MigManager final : public AgentPart {
     shared_.edit([&](Progress& progress) {
       progress.is_in_round = false;
       if (!round) return;
-      // It waits for the node's lock, and has not seen the GPUs.
+      // One that waits for the node's lock or its labels has not seen the GPUs.
       if (round->status != MigStatus::pending || !round->gpus.empty()) {
         const Strings earlier = std::exchange(progress.offered, units_to_offer(*round, task.units));
         has_withdrawn = !units_missing_from(progress.offered, earlier).empty();

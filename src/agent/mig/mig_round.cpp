@@ -18,7 +18,7 @@ bool runs_other_mig_manager(const Host& host) {
 }
 
 Result<MigLayout> layout_of_round(const Host& host, const MigRoundRequest& request) {
-  if (request.name.empty()) return recorded_layout(read_mig_record(host).value_or(MigRecord()));
+  if (request.name.empty()) return read_mig_record(host).map(recorded_layout);
   Result<MigLayout> layout = select_layout(request.bytes, request.file, request.name);
   if (!layout) return layout;
   for (LayoutEntry& entry : layout->entries) {
@@ -31,7 +31,10 @@ Result<MigLayout> layout_of_round(const Host& host, const MigRoundRequest& reque
 MigRound run_mig_round(const Host& host, const MigRoundRequest& request) {
   if (runs_other_mig_manager(host)) return {.has_other_manager = true};
   const Result<MigLayout> layout = layout_of_round(host, request);
-  if (!layout) return {.status = MigStatus::impossible, .reason = layout.error().message};
+  // With neither labels nor a record, nobody knows which devices to offer.
+  if (!layout)
+    return {.status = request.name.empty() ? MigStatus::pending : MigStatus::impossible,
+            .reason = layout.error().message};
   Strings warnings;
   const Result<MigOutcome> outcome =
       apply_layout(host, {.root = request.root,
