@@ -15,7 +15,7 @@ from gpusim.cluster_objects import Object
 from gpusim.dra_host import DraHost
 from gpusim.resource_api import PREFIX
 from measure import NO_VARIABLES, CommandFailed
-from metrics_server import GPUS, Row, Server, wait_for
+from metrics_server import GPUS, Row, Server, megabytes_of, wait_for
 
 ROUNDS = 25
 IDLE_SECONDS = 130  # long enough for two periodic reads of the slices
@@ -80,11 +80,12 @@ def measure_dra(gpunode: str, libraries: Path, scratch: Path) -> list[Row]:
         writes = api.writes
         time.sleep(IDLE_SECONDS)
         idle_writes = api.writes - writes
-        # A worker that reads the slices or the Node may be passing.
+        # The sampler and the watcher of the Node's labels stay. Another worker may be passing.
         readings = []
-        for _ in range(5):
+        while len(readings) < 5:
             time.sleep(0.2)
-            readings.append(server.megabytes())
+            with contextlib.suppress(OSError, IndexError):
+                readings.append(megabytes_of([process.pid, *map(int, server.workers())]))
     return [
         (
             "agent with DRA, 8 claimed GPUs: memory of all processes (PSS)",

@@ -3,7 +3,10 @@
 #include <mbedtls/error.h>
 #include <mbedtls/net_sockets.h>
 #include <mbedtls/ssl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <psa/crypto.h>
+#include <sys/socket.h>
 
 #include <array>
 
@@ -84,6 +87,9 @@ struct TlsConnection::State {
     int code = mbedtls_net_connect(&socket, peer.host.c_str(), peer.port.c_str(), MBEDTLS_NET_PROTO_TCP);
     if (code == MBEDTLS_ERR_NET_UNKNOWN_HOST) return fail("its name has no address", EHOSTUNREACH);
     if (code != 0) return fail_errno("cannot connect");
+    // Otherwise the request waits 40 ms for the server to acknowledge the end of the handshake.
+    const int on = 1;
+    ::setsockopt(socket.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     code = mbedtls_ssl_setup(&session, &config);
     // An IP address is matched against the certificate's addresses.
     if (code == 0) code = mbedtls_ssl_set_hostname(&session, peer.server_name.c_str());
