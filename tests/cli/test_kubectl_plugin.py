@@ -287,3 +287,11 @@ def test_a_tenant_who_gives_up_leaves_no_label(cluster):
         process.send_signal(signal.SIGINT)
         assert process.wait(100) == 3
     assert cluster.calls()[-1][-1] == "gpunode/diagnose-"
+
+
+def test_an_exported_mig_layout_is_asserted_on_every_node(cluster, node, tmp_path):
+    cluster.add_node("gpu1", root=node({"model": "H100", "gpus": 1, "gpu": {0: {"mig": []}}}).root)
+    cluster.add_node("gpu2", root=node({"model": "H100", "gpus": 1}).root)
+    (tmp_path / "mig.yaml").write_text(cluster.run("mig", "export", "gpu1", exits=0).stdout)
+    cluster.run("mig", "assert", "gpu1", "-f", "mig.yaml", "-c", "current", exits=0)
+    assert "node/gpu2" in cluster.run("mig", "assert", "-f", "mig.yaml", "-c", "current", exits=1).stdout
