@@ -20,8 +20,10 @@ std::string who_needs_variable(const Snapshot& snapshot) {
   Strings pods;
   for (const ExaminedContainer& examined : *snapshot.containers) {
     const Container& container = examined.container;
-    if (container.delivery == Delivery::variable && !container.allocated.empty() &&
-        (container.pid || container.sandbox_started))
+    const bool by_variable =
+        container.delivery == Delivery::variable ||
+        (container.delivery == Delivery::unknown && !container.visible_devices().empty());
+    if (by_variable && !container.allocated.empty() && (container.pid || container.sandbox_started))
       add_once(pods, container.owner.label());
   }
   return pods.empty() ? "" : "these pods were given their GPUs that way: " + join_some(pods);

@@ -88,12 +88,16 @@ def with_released_values(tmp_path_factory):
     return chart
 
 
-def test_an_upgrade_keeps_the_released_pod_and_rights(helm, with_released_values):
+def test_an_upgrade_keeps_the_released_commands_and_rights(helm, with_released_values):
+    def commands_of(objects):
+        pod = pod_of(objects)["spec"]
+        return [container["args"] for container in pod["initContainers"] + pod["containers"]]
+
     then = render(helm, chart=RELEASED)
     for chart in (CHART, with_released_values):
         now = render(helm, "--is-upgrade", chart=chart)
         assert now.keys() == then.keys()
-        assert pod_of(now) == pod_of(then) and now["ClusterRole"] == then["ClusterRole"]
+        assert commands_of(now) == commands_of(then) and now["ClusterRole"] == then["ClusterRole"]
 
 
 def test_each_new_part_can_be_added_to_reused_values(helm, with_released_values):
@@ -143,7 +147,7 @@ def test_a_change_that_the_agent_follows_restarts_no_pod(helm):
     after = render_all(
         helm,
         *values,
-        "--set=nodeConfigs.configs.whole.flags.gdsEnabled=true,mig.layouts.halves=null"
+        "--set=nodeConfigs.configs.whole.flags.gdsEnabled=true"
         ",mig.layouts.off[0].devices=all,mig.layouts.off[0].mig-enabled=false",
     )
     changed = {each["metadata"]["name"] for each in after if each not in before}

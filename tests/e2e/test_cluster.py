@@ -8,7 +8,7 @@ import time
 
 import pytest
 from harness import image, needs
-from harness.cluster import NODE_NAME, Cluster, build_gpunode_image
+from harness.cluster import API_ADDRESS, CERTIFICATE, KEY, NODE_NAME, Cluster, build_gpunode_image
 from harness.gpu import LIBRARY_DIRECTORY, SimulatedGpu
 from harness.node import booted_node
 from harness.waiting import wait_until
@@ -178,8 +178,26 @@ def test_an_agent_may_label_only_its_own_node(site):
     for key in ("node-restriction.kubernetes.io/pool", "nvidia.com/mig.config", "gpunode/mode"):
         assert "that are its own" in attempt(NODE_NAME, "label", "node", NODE_NAME, f"{key}=x").stderr
     ready = json.dumps({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
-    status = attempt(NODE_NAME, "patch", "node", NODE_NAME, "--subresource=status", f"-p={ready}")
-    assert "only the condition GPUProblem" in status.stderr
+    # kubectl would first read the status, which an agent may not.
+    status = site.node.run(
+        *(
+            "curl",
+            "--silent",
+            "--cacert",
+            CERTIFICATE,
+            "--cert",
+            CERTIFICATE,
+            "--key",
+            KEY,
+            "--request",
+            "PATCH",
+        ),
+        *("--header", "Impersonate-User: system:serviceaccount:gpunode:gpunode"),
+        *("--header", f"Impersonate-Extra-authentication.kubernetes.io%2Fnode-name: {NODE_NAME}"),
+        *("--header", "Content-Type: application/strategic-merge-patch+json", "--data", ready),
+        f"https://{API_ADDRESS}/api/v1/nodes/{NODE_NAME}/status?dryRun=All",
+    )
+    assert "only the condition GPUProblem" in status
     assert (
         "spec"
         in attempt(NODE_NAME, "patch", "node", NODE_NAME, '-p={"spec": {"unschedulable": true}}').stderr

@@ -17,10 +17,21 @@ Result<void> watch_own_node(const NodeEndpoint& node, const std::function<void(c
   // Without a resourceVersion, a watch starts with the Node as it is now.
   const std::string query = fmt::format("timeoutSeconds={}&{}", kNodeWatchTime.count(),
                                         query_parameter("fieldSelector", "metadata.name=" + node.node_name));
-  return read_api_access(node.kubeconfig).and_then([&](const ApiAccess& access) {
-    return ApiClient(access).watch("/api/v1/nodes", query, [&](const std::string& type, const Tree& object) {
-      if (type != "DELETED") take(object);
-    });
+  const Result<ApiAccess> access = read_api_access(node.kubeconfig);
+  if (!access) return fail(access.error());
+  ApiClient api(*access);
+  const auto take_event = [&](const std::string& type, const Tree& object) {
+    if (type != "DELETED") take(object);
+  };
+  Result<void> watched = api.watch("/api/v1/nodes", query, take_event);
+  if (watched || !contains(watched.error().message, "Too large resource version")) return watched;
+  // With an etcd that reports no progress, the server's cache cannot tell that it is current while no Node
+  // changes.
+  return api.get("/api/v1/nodes/" + node.node_name).and_then([&](const Tree& object) {
+    take(object);
+    const std::string since =
+        query_parameter("resourceVersion", object["metadata"]["resourceVersion"].text());
+    return api.watch("/api/v1/nodes", query + "&" + since, take_event);
   });
 }
 
