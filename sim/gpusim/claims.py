@@ -131,7 +131,7 @@ def _write_agents(node: Node, claims: list[HeldClaim]) -> None:
         for claim in claims
     ]
     _write_json(node, "/var/lib/gpunode/claims.json", {"schema": "gpunode.claims/1", "claims": records})
-    boot = (node.tree.root / "proc/sys/kernel/random/boot_id").read_text().strip()
+    boot = node.described.boot_id or ""
     _write_json(
         node, "/run/gpunode/agent.json", {"schema": "gpunode.agent-state/1", "boot": boot, "mode": "dra"}
     )

@@ -170,9 +170,9 @@ bool does_without_handler(const Node& node, const Engine& engine) {
   if (engine.has_gpus_hook || has_usable_cdi(node, engine) || has_working_container(node, engine) ||
       node->driver_files->layout == DriverLayout::gke)
     return true;
-  // DRA writes a CDI spec only while a claim is in use.
-  if (engine.serves_kubernetes && acts_on_cdi(engine) && uses_dra(*node) &&
-      !component_runs(*node, ComponentKind::device_plugin))
+  // DRA writes a CDI spec only while a claim is in use. If it finds CDI off, a handler would not help.
+  if (engine.serves_kubernetes && (acts_on_cdi(engine) || running_dra_driver(*node) != nullptr) &&
+      uses_dra(*node) && !component_runs(*node, ComponentKind::device_plugin))
     return true;
   if (engine.serves_kubernetes)
     return node.plugin_uses_cdi() || find_service(*node->services, "nvidia-gpu-device-plugin") != nullptr;

@@ -173,7 +173,8 @@ std::string who_needs_no_variable(const Node& node) {
   if (find_service(*node->services, "nvidia-device-plugin") == nullptr)
     return is_named(*plugin, kAgentProcess) ? "gpunode's agent" : "";
   const Strings& strategies = node->device_plugin->list_strategies;
-  return strategies.empty() || has(strategies, "envvar") ? "" : "the device plugin";
+  const bool by_mounts = has(strategies, "volume-mounts") && node->toolkit->accepts_mounts;
+  return node.plugin_uses_cdi() || (by_mounts && !has(strategies, "envvar")) ? "the device plugin" : "";
 }
 
 void open_handler(const Node& node, Findings& out) {

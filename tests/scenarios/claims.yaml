@@ -39,7 +39,6 @@ containerd-ignores-the-claims-devices:
   node: {<<: *unused, engine: {version: 1.6.20, handler: none}}
   args: [--pod, train-0]
   finds: runtime-lacks-cdi-support
-  may: [runtime-not-configured]
 dra-driver-on-a-runtime-with-cdi-off:
   node: {<<: *ours, engine: {version: 1.7.24, handler: none}}
   finds: runtime-lacks-cdi-support
