@@ -109,6 +109,26 @@ def site(tmp_path_factory, archive):
         yield Site(cluster, gpu)
 
 
+def assert_claims_are_understood(site):
+    """From what the real kubelet records: `train` holds GPU 1, and the claim of `bad` is refused."""
+
+    def gpunode(*arguments):
+        return site.node.attempt("/opt/gpunode/bin/gpunode", *arguments, "--timeout=100").stdout
+
+    listing = json.loads(gpunode("ps", "-o", "json"))
+    assert [[each["pod"]["name"] for each in gpu["allocated_to"]] for gpu in listing["gpus"]] == [
+        [],
+        ["train"],
+    ]
+    temperatures = [
+        line for line in gpunode("metrics").splitlines() if line.startswith("DCGM_FI_DEV_GPU_TEMP")
+    ]
+    assert ['pod="train"' in line for line in temperatures] == [False, True]
+    train, bad = (json.loads(gpunode("doctor", "--pod", name, "-o", "json")) for name in ("train", "bad"))
+    assert (train["findings"], train["target"]["gpus"]) == ([], site.gpu.addresses[1:])
+    assert bad["target"]["cause"] == "claim-not-prepared"
+
+
 def test_a_claim_for_nvidias_driver_runs_and_its_gpu_is_withdrawn_and_returns(site):
     site.wait_for_taints({"gpu-0": [], "gpu-1": []})
     second = f"{ATTRIBUTES}.uuid == '{site.gpu.uuids[1]}'"
@@ -126,6 +146,7 @@ def test_a_claim_for_nvidias_driver_runs_and_its_gpu_is_withdrawn_and_returns(si
         lambda: explanation in json.dumps(site.cluster.get("namespaces/default/events")),
         "an Event explains it",
     )
+    assert_claims_are_understood(site)
 
     site.gpu.log(f"NVRM: Xid (PCI:{site.gpu.addresses[1][:-2]}): 79, GPU has fallen off the bus.")
     site.wait_for_taints({"gpu-0": [], "gpu-1": ["gpu-fell-off-bus"]})
