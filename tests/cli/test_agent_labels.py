@@ -7,6 +7,8 @@ import pytest
 from gpusim import pod_resources
 from test_agent_support import GPU, SPEC, STATE, rig  # noqa: F401
 
+# ruff: noqa: F811
+
 MODE, CONFIG = "gpunode/mode", "nvidia.com/device-plugin.config"
 SLICED = "version: v1\nsharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: %d}]}}\n"
 

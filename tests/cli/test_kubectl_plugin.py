@@ -29,7 +29,8 @@ if verb == "exec":
     program = ["/bin/sh", file] if os.path.exists(file) else words[words.index("--") + 1 :]
     os.chdir("/")
     os.execvp(program[0], program)
-only = [word.rpartition("=")[2] for word in words if word.startswith("--field-selector") and "driver" not in word]
+selectors = [word for word in words if word.startswith("--field-selector") and "driver" not in word]
+only = [word.rpartition("=")[2] for word in selectors]
 for line in open(file) if os.path.exists(file) else []:
     if not only or line.split("\\t")[0] == only[0]:
         print(line, end="")

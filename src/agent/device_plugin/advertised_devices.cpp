@@ -96,7 +96,8 @@ const AdvertisedUnit* Resource::find(std::string_view id) const {
 }
 
 std::string why_not_for_mps(const ScannedGpu& gpu, int64_t replicas) {
-  constexpr int64_t kVolta = 7, kMostClientsBeforeVolta = 16;
+  constexpr int64_t kVolta = 7;
+  constexpr int64_t kMostClientsBeforeVolta = 16;
   if (gpu.mig_enabled == true) return "sharing.mps does not work in MIG mode";
   if (gpu.answered && !gpu.total_bytes)
     return "NVML does not give the size of the memory that MPS is to divide";

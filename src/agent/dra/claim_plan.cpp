@@ -1,6 +1,7 @@
 #include "agent/dra/claim_plan.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "agent/device_plugin/plugin_names.h"
 #include "agent/dra/claim_parameters.h"
@@ -40,16 +41,16 @@ Result<std::vector<ConfigEntry>> read_config_entries(const Tree& config) {
 
 Result<void> choose_config_entry(std::vector<ConfigEntry>& entries, const std::string& request, bool is_mig,
                                  size_t device) {
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+  for (ConfigEntry& entry : std::views::reverse(entries)) {
     // "gpu" also names "gpu/large", one of its alternatives.
-    const bool is_named = has(entry->requests, request) || has(entry->requests, cut(request, "/").first);
-    const bool fits = entry->parameters.is_for_mig == is_mig;
+    const bool is_named = has(entry.requests, request) || has(entry.requests, cut(request, "/").first);
+    const bool fits = entry.parameters.is_for_mig == is_mig;
     if (is_named && !fits)
-      return fail(fmt::format("{}: the request {} got a {}, so the kind must be {}", entry->place, request,
+      return fail(fmt::format("{}: the request {} got a {}, so the kind must be {}", entry.place, request,
                               is_mig ? "MIG instance" : "whole GPU",
                               is_mig ? "MigDeviceConfig" : "GpuConfig"));
-    if (!fits || (!is_named && !entry->requests.empty())) continue;
-    entry->devices.push_back(device);
+    if (!fits || (!is_named && !entry.requests.empty())) continue;
+    entry.devices.push_back(device);
     break;
   }
   return {};

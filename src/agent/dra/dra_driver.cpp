@@ -49,10 +49,11 @@ Strings uuids_of_claims(const DraState& state) {
 
 class DraDriver final : public AgentPart {
  public:
-  explicit DraDriver(const PartContext& context) : shared_(context) {
+  explicit DraDriver(const PartContext& context)
+      : shared_(context),
+        has_unfinished_work_(context.host->exists(kPreparedClaimsPath) ||
+                             context.host->exists(kPublishedDevicesPath)) {
     load_claims(shared_);
-    has_unfinished_work_ =
-        context.host->exists(kPreparedClaimsPath) || context.host->exists(kPublishedDevicesPath);
   }
 
   PartStatus follow(const AgentView& view) override {
@@ -85,7 +86,7 @@ class DraDriver final : public AgentPart {
  private:
   DraShared shared_;
   std::string node_text_;  // to tell whether the node has changed
-  bool has_unfinished_work_ = false, has_followed_ = false;
+  bool has_unfinished_work_, has_followed_ = false;
   std::vector<std::jthread> threads_;  // last, so that they end first
 };
 

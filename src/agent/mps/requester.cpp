@@ -124,9 +124,10 @@ class MpsRequester final : public AgentPart {
     for (const MpsDaemon& daemon : seen.all.daemons) {
       // Until its daemon has ended, a GPU is in exclusive mode. Without a supervisor, that wait has no end.
       if (daemon.request || !daemon.status || !seen.all.is_supervised) continue;
+      const std::string& problem = daemon.status->problem;
       for (const MpsDevice& device : daemon.status->request.devices) {
         add_once(status.held_back, device.uuid);
-        if (!daemon.status->problem.empty()) add_once(down[daemon.status->problem], device.uuid);
+        if (!problem.empty()) add_once(down[problem], device.uuid);
       }
     }
     for (const auto& [reason, uuids] : down) {
