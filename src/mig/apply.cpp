@@ -72,6 +72,18 @@ class MigRun {
       if (const LayoutEntry* entry = request_->layout.entry_for(gpu))
         plan_one(gpu.mig, *entry, holders, change);
     }
+    if (!request_->is_restoring) refuse_layout_for_other_gpus();
+  }
+
+  // A file whose filters predate the node's model would otherwise succeed, and do nothing.
+  void refuse_layout_for_other_gpus() {
+    const auto has_entry = [](const GpuChange& gpu) { return gpu.status != MigStatus::left_out; };
+    if (std::ranges::any_of(outcome_.gpus, has_entry)) return;
+    for (const NodeGpu& gpu : node_.gpus) {
+      if (!gpu.mig.enabled) continue;
+      conclude(outcome_.gpus.at(gpu.index), MigStatus::impossible,
+               fmt::format("no entry is for this node's GPUs; its device-filter is {}", gpu.device_id));
+    }
   }
 
   void plan_one(const MigGpu& gpu, const LayoutEntry& entry, const UnitHolders& holders, GpuChange& change) {

@@ -52,8 +52,16 @@ Result<void> read_device_filters(const Tree& filter, LayoutEntry& entry) {
   return {};
 }
 
+// mig-parted reads YAML 1.1.
+std::optional<bool> read_mig_switch(const Tree& value) {
+  const std::string word = lower(value.text());
+  if (has({"yes", "on"}, word)) return true;
+  if (has({"no", "off"}, word)) return false;
+  return value.boolean();
+}
+
 Result<void> read_mig_devices(const Tree& item, GpuLayout& layout) {
-  const std::optional<bool> enabled = item["mig-enabled"].boolean();
+  const std::optional<bool> enabled = read_mig_switch(item["mig-enabled"]);
   const Tree& devices = item["mig-devices"];
   if (!enabled) return fail("mig-enabled must be true or false");
   layout.enabled = *enabled;
@@ -66,6 +74,8 @@ Result<void> read_mig_devices(const Tree& item, GpuLayout& layout) {
     if (!name)
       return fail(fmt::format("mig-devices: '{}' is not a profile, such as 1g.10gb", shorten(key, 40)));
     if (count < 0 || count > kMostOfOneDevice) return fail(fmt::format("mig-devices: {} needs a count", key));
+    if (std::ranges::count(devices.members(), key, &Tree::Member::first) > 1)
+      return fail(fmt::format("mig-devices: {} is there twice", key));
     if (count > 0) layout.devices[name->text()] += static_cast<unsigned>(count);
   }
   return {};
@@ -101,6 +111,8 @@ Tree exported_entry(const Tree& indexes, const GpuLayout& layout) {
 Result<std::vector<MigLayout>> parse_layout_file(std::string_view bytes) {
   const Result<Tree> document = parse_yaml(bytes);
   if (!document) return fail(document.error());
+  if ((*document)["kind"].text() == "ConfigMap")
+    return fail("it is a ConfigMap; the layouts are the text under its key config.yaml");
   if (const Result<void> keys = check_layout_keys(*document, {"version", "mig-configs"}); !keys)
     return fail(keys.error());
   if ((*document)["version"].text() != "v1") return fail("version must be v1");

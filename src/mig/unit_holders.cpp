@@ -1,7 +1,11 @@
 #include "mig/unit_holders.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/version.h"
+#include "checks/choice.h"
+#include "checks/node_info.h"
 #include "diagnose/usage.h"
 #include "kube/pod_resources.h"
 #include "remedy/gpu_users.h"
@@ -11,7 +15,7 @@
 namespace gpunode {
 namespace {
 
-constexpr std::chrono::seconds kTimeForPodResources{5};
+constexpr std::chrono::seconds kTimeForPodResources{5}, kTimeForSlurmJobs{20};
 
 void add_gpu_holders(const Snapshot& snapshot, const GpuUse& use, UnitHolders& holders) {
   const Gpu& gpu = *use.gpu;
@@ -23,7 +27,7 @@ void add_gpu_holders(const Snapshot& snapshot, const GpuUse& use, UnitHolders& h
     for (const Owner* pod : pods_holding(snapshot, gpu, instance)) add(instance, "pod " + pod->label());
   };
   for (const ProcessUse& process : use.processes) {
-    if (process.user != nullptr && lets_go_when_asked(process.user->process)) continue;
+    if (process.user != nullptr && lets_go_when_asked(*process.user)) continue;
     add(find_instance(gpu, process.listed),
         process.user != nullptr ? describe(*process.user) : fmt::format("pid {}", process.listed.pid));
   }
@@ -32,8 +36,39 @@ void add_gpu_holders(const Snapshot& snapshot, const GpuUse& use, UnitHolders& h
   // Before Hopper, a change of mode resets the GPU, which a monitor's open device prevents too.
   if (Version(gpu.compute_capability) >= Version("9")) return;
   for (const GpuUser& user : snapshot.holders->processes) {
-    if (has(user.devices, device_file_of(gpu.minor_number)) && !lets_go_when_asked(user.process))
+    if (has(user.devices, device_file_of(gpu.minor_number)) && !lets_go_when_asked(user))
       add(nullptr, describe(user));
+  }
+}
+
+void add_job_holder(const std::vector<Gpu>& gpus, const RunningJob& job, UnitHolders& holders) {
+  // With MIG, Slurm's indexes count instances too, so only a UUID says which device is meant.
+  const bool has_mig = std::ranges::any_of(gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; });
+  Strings all;
+  Strings held;
+  for (const Gpu& gpu : gpus) {
+    all.push_back(gpu.uuid);
+    for (const MigInstance& instance : *gpu.mig_instances) all.push_back(instance.uuid);
+    const auto is_this = [&](const std::string& name) { return means_gpu(name, gpu); };
+    if (!has_mig && job.gpus && std::ranges::any_of(*job.gpus, is_this)) held.push_back(gpu.uuid);
+  }
+  std::ranges::copy_if(job.uuids, std::back_inserter(held),
+                       [&](const std::string& uuid) { return has(all, uuid); });
+  const bool is_known = !held.empty() || (job.gpus && job.gpus->empty());
+  for (const std::string& uuid : is_known ? held : all) {
+    add_once(holders.by_uuid[uuid],
+             fmt::format("Slurm job {}{}", job.id, is_known ? "" : " (whose devices cannot be seen)"));
+  }
+}
+
+// A job may change the layout itself.
+void add_job_holders(const Snapshot& snapshot, const std::string& root, UnitHolders& holders) {
+  // Naming a test spares the search for NCCL.
+  const CheckNodeInfo node =
+      read_check_node_info({.root = root, .tests = {"cuda"}}, Clock::now() + kTimeForSlurmJobs);
+  if (node.jobs.is_unreadable()) holders.doubt = node.jobs.reason();
+  for (const RunningJob& job : *node.jobs) {
+    if (!job.runs_gpunode) add_job_holder(snapshot.driver.gpus, job, holders);
   }
 }
 
@@ -67,6 +102,7 @@ UnitHolders find_unit_holders(const Host& host, const HolderQuestion& question) 
   if (!snapshot.driver.answered()) holders.doubt = "the driver does not answer";
   for (const Gap& lost : snapshot.lost_workers) holders.doubt = lost.reason;
   for (const GpuUse& use : find_usage(snapshot)) add_gpu_holders(snapshot, use, holders);
+  add_job_holders(snapshot, question.root, holders);
   add_claim_holders(host, holders);
   if (question.pod_resources_socket) add_pod_holders(host, *question.pod_resources_socket, holders);
   return holders;

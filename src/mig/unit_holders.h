@@ -19,7 +19,7 @@ struct HolderQuestion {
   std::optional<std::string> pod_resources_socket;  // "" to find it; none to trust the kubelet's files
 };
 
-// A pod or a claim holds its device even while it has no process on it.
+// A pod, a claim or a Slurm job holds its device even while it has no process on it.
 UnitHolders find_unit_holders(const Host& host, const HolderQuestion& question);
 
 }  // namespace gpunode

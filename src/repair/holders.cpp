@@ -12,7 +12,7 @@ namespace {
 void add_user(const GpuUser& user, std::vector<Blocker>& blockers) {
   const Process& process = user.process;
   const auto is_same = [&](const Blocker& one) { return one.process && one.process->pid == process.pid; };
-  if (lets_go_when_asked(process) || std::ranges::any_of(blockers, is_same)) return;
+  if (lets_go_when_asked(user) || std::ranges::any_of(blockers, is_same)) return;
   blockers.push_back({.name = describe(user), .process = process});
 }
 

@@ -128,6 +128,59 @@ def test_a_claim_holds_its_instance_without_a_process(machine):
     assert here.counts() == [{"7g.80gb": 1}]
 
 
+def test_a_slurm_job_holds_its_devices_without_a_process(machine):
+    here = machine(slurm={"jobs": [{"id": 7, "gpus": [1]}, {"id": 8, "gpus": []}]})
+    outcome = here.mig("apply", entry({"3g.40gb": 2}), code=1)
+    assert statuses(outcome) == ["changed", "pending"]
+    assert outcome["reason"] == "GPU 1: it waits for Slurm job 7"
+
+    # Now that a GPU has MIG, the job's index may mean any device.
+    outcome = here.mig("apply", entry(MIXED, [0]), code=1)
+    assert outcome["reason"] == "GPU 0: it waits for Slurm job 7 (whose devices cannot be seen)"
+
+    held = list(here.instances()[0])[1]
+    job = {"id": 7, "gpus": [1], "env": {"CUDA_VISIBLE_DEVICES": held}}
+    change_node(here.root, {"slurm": {"jobs": [job]}})
+    here.mig("apply", entry(MIXED))
+    assert held in here.instances()[0]
+    outcome = here.mig("apply", entry(None), code=1)
+    assert statuses(outcome) == ["pending", "changed"] and outcome["reason"].endswith("Slurm job 7")
+
+
+@pytest.mark.parametrize(
+    "command", [("mig", "apply", "-c", "all-enabled"), ("repair",)], ids=["mig", "repair"]
+)
+def test_only_gpunodes_own_mps_server_is_not_waited_for(machine, command):
+    server = {"command": "nvidia-cuda-mps-server", "uid": 1000}
+    here = machine(
+        model="H100-PCIe",
+        gpus=3,
+        kernel_log=[f"NVRM: Xid (PCI:<gpu{gpu}.slot>): 48, pid=1, name=python3, fault" for gpu in range(3)],
+        processes=[
+            server | {"pid": 4240, "uses": [{"gpu": 0}], "unit": "gpunode-mps.service"},
+            server | {"pid": 4241, "uses": [{"gpu": 1}], "unit": "nvidia-mps.service"},
+            server | {"pid": 4242, "uses": [{"gpu": 2}], "unit": "gpunode-mps.service"},
+            {"pid": 4243, "uses": [{"gpu": 2, "kind": "mps"}]},
+        ],
+    )
+    said = here.run(*command, "--dry-run", "-o", "json", exits=(1,)).stdout
+    assert [pid for pid in range(4240, 4244) if f"(pid {pid}" in said] == [4241, 4243]
+
+
+def test_a_layout_for_other_models_is_no_success(machine):
+    layout = entry(MIXED) | {"device-filter": "0x20B210DE"}
+    outcome = machine().mig("apply", layout, code=1)
+    assert outcome["status"] == "impossible" and "0x233010DE" in outcome["reason"]
+    assert statuses(machine(model="A10G").mig("apply", layout)) == ["left-out"] * 2
+
+
+def test_yes_and_no_are_read_as_mig_parted_reads_them(machine):
+    text = layouts_file(one=[entry({}, [0]), entry(None, [1])]).replace("true", "yes").replace("false", "No")
+    here = machine()
+    here.run("mig", "apply", "-f", "-", stdin=text)
+    assert here.counts() == [{}, None]
+
+
 @pytest.mark.parametrize(
     ("devices", "says"),
     [
@@ -224,6 +277,8 @@ def test_the_layout_is_restored_after_a_reset(machine):
         (layouts_file(a=[{"devices": "all", "mig-enabled": True}]), "write {} for none"),
         (layouts_file(a=[entry({"4c.3g.40gb": 1})]), "'4c.3g.40gb' is not a profile"),
         (layouts_file(a=[entry({"1g.10gb": -1})]), "needs a count"),
+        (layouts_file(a=[entry(MIXED)]).replace("2g.20gb", "1g.10gb"), "1g.10gb is there twice"),
+        ("apiVersion: v1\nkind: ConfigMap\ndata: {}", "under its key config.yaml"),
         (layouts_file(a=[entry(None) | {"device-filter": "A100"}]), "must name PCI ids"),
         (layouts_file(b=[entry(None)], c=[entry(None)]), "layouts.yaml has b, c"),
     ],

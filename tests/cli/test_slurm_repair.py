@@ -9,6 +9,7 @@ import uuid
 import pytest
 from gpusim import change_node
 from test_metrics_support import wait_for
+from test_mig import MigNode, entry
 from test_slurm_support import SLURM_NODE, Slurm, slurm_node
 
 pytestmark = pytest.mark.skipif(
@@ -118,6 +119,23 @@ def test_a_failed_reset_is_followed_by_a_reboot_and_a_test(member, state, remark
     assert one.run("health", exits=1)["action"] == "kept"
     assert steps(one.repair(exits=0)) == ["test"] and one.state == "IDLE"
     assert len(one.calls("reboot")) == 1
+
+
+@pytest.mark.parametrize("step", ["reset", "reboot"])
+def test_a_node_returns_with_its_mig_layout(member, gpunode, step):
+    one = member({"model": "H100-PCIe"})
+    node = MigNode(one.built, gpunode)
+    node.mig("apply", entry({"3g.40gb": 2}))
+    fault = f"NVRM: Xid (PCI:<gpu0.slot>): {48 if step == 'reset' else 79}, pid=1, name=python3, fault"
+    change_node(node.root, {"kernel_log": [fault]})
+    if step == "reboot":
+        one.repair()
+        assert one.stage() == "rebooting"
+        node.reset(0)
+        one.boot_again()
+        assert node.counts() == [{}]
+    assert steps(one.repair(exits=0)) == (["reset", "test"] if step == "reset" else ["test"])
+    assert one.state == "IDLE" and node.counts() == [{"3g.40gb": 2}]
 
 
 def test_a_reboot_needs_leave(member):
