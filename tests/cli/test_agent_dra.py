@@ -1,6 +1,7 @@
 """gpunode agent as the DRA driver gpu.nvidia.com: its slices, its claims, and the faults that it survives."""
 
 import json
+import os
 import shutil
 import socket
 import threading
@@ -9,7 +10,7 @@ import pytest
 from gpusim import change_node
 from gpusim.pod_resources import pod
 from test_agent_dra_support import CLAIMS, VENDOR, config, dra, plain  # noqa: F401
-from test_agent_support import rig  # noqa: F401
+from test_agent_support import SPEC, rig  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -260,6 +261,59 @@ def test_a_label_moves_the_node_without_handing_a_gpu_out_twice(dra):
     assert here.register().kubelet.unprepare(claim) == ""
     here.agent.until_offered(0, 1)
     here.until(lambda: not here.kubelet.finds_driver())
+
+
+def test_the_pods_of_other_device_plugins_keep_their_gpus(dra):
+    here = dra({"gpus": 4})
+    here.kubelet.pods = pod("gke", ["nvidia1/vgpu0"]) + pod("hami", [here.uuids[2] + "-7"])
+    here.kubelet.pods += pod("adapter", ["0000:3b:00.2"], resource="nvidia.com/hostdev")
+    here.start().until_published("gpu-0", "gpu-3")
+    # One that the kubelet lists only later is seen when a claim asks for its GPU.
+    here.kubelet.pods = b""
+    here.until_published("gpu-0", "gpu-1", "gpu-2", "gpu-3")
+    here.kubelet.pods = pod("late", ["nvidia0"])
+    call = here.in_background(here.kubelet.prepare, here.api.allocate("train", "gpu-0"))
+    here.agent.until_logged("a pod has gpu-0 from a device plugin")
+    here.kubelet.pods = b""
+    assert call.result().error == ""
+
+
+def test_a_device_plugin_that_starts_later_ends_the_offer(dra, monkeypatch):
+    here = dra().start()
+    here.until_published("gpu-0", "gpu-1")
+    # The publication causes a scan. It has passed once a lost spec is back.
+    here.until((here.root / "run/gpunode/dra.json").exists)
+    (here.root / SPEC).unlink()
+    here.until(lambda: here.nodes_in_spec("gpu-0"))
+    monkeypatch.chdir(here.agent.kubelet.directory)  # the whole path may be too long
+    with socket.socket(socket.AF_UNIX) as rival:
+        rival.bind("starting")
+        rival.listen()
+        os.rename("starting", "nvidia-gpu.sock")
+        here.until(lambda: not here.api.slices)
+
+
+def test_a_claim_outlasts_the_move_to_watching(dra):
+    here = dra().start()
+    here.until_published("gpu-0", "gpu-1")
+    claim = here.prepare("train", "gpu-0")
+    here.agent.api.labels = {MODE: "watch"}
+    here.agent.until_logged("watching only")
+    assert "dra-driver-missing" not in here.agent.log()
+    here.agent.stop()
+    held = {
+        "ClaimUID": claim["metadata"]["uid"],
+        "ClaimName": "train",
+        "Namespace": "ml",
+        "PodUIDs": {"7": {}},
+    }
+    held["DriverState"] = {"gpu.nvidia.com": {"Devices": [{"DeviceName": "gpu-0"}]}}
+    checkpoint = {"Data": json.dumps({"ClaimInfoStateList": [held]})}
+    (here.kubelet.directory / "dra_manager_state").write_text(json.dumps(checkpoint))
+    here.start().agent.until_logged("watching only")
+    assert "dra-driver-missing" not in here.agent.log()
+    assert here.kubelet.prepare(claim).cdi_devices == [f"{VENDOR}=gpu-0"]
+    assert (here.kubelet.unprepare(claim), here.recorded()) == ("", {})
 
 
 def test_an_unreadable_record_stops_every_offer_until_it_is_removed(dra):

@@ -20,6 +20,17 @@ Failure no_longer_offering() {
   return fail("the node no longer offers its GPUs to claims. Delete the pod, so that it is scheduled again");
 }
 
+// The GPU or instance behind a device plugin's id; "" if it is none. NVIDIA's plugin uses "UUID" and
+// "UUID::3", HAMi "UUID-3", and GKE's "nvidia0" and "nvidia0/gi1".
+std::string uuid_of_plugin_id(std::string_view id, const std::vector<ScannedGpu>& gpus) {
+  for (const ScannedGpu& gpu : gpus) {
+    const bool has_its_number =
+        gpu.minor_number && cut(id, "/").first == fmt::format("nvidia{}", *gpu.minor_number);
+    if (!gpu.whole.uuid.empty() && (has_its_number || contains(id, gpu.whole.uuid))) return gpu.whole.uuid;
+  }
+  return id.starts_with("GPU-") || id.starts_with("MIG-") ? std::string(cut(id, "::").first) : "";
+}
+
 std::string unset_time_slices(const PreparedClaims& claims) {
   Strings labels;
   for (const PreparedClaim& claim : claims) {
@@ -82,12 +93,15 @@ void ClaimBook::look_for_plugin_pods() {
   const Clock::time_point start = Clock::now();
   const Result<std::vector<PodDevices>> pods =
       list_pod_resources(*context_->host, context_->pod_resources_socket, start + kTimeToListPods);
+  const std::shared_ptr<const DraNode> node =
+      shared_->state.read([](const DraState& state) { return state.node; });
   Strings uuids;
   Strings holders;
   for (const PodDevices& pod : pods.value_or(std::vector<PodDevices>())) {
     for (const std::string& id : pod.ids) {
-      if (!id.starts_with("GPU-") && !id.starts_with("MIG-")) continue;
-      add_once(uuids, std::string(cut(id, "::").first));
+      const std::string uuid = uuid_of_plugin_id(id, node->gpus);
+      if (uuid.empty()) continue;
+      add_once(uuids, uuid);
       add_once(holders, pod.pod_namespace + "/" + pod.pod_name);
     }
   }
@@ -144,7 +158,6 @@ Result<void> ClaimBook::check_no_holder(const DraDevice& device, const PreparedC
 Result<void> ClaimBook::check_free(const PreparedClaim& claim, const Inventory& now) {
   if (!shared_->state.read([](const DraState& state) { return state.takes_claims; }))
     return no_longer_offering();
-  look_for_plugin_pods();
   const std::optional<Strings> plugin_uuids =
       shared_->state.read([](const DraState& state) { return state.plugin_uuids; });
   if (!plugin_uuids) return fail("the kubelet has not said yet which GPUs its pods have", EAGAIN);
@@ -208,7 +221,10 @@ void ClaimBook::restore(const Strings& busy_uids) {
     for (ClaimedDevice& claimed : claim.devices) {
       if (const DraDevice* device = find_device(now.devices, claimed.name)) locate(claimed, *device);
     }
-    if (has(busy_uids, claim.uid) || ending_.contains(claim.uid)) continue;
+    // A scan restores all that the others need.
+    const bool has_own_parts = std::ranges::any_of(
+        claim.devices, [](const ClaimedDevice& one) { return one.is_made_on_demand || one.mps; });
+    if (!has_own_parts || has(busy_uids, claim.uid) || ending_.contains(claim.uid)) continue;
     const Result<void> made = setup_.make(claim, *now.node, now.devices);
     if (!made && made.error().code != EAGAIN)
       problems.push_back(fmt::format("claim {}: {}", claim.label(), made.error().message));

@@ -22,7 +22,7 @@ class ClaimBook {
   [[nodiscard]] Result<PreparedClaim> prepare(const PreparedClaim& claim, const Tree& status);
   [[nodiscard]] Result<void> unprepare(const std::string& uid);
 
-  // Asks the kubelet which GPUs pods have from a device plugin.
+  // Asks the kubelet which GPUs pods have from a device plugin. Call it before prepare(). Any thread may.
   void look_for_plugin_pods();
   // Makes again what a reboot or a reset took from the claims, other than those that the kubelet is asking
   // about.

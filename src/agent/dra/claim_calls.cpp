@@ -1,6 +1,7 @@
 #include "agent/dra/claim_calls.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "agent/dra/api_jobs.h"
 #include "agent/dra/claim_book.h"
@@ -116,12 +117,16 @@ class ClaimCalls {
 
   Result<void> prepare(PendingClaim& pending) {
     if (!is_claim_uid(pending.claim.uid)) return fail("that is not a claim's UID");
+    std::jthread listing;  // the kubelet answers while the API server does
+    if (shared_->state.read([](const DraState& state) { return state.takes_claims; }))
+      listing = std::jthread([this] { book_.look_for_plugin_pods(); });
     if (!pending.status) {
       const Result<Tree> found = fetch_claim(*context_, pending.claim.claim_namespace, pending.claim.name);
       if (!found) return fail(found.error().message, found.error().code == EIO ? EAGAIN : EINVAL);
       if ((*found)["uid"].text() != pending.claim.uid) return fail("another claim has its name now");
       pending.status = (*found)["status"];
     }
+    if (listing.joinable()) listing.join();
     return book_.prepare(pending.claim, *pending.status).map([&](const PreparedClaim& claim) {
       pending.claim = claim;
     });

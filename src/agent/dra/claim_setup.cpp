@@ -1,5 +1,6 @@
 #include "agent/dra/claim_setup.h"
 
+#include "agent/device_plugin/plugin_names.h"
 #include "agent/dra/claim_plan.h"
 #include "base/documents.h"
 #include "base/format.h"
@@ -16,9 +17,14 @@ constexpr std::chrono::seconds kTimeToScanInstance{20};
 // As with NVIDIA's driver, and CUDA's own default.
 constexpr const char* kClaimPipeDirectory = "/tmp/nvidia-mps";
 
+// An agent that only watches writes no spec, but its earlier one still serves the claims that are left.
+std::string gpu_spec_path_of(const DraNode& node) {
+  return node.spec_path.empty() ? fmt::format("/var/run/cdi/{}-gpu.json", kPluginVendor) : node.spec_path;
+}
+
 std::string claim_spec_path(const PreparedClaim& claim, const DraNode& node) {
-  return fmt::format("{}/{}_{}.json", node.spec_path.empty() ? "/var/run/cdi" : parent_of(node.spec_path),
-                     replace_all(kClaimCdiKind, "/", "-"), claim.uid);
+  return fmt::format("{}/{}_{}.json", parent_of(gpu_spec_path_of(node)), replace_all(kClaimCdiKind, "/", "-"),
+                     claim.uid);
 }
 
 // By the daemon's name.
@@ -84,10 +90,12 @@ Result<void> ClaimSetup::change_instance(const DraDevice& device, const DraNode&
 
 // The agent notices a lost spec by itself, and writes it again.
 Result<void> ClaimSetup::check_gpu_spec(const PreparedClaim& claim, const DraNode& node) const {
-  const std::string spec = context_->host->read(node.spec_path, 4 * kMebibyte).value_or("");
+  const std::string spec = context_->host->read(gpu_spec_path_of(node), 4 * kMebibyte).value_or("");
   for (const ClaimedDevice& device : claim.devices) {
     if (!contains(spec, fmt::format("\"name\": \"{}\"", device.name)))
-      return fail(fmt::format("the CDI spec lacks {}; see the node's GPUProblem condition", device.name),
+      return fail(fmt::format("the CDI spec lacks {}. In the mode watch the agent writes none; otherwise see "
+                              "the node's GPUProblem condition",
+                              device.name),
                   EAGAIN);
   }
   return {};

@@ -113,8 +113,20 @@ void drop_superseded_findings(const Snapshot& snapshot, const NodeScan& scan, Re
   std::erase_if(report.unranked, [&](const Finding& finding) { return has(dropped, finding.root_cause); });
 }
 
+// An agent that watches still takes its claims back. The rules cannot tell that while it starts, or has
+// only just left the mode dra.
+void drop_missing_dra_driver(const Host& host, const Snapshot& snapshot, Report& report) {
+  if (snapshot.agent->mode != "dra" && !host.exists(kPreparedClaimsPath)) return;
+  constexpr std::string_view kMissing = "dra-driver-missing";
+  std::erase_if(report.findings, [&](const Finding& finding) { return finding.id == kMissing; });
+  std::erase_if(report.unranked, [&](const Finding& finding) { return finding.root_cause == kMissing; });
+}
+
 NodeScan scan_node(const Host& host, const ScanRequest& request) {
   NodeScan scan{.machine = host.value("/sys/class/dmi/id/product_name")};
+  // NVIDIA's plugin would hand out the same GPUs as the claims, so its start must not wait for the next scan.
+  if (request.offers_claims)
+    add_stamp(host, fmt::format("{}/nvidia-gpu.sock", kPluginDirectory), scan.stamps);
   const std::string other_plugin = request.watch_only ? "" : find_other_plugin(host);
   scan.has_other_plugin = !other_plugin.empty();
   const bool is_the_plugin = !request.watch_only && !scan.has_other_plugin;
@@ -146,6 +158,7 @@ NodeScan scan_node(const Host& host, const ScanRequest& request) {
     report = diagnose(snapshot);
   }
   if (is_the_plugin) drop_superseded_findings(snapshot, scan, report);
+  if (request.may_offer_claims) drop_missing_dra_driver(host, snapshot, report);
   scan.diagnosis = conclude_diagnosis(request.root, snapshot, report);
   // Another plugin would give the faulty GPU to the next pod.
   if (is_the_plugin) scan.repair = report_repairs(host, snapshot, report, request, scan.diagnosis.health);
