@@ -58,6 +58,8 @@ class NodeCleaner {
   Strings run() {
     Strings obstacles = find_unknowns();
     if (obstacles.empty()) obstacles = find_users();
+    if (has_abandoned_mps())
+      obstacles.emplace_back("a GPU is still in the compute mode of MPS: run `gpunode mps --stop` first");
     if (const std::string daemon = find_daemon(); !daemon.empty()) {
       // The chart's hook asks before it stops the agents.
       if (request_->executor.dry_run) request_->print(fmt::format("First stop {}.", daemon));
@@ -128,6 +130,14 @@ class NodeCleaner {
     for (const PreparedClaim& claim : *claims)
       users.push_back(fmt::format("the claim {}/{} is still prepared", claim.claim_namespace, claim.name));
     return users;
+  }
+
+  // After a killed `gpunode mps`, its files are the only record of the modes to restore.
+  [[nodiscard]] bool has_abandoned_mps() const {
+    const Result<MpsDaemons> mps = read_mps_daemons(*host_);
+    return mps && !mps->is_supervised && std::ranges::any_of(mps->daemons, [](const MpsDaemon& daemon) {
+             return daemon.status && !daemon.status->earlier_modes.empty();
+           });
   }
 
   // One that would write its files again; "" if none runs.
@@ -223,7 +233,9 @@ class NodeCleaner {
     // A directory of another name, such as /usr/local/bin, was not made for gpunode.
     for (std::string each = directory; contains(each, "gpunode"); each = parent_of(each))
       emptied.push_back(each);
-    remove("program", {join_path(directory, "gpunode-runtime"), join_path(directory, "gpunode")}, emptied);
+    // A package has these files beside its program, and `prepare` has none.
+    if (!host_->exists(join_path(parent_of(directory), "share/gpunode")))
+      remove("program", {join_path(directory, "gpunode-runtime"), join_path(directory, "gpunode")}, emptied);
     remove("state", {"/dev/shm/gpunode-mps", "/var/lib/gpunode", "/run/gpunode"});
   }
 

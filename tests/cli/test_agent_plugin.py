@@ -97,6 +97,13 @@ def test_nothing_is_offered_that_the_runtime_would_drop(rig, engine, arguments, 
     assert list(here.plugin().lists[-1].values()) == ["Unhealthy"] * 2
 
 
+def test_an_agent_in_a_pod_words_each_step_of_that_fix_for_kubectl(rig):
+    here = rig({"engine": {"handler": "none", "version": "1.7.24"}})
+    here.start("--device-list-strategy=cdi-cri", variables={"GPUNODE_REMOTE_CALLER": '{"node": "n1"}'})
+    said = here.until_condition("True", "RuntimeLacksCdiSupport")
+    assert "kubectl gpunode exec node/n1 -- gpunode runtime configure" in said and "sudo" not in said
+
+
 EDITED = {"engine": {"handler": "none", "version": "1.7.24", "cdi": True, "configured": 900}}
 
 

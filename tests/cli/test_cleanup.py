@@ -75,6 +75,21 @@ def test_what_others_wrote_stays(gpunode, node):
     assert "oom_score" in (root / CONFIG).read_text() and "enable_cdi" not in (root / CONFIG).read_text()
 
 
+def test_a_packages_program_stays_while_its_edits_go(gpunode, node):
+    root = node(bare({"/usr/share/gpunode/slurm/prolog": ""})).root
+    prepare(gpunode, root, "--folder=/usr/bin")
+    cleanup(gpunode, root, "--folder=/usr/bin")
+    assert (root / "usr/bin/gpunode").exists() and "enable_cdi" not in (root / CONFIG).read_text()
+
+
+def test_the_record_of_a_killed_mps_run_stays(gpunode, node):
+    path = "run/gpunode/mps/one/status.json"
+    status = {"request": {"owner": "plugin", "devices": []}, "earlier_modes": {"0000:1a:00.0": 0}}
+    root = node(bare({f"/{path}": json.dumps(status)})).root
+    assert "gpunode mps --stop" in cleanup(gpunode, root, exits=(1,))
+    assert (root / path).exists()
+
+
 def test_a_packages_installation_stays(gpunode, node):
     root = node(bare()).root
     prepare(gpunode, root)

@@ -101,11 +101,14 @@ def site(tmp_path_factory, archive):
     with booted_node(state) as node, pytest.MonkeyPatch.context() as patch:
         for daemon, flags in FURTHER_FLAGS.items():
             patch.setitem(DAEMONS, daemon, DAEMONS[daemon] + flags)
-        gpu = SimulatedGpu(node, count=2)
+        gpu = SimulatedGpu(node, count=2, model="H100-PCIe")
         gpu.install_driver()
+        gpu.let_the_chart_change_it()
+        node.run("cp", needs.cached("mps/usr/bin/nvidia-cuda-mps-control", "mps"), "/usr/bin")
+        node.run("cp", "/bin/true", "/usr/bin/nvidia-cuda-mps-server")
         node.run("rm", "/usr/local/bin/gpunode")
         cluster = Cluster(node, archive, build_gpunode_image(state))
-        cluster.helm_install("--set=mode=dra,prepare.engine=restart")
+        cluster.helm_install("--set=mode=dra,prepare.engine=restart,mps.enabled=true,mig.manage=true")
         yield Site(cluster, gpu)
 
 
@@ -213,3 +216,47 @@ def test_the_scheduler_keeps_instances_that_are_made_on_demand_apart(site):
         ]
         # The agent has read its slice again since, and found the server's form of it equal to its own.
         assert [each["spec"]["pool"]["generation"] for each in site.slices("split")] == [1]
+
+
+def test_the_charts_mps_pod_serves_a_claim_and_its_agent_follows_the_mig_label(site):
+    def first_gpu():
+        names = [device["name"] for each in site.slices() for device in each["spec"]["devices"]]
+        return [name for name in names if name.startswith("gpu-0")]
+
+    site.create_template(
+        "mps", "gpu.nvidia.com", f"{ATTRIBUTES}.uuid == '{site.gpu.uuid}'", {"strategy": "MPS"}
+    )
+    site.create_pod("mps", "mps")
+    wait_until(lambda: site.gpus_of("mps") == [0], "the newest workload has the first GPU")
+    pid = site.node.run("pgrep", "--newest", "--exact", "train")
+    pipes = site.node.shell(
+        'tr "\\0" "\\n" <"$1" | sed -n s/^CUDA_MPS_PIPE_DIRECTORY=//p', f"/proc/{pid}/environ"
+    )
+    assert site.node.succeeds("test", "-S", f"/proc/{pid}/root{pipes}/control")
+
+    site.cluster.kubectl("label", "node", NODE_NAME, "nvidia.com/mig.config=all-1g.10gb")
+    wait_until(
+        lambda: "pending" in site.cluster.get(f"nodes/{NODE_NAME}")["metadata"]["labels"].values(),
+        "the layout waits",
+    )
+    site.cluster.kubectl("delete", "pod", "mps", "--wait=false")
+    wait_until(lambda: len(first_gpu()) == 7, "its instances are published")
+    answers = [one["responseStatus"]["code"] for one in site.cluster.requests_of_service_accounts()]
+    assert 403 not in answers
+
+
+def test_an_agent_may_publish_only_its_own_nodes_slices(site):
+    claims = {"authentication.kubernetes.io/node-name": [NODE_NAME]}
+    as_agent = site.cluster.kubeconfig_as("system:serviceaccount:gpunode:gpunode", claims)
+
+    def publish(node_name):
+        pool = {"name": node_name, "generation": 1, "resourceSliceCount": 1}
+        spec = {"driver": "gpu.nvidia.com", "nodeName": node_name, "pool": pool}
+        head = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": {"name": "trial"}}
+        create = ("create", "--filename=-", "--validate=false", "--dry-run=server")
+        return site.node.attempt(
+            "kubectl", f"--kubeconfig={as_agent}", *create, stdin=json.dumps(head | {"spec": spec})
+        )
+
+    assert "for its own node" in publish("another").stderr
+    assert publish(NODE_NAME).returncode == 0

@@ -70,6 +70,11 @@ std::string in_words(const FixStep& step) {
   return step.command.empty() ? step.text : fmt::format("`{}`", command_for_reader(step));
 }
 
+std::string edit_and_restart(const Engine& engine, action::RuntimeEdit edit) {
+  return fmt::format("{}, then {}", in_words({.command = command_of(configure_action(engine, edit))}),
+                     in_words(safe_restart(engine)));
+}
+
 Notice no_injection_method(const Engine& engine, const Strings& wanted) {
   if (const ConfigFile* file = engine.config.invalid_file()) {
     return {.id = "runtime-config-invalid",
@@ -91,13 +96,10 @@ Notice no_injection_method(const Engine& engine, const Strings& wanted) {
                                    : fmt::format("cannot serve the strategy {}: it has {}", join(wanted),
                                                  wants_cdi ? "no CDI" : "no working nvidia handler");
   const bool is_too_old = wants_cdi && !knows_cdi(engine);
-  const std::string fix =
-      is_too_old
-          ? "use --device-list-strategy auto"
-          : fmt::format("`{}`, then {}",
-                        command_of(configure_action(engine, wants_cdi ? action::RuntimeEdit::enable_cdi
-                                                                      : action::RuntimeEdit::set_as_default)),
-                        in_words(safe_restart(engine)));
+  const std::string fix = is_too_old
+                              ? "use --device-list-strategy auto"
+                              : edit_and_restart(engine, wants_cdi ? action::RuntimeEdit::enable_cdi
+                                                                   : action::RuntimeEdit::set_as_default);
   return {.id = is_auto || !wants_cdi ? "runtime-not-configured" : "runtime-lacks-cdi-support",
           .text = fmt::format("no GPU is offered, since {} {} ({}). Fix: {}", engine.label(), lack,
                               engine.config_path, fix),
@@ -105,11 +107,8 @@ Notice no_injection_method(const Engine& engine, const Strings& wanted) {
 }
 
 Notice no_cdi_for_claims(const Engine& engine) {
-  const std::string fix =
-      knows_cdi(engine) ? fmt::format("`{}`, then {}",
-                                      command_of(configure_action(engine, action::RuntimeEdit::enable_cdi)),
-                                      in_words(safe_restart(engine)))
-                        : "upgrade it, or use the mode plugin";
+  const std::string fix = knows_cdi(engine) ? edit_and_restart(engine, action::RuntimeEdit::enable_cdi)
+                                            : "upgrade it, or use the mode plugin";
   return {.id = "runtime-lacks-cdi-support",
           .text = fmt::format(
               "no GPU is offered, since claims need CDI, and {} is not known to have it on ({}). Fix: {}",

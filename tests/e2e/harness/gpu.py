@@ -30,8 +30,9 @@ SHOW_KERNEL_FILES = f"""
 
 
 class SimulatedGpu:
-    def __init__(self, node, driver="550.127.05", count=1):
+    def __init__(self, node, driver="550.127.05", count=1, model=None):
         self.node, self.driver, self.count = node, driver, count
+        self._model = {"model": model} if model else {}
         self.tree = self._build({})
         node.shell(COPY_KERNEL_FILES + SHOW_KERNEL_FILES, self.tree)
         self.uuids = node.shell("grep -ho 'GPU-.*' /proc/driver/nvidia/gpus/*/information").split()
@@ -45,6 +46,15 @@ class SimulatedGpu:
         self.node.run("cp", self.tree / "usr/bin/nvidia-smi", "/usr/bin")
         self.node.run("ldconfig")
         return [*(f"{LIBRARY_DIRECTORY}/{file.name}" for file in files), "/usr/bin/nvidia-smi"]
+
+    def let_the_chart_change_it(self):
+        """The installed driver keeps its modes and instances in its tree. Pods with hostPID now reach that."""
+        tree = str(self.tree)
+        self.node.run("mount", "--bind", self.tree / "proc/driver", "/proc/driver")
+        self.node.run("ln", "-s", f"/proc/1/root{tree}", "/dev/simulated")
+        # The path is inside the library, so its length has to stay.
+        link = "/dev/simulated".rjust(len(tree), "/")
+        self.node.run("sed", "--in-place", f"s,{tree},{link},g", self.library("libnvidia-ml"))
 
     def library(self, name):
         return f"{LIBRARY_DIRECTORY}/{name}.so.{self.driver}"
@@ -82,7 +92,9 @@ class SimulatedGpu:
         directory = Path(tempfile.mkdtemp(prefix="simulated-", dir=self.node.state))
         described = directory / "node.yaml"
         described.write_text(
-            yaml.safe_dump({"gpus": self.count, "driver": {"version": self.driver}} | description)
+            yaml.safe_dump(
+                {"gpus": self.count, "driver": {"version": self.driver}} | self._model | description
+            )
         )
         builder = [sys.executable, needs.PROJECT / "sim/build-node", "--libraries", needs.SIMULATOR]
         return Path(subprocess.check_output([*builder, described, directory / "root"], text=True).strip())
