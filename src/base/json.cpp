@@ -4,7 +4,6 @@
 
 #include "base/documents.h"
 #include "base/format.h"
-#include "base/plain_json.h"
 
 namespace gpunode {
 namespace {
@@ -97,40 +96,6 @@ Json convert(const Tree& tree) {
   return out;
 }
 
-void append_json_text(const std::string& text, std::string& out) {
-  if (std::ranges::all_of(text, is_plain_in_json)) {
-    out.append(1, '"').append(text).push_back('"');
-  } else {
-    out += Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-  }
-}
-
-// Every reply of a worker comes here, so the tree is not copied for the library first.
-void append_on_one_line(const Tree& tree, std::string& out) {
-  if (tree.is_text()) {
-    append_json_text(tree.text(), out);
-  } else if (tree.is_map()) {
-    out += '{';
-    for (const auto& [key, value] : tree.members()) {
-      if (tree.find(key) != &value) continue;  // a later member has the same key
-      if (out.back() != '{') out += ',';
-      append_json_text(key, out);
-      append_on_one_line(value, out += ':');
-    }
-    out += '}';
-  } else if (tree.is_list()) {
-    out += '[';
-    for (const Tree& item : tree.items()) append_on_one_line(item, out.back() == '[' ? out : out += ',');
-    out += ']';
-  } else if (const auto whole = tree.integer()) {
-    out += std::to_string(*whole);
-  } else if (const auto flag = tree.boolean()) {
-    out += *flag ? "true" : "false";
-  } else {
-    out += convert(tree).dump();
-  }
-}
-
 Result<void> edit_list(Json& document, const ListEdit& edit) {
   Json* place = &document;
   for (const std::string& key : edit.keys) {
@@ -161,16 +126,11 @@ Result<std::string> edit_json_lists(std::string_view bytes, const std::vector<Li
   return document.dump();
 }
 
-Result<Tree> parse_json(std::string_view bytes) {
-  if (std::optional<Tree> plain = parse_plain_json(bytes)) return std::move(*plain);
-  return TreeBuilder(normalize_text(bytes)).build();
-}
+Result<Tree> parse_json(std::string_view bytes) { return TreeBuilder(normalize_text(bytes)).build(); }
 
 std::string to_json(const Tree& tree, JsonStyle style) {
-  if (style == JsonStyle::indented) return convert(tree).dump(2, ' ', true, Json::error_handler_t::replace);
-  std::string line;
-  append_on_one_line(tree, line);
-  return line;
+  const bool indented = style == JsonStyle::indented;
+  return convert(tree).dump(indented ? 2 : -1, ' ', indented, Json::error_handler_t::replace);
 }
 
 }  // namespace gpunode

@@ -119,8 +119,9 @@ class RelayedChild {
     };
     if (!request_->on_node) return start_as(kOwnProgram);
     Result<ChildProcess> started = start_as(command.front());
+    if (started || command.front() != "gpunode") return started;
     // An agent that only watches has put no copy on the node.
-    return !started && command.front() == "gpunode" ? start_as(kOwnProgram) : started;
+    return start_as(kOwnProgram);
   }
 
   // Waits a moment, and passes on what has come.

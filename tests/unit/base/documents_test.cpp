@@ -7,7 +7,6 @@
 #include "base/codec.h"
 #include "base/format.h"
 #include "base/id64.h"
-#include "base/plain_json.h"
 #include "support/scratch_root.h"
 
 namespace gpunode {
@@ -104,28 +103,6 @@ TEST(Documents, TheLastOfARepeatedKeyCountsEverywhere) {
   EXPECT_EQ(tree["a"].integer(), 2);
   EXPECT_EQ(tree.at("a").integer(), 2);
   EXPECT_EQ(as_json(tree), R"({"a":2})");
-}
-
-// A byte order mark sends a document past the fast path, to the library.
-TEST(Json, FastPathAgreesWithTheLibrary) {
-  const std::string valid =
-      R"({"a": [0, -12, 9223372036854775807, true, false, null, [], {}], "b\n": {"": "x\"\\\/\t"}})";
-  ASSERT_TRUE(parse_plain_json(valid).has_value());
-  constexpr std::string_view kBytes = "{}[]\",:\\/ \n\t\x01\x7f\xc3-+.0189eEubn";
-  for (size_t at = 0; at < valid.size(); ++at) {
-    Strings variants = {valid.substr(0, at), std::string(valid).erase(at, 1)};
-    for (const char byte : kBytes) {
-      variants.push_back(std::string(valid).insert(at, 1, byte));
-      variants.push_back(std::string(valid).replace(at, 1, 1, byte));
-    }
-    for (const std::string& text : variants)
-      ASSERT_EQ(as_json(parse_json(text)), as_json(parse_json("\xef\xbb\xbf" + text))) << text;
-  }
-}
-
-TEST(Json, OneLineEscapesTextAndKeepsTheLastOfAKey) {
-  const Tree tree = Tree::object({{"a", 1}, {"[", Tree::List{"{", 0.5, Tree()}}, {"a", "\"\n\xff"}});
-  EXPECT_EQ(as_json(tree), "{\"[\":[\"{\",0.5,null],\"a\":\"\\\"\\n\xef\xbf\xbd\"}");
 }
 
 TEST(Json, IndentedOutputIsAscii) { EXPECT_EQ(to_json("\x1b é\xff"), R"("\u001b \u00e9\ufffd")"); }
