@@ -773,7 +773,8 @@
     - text: Restore the layout. If the change was meant, apply the new layout with `gpunode mig apply` instead.
       command: sudo gpunode mig restore
     - text: Have it restored at every boot, unless gpunode's agent manages MIG on this node.
-      command: sudo systemctl enable gpunode-mig.service
+      action: enable-units
+      with: {units: [gpunode-mig.service]}
 
 - id: mig-without-instances
   layer: driver
@@ -859,7 +860,8 @@
     The daemon's status.json under /run/gpunode/mps says why, and its log is beside it.
   fix:
     - text: Run `gpunode mps` on the node, through the chart's mps.enabled or as a service.
-      command: sudo systemctl enable --now gpunode-mps.service
+      action: enable-units
+      with: {units: [gpunode-mps.service]}
 
 - id: exclusive-mode-left-over
   layer: driver

@@ -469,6 +469,10 @@ Status nvmlDeviceGetUnrepairableMemoryFlag_v1(Device device, Unrepairable* out) 
   return Call(__func__, device).numbers(out->flag);
 }
 
+Status nvmlDeviceGetAddressingMode(Device device, AddressingMode* out) {
+  return Call(__func__, device).versioned(out->version == kAddressingModeVersion).numbers(out->value);
+}
+
 Status nvmlDeviceGetMarginTemperature(Device device, Margin* out) {
   return Call(__func__, device).versioned(out->version == kMarginVersion).numbers(out->celsius);
 }

@@ -161,6 +161,8 @@ def _identity(node: Node, gpu: Gpu) -> Table:
         "GridLicensableFeatures_v4": licence,
         "EnforcedPowerLimit": model.watts * 1000,
     }
+    if model.capability >= (7, 5):
+        table["AddressingMode"] = 1
     if model.capability >= (7, 5) and not model.geforce:
         table["GspFirmwareVersion"] = node.driver.version
     return table if node.wsl else table | {"MinorNumber": gpu.minor}

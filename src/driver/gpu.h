@@ -105,7 +105,7 @@ struct Gpu {
   bool shares_system_memory = false;    // it is part of the processor, and has no real PCIe link
   std::optional<unsigned> utilization, celsius, slowdown_celsius, milliwatts, limit_milliwatts;
   std::optional<uint64_t> clock_reasons;
-  std::optional<unsigned> compute_mode, virtualization, recovery_action;
+  std::optional<unsigned> compute_mode, virtualization, addressing_mode, recovery_action;
   std::optional<bool> persistence, licensed, mig_enabled;
   Fact<std::vector<MigInstance>> mig_instances;
   GpuMemoryHealth memory;
@@ -116,8 +116,8 @@ struct Gpu {
   GPUNODE_FIELDS(index, address, uuid, name, serial, minor_number, brand, compute_capability, total_bytes,
                  used_bytes, used_includes_reserved, shares_system_memory, utilization, celsius,
                  slowdown_celsius, milliwatts, limit_milliwatts, clock_reasons, compute_mode, virtualization,
-                 recovery_action, persistence, licensed, mig_enabled, mig_instances, memory, links, processes,
-                 failed_calls, fault)
+                 addressing_mode, recovery_action, persistence, licensed, mig_enabled, mig_instances, memory,
+                 links, processes, failed_calls, fault)
 
   // Counts the queries that failed because of the GPU itself, and not for lack of a permission or a fabric.
   [[nodiscard]] size_t count_unexplained_failures() const;

@@ -174,6 +174,10 @@ void GpuReader::read_health() {
   gpu_.persistence = as_flag(get<unsigned>(nvml_->nvmlDeviceGetPersistenceMode, device_));
   gpu_.virtualization = get<unsigned>(nvml_->nvmlDeviceGetVirtualizationMode, device_);
   if (gpu_.virtualization == nvml::kVirtualizationGuest) read_license();
+  nvml::AddressingMode addressing{.version = nvml::kAddressingModeVersion};
+  if (call(nvml_->nvmlDeviceGetAddressingMode, device_, &addressing) == kSuccess)
+    gpu_.addressing_mode = addressing.value;
+  ignore_unsupported(nvml_->nvmlDeviceGetAddressingMode.name);
   // Only the errors of these calls matter: a GPU that needs a reset fails them, and may answer all others.
   get<unsigned>(nvml_->nvmlDeviceGetFanSpeed, device_);
   get<unsigned>(nvml_->nvmlDeviceGetClockInfo, device_, nvml::kClockMultiprocessor);

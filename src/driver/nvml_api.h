@@ -99,6 +99,7 @@ using GpmSample = struct OpaqueGpmSample*;
   X(kFieldLinkReceiveErrors, 208, NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS)            \
   X(kFieldLinkRecoveryEvents, 215, NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS) \
   X(kAffinityOfNode, 0, NVML_AFFINITY_SCOPE_NODE)                                 \
+  X(kAddressingModeVersion, 0x01000008, nvmlDeviceAddressingMode_v1)              \
   X(kMarginVersion, 0x01000008, nvmlMarginTemperature_v1)                         \
   X(kSramErrorsVersion, 0x01000068, nvmlEccSramErrorStatus_v1)                    \
   X(kPlatformVersion, 0x0200002c, nvmlPlatformInfo_v2)                            \
@@ -208,6 +209,11 @@ struct SramErrors {
   Wide lifetime_parity, lifetime_double, lifetime_corrected, parity, double_bit, corrected;
   Wide in_l2, in_sm, in_pcie, in_mcu, elsewhere;
   unsigned past_threshold;
+};
+
+// nvmlDeviceAddressingMode_v1_t
+struct AddressingMode {
+  unsigned version, value;
 };
 
 // nvmlUnrepairableMemoryStatus_v1_t
@@ -399,6 +405,7 @@ struct GpmQuery {
   X(nvmlDeviceGetRowRemapperHistogram, Device, SpareRows*)                                              \
   X(nvmlDeviceGetSramEccErrorStatus, Device, SramErrors*)                                               \
   X(nvmlDeviceGetUnrepairableMemoryFlag_v1, Device, Unrepairable*)                                      \
+  X(nvmlDeviceGetAddressingMode, Device, AddressingMode*)                                               \
   X(nvmlDeviceGetMarginTemperature, Device, Margin*)                                                    \
   X(nvmlDeviceGetGpuFabricInfoV, Device, FabricHealth*)                                                 \
   X(nvmlDeviceGetPlatformInfo, Device, Platform*)                                                       \

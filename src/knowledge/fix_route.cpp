@@ -58,7 +58,8 @@ bool needs_a_shell(std::string_view command) {
 // The relay is root already, and a node need not have sudo.
 std::string without_sudo(const std::string& command) {
   std::string text = command.starts_with("sudo ") ? std::string(cut(command, " ").second) : command;
-  for (const std::string before : {"| ", "& ", "; ", "("}) text = replace_all(text, before + "sudo ", before);
+  for (const std::string_view before : {"| ", "& ", "; ", "("})
+    text = replace_all(text, fmt::format("{}sudo ", before), before);
   return text;
 }
 

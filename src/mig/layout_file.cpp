@@ -1,6 +1,7 @@
 #include "mig/layout_file.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/documents.h"
 #include "base/format.h"
@@ -25,7 +26,7 @@ Result<void> read_indexes(const Tree& devices, LayoutEntry& entry) {
   if (devices.text() == "all") return {};
   const auto is_index = [](const Tree& item) {
     const int64_t index = item.integer().value_or(-1);
-    return index >= 0 && index < kMaxGpus;
+    return index >= 0 && std::cmp_less(index, kMaxGpus);
   };
   if (!devices.is_list() || !std::ranges::all_of(devices.items(), is_index))
     return fail("devices must be all, or a list of GPU indexes");

@@ -40,8 +40,9 @@ Result<std::vector<MpsRecord>> read_mps_records(const Host& host) {
                                                        .is_supervised = all->is_supervised});
     const MpsStatus status = daemon.status.value_or(MpsStatus());
     for (const auto& [address, mode] : status.earlier_modes) record.changed_modes.push_back(address);
-    if (!daemon.request) continue;
-    for (const MpsDevice& device : daemon.request->devices) record.devices.push_back(device.uuid);
+    const std::optional<MpsRequest>& request = daemon.request;
+    if (!request) continue;
+    for (const MpsDevice& device : request->devices) record.devices.push_back(device.uuid);
     const Result<void> runs = mps_daemon_problem(*all, daemon);
     if (!runs && runs.error().code != EAGAIN) record.problem = runs.error().message;
   }

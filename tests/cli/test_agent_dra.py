@@ -37,6 +37,7 @@ def test_whole_gpus_and_mig_instances_have_nvidias_names_and_attributes(dra):
         "cudaComputeCapability": "9.0.0",
         "driverVersion": "580.105.8",
         "cudaDriverVersion": "13.0.0",
+        "addressingMode": "HMM",
         "resource.kubernetes.io/pciBusID": here.agent.built.addresses[1],
         "resource.kubernetes.io/numaNode": 0,
         "nvlinkGroup": here.uuids[0],

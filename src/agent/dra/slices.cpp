@@ -106,6 +106,10 @@ Tree attributes_of(const DraNode& node, const DraDevice& device) {
   add("driverVersion", semantic_version(node.driver_version), "version");
   if (node.cuda_version)
     add("cudaDriverVersion", semantic_version(cuda_version_text(*node.cuda_version)), "version");
+  // In the order of nvmlDeviceAddressingModeType_t.
+  constexpr auto kAddressingModes = std::to_array<std::string_view>({"None", "HMM", "ATS"});
+  if (gpu.addressing_mode && *gpu.addressing_mode < kAddressingModes.size())
+    add("addressingMode", kAddressingModes.at(*gpu.addressing_mode));
   add("resource.kubernetes.io/pciBusID", gpu.address);
   if (!gpu.pci_route.empty() && gpu.pci_route.front().starts_with("pci"))
     add("resource.kubernetes.io/pcieRoot", gpu.pci_route.front());

@@ -28,7 +28,8 @@ ScannedGpu scanned_gpu_of(const Gpu& gpu) {
                      .whole = {.index = std::to_string(gpu.index)},
                      .nvlinks = std::ssize(gpu.links.nvlinks_up),
                      .nvlink_peers = gpu.links.nvlink_peers,
-                     .brand = gpu.brand};
+                     .brand = gpu.brand,
+                     .addressing_mode = gpu.addressing_mode};
   for (const MigInstance& instance : *gpu.mig_instances) {
     scanned.instances.push_back({.uuid = instance.uuid,
                                  .index = fmt::format("{}:{}", gpu.index, instance.index),

@@ -45,11 +45,11 @@ struct ScannedGpu {
   Strings pci_route;  // from the host bridge down
   int64_t nvlinks = 0;
   Strings nvlink_peers;
-  std::optional<unsigned> minor_number, brand;
+  std::optional<unsigned> minor_number, brand, addressing_mode;
   std::vector<MigProfile> mig_profiles;  // only where instances are made on demand
   GPUNODE_FIELDS(address, name, compute_capability, clique, answered, is_virtual, mig_enabled, total_bytes,
                  whole, instances, numa_node, pci_class, pci_route, nvlinks, nvlink_peers, minor_number,
-                 brand, mig_profiles)
+                 brand, addressing_mode, mig_profiles)
 };
 
 // Directly or through NVSwitches. Both are among `gpus`.

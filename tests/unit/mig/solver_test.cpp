@@ -72,11 +72,10 @@ TEST(MigSolver, AgreesWithBruteForceOnRandomLayouts) {
   std::map<MigCounts, std::vector<Places>> by_counts;
   for (const Places& places : partitions) by_counts[count_mig_devices(a100(places))].push_back(places);
 
-  std::mt19937 random(
-      19);  // NOLINT(cert-msc32-c, cert-msc51-cpp, bugprone-random-generator-seed): it must repeat
+  std::mt19937 random(19);  // NOLINT(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed): repeatable
   int refused = 0;
   for (int round = 0; round < 1000; ++round) {
-    const Places before = partitions[random() % partitions.size()];
+    const Places& before = partitions[random() % partitions.size()];
     Places busy;
     std::ranges::copy_if(before, std::back_inserter(busy),
                          [&](const MigPlace& /*place*/) { return random() % 3 == 0; });
