@@ -22,13 +22,14 @@ Strings claims_on(const Node& node) {
 }
 
 void dra_driver_missing(const Node& node, Findings& out) {
+  if (!node->dra_socket.known()) return;
   const Process* kubelet = find_kubelet(*node->services);
   const Component* pod = find_component(*node, ComponentKind::dra_driver);
   // The agent says itself why it does not register. While it only watches, it has another name, and still
   // takes its claims back.
   const bool agent_answers =
       node->agent.known() && (find_service(*node->services, kAgentProcess) != nullptr ||
-                              (node->agent->mode == "watch" && node->dra_socket.exists));
+                              (node->agent->mode == "watch" && node->dra_socket->exists));
   const Strings claims = claims_on(node);
   if (kubelet == nullptr || kubelet->inner_pid || agent_answers || running_dra_driver(*node) != nullptr ||
       (claims.empty() && node->agent->mode != "dra"))
@@ -42,7 +43,7 @@ void dra_driver_missing(const Node& node, Findings& out) {
       out.raise("dra-driver-missing", "",
                 "no DRA driver serves the kubelet, so pods with a claim neither start nor end")
           .as(claims.empty() ? Severity::warning : Severity::error)
-          .seen(node->dra_socket.path, node->dra_socket.exists ? "its driver does not run" : "missing");
+          .seen(node->dra_socket->path, node->dra_socket->exists ? "its driver does not run" : "missing");
   if (claims.empty()) {
     draft.seen("gpunode's agent", "last ran in the mode dra, and does not run now");
   } else {
@@ -136,7 +137,7 @@ void offered_twice(const Node& node, Findings& out) {
               "a device plugin and a DRA driver both offer a GPU, so two pods can get it")
         .seen(node->checkpoint->path,
               fmt::format("lists the GPU, from {} (pid {})", plugin->name, plugin->pid))
-        .seen(node->dra_socket.path, fmt::format("{} (pid {}) serves claims", driver->name, driver->pid));
+        .seen(node->dra_socket->path, fmt::format("{} (pid {}) serves claims", driver->name, driver->pid));
   }
 }
 

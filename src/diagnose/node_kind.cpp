@@ -55,7 +55,7 @@ const Process* running_device_plugin(const Snapshot& snapshot) {
 
 const Process* running_dra_driver(const Snapshot& snapshot) {
   const Process* nvidias = find_service(*snapshot.services, kNvidiaDraProcess);
-  if (nvidias != nullptr && snapshot.dra_socket.exists) return nvidias;
+  if (nvidias != nullptr && snapshot.dra_socket->exists) return nvidias;
   return snapshot.agent->mode == "dra" ? find_service(*snapshot.services, kAgentProcess) : nullptr;
 }
 

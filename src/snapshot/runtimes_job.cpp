@@ -111,7 +111,7 @@ void serve_runtimes_job(const Host& host, const JobRequest& request) {
   send_section(&Snapshot::agent, Fact(read_agent_record(host, system.boot_id)));
   send_section(&Snapshot::mps, Fact(read_mps_records(host)));
   const DraSocket dra_socket = find_dra_socket(host, find_kubelet_root(host, &services));
-  send_section(&Snapshot::dra_socket, dra_socket);
+  send_section(&Snapshot::dra_socket, Fact<DraSocket>(dra_socket));
 
   Target target = request.target;
   const ContainerSources sources{.host = &host,

@@ -123,7 +123,7 @@ struct Snapshot {
   Fact<Checkpoint> checkpoint;
   Fact<DevicePlugin> device_plugin;
   Fact<AgentRecord> agent = Fact<AgentRecord>::absent();
-  DraSocket dra_socket;
+  Fact<DraSocket> dra_socket = Fact<DraSocket>::absent();
   Fact<std::vector<MpsRecord>> mps = Fact<std::vector<MpsRecord>>::absent();
   Fact<MigRecord> mig_record = Fact<MigRecord>::absent();
   Fact<InotifyUse> inotify;
@@ -178,6 +178,7 @@ constexpr auto kSectionAreas = std::to_array<SectionArea>({
     {"checkpoint", "kubelet", Layer::runtime, Needed::on_the_node},
     {"device_plugin", "kubelet", Layer::runtime, Needed::on_the_node},
     {"agent", "kubelet", Layer::runtime, Needed::on_the_node},
+    {"dra_socket", "kubelet", Layer::runtime, Needed::on_the_node},
     {"mps", "mps", Layer::runtime, Needed::on_the_node},
     {"mig_record", "mig", Layer::driver, Needed::on_the_node},
     {"inotify", "kubelet", Layer::runtime, Needed::on_the_node},

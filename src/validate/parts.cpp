@@ -142,7 +142,7 @@ Validation validate_dra_driver(const Node& node, const Process& driver) {
     return {.status = CheckStatus::passed,
             .reason = "NVIDIA's DRA driver runs, and has its socket for the kubelet"};
   const size_t devices = node->agent->published.size();
-  if (devices == 0 || !node->dra_socket.exists)
+  if (devices == 0 || !node->dra_socket->exists)
     return {.status = CheckStatus::failed, .reason = "gpunode's DRA driver has published no healthy GPU"};
   return {.status = CheckStatus::passed,
           .reason = fmt::format("claims can get {} from gpunode's DRA driver", count_of(devices, "device"))};

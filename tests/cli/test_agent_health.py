@@ -141,7 +141,8 @@ def test_a_driver_that_hangs_as_it_starts_is_withdrawn_despite_a_short_timeout(r
 def test_the_driver_arrives_late_and_is_upgraded(rig, node):
     here = rig({"driver": {"loaded": False, "libraries": None}}).start("--findings-interval", "1")
     here.until(lambda: here.api.condition.get("status") == "True")
-    assert here.http.get("/readyz")[0] == 200
+    # Readiness also waits for the exporter's first round, which runs beside the scan.
+    here.until(lambda: here.http.get("/readyz")[0] == 200)
     assert here.kubelet.plugins == {}
     here.become(node(BARE_NODE))
     here.until_offered(0, 1)
