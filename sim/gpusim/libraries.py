@@ -34,7 +34,6 @@ CAPABILITIES = {
     "libGLX_nvidia.so.0": "graphics",
 }
 FIRST_BRANCH_WITH = {
-    "nvmlDeviceGetAddressingMode": 580,
     "nvmlDeviceGetGridLicensableFeatures_v4": 495,
     "nvmlDeviceGetMemoryInfo_v2": 510,
     "nvmlDeviceGetComputeRunningProcesses_v3": 510,
