@@ -81,7 +81,7 @@ def measure_dra(gpunode: str, libraries: Path, scratch: Path) -> list[Row]:
         time.sleep(IDLE_SECONDS)
         idle_writes = api.writes - writes
         # The sampler and the watcher of the Node's labels stay. Another worker may be passing.
-        readings = []
+        readings: list[float] = []
         while len(readings) < 5:
             time.sleep(0.2)
             with contextlib.suppress(OSError, IndexError):

@@ -48,7 +48,7 @@ class SimulatedGpu:
         return [*(f"{LIBRARY_DIRECTORY}/{file.name}" for file in files), "/usr/bin/nvidia-smi"]
 
     def let_the_chart_change_it(self):
-        """The installed driver keeps its modes and instances in its tree. Pods with hostPID now reach that."""
+        """Lets pods with hostPID reach the tree in which the driver keeps its modes and instances."""
         tree = str(self.tree)
         self.node.run("mount", "--bind", self.tree / "proc/driver", "/proc/driver")
         self.node.run("ln", "-s", f"/proc/1/root{tree}", "/dev/simulated")
