@@ -8,7 +8,8 @@ add_custom_command(
   OUTPUT ${manual}/gpunode.bash ${manual}/gpunode.zsh ${manual}/gpunode.fish
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${manual}/man1
   COMMAND ${CMAKE_COMMAND} -E make_directory ${manual}/man1
-  COMMAND gpunode manual ${manual}/man1
+  # A relative path, since under qemu "/" is the sysroot.
+  COMMAND gpunode manual manual/man1
   COMMAND gpunode completion bash >${manual}/gpunode.bash
   COMMAND gpunode completion zsh >${manual}/gpunode.zsh
   COMMAND gpunode completion fish >${manual}/gpunode.fish
