@@ -103,11 +103,14 @@ def test_an_agent_that_is_killed_during_a_hanging_reset_goes_on(rig, site):
     here.start("--allow=reset").until_offered(0, 1)
     here.log_xid(1, 48)
     here.until(lambda: "nvidia-smi" in dict(descendants(here.process.pid)).values())
-    doomed = dict(descendants(here.process.pid))
-    here.kill()
-    for pid in doomed:  # as the end of its container would
+    # All end at once, as with their container: none gets to see another's end.
+    here.process.send_signal(signal.SIGSTOP)
+    for pid in dict(descendants(here.process.pid)):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+    here.kill()
+    # The release that the repair asked for would take minutes to run out.
+    (here.root / "run/gpunode/released-until").unlink()
     change_node(here.built.host, {"gpu": {1: {"reset": "works"}}})
     here.start("--allow=reset")
     cluster.until_phase("in-service", says="passed the tests")
