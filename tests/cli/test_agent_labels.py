@@ -21,10 +21,6 @@ def until_healthy(here, ids):
     here.until(lambda: sorted(here.plugin().healthy()) == sorted(ids))
 
 
-def until_event(here, reason, text):
-    here.until(lambda: any(each["reason"] == reason and text in each["message"] for each in here.api.events))
-
-
 def test_the_label_moves_a_node_between_watching_and_serving(rig):
     here = rig().start("--mode", "watch")
     here.until_logged("watching only")
@@ -34,7 +30,7 @@ def test_the_label_moves_a_node_between_watching_and_serving(rig):
     here.until_offered(0, 1)
 
     here.api.labels = {MODE: "Watch"}
-    until_event(here, "BadModeLabel", "is 'Watch', not watch, plugin or dra")
+    here.until_event("BadModeLabel", "is 'Watch', not watch, plugin or dra")
     assert here.plugin().healthy() == here.uuids
 
     here.api.labels = {MODE: None}
@@ -66,7 +62,7 @@ def test_the_label_chooses_a_configuration_once_a_gpu_is_free(rig, tmp_path):
         here.start("--config-dir", tmp_path / "configs").until_offered(0, 1)
 
         here.api.labels = {CONFIG: "sliced"}
-        until_event(here, "SharingChangePending", "in use by ml/train")
+        here.until_event("SharingChangePending", "in use by ml/train")
         until_healthy(here, [f"{second}::0", f"{second}::1"])
 
         # A new agent knows how the pod got its GPU, and the last configuration that was good.
@@ -74,7 +70,7 @@ def test_the_label_chooses_a_configuration_once_a_gpu_is_free(rig, tmp_path):
         here.kill()
         (tmp_path / "configs/sliced").write_text(SLICED.replace("replicas", "replica") % 3)
         here.start("--config-dir", tmp_path / "configs")
-        until_event(here, "BadPluginConfig", "replica")
+        here.until_event("BadPluginConfig", "replica")
         until_healthy(here, [f"{second}::0", f"{second}::1"])
 
         pods.clear()

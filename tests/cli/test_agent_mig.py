@@ -31,10 +31,6 @@ def until_state(here, state):
     here.until(lambda: here.api.labels.get(STATE) == state)
 
 
-def until_event(here, reason, text):
-    here.until(lambda: any(each["reason"] == reason and text in each["message"] for each in here.api.events))
-
-
 def until_healthy(here, resource, count):
     return here.until(lambda: len(ids := here.plugin(resource).healthy()) == count and [ids])[0]
 
@@ -52,7 +48,7 @@ def test_a_change_waits_for_the_pod_that_has_an_instance(site, tmp_path):
 
     here.pods.append(pod_resources.pod("train", until_healthy(here, LARGE, 1), LARGE))
     here.api.labels = {CONFIG: "all-1g.10gb"}
-    until_event(here, "MigChangePending", "pod ml/train")
+    here.until_event("MigChangePending", "pod ml/train")
     until_state(here, "pending")
     until_healthy(here, LARGE, 0)
     assert set(until_healthy(here, SMALL, 2)) == set(small) and here.node.counts() == [MIXED]
@@ -62,7 +58,7 @@ def test_a_change_waits_for_the_pod_that_has_an_instance(site, tmp_path):
     assert set(small) < set(until_healthy(here, SMALL, 7))
 
     file.write_text(layouts_file(**{"all-1g.10gb": [entry({"4g.40gb": 2})]}))
-    until_event(here, "MigChangeFailed", "at most 1 x 4g.40gb")
+    here.until_event("MigChangeFailed", "at most 1 x 4g.40gb")
     until_state(here, "failed")
     until_healthy(here, SMALL, 7)
 
@@ -90,7 +86,7 @@ def test_it_stands_back_for_nvidias_manager(site):
     here = site()
     here.api.labels = {CONFIG: "all-balanced", "nvidia.com/gpu.deploy.mig-manager": "true"}
     here.start(*FLAGS)
-    until_event(here, "MigManagerStandsBack", "gpu.deploy.mig-manager")
+    here.until_event("MigManagerStandsBack", "gpu.deploy.mig-manager")
     here.until_offered(0)
 
     change_node(here.root, {"processes": [{"command": "nvidia-mig-manager"}]})

@@ -87,6 +87,9 @@ class Rig:
         self.until(lambda: [self.api.condition.get(key) for key in ("status", "reason")] == [status, reason])
         return self.api.condition["message"]
 
+    def until_event(self, reason, text):
+        self.until(lambda: any(one["reason"] == reason and text in one["message"] for one in self.api.events))
+
     def labels(self):
         self.until(lambda: self.api.labels)
         return {key.removeprefix("nvidia.com/"): value for key, value in self.api.labels.items()}
